@@ -1,0 +1,49 @@
+"""Timing contenders in turn, and printing medians and ratios."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every suite's `run(options)` is given."""
+
+    scratch: Path  # an empty folder, removed afterwards
+    photos: Path | None
+    rounds: int
+
+
+def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Median seconds of each contender. They take turns, after one run each that is not timed."""
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, run in contenders.items():
+            start = time.perf_counter()
+            run()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def report(
+    title: str, seconds: Mapping[str, float], items: int | None = None, target: float | None = None
+) -> None:
+    """Print rates (or times, without `items`), and feedline's speed over the fastest peer's.
+
+    Names that begin with "feedline" are ours, those that begin with "limit" are bounds, and
+    the rest are peers. `target` is the ratio that the first of ours should reach.
+    """
+    peers = [time for name, time in seconds.items() if not name.startswith(("feedline", "limit"))]
+    print(f"\n{title}")
+    for name, taken in seconds.items():
+        figure = f"{items / taken:,.0f}/s" if items else f"{taken * 1e3:,.2f} ms"
+        line = f"  {name:<44}{figure:>16}"
+        if name.startswith("feedline") and peers:
+            ratio = min(peers) / taken
+            line += f"  {ratio:.2f}x"
+            if target is not None:
+                line += f"  (target {target:.3g}x: {'met' if ratio >= target else 'MISSED'})"
+                target = None
+        print(line, flush=True)

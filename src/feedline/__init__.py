@@ -1,0 +1,45 @@
+"""Imaging data from disk to a training loop, and back, without TensorFlow."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that reading shards never pays for SciPy or h5py.
+_SUBPACKAGES = ("compat", "image", "integrations", "mri", "transforms")
+_HOMES = {
+    "CorruptRecordError": "_errors",
+    "FeatureError": "_errors",
+    "FeedlineError": "_errors",
+    "FeedlineWarning": "_errors",
+    "ImageError": "_errors",
+    "StorageError": "_errors",
+    "Ragged": "dataset._ragged",
+}
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+if _TYPE_CHECKING:
+    from feedline import compat as compat
+    from feedline import image as image
+    from feedline import integrations as integrations
+    from feedline import mri as mri
+    from feedline import transforms as transforms
+    from feedline._errors import CorruptRecordError as CorruptRecordError
+    from feedline._errors import FeatureError as FeatureError
+    from feedline._errors import FeedlineError as FeedlineError
+    from feedline._errors import FeedlineWarning as FeedlineWarning
+    from feedline._errors import ImageError as ImageError
+    from feedline._errors import StorageError as StorageError
+    from feedline.dataset._ragged import Ragged as Ragged
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBPACKAGES:
+            return _import_module(f"feedline.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'feedline' has no attribute {name!r}")
+        value = globals()[name] = getattr(_import_module(f"feedline.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,73 @@
+"""Arrays whose memory is used again once nothing refers to them, which saves page faults."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_SMALLEST = 128 << 10  # below this, malloc recycles well enough
+_SPARE_BYTES = 96 << 20
+_SPARE_BUFFERS = 2  # kept whatever their size
+_ALIGNMENT = 64  # lets JAX take a batch without a copy
+
+
+class _Spares:
+    """Buffers that wait for their next use, oldest first."""
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self._buffers: list[NDArray[np.uint8]] = []
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> NDArray[np.uint8]:
+        with self._lock:
+            for place in range(len(self._buffers) - 1, -1, -1):
+                if size <= len(self._buffers[place]) <= size + size // 2:
+                    return self._buffers.pop(place)
+        # The slack lets batches of nearly the same size share buffers.
+        raw = np.empty(size + size // 8 + _ALIGNMENT, np.uint8)
+        return raw[-raw.ctypes.data % _ALIGNMENT :]
+
+    def give(self, buffer: NDArray[np.uint8]) -> None:
+        # This runs in a finaliser, perhaps inside `take`, so it must never wait for the lock.
+        self._buffers.append(buffer)
+        if self._lock.acquire(blocking=False):
+            try:
+                held = sum(map(len, self._buffers))
+                while held > _SPARE_BYTES and len(self._buffers) > _SPARE_BUFFERS:
+                    held -= len(self._buffers.pop(0))
+            finally:
+                self._lock.release()
+
+
+class _Lease:
+    """The base of an array and so of all its views: it dies with the last of them."""
+
+    def __init__(self, spares: _Spares, size: int) -> None:
+        self._spares = spares
+        self._buffer = spares.take(size)
+        self.__array_interface__ = {**self._buffer.__array_interface__, "shape": (size,)}
+
+    def __del__(self) -> None:
+        if hasattr(self, "_buffer"):
+            self._spares.give(self._buffer)
+
+
+_spares = _Spares()
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Like `np.empty`, from recycled memory when the array is large."""
+    kind = np.dtype(dtype)
+    size = math.prod(map(int, shape)) * kind.itemsize
+    if size < _SMALLEST or kind.hasobject or kind.subdtype:
+        return np.empty(shape, kind)
+    return np.asarray(_Lease(_spares, size)).view(kind).reshape(shape)

@@ -1,0 +1,1 @@
+"""The compiled inner loops, one extension for each part."""

@@ -1,0 +1,1 @@
+"""Drop-in modules for scripts written against other libraries."""

@@ -1,0 +1,1 @@
+"""Datasets, streams and their iterator. Knows no file format."""

@@ -1,0 +1,159 @@
+"""Columns whose values differ in size."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+class Ragged:
+    """One value for each example of a batch: arrays of any size, byte strings or text."""
+
+    __slots__ = ("_items",)
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._items = list(values)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One example's value; or, for a slice, a mask or an array of indices, a `Ragged`."""
+        if isinstance(index, slice):
+            return self._select(index)
+        if isinstance(index, int | np.integer):
+            return self._item(int(index))
+        rows = np.arange(len(self))[index]
+        return self._select(rows) if rows.ndim else self._item(int(rows))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __repr__(self) -> str:
+        return f"<Ragged of {len(self)} values>"
+
+    def __array__(self, *_: object, **__: object) -> NDArray[Any]:
+        raise TypeError("a Ragged is not one array: call .padded() or .tolist(), or index it")
+
+    def tolist(self) -> list[Any]:
+        """The values as a list."""
+        return list(self._items)
+
+    def padded(self, value: Any = 0) -> NDArray[Any]:
+        """One array, with each axis as long as its longest and filled with `value`.
+
+        A byte string counts as `uint8` values, and so does text, in UTF-8. Lists of strings
+        give an array of objects, by default filled with empty strings.
+        """
+        arrays = [_as_array(item, value) for item in self]
+        if not arrays:
+            return np.empty((0, 0))
+        if len({array.ndim for array in arrays}) > 1:
+            raise ValueError("values with different numbers of axes cannot be padded")
+        shape = tuple(map(max, zip(*(array.shape for array in arrays), strict=True)))
+        filled = [array for array in arrays if array.size] or arrays
+        dtype = np.result_type(*{array.dtype for array in filled})
+        if dtype.hasobject and isinstance(value, int) and value == 0 and filled[0].size:
+            value = type(filled[0].flat[0])()
+        out = np.empty((len(arrays), *shape), dtype)
+        out.fill(value)
+        for row, array in enumerate(arrays):
+            out[(row, *map(slice, array.shape))] = array
+        return out
+
+    def _item(self, row: int) -> Any:
+        return self._items[row]
+
+    def _select(self, rows: slice | Indices) -> Ragged:
+        if isinstance(rows, slice):
+            return Ragged(self._items[rows])
+        return Ragged([self._items[row] for row in rows.tolist()])
+
+    def _nbytes(self) -> int:
+        return sum(map(nbytes, self._items))
+
+
+class Spans(Ragged):
+    """A `Ragged` with no Python object per example: value i is `buffer[starts[i]:ends[i]]`.
+
+    `kind` is `bytes` or `str` for a `uint8` buffer of strings, and None for arrays, which are
+    cut along the buffer's first axis. Text must be valid UTF-8.
+    """
+
+    __slots__ = ("buffer", "ends", "kind", "starts")
+
+    def __init__(
+        self, buffer: NDArray[Any], starts: Indices, ends: Indices, kind: type | None = None
+    ) -> None:
+        self.buffer, self.starts, self.ends, self.kind = buffer, starts, ends, kind
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The buffer may hold far more than these values.
+        return Ragged, (self.tolist(),)
+
+    def tolist(self) -> list[Any]:
+        bounds = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        if self.kind is None:
+            return [self.buffer[start:end] for start, end in bounds]
+        view = self.buffer.data
+        if self.kind is str:
+            return [str(view[start:end], "utf-8") for start, end in bounds]
+        return [bytes(view[start:end]) for start, end in bounds]
+
+    def _item(self, row: int) -> Any:
+        part = self.buffer[self.starts[row] : self.ends[row]]
+        if self.kind is None:
+            return part
+        return part.tobytes().decode() if self.kind is str else part.tobytes()
+
+    def _select(self, rows: slice | Indices) -> Ragged:
+        return Spans(self.buffer, self.starts[rows], self.ends[rows], self.kind)
+
+    def _nbytes(self) -> int:
+        return int((self.ends - self.starts).sum()) * (self.buffer.strides[0] or 1)
+
+
+def byte_spans(column: Iterable[Any]) -> Spans:
+    """A column of byte strings in the form that native code takes; no copy if it has that form."""
+    if isinstance(column, Spans) and column.buffer.dtype == np.uint8 and column.buffer.ndim == 1:
+        return column
+    values = list(column)
+    lengths = np.array([memoryview(value).nbytes for value in values], np.int64)
+    ends = np.cumsum(lengths)
+    return Spans(np.frombuffer(b"".join(values), np.uint8), ends - lengths, ends, bytes)
+
+
+def join_ragged(parts: Sequence[Ragged]) -> Ragged:
+    """The values of all parts, in order."""
+    return Ragged([item for part in parts for item in part])
+
+
+def nbytes(value: Any) -> int:
+    """About how much memory a value, an example or a batch holds."""
+    if isinstance(value, Ragged):
+        return value._nbytes()
+    if isinstance(value, dict):
+        return sum(map(nbytes, value.values()))
+    if isinstance(value, tuple | list):
+        return sum(map(nbytes, value))
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return sum(map(nbytes, value.flat))
+    size = getattr(value, "nbytes", None)
+    return size if isinstance(size, int) else sys.getsizeof(value)
+
+
+def _as_array(item: Any, fill: Any) -> NDArray[Any]:
+    if isinstance(item, bytes | str):
+        return np.frombuffer(item.encode() if isinstance(item, str) else item, np.uint8)
+    if isinstance(item, Ragged | list) and all(isinstance(v, bytes | str) for v in item):
+        return np.array(list(item), object)
+    return item.padded(fill) if isinstance(item, Ragged) else np.asarray(item)

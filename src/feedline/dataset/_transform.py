@@ -1,0 +1,36 @@
+"""What a built-in transform implements to run on whole columns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from feedline.dataset._source import Column
+    from feedline.dataset._work import Work
+
+# A name in a dict, or a position in a tuple; a bare array is position 0.
+Key = str | int
+
+
+class Transform(ABC):
+    """An argument of `map` that works on many examples in one call, on either side of `batch`.
+
+    It is immutable, can be pickled, and treats each row by itself: how examples are grouped
+    into calls must not change the result.
+    """
+
+    #: The columns that it consumes. One that should stay belongs in `_outputs` too.
+    _inputs: tuple[Key, ...]
+    #: The columns that it makes. All others pass by untouched.
+    _outputs: tuple[Key, ...]
+    #: None unless it draws random numbers, which it takes from `work.random_keys`.
+    _seed: int | None = None
+
+    @abstractmethod
+    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+        """`_outputs` from `_inputs`, with the same rows; the first axis is the example.
+
+        An input may be an array or a `Ragged`, and must not be changed. A row that cannot be
+        made holds anything and goes to `work.fail`.
+        """

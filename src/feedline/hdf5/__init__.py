@@ -1,0 +1,1 @@
+"""HDF5 files as sources and as output."""

@@ -1,0 +1,1 @@
+"""Bridges to frameworks and tools. Import the one that you need."""

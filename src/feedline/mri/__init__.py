@@ -1,0 +1,1 @@
+"""Multi-coil MRI: the NUFFT, SENSE and reconstructions."""

@@ -1,0 +1,1 @@
+"""From patterns to files, the local cache, and publishing files atomically."""

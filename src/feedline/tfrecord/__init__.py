@@ -1,0 +1,1 @@
+"""TFRecord shards: the index, features, readers and writers."""

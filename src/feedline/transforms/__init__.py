@@ -1,0 +1,1 @@
+"""Small column operations for `Dataset.map`."""
