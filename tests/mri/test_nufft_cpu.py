@@ -1,0 +1,5 @@
+from support.nufft_suite import NufftSuite
+
+
+class TestCpu(NufftSuite):
+    device = "cpu"
