@@ -15,6 +15,10 @@ _HOMES = {
     "ImageError": "_errors",
     "StorageError": "_errors",
     "Ragged": "dataset._ragged",
+    "TFRecordWriter": "tfrecord._writer",
+    "write_tfrecord": "tfrecord._sharded",
+    "Skip": "tfrecord._report",
+    "WriteReport": "tfrecord._report",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -31,6 +35,10 @@ if _TYPE_CHECKING:
     from feedline._errors import ImageError as ImageError
     from feedline._errors import StorageError as StorageError
     from feedline.dataset._ragged import Ragged as Ragged
+    from feedline.tfrecord._report import Skip as Skip
+    from feedline.tfrecord._report import WriteReport as WriteReport
+    from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord
+    from feedline.tfrecord._writer import TFRecordWriter as TFRecordWriter
 else:
 
     def __getattr__(name: str) -> object:

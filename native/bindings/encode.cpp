@@ -1,0 +1,88 @@
+#include <nanobind/nanobind.h>
+
+#include <cstring>
+#include <deque>
+#include <optional>
+
+#include "encode/example.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace feedline;
+using namespace feedline::encode;
+
+namespace {
+
+// Below this, handing the GIL over costs more than the work.
+constexpr size_t kWorthReleasing = 256 << 10;
+
+// Keeps an object's contiguous memory in place.
+class Buffer {
+ public:
+  explicit Buffer(nb::handle object) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  Bytes bytes() const {
+    return {static_cast<const uint8_t*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_;
+};
+
+// A framed record, whose payload `fill` writes.
+template <typename Fill>
+nb::object Record(size_t size, size_t limit, Fill fill) {
+  if (size > limit) return nb::none();
+  const size_t total = kHeaderSize + size + kFooterSize;
+  nb::object record = nb::steal(PyBytes_FromStringAndSize(nullptr, total));
+  if (!record) throw nb::python_error();
+  const Span<uint8_t> memory(reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(record.ptr())), total);
+  {
+    std::optional<nb::gil_scoped_release> released;
+    if (size >= kWorthReleasing) released.emplace();
+    fill(memory.subspan(kHeaderSize, size));
+    Frame(memory);
+  }
+  return record;
+}
+
+nb::object PayloadRecord(nb::handle payload, size_t limit) {
+  const Buffer buffer(payload);
+  const Bytes bytes = buffer.bytes();
+  return Record(bytes.size(), limit, [&](Span<uint8_t> out) {
+    if (!bytes.empty()) std::memcpy(out.data(), bytes.data(), bytes.size());
+  });
+}
+
+nb::object ExampleRecord(const nb::dict& features, const nb::dict& feature_lists, size_t limit) {
+  std::deque<Buffer> held;
+  const auto hold = [&](nb::handle object) { return held.emplace_back(object).bytes(); };
+  const auto feature = [&](nb::handle pair) {
+    const int kind = nb::cast<int>(pair[0]);
+    if (kind < 0 || kind > static_cast<int>(Kind::kMessage)) throw nb::value_error("no such kind");
+    std::vector<Bytes> parts;
+    const nb::object buffers = pair[1];
+    for (nb::handle buffer : buffers) parts.push_back(hold(buffer));
+    return Feature(static_cast<Kind>(kind), std::move(parts));
+  };
+  Example example;
+  for (auto [key, value] : features) example.features.emplace_back(hold(key), feature(value));
+  for (auto [key, values] : feature_lists) {
+    std::vector<Feature> steps;
+    for (nb::handle value : values) steps.push_back(feature(value));
+    example.feature_lists.emplace_back(hold(key), std::move(steps));
+  }
+  return Record(example.size(), limit, [&](Span<uint8_t> out) { example.Write(out); });
+}
+
+}  // namespace
+
+NB_MODULE(encode, module) {
+  module.def("payload_record", PayloadRecord, "payload"_a, "limit"_a);
+  module.def("example_record", ExampleRecord, "features"_a, "feature_lists"_a, "limit"_a);
+}

@@ -1,0 +1,1 @@
+feedline_part(encode example.cpp ../records/crc32c.cpp)

@@ -1,0 +1,10 @@
+from collections.abc import Sequence
+from typing import Any
+
+_Feature = tuple[int, Sequence[Any]]  # a kind, and contiguous buffers
+
+# Both give a framed record, or None if its payload would be longer than `limit`.
+def payload_record(payload: Any, limit: int) -> bytes | None: ...
+def example_record(
+    features: dict[bytes, _Feature], feature_lists: dict[bytes, list[_Feature]], limit: int
+) -> bytes | None: ...

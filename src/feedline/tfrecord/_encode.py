@@ -1,0 +1,200 @@
+"""From Python values to framed records: which list each value goes into."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._errors import FeatureError
+from feedline._native import encode
+from feedline.dataset._ragged import Ragged
+
+LONGEST_RECORD = 2**31 - 1  # protobuf's limit
+_DESCRIPTION = b"/.array"
+
+# A kind of native/encode/example.h, and its buffers.
+_Feature = tuple[int, Sequence[Any]]
+_EMPTY, _BYTES, _FLOAT, _INT64, _MESSAGE = range(5)
+_ARRAY_KINDS = {"<f4": _FLOAT, "<i8": _INT64}
+_LIST_KINDS = {"bytes_list": _BYTES, "float_list": _FLOAT, "int64_list": _INT64}
+_BINARY = (bytes, bytearray, memoryview)
+_STRINGS = (str, *_BINARY)
+_INTEGERS = (int, np.integer, np.bool_)
+_NUMBERS = (float, np.floating, *_INTEGERS)
+_STORABLE = "Store numbers, bytes, strings, lists of these, or numeric arrays."
+
+
+def sequence_keys(sequence_features: Iterable[str] | None) -> frozenset[str]:
+    """The checked `sequence_features` argument of a writer."""
+    keys = frozenset(() if sequence_features is None else sequence_features)
+    if isinstance(sequence_features, str) or not all(isinstance(key, str) for key in keys):
+        raise TypeError(f"sequence_features must be a list of keys, not {sequence_features!r}")
+    return keys
+
+
+def encode_record(example: Any, sequences: frozenset[str] = frozenset()) -> bytes:
+    """One framed record from a dict of values, a payload, or a protobuf message."""
+    if isinstance(example, Mapping):
+        record = encode.example_record(*_features(example, sequences), LONGEST_RECORD)
+    elif isinstance(example, _BINARY):
+        record = encode.payload_record(_string(example), LONGEST_RECORD)
+    elif hasattr(example, "SerializeToString"):
+        record = encode.payload_record(_serialise(example), LONGEST_RECORD)
+    else:
+        raise TypeError(
+            "an example must be a dict, bytes, or a message with SerializeToString(), "
+            f"not {type(example).__name__}"
+        )
+    if record is None:
+        raise FeatureError(
+            "the example is past the limit of 2 GiB a record.", "Split it into smaller examples."
+        )
+    return record
+
+
+def encode_payload(example: Any) -> bytes:
+    """A serialised example, without a record's length and checksums."""
+    return encode_record(example)[12:-4]
+
+
+def _serialise(message: Any) -> Any:
+    # Protobuf orders a map differently in each process, unless it is told not to.
+    if hasattr(message, "DESCRIPTOR"):
+        return message.SerializeToString(deterministic=True)
+    return message.SerializeToString()
+
+
+def _features(
+    example: Mapping[Any, Any], sequences: frozenset[str]
+) -> tuple[dict[bytes, _Feature], dict[bytes, list[_Feature]]]:
+    features: dict[bytes, _Feature] = {}
+    lists: dict[bytes, list[_Feature]] = {}
+    for key, value in example.items():
+        try:
+            if not isinstance(key, str):
+                raise ValueError("keys must be strings")
+            name = key.encode()
+            if key in sequences:
+                lists[name] = [_feature(step)[0] for step in _steps(value)]
+                continue
+            features[name], description = _feature(value)
+            if description:
+                if f"{key}/.array" in example:
+                    raise ValueError(f"the key {key + '/.array'!r} is needed for its shape")
+                features[name + _DESCRIPTION] = _BYTES, (description,)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise FeatureError(f"{key!r} cannot be stored: {error}.", _STORABLE) from None
+    return features, lists
+
+
+def _steps(value: Any) -> Iterable[Any]:
+    if isinstance(value, (*_STRINGS, Mapping)) or not isinstance(value, Iterable):
+        raise ValueError("a sequence feature needs a list or an array, with one entry a step")
+    return value
+
+
+def _feature(value: Any) -> tuple[_Feature, bytes | None]:
+    """The feature, and for an array its description."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return _array(value)
+    if isinstance(value, _STRINGS):
+        return (_BYTES, (_string(value),)), None
+    # These two are what an int64 or a float list reads back as, so they need no description.
+    if isinstance(value, int) or kind is np.int64:
+        return _list(_INT64, (value,)), None
+    if kind is np.float32:
+        return (_FLOAT, (value.tobytes(),)), None
+    if isinstance(value, np.generic):
+        return _array(np.asarray(value))
+    if isinstance(value, float):
+        return _list(_FLOAT, (value,)), None
+    if isinstance(value, list | tuple | range | Ragged):
+        return _values(list(value))
+    if isinstance(value, Mapping):
+        return _spelt_out(value), None
+    if hasattr(value, "SerializeToString") and hasattr(value, "int64_list"):
+        return (_MESSAGE, (value.SerializeToString(),)), None
+    if isinstance(value, np.ma.MaskedArray):
+        raise ValueError("a masked array would lose its mask; call .filled()")
+    if isinstance(value, complex) or hasattr(value, "__array__"):
+        return _array(np.asarray(value))
+    raise ValueError("it is None" if value is None else f"it is a {kind.__name__}")
+
+
+def _values(values: list[Any]) -> tuple[_Feature, bytes | None]:
+    types = set(map(type, values))
+    if not types:
+        return (_EMPTY, ()), None
+    for kind, accepted in (_INT64, _INTEGERS), (_FLOAT, _NUMBERS), (_BYTES, _STRINGS):
+        if all(issubclass(each, accepted) for each in types):
+            return _list(kind, values), None
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError):
+        raise ValueError("its entries differ in shape; name it in sequence_features") from None
+    if array.dtype.kind not in "biufc":
+        raise ValueError("a list must hold only 64-bit numbers, or be a flat list of strings")
+    if types <= {list, tuple} and array.dtype.kind in "biuf":
+        leaves = np.asarray(values, object).ravel().tolist()
+        # Nested lists follow the rule of flat ones, and keep their shape.
+        feature = _values(leaves)[0] if leaves else (_FLOAT, (b"",))
+        return feature, _describe("<i8" if feature[0] == _INT64 else "<f4", array.shape)
+    return _array(array)
+
+
+def _list(kind: int, values: Sequence[Any]) -> _Feature:
+    if kind == _BYTES:
+        return kind, [_string(value) for value in values]
+    if kind == _FLOAT:
+        try:
+            return kind, (struct.pack(f"<{len(values)}f", *values),)
+        except (OverflowError, struct.error):
+            raise ValueError(
+                "a value does not fit a 32-bit float; a float64 array keeps every bit"
+            ) from None
+    whole = [int(value) if isinstance(value, np.bool_) else value for value in values]
+    try:
+        return kind, (struct.pack(f"<{len(whole)}q", *whole),)
+    except struct.error:
+        raise ValueError("a value does not fit a signed 64-bit integer") from None
+
+
+def _string(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode()
+    if not isinstance(value, _BINARY):
+        raise ValueError(f"a list of bytes cannot hold a {type(value).__name__}")
+    return value.tobytes() if isinstance(value, memoryview) else value
+
+
+def _spelt_out(feature: Mapping[Any, Any]) -> _Feature:
+    """A `tf.train.Feature` in the form of a dict: `{"int64_list": {"value": [1]}}`."""
+    if len(feature) == 1:
+        ((name, content),) = feature.items()
+        if name in _LIST_KINDS and isinstance(content, Mapping) and set(content) <= {"value"}:
+            return _list(_LIST_KINDS[name], list(content.get("value", ())))
+    raise ValueError("it is a dict; give each of its entries a key of its own")
+
+
+def _array(array: NDArray[Any]) -> tuple[_Feature, bytes | None]:
+    dtype = array.dtype
+    if dtype.kind in "SUT" and array.ndim <= 1:
+        return _list(_BYTES, array.reshape(-1).tolist()), None
+    if dtype.hasobject:
+        raise ValueError("it is an array of objects; convert it with .astype() or .tolist()")
+    # A long double has another layout on each processor.
+    if dtype.kind not in "biufc" or dtype.char in "gG":
+        raise ValueError(f"its dtype is {dtype}, in {array.ndim} dimensions")
+    if dtype.byteorder == ">" or not array.flags.c_contiguous:
+        array = array.astype(dtype.newbyteorder("<"), order="C")
+    code = array.dtype.str
+    return (_ARRAY_KINDS.get(code, _BYTES), (array,)), _describe(code, array.shape)
+
+
+def _describe(code: str, shape: tuple[int, ...]) -> bytes:
+    return f"{code}[{','.join(map(str, shape))}]".encode()

@@ -1,0 +1,205 @@
+"""A whole dataset into a set of shards."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from feedline._arguments import integer
+from feedline._errors import FeatureError, FeedlineError, FeedlineWarning, Location
+from feedline._machine import usable_cores
+from feedline._progress import Progress
+from feedline.storage._publish import Publication, destination, staged_path, writing
+from feedline.tfrecord._encode import encode_record, sequence_keys
+from feedline.tfrecord._report import Skip, WriteReport
+from feedline.tfrecord._sink import BLOCK_BYTES, Background, Sink, compression_name
+from feedline.tfrecord._workers import Workers
+
+SHARD_BYTES = 200_000_000
+_MOST_SHARDS = 99_999
+_BUFFERED_BYTES = 64 << 20  # in all shards together
+_SYNC_THREADS = 8
+_SUFFIXES = {None: ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zlib"}
+_ANY_SUFFIX = r"(\.(tfrecords?|tfrec|tfr|records?))?(\.(gz|gzip|zlib|zz|z))?"
+
+
+def write_tfrecord(
+    examples: Iterable[Any],
+    prefix: str | os.PathLike[str],
+    *,
+    shards: int | None = None,
+    process: Callable[[Any], Any] | None = None,
+    workers: int | None = None,
+    compression: str | None = None,
+    overwrite: bool = False,
+    processes: bool = False,
+    sequence_features: Iterable[str] | None = None,
+    suffix: str | None = None,
+) -> WriteReport:
+    """Write a dataset, or any iterable, as `PREFIX-00000-of-0000N.tfrecord`.
+
+    Args:
+        examples: dicts of values, payloads of bytes, or messages with `SerializeToString()`;
+            with `process`, whatever that takes.
+        shards: how many to fill in turn. By default a new one is begun every 200 MB.
+        process: from an item to an example, a `Skip`, or a list of these.
+        workers: how many run `process` at once. By default one a core; 0 is the calling thread.
+        compression: None, "gzip" or "zlib".
+        overwrite: whether to replace earlier shards of this prefix, whatever their number.
+        processes: whether the workers are processes, for a function that holds the GIL.
+        sequence_features: keys that hold one entry a step, which makes SequenceExample records.
+        suffix: the end of each name, in place of ".tfrecord" or ".tfrecord.gz".
+
+    The shards appear together, once all are synced. The bytes do not depend on the workers.
+    """
+    target = destination(prefix, "prefix")
+    compression = compression_name(compression)
+    suffix = _SUFFIXES[compression] if suffix is None else suffix
+    workers = usable_cores() if workers is None else integer("workers", workers)
+    _check(examples, shards, process, suffix)
+    job = _Encoder(str(target), process, sequence_keys(sequence_features))
+    report = WriteReport()
+    with ExitStack() as stack:
+        publication = stack.enter_context(shard_publication(target, suffix, overwrite))
+        pool = stack.enter_context(Workers(job, workers if process else 0, processes))
+        background = stack.enter_context(Background(workers or 1))
+        progress = stack.enter_context(Progress(f"Writing {target.name}", _length(examples)))
+        with writing(target):
+            files = _Shards(publication, shards, compression, background)
+        items = iter(examples)
+        if items is not examples and hasattr(items, "close"):
+            stack.callback(items.close)
+        for results in pool.map(items):
+            for result in results:
+                if isinstance(result, Skip):
+                    report._count(result)
+                else:
+                    files.add(result)
+            progress.advance()
+        for error in getattr(items, "skipped", ()):
+            if isinstance(error, FeedlineError):
+                report._count(Skip(type(error).__name__, str(error._location or error.cause)))
+        report.records = files.records
+        report.paths = publication.publish(shard_names(target, files.finish(), suffix))
+    report.bytes = sum(path.stat().st_size for path in report.paths)
+    if report.skipped and not report.records:
+        warnings.warn(f"Every example was skipped: {report}", FeedlineWarning, stacklevel=2)
+    return report
+
+
+def shard_publication(target: Path, suffix: str, overwrite: bool) -> Publication:
+    """The right to replace all shards of a prefix, but not the indexes that lie beside them."""
+    members = rf"{re.escape(target.name)}-\d{{5,}}-of-\d{{5,}}({_ANY_SUFFIX}|{re.escape(suffix)})"
+    return Publication(target, overwrite=overwrite, is_member=re.compile(members).fullmatch)
+
+
+def shard_names(target: Path, count: int, suffix: str) -> list[str]:
+    return [f"{target.name}-{number:05d}-of-{count:05d}{suffix}" for number in range(count)]
+
+
+def _check(examples: object, shards: int | None, process: object, suffix: object) -> None:
+    iterable = hasattr(examples, "__iter__") or hasattr(examples, "__getitem__")
+    if (
+        not iterable
+        or isinstance(examples, str | bytes)
+        or (isinstance(examples, Mapping) and process is None)
+    ):
+        raise TypeError(
+            f"examples must be a dataset or an iterable of examples, not {type(examples).__name__}"
+            + "; for columns, use from_arrays" * isinstance(examples, Mapping)
+        )
+    if shards is not None and integer("shards", shards, 1) > _MOST_SHARDS:
+        raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
+    if process is not None and not callable(process):
+        raise TypeError(f"process must be a function, not {process!r}")
+    if not isinstance(suffix, str) or "/" in suffix:
+        raise ValueError(f"suffix must be the end of a file name, not {suffix!r}")
+
+
+def _length(examples: Any) -> int | None:
+    with suppress(TypeError, OverflowError):
+        return len(examples)
+    return None
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    """From an item to its records and skips."""
+
+    target: str
+    process: Callable[[Any], Any] | None
+    sequences: frozenset[str]
+
+    def __call__(self, position: int, item: Any) -> list[bytes | Skip]:
+        try:
+            made = self.process(item) if self.process else item
+            if self.process and made is None:
+                made = Skip("process returned None")
+            several = self.process and isinstance(made, list | Iterator)
+            return [self._encode(position, each) for each in (made if several else [made])]
+        except Exception as error:
+            if isinstance(error, FeatureError) and error._location is None:
+                error._at(Location(self.target, position, noun="example"))
+            else:
+                error.add_note(f"While writing item {position} of the input.")
+            if isinstance(error, StopIteration):  # which would pass for the input's end
+                raise RuntimeError("process raised StopIteration") from error
+            raise
+
+    def _encode(self, position: int, made: Any) -> bytes | Skip:
+        if isinstance(made, Skip):
+            return replace(made, id=position) if made.id is None else made
+        return encode_record(made, self.sequences)
+
+
+class _Shards:
+    """Deals records to staged files: in turn, or without a count, to one after another."""
+
+    def __init__(
+        self,
+        publication: Publication,
+        count: int | None,
+        compression: str | None,
+        background: Background,
+    ) -> None:
+        self.records = 0
+        self._publication = publication
+        self._count = count
+        self._compression = compression
+        self._background = background
+        self._sinks: list[Sink] = []
+        for _ in range(count or 1):
+            self._begin()
+
+    def add(self, record: bytes) -> None:
+        try:
+            if self._count is None and self._sinks[-1].size >= SHARD_BYTES:
+                self._sinks[-1].flush()
+                self._begin()
+            self._sinks[self.records % self._count if self._count else -1].add(record)
+        except OSError:
+            with writing(self._publication.target):
+                raise
+        self.records += 1
+
+    def finish(self) -> int:
+        """Sync every file, and say how many there are."""
+        with writing(self._publication.target):
+            for sink in self._sinks:
+                sink.flush()
+            self._background.drain()
+            with ThreadPoolExecutor(_SYNC_THREADS, "feedline-sync") as pool:
+                list(pool.map(Sink.finish, self._sinks))
+        return len(self._sinks)
+
+    def _begin(self) -> None:
+        path = staged_path(self._publication.staging, len(self._sinks))
+        block = min(BLOCK_BYTES, _BUFFERED_BYTES // (self._count or 1))
+        self._sinks.append(Sink(path, self._compression, self._background, block))

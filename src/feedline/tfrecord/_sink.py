@@ -1,0 +1,143 @@
+"""Framed records into staged files: buffering, compression and syncing."""
+
+from __future__ import annotations
+
+import os
+import struct
+import zlib
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Self
+
+from feedline._arguments import one_of
+from feedline.storage._publish import sync
+
+BLOCK_BYTES = 1 << 20
+_WRITEBACK_BYTES = 4 << 20
+_QUEUED_BYTES = 32 << 20
+_MOST_BUFFERS = 256  # in one `writev`; systems take 1,024
+_HEADERS = {None: b"", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff", "zlib": b"\x78\x9c"}
+_LAST_BLOCK = b"\x03\0"
+
+
+def compression_name(compression: str | None) -> str | None:
+    """The checked `compression` argument. TensorFlow's spellings, "GZIP" and "", are taken too."""
+    name = (compression.lower() or None) if isinstance(compression, str) else compression
+    return one_of("compression", name, _HEADERS)
+
+
+class Background:
+    """Threads that compress blocks, and one that writes them in order."""
+
+    def __init__(self, threads: int) -> None:
+        self._compressors = ThreadPoolExecutor(threads, "feedline-compress")
+        self._writer = ThreadPoolExecutor(1, "feedline-write")
+        self._queue: deque[tuple[Future[None], int]] = deque()
+        self._bytes = 0
+
+    def submit(self, sink: Sink, records: list[bytes], size: int) -> None:
+        if sink.compression:
+            deflated = self._compressors.submit(_deflate, records)
+            job = self._writer.submit(lambda: sink.store(records, deflated.result()))
+        else:
+            job = self._writer.submit(sink.store, records, None)
+        self._queue.append((job, size))
+        self._bytes += size
+        self.drain(_QUEUED_BYTES)
+
+    def drain(self, leave: int = 0) -> None:
+        """Wait until at most `leave` bytes are unwritten, and raise what writing raised."""
+        while self._queue and (self._bytes > leave or self._queue[0][0].done()):
+            job, size = self._queue.popleft()
+            self._bytes -= size
+            job.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.shutdown(cancel_futures=True)
+        self._compressors.shutdown(cancel_futures=True)
+
+
+class Sink:
+    """One staged file. It is open only while a block is written, so any number can be filled."""
+
+    def __init__(
+        self,
+        path: str,
+        compression: str | None,
+        background: Background | None = None,
+        block_bytes: int = BLOCK_BYTES,
+    ) -> None:
+        self.compression = compression
+        self.size = 0  # before compression
+        self._path = path
+        self._background = background
+        self._block_bytes = block_bytes
+        self._records: list[bytes] = []
+        self._flushed = 0
+        self._checksum = int(compression == "zlib")
+        self._stored = self._written_back = 0
+        with open(path, "wb") as file:
+            self._stored += file.write(_HEADERS[compression])
+
+    def add(self, record: bytes) -> None:
+        self._records.append(record)
+        self.size += len(record)
+        if self.size - self._flushed >= self._block_bytes:
+            self.flush()
+
+    def flush(self) -> None:
+        records, size = self._records, self.size - self._flushed
+        self._records, self._flushed = [], self.size
+        if len(records) > _MOST_BUFFERS or (self.compression and records):
+            records = [b"".join(records)]
+        if records and self._background:
+            self._background.submit(self, records, size)
+        elif records:
+            self.store(records, _deflate(records) if self.compression else None)
+
+    def store(self, records: list[bytes], deflated: bytes | None) -> None:
+        """Append one block. Blocks come in order, from one thread."""
+        if deflated is not None:
+            update = zlib.crc32 if self.compression == "gzip" else zlib.adler32
+            self._checksum = update(records[0], self._checksum)
+        self._append(records if deflated is None else [deflated])
+
+    def finish(self) -> None:
+        """End the file and sync it, once every block is stored."""
+        if self.compression == "gzip":
+            self._append([_LAST_BLOCK, struct.pack("<II", self._checksum, self.size % 2**32)])
+        elif self.compression == "zlib":
+            self._append([_LAST_BLOCK, struct.pack(">I", self._checksum)])
+        sync(self._path)
+
+    def _append(self, parts: list[bytes]) -> None:
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+        try:
+            size = sum(map(len, parts))
+            written = os.writev(descriptor, parts)
+            rest = memoryview(b"".join(parts) if written < size else b"")[written:]
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            self._stored += size
+            self._start_writeback(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _start_writeback(self, descriptor: int) -> None:
+        # On Linux this advice sends dirty pages to the disk without waiting, so the disk works
+        # while we do and the last sync is short.
+        dirty = self._stored - self._written_back
+        if dirty >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                os.posix_fadvise(descriptor, self._written_back, dirty, os.POSIX_FADV_DONTNEED)
+            self._written_back = self._stored
+
+
+def _deflate(records: list[bytes]) -> bytes:
+    # A sync flush ends on a byte boundary, so blocks compressed apart join into one stream.
+    compressor = zlib.compressobj(wbits=-15)
+    return compressor.compress(records[0]) + compressor.flush(zlib.Z_SYNC_FLUSH)

@@ -1,0 +1,179 @@
+"""A user's function over a stream of items: in parallel, in order, and in bounded memory."""
+
+from __future__ import annotations
+
+import multiprocessing
+import pickle
+import queue
+import signal
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple, Self
+
+from feedline._errors import FeedlineError
+from feedline._machine import mark_pipeline_thread
+from feedline.dataset._ragged import nbytes
+
+Job = Callable[[int, Any], list[Any]]  # from an item's position and the item
+
+# Items travel in small groups, so that handing them over costs little beside the work.
+_GROUP_ITEMS = 32
+_GROUP_SECONDS = 0.01
+_GROUP_BYTES = 1 << 20
+_BYTES_IN_FLIGHT = 128 << 20
+
+
+class _Done(NamedTuple):
+    results: list[list[Any]]
+    seconds: float
+    size: int
+
+
+def _run(job: Job, start: int, items: list[Any]) -> _Done:
+    began = time.perf_counter()
+    results = [job(position, item) for position, item in enumerate(items, start)]
+    return _Done(results, time.perf_counter() - began, nbytes(results))
+
+
+class Workers:
+    """Threads, or processes that each have a thread to wait for them. With 0, the caller works."""
+
+    def __init__(self, job: Job, count: int, processes: bool) -> None:
+        self._job = job
+        self._count = count
+        self._children: list[_Child] = []
+        self._idle: queue.SimpleQueue[_Child] = queue.SimpleQueue()
+        self._threads = ThreadPoolExecutor(count or 1, "feedline-process", mark_pipeline_thread)
+        try:
+            # They start now, before this process has threads of ours to fork.
+            for _ in range(count if processes else 0):
+                self._children.append(_Child(job))
+                self._idle.put(self._children[-1])
+        except BaseException:
+            self.__exit__(BaseException)
+            raise
+
+    def map(self, items: Iterable[Any]) -> Iterator[list[Any]]:
+        """The job's result for each item."""
+        numbered = enumerate(items)
+        if not self._count:
+            yield from (self._job(position, item) for position, item in numbered)
+            return
+        pending: deque[Future[_Done]] = deque()
+        group: list[Any] = []
+        group_size, group_bytes, result_bytes, start = 1, 0, 0, 0
+        for position, item in numbered:
+            group.append(item)
+            group_bytes += nbytes(item)
+            if len(group) < group_size and group_bytes < _GROUP_BYTES:
+                continue
+            pending.append(self._threads.submit(self._work, start, group))
+            fitting = _BYTES_IN_FLIGHT // max(group_bytes + result_bytes, 1)
+            group, group_bytes, start = [], 0, position + 1
+            while len(pending) > max(1, min(2 * self._count, fitting)):
+                done = pending.popleft().result()
+                load = max(done.seconds / _GROUP_SECONDS, done.size / _GROUP_BYTES, 0.5)
+                group_size = max(1, min(int(len(done.results) / load), _GROUP_ITEMS))
+                result_bytes = done.size
+                yield from done.results
+        if group:
+            pending.append(self._threads.submit(self._work, start, group))
+        while pending:
+            yield from pending.popleft().result().results
+
+    def _work(self, start: int, items: list[Any]) -> _Done:
+        if not self._children:
+            return _run(self._job, start, items)
+        child = self._idle.get()
+        try:
+            return child.run(start, items)
+        finally:
+            self._idle.put(child)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # A thread cannot be stopped, so after a failure it is left to finish by itself.
+        self._threads.shutdown(wait=kind is None, cancel_futures=True)
+        for child in self._children:
+            child.stop(at_once=kind is not None)
+        if self._children:
+            self._threads.shutdown()
+        for child in self._children:
+            child.connection.close()
+
+
+class _Child:
+    """A process with a pipe of its own: its death, even in mid-message, is the pipe's end."""
+
+    def __init__(self, job: Job) -> None:
+        self.connection, far_end = multiprocessing.Pipe()
+        self._process = multiprocessing.Process(
+            target=_serve, args=(job, far_end, self.connection), daemon=True
+        )
+        with far_end:
+            try:
+                self._process.start()
+            except BaseException:
+                self.connection.close()
+                raise
+
+    def run(self, start: int, items: list[Any]) -> _Done:
+        try:
+            self.connection.send((start, items))
+            reply: _Done | BaseException = self.connection.recv()
+        except (EOFError, OSError):
+            self._process.join(5)
+            code = self._process.exitcode or 0
+            fate = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            which = (
+                f"item {start}" if len(items) == 1 else f"items {start} to {start + len(items) - 1}"
+            )
+            raise FeedlineError(
+                f"a worker process died ({fate}) while on {which}. Nothing was published.",
+                "If it ran out of memory, use fewer workers. workers=0 runs in this process.",
+            ) from None
+        if isinstance(reply, BaseException):
+            raise reply
+        return reply
+
+    def stop(self, at_once: bool) -> None:
+        if not at_once:
+            try:
+                self.connection.send(None)
+                self._process.join(5)  # lets it flush what it printed
+            except OSError:
+                pass
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(job: Job, connection: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # or the pipe would stay open when the parent is killed
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    mark_pipeline_thread()
+    try:
+        while (message := connection.recv()) is not None:
+            try:
+                reply = pickle.dumps(_run(job, *message))
+            except Exception as error:
+                reply = _pickled(error)
+            connection.send_bytes(reply)
+    except (EOFError, OSError):
+        pass
+
+
+def _pickled(error: Exception) -> bytes:
+    trace = "".join(traceback.format_exception(error))
+    try:
+        error.add_note(f"In the worker process:\n{trace}")
+        data = pickle.dumps(error)
+        pickle.loads(data)
+    except Exception:
+        data = pickle.dumps(RuntimeError(f"a worker process raised:\n{trace}"))
+    return data
