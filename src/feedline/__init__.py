@@ -19,6 +19,14 @@ _HOMES = {
     "write_tfrecord": "tfrecord._sharded",
     "Skip": "tfrecord._report",
     "WriteReport": "tfrecord._report",
+    "Dataset": "dataset._dataset",
+    "concat": "dataset._dataset",
+    "mix": "dataset._dataset",
+    "Stream": "dataset._stream",
+    "from_generator": "dataset._stream",
+    "from_arrays": "dataset._arrays",
+    "DataIterator": "dataset._iterator",
+    "CheckpointError": "dataset._state",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -34,7 +42,15 @@ if _TYPE_CHECKING:
     from feedline._errors import FeedlineWarning as FeedlineWarning
     from feedline._errors import ImageError as ImageError
     from feedline._errors import StorageError as StorageError
+    from feedline.dataset._arrays import from_arrays as from_arrays
+    from feedline.dataset._dataset import Dataset as Dataset
+    from feedline.dataset._dataset import concat as concat
+    from feedline.dataset._dataset import mix as mix
+    from feedline.dataset._iterator import DataIterator as DataIterator
     from feedline.dataset._ragged import Ragged as Ragged
+    from feedline.dataset._state import CheckpointError as CheckpointError
+    from feedline.dataset._stream import Stream as Stream
+    from feedline.dataset._stream import from_generator as from_generator
     from feedline.tfrecord._report import Skip as Skip
     from feedline.tfrecord._report import WriteReport as WriteReport
     from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord

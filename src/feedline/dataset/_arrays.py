@@ -1,0 +1,82 @@
+"""`from_arrays`."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline._errors import Location
+from feedline.dataset._cache import take_copies
+from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._elements import MismatchError, collate
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._source import Columns, Source
+from feedline.dataset._work import Work
+
+
+def from_arrays(columns: Mapping[str, Any]) -> Dataset:
+    """A dataset of the rows of arrays in memory, which must share their first axis.
+
+    A list of strings, or of arrays that differ in shape, batches into a `Ragged`. Arrays are not
+    copied here, but every example and batch is a copy.
+    """
+    if not isinstance(columns, Mapping):
+        raise TypeError(f"columns must be a dict of arrays by name, not {type(columns).__name__}")
+    if not columns:
+        raise ValueError("columns is empty")
+    table = {key: _as_column(key, values) for key, values in columns.items()}
+    if len(set(map(len, table.values()))) > 1:
+        lengths = ", ".join(f"{key!r} has {len(values)}" for key, values in table.items())
+        raise ValueError(f"the columns differ in their number of rows: {lengths}")
+    return from_source(_Arrays(table))
+
+
+def _as_column(key: Any, values: Any) -> Any:
+    if not isinstance(key, str):
+        raise TypeError(f"the names of columns must be strings, not {key!r}")
+    if isinstance(values, list | tuple) and values:
+        try:
+            values = collate([list(v) if isinstance(v, tuple) else v for v in values], ())
+        except MismatchError:
+            return [value if isinstance(value, dict) else np.asarray(value) for value in values]
+    if isinstance(values, Ragged):
+        return values.tolist()
+    array = np.asarray(values)
+    if not array.ndim:
+        raise TypeError(f"the column {key!r} must have a row for each example, not be {values!r}")
+    if array.dtype.kind in "OSUT":
+        return array.tolist()
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+class _Arrays(Source):
+    def __init__(self, columns: dict[str, Any]) -> None:
+        self._columns = columns
+        self.keys = tuple(columns)
+
+    def __len__(self) -> int:
+        return len(self._columns[self.keys[0]])
+
+    def read(self, indices: Indices, keys: tuple[str, ...], work: Work) -> Columns:
+        return {key: take_copies(self._columns[key], indices) for key in keys}
+
+    def locate(self, index: int) -> Location:
+        return Location(index_in_file=index, noun="example")
+
+    def blocks(self) -> Indices:
+        # Memory has no blocks, so make them small enough for a windowed shuffle to mix well.
+        return np.append(np.arange(0, len(self), len(self) // 65536 + 1), len(self))
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for key, column in self._columns.items():
+            digest.update(ascii(key).encode())
+            for value in column[:: len(self) // 64 + 1]:
+                if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+                    digest.update(value.tobytes())
+                elif isinstance(value, bytes | str):
+                    digest.update(ascii(value[:4096]).encode())
+        return digest.hexdigest()[:16]

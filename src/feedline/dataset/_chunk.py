@@ -1,0 +1,149 @@
+"""Some elements on their way up a pipeline, with where each came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._buffers import allocate
+from feedline.dataset._ragged import Indices, Ragged, join_ragged, nbytes
+from feedline.dataset._source import Column, Columns
+
+# The rows of an array of ids. SLOT is the element's place in the request that asked for it,
+# and DRAW tells apart the copies that `repeat_each` and `mix` make within one epoch.
+SLOT, INDEX, EPOCH, DRAW = range(4)
+
+
+class Fault(NamedTuple):
+    """Why the element in a slot is missing, or, for a batch, lacks an example."""
+
+    slot: int
+    error: BaseException
+    skipped: bool = False
+
+
+def make_ids(indices: Indices, epochs: Indices | int, draws: Indices | int = 0) -> Indices:
+    ids = np.empty((4, len(indices)), np.int64)
+    ids[SLOT], ids[INDEX], ids[EPOCH], ids[DRAW] = np.arange(len(indices)), indices, epochs, draws
+    return ids
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Elements as columns (a dict), or as a list once they are batches or a user's values.
+
+    How elements are grouped into chunks depends on timing, so no result may depend on it.
+    """
+
+    ids: Indices
+    data: Columns | list[Any]
+    faults: list[Fault] = field(default_factory=list)
+    members: list[Indices] | None = None  # for batches: the ids of each one's examples
+    ragged: frozenset[Any] = frozenset()  # for a list: the keys that batch into a `Ragged`
+
+    def __len__(self) -> int:
+        return int(self.ids.shape[1])
+
+    def nbytes(self) -> int:
+        return nbytes(self.data)
+
+    def items(self) -> list[Any]:
+        """The elements one by one."""
+        if isinstance(self.data, list):
+            return self.data
+        if not self.data:
+            return [{} for _ in range(len(self))]
+        rows = zip(*self.data.values(), strict=True)
+        return [dict(zip(self.data, row, strict=True)) for row in rows]
+
+    def as_items(self) -> Chunk:
+        if isinstance(self.data, list):
+            return self
+        return replace(self, data=self.items(), ragged=ragged_keys(self.data))
+
+    def take(self, rows: slice | Indices) -> Chunk:
+        """Some of the elements, and none of the faults. A slice makes no copy."""
+        data = self.data
+        return Chunk(
+            self.ids[:, rows],
+            _pick(data, rows) if isinstance(data, list) else {k: v[rows] for k, v in data.items()},
+            [],
+            None if self.members is None else _pick(self.members, rows),
+            self.ragged,
+        )
+
+    def without(self, faults: dict[int, Fault]) -> Chunk:
+        """The chunk less the rows that failed."""
+        if not faults:
+            return self
+        rest = self.take(np.delete(np.arange(len(self)), list(faults)))
+        rest.faults = [*self.faults, *(faults[row] for row in sorted(faults))]
+        return rest
+
+
+def ragged_keys(columns: dict[Any, Any]) -> frozenset[Any]:
+    return frozenset(key for key, column in columns.items() if isinstance(column, Ragged))
+
+
+def join(parts: Sequence[Chunk]) -> Chunk:
+    """The elements of all parts, one after another."""
+    return parts[0] if len(parts) == 1 else _merge(parts, None)
+
+
+def gather(parts: Sequence[tuple[Indices, Chunk]]) -> Chunk:
+    """Put together the answers to pieces of one request, each given with its slots there."""
+    for slots, chunk in parts:
+        chunk.ids[SLOT] = slots[chunk.ids[SLOT]]
+        chunk.faults = [fault._replace(slot=int(slots[fault.slot])) for fault in chunk.faults]
+    chunks = [chunk for _, chunk in parts]
+    if len(chunks) == 1:
+        return chunks[0]
+    return _merge(chunks, np.argsort(np.concatenate([chunk.ids[SLOT] for chunk in chunks])))
+
+
+def _merge(parts: Sequence[Chunk], order: Indices | None) -> Chunk:
+    faults = [fault for part in parts for fault in part.faults]
+    parts = [part for part in parts if len(part)] or parts[:1]
+    rows = slice(None) if order is None else order
+    ids = np.concatenate([part.ids for part in parts], axis=1)[:, rows]
+    tables = [part.data for part in parts if isinstance(part.data, dict)]
+    if len(tables) == len(parts) and all(_alike(tables[0], table) for table in tables[1:]):
+        columns = {key: _merge_column([t[key] for t in tables], order) for key in tables[0]}
+        return Chunk(ids, columns, faults)
+    parts = [part.as_items() for part in parts]
+    members = None
+    if parts[0].members is not None:
+        members = _pick([ids for part in parts for ids in part.members or ()], rows)
+    items = _pick([item for part in parts for item in part.items()], rows)
+    return Chunk(ids, items, faults, members, frozenset().union(*(p.ragged for p in parts)))
+
+
+def column_type(column: Column) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
+    """The shape and dtype of a column's values; None for a `Ragged`."""
+    return None if isinstance(column, Ragged) else (column.shape[1:], column.dtype)
+
+
+def _alike(first: Columns, second: Columns) -> bool:
+    return first.keys() == second.keys() and all(
+        column_type(first[key]) == column_type(second[key]) for key in first
+    )
+
+
+def _merge_column(parts: list[Any], order: Indices | None) -> Column:
+    if isinstance(parts[0], Ragged):
+        return join_ragged(parts)._select(slice(None) if order is None else order)
+    out = allocate((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    if order is None:
+        return np.concatenate(parts, out=out)
+    places, start = np.argsort(order), 0
+    for part in parts:
+        out[places[start : start + len(part)]] = part
+        start += len(part)
+    return out
+
+
+def _pick(values: list[Any], rows: slice | Indices) -> list[Any]:
+    return values[rows] if isinstance(rows, slice) else [values[row] for row in rows.tolist()]

@@ -1,0 +1,177 @@
+"""`Dataset`, and the functions that join datasets."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from feedline._arguments import integer
+from feedline.dataset._batch import Batch, Batching
+from feedline.dataset._cache import Cache
+from feedline.dataset._flow import FromDataset
+from feedline.dataset._iterator import DataIterator, DatasetIterator
+from feedline.dataset._join import Concat, Mix
+from feedline.dataset._map_transform import MapTransform
+from feedline.dataset._node import Apply, Node, Read, Request, finite
+from feedline.dataset._pipeline import Pipeline
+from feedline.dataset._ranks import Share
+from feedline.dataset._repeat import Repeat, RepeatEach
+from feedline.dataset._run import Run
+from feedline.dataset._shard import deal
+from feedline.dataset._shuffle import Shuffle
+from feedline.dataset._slice import cut
+from feedline.dataset._source import Source
+from feedline.dataset._stages import Stage
+from feedline.dataset._stream import Stream
+from feedline.dataset._traits import Traits
+from feedline.dataset._transform import Transform
+
+
+class Dataset(Pipeline):
+    """Examples with a length and an index. Each method returns a new dataset.
+
+    Get one from a `read_*` function or `from_arrays`.
+    """
+
+    def __init__(self, _node: Node) -> None:
+        if not isinstance(_node, Node):
+            raise TypeError("get a Dataset from a read_* function or from_arrays")
+        self._node = _node
+
+    def __len__(self) -> int:
+        if self._node.length is None:
+            raise TypeError("a dataset that repeats without end has no length: use take(n)")
+        return self._node.length
+
+    def __bool__(self) -> bool:
+        return self._node.length != 0
+
+    def __getitem__(self, index: int) -> Any:
+        """One element of the coming epoch. Damage always raises here."""
+        position, length = operator.index(index), self._node.length
+        position += (length or 0) if position < 0 else 0
+        if position < 0 or (length is not None and position >= length):
+            raise IndexError(f"index {index} is outside a dataset of length {length or 'endless'}")
+        chunk = self._node.fetch(Request.of(position, position + 1, self._traits.epoch), Run())
+        if chunk.faults:
+            raise chunk.faults[0].error
+        return chunk.items()[0]
+
+    def __iter__(self) -> DataIterator:
+        return DatasetIterator(self._node)
+
+    def __repr__(self) -> str:
+        length, traits = self._node.length, self._traits
+        size = "endless" if length is None else f"{length:,}"
+        keys = "" if traits.keys is None else f" with the keys {list(traits.keys)}"
+        return f"<Dataset of {size} {'batches' if traits.batched else 'examples'}{keys}>"
+
+    def shuffle(self, seed: int = 0, *, window: int | None = None) -> Self:
+        """A new permutation of everything for each epoch.
+
+        `window=n` shuffles shards or chunks, and then within about n examples, which keeps reads
+        close together on slow or remote storage.
+        """
+        window = None if window is None else integer("window", window, 1)
+        return self._with(Shuffle(self._node, integer("seed", seed), window))
+
+    def repeat_each(self, k: int) -> Self:
+        """Each example `k` times in a row, with other random draws each time."""
+        return self._with(RepeatEach(self._node, integer("k", k, 1)))
+
+    def split(self, *fractions: float) -> tuple[Self, ...]:
+        """One part for each fraction; they must add up to 1. See `take`."""
+        length = finite(self._node, "split")
+        if not math.isclose(sum(_weights("fractions", fractions)), 1, abs_tol=1e-6):
+            raise ValueError(f"fractions must add up to 1, as in split(0.9, 0.1), not {fractions}")
+        inner = [round(length * total) for total in itertools.accumulate(fractions[:-1])]
+        return tuple(itertools.starmap(self._with_slice, itertools.pairwise([0, *inner, length])))
+
+    def cache(self, *, budget: int = 2 << 30) -> Self:
+        """Keep up to `budget` bytes of elements in memory; the rest are made anew each epoch."""
+        return self._with(Cache(self._node, integer("budget", budget, 1)))
+
+    def filter(self, predicate: Callable[..., Any]) -> Stream:
+        """The elements for which `predicate` is true: a `Stream`, since their number is unknown."""
+        return Stream(FromDataset(self._node)).filter(predicate)
+
+    def _with(self, node: Node) -> Self:
+        derived = copy.copy(self)
+        derived._node = node
+        return derived
+
+    @property
+    def _traits(self) -> Traits:
+        return self._node.traits
+
+    def _with_stage(self, stage: Stage) -> Self:
+        return self._with(Apply(self._node, stage))
+
+    def _with_transform(self, transform: Transform, seed: int) -> Self:
+        node = self._node
+        if isinstance(node, Batch) and node.traits.keys is not None and not node.batching.ragged:
+            # The same result, but one call can then serve several batches.
+            below = Apply(node.child, MapTransform(node.child.traits, transform, seed))
+            return self._with(Batch(below, node.batching))
+        return super()._with_transform(transform, seed)
+
+    def _with_slice(self, start: int, stop: int | None) -> Self:
+        return self._with(cut(self._node, start, stop))
+
+    def _with_share(self, share: Share) -> Self:
+        return self._with(deal(self._node, share))
+
+    def _with_batches(self, batching: Batching) -> Self:
+        return self._with(Batch(self._node, batching))
+
+    def _with_repeat(self, count: int | None) -> Self:
+        return self._with(Repeat(self._node, count))
+
+
+def from_source(source: Source) -> Dataset:
+    return Dataset(Read(source))
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """The datasets one after another."""
+    return Dataset(Concat(_nodes(datasets)))
+
+
+def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) -> Dataset:
+    """Elements drawn from the datasets in proportion to `weights`.
+
+    An epoch is as long as all of them together. A dataset that runs out starts again, and one
+    with elements left over goes on with them in the next epoch.
+    """
+    nodes, shares = _nodes(datasets), _weights("weights", weights)
+    if len(shares) != len(nodes):
+        raise ValueError(f"there are {len(nodes)} datasets but {len(shares)} weights")
+    if not any(shares):
+        raise ValueError("at least one weight must be above 0")
+    if any(share and node.length == 0 for node, share in zip(nodes, shares, strict=True)):
+        raise ValueError("an empty dataset must have a weight of 0")
+    return Dataset(Mix(nodes, shares, integer("seed", seed)))
+
+
+def _nodes(datasets: Iterable[Dataset]) -> list[Node]:
+    parts = [None] if isinstance(datasets, Pipeline) else list(datasets)
+    if not parts:
+        raise ValueError("datasets is empty")
+    nodes = [part._node for part in parts if isinstance(part, Dataset)]
+    if len(nodes) != len(parts):
+        raise TypeError("datasets must be a list of Dataset objects; a Stream has no index")
+    return nodes
+
+
+def _weights(name: str, values: Iterable[Any]) -> list[float]:
+    weights = list(values)
+    if not all(isinstance(weight, numbers.Real) for weight in weights):
+        raise TypeError(f"{name} must be numbers, not {weights!r}")
+    if not all(0 <= weight < math.inf for weight in weights):
+        raise ValueError(f"{name} must be finite and not negative, not {weights!r}")
+    return list(map(float, weights))

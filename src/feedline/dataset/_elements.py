@@ -1,0 +1,138 @@
+"""Elements in the forms that users give: dicts, tuples and bare values, perhaps nested."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._buffers import allocate
+from feedline._errors import FeatureError
+from feedline.dataset._ragged import Ragged
+
+
+class MissingKeyError(FeatureError, ValueError):
+    """A fault of the data or of an argument: nobody can tell which."""
+
+
+class MismatchError(FeatureError):
+    """An example that does not stack with the first of its batch."""
+
+    row = 0
+
+
+def check_keys(wanted: Iterable[Any], present: Collection[Any], user: str) -> None:
+    for key in wanted:
+        if key not in present:
+            listed = ", ".join(map(repr, present)) or "none"
+            raise MissingKeyError(f"{user} needs the key {key!r}.", f"The keys present: {listed}.")
+
+
+def as_dict(element: Any) -> dict[Any, Any]:
+    """An element's values by key; a tuple's keys are positions, and a bare value's is 0."""
+    if isinstance(element, Mapping):
+        return dict(element)
+    return dict(enumerate(element if isinstance(element, tuple) else (element,)))
+
+
+def like(element: Any, values: dict[Any, Any]) -> Any:
+    """`values` in the form of `element`, if they still have its positions; else as a dict."""
+    if isinstance(element, Mapping) or values.keys() != as_dict(element).keys():
+        return values
+    if not isinstance(element, tuple):
+        return values[0]
+    ordered = [values[position] for position in range(len(element))]
+    return getattr(element, "_make", tuple)(ordered)
+
+
+def map_values(function: Callable[[Any], Any], element: Any) -> Any:
+    """Apply `function` to each value, keeping the nesting of dicts and tuples."""
+    if not isinstance(element, Mapping | tuple):
+        return function(element)
+    return like(element, {k: map_values(function, v) for k, v in as_dict(element).items()})
+
+
+def copied(value: Any) -> Any:
+    """A copy that shares no array or container with `value`."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, Ragged):
+        return Ragged(map(copied, value))
+    if isinstance(value, list):
+        return list(map(copied, value))
+    return map_values(copied, value) if isinstance(value, Mapping | tuple) else value
+
+
+def count_rows(batch: Any) -> int:
+    """The length of the first axis, which all of a batch's values must share."""
+    lengths: list[int | None] = []
+    map_values(lambda value: lengths.append(_length(value)), batch)
+    if len(set(lengths)) != 1 or lengths[0] is None:
+        raise FeatureError(
+            f"the element is not a batch: its values have the lengths {lengths}.",
+            "Every value of a batch must have the same first axis.",
+        )
+    return lengths[0]
+
+
+def take_rows(batch: Any, rows: Any) -> Any:
+    """Index every value of a batch along its first axis."""
+    return map_values(lambda v: (Ragged(v) if isinstance(v, list) else v)[rows], batch)
+
+
+def collate(examples: Sequence[Any], ragged: Collection[Any], key: Any = None) -> Any:
+    """Stack examples into a batch of the same form."""
+    first = examples[0]
+    nested = isinstance(first, Mapping | tuple)
+    if key in ragged or (key is None and not nested and 0 in ragged):
+        return Ragged(examples)
+    if not nested:
+        return _stack(examples, 0 if key is None else key)
+    tables = [example if type(example) is dict else as_dict(example) for example in examples]
+    for row, table in enumerate(tables):
+        if table.keys() != tables[0].keys():
+            raise _mismatch(
+                row,
+                f"has the keys {list(table)}, but the first of its batch has {list(tables[0])}.",
+                "Give every example the same keys.",
+            )
+    return like(first, {k: collate([table[k] for table in tables], ragged, k) for k in tables[0]})
+
+
+def _stack(values: Sequence[Any], key: Any) -> Any:
+    if any(map(_is_opaque, values)):
+        return Ragged(values)
+    remedy = f"Bring the values to one shape, or pass ragged=[{key!r}] to batch()."
+    arrays = []
+    for row, value in enumerate(values):
+        try:
+            arrays.append(np.asarray(value))
+        except ValueError:
+            raise _mismatch(row, f"{key!r} holds lists of different lengths.", remedy) from None
+        if arrays[row].shape != arrays[0].shape:
+            shapes = f"{arrays[row].shape}, but the first of its batch has {arrays[0].shape}"
+            raise _mismatch(row, f"{key!r} has the shape {shapes}.", remedy)
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    if dtype.hasobject:
+        return Ragged(values)
+    if not arrays[0].ndim:
+        return np.array(arrays, dtype)
+    return np.stack(arrays, out=allocate((len(arrays), *arrays[0].shape), dtype))
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether NumPy would mangle the value: it drops the trailing zeros of strings."""
+    if isinstance(value, list):
+        return bool(value) and _is_opaque(value[0])
+    return isinstance(value, bytes | bytearray | str | Ragged)
+
+
+def _length(value: Any) -> int | None:
+    return len(value) if isinstance(value, Ragged | list) or getattr(value, "ndim", 0) else None
+
+
+def _mismatch(row: int, cause: str, remedy: str) -> MismatchError:
+    error = MismatchError(cause, remedy)
+    error.row = row
+    return error

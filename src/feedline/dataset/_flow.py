@@ -1,0 +1,204 @@
+"""The chain behind a `Stream`: chunks flow up, one pass at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, Future
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._errors import FeedlineError, Location
+from feedline.dataset._chunk import SLOT, Chunk, make_ids
+from feedline.dataset._elements import copied
+from feedline.dataset._feed import Chunks, feed, prepare, tasks_in_flight
+from feedline.dataset._node import Node, Request, Step
+from feedline.dataset._run import Run
+from feedline.dataset._stages import Stage
+from feedline.dataset._traits import Traits
+
+
+class Lap(NamedTuple):
+    epoch: int
+    order: int  # the epoch that shuffles use: held at 0 below a split, to fix its members
+
+
+class Flow(ABC):
+    traits: Traits
+
+    @abstractmethod
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        """One pass, as chunks that are not empty and have no faults (see `settle`)."""
+
+    @abstractmethod
+    def signature(self) -> list[str]:
+        """What a checkpoint must agree on."""
+
+    def locate(self, index: int) -> Location:
+        return Location(index_in_file=index, noun="element")
+
+    def skips_errors(self, index: int) -> bool:
+        return False
+
+    def lost(self) -> list[FeedlineError]:
+        return []
+
+
+def settle(chunk: Chunk, run: Run) -> Chunks:
+    """Give the elements before the chunk's first error, report its skips, and raise the error."""
+    faults, chunk.faults = sorted(chunk.faults, key=lambda fault: fault.slot), []
+    for fault in faults:
+        if fault.skipped and run.on_skip and isinstance(fault.error, FeedlineError):
+            run.on_skip(fault.error)
+            continue
+        if before := int(np.searchsorted(chunk.ids[SLOT], fault.slot)):
+            yield chunk.take(slice(before))
+        raise fault.error
+    if len(chunk):
+        yield chunk
+
+
+class Generate(Flow):
+    def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
+        self._function = function
+        self.traits = Traits()
+        self._spent: object = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generate, (self._function,)
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        made = self._function()
+        values = iter(made)
+        if values is self._spent:
+            raise ValueError(
+                "the function of from_generator gave the same iterator again, which is used up: "
+                "it must make a new one for each pass"
+            )
+        self._spent = values
+        index = 0
+        try:
+            while True:
+                with run.timed("generator"):
+                    try:
+                        # A generator may fill the same array again while we work ahead.
+                        value = copied(next(values))
+                    except StopIteration:
+                        return
+                    except Exception as error:
+                        error.add_note(f"Raised by the generator, for element {index}.")
+                        raise
+                if run.pool:
+                    run.pool.check()
+                yield Chunk(make_ids(np.array([index]), lap.epoch), [value])
+                index += 1
+        finally:
+            if hasattr(values, "gi_frame"):
+                values.close()  # type: ignore[attr-defined]
+
+    def signature(self) -> list[str]:
+        return ["from_generator"]
+
+
+class FromDataset(Flow):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.traits = node.traits
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        prepare(self._node)
+        node = _Reordered(self._node, lap.order) if lap.order != lap.epoch else self._node
+        for chunk in feed(node, 0, lap.epoch, run):
+            yield from settle(chunk, run)
+
+    def signature(self) -> list[str]:
+        return self._node.signature()
+
+    def locate(self, index: int) -> Location:
+        return self._node.locate(index)
+
+    def skips_errors(self, index: int) -> bool:
+        return self._node.skips_errors(index)
+
+    def lost(self) -> list[FeedlineError]:
+        return self._node.lost()
+
+
+class _Reordered(Step):
+    """A dataset in the order of another epoch."""
+
+    def __init__(self, child: Node, order: int) -> None:
+        super().__init__(child)
+        self._order = order
+
+    def route(self, request: Request) -> Request:
+        return request._replace(orders=np.full_like(request.orders, self._order))
+
+
+class Onward(Flow):
+    """A flow with one child."""
+
+    label = ""  # for the signature
+
+    def __init__(self, child: Flow) -> None:
+        self.child = child
+        self.traits = child.traits
+
+    def signature(self) -> list[str]:
+        return [*self.child.signature(), self.label]
+
+    def locate(self, index: int) -> Location:
+        return self.child.locate(index)
+
+    def skips_errors(self, index: int) -> bool:
+        return self.child.skips_errors(index)
+
+    def lost(self) -> list[FeedlineError]:
+        return self.child.lost()
+
+
+class ApplyOnward(Onward):
+    """Runs a stage on several chunks at once, and gives them in order."""
+
+    def __init__(self, child: Flow, stage: Stage) -> None:
+        super().__init__(child)
+        self.stage = stage
+        self.traits = stage.traits
+
+    def signature(self) -> list[str]:
+        return [*self.child.signature(), *self.stage.signature()]
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        if not self.stage.costly:
+            for chunk in self.child.chunks(lap, run):
+                yield self.stage.apply(chunk, None, self.child, run)
+            return
+        pool = run.pool
+        assert pool is not None
+        pending: deque[Future[Chunk]] = deque()
+        limit, failure = 1, None
+        with closing(self.child.chunks(lap, run)) as chunks:
+            while True:
+                try:
+                    given = next(chunks, None)
+                except CancelledError:
+                    raise
+                except Exception as error:  # raised once the elements before it are out
+                    given, failure = None, error
+                if given is not None:
+                    given.ids[SLOT] = np.arange(len(given))
+                    task = partial(self.stage.apply, given, None, self.child, run)
+                    pending.append(pool.submit(task))
+                while pending and (given is None or len(pending) >= limit or pending[0].done()):
+                    made = pending.popleft().result()
+                    if run.works_ahead:
+                        limit = tasks_in_flight(made.nbytes(), pool.threads)
+                    yield from settle(made, run)
+                if failure is not None:
+                    raise failure
+                if given is None:
+                    return

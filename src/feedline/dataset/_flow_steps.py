@@ -1,0 +1,201 @@
+"""The steps of a stream that regroup or reorder its elements."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Mapping
+from contextlib import closing
+
+import numpy as np
+
+from feedline._errors import FeatureError
+from feedline.dataset._batch import Batching, batch_ids
+from feedline.dataset._chunk import INDEX, Chunk, join, ragged_keys
+from feedline.dataset._elements import as_dict, count_rows, take_rows
+from feedline.dataset._feed import Chunks
+from feedline.dataset._flow import Flow, Lap, Onward
+from feedline.dataset._map_transform import fit_ids
+from feedline.dataset._ragged import Ragged
+from feedline.dataset._random import fold, permute
+from feedline.dataset._ranks import Share
+from feedline.dataset._run import Run
+from feedline.dataset._stages import with_valid
+
+# A shuffle hands on its window in pieces, so that later steps hold little at a time.
+_PIECE = 256
+
+
+class _Reader:
+    """Takes exact numbers of elements from chunks of any size."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks = chunks
+        self._held: deque[Chunk] = deque()
+
+    def close(self) -> None:
+        self._chunks.close()
+
+    def read(self, count: int) -> list[Chunk]:
+        """`count` elements, or fewer at the end."""
+        parts = []
+        while count:
+            chunk = self._held.popleft() if self._held else next(self._chunks, None)
+            if chunk is None:
+                break
+            if len(chunk) > count:
+                self._held.append(chunk.take(slice(count, None)))
+                chunk = chunk.take(slice(count))
+            parts.append(chunk)
+            count -= len(chunk)
+        return parts
+
+    def held(self) -> int:
+        return sum(map(len, self._held))
+
+
+def _shuffled(chunks: Chunks, window: int, key: int) -> Chunks:
+    """Permute a full window, give out half and refill, so that elements cross any boundary."""
+    with closing(_Reader(chunks)) as reader:
+        kept: list[Chunk] = []
+        for turn in itertools.count():
+            parts = kept + reader.read(window - sum(map(len, kept)))
+            if not parts:
+                return
+            held = join(parts)
+            del parts
+            order = permute(np.arange(len(held)), len(held), fold(key, turn))
+            out = len(held) if len(held) < window else window - window // 2
+            for start in range(0, out, _PIECE):
+                yield held.take(order[start : min(start + _PIECE, out)])
+            kept = [held.take(order[out:])] if out < len(held) else []
+
+
+class ShuffleFlow(Onward):
+    def __init__(self, child: Flow, seed: int, window: int) -> None:
+        super().__init__(child)
+        self._seed, self._window = seed, window
+        self.label = f"shuffle(seed={seed}, window={window})"
+        self.traits = child.traits.with_clock(shuffle_seed=seed, window=window)
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        key = int(fold(self._seed, -1, lap.order)[0])
+        return _shuffled(self.child.chunks(lap, run), self._window, key)
+
+
+class SliceFlow(Onward):
+    """As on a dataset, the members are those of epoch 0 unless steps are counted."""
+
+    def __init__(self, child: Flow, start: int, stop: int | None) -> None:
+        super().__init__(child)
+        self._start, self._stop = start, stop
+        self.label = f"slice({start}, {stop})"
+        if not child.traits.stepwise:
+            self.traits = child.traits.as_part((start, stop))
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        if self.traits.stepwise:
+            return sliced(self.child.chunks(lap, run), self._start, self._stop)
+        members = sliced(self.child.chunks(lap._replace(order=0), run), self._start, self._stop)
+        if self.traits.shuffle_seed is None or lap.order == 0:
+            return members
+        key = int(fold(self.traits.shuffle_seed, self._start, lap.order)[0])
+        return _shuffled(members, self.traits.window or 4 * _PIECE, key)
+
+
+def sliced(chunks: Chunks, start: int, stop: int | None) -> Chunks:
+    with closing(chunks):
+        seen = 0
+        while (stop is None or seen < stop) and (chunk := next(chunks, None)) is not None:
+            part = chunk.take(slice(max(start - seen, 0), None if stop is None else stop - seen))
+            seen += len(chunk)
+            if len(part):
+                yield part
+
+
+class ShardFlow(Onward):
+    def __init__(self, child: Flow, share: Share) -> None:
+        super().__init__(child)
+        self._share = share
+        self.label = f"shard(world_size={share.world_size}, even={share.even!r})"
+        self.traits = share.traits(child.traits)
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        rank, world_size, even = self._share
+        with closing(_Reader(self.child.chunks(lap, run))) as reader:
+            # Whole rounds only: what to do with a short one is known at the end alone.
+            while parts := reader.read(max(reader.held() // world_size, 1) * world_size):
+                group = join(parts)
+                if len(group) < world_size and even == "drop":
+                    return
+                own = group.take(np.arange(rank, len(group), world_size))
+                if even == "pad":
+                    valid = np.full(max(len(own), 1), len(own) > 0)
+                    yield with_valid(own if len(own) else group.take(slice(-1, None)), valid)
+                elif len(own):
+                    yield own
+
+
+class RepeatFlow(Onward):
+    def __init__(self, child: Flow, count: int | None) -> None:
+        super().__init__(child)
+        self._count = count
+        self.label = "repeat"
+        self.traits = child.traits.but(span=child.traits.span * (count or 1), stepwise=True)
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        for turn in itertools.count() if self._count is None else range(self._count):
+            ahead, empty = turn * self.child.traits.span, True
+            with closing(self.child.chunks(Lap(lap.epoch + ahead, lap.order + ahead), run)) as more:
+                for chunk in more:
+                    empty = False
+                    yield chunk
+            if empty and self._count is None:
+                return  # or else it would spin for ever
+
+
+class BatchFlow(Onward):
+    def __init__(self, child: Flow, batching: Batching) -> None:
+        super().__init__(child)
+        self._batching = batching
+        self.label = f"batch({batching.size}, drop_remainder={batching.drop_remainder})"
+        self.traits = child.traits.in_batches(batching.size, batching.drop_remainder)
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        size, drop_remainder, _ = self._batching
+        with closing(_Reader(self.child.chunks(lap, run))) as reader:
+            while parts := reader.read(size):
+                examples = join(parts)
+                if len(examples) < size and drop_remainder:
+                    return
+                batch = self._batching.stack(examples, self.child, run)
+                ids = batch_ids(examples.ids, np.zeros(1, np.int64))
+                yield Chunk(ids, [batch], members=[examples.ids])
+
+
+class UnbatchFlow(Onward):
+    label = "unbatch"
+
+    def __init__(self, child: Flow) -> None:
+        super().__init__(child)
+        self.traits = child.traits.but(rows=1, batched=False, full_batches=False)
+
+    def chunks(self, lap: Lap, run: Run) -> Chunks:
+        with closing(self.child.chunks(lap, run)) as chunks:
+            for chunk in chunks:
+                for row, batch in enumerate(chunk.items()):
+                    own = chunk.ids[:, row]
+                    try:
+                        count = count_rows(batch)
+                    except FeatureError as error:
+                        raise error._at(self.locate(int(own[INDEX]))) from None
+                    if not count:
+                        continue
+                    ids = fit_ids(chunk.members[row] if chunk.members else None, own, count)
+                    values = as_dict(batch)
+                    plain = all(isinstance(v, np.ndarray | Ragged) for v in values.values())
+                    if plain and isinstance(batch, Mapping):
+                        yield Chunk(ids, values)
+                    else:
+                        examples = [take_rows(batch, example) for example in range(count)]
+                        yield Chunk(ids, examples, ragged=ragged_keys(values))

@@ -1,0 +1,274 @@
+"""The iterator over one pass of a dataset or a stream."""
+
+from __future__ import annotations
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Self
+
+from feedline._errors import FeedlineError
+from feedline._machine import default_threads
+from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Fault
+from feedline.dataset._feed import Chunks, feed, in_background, prepare
+from feedline.dataset._flow import Flow, Lap
+from feedline.dataset._flow_steps import sliced
+from feedline.dataset._node import Node
+from feedline.dataset._pool import Pool
+from feedline.dataset._run import Run
+from feedline.dataset._state import State
+from feedline.dataset._traits import Traits
+
+
+class _Skips:
+    """Lists and logs each damaged example once, however often a pass meets it."""
+
+    def __init__(self, lost: list[FeedlineError]) -> None:
+        self.errors = lost
+        self._seen = set(map(str, lost))
+
+    def add(self, error: FeedlineError) -> None:
+        if (text := str(error)) not in self._seen:
+            self._seen.add(text)
+            self.errors.append(error.with_traceback(None))
+            logging.getLogger("feedline").warning("skipped %s", text.partition("\n")[0])
+
+
+class DataIterator(ABC):
+    """One pass, as `iter(dataset)` gives it. Its threads start with the first `next`."""
+
+    # No thread ever refers to the iterator, so dropping it stops them.
+    _pool: Pool | None = None
+    _chunks: Chunks | None = None
+
+    def __init__(self, traits: Traits, lost: list[FeedlineError], epoch: int | None) -> None:
+        self._traits = traits
+        self._threads = max(traits.threads or default_threads(), 2 * traits.processes)
+        self._skips = _Skips(lost)
+        self._seconds: dict[str, float] = {}
+        self._elements = 0
+        self._began = self._ended = self._first_wait = self._waited = 0.0
+        self._epoch = self._next_epoch = traits.epoch if epoch is None else epoch
+        self._rewind(0, None)
+
+    def _rewind(self, position: int, length: int | None) -> None:
+        self._position = position  # of the next element, as a checkpoint sees it
+        self._length = length
+        self._latest_epoch = self._epoch
+        self._begun = position > 0  # whether one more element uses up the epoch
+        self._closed = False
+        # Entries of (position after it, epoch, element or fault).
+        self._ready: deque[tuple[int, int, Any]] = deque()
+
+    @property
+    def skipped(self) -> list[FeedlineError]:
+        """The damaged examples that `on_error="skip"` has passed over so far, each once."""
+        return self._skips.errors
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        while True:
+            if not self._ready:
+                self._refill()
+                continue
+            self._position, epoch, element = self._ready.popleft()
+            if type(element) is not Fault:
+                break
+            if not element.skipped or not isinstance(element.error, FeedlineError):
+                self._stop()
+                raise element.error
+            self._skips.add(element.error)
+        self._elements += 1
+        if epoch >= self._next_epoch:
+            self._latest_epoch = max(self._latest_epoch, epoch)
+            if self._begun or self._position == self._length:
+                self._use_epoch()
+        self._begun = True
+        return element
+
+    def _use_epoch(self) -> None:
+        self._next_epoch = max(self._next_epoch, self._latest_epoch + 1)
+        for clock in self._traits.clocks:
+            clock.advance(self._next_epoch)
+
+    def _refill(self) -> None:
+        if self._closed:
+            raise StopIteration
+        if self._pool is not None and self._pool.inherited:
+            self._stop()
+        began = time.perf_counter()
+        self._began = self._began or began
+        try:
+            if self._chunks is None:
+                self._pool = Pool(self._threads)
+                works_ahead = self._traits.steps_ahead != 0
+                self._chunks = self._start(
+                    Run(self._pool, self._seconds, self._skips.add, works_ahead), self._pool
+                )
+            chunk = next(self._chunks, None)
+        except BaseException:
+            self._stop()
+            raise
+        finally:
+            if self._elements:
+                self._waited += time.perf_counter() - began
+            else:
+                self._first_wait += time.perf_counter() - began
+        if chunk is not None:
+            self._queue(chunk)
+            return
+        self.close()
+        self._position = self._length or self._position
+        if self._begun:
+            self._use_epoch()
+
+    def _stop(self) -> None:
+        """End the threads, and drop what they were working on."""
+        pool, chunks, self._pool, self._chunks = self._pool, self._chunks, None, None
+        if chunks is not None and not chunks.gi_running:  # type: ignore[attr-defined]
+            chunks.close()
+        if pool is not None:
+            pool.close()
+
+    def close(self) -> None:
+        """End the pass and its threads now. Dropping the iterator does the same."""
+        self._ended = self._ended or time.perf_counter()
+        self._closed = True
+        self._ready.clear()
+        self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self._stop()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("an iterator cannot be pickled: pickle its dataset and its state_dict()")
+
+    def stats(self) -> dict[str, Any]:
+        """Where the time of this pass has gone, in seconds.
+
+        `stages` has each stage's time, summed over `threads`. `first_wait` is how long the first
+        of the `elements` took, and `wait` is how long the consumer waited for all the others,
+        out of `elapsed`.
+        """
+        now = self._ended or time.perf_counter()
+        return {
+            "elements": self._elements,
+            "skipped": len(self.skipped),
+            "threads": self._threads,
+            "elapsed": now - self._began if self._began else 0.0,
+            "first_wait": self._first_wait,
+            "wait": self._waited,
+            "stages": dict(self._seconds),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """A checkpoint, fit for JSON: the epoch, and how far all ranks together have come."""
+        return State(self._epoch, self._next_epoch, self._progress(), self._signature()).to_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a checkpoint: the rest of its pass here, and later epochs in later passes."""
+        loaded = State.from_dict(state, self._signature(), len(self._progress()))
+        self._stop()
+        self._epoch, self._next_epoch, self._ended = loaded.epoch, loaded.next_epoch, 0.0
+        self._traits.set_epoch(loaded.next_epoch)
+        self._resume(loaded.progress)
+
+    @abstractmethod
+    def _start(self, run: Run, pool: Pool) -> Chunks:
+        """The chunks that have not been queued yet."""
+
+    @abstractmethod
+    def _queue(self, chunk: Chunk) -> None: ...
+
+    @abstractmethod
+    def _progress(self) -> list[int]: ...
+
+    @abstractmethod
+    def _signature(self) -> list[str]: ...
+
+    @abstractmethod
+    def _resume(self, progress: list[int]) -> None: ...
+
+
+class DatasetIterator(DataIterator):
+    """Can always start its threads anew, so it outlives an error, Ctrl-C and `fork`."""
+
+    def __init__(self, node: Node, epoch: int | None = None) -> None:
+        super().__init__(node.traits, node.lost(), epoch)
+        prepare(node)
+        self._whole = self._node = node
+        self._length = node.length
+        self._queued = 0
+        self._pipeline: list[str] | None = None
+
+    def _start(self, run: Run, pool: Pool) -> Chunks:
+        return feed(self._node, self._queued, self._epoch, run)
+
+    def _queue(self, chunk: Chunk) -> None:
+        ends, epochs = (chunk.ids[SLOT] + 1).tolist(), chunk.ids[EPOCH].tolist()
+        entries = list(zip(ends, epochs, chunk.items(), strict=True))
+        if chunk.faults:
+            # A fault keeps its own position, so that a checkpoint after an error loses nothing.
+            # The sort is stable, which puts it after the element that ends there.
+            entries += [(fault.slot, 0, fault) for fault in chunk.faults]
+            entries.sort(key=lambda entry: entry[0])
+        self._ready.extend(entries)
+        self._queued = max(ends[-1:] + [fault.slot + 1 for fault in chunk.faults])
+
+    def _progress(self) -> list[int]:
+        return self._node.progress(self._position)
+
+    def _signature(self) -> list[str]:
+        self._pipeline = self._pipeline or self._whole.signature(elastic=True)
+        return list(self._pipeline)
+
+    def _resume(self, progress: list[int]) -> None:
+        self._node, self._queued = self._whole.resumed(progress), 0
+        self._rewind(0, self._node.length)
+        self._begun = any(progress)
+
+
+class StreamIterator(DataIterator):
+    """Resumes by running the stream again and passing over what was delivered."""
+
+    def __init__(self, flow: Flow, epoch: int | None = None) -> None:
+        super().__init__(flow.traits, flow.lost(), epoch)
+        self._flow = flow
+        self._started = False
+
+    def _start(self, run: Run, pool: Pool) -> Chunks:
+        if self._started:
+            # A generator may not give the same elements twice, so only the user may ask for that.
+            raise RuntimeError(
+                "this pass over the stream ended with an error, an interrupt or a fork: "
+                "make a new iterator, and give it this one's state_dict() to go on from here"
+            )
+        self._started = True
+        chunks = self._flow.chunks(Lap(self._epoch, self._epoch), run)
+        if self._position:
+            chunks = sliced(chunks, self._position, None)
+        return in_background(chunks, pool, self._traits.steps_ahead)
+
+    def _queue(self, chunk: Chunk) -> None:
+        ends = range(self._position + 1, self._position + 1 + len(chunk))
+        self._ready.extend(zip(ends, chunk.ids[EPOCH].tolist(), chunk.items(), strict=True))
+
+    def _progress(self) -> list[int]:
+        return [self._position]
+
+    def _signature(self) -> list[str]:
+        return self._flow.signature()
+
+    def _resume(self, progress: list[int]) -> None:
+        self._started = False
+        self._rewind(progress[0], None)

@@ -1,0 +1,159 @@
+"""`map` and `filter` with a user's function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from feedline.dataset._chunk import INDEX, SLOT, Chunk, Fault
+from feedline.dataset._elements import as_dict
+from feedline.dataset._ragged import Ragged
+from feedline.dataset._run import Origin, Run
+from feedline.dataset._stages import Randomness, Stage, Wanted
+from feedline.dataset._traits import Traits
+from feedline.dataset._work import Work
+
+if TYPE_CHECKING:
+    from feedline.dataset._processes import Processes
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+    untouched: frozenset[Any] = frozenset()  # the keys of ragged values that were passed on
+
+
+def call(
+    function: Callable[..., Any], element: Any, key: int | None, ragged: frozenset[Any]
+) -> Outcome:
+    """Run the user's function on one element, with a generator if there is a random key."""
+    given = [value for name, value in as_dict(element).items() if name in ragged] if ragged else ()
+    try:
+        if key is None:
+            value = function(element)
+        else:
+            value = function(element, rng=np.random.Generator(np.random.PCG64(key % 2**64)))
+    except StopIteration as error:
+        # Raised as it is, it would look like the end of the data.
+        wrapped = RuntimeError("the function raised StopIteration")
+        wrapped.__cause__ = error
+        return Outcome(error=wrapped)
+    except Exception as error:
+        return Outcome(error=error)
+    if not given:
+        return Outcome(value)
+    made = as_dict(value).items()
+    return Outcome(value, None, frozenset(k for k, v in made if any(v is old for old in given)))
+
+
+class MapFunction(Stage):
+    costly = True
+    _verb = "map"
+
+    def __init__(
+        self, before: Traits, function: Callable[..., Any], seed: int, processes: int = 0
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"{self._verb} needs a function, not {function!r}")
+        self._function = function
+        self._name = f"{self._verb} {getattr(function, '__name__', type(function).__name__)}"
+        self._random = Randomness(seed, before) if _takes_rng(function) else None
+        self._processes: Processes | None = None
+        if processes:
+            from feedline.dataset import _processes
+
+            self._processes = _processes.Processes(function, processes)
+        traits = self._random.traits if self._random else before
+        self.traits = traits.but(keys=None, processes=max(processes, before.processes))
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        return None
+
+    def signature(self) -> list[str]:
+        return [self._random.signature] if self._random else []
+
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+        chunk = chunk.as_items()
+        outcomes = self._call_all(chunk, run)
+        for row, outcome in enumerate(outcomes):
+            if outcome.error is None and outcome.value is None:
+                error = TypeError(f"the function of {self._name} returned None: add a return")
+                outcomes[row] = Outcome(error=error)
+        made = replace(
+            chunk,
+            data=[outcome.value for outcome in outcomes],
+            ragged=frozenset().union(*(outcome.untouched for outcome in outcomes)),
+        )
+        return made.without(self._faults(chunk, outcomes, origin))
+
+    def _call_all(self, chunk: Chunk, run: Run) -> list[Outcome]:
+        elements, keys = chunk.items(), self._random_keys(chunk)
+        outcomes = [Outcome()] * len(elements)
+
+        processes = self._processes
+
+        def body(start: int, stop: int) -> None:
+            jobs = list(zip(elements[start:stop], keys[start:stop], strict=True))
+            if processes and run.pool and processes.allowed():
+                outcomes[start:stop] = processes.call(jobs, chunk.ragged, run.pool)
+            else:
+                outcomes[start:stop] = [call(self._function, *job, chunk.ragged) for job in jobs]
+
+        with run.timed(self._name):
+            Work(len(elements), run.pool).parallel(len(elements), body)
+        return outcomes
+
+    def _random_keys(self, chunk: Chunk) -> list[Any]:
+        if self._random is None:
+            return [None] * len(chunk)
+        if chunk.members is None:
+            return list(self._random.of_examples(chunk.ids).tolist())
+        return [self._random.of_batch(members) for members in chunk.members]
+
+    def _faults(self, chunk: Chunk, outcomes: list[Outcome], origin: Origin) -> dict[int, Fault]:
+        faults = {}
+        for row, (_, error, _) in enumerate(outcomes):
+            if error is None:
+                continue
+            index = int(chunk.ids[INDEX, row])
+            place = f"example {index}"
+            if chunk.members is not None:
+                indices = chunk.members[row][INDEX].tolist()
+                more = f" and {len(indices) - 16} more" if len(indices) > 16 else ""
+                place = f"the batch of examples {indices[:16]}{more}"
+            elif (location := origin.locate(index)).path:
+                place += f" ({location})"
+            error.add_note(f"Raised in {self._name}, for {place}.")
+            faults[row] = Fault(int(chunk.ids[SLOT, row]), error)
+        return faults
+
+
+class Filter(MapFunction):
+    _verb = "filter"
+
+    def __init__(self, before: Traits, predicate: Callable[..., Any]) -> None:
+        super().__init__(before, predicate, seed=0)
+        self.traits = self.traits.but(keys=before.keys)
+
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+        outcomes = self._call_all(chunk, run)
+        keep = np.zeros(len(chunk), bool)
+        for row, outcome in enumerate(outcomes):
+            if isinstance(outcome.value, Mapping | Ragged) or np.size(outcome.value) != 1:
+                outcomes[row] = Outcome(error=TypeError("a predicate must give one truth value"))
+            else:
+                keep[row] = bool(outcome.value)
+        kept = chunk.take(np.flatnonzero(keep))
+        kept.faults = [*chunk.faults, *self._faults(chunk, outcomes, origin).values()]
+        return kept
+
+
+def _takes_rng(function: Callable[..., Any]) -> bool:
+    try:
+        return "rng" in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # built-in functions may have no signature
+        return False

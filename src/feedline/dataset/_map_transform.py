@@ -1,0 +1,140 @@
+"""`map` with a built-in transform."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.dataset._chunk import DRAW, SLOT, Chunk, Fault, ragged_keys
+from feedline.dataset._elements import as_dict, check_keys, collate, like, take_rows
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._random import fold
+from feedline.dataset._run import Origin, Run
+from feedline.dataset._stages import Randomness, Stage, Wanted
+from feedline.dataset._traits import Traits
+from feedline.dataset._transform import Transform
+from feedline.dataset._work import Work
+
+
+class MapTransform(Stage):
+    costly = True
+
+    def __init__(self, before: Traits, transform: Transform, seed: int) -> None:
+        self._transform = transform
+        self._name = type(transform).__name__
+        self._random = None
+        if transform._seed is not None:
+            both = int(fold(transform._seed, seed)[0]) if seed else transform._seed
+            self._random = Randomness(both, before)
+        self.traits = self._random.traits if self._random else before
+        if before.keys is not None:
+            check_keys(transform._inputs, before.keys, self._name)
+            keys = self._merged(dict.fromkeys(before.keys), dict.fromkeys(transform._outputs))
+            self.traits = self.traits.but(keys=tuple(keys))
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        if wanted is None or self._unwanted(wanted):
+            return wanted
+        return wanted.difference(self._transform._outputs).union(self._transform._inputs)
+
+    def signature(self) -> list[str]:
+        return [self._random.signature] if self._random else []
+
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+        if self._unwanted(wanted):
+            return chunk
+        with run.timed(self._name):
+            if isinstance(chunk.data, dict):
+                columns, failures = self._run(chunk.data, chunk.ids, run)
+                return replace(chunk, data=columns).without(run.faults(failures, chunk.ids, origin))
+            if chunk.members is None:
+                return self._apply_to_examples(chunk, origin, run)
+            return self._apply_to_batches(chunk, chunk.members, origin, run)
+
+    def _unwanted(self, wanted: Wanted) -> bool:
+        return wanted is not None and wanted.isdisjoint(self._transform._outputs)
+
+    def _merged(self, before: dict[Any, Any], made: dict[Any, Any]) -> dict[Any, Any]:
+        inputs = self._transform._inputs
+        return {k: v for k, v in before.items() if k in made or k not in inputs} | made
+
+    def _run(
+        self, columns: dict[Any, Any], ids: Indices, run: Run
+    ) -> tuple[dict[Any, Any], dict[int, Exception]]:
+        check_keys(self._transform._inputs, columns, self._name)
+        random = self._random
+        keys: Callable[[], Indices] | None = (lambda: random.of_examples(ids)) if random else None
+        work = Work(ids.shape[1], run.pool, keys)
+        made = self._transform._apply({k: columns[k] for k in self._transform._inputs}, work)
+        return self._merged(columns, made), work.failures
+
+    def _apply_to_examples(self, chunk: Chunk, origin: Origin, run: Run) -> Chunk:
+        """A user's examples go one at a time: a column of several might stack only by luck."""
+        inputs, outputs = self._transform._inputs, self._transform._outputs
+        elements = list(chunk.items())
+        ragged = set(chunk.ragged.difference(outputs))
+        failures: dict[int, Exception] = {}
+
+        def body(start: int, stop: int) -> None:
+            for row in range(start, stop):
+                values = as_dict(elements[row])
+                values |= {k: collate([values[k]], chunk.ragged, k) for k in inputs if k in values}
+                values, failed = self._run(values, chunk.ids[:, row : row + 1], run)
+                if failed:
+                    failures[row] = failed[0]
+                    continue
+                made = {key: values[key] for key in outputs}
+                ragged.update(ragged_keys(made))
+                elements[row] = like(elements[row], values | {k: v[0] for k, v in made.items()})
+
+        Work(len(chunk), run.pool).parallel(len(chunk), body)
+        made = replace(chunk, data=elements, ragged=frozenset(ragged))
+        return made.without(run.faults(failures, chunk.ids, origin))
+
+    def _apply_to_batches(
+        self, chunk: Chunk, members: list[Indices], origin: Origin, run: Run
+    ) -> Chunk:
+        batches, members = list(chunk.items()), list(members)
+        skipped: list[Fault] = []
+        failed: dict[int, Fault] = {}
+        for row, batch in enumerate(batches):
+            values = as_dict(batch)
+            check_keys(self._transform._inputs, values, self._name)
+            values |= {key: _as_column(values[key]) for key in self._transform._inputs}
+            ids = fit_ids(members[row], chunk.ids[:, row], len(values[self._transform._inputs[0]]))
+            values, failures = self._run(values, ids, run)
+            batches[row] = like(batch, values)
+            if not failures:
+                continue
+            faults = run.faults(dict(sorted(failures.items())), ids, origin)
+            sound = np.delete(np.arange(ids.shape[1]), list(faults))
+            here = [fault._replace(slot=int(chunk.ids[SLOT, row])) for fault in faults.values()]
+            fatal = [fault for fault in here if not fault.skipped]
+            if fatal or (self.traits.full_batches and not len(sound)):
+                failed[row] = (fatal or here)[0]._replace(skipped=False)
+                continue
+            skipped += here
+            rows = np.resize(sound, ids.shape[1]) if self.traits.full_batches else sound
+            batches[row], members[row] = take_rows(batches[row], rows), ids[:, rows]
+            if self.traits.padded and "valid" in values:
+                batches[row]["valid"][len(sound) :] = False
+        made = replace(chunk, data=batches, members=members, faults=[*chunk.faults, *skipped])
+        return made.without(failed)
+
+
+def _as_column(value: Any) -> Any:
+    if isinstance(value, list):
+        return collate(value, ()) if value else Ragged(value)
+    return value if isinstance(value, Ragged) else np.asarray(value)
+
+
+def fit_ids(members: Indices | None, own: Indices, rows: int) -> Indices:
+    """Ids for the rows of a batch, whose number a user's function may have changed."""
+    if members is not None and members.shape[1] == rows:
+        return members
+    ids = np.repeat(own[:, None], rows, axis=1)
+    ids[DRAW] = fold(ids[DRAW], np.arange(rows))
+    return ids

@@ -1,0 +1,122 @@
+"""The methods that `Dataset` and `Stream` share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from feedline._arguments import integer
+from feedline.dataset._batch import Batching
+from feedline.dataset._elements import check_keys
+from feedline.dataset._map_function import MapFunction
+from feedline.dataset._map_transform import MapTransform
+from feedline.dataset._ranks import Even, Share, share_of
+from feedline.dataset._stages import Select, Stage, Tuning, WithIndex
+from feedline.dataset._traits import Traits
+from feedline.dataset._transform import Transform
+
+
+class Pipeline(ABC):
+    @property
+    @abstractmethod
+    def _traits(self) -> Traits: ...
+
+    @abstractmethod
+    def _with_stage(self, stage: Stage) -> Self: ...
+
+    @abstractmethod
+    def _with_slice(self, start: int, stop: int | None) -> Self: ...
+
+    @abstractmethod
+    def _with_share(self, share: Share) -> Self: ...
+
+    @abstractmethod
+    def _with_batches(self, batching: Batching) -> Self: ...
+
+    @abstractmethod
+    def _with_repeat(self, count: int | None) -> Self: ...
+
+    def _with_transform(self, transform: Transform, seed: int) -> Self:
+        return self._with_stage(MapTransform(self._traits, transform, seed))
+
+    def map(
+        self,
+        function: Callable[..., Any] | Transform,
+        *,
+        seed: int = 0,
+        processes: int | None = None,
+    ) -> Self:
+        """Apply a function or a built-in transform to each example; after `batch`, to each batch.
+
+        A function with a parameter named `rng` gets a NumPy generator keyed by seed, stage, epoch
+        and source index. Functions run on threads, several at once; `processes=n` moves one that
+        holds the GIL into n worker processes, with the same results.
+        """
+        seed = integer("seed", seed)
+        count = 0 if processes is None else integer("processes", processes)
+        if isinstance(function, type) and issubclass(function, Transform):
+            raise TypeError(f"map needs an instance: {function.__name__}(...)")
+        if not isinstance(function, Transform):
+            return self._with_stage(MapFunction(self._traits, function, seed, count))
+        if count:
+            raise ValueError("built-in transforms release the GIL, and take no processes=")
+        return self._with_transform(function, seed)
+
+    def select(self, *keys: str) -> Self:
+        """Keep these columns. A dataset reads no others."""
+        if not keys or not all(isinstance(key, str) for key in keys):
+            raise TypeError(f'select takes names, as in select("image", "label"), not {keys!r}')
+        return self._with_stage(Select(self._traits, tuple(dict.fromkeys(keys))))
+
+    def with_index(self) -> Self:
+        """Add the column `index`: each example's place in its source."""
+        return self._with_stage(WithIndex(self._traits))
+
+    def shard(
+        self, rank: int | None = None, world_size: int | None = None, *, even: Even = "drop"
+    ) -> Self:
+        """This rank's share: every `world_size`-th example, or a run of a windowed shuffle.
+
+        `even="drop"` and `"pad"` give all ranks equal lengths; `"pad"` adds the column `valid`,
+        false for padding. `None` gives each example once. With no arguments, the rank and world
+        size come from `torch.distributed`, JAX or the launcher's environment.
+        """
+        return self._with_share(share_of(rank, world_size, even))
+
+    def batch(
+        self, size: int, *, drop_remainder: bool = False, ragged: Iterable[str | int] = ()
+    ) -> Self:
+        """Group examples. The last batch is short unless dropped.
+
+        The values that a function of yours makes must stack, unless `ragged` names them.
+        """
+        keys = frozenset([ragged] if isinstance(ragged, str | int) else ragged)
+        if self._traits.keys is not None:
+            check_keys(keys, self._traits.keys, "batch(ragged=)")
+        return self._with_batches(Batching(integer("size", size, 1), bool(drop_remainder), keys))
+
+    def repeat(self, count: int | None = None) -> Self:
+        """Successive epochs in one pass: `count` of them, or without end."""
+        return self._with_repeat(None if count is None else integer("count", count))
+
+    def take(self, n: int) -> Self:
+        """The first `n`: before `batch` and `repeat`, the same examples in every epoch."""
+        return self._with_slice(0, integer("n", n))
+
+    def skip(self, n: int) -> Self:
+        """All but what `take(n)` gives."""
+        return self._with_slice(integer("n", n), None)
+
+    def prefetch(self, steps: int | None = None, *, threads: int | None = None) -> Self:
+        """Set how many steps the iterator works ahead, and on how many threads.
+
+        Without this, it uses the cores that the process may use, and about 128 MB.
+        """
+        steps = None if steps is None else integer("steps", steps)
+        threads = None if threads is None else integer("threads", threads, 1)
+        return self._with_stage(Tuning(self._traits, steps, threads))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""
+        self._traits.set_epoch(integer("epoch", epoch))

@@ -1,0 +1,107 @@
+"""Worker processes for `map(function, processes=n)`."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import threading
+import traceback
+import weakref
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, wait
+from typing import Any
+
+import cloudpickle
+import loky
+
+from feedline._machine import mark_pipeline_thread
+from feedline.dataset._map_function import Outcome, call
+from feedline.dataset._pool import Pool
+
+_function: Callable[..., Any]  # in a worker
+
+
+class Processes:
+    """Started on first use and kept across epochs, for as long as the dataset lives.
+
+    loky starts them clean, where `fork` would copy locks that other threads hold; it needs no
+    `__main__` guard in the user's script, and it can send lambdas and closures.
+    """
+
+    def __init__(self, function: Callable[..., Any], count: int) -> None:
+        try:
+            self._pickled = cloudpickle.dumps(function)
+        except Exception as error:
+            message = f"with processes=, the function must survive pickling: {error}"
+            raise TypeError(message) from error
+        self._function, self._count = function, count
+        self._lock = threading.Lock()
+        self._executors: dict[int, Any] = {}  # by process id: a forked child needs its own
+        weakref.finalize(self, _stop, self._executors)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Processes, (self._function, self._count)
+
+    @staticmethod
+    def allowed() -> bool:
+        """A daemon, such as a worker of PyTorch's loader, may not have children."""
+        return not multiprocessing.current_process().daemon
+
+    def call(
+        self, jobs: list[tuple[Any, int | None]], ragged: frozenset[Any], pool: Pool
+    ) -> list[Outcome]:
+        try:
+            future = self._executor().submit(_call_all, jobs, ragged)
+            while not wait([future], timeout=0.05).done:
+                if pool.closed:
+                    future.cancel()
+                    pool.check()
+            return list(future.result())
+        except BrokenExecutor as error:
+            with self._lock:
+                _stop(self._executors)
+            raise RuntimeError(
+                "a worker process of map(processes=) died: it crashed, ran out of memory "
+                "or could not load the function"
+            ) from error
+
+    def _executor(self) -> Any:
+        with self._lock:
+            if os.getpid() not in self._executors:
+                self._executors[os.getpid()] = loky.ProcessPoolExecutor(
+                    self._count, initializer=_start, initargs=(self._pickled,)
+                )
+                # Python waits for running jobs before `atexit`, which would hold up Ctrl-C.
+                threading._register_atexit(_stop, self._executors)  # type: ignore[attr-defined]
+            return self._executors[os.getpid()]
+
+
+def _stop(executors: dict[int, Any]) -> None:
+    if (executor := executors.pop(os.getpid(), None)) is not None:
+        executor.shutdown(wait=False, kill_workers=True)
+
+
+def _start(pickled: bytes) -> None:
+    import signal
+
+    global _function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    mark_pipeline_thread()
+    _function = pickle.loads(pickled)
+
+
+def _call_all(jobs: list[tuple[Any, int | None]], ragged: frozenset[Any]) -> list[Outcome]:
+    outcomes = [call(_function, element, key, ragged) for element, key in jobs]
+    return [o if o.error is None else Outcome(error=_portable(o.error)) for o in outcomes]
+
+
+def _portable(error: Exception) -> Exception:
+    """The error with its traceback as text, in a form that the parent can unpickle."""
+    text = "".join(traceback.format_exception(error))
+    try:
+        pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    error.add_note(f"In the worker process:\n{text}")
+    return error

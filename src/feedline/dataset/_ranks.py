@@ -1,0 +1,71 @@
+"""Which rank this process is, and which share of the data it asks for."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Literal, NamedTuple
+
+from feedline._arguments import integer, one_of
+from feedline.dataset._stages import with_key
+from feedline.dataset._traits import Traits
+
+Even = Literal["drop", "pad"] | None
+
+# torchrun and its kin, Open MPI, MPICH, Slurm's srun.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+
+
+class Share(NamedTuple):
+    rank: int
+    world_size: int
+    even: Even
+
+    def traits(self, before: Traits) -> Traits:
+        traits = before.as_part(self)
+        if self.even == "pad":
+            return with_key(traits, "valid", 'shard(even="pad")').but(padded=True)
+        return traits
+
+
+def share_of(rank: int | None, world_size: int | None, even: Even) -> Share:
+    """Check the arguments of `shard`, and find those that were left out."""
+    one_of("even", even, ("drop", "pad", None))
+    if (rank is None) != (world_size is None):
+        raise TypeError("shard takes both rank and world_size, or neither")
+    if rank is None:
+        rank, world_size = _detect()
+    share = Share(integer("rank", rank), integer("world_size", world_size, 1), even)
+    if share.rank >= share.world_size:
+        raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
+    return share
+
+
+def _detect() -> tuple[int, int]:
+    # A framework that nobody has imported cannot have been set up.
+    torch = sys.modules.get("torch.distributed")
+    if torch is not None and torch.is_available() and torch.is_initialized():
+        return torch.get_rank(), torch.get_world_size()
+    jax = sys.modules.get("jax")
+    # Asking JAX starts its back end, so ask only when it is known to span processes.
+    if jax is not None and (
+        getattr(jax.distributed, "is_initialized", bool)() or "TPU_WORKER_ID" in os.environ
+    ):
+        return jax.process_index(), jax.process_count()
+    for names in _LAUNCHERS:
+        rank, size = (os.environ.get(name, "").strip() for name in names)
+        if rank and size:
+            if not (rank.isdecimal() and size.isdecimal()):
+                raise ValueError(f"{' and '.join(names)} must be numbers, not {rank!r}, {size!r}")
+            return int(rank), int(size)
+    if os.environ.get("WORLD_SIZE", "1").strip() not in ("", "1"):
+        raise ValueError(
+            "WORLD_SIZE is set but RANK is not: call shard() after the process group is set up, "
+            "or pass rank and world_size"
+        )
+    return 0, 1

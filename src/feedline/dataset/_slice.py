@@ -1,0 +1,57 @@
+"""`take`, `skip` and `split`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from feedline.dataset._node import Node, Request, Step
+from feedline.dataset._ragged import Indices
+from feedline.dataset._random import fold
+from feedline.dataset._shuffle import Order
+
+
+class Slice(Step):
+    """The steps from `start` to `stop` of the current pass."""
+
+    def __init__(self, child: Node, start: int, stop: int | None) -> None:
+        super().__init__(child)
+        self._start = child._clamp(start)
+        self._stop = child.length if stop is None else child._clamp(stop)
+        self.length = None if self._stop is None else self._stop - self._start
+        self.label = f"slice({self._start}, {self._stop})"
+
+    def route(self, request: Request) -> Request:
+        return request.at(request.positions + self._start)
+
+    def blocks(self) -> Indices:
+        if self.child.length is None:
+            return super().blocks()
+        return np.unique(np.clip(self.child.blocks() - self._start, 0, self.length))
+
+
+class Subset(Slice):
+    """The examples that lie from `start` to `stop` in epoch 0, in every epoch."""
+
+    def __init__(self, child: Node, start: int, stop: int | None) -> None:
+        super().__init__(child, start, stop)
+        self.traits = child.traits.as_part((self._start, self._stop))
+        self._order = None
+        seed, window, length = child.traits.shuffle_seed, child.traits.window, self.length
+        if seed is not None and length:
+            blocks = None
+            if window is not None:
+                # The child's windows serve as blocks, which keeps reads close together.
+                edges = np.arange(-self._start % window, length, window)
+                blocks = np.unique(np.concatenate([[0], edges, [length]]))
+            self._order = Order(length, int(fold(seed, self._start)[0]), window, blocks)
+
+    def route(self, request: Request) -> Request:
+        positions = request.positions
+        if self._order is not None:
+            positions = np.where(request.orders == 0, positions, self._order(request))
+        orders = np.zeros_like(positions)
+        return request._replace(positions=positions + self._start, orders=orders, runs=1)
+
+
+def cut(node: Node, start: int, stop: int | None) -> Node:
+    return (Slice if node.traits.stepwise else Subset)(node, start, stop)

@@ -1,0 +1,50 @@
+"""What is known of a pipeline without reading any data."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from feedline.dataset._clock import Clock
+
+
+@dataclass(frozen=True)
+class Traits:
+    keys: tuple[str, ...] | None = None  # None once a user's function has made the elements
+    clocks: tuple[Clock, ...] = ()
+    random_maps: int = 0
+    span: int = 1  # epochs in one pass
+    rows: int = 1  # examples in one element
+    batched: bool = False
+    full_batches: bool = False  # a batch that loses an example must keep its size
+    stepwise: bool = False  # after `batch` or `repeat`, where `take` counts steps
+    padded: bool = False
+    shuffle_seed: int | None = None  # None if the order is the same in every epoch
+    window: int | None = None  # how far the shuffle mixes; None for all the way
+    in_runs: bool = False  # `shard` should deal out runs of blocks
+    processes: int = 0
+    steps_ahead: int | None = None
+    threads: int | None = None
+
+    def but(self, **changes: Any) -> Traits:
+        return replace(self, **changes)
+
+    def with_clock(self, **changes: Any) -> Traits:
+        """The traits after a step that differs from epoch to epoch."""
+        return self.but(clocks=(*self.clocks, Clock()), **changes)
+
+    def as_part(self, name: Hashable) -> Traits:
+        """The traits of a split or shard, which counts its epochs for itself."""
+        return self.but(clocks=tuple(clock.part(name) for clock in self.clocks))
+
+    def in_batches(self, size: int, full: bool) -> Traits:
+        return self.but(rows=self.rows * size, batched=True, full_batches=full, stepwise=True)
+
+    @property
+    def epoch(self) -> int:
+        return max((clock.epoch for clock in self.clocks), default=0)
+
+    def set_epoch(self, epoch: int) -> None:
+        for clock in self.clocks:
+            clock.set(epoch)
