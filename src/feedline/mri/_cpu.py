@@ -1,4 +1,4 @@
-"""The NUFFT on the processor, through SciPy's FFT and a sparse matrix."""
+"""The NUFFT on the processor: memory, threads and the choice of method around the native code."""
 
 from __future__ import annotations
 
@@ -9,11 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from feedline._buffers import allocate
+from feedline._machine import default_threads
+from feedline._native import nufft as native
 from feedline.mri._backend import Array
-from feedline.mri._kernel import choose_kernel
+from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
+from feedline.mri._memory import memory_limit, require_memory
+
+_CYCLES_PER_THREAD = 1e6  # less work than this does not pay for starting a thread
+_THREADS_BYTES = 256 << 20  # what further threads may always take, however small the problem
 
 
 class CpuBackend:
+    """See `Backend`."""
+
     def __init__(
         self,
         om: Array,
@@ -22,47 +31,99 @@ class CpuBackend:
         dtype: np.dtype[Any],
         threads: int | None,
     ) -> None:
-        import scipy.sparse
-
-        kernel = choose_kernel(shape, len(om), eps, dtype)
-        count, self._dtype, self._grid = len(om), dtype, kernel.grid
-        cells, weights = np.zeros((count, 1), int), np.ones((count, 1))
-        for axis, size in enumerate(kernel.grid):
-            first, t = kernel.locate(om, axis)
-            taps = (first[:, None] + np.arange(kernel.width)) % size
-            flat = (count, kernel.width ** (axis + 1))
-            cells = (cells[:, :, None] * size + taps[:, None]).reshape(flat)
-            weights = (weights[:, :, None] * kernel.weights(t, axis)[:, None]).reshape(flat)
-        self._matrix = scipy.sparse.csr_array(
-            (weights.ravel(), cells.ravel(), np.arange(count + 1) * cells.shape[1]),
-            (count, math.prod(kernel.grid)),
+        self._shape, self._eps, self._dtype, self._threads = shape, eps, dtype, threads
+        # An axis of one pixel has no phase, whatever the coordinate.
+        axes = [axis for axis, size in enumerate(shape) if size > 1] or [0]
+        self._om = om if len(axes) == len(shape) else np.ascontiguousarray(om[:, axes])
+        self._sizes = tuple(shape[axis] for axis in axes)
+        kernel = choose_kernel(self._sizes, len(om), eps, dtype)
+        self._cycles = cost(self._sizes, len(om), kernel.width, kernel.grid)
+        self._plan = (native.Plan32 if dtype.itemsize == 8 else native.Plan64)(
+            self._om,
+            self._sizes,
+            kernel.grid,
+            kernel.width,
+            kernel.coefficients,
+            kernel.apodisation,
         )
-        self._scale = functools.reduce(np.multiply.outer, kernel.apodisation)
-        self._pixels = (slice(None), *np.ix_(*(np.arange(n) - n // 2 for n in shape)))
-        self._axes = tuple(range(1, len(shape) + 1))
 
     def forward(self, images: Array) -> Array:
-        grid = np.zeros((len(images), *self._grid), complex)
-        grid[self._pixels] = images * self._scale
-        grid = np.fft.fftn(grid, axes=self._axes).reshape(len(images), math.prod(self._grid))
-        return np.ascontiguousarray((self._matrix @ grid.T).T, self._dtype)
+        return self._run(self._plan.forward, images, None, (len(images), len(self._om)))
 
     def adjoint(self, samples: Array) -> Array:
-        grid = (self._matrix.T @ samples.T).T.reshape(len(samples), *self._grid)
-        grid = np.fft.ifftn(grid, axes=self._axes, norm="forward")
-        return np.ascontiguousarray(grid[self._pixels] * self._scale, self._dtype)
+        return self._run(self._plan.adjoint, samples, None, (len(samples), *self._shape))
 
     def sense_forward(self, image: Array, maps: Array) -> Array:
-        return self.forward(maps * image)
+        return self._run(self._plan.forward, image, maps, (len(maps), len(self._om)))
 
     def sense_adjoint(self, samples: Array, maps: Array) -> Array:
-        return np.asarray((maps.conj() * self.adjoint(samples)).sum(axis=0))
+        return self._run(self._plan.adjoint, samples, maps, self._shape)
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
-        scale = 1 if weights is None else weights
-        if maps is None:
-            return lambda images: self.adjoint(scale * self.forward(images))
-        return lambda image: self.sense_adjoint(scale * self.sense_forward(image, maps), maps)
+        grid = tuple(fast_size(2 * size - 1) for size in self._sizes)
+        # Its set-up holds a few double-precision copies of the grid.
+        fits = 64 * math.prod(grid) < memory_limit() // 2
+        if fits and fft_cost(self._sizes, grid) < self._cycles:
+            toeplitz = native.Toeplitz32 if self._dtype.itemsize == 8 else native.Toeplitz64
+            plan = toeplitz(self._sizes, grid)
+            convolve = functools.partial(plan.apply, self._spectrum(grid, weights))
+            return lambda x: self._run(convolve, x, maps, x.shape, plan.workspace_bytes)
+
+        def there_and_back(x: Array) -> Array:
+            samples = self.forward(x) if maps is None else self.sense_forward(x, maps)
+            if weights is not None:
+                samples *= weights
+            return self.adjoint(samples) if maps is None else self.sense_adjoint(samples, maps)
+
+        return there_and_back
 
     def release(self) -> None:
-        del self._matrix
+        """The plan is freed with this object, so a call in another thread can still finish."""
+
+    def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
+        """The FFT of the point-spread function, as the native convolution takes it."""
+        import scipy.fft
+
+        # An error here makes the operator indefinite, which a long solve would find. So it is
+        # kept near the rounding error of the operator's own precision.
+        eps = 1e-7 if self._dtype.itemsize == 8 else 1e-12
+        # Real weights make the function Hermitian, so the lags from 0 up along the last axis do.
+        *others, last = self._sizes
+        lags = (*(2 * size - 1 for size in others), last)
+        values = np.exp(1j * (last // 2) * self._om[:, -1]) * (1 if weights is None else weights)
+        wide = CpuBackend(self._om, lags, eps, values.dtype, self._threads)
+        half = np.zeros((*grid[:-1], last), values.dtype)
+        half[np.ix_(*(np.arange(1 - size, size) for size in others))] = wide.adjoint(values[None])[
+            0
+        ]
+        spectrum = scipy.fft.hfftn(half, grid, norm="forward", overwrite_x=True)
+        return np.ascontiguousarray(np.moveaxis(spectrum, -1, 0), np.finfo(self._dtype).dtype)
+
+    def _run(
+        self,
+        transform: Callable[[Array, Array | None, Array, int, Array, int], None],
+        given: Array,
+        maps: Array | None,
+        shape: tuple[int, ...],
+        workspace_bytes: Callable[[int, int], int] | None = None,
+    ) -> Array:
+        """Call the native `transform` for a result of `shape`."""
+        coils = len(given if maps is None else maps)
+        if coils == 0:
+            return np.zeros(shape, self._dtype)
+        measure = workspace_bytes or self._plan.workspace_bytes
+        alone = measure(coils, 1)
+        threads = int(self._cycles * min(coils + 2, 8) / 8 / _CYCLES_PER_THREAD)
+        if threads > 1:
+            affordable = 1 + max(alone, _THREADS_BYTES) // (measure(coils, 2) - alone)
+            threads = min(threads, affordable, self._threads or default_threads())
+        threads = max(threads, 1)
+        workspace = measure(coils, threads)
+        require_memory(
+            workspace + given.nbytes + math.prod(shape) * self._dtype.itemsize,
+            f"transforming {coils:,} images of shape {self._shape} with {len(self._om):,} points",
+            "Pass fewer at a time.",
+        )
+        out = allocate(shape, self._dtype)
+        transform(given, maps, out, coils, allocate((workspace,), np.uint8), threads)
+        return out

@@ -1,0 +1,112 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <complex>
+
+#include "nufft/plan.h"
+#include "nufft/toeplitz.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace feedline::nufft;
+using feedline::Span;
+
+namespace {
+
+template <typename T>
+using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
+using Sizes = std::vector<size_t>;
+using Tables = std::vector<Array<const double>>;
+
+template <typename T>
+Span<T> View(const Array<T>& array) {
+  return {array.data(), array.size()};
+}
+
+template <typename Real, typename Complex>
+Span<Real> Reals(const Array<Complex>& array) {
+  return {reinterpret_cast<Real*>(array.data()), 2 * array.size()};
+}
+
+std::vector<AxisSpec> Axes(const Sizes& shape, const Sizes& grid) {
+  if (shape.size() != grid.size()) throw nb::value_error("shape and grid differ in length");
+  std::vector<AxisSpec> axes;
+  for (size_t k = 0; k < shape.size(); ++k) axes.push_back({shape[k], grid[k], 1, {}, {}});
+  return axes;
+}
+
+template <typename Real>
+void Bind(nb::module_& module, const char* plan_name, const char* toeplitz_name) {
+  using In = Array<const std::complex<Real>>;
+  using Out = Array<std::complex<Real>>;
+  using Maps = std::optional<In>;
+  using Memory = Array<uint8_t>;
+  static constexpr auto kMaps = [](const Maps& maps) {
+    return maps ? Reals<const Real>(*maps) : Span<const Real>();
+  };
+  const auto released = nb::call_guard<nb::gil_scoped_release>();
+
+  nb::class_<Plan<Real>>(module, plan_name)
+      .def(
+          "__init__",
+          [](Plan<Real>* self, const Array<const double>& om, const Sizes& shape, const Sizes& grid,
+             size_t width, const Tables& coefficients, const Tables& apodisation) {
+            std::vector<AxisSpec> axes = Axes(shape, grid);
+            for (size_t k = 0; k < axes.size(); ++k) {
+              axes[k].width = width;
+              axes[k].coefficients = View(coefficients.at(k));
+              axes[k].apodisation = View(apodisation.at(k));
+            }
+            nb::gil_scoped_release unlocked;
+            new (self) Plan<Real>(View(om), {axes.data(), axes.size()});
+          },
+          "om"_a, "shape"_a, "grid"_a, "width"_a, "coefficients"_a, "apodisation"_a)
+      .def("workspace_bytes", &Plan<Real>::WorkspaceBytes, "coils"_a, "threads"_a)
+      .def(
+          "forward",
+          [](const Plan<Real>& plan, const In& images, const Maps& maps, const Out& out,
+             size_t coils, const Memory& workspace, size_t threads) {
+            plan.Forward({Reals<const Real>(images), kMaps(maps), coils}, Reals<Real>(out),
+                         View(workspace), threads);
+          },
+          "images"_a, "maps"_a.none(), "out"_a.noconvert(), "coils"_a, "workspace"_a.noconvert(),
+          "threads"_a, released)
+      .def(
+          "adjoint",
+          [](const Plan<Real>& plan, const In& samples, const Maps& maps, const Out& out,
+             size_t coils, const Memory& workspace, size_t threads) {
+            plan.Adjoint(Reals<const Real>(samples), {Reals<Real>(out), kMaps(maps), coils},
+                         View(workspace), threads);
+          },
+          "samples"_a, "maps"_a.none(), "out"_a.noconvert(), "coils"_a, "workspace"_a.noconvert(),
+          "threads"_a, released);
+
+  nb::class_<Toeplitz<Real>>(module, toeplitz_name)
+      .def(
+          "__init__",
+          [](Toeplitz<Real>* self, const Sizes& shape, const Sizes& grid) {
+            const std::vector<AxisSpec> axes = Axes(shape, grid);
+            new (self) Toeplitz<Real>({axes.data(), axes.size()});
+          },
+          "shape"_a, "grid"_a)
+      .def("workspace_bytes", &Toeplitz<Real>::WorkspaceBytes, "coils"_a, "threads"_a)
+      .def(
+          "apply",
+          [](const Toeplitz<Real>& toeplitz, const Array<const Real>& spectrum, const In& images,
+             const Maps& maps, const Out& out, size_t coils, const Memory& workspace,
+             size_t threads) {
+            toeplitz.Apply(View(spectrum), {Reals<const Real>(images), kMaps(maps), coils},
+                           Reals<Real>(out), View(workspace), threads);
+          },
+          "spectrum"_a, "images"_a, "maps"_a.none(), "out"_a.noconvert(), "coils"_a,
+          "workspace"_a.noconvert(), "threads"_a, released);
+}
+
+}  // namespace
+
+NB_MODULE(nufft, module) {
+  Bind<float>(module, "Plan32", "Toeplitz32");
+  Bind<double>(module, "Plan64", "Toeplitz64");
+}

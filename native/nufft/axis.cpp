@@ -1,0 +1,122 @@
+#include "nufft/axis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "common/simd.h"
+
+namespace feedline::nufft {
+namespace {
+
+// Few passes, with the odd radices last: strides that are powers of two crowd a few cache sets.
+std::vector<size_t> Radices(size_t length) {
+  size_t twos = 0, threes = 0, fives = 0;
+  for (; length % 2 == 0; length /= 2) ++twos;
+  for (; length % 3 == 0; length /= 3) ++threes;
+  for (; length % 5 == 0; length /= 5) ++fives;
+  if (length != 1) throw std::invalid_argument("a grid's size must be a product of 2, 3 and 5");
+  const size_t sixes = threes >= twos % 3 ? twos % 3 : 0;
+  twos -= sixes;
+  std::vector<size_t> radices;
+  while (twos > 0) {
+    const size_t bits = twos == 4 ? 2 : std::min<size_t>(twos, 3);
+    radices.push_back(size_t{1} << bits);
+    twos -= bits;
+  }
+  radices.insert(radices.end(), threes - sixes, 3);
+  radices.insert(radices.end(), sixes, 6);
+  radices.insert(radices.end(), fives, 5);
+  return radices;
+}
+
+}  // namespace
+
+template <typename Real>
+const Kernels<Real>& ActiveKernels() {
+  [[maybe_unused]] const Simd level = ActiveSimd();
+#if defined(__x86_64__)
+  if (level != Simd::kBaseline) return Avx2Kernels<Real>();
+#endif
+  return BaselineKernels<Real>();
+}
+
+template <typename Real>
+Axis<Real>::Axis(const AxisSpec& spec)
+    : kernels_(ActiveKernels<Real>()),
+      pixels_(spec.pixels),
+      cells_(spec.cells),
+      width_(spec.width) {
+  if (pixels_ < 1 || width_ < 1 || width_ > kMaxWidth<Real> || cells_ < pixels_ ||
+      cells_ < width_ || cells_ > INT32_MAX ||
+      (!spec.coefficients.empty() && spec.coefficients.size() != (width_ + 1) * width_) ||
+      (!spec.apodisation.empty() && spec.apodisation.size() != pixels_)) {
+    throw std::invalid_argument("an axis's sizes do not agree");
+  }
+  coefficients_.resize((width_ + 1) * kMaxTaps);
+  coefficients_[width_ * kMaxTaps] = 1;
+  for (size_t i = 0; i < spec.coefficients.size(); ++i) {
+    coefficients_[i / width_ * kMaxTaps + i % width_] = spec.coefficients[i];
+  }
+  apodisation_.resize(2 * pixels_, 1);
+  for (size_t i = 0; i < 2 * spec.apodisation.size(); ++i) {
+    apodisation_[i] = spec.apodisation[i / 2];
+  }
+  PlanFft();
+}
+
+template <typename Real>
+void Axis<Real>::PlanFft() {
+  // The passes point into it, so it must not grow. Each has under half as many as the one before.
+  twiddles_.reserve(4 * cells_);
+  cell_places_.reserve(padded_cells());
+  cell_places_.push_back(0);
+  size_t length = cells_;
+  for (const size_t radix : Radices(cells_)) {
+    passes_.push_back({radix, length, twiddles_.data() + twiddles_.size()});
+    const double turn = -2 * M_PI / length;
+    length /= radix;
+    for (size_t j = 0; j < length; ++j) {
+      for (size_t q = 1; q < radix; ++q) {
+        twiddles_.push_back(std::cos(turn * (j * q)));
+        twiddles_.push_back(std::sin(turn * (j * q)));
+      }
+    }
+    const size_t known = cell_places_.size();
+    for (size_t q = 1; q < radix; ++q) {
+      for (size_t k = 0; k < known; ++k) cell_places_.push_back(cell_places_[k] + q * length);
+    }
+  }
+  for (size_t k = 0; k + 1 < width_; ++k) cell_places_.push_back(cell_places_[k]);
+  // The inverse FFT is the forward one, read at the opposite frequency.
+  pixel_places_.resize(pixels_);
+  for (size_t n = 0; n < pixels_; ++n) {
+    pixel_places_[n] = cell_places_[(cells_ + pixels_ / 2 - n) % cells_];
+  }
+}
+
+template <typename Real>
+void Axis<Real>::Expand(const Lines<Real>& from, size_t from_order, const Lines<Real>& to,
+                        size_t to_order, size_t count, Real* buffer, Prefetch ahead) const {
+  const size_t step = 2 * kernels_.lanes, centre = pixels_ / 2;
+  kernels_.load[from_order](from, 0, centre, buffer + (cells_ - centre) * step);
+  kernels_.load[from_order](from, centre, pixels_ - centre, buffer);
+  std::fill_n(buffer + (pixels_ - centre) * step, (cells_ - pixels_) * step, Real{0});
+  kernels_.fft(passes_.data(), passes_.size(), buffer, ahead);
+  kernels_.store[to_order](buffer, cell_places_.data(), count, to);
+}
+
+template <typename Real>
+void Axis<Real>::Collapse(const Lines<Real>& from, size_t from_order, const Lines<Real>& to,
+                          size_t to_order, Real* buffer, Prefetch ahead) const {
+  kernels_.load[from_order](from, 0, cells_, buffer);
+  kernels_.fft(passes_.data(), passes_.size(), buffer, ahead);
+  kernels_.store[to_order](buffer, pixel_places_.data(), pixels_, to);
+}
+
+template const Kernels<float>& ActiveKernels();
+template const Kernels<double>& ActiveKernels();
+template class Axis<float>;
+template class Axis<double>;
+
+}  // namespace feedline::nufft

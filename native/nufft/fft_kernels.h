@@ -1,0 +1,222 @@
+// An FFT with one transform in each vector lane, so that its butterflies need no shuffles.
+#pragma once
+
+#include "nufft/vector.h"
+
+namespace feedline::nufft {
+namespace {
+
+template <typename Real>
+struct Element {
+  Vector<Real> re, im;
+
+  static FEEDLINE_INLINE Element At(const Real* from) {
+    return {Load(from), Load(from + kLanes<Real>)};
+  }
+  FEEDLINE_INLINE void Put(Real* to) const {
+    Store(re, to);
+    Store(im, to + kLanes<Real>);
+  }
+  FEEDLINE_INLINE Element operator+(const Element& z) const { return {re + z.re, im + z.im}; }
+  FEEDLINE_INLINE Element operator-(const Element& z) const { return {re - z.re, im - z.im}; }
+  FEEDLINE_INLINE Element operator*(Real factor) const { return {re * factor, im * factor}; }
+  FEEDLINE_INLINE Element PlusI(const Element& z) const { return {re - z.im, im + z.re}; }
+  FEEDLINE_INLINE Element MinusI(const Element& z) const { return {re + z.im, im - z.re}; }
+  FEEDLINE_INLINE Element Times(Real c, Real s) const { return {re * c - im * s, re * s + im * c}; }
+};
+
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[2]) {
+  const auto difference = z[0] - z[1];
+  z[0] = z[0] + z[1];
+  z[1] = difference;
+}
+
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[3]) {
+  const auto sum = z[1] + z[2], middle = z[0] - sum * Real(0.5);
+  const auto side = (z[1] - z[2]) * Real(0.86602540378443864676);
+  z[0] = z[0] + sum;
+  z[1] = middle.MinusI(side);
+  z[2] = middle.PlusI(side);
+}
+
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[4]) {
+  const auto a = z[0] + z[2], b = z[0] - z[2], c = z[1] + z[3], d = z[1] - z[3];
+  z[0] = a + c;
+  z[1] = b.MinusI(d);
+  z[2] = a - c;
+  z[3] = b.PlusI(d);
+}
+
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[5]) {
+  constexpr Real kCos1 = 0.30901699437494742410, kCos2 = -0.80901699437494742410;
+  constexpr Real kSin1 = 0.95105651629515357212, kSin2 = 0.58778525229247312917;
+  const auto a = z[1] + z[4], b = z[2] + z[3], c = z[1] - z[4], d = z[2] - z[3];
+  const auto even1 = z[0] + a * kCos1 + b * kCos2, odd1 = c * kSin1 + d * kSin2;
+  const auto even2 = z[0] + a * kCos2 + b * kCos1, odd2 = c * kSin2 - d * kSin1;
+  z[0] = z[0] + a + b;
+  z[1] = even1.MinusI(odd1);
+  z[2] = even2.MinusI(odd2);
+  z[3] = even2.PlusI(odd2);
+  z[4] = even1.PlusI(odd1);
+}
+
+// Two and three are coprime, so reordering takes the place of twiddles.
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[6]) {
+  Element<Real> even[] = {z[0] + z[3], z[2] + z[5], z[4] + z[1]};
+  Element<Real> odd[] = {z[0] - z[3], z[2] - z[5], z[4] - z[1]};
+  Dft(even);
+  Dft(odd);
+  z[0] = even[0], z[4] = even[1], z[2] = even[2];
+  z[3] = odd[0], z[1] = odd[1], z[5] = odd[2];
+}
+
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[8]) {
+  constexpr Real kRootHalf = 0.70710678118654752440;
+  Element<Real> even[] = {z[0], z[2], z[4], z[6]}, odd[] = {z[1], z[3], z[5], z[7]};
+  Dft(even);
+  Dft(odd);
+  const auto one = odd[1].MinusI(odd[1]) * kRootHalf, three = odd[3].PlusI(odd[3]) * kRootHalf;
+  z[0] = even[0] + odd[0], z[4] = even[0] - odd[0];
+  z[1] = even[1] + one, z[5] = even[1] - one;
+  z[2] = even[2].MinusI(odd[2]), z[6] = even[2].PlusI(odd[2]);
+  z[3] = even[3] - three, z[7] = even[3] + three;
+}
+
+template <size_t kRadix, bool kTwiddled, typename Real>
+FEEDLINE_INLINE void Butterfly(Real* data, size_t stride, const Real* twiddles, Prefetch& ahead) {
+  constexpr size_t kFetches = (kRadix + 2) / 3;  // done within about three passes
+  if (ahead.count >= kFetches) {
+    FEEDLINE_UNROLL
+    for (size_t i = 0; i < kFetches; ++i) __builtin_prefetch(ahead.next + i * ahead.stride_bytes);
+    ahead.next += kFetches * ahead.stride_bytes;
+    ahead.count -= kFetches;
+  }
+  Element<Real> z[kRadix];
+  FEEDLINE_UNROLL
+  for (size_t q = 0; q < kRadix; ++q) z[q] = Element<Real>::At(data + q * stride);
+  Dft(z);
+  z[0].Put(data);
+  FEEDLINE_UNROLL
+  for (size_t q = 1; q < kRadix; ++q) {
+    if constexpr (kTwiddled) z[q] = z[q].Times(twiddles[2 * q - 2], twiddles[2 * q - 1]);
+    z[q].Put(data + q * stride);
+  }
+}
+
+template <size_t kRadix, typename Real>
+void RadixPass(const FftPass<Real>& pass, Real* data, size_t elements, Prefetch& shared) {
+  constexpr size_t kStep = 2 * kLanes<Real>;
+  const size_t stride = pass.length / kRadix * kStep;
+  Prefetch ahead = shared;
+  for (Real* const end = data + elements * kStep; data != end; data += kRadix * stride) {
+    const Real* twiddles = pass.twiddles;
+    Butterfly<kRadix, false>(data, stride, twiddles, ahead);
+    for (size_t at = kStep; at < stride; at += kStep) {
+      twiddles += 2 * (kRadix - 1);
+      Butterfly<kRadix, true>(data + at, stride, twiddles, ahead);
+    }
+  }
+  shared = ahead;
+}
+
+template <typename Real>
+void Pass(const FftPass<Real>& pass, Real* data, size_t elements, Prefetch& ahead) {
+  switch (pass.radix) {
+    case 2:
+      return RadixPass<2>(pass, data, elements, ahead);
+    case 3:
+      return RadixPass<3>(pass, data, elements, ahead);
+    case 4:
+      return RadixPass<4>(pass, data, elements, ahead);
+    case 5:
+      return RadixPass<5>(pass, data, elements, ahead);
+    case 6:
+      return RadixPass<6>(pass, data, elements, ahead);
+    default:
+      return RadixPass<8>(pass, data, elements, ahead);
+  }
+}
+
+// Depth first until a part fits the first-level cache, then pass by pass.
+template <typename Real>
+void Passes(const FftPass<Real>* passes, size_t count, Real* data, Prefetch& ahead) {
+  const size_t length = passes->length;
+  if (length * 2 * kVectorBytes <= 24 << 10) {
+    for (size_t i = 0; i < count; ++i) Pass(passes[i], data, length, ahead);
+    return;
+  }
+  Pass(*passes, data, length, ahead);
+  for (size_t at = 0; at < length; at += passes[1].length) {
+    Passes(passes + 1, count - 1, data + at * 2 * kLanes<Real>, ahead);
+  }
+}
+
+template <typename Real>
+void Fft(const FftPass<Real>* passes, size_t count, Real* buffer, Prefetch ahead) {
+  if (count > 0) Passes(passes, count, buffer, ahead);
+}
+
+// Split and Join stay within 16-byte halves, where shuffles are cheap. That permutes the lanes,
+// which the FFT does not mind, and one undoes the other.
+template <typename Real, size_t kPart>
+struct Split {
+  static constexpr int Source(size_t lane) {
+    constexpr size_t kHalf = 16 / sizeof(Real);
+    const size_t source = lane % kHalf * 2 + kPart;
+    return lane / kHalf * kHalf + source % kHalf + source / kHalf * kLanes<Real>;
+  }
+};
+
+template <typename Real, size_t kPart>
+struct Join {
+  static constexpr int Source(size_t lane) {
+    constexpr size_t kHalf = 16 / sizeof(Real);
+    return lane / kHalf * kHalf + (lane % kHalf + kPart * kHalf) / 2 + lane % 2 * kLanes<Real>;
+  }
+};
+
+template <typename Real, size_t kCoils>
+void LoadLines(const Lines<Real>& lines, size_t first, size_t count, Real* buffer) {
+  constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
+  const Lines<Real> from = lines;
+  for (size_t at = first * from.stride; count > 0; --count, at += from.stride, buffer += 2 * kN) {
+    Vector<Real> a, b;
+    if constexpr (kCell >= kN) {
+      a = Load(from.start[0] + at);
+      b = Load(from.start[kN / kCell] + at + kN % kCell);
+    } else {
+      a = Gather<kCell>(from.start, at);
+      b = Gather<kCell>(from.start + kN / kCell, at);
+    }
+    Store(Shuffle<Real, Split<Real, 0>>(a, b), buffer);
+    Store(Shuffle<Real, Split<Real, 1>>(a, b), buffer + kN);
+  }
+}
+
+template <typename Real, size_t kCoils>
+void StoreLines(const Real* buffer, const uint32_t* places, size_t count,
+                const Lines<Real>& lines) {
+  constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
+  const Lines<Real> to = lines;
+  for (size_t i = 0, at = 0; i < count; ++i, at += to.stride) {
+    const auto z = Element<Real>::At(buffer + places[i] * (2 * kN));
+    const auto a = Shuffle<Real, Join<Real, 0>>(z.re, z.im);
+    const auto b = Shuffle<Real, Join<Real, 1>>(z.re, z.im);
+    if constexpr (kCell >= kN) {
+      Store(a, to.start[0] + at);
+      Store(b, to.start[kN / kCell] + at + kN % kCell);
+    } else {
+      Scatter<kCell, kN / kCell>(a, to.start, at);
+      Scatter<kCell, kN / kCell>(b, to.start + kN / kCell, at);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace feedline::nufft

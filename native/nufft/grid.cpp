@@ -1,0 +1,254 @@
+#include "nufft/grid.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace feedline::nufft {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+
+// An odd number of cache lines, so that walking across rows uses every set of the cache.
+template <typename Real>
+size_t OddPitch(size_t reals) {
+  constexpr size_t kLine = kCacheLine / sizeof(Real);
+  return ((reals + kLine - 1) / kLine | 1) * kLine;
+}
+
+AxisSpec Named(Span<const AxisSpec> axes, size_t name) {
+  if (axes.empty() || axes.size() > 3) throw std::invalid_argument("a grid has 1 to 3 axes");
+  return name + axes.size() < 3 ? AxisSpec{} : axes[name + axes.size() - 3];
+}
+
+}  // namespace
+
+Arena::Arena(Span<uint8_t> memory)
+    : memory_(memory), used_(-reinterpret_cast<uintptr_t>(memory.data()) % kAlignment) {
+  if (memory.empty()) throw std::invalid_argument("the workspace is empty");
+}
+
+void* Arena::TakeBytes(size_t bytes) {
+  const size_t start = used_;
+  used_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  if (memory_.empty()) return nullptr;
+  if (used_ > memory_.size()) throw std::invalid_argument("the workspace is too small");
+  return memory_.data() + start;
+}
+
+template <typename Real>
+Grid<Real>::Grid(Span<const AxisSpec> axes)
+    : kernels_(ActiveKernels<Real>()),
+      ndim_(axes.size()),
+      axes_{Axis<Real>(Named(axes, kRow)), Axis<Real>(Named(axes, kColumn)),
+            Axis<Real>(Named(axes, kSlab))},
+      image_lines_(axes_[kRow].pixels() * axes_[kColumn].pixels()),
+      line_pitch_(OddPitch<Real>(2 * axes_[kSlab].pixels())) {
+  while (size_t{1} << full_order_ < kernels_.lanes) ++full_order_;
+}
+
+template <typename Real>
+std::vector<Group> Grid<Real>::Groups(size_t coils) const {
+  std::vector<Group> groups;
+  for (size_t first = 0; first < coils; first += groups.back().coils) {
+    Group group{};
+    // One empty place in a cell costs less than another group; more do not.
+    const size_t left = coils - first;
+    group.order = full_order_;
+    while (size_t{1} << group.order > left + (left > 2)) --group.order;
+    group.first = first;
+    group.coils = std::min(left, size_t{1} << group.order);
+    group.cell = size_t{2} << group.order;
+    group.lines = kernels_.lanes >> group.order;
+    group.batch = ndim_ == 2 ? group.lines : 1;
+    group.halfway_pitch = OddPitch<Real>(image_lines_ * group.cell);
+    // The last point's run of vectors may end a vector past its last tap.
+    group.row_pitch = OddPitch<Real>(axes_[kColumn].padded_cells() * group.cell +
+                                     (group.cell < kernels_.lanes ? kernels_.lanes : 0));
+    group.slab_pitch = OddPitch<Real>(axes_[kRow].padded_cells() * group.row_pitch);
+    groups.push_back(group);
+  }
+  return groups;
+}
+
+template <typename Real>
+Workspace<Real> Grid<Real>::Reserve(const std::vector<Group>& groups, size_t workers,
+                                    Arena& arena) const {
+  if (workers == 0) throw std::invalid_argument("there must be a thread");
+  size_t halfway = 0, slabs = 0, longest = 0;
+  for (const Group& group : groups) {
+    halfway = std::max(halfway, axes_[kSlab].cells() * group.halfway_pitch);
+    slabs = std::max(slabs, SlabsHeld(group) * group.slab_pitch);
+  }
+  for (const Axis<Real>& axis : axes_) longest = std::max(longest, axis.cells());
+  Workspace<Real> space{arena.Take<Real>(halfway), {}};
+  for (size_t i = 0; i < workers; ++i) {
+    space.workers.push_back({arena.Take<Real>(longest * 2 * kernels_.lanes),
+                             arena.Take<Real>(line_pitch_ * kernels_.lanes),
+                             arena.Take<Real>(slabs)});
+  }
+  return space;
+}
+
+template <typename Real>
+void Grid<Real>::Check(size_t reals, Span<const Real> maps, size_t coils) const {
+  if (maps.empty() ? reals != 2 * pixels() * coils
+                   : reals != 2 * pixels() || maps.size() != reals * coils) {
+    throw std::invalid_argument("the images do not fit the plan");
+  }
+}
+
+template <typename Real>
+Real Grid<Real>::LineScale(size_t line) const {
+  const size_t columns = axes_[kColumn].pixels();
+  return axes_[kRow].apodisation()[line / columns * 2] *
+         axes_[kColumn].apodisation()[line % columns * 2];
+}
+
+// A strip is as many image lines as fill the lanes, and one element wide in the half-way array.
+// Calls visit(first line, image lines, half-way lines, FFT buffer, the strip as a Prefetch).
+template <typename Real>
+template <typename Visit>
+void Grid<Real>::EachStrip(const Group& group, const Workspace<Real>& space, Team& team,
+                           Visit visit) const {
+  const size_t strips = (image_lines_ + group.lines - 1) / group.lines;
+  const size_t shares = std::min(strips, 8 * space.workers.size());
+  team.Run(shares, [&](size_t share, size_t worker) {
+    Lines<Real> lines{{}, 2};
+    for (size_t lane = 0; lane < kernels_.lanes; ++lane) {
+      lines.start[lane] = space.workers[worker].lines + lane * line_pitch_;
+    }
+    for (size_t strip = strips * share / shares; strip < strips * (share + 1) / shares; ++strip) {
+      const Lines<Real> halfway{{space.halfway + strip * 2 * kernels_.lanes}, group.halfway_pitch};
+      const Prefetch column{reinterpret_cast<const char*>(halfway.start[0]),
+                            group.halfway_pitch * sizeof(Real), axes_[kSlab].cells()};
+      visit(strip * group.lines, lines, halfway, space.workers[worker].fft, column);
+    }
+  });
+}
+
+template <typename Real>
+void Grid<Real>::FromImages(const Images<const Real>& images, const Group& group,
+                            const Workspace<Real>& space, Team& team) const {
+  const Axis<Real>& axis = axes_[kSlab];
+  const bool mapped = !images.maps.empty();
+  EachStrip(
+      group, space, team, [&](size_t first, auto& lines, auto& halfway, Real* fft, auto ahead) {
+        for (size_t lane = 0; lane < kernels_.lanes; ++lane) {
+          const size_t line = first + (lane >> group.order), coil = lane % (group.cell / 2);
+          if (line >= image_lines_ || coil >= group.coils) {
+            std::fill_n(lines.start[lane], 2 * axis.pixels(), Real{0});
+            continue;
+          }
+          const size_t at = 2 * line * axis.pixels(),
+                       own = at + 2 * (group.first + coil) * pixels();
+          kernels_.shade(&images.pixels[mapped ? at : own], mapped ? &images.maps[own] : nullptr,
+                         axis.apodisation(), LineScale(line), axis.pixels(), lines.start[lane]);
+        }
+        axis.Expand(lines, 0, halfway, full_order_, axis.cells(), fft, ahead);
+      });
+}
+
+template <typename Real>
+void Grid<Real>::ToImages(const Images<Real>& images, const Group& group,
+                          const Workspace<Real>& space, Team& team) const {
+  const Axis<Real>& axis = axes_[kSlab];
+  const bool mapped = !images.maps.empty();
+  EachStrip(
+      group, space, team, [&](size_t first, auto& lines, auto& halfway, Real* fft, auto ahead) {
+        ahead.next += 2 * kernels_.lanes * sizeof(Real);
+        axis.Collapse(halfway, full_order_, lines, 0, fft, ahead);
+        for (size_t lane = 0; lane < kernels_.lanes; ++lane) {
+          const size_t line = first + (lane >> group.order), coil = lane % (group.cell / 2);
+          if (line >= image_lines_ || coil >= group.coils) continue;
+          const size_t at = 2 * line * axis.pixels(),
+                       own = at + 2 * (group.first + coil) * pixels();
+          kernels_.unshade(lines.start[lane], mapped ? &images.maps[own] : nullptr,
+                           axis.apodisation(), LineScale(line), axis.pixels(),
+                           mapped && group.first + coil > 0, &images.pixels[mapped ? at : own]);
+        }
+      });
+}
+
+// Lines from `first` on, enough for one FFT. Lanes to spare repeat the last line, to no effect.
+template <typename Real>
+template <typename Start>
+Lines<Real> Grid<Real>::Bundle(const Group& group, size_t first, size_t end, size_t stride,
+                               Start start) const {
+  Lines<Real> lines{{}, stride};
+  for (size_t i = 0; i < group.lines; ++i) lines.start[i] = start(std::min(first + i, end - 1));
+  return lines;
+}
+
+template <typename Real>
+Prefetch Grid<Real>::SlabsAhead(const Group& group, const Workspace<Real>& space,
+                                size_t slab) const {
+  const size_t cells = axes_[kSlab].cells(), count = std::min(group.batch, cells - slab % cells);
+  return {reinterpret_cast<const char*>(Halfway(group, space, slab)), kCacheLine,
+          count * group.halfway_pitch * sizeof(Real) / kCacheLine};
+}
+
+template <typename Real>
+void Grid<Real>::ExpandSlabs(const Group& group, const Workspace<Real>& space, size_t worker,
+                             size_t first, size_t count, Real* const* slabs) const {
+  const Axis<Real>&rows = axes_[kRow], &columns = axes_[kColumn];
+  if (ndim_ == 1) {
+    std::copy_n(Halfway(group, space, first), group.cell, slabs[0]);
+    return;
+  }
+  Real* const fft = space.workers[worker].fft;
+  const size_t height = rows.pixels(), lines = count * height, cell = group.cell;
+  for (size_t line = 0; line < lines; line += group.lines) {
+    const auto from = Bundle(group, line, lines, cell, [&](size_t i) {
+      return Halfway(group, space, first + i / height) + i % height * columns.pixels() * cell;
+    });
+    const auto to = Bundle(group, line, lines, cell, [&](size_t i) {
+      return slabs[i / height] + i % height * group.row_pitch;
+    });
+    columns.Expand(from, group.order, to, group.order, columns.padded_cells(), fft,
+                   ndim_ == 2 ? SlabsAhead(group, space, first + count) : Prefetch{});
+  }
+  if (ndim_ == 2) return;
+  // Neighbouring columns fill the lanes as they lie, and the pitch has room for the last few.
+  for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * kernels_.lanes) {
+    const Lines<Real> strip{{slabs[0] + at}, group.row_pitch};
+    rows.Expand(strip, full_order_, strip, full_order_, rows.padded_cells(), fft);
+  }
+}
+
+template <typename Real>
+void Grid<Real>::CollapseSlabs(const Group& group, const Workspace<Real>& space, size_t worker,
+                               size_t first, size_t count, Real* const* slabs) const {
+  const Axis<Real>&rows = axes_[kRow], &columns = axes_[kColumn];
+  Real* const fft = space.workers[worker].fft;
+  const size_t height = rows.pixels(), lines = count * height, cell = group.cell;
+  if (ndim_ == 3) {
+    kernels_.add(slabs[0] + rows.cells() * group.row_pitch, (rows.width() - 1) * group.row_pitch,
+                 slabs[0]);
+    for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * kernels_.lanes) {
+      const Lines<Real> strip{{slabs[0] + at}, group.row_pitch};
+      rows.Collapse(strip, full_order_, strip, full_order_, fft);
+    }
+  }
+  const auto row = [&](size_t i) { return slabs[i / height] + i % height * group.row_pitch; };
+  for (size_t line = 0; line < lines; ++line) {
+    kernels_.add(row(line) + columns.cells() * cell, (columns.width() - 1) * cell, row(line));
+  }
+  if (ndim_ == 1) std::copy_n(slabs[0], cell, Halfway(group, space, first));
+  for (size_t line = 0; ndim_ > 1 && line < lines; line += group.lines) {
+    const auto to = Bundle(group, line, lines, cell, [&](size_t i) {
+      return Halfway(group, space, first + i / height) + i % height * columns.pixels() * cell;
+    });
+    columns.Collapse(Bundle(group, line, lines, cell, row), group.order, to, group.order, fft,
+                     ndim_ == 2 ? SlabsAhead(group, space, first) : Prefetch{});
+  }
+  // The last strip is read whole, and stale bytes could be denormal numbers, which are slow.
+  const size_t used = image_lines_ * cell;
+  for (size_t slab = first; slab < first + count; ++slab) {
+    std::fill_n(Halfway(group, space, slab) + used, -used % (2 * kernels_.lanes), Real{0});
+  }
+}
+
+template class Grid<float>;
+template class Grid<double>;
+
+}  // namespace feedline::nufft

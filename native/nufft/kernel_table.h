@@ -1,0 +1,99 @@
+// The element-wise loops, and the table of all the kernels for one instruction set.
+#pragma once
+
+#include "nufft/fft_kernels.h"
+#include "nufft/tap_kernels.h"
+
+namespace feedline::nufft {
+namespace {
+
+template <size_t kPart>
+struct RepeatPart {
+  static constexpr int Source(size_t lane) { return lane / 2 * 2 + kPart; }
+};
+
+// to (+)= from * (map or its conjugate) * scales * scale
+template <typename Real, int kSign>
+FEEDLINE_INLINE void Modulate(const Real* from, const Real* map, const Real* scales, Real scale,
+                              size_t pixels, bool add, Real* to) {
+  Vector<Real> signs{};
+  for (size_t lane = 0; lane < kLanes<Real>; ++lane) signs[lane] = lane % 2 ? kSign : -kSign;
+  size_t i = 0;
+  for (; i + kLanes<Real> <= 2 * pixels; i += kLanes<Real>) {
+    auto z = Load(from + i) * (Load(scales + i) * scale);
+    if (map != nullptr) {
+      const auto m = Load(map + i);
+      z = z * Shuffle<Real, RepeatPart<0>>(m, m) +
+          Shuffle<Real, Swap<1>>(z, z) * (Shuffle<Real, RepeatPart<1>>(m, m) * signs);
+    }
+    Store(add ? Load(to + i) + z : z, to + i);
+  }
+  for (; i < 2 * pixels; i += 2) {
+    const Real re = from[i] * (scales[i] * scale), im = from[i + 1] * (scales[i] * scale);
+    const Real c = map ? map[i] : 1, s = map ? kSign * map[i + 1] : 0;
+    to[i] = (add ? to[i] : 0) + (re * c - im * s);
+    to[i + 1] = (add ? to[i + 1] : 0) + (im * c + re * s);
+  }
+}
+
+template <typename Real>
+void Shade(const Real* from, const Real* map, const Real* scales, Real scale, size_t pixels,
+           Real* to) {
+  Modulate<Real, 1>(from, map, scales, scale, pixels, false, to);
+}
+
+template <typename Real>
+void Unshade(const Real* from, const Real* map, const Real* scales, Real scale, size_t pixels,
+             bool add, Real* to) {
+  Modulate<Real, -1>(from, map, scales, scale, pixels, add, to);
+}
+
+template <typename Real>
+void Add(const Real* __restrict from, size_t reals, Real* __restrict to) {
+  for (size_t i = 0; i < reals; ++i) to[i] += from[i];
+}
+
+template <typename Real, size_t kCoils>
+void ScaleCells(const Real* factors, size_t count, Real* cells) {
+  constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
+  size_t i = 0;
+  for (; i + kN <= count; i += kCell < kN ? kN / kCell : 1) {
+    const auto next = Load(factors + i);
+    const auto factor = Shuffle<Real, RepeatEach<kCell>>(next, next);
+    FEEDLINE_UNROLL
+    for (size_t k = 0; k < kCell; k += kN) {
+      Store(Load(cells + i * kCell + k) * factor, cells + i * kCell + k);
+    }
+  }
+  for (i *= kCell; i < count * kCell; ++i) cells[i] *= factors[i / kCell];
+}
+
+template <typename Real, size_t kOrder, size_t... kLess>
+constexpr void FillOrders(Kernels<Real>& table, std::index_sequence<kLess...> widths) {
+  constexpr size_t kCoils = size_t{1} << kOrder;
+  table.load[kOrder] = LoadLines<Real, kCoils>;
+  table.store[kOrder] = StoreLines<Real, kCoils>;
+  table.scale_cells[kOrder] = ScaleCells<Real, kCoils>;
+  ((table.interpolate[kOrder][kLess + 1] = Taps<Real, kCoils, kLess + 1>::Interpolate), ...);
+  ((table.spread[kOrder][kLess + 1] = Taps<Real, kCoils, kLess + 1>::Spread), ...);
+  if constexpr (kCoils < kLanes<Real>) FillOrders<Real, kOrder + 1>(table, widths);
+}
+
+template <typename Real>
+constexpr Kernels<Real> MakeKernels() {
+  Kernels<Real> table{};
+  table.lanes = kLanes<Real>;
+  table.fft = Fft<Real>;
+  table.weights = Weights<Real>;
+  table.shade = Shade<Real>;
+  table.unshade = Unshade<Real>;
+  table.add = Add<Real>;
+  FillOrders<Real, 0>(table, std::make_index_sequence<kMaxWidth<Real>>());
+  return table;
+}
+
+template <typename Real>
+constexpr Kernels<Real> kKernels = MakeKernels<Real>();
+
+}  // namespace
+}  // namespace feedline::nufft

@@ -1,0 +1,162 @@
+// Interpolation and spreading. A point's taps along a row are one run of whole, aligned vectors.
+#pragma once
+
+#include "nufft/vector.h"
+
+namespace feedline::nufft {
+namespace {
+
+template <typename Real>
+void Weights(const Real* table, size_t width, const Real* t, size_t count, Real* out) {
+  constexpr size_t kTogether = 4;  // hides the latency of Horner's rule
+  for (size_t tap = 0; tap < width; tap += kLanes<Real>) {
+    for (size_t point = 0; point < count; point += kTogether) {
+      Vector<Real> at[kTogether], sum[kTogether];
+      FEEDLINE_UNROLL
+      for (size_t i = 0; i < kTogether; ++i) {
+        at[i] = Splat(t[point + i]);
+        sum[i] = Load(table + tap);
+      }
+      for (size_t term = 1; term <= width; ++term) {
+        const auto coefficient = Load(table + term * kMaxTaps + tap);
+        FEEDLINE_UNROLL
+        for (size_t i = 0; i < kTogether; ++i) sum[i] = sum[i] * at[i] + coefficient;
+      }
+      FEEDLINE_UNROLL
+      for (size_t i = 0; i < kTogether; ++i) {
+        Store(sum[i], out + (point + i) * kWeightPitch<Real> + tap);
+      }
+    }
+  }
+}
+
+template <size_t kDistance>
+struct Swap {
+  static constexpr int Source(size_t lane) { return lane ^ kDistance; }
+};
+
+template <typename Real, size_t kCoils, size_t kWidth>
+class Taps {
+ public:
+  static void Interpolate(const Window<Real>& window, const PointBlock<Real>& block,
+                          Real* samples) {
+    for (size_t p = 0; p < block.count; ++p) {
+      __builtin_prefetch(samples + block.samples[p + kLookAhead] * kCell, 1);
+      V sum[kCellVectors] = {};
+      Collect<0>(window, Locate(window, block, p), sum);
+      Real* const to = samples + block.samples[p] * kCell;
+      if constexpr (kVectorCells > 1) {
+        if constexpr (kVectorCells > 2) sum[0] += Shuffle<Real, Swap<2 * kCell>>(sum[0], sum[0]);
+        Scatter<kCell, 1>(sum[0] + Shuffle<Real, Swap<kCell>>(sum[0], sum[0]), &to, 0);
+      } else {
+        FEEDLINE_UNROLL
+        for (size_t v = 0; v < kCellVectors; ++v) Store(sum[v], to + v * kN);
+      }
+    }
+  }
+
+  static void Spread(const Window<Real>& window, const PointBlock<Real>& block, Real* samples) {
+    for (size_t p = 0; p < block.count; ++p) {
+      __builtin_prefetch(samples + block.samples[p + kLookAhead] * kCell);
+      Real* const from = samples + block.samples[p] * kCell;
+      V value[kCellVectors];
+      if constexpr (kVectorCells > 1) {
+        value[0] = Gather<kCell, 0>(&from, 0);
+      } else {
+        FEEDLINE_UNROLL
+        for (size_t v = 0; v < kCellVectors; ++v) value[v] = Load(from + v * kN);
+      }
+      Deposit<0>(window, Locate(window, block, p), value);
+    }
+  }
+
+ private:
+  using V = Vector<Real>;
+  static constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
+  static constexpr size_t kVectorCells = kCell < kN ? kN / kCell : 1;
+  static constexpr size_t kCellVectors = kCell > kN ? kCell / kN : 1;
+  // Where a vector holds several cells, the run starts at a whole vector and the weights shift.
+  // Overlapping stores then match exactly, so the processor can forward them.
+  static constexpr size_t kVectors = ((kWidth + kVectorCells - 1) * kCell + kN - 1) / kN;
+  // A longer run would not fit the registers, and is taken in parts.
+  static constexpr size_t kParts = (kVectors + 13) / 14;
+  static constexpr size_t kPart = (kVectors + kParts - 1) / kParts;
+
+  struct Point {
+    size_t offset;
+    const Real *slab_weights, *row_weights, *column_weights;
+  };
+
+  static FEEDLINE_INLINE Point Locate(const Window<Real>& window, const PointBlock<Real>& block,
+                                      size_t p) {
+    const size_t shift = block.columns[p] % kVectorCells, at = p * kWeightPitch<Real>;
+    return {block.rows[p] * window.row_pitch + (block.columns[p] - shift) * kCell,
+            block.slab_weights + at, block.row_weights + at, block.column_weights + at - shift};
+  }
+
+  static FEEDLINE_INLINE V ColumnWeight(const Point& point, size_t vector) {
+    if constexpr (kVectorCells > 1) {
+      const V weights = Load(point.column_weights + vector * kVectorCells);
+      return Shuffle<Real, RepeatEach<kCell>>(weights, weights);
+    } else {
+      return Splat(point.column_weights[vector / kCellVectors]);
+    }
+  }
+
+  // Calls visit(row, weight) for each row that the point reaches.
+  template <typename Visit>
+  static FEEDLINE_INLINE void EachRow(const Window<Real>& window, const Point& point, Visit visit) {
+    const size_t end = window.end_slab, taps = window.row_taps, pitch = window.row_pitch;
+    if (taps == 1) {
+      for (size_t s = window.first_slab; s < end; ++s) {
+        visit(window.slabs[s] + point.offset, Splat(point.slab_weights[s]));
+      }
+      return;
+    }
+    for (size_t s = window.first_slab; s < end; ++s) {
+      Real* row = window.slabs[s] + point.offset;
+      for (size_t r = 0; r < taps; ++r, row += pitch) {
+        visit(row, Splat(point.slab_weights[s] * point.row_weights[r]));
+      }
+    }
+  }
+
+  template <size_t kFirst>
+  static FEEDLINE_INLINE void Collect(const Window<Real>& window, const Point& point, V* sum) {
+    constexpr size_t kCount = kVectors - kFirst < kPart ? kVectors - kFirst : kPart;
+    V columns[kCount];
+    FEEDLINE_UNROLL
+    for (size_t v = 0; v < kCount; ++v) columns[v] = V{};
+    EachRow(window, point, [&](const Real* row, V weight) __attribute__((always_inline)) {
+      FEEDLINE_UNROLL
+      for (size_t v = 0; v < kCount; ++v) columns[v] += weight * Load(row + (kFirst + v) * kN);
+    });
+    FEEDLINE_UNROLL
+    for (size_t v = 0; v < kCount; ++v) {
+      sum[(kFirst + v) % kCellVectors] += columns[v] * ColumnWeight(point, kFirst + v);
+    }
+    if constexpr (kFirst + kCount < kVectors) Collect<kFirst + kCount>(window, point, sum);
+  }
+
+  template <size_t kFirst>
+  static FEEDLINE_INLINE void Deposit(const Window<Real>& window, const Point& point,
+                                      const V* value) {
+    constexpr size_t kCount = kVectors - kFirst < kPart ? kVectors - kFirst : kPart;
+    V columns[kCount];
+    FEEDLINE_UNROLL
+    for (size_t v = 0; v < kCount; ++v) {
+      columns[v] = value[(kFirst + v) % kCellVectors] * ColumnWeight(point, kFirst + v);
+    }
+    EachRow(window, point, [&](Real* row, V weight) __attribute__((always_inline)) {
+      FEEDLINE_UNROLL
+      for (size_t v = 0; v < kCount; ++v) {
+        Real* const at = row + (kFirst + v) * kN;
+        Store(Load(at) + weight * columns[v], at);
+      }
+    });
+    if constexpr (kFirst + kCount < kVectors) Deposit<kFirst + kCount>(window, point, value);
+  }
+};
+
+}  // namespace
+}  // namespace feedline::nufft

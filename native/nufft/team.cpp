@@ -1,0 +1,66 @@
+#include "nufft/team.h"
+
+#include <chrono>
+#include <exception>
+
+namespace feedline::nufft {
+
+Team::Team(size_t workers) {
+  try {
+    for (size_t worker = 1; worker < workers; ++worker) {
+      threads_.emplace_back(&Team::Serve, this, worker);
+    }
+  } catch (const std::exception&) {
+    // Out of threads or memory: go on with those that started.
+  }
+}
+
+Team::~Team() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+// Stages follow each other within microseconds, sooner than a sleeping thread would wake.
+template <typename Ready>
+void Team::Await(std::unique_lock<std::mutex>& lock, Ready ready) {
+  if (ready()) return;
+  lock.unlock();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(300);
+  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  lock.lock();
+  changed_.wait(lock, ready);
+}
+
+void Team::Run(size_t count, const Task& task) {
+  std::unique_lock lock(mutex_);
+  task_ = &task;
+  unclaimed_ = unfinished_ = count_ = count;
+  changed_.notify_all();
+  Work(0, lock);
+  Await(lock, [this] { return unfinished_ == 0; });
+}
+
+void Team::Serve(size_t worker) {
+  std::unique_lock lock(mutex_);
+  while (!closing_) {
+    Work(worker, lock);
+    Await(lock, [this] { return closing_ || unclaimed_ > 0; });
+  }
+}
+
+void Team::Work(size_t worker, std::unique_lock<std::mutex>& lock) {
+  while (unclaimed_ > 0) {
+    const size_t item = count_ - unclaimed_--;
+    const Task& task = *task_;
+    lock.unlock();
+    task(item, worker);
+    lock.lock();
+    if (--unfinished_ == 0) changed_.notify_all();
+  }
+}
+
+}  // namespace feedline::nufft

@@ -1,0 +1,54 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class _Plan:
+    def __init__(
+        self,
+        om: NDArray[np.float64],
+        shape: Sequence[int],
+        grid: Sequence[int],
+        width: int,
+        coefficients: Sequence[NDArray[np.float64]],
+        apodisation: Sequence[NDArray[np.float64]],
+    ) -> None: ...
+    def workspace_bytes(self, coils: int, threads: int) -> int: ...
+    def forward(
+        self,
+        images: NDArray[Any],
+        maps: NDArray[Any] | None,
+        out: NDArray[Any],
+        coils: int,
+        workspace: NDArray[np.uint8],
+        threads: int,
+    ) -> None: ...
+    def adjoint(
+        self,
+        samples: NDArray[Any],
+        maps: NDArray[Any] | None,
+        out: NDArray[Any],
+        coils: int,
+        workspace: NDArray[np.uint8],
+        threads: int,
+    ) -> None: ...
+
+class _Toeplitz:
+    def __init__(self, shape: Sequence[int], grid: Sequence[int]) -> None: ...
+    def workspace_bytes(self, coils: int, threads: int) -> int: ...
+    def apply(
+        self,
+        spectrum: NDArray[Any],
+        images: NDArray[Any],
+        maps: NDArray[Any] | None,
+        out: NDArray[Any],
+        coils: int,
+        workspace: NDArray[np.uint8],
+        threads: int,
+    ) -> None: ...
+
+class Plan32(_Plan): ...
+class Plan64(_Plan): ...
+class Toeplitz32(_Toeplitz): ...
+class Toeplitz64(_Toeplitz): ...
