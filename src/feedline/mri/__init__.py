@@ -1,1 +1,32 @@
 """Multi-coil MRI: the NUFFT, SENSE and reconstructions."""
+
+from feedline.mri._cartesian import Cartesian, fft, ifft
+from feedline.mri._coils import compress_coils, rss
+from feedline.mri._density import density, estimate_maps
+from feedline.mri._nufft import NUFFT
+from feedline.mri._sense import Sense
+from feedline.mri._simulation import phantom, simulate_maps
+from feedline.mri._solvers import Iteration, cg, gridding, tv
+from feedline.mri._trajectories import golden_angle, propeller, radial, spiral
+
+__all__ = [
+    "NUFFT",
+    "Cartesian",
+    "Iteration",
+    "Sense",
+    "cg",
+    "compress_coils",
+    "density",
+    "estimate_maps",
+    "fft",
+    "golden_angle",
+    "gridding",
+    "ifft",
+    "phantom",
+    "propeller",
+    "radial",
+    "rss",
+    "simulate_maps",
+    "spiral",
+    "tv",
+]

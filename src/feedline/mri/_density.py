@@ -1,0 +1,116 @@
+"""Sampling density, and the coil maps that follow from gridding the centre of k-space."""
+
+import functools
+import math
+import weakref
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline._arguments import integer
+from feedline.mri._backend import Array
+from feedline.mri._cartesian import Cartesian
+from feedline.mri._checks import finite, non_negative
+from feedline.mri._coils import rss
+from feedline.mri._nufft import NUFFT, as_stack
+from feedline.mri._sense import Fourier, kspace_shape
+
+_ITERATIONS = 15
+# Past this many pixels the doubled field of view is too costly, and 1.5 times has to do.
+_LARGEST_DOUBLED = 1 << 19
+# Gridding, maps and `tv` all need a plan's weights, often for one example after another.
+_known: weakref.WeakKeyDictionary[NUFFT, Array] = weakref.WeakKeyDictionary()
+
+
+def density(nufft: Fourier, *, iterations: int = _ITERATIONS) -> Array:
+    """Weights `(M,)` that undo uneven sampling: `adjoint(weights * forward(x))` is about `x`.
+
+    They come from Pipe and Menon's iteration, which suits any trajectory.
+    """
+    kspace_shape(nufft)
+    integer("iterations", iterations, 1)
+    if isinstance(nufft, Cartesian):
+        return np.asarray(nufft.mask / nufft.mask.size, np.finfo(nufft.dtype).dtype)
+    if iterations != _ITERATIONS:
+        return _pipe_menon(nufft, iterations)
+    if nufft not in _known:
+        _known[nufft] = _pipe_menon(nufft, iterations)
+    return _known[nufft].copy()
+
+
+def estimate_maps(
+    nufft: Fourier, y: ArrayLike, *, calibration: int = 24, threshold: float = 0.0
+) -> Array:
+    """Sensitivities `(coils, *shape)` from the centre of k-space `y`, `(coils, M)`.
+
+    They are blurred coil images over their root sum of squares, so theirs is 1, and they take
+    up the image's smooth phase.
+
+    Args:
+        calibration: the width of the centre that is used, in cycles per field of view. It
+            should be fully sampled.
+        threshold: maps are zero where the blurred image is below this fraction of its peak.
+    """
+    samples = kspace_shape(nufft)
+    data, leading = as_stack("y", y, samples, nufft.dtype)
+    if len(leading) != 1 or leading == (0,):
+        sizes = ", ".join(map(str, samples))
+        raise ValueError(f"y must have shape (coils, {sizes}), not {(*leading, *samples)}")
+    integer("calibration", calibration, 2)
+    if non_negative("threshold", threshold) >= 1:
+        raise ValueError(f"threshold must be a fraction below 1, not {threshold}")
+
+    distance = _cycles_from_centre(nufft) / (calibration / 2)
+    weights = density(nufft) * np.where(distance < 1, np.cos(np.pi / 2 * distance), 0)
+    if not weights.any():
+        raise ValueError(
+            f"no sample lies in the central {calibration} cycles of k-space. "
+            "Check the trajectory's units, or pass a larger calibration"
+        )
+    images = nufft.adjoint(finite("y", data) * weights.astype(data.real.dtype))
+    size = rss(images)
+    # Where no coil has any signal, all get an equal share.
+    maps = np.full_like(images, len(images) ** -0.5)
+    np.divide(images, size, out=maps, where=size > np.finfo(size.dtype).tiny)
+    maps *= size >= threshold * size.max()
+    return maps
+
+
+def _cycles_from_centre(nufft: Fourier) -> Array:
+    if isinstance(nufft, Cartesian):
+        return np.asarray(np.sqrt(sum(axis**2 for axis in _offsets(nufft.shape))))
+    wrapped = (nufft.om / (2 * np.pi) + 0.5) % 1 - 0.5
+    return np.asarray(np.linalg.norm(wrapped * nufft.shape, axis=1))
+
+
+def _offsets(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    return np.ix_(*(np.arange(size) - size // 2 for size in shape))
+
+
+def _pipe_menon(nufft: NUFFT, iterations: int) -> Array:
+    """Divide the weights by their own convolution with a kernel, until that is 1 at each sample.
+
+    The kernel is the spectrum of a triangle that spans every distance between two pixels. It is
+    never negative, and makes the weights exact for a Cartesian grid.
+    """
+    growth = 2 if math.prod(nufft.shape) <= _LARGEST_DOUBLED else 1.5
+    wide = tuple(2 * math.ceil(size * growth / 2) for size in nufft.shape)
+    sides = [1 - np.abs(axis) / (axis.size / 2) for axis in _offsets(wide)]
+    triangle = functools.reduce(np.multiply, [side.astype(np.float32) for side in sides])
+    peak = math.prod(float(side.sum()) for side in sides)
+    weights = np.ones(nufft.points, np.float32)
+    with NUFFT(nufft.om, wide, 1e-3, nufft.dtype, nufft.device, threads=nufft.threads) as plan:
+        for _ in range(iterations):
+            blurred = plan.forward(triangle * plan.adjoint(weights)).real
+            # A sample's own share is a bound that rounding errors must not undercut.
+            weights = weights / np.maximum(blurred, peak * weights)
+    return np.asarray(weights / _gain(nufft, weights), np.finfo(nufft.dtype).dtype)
+
+
+def _gain(nufft: NUFFT, weights: Array) -> float:
+    """What gridding does to the size of a ball with a soft edge, which stands for any object."""
+    radius = sum((axis / (0.35 * axis.size)) ** 2 for axis in _offsets(nufft.shape))
+    ball = np.exp(-(np.asarray(radius) ** 4))
+    gain = float(np.sum(weights * np.abs(nufft.forward(ball)) ** 2) / np.sum(ball**2))
+    # Any more is due to gaps near the centre of k-space, which no one factor can fill.
+    return gain if 0.85 < gain < 1.15 else 1.0

@@ -1,0 +1,114 @@
+"""The iterations behind the solvers, written once for every `Space`."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.mri._space import Scalars, Space, Vector
+
+# Lanczos steps for a norm. The estimate is from below, and typically within 2%.
+NORM_STEPS = 12
+
+
+class Descent(NamedTuple):
+    """Where one step of conjugate gradients has led."""
+
+    image: Vector
+    energy: Scalars  # the squared norm of the residual
+    remaining: Scalars  # the same, but zero for a problem that has stopped
+    step: Scalars
+    turn: Scalars
+
+
+def conjugate_gradients(
+    space: Space,
+    apply: Callable[[Vector], Vector],
+    residual: Vector,
+    image: Vector,
+    reference: Scalars,
+    tolerance: float,
+) -> Iterator[Descent]:
+    """Improve `image` in place, until |residual|^2 <= tolerance^2 * reference for all problems.
+
+    A problem that has stopped takes steps of zero. So the result does not depend on how late
+    the host learns of it, and a device need never wait for the host.
+    """
+    direction = space.copy(residual)
+    remaining = space.inner(residual, residual)
+    space.settle(remaining, reference, tolerance**2, remaining)
+    fetched: deque[Callable[[], NDArray[Any]]] = deque()
+    while True:
+        product = apply(direction)
+        step = space.ratio(remaining, space.inner(direction, product))
+        space.add(image, direction, 1.0, step)
+        space.add(residual, product, -1.0, step)
+        energy = space.inner(residual, residual)
+        before, remaining = remaining, space.copy(energy)
+        space.settle(remaining, reference, tolerance**2, step)
+        turn = space.ratio(remaining, before)
+        space.turn(direction, turn, residual)
+        yield Descent(image, energy, remaining, step, turn)
+        fetched.append(space.fetch(remaining))
+        if len(fetched) > space.lookahead and not fetched.popleft()().any():
+            return
+
+
+def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: int) -> float:
+    """Of a positive semi-definite operator, by Lanczos's method.
+
+    The coefficients of conjugate gradients are the factors of Lanczos's tridiagonal matrix.
+    """
+    # A chirp holds every frequency, and is the same on every machine.
+    index = np.arange(pixels, dtype=np.float64)
+    chirp = np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1))
+    start = apply(space.put(chirp[None]))
+    descents = conjugate_gradients(
+        space, apply, start, space.zeros(1, pixels), space.inner(start, start), 1e-3
+    )
+    fetched = [
+        (space.fetch(descent.step), space.fetch(descent.turn))
+        for _, descent in zip(range(NORM_STEPS), descents, strict=False)
+    ]
+    steps, turns = np.array([(step()[0], turn()[0]) for step, turn in fetched], np.float64).T
+    taken = np.count_nonzero(steps)
+    if taken == 0:
+        return 0.0
+    diagonal = steps[:taken] ** -0.5
+    factor = np.diag(diagonal) + np.diag((diagonal * turns[:taken] ** 0.5)[:-1], 1)
+    return float(np.linalg.norm(factor, 2) ** 2)
+
+
+class Steps(NamedTuple):
+    """Step sizes of `primal_dual`, and the limits of its dual variables."""
+
+    image: float
+    edges: float
+    edge_limit: float
+    data: NDArray[np.float64]
+    data_limits: NDArray[np.float64]
+
+
+def primal_dual(
+    space: Space,
+    measured: Vector,
+    dual: Vector,
+    field: Vector,
+    image: Vector,
+    steps: Steps,
+    absolute: bool,
+) -> Iterator[Vector]:
+    """Chambolle and Pock's method for a data term plus total variation, without end.
+
+    It improves `image` in place, and yields the same image moved one step further.
+    """
+    data_steps, data_limits = space.put(steps.data), space.put(steps.data_limits)
+    ahead = space.copy(image)
+    while True:
+        space.ascend_data(dual, space.forward(ahead), measured, data_steps, data_limits, absolute)
+        space.ascend_edges(field, ahead, steps.edges, steps.edge_limit)
+        space.descend(image, ahead, space.adjoint(dual), field, steps.image)
+        yield ahead

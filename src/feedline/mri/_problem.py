@@ -1,0 +1,84 @@
+"""A user's operator, data and weights, checked and brought to a scale of about 1."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline.mri._backend import Array
+from feedline.mri._cartesian import Cartesian
+from feedline.mri._checks import finite, sample_weights
+from feedline.mri._coils import rss
+from feedline.mri._host_space import HostSpace
+from feedline.mri._nufft import NUFFT, as_stack
+from feedline.mri._sense import Fourier, Sense, kspace_shape, kspace_stack
+from feedline.mri._space import HasSpace, Space
+
+
+class Problem:
+    """Independent problems A x = y, one for each entry of y's leading axes.
+
+    Maps and each problem's data are divided by their peaks, and weights by their sum. Sums of
+    squares then stay within single precision whatever units the scanner used.
+    """
+
+    def __init__(self, operator: Fourier | Sense, y: ArrayLike, weights: ArrayLike | None) -> None:
+        if not isinstance(operator, NUFFT | Cartesian | Sense):
+            raise TypeError(
+                f"operator must be a NUFFT, a Cartesian or a Sense, not {type(operator).__name__}"
+            )
+        self.fourier = operator.nufft if isinstance(operator, Sense) else operator
+        self.shape, self.dtype = operator.shape, operator.dtype
+        self.pixels = math.prod(self.shape)
+        samples = kspace_shape(self.fourier)
+
+        self.maps: Array | None = None
+        self.sensitivity: Array = np.ones(1)  # the maps' sum of squares at each pixel
+        map_scale = 1.0
+        if isinstance(operator, Sense):
+            data, self._leading = kspace_stack("y", y, (operator.coils, *samples), self.dtype)
+            size = rss(operator.maps).ravel()
+            map_scale = float(size.max()) or 1.0
+            self.maps, self.sensitivity = operator.maps / map_scale, (size / map_scale) ** 2
+        else:
+            data, self._leading = as_stack("y", y, samples, self.dtype)
+        finite("y", data.reshape(*self._leading, *data.shape[1:]))
+
+        factors = (
+            np.ones(math.prod(samples)) if weights is None else sample_weights(weights, samples)
+        )
+        if isinstance(self.fourier, Cartesian):
+            factors = factors * self.fourier.mask.ravel()
+        self.weights: Array = factors / (factors.sum() or 1.0)
+
+        # (problems, coils, samples). What has no weight must not set the scale.
+        data = data.reshape(len(data), 1 if self.maps is None else len(self.maps), len(factors))
+        if not factors.all():
+            data = data * (factors > 0)
+        peaks = np.abs(data).max(axis=(1, 2), initial=0)
+        self.is_trivial = not (peaks.any() and self.sensitivity.any())
+        peaks[peaks == 0] = 1
+        self.data: Array = data / peaks[:, None, None]
+        self._scales: Array = peaks.astype(np.float64) / map_scale
+
+    def rescale(self, divisors: Array) -> None:
+        """Divide each problem's data, and so its solution, by a further positive number."""
+        self.data /= divisors[:, None, None]
+        self._scales = self._scales * divisors
+
+    def space(self) -> Space:
+        backend = self.fourier._backend
+        if isinstance(backend, HasSpace):
+            return backend.space(self.maps)
+        return HostSpace(backend, self.shape, self.dtype, self.maps)
+
+    def weighted(self, weights: Array) -> Array:
+        """The data times `weights`, as a space takes it."""
+        return (self.data * weights.astype(self.data.real.dtype)).reshape(len(self.data), -1)
+
+    def images(self, solutions: Array | None) -> Array:
+        """A space's `solutions` at the user's scale and in the user's shape. None gives zeros."""
+        if solutions is None:
+            return np.zeros((*self._leading, *self.shape), self.dtype)
+        scaled = (solutions * self._scales[:, None]).astype(self.dtype)
+        return scaled.reshape(*self._leading, *self.shape)

@@ -1,0 +1,89 @@
+"""What the solvers need of a place to compute: the host's memory or a device's."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from numpy.typing import NDArray
+
+# Arrays that only their space can read. A vector is complex, (problems, entries), and holds
+# independent problems that are solved side by side. Scalars are real, (problems,).
+Vector: TypeAlias = Any
+Scalars: TypeAlias = Any
+
+
+class Space(Protocol):
+    """An operator A and the arithmetic around it, with nothing that has to wait for a device.
+
+    Images are (problems, pixels) and k-space is (problems, coils * samples).
+    """
+
+    # How many iterations a solver should queue before it looks at a fetched value.
+    lookahead: int
+
+    def put(self, array: NDArray[Any]) -> Any:
+        """A copy of a complex or real array, in the operator's precision."""
+
+    def fetch(self, values: Any) -> Callable[[], NDArray[Any]]:
+        """Start to copy `values` as they are now. The function waits for them."""
+
+    def zeros(self, problems: int, entries: int) -> Vector: ...
+
+    def copy(self, values: Any) -> Any: ...
+
+    def forward(self, images: Vector) -> Vector: ...
+
+    def adjoint(self, data: Vector) -> Vector: ...
+
+    def normal(self, weights: NDArray[Any] | None) -> Callable[[Vector], Vector]:
+        """The function from x to A^H (weights * A x)."""
+
+    def inner(self, a: Vector, b: Vector) -> Scalars:
+        """The real part of each problem's inner product."""
+
+    def ratio(self, above: Scalars, below: Scalars) -> Scalars:
+        """above / below where `below` is positive, and 0 elsewhere."""
+
+    def settle(self, values: Scalars, reference: Scalars, fraction: float, steps: Scalars) -> None:
+        """Zero the values that are at most fraction * reference, or whose step was zero."""
+
+    def add(
+        self, target: Vector, source: Vector, factor: float, scalars: Scalars | None = None
+    ) -> None:
+        """target += factor * scalars * source."""
+
+    def turn(self, target: Vector, scalars: Scalars, source: Vector) -> None:
+        """target = source + scalars * target."""
+
+    def ascend_data(
+        self,
+        dual: Vector,
+        predicted: Vector,
+        measured: Vector,
+        steps: Any,
+        limits: Any,
+        absolute: bool,
+    ) -> None:
+        """dual += steps * (predicted - measured), with one step and limit for each sample.
+
+        Then its size is clipped to `limits` if `absolute`, and multiplied by them if not.
+        """
+
+    def ascend_edges(self, field: Vector, image: Vector, step: float, limit: float) -> None:
+        """field += step * D image; then its length at each pixel is clipped to `limit`.
+
+        D takes forward differences along each axis, which are zero at the far edge. `field`
+        is (problems, axes * pixels).
+        """
+
+    def descend(
+        self, image: Vector, ahead: Vector, pull: Vector, field: Vector, step: float
+    ) -> None:
+        """Move `image` by -step * (pull + D^H field), and put `ahead` twice as far."""
+
+
+@runtime_checkable
+class HasSpace(Protocol):
+    """A back end whose solves stay on its device."""
+
+    def space(self, maps: NDArray[Any] | None) -> Space:
+        """For the SENSE operator with these `maps`, or without them for the bare transform."""
