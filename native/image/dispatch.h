@@ -1,0 +1,31 @@
+// Compiles a loop once for each level of vector code, and picks one at run time.
+#pragma once
+
+#include "common/simd.h"
+
+#define FEEDLINE_INLINE __attribute__((always_inline))
+#if defined(__x86_64__)
+#define FEEDLINE_AVX2 __attribute__((target("avx2,f16c,bmi,bmi2")))
+#else
+#define FEEDLINE_AVX2
+#endif
+
+namespace feedline::image {
+
+inline bool HasVectors() { return ActiveSimd() != Simd::kBaseline; }
+
+template <typename Body>
+FEEDLINE_AVX2 auto WithAvx2(Body body) {
+  return body();
+}
+
+// `body` must be marked FEEDLINE_INLINE, so that it takes on its caller's instruction set.
+template <typename Body>
+auto Vectorized(Body body) {
+#if defined(__x86_64__)
+  if (HasVectors()) return WithAvx2(body);
+#endif
+  return body();
+}
+
+}  // namespace feedline::image

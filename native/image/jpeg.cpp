@@ -1,0 +1,284 @@
+#include "image/jpeg.h"
+
+#include <algorithm>
+#include <csetjmp>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "image/markers.h"
+#include "image/render.h"
+#include "image/scan.h"
+
+namespace feedline::image {
+namespace {
+
+// How libjpeg's `jpeg_entropy_decoder` has begun since version 6. Its header is not always
+// installed. Were this ever to change, the check of the version below keeps us from using it.
+struct EntropyMethods {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
+constexpr bool kKnownLibrary = LIBJPEG_TURBO_VERSION_NUMBER < 4000000;
+
+// Thrown when the scan decoder gives up.
+struct StartOver {};
+
+// libjpeg's state, and its errors as exceptions.
+class Library {
+ public:
+  Library() {
+    info.err = jpeg_std_error(&errors_);
+    errors_.error_exit = Fail;
+    errors_.emit_message = Warn;
+    info.client_data = this;
+    Call([&] { jpeg_create_decompress(&info); });
+  }
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() { jpeg_destroy_decompress(&info); }
+
+  // An error jumps out of `body`, which therefore must hold nothing that has a destructor.
+  template <typename Body>
+  __attribute__((noinline)) void Call(Body body) {
+    if (setjmp(escape_) == 0) return body();
+    if (gave_up_) throw StartOver();
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    char message[JMSG_LENGTH_MAX];
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), message);
+    throw JpegError(ran_out_ ? Fault::kCutShort : Fault::kDamaged, message);
+  }
+
+  void TakeCoefficientsFrom(ScanDecoder& scan) {
+    scan_ = &scan;
+    reinterpret_cast<EntropyMethods*>(info.entropy)->decode_mcu = DecodeUnit;
+  }
+
+  jpeg_decompress_struct info{};
+
+ private:
+  [[noreturn]] static void Fail(j_common_ptr info) {
+    std::longjmp(static_cast<Library*>(info->client_data)->escape_, 1);
+  }
+
+  // libjpeg only warns where it goes on to invent pixels.
+  static void Warn(j_common_ptr info, int level) {
+    if (level >= 0) return;
+    switch (info->err->msg_code) {
+      case JWRN_JPEG_EOF:
+        static_cast<Library*>(info->client_data)->ran_out_ = true;
+        return;
+      case JWRN_ADOBE_XFORM:
+      case JWRN_BOGUS_PROGRESSION:
+      case JWRN_EXTRANEOUS_DATA:
+      case JWRN_JFIF_MAJOR:
+      case JWRN_NOT_SEQUENTIAL:
+        return;
+      default:
+        Fail(info);
+    }
+  }
+
+  static boolean DecodeUnit(j_decompress_ptr info, JBLOCKROW* blocks) {
+    auto* self = static_cast<Library*>(info->client_data);
+    if (self->scan_->Next(blocks)) return TRUE;
+    self->gave_up_ = true;
+    std::longjmp(self->escape_, 1);
+  }
+
+  jpeg_error_mgr errors_{};
+  std::jmp_buf escape_;
+  ScanDecoder* scan_ = nullptr;
+  bool ran_out_ = false, gave_up_ = false;
+};
+
+HuffmanSpec ToSpec(const JHUFF_TBL& table) {
+  HuffmanSpec spec;
+  size_t symbols = 0;
+  for (int length = 1; length <= 16; ++length) symbols += spec.counts[length] = table.bits[length];
+  std::copy_n(table.huffval, std::min(symbols, spec.symbols.size()), spec.symbols.begin());
+  return spec;
+}
+
+class JpegRows final : public Rows {
+ public:
+  // `scan` may be null, to leave everything to libjpeg.
+  JpegRows(Bytes data, const JpegOptions& options, int shrink, size_t channels, ScanDecoder* scan)
+      : info_(library_.info), channels_(channels), bgr_(options.bgr) {
+    bool one_scan = false;
+    library_.Call([&] {
+      jpeg_mem_src(&info_, data.data(), data.size());
+      jpeg_read_header(&info_, TRUE);
+      one_scan = !jpeg_has_multiple_scans(&info_) && !info_.arith_code;
+    });
+    // The caller's limits were checked against this header.
+    const JpegHeader header = ReadJpegHeader(data);
+    if (header.height != info_.image_height || header.width != info_.image_width) {
+      throw JpegError(Fault::kDamaged, "its headers give two sizes");
+    }
+    info_.out_color_space = info_.num_components == 4 ? JCS_CMYK
+                            : channels == 1           ? JCS_GRAYSCALE
+                            : options.bgr             ? JCS_EXT_BGR
+                                                      : JCS_EXT_RGB;
+    info_.dct_method = options.fast_dct ? JDCT_IFAST : JDCT_ISLOW;
+    info_.do_fancy_upsampling = options.fancy_upsampling;
+    info_.scale_num = 1;
+    info_.scale_denom = shrink;
+    if (!one_scan) {
+      const JpegOutline outline = ReadJpegOutline(data);
+      if (!outline.complete) throw JpegError(Fault::kCutShort, "");
+      if (outline.scans > kMostScans) throw JpegError(Fault::kTooManyScans, "");
+    }
+    library_.Call([&] { jpeg_start_decompress(&info_); });
+    if (one_scan && scan != nullptr && StartScan(*scan)) {
+      scan_ = scan;
+      library_.TakeCoefficientsFrom(*scan);
+    } else if (one_scan) {
+      lacks_end_ = !ReadJpegOutline(data).complete;
+    }
+  }
+
+  int64_t height() const { return info_.output_height; }
+  int64_t width() const { return info_.output_width; }
+  Sample sample() const override { return Sample::kUint8; }
+
+  void Open(const Region& region) override {
+    CheckInside(region, height(), width());
+    // Smooth upsampling treats the edge of a crop as the edge of the image, so keep clear of it.
+    const int margin =
+        info_.do_fancy_upsampling && info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
+    JDIMENSION left = std::max<int64_t>(region.left - margin, 0);
+    JDIMENSION columns = std::min(region.right + margin, width()) - left;
+    const int block = DCTSIZE / info_.scale_denom;
+    const bool alone = info_.num_components == 1;
+    const int unit_width = block * (alone ? 1 : info_.max_h_samp_factor);
+    const int unit_height = block * info_.max_v_samp_factor;
+    library_.Call([&] { jpeg_crop_scanline(&info_, &left, &columns); });
+    if (scan_ != nullptr) {
+      scan_->KeepColumns(left / unit_width, (left + columns + unit_width - 1) / unit_width);
+    }
+    bottom_ = region.bottom;
+    skipped_bytes_ = (region.left - left) * info_.output_components;
+    region_width_ = region.right - region.left;
+    stride_ = (size_t{columns} * info_.output_components + kRowSlack + 63) / 64 * 64;
+    strip_.resize(stride_ * kStripRows);
+    strip_top_ = region.top / unit_height * unit_height;
+    library_.Call([&] { jpeg_skip_scanlines(&info_, strip_top_); });
+  }
+
+  const uint8_t* Row(int64_t y) override {
+    while (y >= info_.output_scanline) ReadStrip();
+    return &strip_[(y - strip_top_) * stride_ + skipped_bytes_];
+  }
+
+  // A file may lack only its end marker. The way to tell is to decode the rest of it.
+  void Finish() {
+    if (!lacks_end_) return;
+    bottom_ = height();
+    Row(bottom_ - 1);
+  }
+
+ private:
+  static constexpr int kStripRows = 8;
+
+  bool StartScan(ScanDecoder& scan) {
+    HuffmanSpec dc[MAX_COMPS_IN_SCAN], ac[MAX_COMPS_IN_SCAN];
+    ScanDecoder::Layout layout{};
+    layout.components = info_.comps_in_scan;
+    layout.blocks = info_.blocks_in_MCU;
+    if (layout.blocks > ScanDecoder::kMostBlocks) return false;
+    for (int i = 0; i < layout.components; ++i) {
+      dc[i] = ToSpec(*info_.dc_huff_tbl_ptrs[info_.cur_comp_info[i]->dc_tbl_no]);
+      ac[i] = ToSpec(*info_.ac_huff_tbl_ptrs[info_.cur_comp_info[i]->ac_tbl_no]);
+      layout.dc[i] = &dc[i];
+      layout.ac[i] = &ac[i];
+    }
+    std::copy_n(info_.MCU_membership, layout.blocks, layout.membership);
+    layout.restart_interval = info_.restart_interval;
+    layout.units_per_row = info_.MCUs_per_row;
+    return scan.Start({info_.src->next_input_byte, info_.src->bytes_in_buffer}, layout);
+  }
+
+  void ReadStrip() {
+    strip_top_ = info_.output_scanline;
+    const int count = static_cast<int>(std::min<int64_t>(kStripRows, bottom_ - strip_top_));
+    JSAMPROW rows[kStripRows];
+    for (int i = 0; i < count; ++i) rows[i] = &strip_[i * stride_];
+    library_.Call([&] {
+      for (int done = 0; done < count;) {
+        done += jpeg_read_scanlines(&info_, rows + done, count - done);
+      }
+    });
+    if (info_.out_color_space == JCS_CMYK) {
+      for (int i = 0; i < count; ++i) ConvertInks(rows[i] + skipped_bytes_);
+    }
+  }
+
+  // In place, as TensorFlow does it. Adobe's files store the inks inverted.
+  void ConvertInks(uint8_t* row) const {
+    const int flip = info_.saw_Adobe_marker ? 0 : 255;
+    for (size_t x = 0; x < region_width_; ++x) {
+      const int black = row[4 * x + 3] ^ flip;
+      int rgb[3];
+      for (int c = 0; c < 3; ++c) rgb[c] = (row[4 * x + c] ^ flip) * black / 255;
+      if (channels_ == 1) {
+        row[x] = (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 0x8000) >> 16;
+      } else {
+        for (int c = 0; c < 3; ++c) row[3 * x + c] = rgb[bgr_ ? 2 - c : c];
+      }
+    }
+  }
+
+  Library library_;
+  jpeg_decompress_struct& info_;
+  const size_t channels_;
+  const bool bgr_;
+  ScanDecoder* scan_ = nullptr;
+  bool lacks_end_ = false;
+  int64_t strip_top_ = 0, bottom_ = 0;
+  size_t stride_ = 0, skipped_bytes_ = 0, region_width_ = 0;
+  std::vector<uint8_t> strip_;
+};
+
+void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const Format& format,
+             uint8_t* out, ScanDecoder* scan) {
+  JpegRows rows(data, options, static_cast<int>(plan.shrink), format.channels, scan);
+  if (plan.orientation == 1) {
+    Render(rows, plan, format, out);
+    return rows.Finish();
+  }
+  // A turn reads the rows in another order than they are decoded in.
+  const int64_t height = rows.height(), width = rows.width(), channels = format.channels;
+  const int64_t stride = width * channels;
+  const std::unique_ptr<uint8_t[]> pixels(new uint8_t[height * stride]);
+  rows.Open({0, height, 0, width});
+  for (int64_t y = 0; y < height; ++y) std::memcpy(&pixels[y * stride], rows.Row(y), stride);
+  Render(View{pixels.get(), Sample::kUint8, 1, height, width, channels, stride, channels, 1}, plan,
+         format, out);
+}
+
+}  // namespace
+
+int JpegLibraryVersion() { return LIBJPEG_TURBO_VERSION_NUMBER; }
+
+void RenderJpeg(Bytes data, const JpegOptions& options, const Plan& plan, const Format& format,
+                uint8_t* out) {
+  if (options.own_entropy_decoder && kKnownLibrary) {
+    // Kept between images, many of which use the same codes.
+    thread_local const auto scan = std::make_unique<ScanDecoder>();
+    try {
+      Attempt(data, options, plan, format, out, scan.get());
+      return scan->Trim();
+    } catch (const StartOver&) {
+      scan->Trim();
+    }
+  }
+  Attempt(data, options, plan, format, out, nullptr);
+}
+
+}  // namespace feedline::image

@@ -1,0 +1,69 @@
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+JPEG_LIBRARY_VERSION: int
+MOST_SCANS: int
+
+class Filter(enum.Enum):
+    NEAREST = 0
+    BILINEAR = 1
+    ANTIALIAS = 2
+
+class Sample(enum.Enum):
+    UINT8 = 0
+    UINT16 = 1
+    FLOAT16 = 2
+    FLOAT32 = 3
+    OPAQUE = 4
+
+class Fault(enum.Enum):
+    CUT_SHORT = 0
+    DAMAGED = 1
+    TOO_MANY_SCANS = 2
+
+class Format:
+    def __init__(
+        self,
+        filter: Filter,
+        sample: Sample,
+        sample_size: int,
+        channels: int,
+        planar: bool,
+        scale: Sequence[float],
+        bias: Sequence[float],
+    ) -> None: ...
+
+class JpegOptions:
+    def __init__(
+        self, fast_dct: bool, fancy_upsampling: bool, bgr: bool, own_entropy_decoder: bool
+    ) -> None: ...
+
+def read_headers(
+    buffer: NDArray[np.uint8],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    out: NDArray[np.int64],
+) -> None: ...
+def read_outline(data: NDArray[np.uint8], /) -> tuple[bool, int]: ...
+def render_jpegs(
+    buffer: NDArray[np.uint8],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    options: JpegOptions,
+    format: Format,
+    plans: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    out: NDArray[np.uint8],
+) -> list[tuple[int, Fault, str]]: ...
+def render_arrays(
+    images: NDArray[np.uint8],
+    sample: Sample,
+    format: Format,
+    plans: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    out: NDArray[np.uint8],
+) -> None: ...

@@ -1,0 +1,95 @@
+"""The memory of a column of output images, and drawing arrays into it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._buffers import allocate
+from feedline._native import image as native
+from feedline.dataset._ragged import Ragged
+from feedline.dataset._source import Column
+from feedline.image._geometry import Plans
+from feedline.image._normalize import Normalize
+
+_SAMPLES: dict[np.dtype[Any], native.Sample] = {
+    np.dtype(np.uint8): native.Sample.UINT8,
+    np.dtype(np.uint16): native.Sample.UINT16,
+    np.dtype(np.float16): native.Sample.FLOAT16,
+    np.dtype(np.float32): native.Sample.FLOAT32,
+}
+OUTPUT_DTYPES = tuple(_SAMPLES)
+
+
+class Style(NamedTuple):
+    """What all images of an output column have in common."""
+
+    filter: native.Filter
+    dtype: np.dtype[Any]
+    channels: int
+    layout: str  # "HWC", "CHW", or "HW" for no channel axis
+    normalize: Normalize | None = None
+    fill: float | None = None  # None if there is no padding
+
+    @property
+    def bgr(self) -> bool:
+        return self.normalize is not None and self.normalize.bgr
+
+    def shape(self, height: int, width: int) -> tuple[int, ...]:
+        sides = {"H": height, "W": width, "C": self.channels}
+        return tuple(sides[axis] for axis in self.layout)
+
+
+class Canvas:
+    """Room for one image for each plan, back to back. Threads may draw different rows at once."""
+
+    def __init__(self, style: Style, plans: Plans) -> None:
+        self.style, self.plans = style, plans
+        self.offsets = np.zeros(len(plans.table) + 1, np.int64)
+        np.cumsum(plans.canvas.prod(axis=1) * style.channels, out=self.offsets[1:])
+        self.values = allocate((int(self.offsets[-1]),), style.dtype)
+        self.bytes = self.values.view(np.uint8)
+        affine = style.normalize._affine(style.channels) if style.normalize else np.empty((2, 0))
+        self.format = native.Format(
+            style.filter,
+            _SAMPLES.get(style.dtype, native.Sample.OPAQUE),
+            style.dtype.itemsize,
+            style.channels,
+            style.layout == "CHW",
+            affine[0].tolist(),
+            affine[1].tolist(),
+        )
+
+    def clear(self, start: int, stop: int) -> None:
+        """Lay down the padding of these rows, before they are drawn."""
+        if self.style.fill is not None:
+            self.values[self.offsets[start] : self.offsets[stop]] = self.style.fill
+
+    def draw(self, row: int, images: NDArray[Any]) -> None:
+        """Draw `(count, height, width, channels)` images into the rows from `row` on.
+
+        Their type is uint8, uint16 or float32; or, if they are only to be moved, the output's.
+        """
+        if self.style.bgr:
+            images = images[..., ::-1]
+        rows = slice(row, row + len(images))
+        native.render_arrays(
+            images[..., None].view(np.uint8),
+            _SAMPLES.get(images.dtype, native.Sample.OPAQUE),
+            self.format,
+            self.plans.table[rows],
+            self.offsets[rows],
+            self.bytes,
+        )
+
+    def column(self, size: tuple[int, int] | None) -> Column:
+        """One array if every image has this `size`; without one, a `Ragged`."""
+        if size is not None:
+            return self.values.reshape(len(self.plans.table), *self.style.shape(*size))
+        starts, ends = self.offsets[:-1].tolist(), self.offsets[1:].tolist()
+        return Ragged(
+            self.values[start:end].reshape(self.style.shape(*sides))
+            for start, end, sides in zip(starts, ends, self.plans.canvas.tolist(), strict=True)
+        )

@@ -1,0 +1,148 @@
+"""The transform from encoded images to the arrays that a model takes."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from feedline._arguments import one_of
+from feedline._native import image as native
+from feedline.dataset._ragged import Ragged
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Key
+from feedline.dataset._work import Work
+from feedline.image._boxes import as_keys
+from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
+from feedline.image._encoded import EncodedImages, Reading, encoded_spans, is_encoded
+from feedline.image._faults import MAX_SAMPLES
+from feedline.image._normalize import as_normalize
+from feedline.image._warp import LAYOUTS, Warp, as_dtype, check_fill, check_flags
+
+Channels = Literal[1, 3, "mask"]
+
+
+@dataclass(frozen=True)
+class Decode(Warp):
+    """Decode, resize, crop, mirror, normalise and pad, in one pass; `key` becomes `to`.
+
+    With no argument that is RGB `uint8` at the stored size. The result is one array if the
+    arguments fix the size, and otherwise a `Ragged`. Sizes are `(height, width)`.
+
+    Args:
+        resize: The short side, a size, or `Fit(size)`.
+        crop: A size for a centre crop, `RandomCrop(size)` or `RandomResizedCrop(size)`.
+        mirror: Flips left and right, for half of the images.
+        pad: A size to reach by adding `fill` (after normalising) below and to the right.
+        interpolation: "bilinear" or "nearest".
+        antialias: True is Pillow's bilinear, and False is TensorFlow's.
+        rounding: Whose sizes and centres to copy: "floor", "tensorflow" or "torchvision".
+        channels: 3 for RGB, 1 for grey, or "mask" for `(height, width)` stored labels.
+        normalize: "caffe", "tf", "torch", "unit" or a `Normalize`.
+        layout: "HWC" or "CHW".
+        dtype: uint8, uint16, float16 or float32; by default float32 with `normalize`.
+        bits: 8 or 16, for levels up to 255 or 65,535; by default 16 only for uint16.
+        masks: Columns of masks to take along, as `mask_dtype` and padded with `mask_fill`.
+        boxes: Columns of boxes to take along; see `Boxes`. Those left empty are dropped.
+        per_box: Columns with an entry for each box, which is dropped with its box.
+        exif: Turns each image as its EXIF orientation says, before all else.
+        dct: "accurate" as in Pillow, or "fast" as is TensorFlow's default.
+        fancy_upsampling: Interpolates a JPEG's subsampled colour; False repeats it.
+        fast: Lets a large JPEG be decoded at 1/2, 1/4 or 1/8, which changes the pixels.
+        max_samples: The most height x width x channels to accept, stored or made.
+    """
+
+    key: Key = "image/encoded"
+    to: Key = "image"
+    _: KW_ONLY
+    channels: Channels = 3
+    layout: str = "HWC"
+    bits: int | None = None
+    exif: bool = False
+    dct: str = "accurate"
+    fancy_upsampling: bool = True
+    fast: bool = False
+
+    def __post_init__(self) -> None:
+        one_of("channels", self.channels, (1, 3, "mask"))
+        one_of("layout", self.layout, LAYOUTS)
+        one_of("bits", self.bits, (None, 8, 16))
+        one_of("dct", self.dct, ("accurate", "fast"))
+        check_flags(self, "exif", "fancy_upsampling", "fast")
+        self._set_up(as_keys("key", [self.key]), as_keys("to", [self.to]))
+        style = self._style()
+        check_fill("fill", self.fill, style.dtype)
+        if self.channels == "mask":
+            if self.normalize is not None:
+                raise ValueError('channels="mask" gives labels, which cannot be normalised')
+            return
+        one_of("dtype", style.dtype.name, [dtype.name for dtype in OUTPUT_DTYPES])
+        if style.normalize is not None:
+            style.normalize._affine(style.channels)
+            if style.dtype.kind != "f":
+                raise ValueError(f"normalize needs float16 or float32, not {style.dtype}")
+        elif self._bits == 16 and style.dtype in (np.uint8, np.float16):
+            raise ValueError(f"{style.dtype} cannot hold levels of 16 bits")
+
+    @property
+    def _bits(self) -> int:
+        return self.bits or (16 if self.dtype is not None and self._dtype == np.uint16 else 8)
+
+    @property
+    def _dtype(self) -> np.dtype[Any]:
+        if self.dtype is not None:
+            return as_dtype("dtype", self.dtype)
+        return np.dtype("float32" if self.normalize else "uint16" if self.bits == 16 else "uint8")
+
+    def _style(self) -> Style:
+        fill = self.fill if self.pad else None
+        if self.channels == "mask":
+            return Style(native.Filter.NEAREST, self._dtype, 1, "HW", fill=fill)
+        normalize = as_normalize(self.normalize, 2**self._bits - 1)
+        return Style(self._filter, self._dtype, int(self.channels), self.layout, normalize, fill)
+
+    def _read_headers(self, column: Column, style: Style, work: Work) -> EncodedImages:
+        jpeg = native.JpegOptions(
+            self.dct == "fast", bool(self.fancy_upsampling), style.bgr, own_entropy_decoder=True
+        )
+        reading = Reading(jpeg, self.max_samples, self._bits, self.exif, self.channels == "mask")
+        return EncodedImages(encoded_spans(self.key, column), reading, work)
+
+    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+        style, fixed = self._style(), self._geometry.fixed_size
+        images = self._read_headers(columns[self.key], style, work)
+        plans = self._plan(images.sizes, style.channels, work)
+        followers = self._follow(columns, images.sizes, plans, fixed, work)
+        plans.orientation[:] = images.orientations
+        if self.fast and style.filter != native.Filter.NEAREST:
+            plans.reduce(np.flatnonzero(images.native))
+        canvas = Canvas(style, plans)
+        images.draw(canvas)
+        return {self.to: canvas.column(fixed), **followers}
+
+
+def decode(
+    data: bytes | bytearray | memoryview | NDArray[np.uint8],
+    *,
+    channels: Channels = 3,
+    dtype: DTypeLike | None = None,
+    exif: bool = False,
+    max_samples: int = MAX_SAMPLES,
+) -> NDArray[Any]:
+    """One image at its stored size, as `(height, width, channels)`. The arguments are `Decode`'s."""
+    return decode_with(
+        Decode(channels=channels, dtype=dtype, exif=exif, max_samples=max_samples), data
+    )
+
+
+def decode_with(transform: Decode, data: object) -> NDArray[Any]:
+    """One image through `transform`, on this thread."""
+    if not is_encoded(data):
+        raise TypeError(f"data must be the bytes of an image, not {type(data).__name__}")
+    work = Work(1)
+    image: NDArray[Any] = transform._apply({transform.key: Ragged([data])}, work)[transform.to][0]
+    if work.failures:
+        raise work.failures[0]
+    return image

@@ -1,0 +1,176 @@
+"""A column of encoded images: their sizes first, and then their pixels."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._errors import FeatureError, ImageError
+from feedline._native import image as native
+from feedline.dataset._ragged import Indices, Spans, byte_spans
+from feedline.dataset._source import Column
+from feedline.dataset._work import Work
+from feedline.image._canvas import Canvas
+from feedline.image._faults import SKIP, jpeg_error, too_large
+
+if TYPE_CHECKING:
+    from feedline.image._pillow import Picture
+
+# Which of the markers SOF0 to SOF15 are sequential or progressive DCT.
+_DCT_PROCESSES = np.array([number in (0, 1, 2, 9, 10) for number in range(16)])
+
+
+class Reading(NamedTuple):
+    """How to turn bytes into pixels."""
+
+    jpeg: native.JpegOptions
+    max_samples: int
+    bits: int = 8
+    exif: bool = False
+    mask: bool = False
+
+
+def jpeg_library() -> str | None:
+    """The version of libjpeg-turbo in this build, or None if JPEG is left to Pillow."""
+    version = native.JPEG_LIBRARY_VERSION
+    return f"{version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version else None
+
+
+class EncodedImages:
+    """Reads the headers. An image that cannot be decoded goes to `work`, and has size 1 x 1."""
+
+    def __init__(self, spans: Spans, reading: Reading, work: Work) -> None:
+        self._spans, self._reading, self._work = spans, reading, work
+        self._parts = (spans.buffer, spans.starts, spans.ends)
+        headers = np.empty((len(spans), 6), np.int64)
+        native.read_headers(*self._parts, headers)
+        self.sizes = headers[:, :2]
+        channels, precision, process, self.orientations = headers[:, 2:].T
+        #: The rows that the native decoder takes.
+        self.native = (precision == 8) & _DCT_PROCESSES[process] & (self.sizes.min(axis=1) > 0)
+        if not native.JPEG_LIBRARY_VERSION or reading.mask or reading.bits != 8:
+            self.native[:] = False
+        self._pictures: dict[int, Picture] = {}
+        for row in np.flatnonzero(~self.native).tolist():
+            try:
+                picture = self._pictures[row] = self._open(row, int(precision[row]))
+            except ImageError as error:
+                work.fail(row, error)
+                self.sizes[row] = 1
+            else:
+                self.sizes[row], channels[row] = (picture.height, picture.width), picture.channels
+                self.orientations[row] = picture.orientation() if reading.exif else 1
+        for row in np.flatnonzero(past_limit(self.sizes, channels, reading.max_samples)):
+            height, width = self.sizes[row]
+            work.fail(row, too_large("is", height, width, channels[row], reading.max_samples))
+            self.sizes[row] = 1
+        if reading.exif:
+            turned = self.orientations >= 5
+            self.sizes[turned] = self.sizes[turned, ::-1]
+        else:
+            self.orientations[:] = 1
+
+    def draw(self, canvas: Canvas) -> None:
+        """Decode into the canvas every row that has not failed."""
+        work = self._work
+        sound = sound_rows(work)
+        jpegs, others = np.flatnonzero(sound & self.native), sound & ~self.native
+        before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
+        has_others = others.any()
+        target = (canvas.format, canvas.plans.table, canvas.offsets, canvas.bytes)
+
+        def draw_rows(start: int, stop: int) -> None:
+            canvas.clear(start, stop)
+            if len(rows := jpegs[before[start] : before[stop]]):
+                faults = native.render_jpegs(*self._parts, rows, self._reading.jpeg, *target)
+                for row, fault, detail in faults:
+                    work.fail(row, jpeg_error(fault, detail))
+            if has_others:
+                for row in (start + np.flatnonzero(others[start:stop])).tolist():
+                    try:
+                        canvas.draw(row, self._pixels(row, canvas)[None])
+                    except ImageError as error:
+                        work.fail(row, error)
+
+        # Decoding takes about a millisecond for 100 kB.
+        mean_bytes = int((self._spans.ends - self._spans.starts).sum()) // max(len(sound), 1)
+        work.parallel(len(sound), draw_rows, grain=max(1, 100_000 // (mean_bytes + 5000)))
+
+    def _open(self, row: int, precision: int) -> Picture:
+        if precision not in (0, 8):
+            raise ImageError(f"the JPEG has {precision}-bit samples, and only 8 are read", SKIP)
+        from feedline.image._pillow import Picture
+
+        picture = Picture(bytes(self._spans[row]))
+        if picture.is_jpeg and not native.JPEG_LIBRARY_VERSION:
+            _announce_slow_route()
+        return picture
+
+    def _pixels(self, row: int, canvas: Canvas) -> NDArray[Any]:
+        picture, style = self._pictures.pop(row), canvas.style
+        if self._reading.mask:
+            return as_labels(picture.indices(), style.dtype)[..., None]
+        return picture.colours(style.channels, self._reading.bits, wide=style.dtype.kind == "f")
+
+
+def encoded_spans(key: object, column: Column) -> Spans:
+    """The column as byte strings, or an error that says what it holds instead."""
+    if isinstance(column, Spans) and column.kind is not str and is_encoded(column.buffer):
+        return column
+    values = list(column)
+    for value in values:
+        if not is_encoded(value):
+            found = type(value).__name__
+            if isinstance(value, np.ndarray):
+                found = f"{value.dtype} arrays of shape {value.shape}"
+            raise FeatureError(
+                f"{key!r} holds {found}, where one encoded image for each example is needed",
+                "For images that are already arrays, use fl.image.Process.",
+            )
+    return byte_spans([np.ascontiguousarray(v) if isinstance(v, np.ndarray) else v for v in values])
+
+
+def is_encoded(value: object) -> bool:
+    """Whether this is a byte string in any of its forms."""
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype == np.uint8 and value.ndim == 1)
+    return isinstance(value, bytes | bytearray | memoryview)
+
+
+def as_labels(mask: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A mask in another type, if that changes none of its values."""
+    with np.errstate(all="ignore"):
+        labels = mask.astype(dtype, copy=False)
+    if not np.can_cast(mask.dtype, dtype) and not np.array_equal(labels, mask):
+        raise ImageError(
+            f"the mask's values, from {mask.min()} to {mask.max()}, do not fit {dtype}",
+            'Pass a wider mask_dtype, such as "int32" (with channels="mask", a wider dtype).',
+        )
+    return labels
+
+
+def past_limit(sizes: Indices, channels: int | Indices, limit: int) -> NDArray[np.bool_]:
+    """Which images have more than `limit` samples; in floats, which cannot overflow."""
+    past: NDArray[np.bool_] = sizes.prod(axis=1, dtype=np.float64) * channels > limit
+    return past
+
+
+def sound_rows(work: Work) -> NDArray[np.bool_]:
+    """Which rows have not failed so far."""
+    sound = np.ones(work.rows, bool)
+    sound[list(work.failures)] = False
+    return sound
+
+
+@functools.cache
+def _announce_slow_route() -> None:
+    import logging
+
+    logging.getLogger("feedline").warning(
+        "feedline was built without libjpeg-turbo, so Pillow decodes JPEG: that is slower, and "
+        "the presets are some levels off TensorFlow's. Install libjpeg-turbo's headers and "
+        "install feedline again."
+    )

@@ -1,0 +1,96 @@
+"""Masks that follow their image."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._errors import FeatureError, ImageError
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Key
+from feedline.dataset._work import Work
+from feedline.image._boxes import MovedBoxes
+from feedline.image._canvas import Canvas, Style
+from feedline.image._encoded import as_labels, is_encoded
+from feedline.image._faults import SKIP
+from feedline.image._geometry import Plans, show
+
+
+class MovedMasks:
+    """One column of masks. Each example has one, or a list of them with one for each object."""
+
+    def __init__(self, key: Key, column: Column, boxes: MovedBoxes | None, work: Work) -> None:
+        self._key, self._work = key, work
+        values = list(column)
+        self._listed = [not _is_one_mask(value) for value in values]
+        self._masks: list[Any] = []
+        counts = []
+        for row, (value, listed) in enumerate(zip(values, self._listed, strict=True)):
+            masks = self._entries(row, value) if listed else [value]
+            if listed and boxes is not None and boxes.agrees(row, key, len(masks)):
+                masks = [mask for mask, kept in zip(masks, boxes.kept[row], strict=True) if kept]
+            self._masks += masks
+            counts.append(len(masks))
+        self._owners = np.repeat(np.arange(len(values)), counts)
+        self._bounds = np.cumsum([0, *counts])
+
+    def draw(
+        self, style: Style, sizes: Indices, plans: Plans, fixed: tuple[int, int] | None
+    ) -> Column:
+        """`(height, width)` for one mask, and `(count, height, width)` for a list."""
+        canvas, work = Canvas(style, plans.select(self._owners)), self._work
+
+        def draw_masks(start: int, stop: int) -> None:
+            canvas.clear(start, stop)
+            for place, row in enumerate(self._owners[start:stop].tolist(), start):
+                if row in work.failures:
+                    continue
+                try:
+                    labels = as_labels(_labels(self._masks[place], sizes[row]), style.dtype)
+                    canvas.draw(place, labels[None, ..., None])
+                except ImageError as error:
+                    work.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
+
+        work.parallel(len(self._masks), draw_masks, grain=2)
+        if not any(self._listed):
+            return canvas.column(fixed)
+        ends = canvas.offsets[self._bounds].tolist()
+        return Ragged(
+            canvas.values[ends[row] : ends[row + 1]].reshape((-1,) * listed + tuple(size))
+            for row, (listed, size) in enumerate(zip(self._listed, plans.canvas, strict=True))
+        )
+
+    def _entries(self, row: int, value: Any) -> list[Any]:
+        if isinstance(value, list | tuple | Ragged) or getattr(value, "ndim", 0) > 0:
+            masks = list(value)
+            if all(map(_is_one_mask, masks)):
+                return masks
+        remedy = "A mask is an encoded image or a (height, width) array; or give a list of these."
+        self._work.fail(row, FeatureError(f"{self._key!r} does not hold masks", remedy))
+        return []
+
+
+def _is_one_mask(value: Any) -> bool:
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        return value.dtype.kind in "biuf"
+    return is_encoded(value)
+
+
+def _labels(mask: Any, size: Indices) -> NDArray[Any]:
+    if not is_encoded(mask):
+        _check_size(mask.shape, size)
+        return np.asarray(mask)
+    from feedline.image._pillow import Picture
+
+    picture = Picture(bytes(mask))
+    # Before decoding, so that the image's limit holds for its masks too.
+    _check_size((picture.height, picture.width), size)
+    return picture.indices()
+
+
+def _check_size(shape: tuple[int, ...], size: Indices) -> None:
+    if shape != tuple(size):
+        raise ImageError(f"a mask is {show(shape)}, but its image is {show(size)}", SKIP)

@@ -1,0 +1,72 @@
+"""From levels to the values that a model takes, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._arguments import one_of
+from feedline.image._sizes import settle
+
+
+def _numbers(name: str, value: Any) -> tuple[float, ...]:
+    array = np.atleast_1d(value)
+    if array.dtype.kind not in "iuf" or array.ndim != 1 or not array.size:
+        raise TypeError(f"{name} must be a number or a sequence of numbers, not {value!r}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, not {value!r}")
+    return tuple(map(float, array))
+
+
+@dataclass(frozen=True)
+class Normalize:
+    """`(value * scale - mean) / std`, with one `mean` and `std` for all channels or for each.
+
+    `bgr` reverses the channels first, so `mean` and `std` are in the order of the output.
+    """
+
+    mean: float | Sequence[float] = 0.0
+    std: float | Sequence[float] = 1.0
+    _: KW_ONLY
+    scale: float = 1.0
+    bgr: bool = False
+
+    def __post_init__(self) -> None:
+        mean, std, scale = (
+            _numbers(name, getattr(self, name)) for name in ("mean", "std", "scale")
+        )
+        if len(scale) > 1 or 0 in std + scale:
+            raise ValueError("scale must be one number, and neither it nor std may be 0")
+        if len({len(mean), len(std)} - {1}) > 1:
+            raise ValueError(f"mean has {len(mean)} values, but std has {len(std)}")
+        settle(self, mean=mean, std=std, scale=scale[0])
+
+    def _affine(self, channels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The factor and the offset of each output channel."""
+        given = max(np.size(self.mean), np.size(self.std))
+        if given not in (1, channels):
+            raise ValueError(f"normalize is for {given} channels, but the images have {channels}")
+        std = np.broadcast_to(self.std, channels)
+        return self.scale / std, -np.array(self.mean) / std + 0.0
+
+
+_NAMED = {
+    "caffe": Normalize((103.939, 116.779, 123.68), bgr=True),
+    "tf": Normalize(1, scale=1 / 127.5),
+    "torch": Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), scale=1 / 255),
+    "unit": Normalize(scale=1 / 255),
+}
+
+
+def as_normalize(value: str | Normalize | None, white: int = 255) -> Normalize | None:
+    """The `normalize` argument. A name gives the same result whichever level is `white`."""
+    if value is None or isinstance(value, Normalize):
+        return value
+    if not isinstance(value, str):
+        raise TypeError(f"normalize must be a name or a Normalize(mean, std), not {value!r}")
+    named = _NAMED[one_of("normalize", value, _NAMED)]
+    return Normalize(named.mean, named.std, scale=named.scale * (255 / white), bgr=named.bgr)

@@ -1,0 +1,54 @@
+"""The preprocessing that well-known models were trained with."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from feedline._arguments import one_of
+from feedline.image._decode import Decode
+from feedline.image._sizes import RandomResizedCrop
+
+
+class _Recipe(NamedTuple):
+    short_side: int
+    crop: int
+    normalize: str | None
+
+
+_RECIPES = {
+    "resnet_v1": _Recipe(256, 224, "caffe"),
+    "resnet_v2": _Recipe(342, 299, "tf"),
+    "inception_v3": _Recipe(342, 299, "tf"),
+    "mobilenet_v1": _Recipe(256, 224, "tf"),
+    "mobilenet_v2": _Recipe(256, 224, "tf"),
+    "efficientnet_b0": _Recipe(256, 224, None),
+    "efficientnet_b3": _Recipe(342, 300, None),
+    "torchvision": _Recipe(256, 224, "torch"),
+}
+#: The names that `preset` takes.
+MODELS = tuple(_RECIPES)
+
+
+def preset(model: str, augment: bool = False, *, seed: int = 0, fast: bool = False) -> Decode:
+    """The `Decode` for a model: its centre crop, or with `augment` the usual training crop.
+
+    `dataclasses.replace(preset(model), key="jpeg", dtype="float16")` gives a variant.
+    """
+    recipe = _RECIPES[one_of("model", model, MODELS)]
+    if not isinstance(augment, bool):
+        raise TypeError(f"augment must be True or False, not {augment!r}")
+    tensorflow = model != "torchvision"
+    return Decode(
+        resize=None if augment else recipe.short_side,
+        crop=RandomResizedCrop(recipe.crop) if augment else recipe.crop,
+        mirror=augment,
+        antialias=not tensorflow,
+        rounding="tensorflow" if tensorflow else "torchvision",
+        normalize=recipe.normalize,
+        layout="HWC" if tensorflow else "CHW",
+        dtype="float32",
+        dct="fast" if tensorflow else "accurate",
+        fancy_upsampling=not tensorflow,
+        seed=seed,
+        fast=fast,
+    )

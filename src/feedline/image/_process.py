@@ -1,0 +1,197 @@
+"""`Decode`'s geometry and normalisation, for images that are already arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._arguments import integer, one_of
+from feedline._errors import FeatureError, ImageError
+from feedline._native import image as native
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Key
+from feedline.dataset._work import Work
+from feedline.image._boxes import as_keys
+from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
+from feedline.image._encoded import sound_rows
+from feedline.image._faults import SKIP
+from feedline.image._geometry import Plans, show
+from feedline.image._normalize import as_normalize
+from feedline.image._sizes import RandomResizedCrop, Size, settle
+from feedline.image._warp import LAYOUTS, Warp, as_dtype, check_fill
+
+_COMPUTED = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
+
+
+@dataclass(frozen=True)
+class Process(Warp):
+    """Resize, crop, mirror, normalise and pad arrays. All `keys` get the same random choices.
+
+    An image is `(height, width)`, or has three axes and any number of channels. Without `resize`,
+    `normalize` or `dtype`, values of any type keep their bits; arithmetic is in float32.
+
+    Args:
+        input_layout: "HWC" or "CHW".
+        layout: That of the output; by default the input's.
+        dtype: By default the input's, or float32 with `normalize`.
+        scales: For each key, how many times the resolution that the sizes refer to it has:
+            `keys=("low", "high"), scales=(1, 4), crop=RandomCrop(48)` gives 48 and 192 pixels.
+
+    The other arguments are `Decode`'s. Masks and boxes belong to the first key.
+    """
+
+    keys: Key | Sequence[Key] = "image"
+    _: KW_ONLY
+    input_layout: str = "HWC"
+    layout: str | None = None
+    scales: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        keys = as_keys("keys", self.keys)
+        if not keys:
+            raise ValueError("keys must name at least one column")
+        one_of("input_layout", self.input_layout, LAYOUTS)
+        one_of("layout", self.layout, (None, *LAYOUTS))
+        if self.scales is not None:
+            if not isinstance(self.scales, tuple | list) or len(self.scales) != len(keys):
+                raise ValueError(f"scales must have a number for each key, not {self.scales!r}")
+            settle(self, scales=tuple(integer("scales", scale, 1) for scale in self.scales))
+        dtype = as_dtype("dtype", "float32" if self.dtype is None else self.dtype)
+        check_fill("fill", self.fill, dtype)
+        if self.normalize is not None and dtype.kind != "f":
+            raise ValueError(f"normalize needs a dtype of floats, not {dtype}")
+        settle(self, keys=keys)
+        self._set_up(keys, keys)
+
+    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+        if not work.rows:
+            return {key: columns[key] for key in self._outputs}
+        keys = as_keys("keys", self.keys)
+        scales = self.scales or (1,) * len(keys)
+        inputs = [_Images(key, columns[key], self.input_layout, work) for key in keys]
+        sizes = np.maximum(inputs[0].sizes // scales[0], 1)
+        for images, scale in zip(inputs, scales, strict=True):
+            for row in np.flatnonzero((images.sizes != sizes * scale).any(axis=1)):
+                cause = (
+                    f"{images.key!r} is {show(images.sizes[row])}, "
+                    f"where {show(sizes[row] * scale)} would go with {keys[0]!r}"
+                )
+                work.fail(row, FeatureError(cause, "For different resolutions, pass scales."))
+        plans = self._plan(sizes, inputs[0].channels, work)
+        made: dict[Any, Column] = {}
+        for images, scale in zip(inputs, scales, strict=True):
+            scaled = plans.magnified(scale)
+            fixed: Size | None = None
+            if self._geometry.fixed_size or inputs[0].stacked:
+                fixed = int(scaled.canvas[0, 0]), int(scaled.canvas[0, 1])
+            if not made:
+                made |= self._follow(columns, sizes * scale, scaled, fixed, work)
+            made[images.key] = self._draw(images, scaled, fixed, work)
+        return made
+
+    def _draw(self, images: _Images, plans: Plans, fixed: Size | None, work: Work) -> Column:
+        stored = images.dtype
+        normalize = as_normalize(self.normalize, 65535 if stored == np.uint16 else 255)
+        dtype = np.dtype("float32" if normalize else stored)
+        if self.dtype is not None:
+            dtype = np.dtype(self.dtype)
+        resizes = self.resize is not None or isinstance(self.crop, RandomResizedCrop)
+        blends = resizes and self._filter != native.Filter.NEAREST
+        source, drawn = stored, dtype
+        if blends or normalize or dtype != stored:
+            if stored.kind == "c":
+                raise FeatureError(
+                    f"{images.key!r} is complex, so it can only be cropped, mirrored and padded",
+                    "Make its real and imaginary parts two channels.",
+                )
+            source = stored if stored in _COMPUTED else np.dtype(np.float32)
+            drawn = dtype if dtype in OUTPUT_DTYPES else np.dtype(np.float32)
+        layout = self.layout or self.input_layout
+        if self.pad:
+            check_fill("fill", self.fill, dtype)
+        style = Style(
+            self._filter,
+            drawn,
+            images.channels,
+            layout if images.has_channels else "HW",
+            normalize,
+            self.fill if self.pad else None,
+        )
+        canvas = Canvas(style, plans)
+        sound = sound_rows(work)
+        whole = images.stacked and sound.all()
+
+        def draw_rows(start: int, stop: int) -> None:
+            canvas.clear(start, stop)
+            if whole:
+                canvas.draw(start, np.asarray(images.values[start:stop], source))
+                return
+            for row in (start + np.flatnonzero(sound[start:stop])).tolist():
+                canvas.draw(row, np.asarray(images.values[row], source)[None])
+
+        samples = int(canvas.offsets[-1]) // work.rows
+        work.parallel(work.rows, draw_rows, grain=max(1, 1_000_000 // (samples + 1000)))
+        if drawn != dtype:
+            canvas.values = _convert(canvas.values, dtype)
+        return canvas.column(fixed)
+
+
+class _Images:
+    """A column of arrays, each seen as `(height, width, channels)`."""
+
+    def __init__(self, key: Key, column: Column, layout: str, work: Work) -> None:
+        self.key = key
+        self.stacked = isinstance(column, np.ndarray) and not column.dtype.hasobject
+        arrays = [np.asarray(value) for value in (column[:1] if self.stacked else column)]
+        first = arrays[0]
+        if first.ndim not in (2, 3) or first.dtype.kind not in "biufc":
+            raise FeatureError(
+                f"{key!r} holds {first.dtype.name} of shape {first.shape}, which is not an image",
+                "An image has two or three axes. For encoded images, use fl.image.Decode.",
+            )
+        self.has_channels = first.ndim == 3
+        self.dtype = first.dtype.newbyteorder("=")
+        self.channels = max(self._seen(first, layout).shape[-1], 1)
+        self.values: Any
+        self.sizes: Indices
+        if self.stacked:
+            assert not isinstance(column, Ragged)
+            self.values = self._seen(column, layout)
+            self.sizes = np.tile(self.values.shape[1:3], (len(column), 1))
+            empty = np.full(len(column), first.size == 0)
+        else:
+            for array in arrays:
+                alike = array.ndim == first.ndim and array.dtype.newbyteorder("=") == self.dtype
+                if not alike or self._seen(array, layout).shape[-1] not in (0, self.channels):
+                    raise FeatureError(
+                        f"{key!r} mixes {first.dtype} {first.shape} and {array.dtype} {array.shape}",
+                        "Its images need one dtype and one number of channels; check input_layout.",
+                    )
+            self.values = [self._seen(array, layout) for array in arrays]
+            self.sizes = np.array([value.shape[:2] for value in self.values], np.int64)
+            empty = np.array([array.size == 0 for array in arrays])
+        for row in np.flatnonzero(empty):
+            work.fail(row, ImageError(f"{key!r} has no pixels", SKIP))
+
+    def _seen(self, array: NDArray[Any], layout: str) -> NDArray[Any]:
+        if not self.has_channels:
+            return array[..., None]
+        return np.moveaxis(array, -3, -1) if layout == "CHW" else array
+
+
+def _convert(values: NDArray[np.float32], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """To a type that the native code does not write: rounded and clamped, as it would be."""
+    with np.errstate(all="ignore"):  # rows that failed hold anything
+        if dtype.kind == "b":
+            return values >= 0.5
+        if dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            # The largest 64-bit integers round up to a float that is out of their range.
+            highest = np.nextafter(limits.max + 1.0, 0)
+            return np.floor(values + np.float64(0.5)).clip(limits.min, highest).astype(dtype)
+        return values.astype(dtype)
