@@ -30,7 +30,9 @@ uint64_t Word(const uint8_t* at) {
 }
 
 // Polynomials are stored reflected: the top bit is x^0.
-constexpr uint32_t TimesX(uint32_t a) { return (a >> 1) ^ ((a & 1) ? 0x82f63b78u : 0); }
+constexpr uint32_t kPolynomial = 0x82f63b78u;
+constexpr uint32_t TimesX(uint32_t a) { return (a >> 1) ^ ((a & 1) ? kPolynomial : 0); }
+constexpr uint32_t OverX(uint32_t a) { return (a >> 31) ? ((a ^ kPolynomial) << 1) | 1 : a << 1; }
 
 constexpr uint32_t Multiply(uint32_t a, uint32_t b) {
   uint32_t product = 0;
@@ -142,5 +144,12 @@ uint32_t Crc32c(Bytes data, uint32_t before) {
 }
 
 uint32_t MaskedCrc32c(Bytes data) { return Mask(Crc32c(data)); }
+
+uint32_t LengthWithChecksum(uint32_t masked) {
+  const uint32_t rotated = masked - Mask(0);
+  uint32_t crc = ~((rotated << 15) | (rotated >> 17));
+  for (int bit = 0; bit < 64; ++bit) crc = OverX(crc);
+  return ~crc;
+}
 
 }  // namespace feedline::records

@@ -15,4 +15,7 @@ inline uint32_t Mask(uint32_t crc) { return ((crc >> 15) | (crc << 17)) + 0xa282
 
 uint32_t MaskedCrc32c(Bytes data);
 
+// The one number under 2^32 whose eight little-endian bytes have this masked checksum.
+uint32_t LengthWithChecksum(uint32_t masked);
+
 }  // namespace feedline::records

@@ -1,0 +1,323 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "records/framing.h"
+#include "records/shards.h"
+#include "records/survey.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace feedline;
+using namespace feedline::records;
+
+namespace {
+
+template <typename T>
+using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
+using Ints = Array<const int64_t>;
+using Buffer = Array<const uint8_t>;
+
+template <typename T>
+Span<T> View(const Array<T>& array) {
+  return {array.data(), array.size()};
+}
+
+Bytes View(const nb::bytes& bytes) {
+  return {static_cast<const uint8_t*>(bytes.data()), bytes.size()};
+}
+std::string String(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes Copy(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+void Require(bool condition) {
+  if (!condition) throw nb::value_error("an array has the wrong size");
+}
+
+// Parts of a buffer, all checked to lie within it.
+class Slices {
+ public:
+  Slices(const Buffer& buffer, const Ints& starts, const Ints& ends)
+      : buffer_(View(buffer)), starts_(View(starts)), ends_(View(ends)) {
+    Require(starts_.size() == ends_.size());
+    for (size_t i = 0; i < size(); ++i) {
+      Require(0 <= starts_[i] && starts_[i] <= ends_[i] &&
+              static_cast<uint64_t>(ends_[i]) <= buffer_.size());
+    }
+  }
+  size_t size() const { return starts_.size(); }
+  Bytes operator[](size_t i) const { return buffer_.subspan(starts_[i], ends_[i] - starts_[i]); }
+
+ private:
+  Bytes buffer_;
+  Span<const int64_t> starts_, ends_;
+};
+
+// A Batch, with the arrays that it points into.
+struct HeldBatch {
+  HeldBatch(const Schema& schema, size_t rows, Array<uint8_t> all_marks,
+            std::vector<Array<uint8_t>> outs)
+      : batch{&schema, rows, {}}, marks(std::move(all_marks)), outputs(std::move(outs)) {
+    Require(outputs.size() == schema.columns().size() && marks.size() == rows * outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Column& column = schema.columns()[i];
+      Batch::Output output{marks.data() + i * rows, outputs[i].data(), {}};
+      if (column.mode == Mode::kDense) {
+        Require(outputs[i].size() == rows * column.count * column.width);
+      } else {
+        Require(outputs[i].size() == 3 * rows * sizeof(int64_t));
+        auto* const places = reinterpret_cast<int64_t*>(outputs[i].data());
+        output.places = {places, places + rows, places + 2 * rows};
+      }
+      batch.outputs.push_back(output);
+    }
+  }
+
+  Batch batch;
+  Array<uint8_t> marks;
+  std::vector<Array<uint8_t>> outputs;
+};
+
+void ParseFeatures(const HeldBatch& held, const Buffer& buffer, const Ints& starts,
+                   const Ints& ends) {
+  const Slices features(buffer, starts, ends);
+  Require(features.size() == held.batch.rows && held.outputs.size() == 1);
+  nb::gil_scoped_release released;
+  Parser parser(held.batch);
+  for (size_t i = 0; i < features.size(); ++i)
+    parser.ParseFeature(i, features[i], starts.data()[i]);
+}
+
+int Read(const Shards& shards, const Ints& indices, const Ints& rows,
+         const std::optional<Array<uint8_t>>& buffer, const Ints& starts,
+         const Array<uint8_t>& status, const HeldBatch* held, const std::shared_ptr<File>& file) {
+  // The GIL is the lock that Shards needs.
+  const Request request = shards.Plan(View(indices), View(rows), file);
+  const Destination to{buffer ? View(*buffer) : Span<uint8_t>(), View(starts), View(status),
+                       held ? &held->batch : nullptr};
+  nb::gil_scoped_release released;
+  return Fetch(request, to);
+}
+
+void FillNumbers(const Column& column, const Buffer& buffer, const Ints& starts, const Ints& ends,
+                 const Ints& counts, const Array<uint8_t>& marks, const Array<uint8_t>& out) {
+  const Slices features(buffer, starts, ends);
+  Require(counts.size() == features.size() && marks.size() == features.size());
+  nb::gil_scoped_release released;
+  size_t used = 0;
+  for (size_t row = 0; row < features.size(); ++row) {
+    const uint64_t count = counts.data()[row];
+    if (count == 0) continue;
+    Require(count <= (out.size() - used) / column.width);
+    const std::optional<List> list = Measure(features[row]);
+    if (!list || !StoreNumbers(column, *list, count, out.data() + used)) marks.data()[row] = kOdd;
+    used += count * column.width;
+  }
+}
+
+// Notes the place of each step of some FeatureLists, or of each string of some Features.
+void Split(const Buffer& buffer, const Ints& starts, const Ints& ends, bool steps,
+           const Array<int64_t>& part_starts, const Array<int64_t>& part_ends) {
+  const Slices wholes(buffer, starts, ends);
+  Require(part_starts.size() == part_ends.size());
+  nb::gil_scoped_release released;
+  size_t used = 0;
+  const auto note = [&](Bytes part) {
+    Require(used < part_starts.size());
+    part_starts.data()[used] = part.data() - buffer.data();
+    part_ends.data()[used++] = part.end() - buffer.data();
+    return true;
+  };
+  for (size_t row = 0; row < wholes.size(); ++row) {
+    if (steps) {
+      ForEachItem(wholes[row], note);
+    } else if (const std::optional<List> list = Measure(wholes[row])) {
+      ForEachRun(*list, note);
+    }
+  }
+  Require(used == part_starts.size());
+}
+
+void Gather(const Buffer& buffer, const Ints& starts, const Ints& ends, const Array<uint8_t>& out) {
+  const Slices parts(buffer, starts, ends);
+  size_t used = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    Require(parts[i].size() <= out.size() - used);
+    std::copy(parts[i].begin(), parts[i].end(), out.data() + used);
+    used += parts[i].size();
+  }
+}
+
+nb::list Strings(const Buffer& buffer, const Ints& starts, const Ints& ends) {
+  const Slices parts(buffer, starts, ends);
+  nb::list strings;
+  for (size_t i = 0; i < parts.size(); ++i) strings.append(Copy(Text(parts[i])));
+  return strings;
+}
+
+nb::object Entries(const nb::bytes& example) {
+  nb::dict maps[2];
+  const bool sound =
+      ForEachEntry(View(example), [&](bool sequence, std::string_view key, Bytes value) {
+        maps[sequence][Copy(key)] = Copy(Text(value));
+        return true;
+      });
+  return sound ? nb::object(nb::make_tuple(maps[0], maps[1])) : nb::none();
+}
+
+nb::object Values(const nb::bytes& feature) {
+  const std::optional<List> list = Measure(View(feature));
+  if (!list) return nb::none();
+  nb::list parts;
+  if (list->kind == kBytes) {
+    ForEachRun(*list, [&](Bytes run) { return parts.append(Copy(Text(run))), true; });
+  } else if (list->kind != kNoKind) {
+    Column column;
+    column.kind = list->kind;
+    column.width = list->kind == kFloat ? 4 : 8;
+    std::string numbers(list->count * column.width, '\0');
+    auto* const out = reinterpret_cast<uint8_t*>(numbers.data());
+    if (!StoreNumbers(column, *list, list->count, out)) return nb::none();
+    parts.append(Copy(numbers));
+  }
+  return nb::make_tuple(static_cast<int>(list->kind), parts);
+}
+
+nb::list Summaries(const Survey& survey, bool sequence) {
+  nb::list summaries;
+  for (const auto& [key, seen] : survey.keys[sequence]) {
+    nb::dict descriptions;
+    for (const auto& [text, count] : seen.descriptions) descriptions[Copy(text)] = count;
+    const auto by_kind = [](const auto& n) { return nb::make_tuple(n[0], n[1], n[2], n[3]); };
+    summaries.append(nb::make_tuple(Copy(key), seen.records, by_kind(seen.filled),
+                                    by_kind(seen.empty), seen.fewest, seen.most, descriptions));
+  }
+  return summaries;
+}
+
+void BindFiles(nb::module_& module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  nb::enum_<Stop>(module, "Stop")
+      .value("END", Stop::kEnd)
+      .value("PAUSE", Stop::kPause)
+      .value("BAD_HEADER", Stop::kBadHeader)
+      .value("CUT_HEADER", Stop::kCutHeader)
+      .value("CUT_PAYLOAD", Stop::kCutPayload)
+      .value("TOO_LARGE", Stop::kTooLarge);
+  nb::class_<Scanned>(module, "Scanned")
+      .def_prop_ro("sizes",
+                   [](const Scanned& s) { return nb::bytes(s.sizes.data(), 4 * s.sizes.size()); })
+      .def_ro("position", &Scanned::position)
+      .def_ro("stop", &Scanned::stop)
+      .def_ro("claimed", &Scanned::claimed)
+      .def_ro("digest", &Scanned::digest);
+  nb::class_<Extent>(module, "Extent")
+      .def(nb::init<int, uint64_t, uint64_t>())
+      .def_ro("size", &Extent::size)
+      .def("scan", Scan, Unlocked())
+      .def("end_of_damaged", EndOfDamaged, Unlocked())
+      .def("find_header", FindHeader, Unlocked());
+  nb::class_<Descriptor>(module, "Descriptor").def(nb::init<int>()).def("fileno", &Descriptor::fd);
+  nb::class_<File>(module, "File")
+      .def(nb::init<std::shared_ptr<Descriptor>, uint64_t, int64_t>())
+      .def("__init__",
+           [](File* self, const nb::bytes& path, int64_t size, int64_t modified, int64_t changed,
+              bool keep) { new (self) File(String(path), {size, modified, changed}, keep); });
+  nb::class_<Shards>(module, "Shards")
+      .def(nb::init<std::vector<int64_t>>())
+      .def("set_index",
+           [](Shards& self, size_t shard, const Ints& starts, const Array<const uint32_t>& sizes) {
+             self.SetIndex(shard, {{View(starts).begin(), View(starts).end()},
+                                   {View(sizes).begin(), View(sizes).end()}});
+           })
+      .def("set_file", &Shards::SetFile, "shard"_a, "file"_a.none())
+      .def("offset", &Shards::Offset)
+      .def(
+          "lay_out",
+          [](const Shards& self, const Ints& indices, const Array<int64_t>& starts,
+             const Array<int64_t>& ends) {
+            return self.LayOut(View(indices), View(starts), View(ends));
+          },
+          "indices"_a, "starts"_a.noconvert(), "ends"_a.noconvert())
+      .def("read", Read, "indices"_a, "rows"_a, "buffer"_a.noconvert().none(), "starts"_a,
+           "status"_a.noconvert(), "batch"_a.none(), "file"_a.none());
+  module.def("masked_crc32c", [](const nb::bytes& data) { return MaskedCrc32c(View(data)); });
+}
+
+void BindExamples(nb::module_& module) {
+  nb::enum_<Mode>(module, "Mode")
+      .value("DENSE", Mode::kDense)
+      .value("NUMBERS", Mode::kNumbers)
+      .value("STRING", Mode::kString)
+      .value("STRINGS", Mode::kStrings)
+      .value("STEPS", Mode::kSteps);
+  nb::class_<Column>(module, "Column")
+      .def(
+          "__init__",
+          [](Column* self, const nb::bytes& key, Mode mode, const nb::bytes& description,
+             uint8_t kind, uint64_t count, uint64_t width, int64_t lowest, int64_t highest,
+             bool raw, bool text) {
+            const bool whole = width == 4 || width == 8 || (kind == kInt64 && width <= 2);
+            Require(width != 0 &&
+                    (kind == kNoKind || ((kind == kFloat || kind == kInt64) && whole)));
+            new (self)
+                Column{String(key), mode, static_cast<Kind>(kind), count, width, lowest, highest,
+                       raw,         text, String(description)};
+          },
+          "key"_a, "mode"_a, "description"_a, "kind"_a = 0, "count"_a = 0, "width"_a = 1,
+          "lowest"_a = INT64_MIN, "highest"_a = INT64_MAX, "raw"_a = false, "text"_a = false)
+      .def("fill", FillNumbers, "buffer"_a, "starts"_a, "ends"_a, "counts"_a, "marks"_a.noconvert(),
+           "out"_a.noconvert());
+  nb::class_<Schema>(module, "Schema").def(nb::init<std::vector<Column>, bool>());
+  nb::class_<HeldBatch>(module, "Batch")
+      .def(nb::init<const Schema&, size_t, Array<uint8_t>, std::vector<Array<uint8_t>>>(),
+           "schema"_a, "rows"_a, "marks"_a.noconvert(), "outputs"_a.noconvert(),
+           nb::keep_alive<1, 2>())
+      .def("parse_features", ParseFeatures);
+  nb::class_<Survey>(module, "Survey")
+      .def(nb::init<>())
+      .def("add",
+           [](Survey& self, const Buffer& buffer, const Ints& starts, const Ints& ends) {
+             const Slices examples(buffer, starts, ends);
+             for (size_t i = 0; i < examples.size(); ++i) self.Add(examples[i]);
+           })
+      .def("summaries", Summaries)
+      .def_ro("examples", &Survey::examples)
+      .def_ro("foreign", &Survey::foreign);
+  module.def("split", Split, "buffer"_a, "starts"_a, "ends"_a, "steps"_a,
+             "part_starts"_a.noconvert(), "part_ends"_a.noconvert());
+  module.def("gather", Gather, "buffer"_a, "starts"_a, "ends"_a, "out"_a.noconvert());
+  module.def("strings", Strings);
+  module.def("entries", Entries);
+  module.def("values", Values);
+}
+
+}  // namespace
+
+NB_MODULE(records, module) {
+  // Threads that are still reading at exit hold objects, which is no leak.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const std::system_error& error) {
+      errno = error.code().value();
+      PyErr_SetFromErrno(PyExc_OSError);
+    }
+  });
+  BindFiles(module);
+  BindExamples(module);
+  module.attr("LARGEST_RECORD") = kLargestRecord;
+  module.attr("SOUND") = +kSound;
+  module.attr("UNAVAILABLE") = +kUnavailable;
+  module.attr("BAD_CHECKSUM") = +kBadChecksum;
+  module.attr("MALFORMED") = +kMalformed;
+  module.attr("UNKNOWN_KEY") = +kUnknownKey;
+  module.attr("ABSENT") = +kAbsent;
+  module.attr("ODD") = +kOdd;
+}

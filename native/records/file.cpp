@@ -1,0 +1,110 @@
+#include "records/file.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+namespace feedline::records {
+namespace {
+
+constexpr size_t kLargestRead = size_t{1} << 30;  // some systems refuse 2 GiB at once
+constexpr rlim_t kMostKept = 16384;
+
+std::atomic<rlim_t> files_kept{0};
+
+int64_t Nanoseconds(const timespec& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec);
+}
+
+}  // namespace
+
+int Extent::Read(uint64_t offset, Span<uint8_t> out) const {
+  for (size_t done = 0; done < out.size();) {
+    const size_t count = std::min(out.size() - done, kLargestRead);
+    const ssize_t got = pread(fd, out.data() + done, count, base + offset + done);
+    if (got == 0) return ENODATA;
+    if (got < 0 && errno != EINTR) return errno;
+    if (got > 0) done += got;
+  }
+  return 0;
+}
+
+void Extent::Advise([[maybe_unused]] uint64_t offset, [[maybe_unused]] uint64_t count) const {
+#ifdef POSIX_FADV_WILLNEED
+  posix_fadvise(fd, base + offset, count, POSIX_FADV_WILLNEED);
+#endif
+}
+
+Descriptor::Descriptor(int fd) : fd_(fcntl(fd, F_DUPFD_CLOEXEC, 0)) {
+  if (fd_ < 0) throw std::system_error(errno, std::generic_category());
+}
+
+Descriptor::~Descriptor() { close(fd_); }
+
+File::File(std::string path, Stamp stamp, bool keep)
+    : path_(std::move(path)), stamp_(stamp), keep_(keep) {}
+
+File::File(std::shared_ptr<Descriptor> descriptor, uint64_t base, int64_t size)
+    : stamp_{size}, descriptor_(std::move(descriptor)), base_(base) {}
+
+File::~File() {
+  if (kept_ < 0) return;
+  close(kept_);
+  --files_kept;
+}
+
+OpenFile::OpenFile(File& file) : file_(file) {
+  extent_ = {file.descriptor_ ? file.descriptor_->fd() : file.kept_.load(), file.base_,
+             static_cast<uint64_t>(file.stamp_.size)};
+  if (extent_.fd >= 0) return;
+  do {
+    // O_NONBLOCK means nothing to a regular file, and saves a hang if a pipe has taken its name.
+    extent_.fd = open(file.path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  } while (extent_.fd < 0 && errno == EINTR);
+  owned_ = extent_.fd >= 0;
+  if (!owned_) error_ = errno;
+  if (owned_ && file.keep_) Keep();
+}
+
+OpenFile::~OpenFile() {
+  if (owned_) close(extent_.fd);
+}
+
+// Under a shuffle every shard is as likely as the next, so those that came first simply stay.
+void OpenFile::Keep() {
+  rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  // Where there is room, leave the low numbers to libraries that still call select().
+  const bool roomy = limit.rlim_cur >= 4 * FD_SETSIZE;
+  if (files_kept >= std::min(limit.rlim_cur / (roomy ? 2 : 4), kMostKept)) return;
+  const int fd = fcntl(extent_.fd, F_DUPFD_CLOEXEC, roomy ? FD_SETSIZE : 0);
+  if (fd < 0) return;
+  if (int none = -1; file_.kept_.compare_exchange_strong(none, fd)) {
+    ++files_kept;
+  } else {
+    close(fd);
+  }
+}
+
+bool OpenFile::Unchanged() const {
+  if (file_.descriptor_) return true;
+  struct stat now;
+  if (fstat(extent_.fd, &now) != 0) return false;
+#ifdef __APPLE__
+  const timespec modified = now.st_mtimespec, changed = now.st_ctimespec;
+#else
+  const timespec modified = now.st_mtim, changed = now.st_ctim;
+#endif
+  const Stamp& then = file_.stamp_;
+  return now.st_size == then.size && Nanoseconds(modified) == then.modified &&
+         (then.changed < 0 || Nanoseconds(changed) == then.changed);
+}
+
+}  // namespace feedline::records
