@@ -1,0 +1,79 @@
+"""Telling shards from other files, and compressed shards from plain ones."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from feedline._errors import Location, StorageError
+from feedline._native import records as native
+from feedline.storage._formats import HEAD, seems_to_be
+from feedline.storage._patterns import shard_name
+from feedline.tfrecord._inflate import inflated_head
+
+_SAMPLE = 128 << 10  # a gzip header can hold 64 kB of extras
+_EXTENSION = r"\.(tfrecords?|tfrecs?|tfr|records?)"
+_COMPRESSED = r"(\.(gz|gzip|zlib|zz?))?"
+_SHARD = re.compile(f".*{_EXTENSION}{_COMPRESSED}", re.IGNORECASE | re.DOTALL)
+_SHARD_SUFFIX = re.compile(f"({_EXTENSION})?{_COMPRESSED}", re.IGNORECASE)
+# Unfinished downloads and backups hold records too, which must not be read twice.
+_LEFTOVER = re.compile(
+    r"(~|\.(bak|orig|old|te?mp|part|partial|incomplete\w*|crdownload|gstmp|tempstate\w*))$"
+)
+
+
+def is_shard(path: str) -> bool:
+    """Whether a file found in a folder is meant to be read: by its name, or else its content."""
+    name = os.path.basename(path)
+    numbered = shard_name(name)
+    if _SHARD.fullmatch(name) or (numbered and _SHARD_SUFFIX.fullmatch(numbered.suffix)):
+        return True
+    if _LEFTOVER.search(name) or not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_SAMPLE)
+            size = os.fstat(file.fileno()).st_size
+            if _begins_with_record(head, native.Extent(file.fileno(), 0, size)):
+                return True
+    except OSError:
+        return True  # the reader will say why, where passing over it could lose data
+    compression = _compression(head)
+    return bool(compression) and _sound_header(inflated_head(head, compression, 12))
+
+
+def detect_compression(path: str, fd: int, size: int) -> str:
+    """Gives "gzip", "zlib" or "". Raises if the file is plainly of another format."""
+    if size == 0 or _sound_header(os.pread(fd, 12, 0)):
+        return ""
+    head = os.pread(fd, _SAMPLE, 0)
+    if _begins_with_record(head, native.Extent(fd, 0, size)):
+        return ""
+    if compression := _compression(head):
+        head = inflated_head(head, compression, HEAD)
+    # A damaged header may still begin with the bytes of a short signature.
+    could_be_length = len(head) >= 8 and head[4:8] == bytes(4) and head[3] < 0x80
+    guess = None if _sound_header(head) or could_be_length else seems_to_be(head[:HEAD])
+    if guess:
+        inside = f", compressed with {compression}" if compression else ""
+        cause = f"this is not a TFRecord file: it seems to be {guess[0]}{inside}."
+        raise StorageError(cause, guess[1], Location(path))
+    return compression
+
+
+def _sound_header(head: bytes) -> bool:
+    return head[8:12] == native.masked_crc32c(head[:8]).to_bytes(4, "little")
+
+
+def _begins_with_record(head: bytes, file: native.Extent) -> bool:
+    return _sound_header(head) or file.end_of_damaged(0) is not None
+
+
+def _compression(head: bytes) -> str:
+    if head.startswith(b"\x1f\x8b\x08"):
+        return "gzip"
+    if len(head) < 2 or head[0] & 0x8F != 8 or int.from_bytes(head[:2], "big") % 31:
+        return ""
+    # Two bytes are a weak signature, which text can have by chance.
+    usual = head[0] == 0x78 and seems_to_be(head[:HEAD]) is None
+    return "zlib" if usual or _sound_header(inflated_head(head, "zlib", 12)) else ""

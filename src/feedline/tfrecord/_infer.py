@@ -1,0 +1,126 @@
+"""Working out the features of a dataset from a sample of its records."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._errors import FeatureError, StorageError
+from feedline._native import records as native
+from feedline.dataset._ragged import Indices
+from feedline.dataset._work import Work
+from feedline.tfrecord._features import Feature, Fixed, VarLen
+from feedline.tfrecord._records import Records
+from feedline.tfrecord._stored import (
+    BYTES,
+    FLOAT,
+    INT64,
+    LIST_TYPES,
+    SIBLING,
+    Wanted,
+    decode_key,
+    parse_description,
+)
+
+_MOST_RECORDS = 10_000
+_MOST_BYTES = 100 * 10**6
+_BYTES_AT_ONCE = 4 << 20
+_MOST_INFLATED_SHARDS = 8
+
+
+class _Seen(NamedTuple):
+    """One key over the sample. `filled` and `empty` count lists by kind."""
+
+    records: int
+    filled: tuple[int, ...]
+    empty: tuple[int, ...]
+    fewest: int
+    most: int
+    descriptions: dict[bytes, int]
+
+
+def infer(records: Records, skips_errors: bool) -> list[Wanted]:
+    """The features, then the feature lists, each in the order of their keys."""
+    survey = _survey(records, skips_errors)
+    features, lists = (
+        {decode_key(summary[0]): _Seen(*summary[1:]) for summary in survey.summaries(sequence)}
+        for sequence in (False, True)
+    )
+    if survey.foreign > survey.examples or (survey.foreign and not features and not lists):
+        raise FeatureError(
+            "these records are not Examples or SequenceExamples.",
+            "Use read_records to get their bytes.",
+            records.locate(0)._replace(index_in_file=None, offset=None),
+        )
+    columns = []
+    for key, seen in features.items():
+        if not (key.endswith(SIBLING) and key.removesuffix(SIBLING) in features):
+            regular = seen.records == survey.examples and not key.startswith("image/object/")
+            sibling = features.get(key + SIBLING)
+            feature = _array(seen, sibling, regular) if sibling else _list(seen, regular)
+            columns.append(Wanted(key, feature, inferred=True))
+    for key, seen in lists.items():
+        feature = _list(seen, not key.startswith("image/object/"))
+        columns.append(Wanted(key, feature, inferred=True, sequence=True))
+    return columns
+
+
+def _survey(records: Records, skips_errors: bool) -> native.Survey:
+    survey = native.Survey()
+    sample = _sample(records)
+    step = max(1, _BYTES_AT_ONCE * len(records) // max(1, records.size))
+    failures: list[Exception] = []
+    for start in range(0, len(sample), step):
+        indices = sample[start : start + step]
+        work = Work(len(indices))
+        payloads, status = records.fetch(indices, work)
+        failures += work.failures.values()
+        sound = status == native.SOUND
+        survey.add(payloads.buffer, payloads.starts[sound], payloads.ends[sound])
+    # Damage is otherwise left for the read that meets it.
+    for error in failures:
+        if isinstance(error, StorageError) or (len(failures) == len(sample) and not skips_errors):
+            raise error
+    return survey
+
+
+def _sample(records: Records) -> Indices:
+    total = len(records)
+    count = min(total, _MOST_RECORDS, max(2, _MOST_BYTES * total // max(1, records.size)))
+    if records.fits_cache or count == total:
+        return _spread(0, total, count)
+    # Visiting every shard would inflate the whole dataset each time that it is opened.
+    bounds = np.unique(records.bounds)
+    shards = _spread(0, len(bounds) - 1, _MOST_INFLATED_SHARDS)
+    share = max(1, count // len(shards))
+    return np.concatenate([_spread(bounds[shard], bounds[shard + 1], share) for shard in shards])
+
+
+def _spread(start: int, stop: int, count: int) -> Indices:
+    """Up to `count` numbers evenly over a range, with both its ends."""
+    count = min(count, stop - start)
+    return start + np.arange(count, dtype=np.int64) * (stop - start - 1) // max(1, count - 1)
+
+
+def _list(seen: _Seen, regular: bool) -> Feature:
+    # Writers often give an empty list any kind, so those count only when there is nothing else.
+    kind = max((FLOAT, INT64, BYTES), key=lambda kind: (seen.filled[kind], seen.empty[kind]))
+    if regular and seen.fewest == seen.most > 0:
+        return Fixed(() if seen.most == 1 else (seen.most,), LIST_TYPES[kind])
+    return VarLen(LIST_TYPES[kind])
+
+
+def _array(seen: _Seen, sibling: _Seen, regular: bool) -> Feature:
+    found = set(filter(None, map(parse_description, sibling.descriptions)))
+    dtypes = {description.dtype for description in found}
+    always = sibling.records >= seen.records
+    if regular and always and len(found) == 1:
+        dtype, shape = next(iter(found))
+        if dtype.itemsize * np.prod(shape, dtype=float) <= 8 * native.LARGEST_RECORD:
+            return Fixed(shape, dtype)
+    if not always:  # plain lists too, which have types of their own
+        kinds = [kind for kind in LIST_TYPES if seen.filled[kind]]
+        if len(dtypes) != 1 or kinds not in ([FLOAT], [INT64]):
+            return VarLen(None, shaped=True)
+    return VarLen(dtypes.pop() if len(dtypes) == 1 else None, shaped=True)
