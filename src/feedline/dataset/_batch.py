@@ -85,7 +85,8 @@ class Batch(Step):
             ids = np.repeat(ids[:, :1], bounds[-1], axis=1)
         rows = np.searchsorted(examples.ids[SLOT], bounds).tolist()
         batches: list[Any] = [None] * (len(bounds) - 1)
-        members, skipped, failed = [], [], {}
+        members, skipped = [], []
+        failed: dict[int, Fault] = {}
         for fault in sorted(examples.faults, key=lambda fault: fault.slot):
             slot = int(np.searchsorted(bounds, fault.slot, "right")) - 1
             if fault.skipped:

@@ -129,7 +129,8 @@ def _is_opaque(value: Any) -> bool:
 
 
 def _length(value: Any) -> int | None:
-    return len(value) if isinstance(value, Ragged | list) or getattr(value, "ndim", 0) else None
+    has_rows = isinstance(value, Ragged | list) or getattr(value, "ndim", 0) > 0
+    return len(value) if has_rows else None
 
 
 def _mismatch(row: int, cause: str, remedy: str) -> MismatchError:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import multiprocessing
 import os
 import pickle
+import signal
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable
@@ -36,6 +39,7 @@ class Processes:
             message = f"with processes=, the function must survive pickling: {error}"
             raise TypeError(message) from error
         self._function, self._count = function, count
+        self._file = function.__code__.co_filename if inspect.isfunction(function) else None
         self._lock = threading.Lock()
         self._executors: dict[int, Any] = {}  # by process id: a forked child needs its own
         weakref.finalize(self, _stop, self._executors)
@@ -52,7 +56,7 @@ class Processes:
         self, jobs: list[tuple[Any, int | None]], ragged: frozenset[Any], pool: Pool
     ) -> list[Outcome]:
         try:
-            future = self._executor().submit(_call_all, jobs, ragged)
+            future = self._submit(jobs, ragged)
             while not wait([future], timeout=0.05).done:
                 if pool.closed:
                     future.cancel()
@@ -66,15 +70,18 @@ class Processes:
                 "or could not load the function"
             ) from error
 
-    def _executor(self) -> Any:
+    def _submit(self, *arguments: Any) -> Any:
         with self._lock:
-            if os.getpid() not in self._executors:
-                self._executors[os.getpid()] = loky.ProcessPoolExecutor(
-                    self._count, initializer=_start, initargs=(self._pickled,)
-                )
-                # Python waits for running jobs before `atexit`, which would hold up Ctrl-C.
-                threading._register_atexit(_stop, self._executors)  # type: ignore[attr-defined]
-            return self._executors[os.getpid()]
+            if (executor := self._executors.get(os.getpid())) is not None:
+                return executor.submit(_call_all, *arguments)
+            executor = self._executors[os.getpid()] = loky.ProcessPoolExecutor(
+                self._count, initializer=_start, initargs=(self._pickled, self._file, os.getpid())
+            )
+            future = executor.submit(_call_all, *arguments)
+            # loky's exit hook waits for running jobs, which would hold up Ctrl-C. Its first job
+            # has registered that hook, and later hooks run earlier.
+            threading._register_atexit(_stop, self._executors)  # type: ignore[attr-defined]
+            return future
 
 
 def _stop(executors: dict[int, Any]) -> None:
@@ -82,13 +89,21 @@ def _stop(executors: dict[int, Any]) -> None:
         executor.shutdown(wait=False, kill_workers=True)
 
 
-def _start(pickled: bytes) -> None:
-    import signal
-
+def _start(pickled: bytes, file: str | None, parent: int) -> None:
     global _function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     mark_pipeline_thread()
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     _function = pickle.loads(pickled)
+    if file is not None:  # cloudpickle drops it, and tracebacks would have no source lines
+        _function.__code__ = _function.__code__.replace(co_filename=file)
+
+
+def _end_with(parent: int) -> None:
+    """Leave no orphan behind a job that was killed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def _call_all(jobs: list[tuple[Any, int | None]], ragged: frozenset[Any]) -> list[Outcome]:

@@ -64,7 +64,7 @@ class Ragged:
         out = np.empty((len(arrays), *shape), dtype)
         out.fill(value)
         for row, array in enumerate(arrays):
-            out[(row, *map(slice, array.shape))] = array
+            out[(slice(row, row + 1), *(slice(size) for size in array.shape))] = array
         return out
 
     def _item(self, row: int) -> Any:

@@ -1,0 +1,76 @@
+"""What batches are made of."""
+
+import gc
+from collections import namedtuple
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline._buffers import allocate
+from feedline.dataset._ragged import Spans
+from support.sources import numbers
+
+Pair = namedtuple("Pair", "image label")
+
+
+def test_tuples_bare_arrays_and_nested_values_batch_alike():
+    ds = numbers(2)
+    assert ds.map(lambda e: np.full(3, e["x"])).batch(2)[0].tolist() == [[0] * 3, [1] * 3]
+    pair = ds.map(lambda e: Pair({"a": float(e["x"])}, b"a\0")).batch(2)[0]
+    assert (pair.image["a"].tolist(), list(pair.label)) == ([0.0, 1.0], [b"a\0", b"a\0"])
+
+
+def test_values_must_stack_unless_named_ragged():
+    ds = numbers(4).map(lambda e: {"v": np.ones(e["x"] // 3)})
+    with pytest.raises(fl.FeatureError, match=r"(?s)record 3.*\(1,\).*ragged=\['v'\]"):
+        list(ds.batch(2))
+    even, uneven = (batch["v"] for batch in ds.batch(2, ragged=["v"]))
+    assert isinstance(even, fl.Ragged)
+    assert uneven.padded(-1).tolist() == [[-1], [1]]
+
+
+def test_examples_must_share_their_keys():
+    with pytest.raises(fl.FeatureError, match="keys"):
+        list(numbers(2).map(lambda e: {int(e["x"]): 0}).batch(2))
+
+
+def test_a_ragged_value_passed_through_a_map_stays_ragged():
+    ds = fl.from_arrays({"v": [[1], [2], [3, 4]], "name": ["a", "b", "é"]}).map(dict).batch(2)
+    assert [type(batch["v"]) for batch in ds] == [fl.Ragged] * 2
+    assert list(ds[1]["name"]) == ["é"]
+
+
+def test_ragged_indexing_and_padding():
+    spans = Spans(np.arange(6), np.array([0, 1, 1]), np.array([1, 1, 4]))
+    for ragged in (spans, fl.Ragged(spans)):
+        assert (len(ragged), ragged[-1].tolist(), len(ragged[1:])) == (3, [1, 2, 3], 2)
+        assert ragged[np.array([True, False, True])].padded(9).tolist() == [[0, 9, 9], [1, 2, 3]]
+        with pytest.raises(TypeError, match="padded"):
+            np.asarray(ragged)
+    assert fl.Ragged([b"ab", b"c"]).padded().tolist() == [[97, 98], [99, 0]]
+    assert fl.Ragged([[b"a"], []]).padded().tolist() == [[b"a"], [b""]]
+    assert fl.Ragged([np.ones((1, 2)), np.ones((2, 1))]).padded().shape == (2, 2, 2)
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_batches_belong_to_the_user(cached):
+    images = np.arange(12.0)[:, None].repeat(40_000, axis=1)
+    ds = fl.from_arrays({"image": images, "v": [np.ones(n) for n in range(12)]})
+    ds = (ds.cache() if cached else ds).batch(2)
+    for batch in ds.repeat(2):
+        batch["image"][:] = batch["v"][1][:] = -1
+    views = [batch["image"][:, ::9999] for batch in ds.repeat(4)]
+    gc.collect()
+    assert np.array_equal(np.concatenate(views), np.tile(images[:, ::9999], (4, 1)))
+    assert all((batch["v"][1] == 1).all() for batch in ds)
+
+
+def test_a_buffer_is_recycled_only_once_its_last_view_is_gone():
+    first = allocate((777, 1000), np.float32)
+    address, view = first.ctypes.data, first[5:].T
+    del first
+    second = allocate((777, 1000), np.float32)
+    assert second.ctypes.data != address
+    del view
+    assert allocate((777, 1000), np.float32).ctypes.data == address

@@ -1,0 +1,109 @@
+import itertools
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import feedline as fl
+from support.sources import Noise, flat, numbers, plain
+
+PIPELINES = {
+    "plain": lambda: numbers(5),
+    "usual": lambda: numbers(23).shuffle(1).map(Noise()).shard(1, 2).batch(3),
+    "dropped": lambda: numbers(23).shuffle().shard(0, 3).batch(3, drop_remainder=True),
+    "padded": lambda: numbers(13).shuffle().shard(2, 3, even="pad").batch(2),
+    "uneven": lambda: numbers(13).shuffle().shard(2, 3, even=None).batch(2).repeat(2),
+    "window": lambda: numbers(30).shuffle(window=7).shard(1, 2).batch(4),
+    "repeat first": lambda: numbers(7).shuffle().repeat(3).shard(0, 2).batch(3),
+    "repeat between": lambda: numbers(11).shuffle().shard(0, 2).repeat(3).map(Noise()).batch(4),
+    "repeat twice": lambda: numbers(5).shuffle().repeat(2).batch(3).repeat(2),
+    "endless": lambda: numbers(7).shuffle().repeat().batch(3).take(6),
+    "split": lambda: numbers(20).shuffle().skip(8).cache().batch(5),
+    "batch map": lambda: numbers(9).batch(2).map(lambda b, rng: {**b, "r": rng.random()}),
+    "mix": lambda: fl.mix([numbers(5).shuffle(), numbers(9)], [3, 1]).map(Noise()).batch(4),
+    "concat": lambda: fl.concat([numbers(5), numbers(4)]).shuffle().repeat_each(2).batch(4),
+    "skips": lambda: numbers(9, damaged=[2, 3], skip=True).shuffle(),
+    "stream": lambda: numbers(20).shuffle().filter(lambda e: e["x"] % 3).batch(3),
+}
+
+
+def resume(ds, state):
+    iterator = iter(ds)
+    iterator.load_state_dict(json.loads(json.dumps(state)))
+    return iterator
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_resuming_from_every_step_gives_the_unbroken_run(name):
+    build = PIPELINES[name]
+    ds, stream, states = build(), [], []
+    for epoch in range(3):
+        iterator = iter(ds)
+        states.append((epoch, len(stream), iterator.state_dict()))
+        for element in iterator:
+            stream += plain([element])
+            states.append((epoch, len(stream), iterator.state_dict()))
+        states.append((epoch, len(stream), iterator.state_dict()))
+    for epoch, done, state in states:
+        ds = build()
+        # A second checkpoint, one step after the first, must be as good.
+        iterator = resume(ds, state)
+        rest = plain(itertools.islice(iterator, 1))
+        ds = build()
+        rest += plain(resume(ds, iterator.state_dict()))
+        for _ in range(epoch + 1, 3):
+            rest += plain(ds)
+        assert rest == stream[done:]
+
+
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 5), st.integers(0, 4)), max_size=3))
+def test_an_epoch_survives_changes_of_world_and_batch_size(legs):
+    seen, state = [], None
+    for world, size, steps in [*legs, (3, 2, None)]:
+        for rank in range(world):
+            ds = numbers(61).shuffle(5).shard(rank, world, even="pad").map(Noise()).batch(size)
+            ds.set_epoch(4)
+            iterator = iter(ds) if state is None else resume(ds, state)
+            for batch in itertools.islice(iterator, steps):
+                seen += zip(batch["x"][batch["valid"]], batch["noise"], strict=False)
+        state = iterator.state_dict()
+    whole = numbers(61).map(Noise())
+    whole.set_epoch(4)
+    assert sorted(seen) == [(e["x"], e["noise"]) for e in whole]
+
+
+def test_a_repeated_job_resumes_on_another_world_size():
+    before = iter(numbers(24).shuffle().shard(0, 2).batch(3).repeat(3))
+    list(itertools.islice(before, 5))
+    rest = flat(resume(numbers(24).shuffle().batch(4).repeat(3), before.state_dict()))
+    assert rest == flat(numbers(24).shuffle().repeat(3).batch(1))[30:]
+
+
+@pytest.mark.parametrize(
+    ("saved", "ours", "reason"),
+    [
+        (numbers(9).shuffle(1), numbers(9).shuffle(2), r"different seed.*seed=1.*seed=2"),
+        (numbers(9).map(Noise()), numbers(9).map(Noise(), seed=1), "different seed"),
+        (numbers(9), numbers(8), "different dataset"),
+        (fl.from_arrays({"x": [1, 2]}), fl.from_arrays({"x": [1, 3]}), "different dataset"),
+        (numbers(9), numbers(9).shuffle(), "other steps"),
+        (
+            numbers(9).shuffle(window=3).shard(0, 2),
+            numbers(9).shuffle(window=3).shard(0, 3),
+            "world size",
+        ),
+    ],
+)
+def test_a_foreign_state_is_refused_with_the_reason(saved, ours, reason):
+    with pytest.raises(fl.CheckpointError, match=reason):
+        resume(ours, iter(saved).state_dict())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"version": 2}, {"progress": [-1]}, {"progress": 3}, {"epoch": "0"}, {"progress": []}],
+)
+def test_a_damaged_or_newer_state_is_refused(change):
+    with pytest.raises(fl.CheckpointError, match=r"version 2|damaged"):
+        resume(numbers(3), iter(numbers(3)).state_dict() | change)

@@ -1,0 +1,74 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from support.sources import Noise, column, flat, numbers, plain
+
+
+def span(start, stop):
+    return fl.from_arrays({"x": np.arange(start, stop)})
+
+
+def test_concat_keeps_the_index():
+    ds = fl.concat([span(0, 3), span(0, 0), span(3, 10).map(dict)])
+    assert (len(ds), column(ds), ds[4]["x"]) == (10, list(range(10)), 4)
+    batches = plain(ds.shuffle().with_index().batch(4))
+    assert [x for b in batches for x in b["index"]] == column(span(0, 10).shuffle())
+    assert all(batch["x"] == batch["index"] for batch in batches)
+
+
+def test_a_joined_column_has_one_type_in_every_batch():
+    first = fl.from_arrays({"v": np.ones((2, 1)), "n": np.ones(2, np.uint8)})
+    second = fl.from_arrays({"v": np.ones((2, 3)), "n": np.full(2, 300, np.int32)})
+    for batch in fl.concat([first, second]).batch(1):
+        assert (type(batch["v"]), batch["n"].dtype) == (fl.Ragged, np.int32)
+
+
+def test_mix_meets_its_weights_and_reaches_every_example():
+    ds = fl.mix([span(0, 10), span(10, 100).shuffle(), span(100, 100)], [1, 1, 0])
+    first, second = column(ds), column(ds)
+    assert Counter(x for x in first if x < 10) == dict.fromkeys(range(10), 5)
+    assert set(first + second) == set(range(100))
+    assert [x < 10 for x in first] != [x < 10 for x in second]
+
+
+def test_an_endless_mix():
+    ds = fl.mix([span(0, 3).repeat(), span(3, 5)], [3, 1]).take(4096)
+    assert np.mean(np.array(column(ds)) < 3) == pytest.approx(0.75, abs=0.001)
+
+
+def test_copies_in_a_join_get_their_own_draws():
+    noisy = span(0, 2).map(Noise())
+    for ds in (fl.concat([noisy, noisy]), fl.mix([span(0, 1), span(1, 9)], [9, 1]).map(Noise())):
+        assert len(set(column(ds, "noise"))) == len(ds)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_cache_runs_a_map_once(batched):
+    calls = []
+    ds = numbers(20).batch(4) if batched else numbers(20).shuffle()
+    cached = ds.map(lambda e: calls.append(1) or e).cache().map(Noise())
+    passes = [plain(cached) for _ in range(3)]
+    assert len(calls) == len(ds)
+    ds.set_epoch(0)
+    uncached = ds.map(Noise())
+    assert passes == [plain(uncached) for _ in range(3)]
+
+
+def test_cache_stays_within_its_budget_and_says_so(caplog):
+    ds = numbers(100).cache(budget=16 * 30)
+    assert [flat(ds.batch(7)) for _ in range(2)] == [list(range(100))] * 2
+    assert 15 <= np.count_nonzero(ds._node._store.places) <= 30
+    assert caplog.text.count("cache() is full") == 1
+
+
+def test_cache_is_refused_where_it_would_freeze_randomness():
+    for ds in (
+        numbers(4).map(Noise()),
+        numbers(4).map(lambda e, rng: e),
+        numbers(4).shuffle().batch(2),
+    ):
+        with pytest.raises(ValueError, match="cache"):
+            ds.cache()

@@ -1,0 +1,69 @@
+"""A source and a transform that tests can watch and break."""
+
+import numpy as np
+
+import feedline as fl
+from feedline._errors import Location
+from feedline.dataset._dataset import from_source
+from feedline.dataset._random import uniform
+from feedline.dataset._source import Source
+from feedline.dataset._transform import Transform
+
+
+class Numbers(Source):
+    """`x` is the index and `y` is twice that, stored in blocks; `damaged` rows fail."""
+
+    keys = ("x", "y")
+
+    def __init__(self, count, block=10, damaged=(), skip=False):
+        self.count, self.block, self.damaged, self.skips_errors = count, block, damaged, skip
+        self.reads = []
+
+    def __len__(self):
+        return self.count
+
+    def read(self, indices, keys, work):
+        self.reads.append((indices.tolist(), keys))
+        for row in np.flatnonzero(np.isin(indices, self.damaged)):
+            work.fail(row, fl.CorruptRecordError("is damaged."))
+        return {key: indices * (1 + self.keys.index(key)) for key in keys}
+
+    def locate(self, index):
+        return Location("numbers", index)
+
+    def fingerprint(self):
+        return "numbers"
+
+    def blocks(self):
+        return np.append(np.arange(0, self.count, self.block), self.count)
+
+
+class Noise(Transform):
+    """Adds the random column `noise`, and fails where `x` is in `damaged`."""
+
+    _inputs, _outputs, _seed = ("x",), ("x", "noise"), 0
+
+    def __init__(self, damaged=()):
+        self.damaged = damaged
+
+    def _apply(self, columns, work):
+        for row in np.flatnonzero(np.isin(columns["x"], self.damaged)):
+            work.fail(row, fl.ImageError("cannot be decoded."))
+        return {"x": columns["x"], "noise": uniform(work.random_keys(), 0)}
+
+
+def numbers(count, **options):
+    return from_source(Numbers(count, **options))
+
+
+def column(elements, key="x"):
+    """One key of each element, as plain lists and numbers."""
+    return [element[key].tolist() for element in elements]
+
+
+def flat(batches, key="x"):
+    return [value for batch in column(batches, key) for value in batch]
+
+
+def plain(elements):
+    return [{key: np.asarray(value).tolist() for key, value in e.items()} for e in elements]
