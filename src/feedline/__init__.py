@@ -17,8 +17,8 @@ _HOMES = {
     "Ragged": "dataset._ragged",
     "TFRecordWriter": "tfrecord._writer",
     "write_tfrecord": "tfrecord._sharded",
-    "Skip": "tfrecord._report",
-    "WriteReport": "tfrecord._report",
+    "Skip": "storage._report",
+    "WriteReport": "storage._report",
     "Dataset": "dataset._dataset",
     "concat": "dataset._dataset",
     "mix": "dataset._dataset",
@@ -27,6 +27,9 @@ _HOMES = {
     "from_arrays": "dataset._arrays",
     "DataIterator": "dataset._iterator",
     "CheckpointError": "dataset._state",
+    "read_hdf5": "hdf5._table",
+    "read_hdf5_group": "hdf5._group",
+    "write_hdf5": "hdf5._writer",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -51,8 +54,11 @@ if _TYPE_CHECKING:
     from feedline.dataset._state import CheckpointError as CheckpointError
     from feedline.dataset._stream import Stream as Stream
     from feedline.dataset._stream import from_generator as from_generator
-    from feedline.tfrecord._report import Skip as Skip
-    from feedline.tfrecord._report import WriteReport as WriteReport
+    from feedline.hdf5._group import read_hdf5_group as read_hdf5_group
+    from feedline.hdf5._table import read_hdf5 as read_hdf5
+    from feedline.hdf5._writer import write_hdf5 as write_hdf5
+    from feedline.storage._report import Skip as Skip
+    from feedline.storage._report import WriteReport as WriteReport
     from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord
     from feedline.tfrecord._writer import TFRecordWriter as TFRecordWriter
 else:

@@ -16,8 +16,8 @@ from PIL import Image
 
 from feedline._arguments import integer, one_of
 from feedline._errors import printable
+from feedline.storage._report import Skip
 from feedline.tfrecord._encode import encode_payload
-from feedline.tfrecord._report import Skip
 from feedline.tfrecord._sharded import write_tfrecord
 
 __all__ = [

@@ -5,20 +5,20 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from feedline._arguments import integer
-from feedline._errors import FeatureError, FeedlineError, FeedlineWarning, Location
+from feedline._errors import FeatureError, FeedlineWarning, Location
 from feedline._machine import usable_cores
-from feedline._progress import Progress
+from feedline.storage._examples import check_examples, consuming
 from feedline.storage._publish import Publication, destination, staged_path, writing
+from feedline.storage._report import Skip, WriteReport
 from feedline.tfrecord._encode import encode_record, sequence_keys
-from feedline.tfrecord._report import Skip, WriteReport
 from feedline.tfrecord._sink import BLOCK_BYTES, Background, Sink, compression_name
 from feedline.tfrecord._workers import Workers
 
@@ -63,29 +63,24 @@ def write_tfrecord(
     compression = compression_name(compression)
     suffix = _SUFFIXES[compression] if suffix is None else suffix
     workers = usable_cores() if workers is None else integer("workers", workers)
-    _check(examples, shards, process, suffix)
+    check_examples(examples)
+    _check(shards, process, suffix)
     job = _Encoder(str(target), process, sequence_keys(sequence_features))
     report = WriteReport()
     with ExitStack() as stack:
         publication = stack.enter_context(shard_publication(target, suffix, overwrite))
         pool = stack.enter_context(Workers(job, workers if process else 0, processes))
         background = stack.enter_context(Background(workers or 1))
-        progress = stack.enter_context(Progress(f"Writing {target.name}", _length(examples)))
         with writing(target):
             files = _Shards(publication, shards, compression, background)
-        items = iter(examples)
-        if items is not examples and hasattr(items, "close"):
-            stack.callback(items.close)
-        for results in pool.map(items):
-            for result in results:
-                if isinstance(result, Skip):
-                    report._count(result)
-                else:
-                    files.add(result)
-            progress.advance()
-        for error in getattr(items, "skipped", ()):
-            if isinstance(error, FeedlineError):
-                report._count(Skip(type(error).__name__, str(error._location or error.cause)))
+        with consuming(examples, target, report) as run:
+            for results in pool.map(run.items):
+                for result in results:
+                    if isinstance(result, Skip):
+                        report._count(result)
+                    else:
+                        files.add(result)
+                run.progress.advance()
         report.records = files.records
         report.paths = publication.publish(shard_names(target, files.finish(), suffix))
     report.bytes = sum(path.stat().st_size for path in report.paths)
@@ -104,29 +99,13 @@ def shard_names(target: Path, count: int, suffix: str) -> list[str]:
     return [f"{target.name}-{number:05d}-of-{count:05d}{suffix}" for number in range(count)]
 
 
-def _check(examples: object, shards: int | None, process: object, suffix: object) -> None:
-    iterable = hasattr(examples, "__iter__") or hasattr(examples, "__getitem__")
-    if (
-        not iterable
-        or isinstance(examples, str | bytes)
-        or (isinstance(examples, Mapping) and process is None)
-    ):
-        raise TypeError(
-            f"examples must be a dataset or an iterable of examples, not {type(examples).__name__}"
-            + "; for columns, use from_arrays" * isinstance(examples, Mapping)
-        )
+def _check(shards: int | None, process: object, suffix: object) -> None:
     if shards is not None and integer("shards", shards, 1) > _MOST_SHARDS:
         raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
     if process is not None and not callable(process):
         raise TypeError(f"process must be a function, not {process!r}")
     if not isinstance(suffix, str) or "/" in suffix:
         raise ValueError(f"suffix must be the end of a file name, not {suffix!r}")
-
-
-def _length(examples: Any) -> int | None:
-    with suppress(TypeError, OverflowError):
-        return len(examples)
-    return None
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Skip:
 
 @dataclass
 class WriteReport:
-    """What `write_tfrecord` wrote. Skips map each reason to the ids of its examples, in order."""
+    """What a writer wrote. Skips map each reason to the ids of its examples, in order."""
 
     paths: list[Path] = field(default_factory=list)
     records: int = 0
@@ -47,8 +47,8 @@ class WriteReport:
         skips.setdefault(skip.reason, []).append(skip.id)
 
     def __str__(self) -> str:
-        shards = _counted(len(self.paths), "shard")
-        lines = [f"{_counted(self.records, 'record')} in {shards}, {self.bytes / 1e6:,.1f} MB"]
+        files = _counted(len(self.paths), "file")
+        lines = [f"{_counted(self.records, 'record')} in {files}, {self.bytes / 1e6:,.1f} MB"]
         for noun, skips in ("example", self.skipped), ("part", self.skipped_parts):
             for reason, ids in skips.items():
                 shown = ", ".join(map(str, ids[:_SHOWN_IDS])) + ", ..." * (len(ids) > _SHOWN_IDS)

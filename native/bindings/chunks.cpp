@@ -1,0 +1,81 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "chunks/rows.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace feedline;
+
+namespace {
+
+using Ints = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Input = nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>;
+using Output = nb::ndarray<uint8_t, nb::c_contig, nb::device::cpu>;
+
+// Below this, handing the GIL over costs more than the copy.
+constexpr size_t kWorthReleasing = 64 << 10;
+
+size_t RowSize(const Output& out, size_t rows) {
+  if (rows == 0 ? out.size() != 0 : out.size() % rows != 0) throw nb::value_error("sizes differ");
+  return rows == 0 ? 0 : out.size() / rows;
+}
+
+int ReadRows(int descriptor, const Ints& offsets, const Output& out) {
+  RowSize(out, offsets.size());
+  nb::gil_scoped_release released;
+  return chunks::ReadRows(descriptor, {offsets.data(), offsets.size()}, {out.data(), out.size()});
+}
+
+void Unshuffle(const Input& shuffled, size_t item_size, const Output& out) {
+  if (item_size == 0 || shuffled.size() != out.size() || out.size() % item_size != 0) {
+    throw nb::value_error("sizes differ");
+  }
+  nb::gil_scoped_release released;
+  chunks::Unshuffle({shuffled.data(), shuffled.size()}, item_size, {out.data(), out.size()});
+}
+
+nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const Output& out) {
+  if (slab_rows == 0) throw nb::value_error("a slab has no rows");
+  const size_t size = RowSize(out, rows.size());
+  std::vector<const uint8_t*> sources(rows.size());
+  std::vector<nb::object> held;  // another thread may evict a slab while we copy
+  held.reserve(rows.size());
+  nb::list missing;
+  for (size_t place = 0; place < rows.size(); ++place) {
+    const size_t row = rows.data()[place];
+    PyObject* slab = PyDict_GetItem(slabs.ptr(), nb::int_(row / slab_rows).ptr());
+    if (slab == nullptr) {
+      missing.append(place);
+      continue;
+    }
+    if (!PyMemoryView_Check(slab)) throw nb::type_error("a slab must be a memoryview");
+    const Py_buffer& view = *PyMemoryView_GET_BUFFER(slab);
+    const size_t start = row % slab_rows * size;
+    if (!PyBuffer_IsContiguous(&view, 'C') || start + size > static_cast<size_t>(view.len)) {
+      throw nb::index_error("a row is outside its slab");
+    }
+    held.push_back(nb::borrow(slab));
+    sources[place] = static_cast<const uint8_t*>(view.buf) + start;
+  }
+  {
+    std::optional<nb::gil_scoped_release> released;
+    if (held.size() * size >= kWorthReleasing) released.emplace();
+    for (size_t place = 0; place < sources.size(); ++place) {
+      if (sources[place]) std::memcpy(out.data() + place * size, sources[place], size);
+    }
+  }
+  return missing;
+}
+
+}  // namespace
+
+NB_MODULE(chunks, module) {
+  module.def("read_rows", ReadRows, "descriptor"_a, "offsets"_a, "out"_a.noconvert());
+  module.def("unshuffle", Unshuffle, "shuffled"_a, "item_size"_a, "out"_a.noconvert());
+  module.def("gather", Gather, "slabs"_a, "slab_rows"_a, "rows"_a, "out"_a.noconvert());
+}

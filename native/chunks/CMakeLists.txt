@@ -1,0 +1,1 @@
+feedline_part(chunks rows.cpp)

@@ -1,0 +1,99 @@
+"""Decoded chunks, kept across epochs within a budget of bytes."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DEFAULT_CACHE_BYTES = 512 << 20
+ENTRY_BYTES = 500  # what Python spends on keeping one slab
+
+_caches: weakref.WeakSet[ChunkCache] = weakref.WeakSet()
+
+
+class Shelf:
+    """The cached slabs of one dataset. A slab is all chunks that hold the same rows."""
+
+    def __init__(self, slabs: int) -> None:
+        self.held: dict[int, memoryview] = {}
+        #: Readers set this for each slab that they use.
+        self.used = np.zeros(slabs, np.bool_)
+
+
+class ChunkCache:
+    """Evicts the oldest slab that was not used since its last turn, so a hit takes no lock."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self._empty()
+        _caches.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ChunkCache, (self.budget,)
+
+    def fetch(
+        self, shelf: Shelf, slab: int, decode: Callable[[], NDArray[np.uint8]], wait: bool
+    ) -> memoryview | None:
+        """The slab's bytes, decoded by one thread only; None if that is another and not `wait`."""
+        key = id(shelf), slab
+        with self._lock:
+            if (data := shelf.held.get(slab)) is not None:
+                return data
+            theirs = self._decoding.get(key)
+            if theirs is None:
+                ours = self._decoding[key] = Future()
+        if theirs is not None:
+            if not wait:
+                return None
+            # If their attempt failed, ours will find out why.
+            return theirs.result() or self.fetch(shelf, slab, decode, wait)
+        try:
+            data = decode().data
+            with self._lock:
+                self._keep(shelf, slab, data)
+            return data
+        finally:
+            del self._decoding[key]
+            ours.set_result(data)
+
+    def _keep(self, shelf: Shelf, slab: int, data: memoryview) -> None:
+        self._bytes += data.nbytes + ENTRY_BYTES
+        reprieves = len(self._queue)
+        while self._bytes > self.budget and self._queue:
+            owner, oldest = entry = self._queue.popleft()
+            if owner.used[oldest] and reprieves:
+                owner.used[oldest] = False
+                reprieves -= 1
+                self._queue.append(entry)
+            else:
+                self._bytes -= owner.held.pop(oldest).nbytes + ENTRY_BYTES
+        shelf.held[slab] = data
+        self._queue.append((shelf, slab))
+
+    def _empty(self) -> None:
+        self._lock = threading.Lock()
+        self._decoding: dict[tuple[int, int], Future[memoryview | None]] = {}
+        self._queue: deque[tuple[Shelf, int]] = deque()
+        self._bytes = 0
+
+    def _after_fork(self) -> None:
+        # The child shares the parent's slabs, unless a thread was half way through the books.
+        queue, held = (deque(), 0) if self._lock.locked() else (self._queue, self._bytes)
+        self._empty()
+        self._queue, self._bytes = queue, held
+
+
+def _after_fork() -> None:
+    for cache in _caches:
+        cache._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,101 @@
+"""Where the chunks of a dataset lie, and their decoding outside h5py's lock."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from typing import Any
+
+import deflate
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._native import chunks
+from feedline.dataset._ragged import Indices
+from feedline.dataset._work import Work
+from feedline.hdf5._file import File
+from feedline.hdf5._layout import Layout
+
+_GRAIN_BYTES = 256 << 10
+
+
+class Undecodable(Exception):
+    """A chunk is not what its dataset promises. h5py has the last word on it."""
+
+
+class ChunkIndex:
+    """The chunks of a direct dataset, by slab. Chunks that were never written are absent."""
+
+    def __init__(self, file: File, layout: Layout) -> None:
+        assert layout.chunks
+        self._file, self._layout, self._shape = file, layout, layout.chunks
+        self._bytes = math.prod(layout.chunks) * layout.dtype.itemsize
+        fields = array("q")
+        with file.opened() as handle:
+            dataset = handle[layout.name]
+            dataset.id.chunk_iter(
+                lambda at: fields.extend(
+                    (at.byte_offset, at.size, at.filter_mask, *at.chunk_offset)
+                )
+            )
+            table = np.array(fields, np.int64).reshape(-1, 3 + len(layout.shape))
+            if handle.userblock_size and len(table):
+                # Some versions of HDF5 count from the end of the user block.
+                stored = dataset.id.read_direct_chunk(tuple(table[0, 3:].tolist()))[1]
+                if self._stored(*table[0, :2]).tobytes() != stored:
+                    table[:, 0] += handle.userblock_size
+        table = table[(table[:, 3:] < layout.shape).all(axis=1)]
+        self._table = table[np.argsort(table[:, 3], kind="stable")]
+        self._first_rows = self._table[:, 3].copy()
+        counts = [-(-size // step) for size, step in zip(layout.shape, self._shape, strict=True)]
+        self._per_slab = math.prod(counts[1:])
+        #: Whether every row lies in the file in one piece, as it will in memory.
+        self.has_plain_rows = (
+            not layout.slab_rows
+            and len(table) == counts[0]
+            and bool((table[:, 1] == self._bytes).all())
+        )
+
+    def offsets(self, rows: Indices) -> Indices:
+        """Where rows begin, given `has_plain_rows`."""
+        slabs, within = np.divmod(rows, self._shape[0])
+        offsets: Indices = self._table[slabs, 0] + within * self._layout.row_bytes
+        return offsets
+
+    def decode(self, first: int, rows: slice | Indices, out: NDArray[Any], work: Work) -> None:
+        """Fill `out` with these rows, counted from `first`, of the slab that begins there."""
+        start = int(self._first_rows.searchsorted(first))
+        entries = self._table[start : start + self._per_slab].tolist()
+        if len(entries) < self._per_slab or entries[-1][3] != first:
+            raise Undecodable
+
+        def fill(begin: int, end: int) -> None:
+            for offset, size, mask, _, *corner in entries[begin:end]:
+                spans = (slice(at, at + n) for at, n in zip(corner, self._shape[1:], strict=True))
+                target = out[(slice(None), *spans)]
+                target[...] = self._chunk(offset, size, mask)[(rows, *map(slice, target.shape[1:]))]
+
+        work.parallel(len(entries), fill, max(1, _GRAIN_BYTES // self._bytes))
+
+    def _chunk(self, offset: int, size: int, mask: int) -> NDArray[Any]:
+        layout = self._layout
+        # A mask marks filters that were left out of this chunk, which is rare.
+        if mask or offset < 0 or offset + size > self._file.size:
+            raise Undecodable
+        data = self._stored(offset, size)
+        if layout.filters:
+            try:
+                data = np.frombuffer(deflate.zlib_decompress(data, self._bytes), np.uint8)
+            except deflate.DeflateError:
+                raise Undecodable from None
+        if len(data) != self._bytes:
+            raise Undecodable
+        if len(layout.filters) == 2 and layout.dtype.itemsize > 1:
+            shuffled, data = data, np.empty_like(data)
+            chunks.unshuffle(shuffled, layout.dtype.itemsize, data)
+        return data.view(layout.dtype).reshape(self._shape)
+
+    def _stored(self, offset: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        self._file.read(np.array([offset], np.int64), data)
+        return data

@@ -1,0 +1,84 @@
+"""What an HDF5 file holds, how it is chunked, and how best to read it."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from typing import NamedTuple
+
+import h5py
+
+from feedline.dataset._source import Access
+from feedline.hdf5._advice import access_advice
+from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
+from feedline.hdf5._file import File
+from feedline.hdf5._layout import Layout, filter_problem, layout_of
+from feedline.hdf5._table import default_columns
+
+_FEWEST_EXAMPLES = 3  # two numbered datasets are as likely to be columns
+
+
+class DatasetInfo(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    #: Of a compound dataset; each can be read as `name/field`.
+    fields: tuple[str, ...]
+    chunks: tuple[int, ...] | None
+    filters: tuple[str, ...]
+    stored_bytes: int
+    #: A sentence or two, or "" if it reads well as it is.
+    advice: str
+
+
+class FileInfo(NamedTuple):
+    datasets: list[DatasetInfo]
+    #: The argument of `read_hdf5_group`, if the file seems to hold one dataset an example.
+    group: str | None
+    #: The argument of `read_hdf5`: the largest datasets that share a length.
+    columns: list[str]
+
+
+def describe(path: str | os.PathLike[str]) -> FileInfo:
+    """Looks at the structure only, so it works without the filters that the data needs."""
+    file = File(os.fspath(path))
+    with file.opened() as handle:
+        layouts = [layout_of(handle[name], name, handle) for name in default_columns(handle)]
+        datasets = [_info(layout, handle[layout.name], file.path) for layout in layouts]
+    weights: Counter[int] = Counter()
+    for layout in layouts:
+        weights[layout.rows] += layout.rows * layout.row_bytes
+    columns = [each.name for each in layouts if each.rows == weights.most_common(1)[0][0]]
+    return FileInfo(datasets, _group_of_examples(layouts), columns)
+
+
+def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
+    advice = access_advice([layout], layout.rows, DEFAULT_CACHE_BYTES, Access(shuffled=True))
+    if problem := filter_problem(layout, path):
+        advice = f"{problem.cause} {problem.remedy}"
+    elif not advice and layout.filters and not layout.direct:
+        advice = "h5py decodes it, on one core. write_hdf5 makes a file that all cores can read."
+    inner = h5py.check_vlen_dtype(layout.dtype)
+    dtype = layout.kind or (f"variable-length {inner}" if inner is not None else str(layout.native))
+    return DatasetInfo(
+        layout.name,
+        layout.shape,
+        dtype,
+        layout.native.names or (),
+        layout.chunks,
+        tuple(label for _, label in layout.filters),
+        dataset.id.get_storage_size(),
+        advice,
+    )
+
+
+def _group_of_examples(layouts: list[Layout]) -> str | None:
+    """A group whose datasets are alike in type and rank, and either numbered or many."""
+    groups: dict[str, list[Layout]] = {}
+    for layout in layouts:
+        groups.setdefault(layout.name.rpartition("/")[0], []).append(layout)
+    name, members = max(groups.items(), key=lambda item: len(item[1]), default=("", []))
+    alike = len({(member.native, len(member.shape)) for member in members}) == 1
+    numbered = all(any(map(str.isdigit, m.name.rpartition("/")[2])) for m in members)
+    enough = len(members) >= (_FEWEST_EXAMPLES if numbered else 20)
+    return f"/{name}" if alike and enough else None

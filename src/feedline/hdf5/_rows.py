@@ -1,0 +1,163 @@
+"""Any rows of one dataset, in any order: by offset, through the chunk cache, or through h5py."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._buffers import allocate
+from feedline._errors import CorruptRecordError, printable
+from feedline._native import chunks
+from feedline.dataset._ragged import Indices
+from feedline.dataset._work import Work
+from feedline.hdf5._cache import ChunkCache, Shelf
+from feedline.hdf5._chunks import ChunkIndex, Undecodable
+from feedline.hdf5._file import H5PY_ERRORS, File
+from feedline.hdf5._layout import Layout, filter_problem
+
+#: Told the place of each row that is lost, and why.
+Fail = Callable[[int, Exception], None]
+
+_GRAIN_BYTES = 1 << 20
+_H5PY_ROWS = 128  # the cost of one selection grows with the square of its rows
+
+
+class Rows:
+    """One dataset of one file."""
+
+    def __init__(self, file: File, layout: Layout, cache: ChunkCache) -> None:
+        self.file, self.layout, self._cache = file, layout, cache
+        self._slab_rows = layout.slab_rows
+        self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.file, self.layout, self._cache)
+
+    def read(self, rows: Indices, work: Work, fail: Fail) -> NDArray[Any]:
+        """The rows, in native byte order."""
+        layout = self.layout
+        out = allocate((len(rows), *layout.row_shape), layout.native)
+        if not out.size:
+            return out
+        if layout.offset is not None:
+            self._by_offset(layout.offset + rows * layout.row_bytes, out, work)
+        elif self._shelf is not None:
+            self._by_slab(self._shelf, rows, out, work, fail)
+        elif layout.direct and self._index.has_plain_rows:
+            self._by_offset(self._index.offsets(rows), out, work)
+        else:
+            self._by_h5py(rows, out, fail)
+        return out
+
+    @cached_property
+    def _index(self) -> ChunkIndex:
+        return ChunkIndex(self.file, self.layout)
+
+    def _by_offset(self, offsets: Indices, out: NDArray[Any], work: Work) -> None:
+        raw = _bytes_of(out)
+        grain = max(1, _GRAIN_BYTES // (raw.shape[1] + 2048))  # a call costs as much as 2 kB
+        work.parallel(len(raw), lambda a, b: self.file.read(offsets[a:b], raw[a:b]), grain)
+        if not self.layout.dtype.isnative:
+            out[...] = out.view(self.layout.dtype).astype(out.dtype)
+
+    def _by_slab(
+        self, shelf: Shelf, rows: Indices, out: NDArray[Any], work: Work, fail: Fail
+    ) -> None:
+        self.file.check()
+        raw, step = _bytes_of(out), self._slab_rows
+        shelf.used[rows // step] = True
+        wanted: dict[int, list[int]] = {}
+        for place in chunks.gather(shelf.held, step, rows, raw):
+            wanted.setdefault(int(rows[place]) // step, []).append(place)
+        if not wanted:
+            return
+        inner = work if len(wanted) == 1 else Work(0)
+        fits = min(step, self.layout.rows) * raw.shape[1] <= self._cache.budget
+        busy: list[int] = []
+
+        def serve(slab: int, wait: bool) -> None:
+            places = wanted[slab]
+            within = rows[places] - slab * step
+            try:
+                if not fits:
+                    raw[places] = self._decode(slab, within, inner)
+                    return
+                decode = partial(self._decode, slab, None, inner)
+                if (data := self._cache.fetch(shelf, slab, decode, wait)) is None:
+                    busy.append(slab)
+                else:
+                    raw[places] = np.asarray(data)[within]
+            except CorruptRecordError as error:
+                raw[places] = 0
+                for place in places:
+                    fail(place, CorruptRecordError(error.cause, error.remedy))
+
+        slabs = list(wanted)
+        grain = max(1, _GRAIN_BYTES // 4 // (step * raw.shape[1] + 8192))
+        work.parallel(len(slabs), lambda a, b: [serve(slab, False) for slab in slabs[a:b]], grain)
+        # Slabs that another thread is decoding come last, so that nobody waits with work to do.
+        for slab in busy:
+            serve(slab, True)
+
+    def _decode(self, slab: int, within: Indices | None, work: Work) -> NDArray[np.uint8]:
+        """The bytes of a whole slab, or of some of its rows."""
+        layout = self.layout
+        first = slab * self._slab_rows
+        count = min(self._slab_rows, layout.rows - first)
+        out = np.empty((count if within is None else len(within), *layout.row_shape), layout.native)
+        try:
+            if not layout.direct:
+                raise Undecodable
+            self._index.decode(first, slice(count) if within is None else within, out, work)
+        except Undecodable:
+            if within is None:
+                out[...] = self._ask_h5py(slice(first, first + count))
+            else:
+                unique, inverse = np.unique(within, return_inverse=True)
+                out[...] = self._ask_h5py(first + unique)[inverse]
+        return _bytes_of(out)
+
+    def _by_h5py(self, rows: Indices, out: NDArray[Any], fail: Fail) -> None:
+        unique, inverse = np.unique(rows, return_inverse=True)
+        values = np.zeros((len(unique), *out.shape[1:]), out.dtype)
+        waiting = [(a, min(a + _H5PY_ROWS, len(unique))) for a in range(0, len(unique), _H5PY_ROWS)]
+        while waiting:
+            start, stop = waiting.pop()
+            low, high = int(unique[start]), int(unique[stop - 1]) + 1
+            try:
+                run = high - low == stop - start
+                values[start:stop] = self._ask_h5py(slice(low, high) if run else unique[start:stop])
+            except CorruptRecordError as error:
+                if stop - start > 1:
+                    waiting += [(row, row + 1) for row in range(start, stop)]
+                    continue
+                for place in np.flatnonzero(inverse == start).tolist():
+                    fail(place, CorruptRecordError(error.cause, error.remedy))
+        out[...] = values[inverse]
+
+    def _ask_h5py(self, rows: slice | Indices) -> NDArray[Any]:
+        layout = self.layout
+        # This process may not be the one that opened the file and loaded its filters.
+        if problem := filter_problem(layout, self.file.path):
+            raise problem
+        try:
+            with self.file.dataset(layout.name) as dataset:
+                if layout.shape:
+                    values: NDArray[Any] = dataset[rows]
+                else:
+                    values = np.empty((1, *layout.row_shape), layout.native)
+                    values[0] = dataset[()]
+                return values
+        except H5PY_ERRORS as error:
+            raise CorruptRecordError(
+                f"the stored data of {layout.name!r} is damaged: {printable(str(error))}.",
+                'Restore the file, or pass on_error="skip" to read past it.',
+            ) from error
+
+
+def _bytes_of(rows: NDArray[Any]) -> NDArray[np.uint8]:
+    return rows.reshape(len(rows), -1).view(np.uint8)

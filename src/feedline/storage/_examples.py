@@ -1,0 +1,44 @@
+"""One pass over the examples that a writer is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from feedline._errors import FeedlineError
+from feedline._progress import Progress
+from feedline.storage._report import Skip, WriteReport
+
+
+class Pass(NamedTuple):
+    items: Iterator[Any]
+    progress: Progress
+
+
+def check_examples(examples: object) -> None:
+    iterable = hasattr(examples, "__iter__") or hasattr(examples, "__getitem__")
+    if not iterable or isinstance(examples, str | bytes | Mapping):
+        raise TypeError(
+            f"examples must be a dataset or an iterable of examples, not {type(examples).__name__}"
+            + "; for a dict of columns, use from_arrays" * isinstance(examples, Mapping)
+        )
+
+
+@contextmanager
+def consuming(examples: Any, target: Path, report: WriteReport) -> Iterator[Pass]:
+    """An iterator and a progress bar. What the iterator passes over goes into the report."""
+    total = None
+    with suppress(TypeError, OverflowError):
+        total = len(examples)
+    items = iter(examples)
+    try:
+        with Progress(f"Writing {target.name}", total) as progress:
+            yield Pass(items, progress)
+        for error in getattr(items, "skipped", ()):
+            if isinstance(error, FeedlineError):
+                report._count(Skip(type(error).__name__, str(error._location or error.cause)))
+    finally:
+        if items is not examples and hasattr(items, "close"):
+            items.close()
