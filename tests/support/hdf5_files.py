@@ -1,0 +1,26 @@
+"""HDF5 files made by h5py."""
+
+import h5py
+
+
+def make(path, datasets, file_options=None, **options):
+    with h5py.File(path, "w", **(file_options or {})) as file:
+        for name, data in datasets.items():
+            file.create_dataset(name, data=data, **options)
+    return path
+
+
+def whole(dataset, key="x"):
+    """One column of all examples, read as one batch."""
+    (batch,) = dataset.batch(len(dataset))
+    return batch[key]
+
+
+def damage_chunk(path, name, number):
+    with h5py.File(path) as file:
+        chunk = file[name].id.get_chunk_info(number)
+    with open(path, "r+b") as file:
+        file.seek(chunk.byte_offset + chunk.size // 2)
+        byte = file.read(1)[0]
+        file.seek(-1, 1)
+        file.write(bytes([byte ^ 0xFF]))
