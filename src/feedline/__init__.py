@@ -15,6 +15,11 @@ _HOMES = {
     "ImageError": "_errors",
     "StorageError": "_errors",
     "Ragged": "dataset._ragged",
+    "Fixed": "tfrecord._features",
+    "Raw": "tfrecord._features",
+    "VarLen": "tfrecord._features",
+    "read_records": "tfrecord._reader",
+    "read_tfrecord": "tfrecord._reader",
     "TFRecordWriter": "tfrecord._writer",
     "write_tfrecord": "tfrecord._sharded",
     "Skip": "storage._report",
@@ -59,6 +64,13 @@ if _TYPE_CHECKING:
     from feedline.hdf5._writer import write_hdf5 as write_hdf5
     from feedline.storage._report import Skip as Skip
     from feedline.storage._report import WriteReport as WriteReport
+    from feedline.tfrecord._features import Fixed as Fixed
+    from feedline.tfrecord._features import Raw as Raw
+    from feedline.tfrecord._features import VarLen as VarLen
+    from feedline.tfrecord._reader import read_records as read_records
+    from feedline.tfrecord._reader import read_tfrecord as read_tfrecord
+    from feedline.tfrecord._report import Skip as Skip
+    from feedline.tfrecord._report import WriteReport as WriteReport
     from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord
     from feedline.tfrecord._writer import TFRecordWriter as TFRecordWriter
 else:

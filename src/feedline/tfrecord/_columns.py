@@ -285,8 +285,9 @@ def _reader_of_values(wanted: Wanted) -> Reader:
     if dtype is None:
         return _AsStored(wanted)
     if isinstance(dtype, type):
-        scalar = isinstance(feature, Fixed) and feature.shape == ()
-        return _String(wanted, feature) if isinstance(feature, Fixed) and scalar else _Strings(wanted)
+        if isinstance(feature, Fixed) and feature.shape == ():
+            return _String(wanted, feature)
+        return _Strings(wanted)
     if isinstance(feature, VarLen):
         if feature.shaped and not wanted.sequence:
             return _Shaped(wanted, dtype)

@@ -245,7 +245,7 @@ class _Abandoned(Exception):
 
 
 def _for_each(task: Callable[[str, Callable[[], object]], _T], paths: list[str]) -> list[_T]:
-    """`task(path, check_in)` on several threads. Raises the error of the first path that has one."""
+    """`task(path, check_in)` on several threads. Raises the error of the earliest path."""
     results: dict[int, _T] = {}
     errors: dict[int, BaseException] = {}
     pending = enumerate(paths)

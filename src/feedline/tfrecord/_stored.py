@@ -112,9 +112,9 @@ def interpret(wanted: Wanted, stored: Stored) -> NDArray[Any]:
     shaped = isinstance(feature, VarLen) and feature.shaped
     if wanted.inferred and isinstance(feature, VarLen) and not values.size and not described:
         return interpret(wanted, Stored(None))
-    if wanted.inferred and described and not shaped:
-        if not isinstance(feature, Fixed) or (values.dtype, values.shape) != (dtype, feature.shape):
-            raise mismatch()
+    exact = isinstance(feature, Fixed) and (values.dtype, values.shape) == (dtype, feature.shape)
+    if wanted.inferred and described and not (shaped or exact):
+        raise mismatch()
     if dtype is None:
         return values
     if isinstance(feature, Raw):
