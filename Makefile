@@ -1,0 +1,52 @@
+# Each target makes its own virtual environment under .venvs/, from one wheel of this checkout.
+PYTHON ?= python3
+VENVS := .venvs
+PACKAGE := pyproject.toml CMakeLists.txt \
+	$(shell find src native -type f -not -name '*.so' -not -name '*.pyc')
+CPP := $(filter %.cpp %.h,$(PACKAGE) $(wildcard tests/native/*))
+
+.PHONY: demo test test-peers lint bench clean
+.SECONDARY:
+
+# make demo [PHOTOS=folder]
+demo: $(VENVS)/demo/installed
+	$(VENVS)/demo/bin/feedline demo $(if $(PHOTOS),"$(PHOTOS)")
+
+test: $(VENVS)/test/installed
+	$(VENVS)/test/bin/pytest --ignore=tests/peers $(ARGS)
+
+# FEEDLINE_CORPUS names a folder of real files; FEEDLINE_STRICT=1 turns a skip into a failure.
+test-peers: $(VENVS)/peers/installed
+	$(VENVS)/peers/bin/pytest tests/peers $(ARGS)
+
+lint: $(VENVS)/lint/installed
+	$(VENVS)/lint/bin/ruff check .
+	$(VENVS)/lint/bin/ruff format --check .
+	$(VENVS)/lint/bin/mypy
+	$(VENVS)/lint/bin/lint-imports --no-cache
+	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(CPP)
+	$(VENVS)/lint/bin/pip wheel -q --no-deps -w build/lint -C cmake.define.FEEDLINE_WERROR=ON .
+
+# make bench PHOTOS=folder [ARGS="records nufft"]
+bench: $(VENVS)/bench/installed
+	$(VENVS)/bench/bin/python -m benchmarks $(if $(PHOTOS),--photos "$(PHOTOS)") $(ARGS)
+
+clean:
+	rm -rf $(VENVS) build dist
+
+# An environment holds the dependency group of its name, if there is one.
+$(VENVS)/%/created: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install -q 'pip>=25.1'
+	$(if $(filter demo build,$*),,$(@D)/bin/pip install -q --no-compile --group $*)
+	touch $@
+
+build/wheel/built: $(PACKAGE) $(VENVS)/build/created
+	rm -rf $(@D)
+	$(VENVS)/build/bin/pip wheel -q --no-deps -w $(@D) .
+	touch $@
+
+$(VENVS)/%/installed: $(VENVS)/%/created build/wheel/built
+	$(@D)/bin/pip install -q --force-reinstall --no-deps build/wheel/*.whl
+	$(@D)/bin/pip install -q build/wheel/*.whl
+	touch $@

@@ -1,0 +1,40 @@
+"""Pictures side by side, each with a caption."""
+
+import math
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from feedline._errors import printable
+
+_MARGIN = 6
+_CAPTION_HEIGHT = 18
+
+
+def contact_sheet(
+    pictures: Sequence[Image.Image], captions: Sequence[str], cell: int = 224
+) -> Image.Image:
+    """A grid, a little wider than high, with each picture fitted into `cell` pixels square."""
+    columns = min(len(pictures), math.ceil(math.sqrt(1.5 * len(pictures))))
+    width, height = cell + _MARGIN, cell + _CAPTION_HEIGHT + _MARGIN
+    size = columns * width + _MARGIN, math.ceil(len(pictures) / columns) * height + _MARGIN
+    sheet = Image.new("RGB", size, "white")
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    for place, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
+        row, column = divmod(place, columns)
+        left, top = _MARGIN + column * width, _MARGIN + row * height
+        fitted = _fit(picture.convert("RGB"), cell)
+        sheet.paste(fitted, (left + (cell - fitted.width) // 2, top + (cell - fitted.height) // 2))
+        text = printable(caption[:100])
+        while draw.textlength(text, font) > cell:
+            text = text[:-4] + "..."
+        draw.text((left, top + cell + 2), text, fill="black", font=font)
+    return sheet
+
+
+def _fit(picture: Image.Image, cell: int) -> Image.Image:
+    if max(picture.size) * 2 <= cell:  # small pictures keep their pixels visible
+        return ImageOps.scale(picture, cell // max(picture.size), Image.Resampling.NEAREST)
+    scale = cell / max(picture.size)
+    width, height = (max(1, round(side * scale)) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.BILINEAR)
