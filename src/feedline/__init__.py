@@ -69,8 +69,6 @@ if _TYPE_CHECKING:
     from feedline.tfrecord._features import VarLen as VarLen
     from feedline.tfrecord._reader import read_records as read_records
     from feedline.tfrecord._reader import read_tfrecord as read_tfrecord
-    from feedline.tfrecord._report import Skip as Skip
-    from feedline.tfrecord._report import WriteReport as WriteReport
     from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord
     from feedline.tfrecord._writer import TFRecordWriter as TFRecordWriter
 else:
