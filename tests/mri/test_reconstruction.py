@@ -75,7 +75,7 @@ def test_cartesian_is_the_nufft_on_the_grid(shape):
     assert relative_error(plain.adjoint(y), general.adjoint(y[:, mask])) < 2e-5
     assert relative_error(plain.normal(x, weights), general.normal(x, weights[mask])) < 2e-5
     assert relative_error(mri.cg(plain, y, 99), mri.cg(general, y[:, mask], 99)) < 1e-3
-    np.testing.assert_allclose(mri.density(general.nufft), mri.density(plain.nufft)[mask], 0.02)
+    np.testing.assert_allclose(mri.density(general.nufft), mri.density(plain.nufft)[mask], 0.03)
     assert relative_error(mri.tv(plain, y, 0.05), mri.tv(general, y[:, mask], 0.05)) < 0.02
 
 

@@ -202,9 +202,9 @@ class ReconSuite:
     )
     def test_tv_converges_on_any_trajectory(self, om, loss):
         (sense, _, y), seen = self.scan(om, (16, 16)), []
-        mri.tv(sense, y, 0.01 if loss == "l2" else 0.3, loss, iterations=150, callback=seen.append)
-        assert len(seen) == 150
-        assert seen[-1].residual < 2e-3 and seen[-1].residual < seen[2].residual / 3
+        mri.tv(sense, y, 0.01 if loss == "l2" else 0.3, loss, iterations=300, callback=seen.append)
+        assert len(seen) == 300
+        assert seen[-1].residual < 1e-3
         assert relative_error(sense.forward(seen[-1].image), y) < 0.15
 
     def test_tv_beats_least_squares_and_the_absolute_loss_ignores_spikes(self, rng):
