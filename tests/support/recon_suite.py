@@ -148,6 +148,13 @@ class ReconSuite:
         least_norm = (np.linalg.pinv(matrix, 1e-9) @ y).reshape(8, 8)
         assert relative_error(mri.cg(nufft, y, 300, tolerance=0), least_norm) < 1e-2
 
+    @pytest.mark.parametrize("eps", [1e-5, 1e-3])
+    def test_cg_stays_put_after_converging_in_one_step(self, rng, eps):
+        cycles = np.argwhere(rng.random((16, 16)) < 0.5).repeat(8, axis=0) - 8
+        nufft = self.plan(cycles * np.pi / 8, (16, 16), eps)
+        y = nufft.forward(noise(rng, (3, 16, 16)))
+        assert relative_error(mri.cg(nufft, y, 100), nufft.adjoint(y) / (8 * 256)) < 10 * eps
+
     def test_nothing_to_solve_gives_zeros(self, rng):
         sense, y = self.random_sense(rng, (6, 7)), noise(rng, (3, 60))
         for solve in (mri.gridding, mri.cg, functools.partial(mri.tv, strength=0.01)):

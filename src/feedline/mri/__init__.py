@@ -4,6 +4,7 @@ from feedline.mri._cartesian import Cartesian, fft, ifft
 from feedline.mri._coils import compress_coils, rss
 from feedline.mri._density import density, estimate_maps
 from feedline.mri._nufft import NUFFT
+from feedline.mri._opencl import Device, devices
 from feedline.mri._sense import Sense
 from feedline.mri._simulation import phantom, simulate_maps
 from feedline.mri._solvers import Iteration, cg, gridding, tv
@@ -12,11 +13,13 @@ from feedline.mri._trajectories import golden_angle, propeller, radial, spiral
 __all__ = [
     "NUFFT",
     "Cartesian",
+    "Device",
     "Iteration",
     "Sense",
     "cg",
     "compress_coils",
     "density",
+    "devices",
     "estimate_maps",
     "fft",
     "golden_angle",

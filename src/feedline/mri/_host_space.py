@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from feedline.mri._backend import Array, Backend
+from feedline.mri._space import Limits
 
 
 class HostSpace:
@@ -56,8 +57,15 @@ class HostSpace:
     def ratio(self, above: Array, below: Array) -> Array:
         return np.asarray(np.divide(above, below, out=np.zeros_like(above), where=below > 0))
 
-    def settle(self, values: Array, reference: Array, fraction: float, steps: Array) -> None:
-        values[~((values > fraction * reference) & (steps > 0))] = 0
+    def review(self, energy: Array, steps: Array, kept: Array, limits: Limits) -> Array:
+        trusted = kept > limits.doubt * limits.reference
+        going = (energy > limits.done * limits.reference) & (steps > 0)
+        going &= trusted | (energy < limits.growth * kept)
+        np.copyto(kept, energy, where=trusted | (energy < kept))
+        return np.where(going, energy, 0)
+
+    def keep(self, target: Array, source: Array, kept: Array, energy: Array) -> None:
+        np.copyto(target, source, where=(kept == energy)[:, None])
 
     def add(
         self, target: Array, source: Array, factor: float, scalars: Array | None = None

@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.mri._space import Scalars, Space, Vector
+from feedline.mri._space import Limits, Scalars, Space, Vector
 
 # Lanczos steps for a norm. The estimate is from below, and typically within 2%.
-NORM_STEPS = 12
+_NORM_STEPS = 12
+# A sound solve's residual rises and falls, but by less than this factor.
+_GROWTH = 100.0
 
 
 class Descent(NamedTuple):
-    """Where one step of conjugate gradients has led."""
+    """Where conjugate gradients have led. Energies are squared norms of residuals."""
 
     image: Vector
-    energy: Scalars  # the squared norm of the residual
-    remaining: Scalars  # the same, but zero for a problem that has stopped
+    energy: Scalars  # that of `image`
+    first: Scalars  # the energy at the start
+    remaining: Scalars  # zero for a problem that has stopped
     step: Scalars
     turn: Scalars
 
@@ -28,30 +31,34 @@ def conjugate_gradients(
     space: Space,
     apply: Callable[[Vector], Vector],
     residual: Vector,
-    image: Vector,
-    reference: Scalars,
     tolerance: float,
+    accuracy: float,
 ) -> Iterator[Descent]:
-    """Improve `image` in place, until |residual|^2 <= tolerance^2 * reference for all problems.
+    """Solve `apply(x) = residual` from zero, until every residual has shrunk to `tolerance`.
 
     A problem that has stopped takes steps of zero. So the result does not depend on how late
     the host learns of it, and a device need never wait for the host.
+
+    The two sides of the equation agree only to `accuracy`. Past that, the method may go on to
+    fit their difference with the operator's null space, and diverge. So from there on only an
+    iterate with a new least residual counts, and a residual that grows far ends the solve.
     """
-    direction = space.copy(residual)
-    remaining = space.inner(residual, residual)
-    space.settle(remaining, reference, tolerance**2, remaining)
+    first = remaining = space.inner(residual, residual)
+    limits = Limits(first, tolerance**2, accuracy**2, _GROWTH**2)
+    latest, image = space.zeros(*residual.shape), space.zeros(*residual.shape)
+    direction, kept = space.copy(residual), space.copy(first)
     fetched: deque[Callable[[], NDArray[Any]]] = deque()
     while True:
         product = apply(direction)
         step = space.ratio(remaining, space.inner(direction, product))
-        space.add(image, direction, 1.0, step)
+        space.add(latest, direction, 1.0, step)
         space.add(residual, product, -1.0, step)
         energy = space.inner(residual, residual)
-        before, remaining = remaining, space.copy(energy)
-        space.settle(remaining, reference, tolerance**2, step)
+        before, remaining = remaining, space.review(energy, step, kept, limits)
+        space.keep(image, latest, kept, energy)
         turn = space.ratio(remaining, before)
         space.turn(direction, turn, residual)
-        yield Descent(image, energy, remaining, step, turn)
+        yield Descent(image, kept, first, remaining, step, turn)
         fetched.append(space.fetch(remaining))
         if len(fetched) > space.lookahead and not fetched.popleft()().any():
             return
@@ -65,13 +72,10 @@ def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: 
     # A chirp holds every frequency, and is the same on every machine.
     index = np.arange(pixels, dtype=np.float64)
     chirp = np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1))
-    start = apply(space.put(chirp[None]))
-    descents = conjugate_gradients(
-        space, apply, start, space.zeros(1, pixels), space.inner(start, start), 1e-3
-    )
+    descents = conjugate_gradients(space, apply, apply(space.put(chirp[None])), 1e-3, 0.0)
     fetched = [
         (space.fetch(descent.step), space.fetch(descent.turn))
-        for _, descent in zip(range(NORM_STEPS), descents, strict=False)
+        for _, descent in zip(range(_NORM_STEPS), descents, strict=False)
     ]
     steps, turns = np.array([(step()[0], turn()[0]) for step, turn in fetched], np.float64).T
     taken = np.count_nonzero(steps)

@@ -13,6 +13,7 @@ from feedline.mri._backend import Array
 from feedline.mri._checks import non_negative, sample_weights
 from feedline.mri._density import density
 from feedline.mri._iterations import Steps, conjugate_gradients, largest_eigenvalue, primal_dual
+from feedline.mri._nufft import NUFFT
 from feedline.mri._problem import Problem
 from feedline.mri._sense import Fourier, Sense, kspace_shape
 from feedline.mri._space import Space, Vector
@@ -103,17 +104,16 @@ def cg(
         return product
 
     residual = space.adjoint(space.put(problem.weighted(problem.weights)))
-    image = space.zeros(len(problem.data), problem.pixels)
-    first = space.inner(residual, residual)
-    # Below the precision there is only rounding left to fit, which makes the image worse.
-    tolerance = max(tolerance, float(np.finfo(problem.dtype).eps))
-    descents = conjugate_gradients(space, apply, residual, image, first, tolerance)
+    rounding = float(np.finfo(problem.dtype).eps)
+    accuracy = 4 * (problem.fourier.eps if isinstance(problem.fourier, NUFFT) else rounding)
+    descents = conjugate_gradients(space, apply, residual, max(tolerance, rounding), accuracy)
     for number, descent in enumerate(itertools.islice(descents, iterations), 1):
         if callback is not None:
-            callback(_iteration(problem, space, number, image, descent.energy, first))
+            energies = descent.energy, descent.first
+            callback(_iteration(problem, space, number, descent.image, *energies))
             if not space.fetch(descent.remaining)().any():
                 break
-    return problem.images(space.fetch(image)())
+    return problem.images(space.fetch(descent.image)())
 
 
 def tv(

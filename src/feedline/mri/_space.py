@@ -1,14 +1,24 @@
 """What the solvers need of a place to compute: the host's memory or a device's."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from numpy.typing import NDArray
 
-# Arrays that only their space can read. A vector is complex, (problems, entries), and holds
+# Arrays that only their space can read, but for their `shape`.
+# A vector is complex, (problems, entries), and holds
 # independent problems that are solved side by side. Scalars are real, (problems,).
 Vector: TypeAlias = Any
 Scalars: TypeAlias = Any
+
+
+class Limits(NamedTuple):
+    """When conjugate gradients stop. `done` and `doubt` are fractions of `reference`."""
+
+    reference: Scalars
+    done: float
+    doubt: float
+    growth: float
 
 
 class Space(Protocol):
@@ -43,8 +53,16 @@ class Space(Protocol):
     def ratio(self, above: Scalars, below: Scalars) -> Scalars:
         """above / below where `below` is positive, and 0 elsewhere."""
 
-    def settle(self, values: Scalars, reference: Scalars, fraction: float, steps: Scalars) -> None:
-        """Zero the values that are at most fraction * reference, or whose step was zero."""
+    def review(self, energy: Scalars, steps: Scalars, kept: Scalars, limits: Limits) -> Scalars:
+        """Judge an iterate of conjugate gradients by its residual's `energy`.
+
+        It is worth keeping unless the `kept` energy is in doubt and lower; if so, `kept` is set
+        to it. Returns `energy`, but zero for a problem that must stop: it is done, its step was
+        zero, or it was in doubt and has grown too far.
+        """
+
+    def keep(self, target: Vector, source: Vector, kept: Scalars, energy: Scalars) -> None:
+        """Copy the problems whose `kept` equals their `energy`."""
 
     def add(
         self, target: Vector, source: Vector, factor: float, scalars: Scalars | None = None

@@ -1,0 +1,138 @@
+"""Finding OpenCL devices, or the reason that there are none."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from feedline._errors import printable
+from feedline._extras import require
+
+_NO_DRIVER = (
+    "Install your GPU maker's OpenCL driver, or one for the processor: "
+    'pip install "pyopencl[pocl]", or apt install pocl-opencl-icd.'
+)
+_first_user: list[int] = []  # the process that started the drivers
+
+
+@dataclass(frozen=True)
+class Device:
+    """An OpenCL device, to pass as a `NUFFT`'s `device`. It can be pickled.
+
+    Attributes:
+        index: its place in `devices()`. `device="opencl:1"` also names it.
+        kind: "gpu", "accelerator" or "cpu".
+        memory: in bytes.
+        double: whether it can compute in complex128.
+    """
+
+    index: int
+    name: str
+    platform: str
+    kind: str
+    memory: int
+    double: bool
+
+    def __str__(self) -> str:
+        return f"opencl:{self.index} {self.name} ({self.kind}, {self.platform})"
+
+
+def devices() -> list[Device]:
+    """The OpenCL devices, GPUs first. `device="opencl"` takes the first.
+
+    If the list is empty, `feedline devices` and `NUFFT(..., device="opencl")` say why.
+    """
+    try:
+        return [device for device, _ in _search()]
+    except (ImportError, RuntimeError):
+        return []
+
+
+def why_no_devices() -> str | None:
+    """The cause and the remedy if `devices()` is empty, and otherwise None."""
+    try:
+        _search()
+    except (ImportError, RuntimeError) as error:
+        return str(error)
+    return None
+
+
+def find(wanted: object) -> tuple[Device, Any]:
+    """The device that a user named, and PyOpenCL's handle for it."""
+    prefix, colon, number = wanted.partition(":") if isinstance(wanted, str) else ("", "", "")
+    if not isinstance(wanted, Device) and (
+        prefix != "opencl" or (colon and not number.isdecimal())
+    ):
+        error = ValueError if isinstance(wanted, str) else TypeError
+        raise error(
+            f'device must be "cpu", "opencl", "opencl:N" or one of mri.devices(), not {wanted!r}'
+        )
+    found = _search()
+    index = wanted.index if isinstance(wanted, Device) else int(number or 0)
+    # A device that was pickled on another machine must not stand for a different one here.
+    if index >= len(found) or (isinstance(wanted, Device) and wanted.name != found[index][0].name):
+        listed = "; ".join(str(device) for device, _ in found)
+        raise ValueError(f"there is no device {wanted} here, only: {listed}")
+    return found[index]
+
+
+def opencl() -> Any:
+    """PyOpenCL, unless it is missing or would hang."""
+    module = require("pyopencl", "opencl", "The OpenCL back end")
+    if not _first_user:
+        _first_user.append(os.getpid())
+    refuse_after_fork()
+    return module
+
+
+def is_forked() -> bool:
+    """Whether this process inherited running drivers, whose threads it does not have."""
+    return bool(_first_user) and _first_user[0] != os.getpid()
+
+
+def refuse_after_fork() -> None:
+    if is_forked():
+        raise RuntimeError(
+            "OpenCL cannot be used in a process that was forked after its parent had used it. "
+            'Start workers with the "spawn" method, use threads, or pass device="cpu".'
+        )
+
+
+def _search() -> list[tuple[Device, Any]]:
+    cl = opencl()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as error:
+        raise RuntimeError(f"No OpenCL driver was found ({error}). {_NO_DRIVER}") from error
+    handles, notes = [], []
+    for platform in platforms:
+        try:
+            handles += [h for h in platform.get_devices() if h.available and h.compiler_available]
+            notes.append(printable(platform.name))
+        except cl.Error as error:
+            notes.append(f"{printable(platform.name)}: {error}")
+    if not handles:
+        drivers = "; ".join(notes) or "none"
+        raise RuntimeError(
+            f"No OpenCL driver has a usable device (drivers: {drivers}). {_NO_DRIVER}"
+        )
+
+    def kind(handle: Any) -> str:
+        if handle.type & cl.device_type.CPU:
+            return "cpu"
+        return "gpu" if handle.type & cl.device_type.GPU else "accelerator"
+
+    handles.sort(key=lambda handle: ("gpu", "accelerator", "cpu").index(kind(handle)))
+    return [
+        (
+            Device(
+                index=index,
+                name=printable(handle.name.strip()),
+                platform=printable(handle.platform.name.strip()),
+                kind=kind(handle),
+                memory=handle.global_mem_size,
+                double="cl_khr_fp64" in handle.extensions,
+            ),
+            handle,
+        )
+        for index, handle in enumerate(handles)
+    ]

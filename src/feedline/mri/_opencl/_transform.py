@@ -1,0 +1,171 @@
+"""The NUFFT and SENSE between arrays that are on the device."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline.mri._backend import Array
+from feedline.mri._cpu import CpuBackend
+from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
+from feedline.mri._opencl._fft import PaddedFFT
+from feedline.mri._opencl._gridding import Gridding
+from feedline.mri._opencl._runtime import DeviceArray, Runtime
+
+# Coils that one work-item takes: a 32-byte vector on a processor, a 16-byte load on a GPU.
+PACKS = {"cpu": 4, "gpu": 2, "accelerator": 2}
+# Coils that go through together: what suits a processor's cache, or fills a GPU's warp.
+_LANES = {"cpu": 8, "gpu": 64, "accelerator": 64}
+# Scratch memory stays within this and a quarter of the device's, unless one coil needs more.
+WORKSPACE_BYTES = 1 << 30
+
+
+class _Group(NamedTuple):
+    """Coils that go through together. The first three are rows of the caller's arrays."""
+
+    image: int
+    map: int
+    data: int
+    coils: int
+    lanes: int  # `coils`, rounded up to whole packs
+    pack: int
+
+
+class Transform:
+    """Images are `(count, pixels)`. Data is `(count, coils * M)` with maps, else `(count, M)`."""
+
+    def __init__(self, runtime: Runtime, om: Array, shape: tuple[int, ...], eps: float) -> None:
+        self.runtime, self.shape, self._om = runtime, shape, om
+        self.pixels, self.points = math.prod(shape), len(om)
+        kernel = choose_kernel(shape, len(om), eps, runtime.dtype)
+        self._cost = cost(shape, len(om), kernel.width, kernel.grid)
+        # This finds out that a problem is too large before the host has worked on it.
+        runtime.empty(math.prod(kernel.grid))
+        self._fft = PaddedFFT(runtime, shape, kernel.grid)
+        self._gridding = Gridding(runtime, om, kernel)
+        self._apodisation = runtime.put(functools.reduce(np.multiply.outer, kernel.apodisation))
+
+    def forward(self, images: DeviceArray, maps: DeviceArray | None) -> DeviceArray:
+        data = self.runtime.empty(len(images), self.points * (1 if maps is None else len(maps)))
+        for group in self._groups(len(images), maps, self._fft):
+            self._reorder("unsort_samples", data, self._to_samples(images, maps, group), group)
+        return data
+
+    def adjoint(self, data: DeviceArray, maps: DeviceArray | None) -> DeviceArray:
+        images = self.runtime.empty(len(data), self.pixels)
+        for group in self._groups(len(data), maps, self._fft):
+            samples = self.runtime.empty(self.points, group.lanes)
+            self._reorder("sort_samples", data, samples, group)
+            self._from_samples(samples, images, maps, group)
+        return images
+
+    def normal(
+        self, maps: DeviceArray | None, weights: Array | None
+    ) -> Callable[[DeviceArray], DeviceArray]:
+        grid = tuple(fast_size(2 * size - 1) for size in self.shape)
+        if fft_cost(self.shape, grid) < self._cost and self._room(math.prod(grid)) >= 1:
+            fft = PaddedFFT(self.runtime, self.shape, grid)
+            spectrum = self.runtime.put(self._spectrum(grid, weights))
+            return functools.partial(self._convolve, fft, spectrum, maps)
+        factors = None if weights is None else self.runtime.put(weights[self._gridding.order])
+        return functools.partial(self._there_and_back, factors, maps)
+
+    def _there_and_back(
+        self, factors: DeviceArray | None, maps: DeviceArray | None, images: DeviceArray
+    ) -> DeviceArray:
+        out = self.runtime.empty(*images.shape)
+        for group in self._groups(len(images), maps, self._fft):
+            samples = self._to_samples(images, maps, group)
+            if factors is not None:
+                self._weigh(samples, factors, group)
+            self._from_samples(samples, out, maps, group)
+        return out
+
+    def _convolve(
+        self, fft: PaddedFFT, spectrum: DeviceArray, maps: DeviceArray | None, images: DeviceArray
+    ) -> DeviceArray:
+        out = self.runtime.empty(*images.shape)
+        for group in self._groups(len(images), maps, fft):
+            grid, other = self._grids(fft, group)
+            self._mix("expand", images, maps, None, grid, group)
+            grid, other = fft.forward(grid, other, group.lanes, group.pack)
+            self._weigh(grid, spectrum, group)
+            grid, other = fft.backward(grid, other, group.lanes, group.pack)
+            self._mix("combine", out, maps, None, grid, group)
+            del grid, other  # so that the next group uses the same memory
+        return out
+
+    def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
+        """The FFT of the point-spread function, which makes the normal operator a convolution.
+
+        It is worked out once, on the host: an error in it would make the operator indefinite,
+        and not every device has double precision.
+        """
+        import scipy.fft
+
+        eps = 1e-7 if self.runtime.dtype.itemsize == 8 else 1e-12
+        values = np.ones((1, self.points), complex) * (1 if weights is None else weights)
+        spread = CpuBackend(self._om, grid, eps, values.dtype, None).adjoint(values)[0]
+        return np.asarray(scipy.fft.fftn(np.fft.ifftshift(spread), norm="forward").real)
+
+    def _to_samples(
+        self, images: DeviceArray, maps: DeviceArray | None, group: _Group
+    ) -> DeviceArray:
+        grid, other = self._grids(self._fft, group)
+        self._mix("expand", images, maps, self._apodisation, grid, group)
+        grid, other = self._fft.forward(grid, other, group.lanes, group.pack)
+        samples = self.runtime.empty(self.points, group.lanes)
+        self._gridding.interpolate(grid, samples, group.lanes, group.pack)
+        return samples
+
+    def _from_samples(
+        self, samples: DeviceArray, images: DeviceArray, maps: DeviceArray | None, group: _Group
+    ) -> None:
+        grid, other = self._grids(self._fft, group)
+        self._gridding.spread(samples, grid, group.lanes, group.pack)
+        grid, other = self._fft.backward(grid, other, group.lanes, group.pack)
+        self._mix("combine", images, maps, self._apodisation, grid, group)
+
+    def _grids(self, fft: PaddedFFT, group: _Group) -> tuple[DeviceArray, DeviceArray]:
+        size = fft.cells * group.lanes
+        return self.runtime.empty(size), self.runtime.empty(size)
+
+    def _mix(
+        self,
+        kernel: str,
+        images: DeviceArray,
+        maps: DeviceArray | None,
+        scale: DeviceArray | None,
+        grid: DeviceArray,
+        group: _Group,
+    ) -> None:
+        arguments = (images, group.image, maps, group.map, scale, grid, group.coils, group.lanes)
+        self.runtime.run(kernel, self.pixels, *arguments)
+
+    def _reorder(self, kernel: str, data: DeviceArray, samples: DeviceArray, group: _Group) -> None:
+        arguments = (data, group.data, self._gridding.ranks, samples, group.coils, group.lanes)
+        self.runtime.run(kernel, self.points, *arguments)
+
+    def _weigh(self, values: DeviceArray, factors: DeviceArray, group: _Group) -> None:
+        packs = group.lanes // group.pack
+        self.runtime.run("weigh", factors.size * packs, values, factors, packs, pack=group.pack)
+
+    def _room(self, cells: int) -> int:
+        """How many coils' grids and samples fit the scratch memory."""
+        runtime = self.runtime
+        budget = min(WORKSPACE_BYTES, runtime.device.memory // 4, runtime.largest_buffer)
+        return budget // (2 * (cells + self.points) * runtime.dtype.itemsize)
+
+    def _groups(self, count: int, maps: DeviceArray | None, fft: PaddedFFT) -> Iterator[_Group]:
+        kind, total = self.runtime.device.kind, count if maps is None else len(maps)
+        most = min(_LANES[kind], self._room(fft.cells))
+        pack = PACKS[kind] if total > 1 and most >= PACKS[kind] else 1
+        # Groups of one size use the same buffers.
+        parts = math.ceil(total / max(pack, most - most % pack))
+        lanes = pack * math.ceil(total / (parts * pack)) if parts else 1
+        for image in range(1 if maps is None else count):
+            for first in range(0, total, lanes):
+                rows = (first, 0) if maps is None else (image, first)
+                yield _Group(*rows, image * total + first, min(lanes, total - first), lanes, pack)

@@ -1,0 +1,101 @@
+// One pass of a Stockham FFT along the middle axis of an array (outer, length, inner).
+//
+// The first pass of a forward transform reads an axis of only `stored_in` entries, as if it were
+// padded with zeros, and the last pass of a backward one writes only `stored_out`. So padding
+// is never stored, and lines that hold nothing else are never transformed.
+
+#define INLINE static inline __attribute__((always_inline))
+
+// Where entry `index` of the full axis is stored; `stored` or more if it is padding.
+// The stored entries are centred on entry 0.
+INLINE uint place(uint index, uint length, uint stored) {
+  uint shifted = index + (stored == length ? 0 : stored / 2);
+  return shifted >= length ? shifted - length : shifted;
+}
+
+INLINE void dft2(pack* a, pack* b) {
+  pack difference = *a - *b;
+  *a += *b;
+  *b = difference;
+}
+
+INLINE void dft3(pack* v, real sign) {
+  pack sum = v[1] + v[2];
+  pack side = times_i(v[1] - v[2]) * (sign * (real)SIN_THIRD);
+  pack middle = v[0] - sum * (real)0.5f;
+  v[0] += sum;
+  v[1] = middle + side;
+  v[2] = middle - side;
+}
+
+INLINE void dft4(pack* a, pack* b, pack* c, pack* d, real sign) {
+  dft2(a, c);
+  dft2(b, d);
+  pack even = *b, odd = times_i(*d) * sign;
+  *b = *c + odd;
+  *d = *c - odd;
+  *c = *a - even;
+  *a += even;
+}
+
+INLINE void dft5(pack* v, real sign) {
+  dft2(v + 1, v + 4);
+  dft2(v + 2, v + 3);
+  pack near = v[0] + v[1] * (real)COS_FIFTH + v[2] * (real)COS_TWO_FIFTHS;
+  pack far = v[0] + v[1] * (real)COS_TWO_FIFTHS + v[2] * (real)COS_FIFTH;
+  pack near_side = times_i(v[4] * (real)SIN_FIFTH + v[3] * (real)SIN_TWO_FIFTHS) * sign;
+  pack far_side = times_i(v[4] * (real)SIN_TWO_FIFTHS - v[3] * (real)SIN_FIFTH) * sign;
+  v[0] += v[1] + v[2];
+  v[1] = near + near_side;
+  v[4] = near - near_side;
+  v[2] = far + far_side;
+  v[3] = far - far_side;
+}
+
+INLINE void dft8(pack* v, real sign) {
+  dft4(v, v + 2, v + 4, v + 6, sign);
+  dft4(v + 1, v + 3, v + 5, v + 7, sign);
+  pack even[4] = {v[0], v[2], v[4], v[6]};
+  pack odd[4] = {v[1], (times_i(v[3]) * sign + v[3]) * (real)SIN_EIGHTH, times_i(v[5]) * sign,
+                 (times_i(v[7]) * sign - v[7]) * (real)SIN_EIGHTH};
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    v[k] = even[k] + odd[k];
+    v[k + 4] = even[k] - odd[k];
+  }
+}
+
+// `done` is the product of the earlier passes' radices, `roots[k]` is exp(2 pi i k / length),
+// and `sign` is that of the exponent. A macro, so that each radix has loops of a fixed length.
+#define PASS(RADIX, BUTTERFLY)                                                              \
+  {                                                                                         \
+    uint stride = length / RADIX, line = item / inner;                                      \
+    uint within = item - line * inner, outer = line / stride, j = line - outer * stride;    \
+    uint block = j / done, k = j - block * done, root = k * (stride / done);                \
+    in += (size_t)outer * stored_in * inner + within;                                       \
+    out += (size_t)outer * stored_out * inner + within;                                     \
+    pack v[RADIX];                                                                          \
+    _Pragma("unroll") for (uint r = 0; r < RADIX; ++r) {                                    \
+      uint from = place(j + r * stride, length, stored_in);                                 \
+      v[r] = from < stored_in ? in[(size_t)from * inner] : (pack)(0);                       \
+      cplx twiddle = roots[r * root];                                                       \
+      if (r > 0) v[r] = v[r] * twiddle.x + times_i(v[r]) * (sign * twiddle.y);              \
+    }                                                                                       \
+    BUTTERFLY;                                                                              \
+    _Pragma("unroll") for (uint r = 0; r < RADIX; ++r) {                                    \
+      uint to = place((block * RADIX + r) * done + k, length, stored_out);                  \
+      if (to < stored_out) out[(size_t)to * inner] = v[r];                                  \
+    }                                                                                       \
+  }
+
+KERNEL fft_pass(uint count, global const pack* restrict in, global pack* restrict out,
+                global const cplx* restrict roots, uint radix, uint done, uint length,
+                uint stored_in, uint stored_out, uint inner, real sign) {
+  uint item = get_global_id(0);
+  if (item >= count) return;
+  if (radix == 8) PASS(8, dft8(v, sign))
+  else if (radix == 4) PASS(4, dft4(v, v + 1, v + 2, v + 3, sign))
+  else if (radix == 3) PASS(3, dft3(v, sign))
+  else if (radix == 5) PASS(5, dft5(v, sign))
+  else PASS(2, dft2(v, v + 1))
+}

@@ -1,0 +1,138 @@
+// The solvers' arithmetic. A vector has one row of `length` entries for each problem, and
+// scalars have one entry for each. `Space` states what every operation means.
+
+// A row is cut into `parts` stretches. A work-group sums one, always in the same order.
+KERNEL inner_parts(uint count, global const cplx* a, global const cplx* b,
+                   global real* restrict sums, uint length, uint parts) {
+  local real shared[GROUP];
+  uint group = get_group_id(0), me = get_local_id(0), problem = group / parts;
+  uint stretch = (length + parts - 1) / parts, start = (group - problem * parts) * stretch;
+  uint stop = min(start + stretch, length);
+  size_t row = (size_t)problem * length;
+  real sum = 0;
+  for (uint i = start + me; i < stop; i += GROUP) {
+    cplx product = a[row + i] * b[row + i];
+    sum += product.x + product.y;
+  }
+  shared[me] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (me == 0) {
+    for (uint i = 1; i < GROUP; ++i) sum += shared[i];
+    sums[group] = sum;
+  }
+}
+
+KERNEL inner_total(uint count, global const real* restrict sums, global real* restrict out,
+                   uint parts) {
+  uint problem = get_global_id(0);
+  if (problem >= count) return;
+  real sum = 0;
+  for (uint i = 0; i < parts; ++i) sum += sums[problem * parts + i];
+  out[problem] = sum;
+}
+
+KERNEL ratio(uint count, global const real* above, global const real* below,
+             global real* restrict out) {
+  uint i = get_global_id(0);
+  if (i < count) out[i] = below[i] > 0 ? above[i] / below[i] : 0;
+}
+
+KERNEL review(uint count, global const real* energy, global const real* steps,
+              global real* restrict kept, global real* restrict out, global const real* reference,
+              real done, real doubt, real growth) {
+  uint i = get_global_id(0);
+  if (i >= count) return;
+  bool trusted = kept[i] > doubt * reference[i];
+  bool going = energy[i] > done * reference[i] && steps[i] > 0;
+  out[i] = going && (trusted || energy[i] < growth * kept[i]) ? energy[i] : 0;
+  if (trusted || energy[i] < kept[i]) kept[i] = energy[i];
+}
+
+KERNEL keep(uint count, global cplx* restrict target, global const cplx* restrict source,
+            global const real* kept, global const real* energy, uint length) {
+  uint i = get_global_id(0);
+  if (i < count && kept[i / length] == energy[i / length]) target[i] = source[i];
+}
+
+KERNEL add(uint count, global cplx* restrict target, global const cplx* restrict source,
+           real factor, global const real* restrict scalars, uint length) {
+  uint i = get_global_id(0);
+  if (i < count) target[i] += source[i] * (scalars ? factor * scalars[i / length] : factor);
+}
+
+KERNEL turn(uint count, global cplx* restrict target, global const real* restrict scalars,
+            global const cplx* restrict source, uint length) {
+  uint i = get_global_id(0);
+  if (i < count) target[i] = source[i] + target[i] * scalars[i / length];
+}
+
+KERNEL ascend_data(uint count, global cplx* restrict dual, global const cplx* restrict predicted,
+                   global const cplx* restrict measured, global const real* restrict steps,
+                   global const real* restrict limits, uint samples, uint absolute) {
+  uint i = get_global_id(0);
+  if (i >= count) return;
+  uint sample = i % samples;
+  cplx value = dual[i] + (predicted[i] - measured[i]) * steps[sample];
+  real factor = limits[sample];
+  if (absolute) {
+    real size = sqrt(squared(value));
+    factor = size > factor ? factor / size : 1;
+  }
+  dual[i] = value * factor;
+}
+
+// A field of differences is stored as (problems, axes, pixels), for the last `axes` of three.
+KERNEL ascend_edges(uint count, global cplx* restrict field, global const cplx* restrict image,
+                    real step, real limit, uint size0, uint size1, uint size2, uint axes) {
+  uint i = get_global_id(0);
+  if (i >= count) return;
+  uint pixels = size0 * size1 * size2, problem = i / pixels, pixel = i - problem * pixels;
+  uint sizes[3] = {size2, size1, size0};
+  field += ((size_t)problem * axes + axes - 1) * pixels + pixel;
+  cplx values[3];
+  real total = 0;
+  uint stride = 1;
+#pragma unroll
+  for (uint back = 0; back < 3; ++back) {
+    if (back >= axes) break;
+    values[back] = *(field - (size_t)back * pixels);
+    if (pixel / stride % sizes[back] + 1 < sizes[back]) {
+      values[back] += (image[i + stride] - image[i]) * step;
+    }
+    total += squared(values[back]);
+    stride *= sizes[back];
+  }
+  real size = sqrt(total), factor = size > limit ? limit / size : 1;
+#pragma unroll
+  for (uint back = 0; back < 3; ++back) {
+    if (back < axes) *(field - (size_t)back * pixels) = values[back] * factor;
+  }
+}
+
+KERNEL descend(uint count, global cplx* restrict image, global cplx* restrict ahead,
+               global const cplx* restrict pull, global const cplx* restrict field, real step,
+               uint size0, uint size1, uint size2, uint axes) {
+  uint i = get_global_id(0);
+  if (i >= count) return;
+  uint pixels = size0 * size1 * size2, problem = i / pixels, pixel = i - problem * pixels;
+  uint sizes[3] = {size2, size1, size0};
+  field += ((size_t)problem * axes + axes - 1) * pixels + pixel;
+  cplx slope = pull[i];
+  uint stride = 1;
+#pragma unroll
+  for (uint back = 0; back < 3; ++back) {
+    if (back >= axes) break;
+    global const cplx* here = field - (size_t)back * pixels;
+    slope -= *here;
+    if (pixel / stride % sizes[back] > 0) slope += *(here - stride);
+    stride *= sizes[back];
+  }
+  cplx next = image[i] - slope * step;
+  image[i] = next;
+  ahead[i] = next - slope * step;
+}
+
+KERNEL clear(uint count, global cplx* restrict target) {
+  uint i = get_global_id(0);
+  if (i < count) target[i] = 0;
+}

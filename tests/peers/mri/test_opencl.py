@@ -1,0 +1,162 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+
+from feedline import mri
+from feedline.mri._opencl import _runtime, _transform, why_no_devices
+from support import direct_sum
+from support.direct_sum import noise, relative_error
+from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
+from support.peers import missing, peer
+from support.processes import run_python
+from support.recon_suite import ReconSuite
+
+cl = peer("pyopencl")
+if not mri.devices():
+    missing(why_no_devices())
+
+
+class TestTransforms(NufftSuite):
+    device = "opencl"
+
+
+class TestReconstructions(ReconSuite):
+    device = "opencl"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def both(rng, shape=(24, 20), points=900, coils=5):
+    om, maps = scattered(rng, points, shape), noise(rng, (coils, *shape))
+    return [mri.Sense(mri.NUFFT(om, shape, device=device), maps) for device in ("cpu", "opencl")]
+
+
+def test_devices_can_be_named_and_pickled():
+    first = mri.devices()[0]
+    assert why_no_devices() is None
+    assert first.name in [d.name.strip() for p in cl.get_platforms() for d in p.get_devices()]
+    for device in (first, "opencl:0"):
+        plan = pickle.loads(pickle.dumps(mri.NUFFT([0.0], 4, device=device)))
+        np.testing.assert_allclose(plan.forward(np.ones(4)), [4], 2e-5)
+    for absent in ("opencl:99", dataclasses.replace(first, name="elsewhere")):
+        with pytest.raises(ValueError, match=r"no device .* only: opencl:0"):
+            mri.NUFFT([0.0], 4, device=absent)
+    with pytest.raises(ValueError, match="no double precision"):
+        _runtime.Runtime(dataclasses.replace(first, double=False), None, np.dtype(complex))
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_the_layout_of_each_kind_of_device(rng, monkeypatch, kind):
+    here = mri.devices()[0].kind
+    for table in (_transform.PACKS, _transform._LANES):
+        monkeypatch.setitem(table, here, table[kind])
+    for shape in [(30,), (25, 16), (6, 9, 10)]:
+        nufft = mri.NUFFT(scattered(rng, 300, shape), shape, device="opencl")
+        assert_matches_direct_sum(nufft, rng, (67,))
+
+
+@pytest.mark.parametrize("limit", [1, 200_000])
+def test_coils_go_in_groups_within_the_memory_bound(rng, monkeypatch, limit):
+    (host, device), (_, ample) = both(rng, coils=11), both(rng, coils=11)
+    x = noise(rng, (2, *host.shape))
+    ample.adjoint(ample.forward(x))
+    monkeypatch.setattr(_transform, "WORKSPACE_BYTES", limit)
+    y = device.forward(x)
+    assert relative_error(y, host.forward(x)) < 2e-5
+    assert relative_error(device.adjoint(y), host.adjoint(y)) < 2e-5
+    assert device.nufft._backend.runtime.allocated < ample.nufft._backend.runtime.allocated
+    assert relative_error(device.normal(x), host.normal(x)) < 2e-5
+
+
+def test_a_million_coincident_points_add_up(rng):
+    om = np.full((1_000_000, 1), 0.3)
+    found = mri.NUFFT(om, 8, device="opencl").adjoint(np.ones(len(om)))
+    assert relative_error(found, direct_sum.adjoint(om[:1], (8,), [len(om)])) < 2e-5
+
+
+@pytest.mark.parametrize(
+    ("solve", "scalars"),
+    [
+        (lambda sense, y, n: mri.cg(sense, y, n, 1e-4, tolerance=0), 1),
+        (lambda sense, y, n: mri.tv(sense, y, 0.01, iterations=n), 0),
+    ],
+    ids=["cg", "tv"],
+)
+def test_iterations_stay_on_the_device_and_agree_with_the_host(rng, monkeypatch, solve, scalars):
+    host, device = both(rng, points=200)
+    y, copy, moved = noise(rng, (5, 200)), cl.enqueue_copy, []
+
+    def counting(queue, target, source, **options):
+        moved.extend(side.nbytes for side in (target, source) if isinstance(side, np.ndarray))
+        return copy(queue, target, source, **options)
+
+    def traffic(iterations):
+        moved.clear()
+        solve(device, y, iterations)
+        return sum(moved)
+
+    assert relative_error(solve(device, y, 15), solve(host, y, 15)) < 1e-3
+    monkeypatch.setattr(cl, "enqueue_copy", counting)
+    # All that `cg` sends per iteration is one number, which says whether to queue more.
+    assert traffic(15) - traffic(5) == 10 * 4 * scalars
+
+
+def test_memory_does_not_grow_and_is_freed_on_release(rng):
+    _, sense = both(rng)
+    runtime, y = sense.nufft._backend.runtime, noise(rng, (5, 900))
+    with sense.nufft:
+        mri.cg(sense, y, 5)
+        sense.normal(y[0, :480].reshape(24, 20))
+        mri.cg(sense, y, 5)
+        held = runtime.allocated
+        for _ in range(3):
+            mri.cg(sense, y, 20)
+        assert runtime.allocated == held > 0
+    assert runtime.allocated == 0
+    for use in (lambda: mri.cg(sense, y), lambda: sense.normal(np.ones((24, 20)))):
+        with pytest.raises(ValueError, match="released"):
+            use()
+
+
+def test_a_grid_beyond_the_device_is_refused():
+    with pytest.raises(MemoryError, match="out of memory"):
+        mri.NUFFT(np.zeros((1, 3)), (4000, 4000, 4000), device="opencl")
+
+
+def no_platform():
+    raise cl.LogicError("PLATFORM_NOT_FOUND_KHR")
+
+
+@pytest.mark.parametrize(
+    ("get_platforms", "cause"),
+    [(no_platform, "No OpenCL driver was found"), (list, "No OpenCL driver has a usable device")],
+)
+def test_no_driver_is_explained(monkeypatch, get_platforms, cause):
+    monkeypatch.setattr(cl, "get_platforms", get_platforms)
+    assert mri.devices() == []
+    assert cause in why_no_devices()
+    with pytest.raises(RuntimeError, match=f"{cause}.*pyopencl\\[pocl\\]"):
+        mri.NUFFT([0.0], 4, device="opencl")
+
+
+def test_a_forked_child_gets_an_error_and_not_a_hang():
+    printed = run_python("""
+        import os
+        from feedline import mri
+        plan = mri.NUFFT([0.0], 4, device="opencl")
+        if os.fork() == 0:
+            try:
+                plan.forward([1, 1, 1, 1])
+            except RuntimeError as error:
+                plan.release()
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        print(round(plan.forward([1, 1, 1, 1])[0].real))
+    """)
+    assert '"spawn"' in printed and printed.endswith("\n4\n")
