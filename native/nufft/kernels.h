@@ -51,6 +51,7 @@ struct Window {
   Real* slabs[kMaxTaps];
   size_t first_slab, end_slab;
   size_t row_taps, row_pitch;
+  Real* waste;  // a row that may be spread into, in place of the slabs outside that range
 };
 
 template <typename Real>

@@ -50,6 +50,7 @@ class Plan<Real>::Sweep {
     // Slabs are counted from one period earlier, so that none is negative.
     const size_t period = grid_.axis(kSlab).cells();
     begin += period, end += period;
+    std::fill_n(space_.waste[worker_], group_.row_pitch, Real{0});
     for (size_t slab = begin + 1 - width_, done = begin; slab < end; ++slab) {
       const auto window =
           WindowAt(slab, begin - std::min(begin, slab), std::min(width_, end - slab));
@@ -77,7 +78,7 @@ class Plan<Real>::Sweep {
   using Taps = typename Kernels<Real>::Taps;
 
   Window<Real> WindowAt(size_t slab, size_t first, size_t end) const {
-    Window<Real> window{{}, first, end, grid_.axis(kRow).width(), group_.row_pitch};
+    Window<Real> window{{}, first, end, grid_.axis(kRow).width(), group_.row_pitch, space_.waste[worker_]};
     for (size_t i = 0, slot = slab % held_; i < end; ++i, slot = slot + 1 < held_ ? slot + 1 : 0) {
       window.slabs[i] = space_.workers[worker_].slabs + slot * group_.slab_pitch;
     }
@@ -168,10 +169,11 @@ auto Plan<Real>::Reserve(const std::vector<Group>& groups, size_t threads, Arena
     -> Space {
   if (groups.empty()) throw std::invalid_argument("there must be a coil");
   const Group& widest = groups.front();
-  Space space{grid_.Reserve(groups, threads, arena), nullptr, {}, {}};
+  Space space{grid_.Reserve(groups, threads, arena), nullptr, {}, {}, {}};
   // One coil's samples are cells already.
   if (widest.order > 0) space.staged = arena.Take<Real>(points_.count * widest.cell);
   for (size_t i = 0; i < threads; ++i) {
+    space.waste.push_back(arena.Take<Real>(widest.row_pitch));
     space.patches.push_back(arena.Take<Real>(PatchReals(widest)));
     space.totals.push_back(arena.Take<double>(PatchReals(widest)));
   }

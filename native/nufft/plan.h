@@ -23,7 +23,7 @@ class Plan {
  private:
   struct Space : Workspace<Real> {
     Real* staged;  // the samples as cells, in the caller's order
-    std::vector<Real*> patches;
+    std::vector<Real*> waste, patches;
     std::vector<double*> totals;
   };
   class Sweep;

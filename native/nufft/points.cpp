@@ -1,6 +1,7 @@
 #include "nufft/points.h"
 
 #include <cmath>
+#include <memory>
 #include <numeric>
 #include <stdexcept>
 
@@ -11,48 +12,41 @@ namespace {
 template <typename Real>
 class Locator {
  public:
-  explicit Locator(const AxisSpec& axis) : cells_(axis.cells), width_(axis.width) {
+  explicit Locator(const AxisSpec& axis) : cells_(axis.cells), middle_((axis.width - 1) / 2.0) {
     constexpr double kHigh = 0.15915494309189535, kLow = -9.839338337591243e-18;  // 1 / (2 pi)
     scale_ = cells_ * kHigh;
     scale_error_ = std::fma(cells_, kHigh, -scale_) + cells_ * kLow;
   }
 
-  uint32_t Cell(double angle) const {
-    int64_t cell = First(Reduce(angle) * scale_);
-    cell += cell < 0 ? cells_ : 0;
-    return static_cast<uint64_t>(cell) < static_cast<uint64_t>(cells_)
-               ? cell
-               : (cell % cells_ + cells_) % cells_;
-  }
-
-  Real Offset(double angle) const {
-    angle = Reduce(angle);
-    const double position = angle * scale_, first = First(position);
+  // The first cell that a point reaches, and the argument of the kernel's polynomials.
+  void Locate(double angle, uint32_t& cell, Real& offset) const {
+    if (!(std::abs(angle) < 1e4)) {
+      if (!std::isfinite(angle)) throw std::invalid_argument("a coordinate is not finite");
+      angle = std::atan2(std::sin(angle), std::cos(angle));
+    }
+    // A point on a grid line may round either way: both ends of the polynomials are sound.
+    constexpr double kRounder = 0x1.8p52;
+    const double position = angle * scale_, first = position - middle_ + kRounder - kRounder;
     double distance = first - position;
     if constexpr (sizeof(Real) == 8) {
       // On a long axis the product's rounding would be the largest error of all.
       distance = std::fma(-angle, scale_, first) - angle * scale_error_;
     }
-    return 2 * distance + (width_ - 1);
+    offset = 2 * (distance + middle_);
+    int64_t index = static_cast<int64_t>(first);
+    index += index < 0 ? cells_ : 0;
+    cell = index >= 0 && index < cells_ ? index : (index % cells_ + cells_) % cells_;
   }
 
  private:
-  static double Reduce(double angle) {
-    if (std::abs(angle) < 1e4) return angle;
-    if (!std::isfinite(angle)) throw std::invalid_argument("a coordinate is not finite");
-    return std::atan2(std::sin(angle), std::cos(angle));
-  }
-
-  // ceil(position - width / 2), in steps that no compiler can fuse with the product before them:
-  // Cell and Offset must agree for a point on a grid line.
-  int64_t First(double position) const {
-    const int64_t doubled = static_cast<int64_t>(2 * position);
-    return (doubled + (doubled < 2 * position) - width_ + 1) >> 1;
-  }
-
-  int64_t cells_, width_;
-  double scale_, scale_error_;
+  int64_t cells_;
+  double middle_, scale_, scale_error_;
 };
+
+template <typename T>
+std::unique_ptr<T[]> Uninitialised(size_t count) {
+  return std::unique_ptr<T[]>(new T[count]);
+}
 
 }  // namespace
 
@@ -63,33 +57,41 @@ Points<Real>::Points(Span<const double> om, Span<const AxisSpec> axes)
   const size_t ndim = axes.size(), missing = 3 - ndim;
 
   // A stable counting sort for each axis, from the least significant.
-  samples.resize(count + kLookAhead);
-  std::iota(samples.begin(), samples.begin() + count, 0);
-  std::vector<uint32_t> sorted(samples.size()), keys(count);
+  struct Place {
+    uint32_t cell;
+    Real offset;
+  };
+  const auto places = Uninitialised<Place>(count * ndim);
+  std::vector<uint32_t> spare;
   for (const AxisName name : {kColumn, kRow, kSlab}) {
     if (name < missing) continue;
-    const size_t k = name - missing;
+    const size_t k = name - missing, n = count;
     const Locator<Real> locator(axes[k]);
     std::vector<uint32_t> next(axes[k].cells + 1);
-    for (size_t i = 0; i < count; ++i) ++next[(keys[i] = locator.Cell(om[i * ndim + k])) + 1];
+    Place* const place = places.get() + k;
+    for (size_t i = 0; i < n; ++i) {
+      locator.Locate(om[i * ndim + k], place[i * ndim].cell, place[i * ndim].offset);
+      ++next[place[i * ndim].cell + 1];
+    }
     std::partial_sum(next.begin(), next.end(), next.begin());
     if (name == kSlab) slab_starts = next;
-    for (size_t i = 0; i < count; ++i) sorted[next[keys[samples[i]]]++] = samples[i];
-    samples.swap(sorted);
+    spare.resize(n + kLookAhead);
+    for (size_t i = 0; i < n; ++i) {
+      const uint32_t sample = samples.empty() ? i : samples[i];
+      spare[next[place[sample * ndim].cell]++] = sample;
+    }
+    samples.swap(spare);
   }
-  // The scratch arrays have done their work, and their pages are warm.
-  cells[kColumn] = missing <= kColumn ? std::move(sorted) : std::vector<uint32_t>();
-  cells[kRow] = missing <= kRow ? std::move(keys) : std::vector<uint32_t>();
 
-  for (size_t k = 0; k < ndim; ++k) {
-    const Locator<Real> locator(axes[k]);
-    const size_t name = k + missing;
-    offsets[name].resize(count + kLookAhead);
-    for (size_t i = 0; i < count; ++i) {
-      __builtin_prefetch(&om[samples[i + kLookAhead] * ndim]);
-      const double angle = om[samples[i] * ndim + k];
-      offsets[name][i] = locator.Offset(angle);
-      if (name != kSlab) cells[name][i] = locator.Cell(angle);
+  if (missing <= kColumn) cells[kColumn] = std::move(spare);
+  if (missing <= kRow) cells[kRow].resize(count);
+  for (size_t name = missing; name < 3; ++name) offsets[name].resize(count + kLookAhead);
+  for (size_t i = 0, n = count; i < n; ++i) {
+    __builtin_prefetch(places.get() + samples[i + kLookAhead] * ndim);
+    const Place* place = &places[samples[i] * ndim];
+    for (size_t name = missing; name < 3; ++name, ++place) {
+      offsets[name][i] = place->offset;
+      if (name != kSlab) cells[name][i] = place->cell;
     }
   }
 

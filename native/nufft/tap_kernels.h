@@ -56,17 +56,21 @@ class Taps {
   }
 
   static void Spread(const Window<Real>& window, const PointBlock<Real>& block, Real* samples) {
-    for (size_t p = 0; p < block.count; ++p) {
-      __builtin_prefetch(samples + block.samples[p + kLookAhead] * kCell);
-      Real* const from = samples + block.samples[p] * kCell;
-      V value[kCellVectors];
-      if constexpr (kVectorCells > 1) {
-        value[0] = Gather<kCell, 0>(&from, 0);
-      } else {
-        FEEDLINE_UNROLL
-        for (size_t v = 0; v < kCellVectors; ++v) value[v] = Load(from + v * kN);
+    if constexpr (kVectorCells == 1 && kWidth > 1) {
+      SpreadByColumn(window, block, samples);
+    } else {
+      for (size_t p = 0; p < block.count; ++p) {
+        __builtin_prefetch(samples + block.samples[p + kLookAhead] * kCell);
+        Real* const from = samples + block.samples[p] * kCell;
+        V value[kCellVectors];
+        if constexpr (kVectorCells > 1) {
+          value[0] = Gather<kCell, 0>(&from, 0);
+        } else {
+          FEEDLINE_UNROLL
+          for (size_t v = 0; v < kCellVectors; ++v) value[v] = Load(from + v * kN);
+        }
+        Deposit<0>(window, Locate(window, block, p), value);
       }
-      Deposit<0>(window, Locate(window, block, p), value);
     }
   }
 
@@ -103,20 +107,20 @@ class Taps {
     }
   }
 
-  // Calls visit(row, weight) for each row that the point reaches.
+  // Calls visit(Opaque(row), weight) for each row that the point reaches.
   template <typename Visit>
   static FEEDLINE_INLINE void EachRow(const Window<Real>& window, const Point& point, Visit visit) {
     const size_t end = window.end_slab, taps = window.row_taps, pitch = window.row_pitch;
     if (taps == 1) {
       for (size_t s = window.first_slab; s < end; ++s) {
-        visit(window.slabs[s] + point.offset, Splat(point.slab_weights[s]));
+        visit(Opaque(window.slabs[s] + point.offset), Splat(point.slab_weights[s]));
       }
       return;
     }
     for (size_t s = window.first_slab; s < end; ++s) {
       Real* row = window.slabs[s] + point.offset;
       for (size_t r = 0; r < taps; ++r, row += pitch) {
-        visit(row, Splat(point.slab_weights[s] * point.row_weights[r]));
+        visit(Opaque(row), Splat(point.slab_weights[s] * point.row_weights[r]));
       }
     }
   }
@@ -155,6 +159,79 @@ class Taps {
       }
     });
     if constexpr (kFirst + kCount < kVectors) Deposit<kFirst + kCount>(window, point, value);
+  }
+
+  // Stores are scarcer than multiplications. So all the points that reach a column are added up in
+  // registers, and each cell is written once for them all.
+  static void SpreadByColumn(const Window<Real>& window, const PointBlock<Real>& block,
+                             const Real* samples) {
+    const uint32_t *const rows = block.rows, *const columns = block.columns;
+    const size_t count = block.count;
+    const bool volume = window.row_taps > 1;
+    // The registers run across rows in a volume, and across slabs in an image.
+    Real* lines[kWidth];
+    for (size_t i = 0; i < kWidth; ++i) {
+      lines[i] = i >= window.first_slab && i < window.end_slab ? window.slabs[i] : window.waste;
+    }
+    Source sources[kBlock];
+    for (size_t begin = 0, end = 0, column = 0; begin < count; ++column) {
+      if (begin == end) column = columns[begin];
+      for (; end < count && columns[end] == column && rows[end] == rows[begin]; ++end) {
+        __builtin_prefetch(samples + block.samples[end + kLookAhead] * kCell);
+        sources[end] = {samples + block.samples[end] * kCell, end * kWeightPitch<Real> - column};
+      }
+      if (volume) {
+        const size_t pitch = window.row_pitch, at = rows[begin] * pitch + column * kCell;
+        for (size_t s = window.first_slab; s < window.end_slab; ++s) {
+          Real* const top = window.slabs[s] + at;
+          AddColumn<true>(block, sources, begin, end, column, s,
+                          [&](size_t i) { return top + i * pitch; });
+        }
+      } else {
+        AddColumn<false>(block, sources, begin, end, column, 0,
+                         [&](size_t i) { return lines[i] + column * kCell; });
+      }
+      while (begin < end && columns[begin] + kWidth - 1 == column) ++begin;
+    }
+  }
+
+  struct Source {
+    const Real* value;
+    size_t weight;  // plus a column, gives the index of the point's weight for that column
+  };
+
+  template <bool kVolume, typename Cell>
+  static FEEDLINE_INLINE void AddColumn(const PointBlock<Real>& block, const Source* sources,
+                                        size_t begin, size_t end, size_t column, size_t slab,
+                                        Cell cell) {
+    constexpr size_t kTogether = kWidth * kCellVectors <= 12 ? kCellVectors : 1;
+    const Real* const across = kVolume ? block.row_weights : block.slab_weights;
+    const Real *const along = block.column_weights, *const slab_weights = block.slab_weights + slab;
+    for (size_t part = 0; part < kCell; part += kTogether * kN) {
+      V sums[kWidth * kTogether];
+      FEEDLINE_UNROLL
+      for (size_t i = 0; i < kWidth * kTogether; ++i) {
+        sums[i] = Load(cell(i / kTogether) + part + i % kTogether * kN);
+      }
+      size_t p = begin;
+      do {
+        Real weight = along[sources[p].weight + column];
+        if constexpr (kVolume) weight *= slab_weights[p * kWeightPitch<Real>];
+        V value[kTogether];
+        FEEDLINE_UNROLL
+        for (size_t v = 0; v < kTogether; ++v) {
+          value[v] = Load(sources[p].value + part + v * kN) * weight;
+        }
+        FEEDLINE_UNROLL
+        for (size_t i = 0; i < kWidth * kTogether; ++i) {
+          sums[i] += value[i % kTogether] * across[p * kWeightPitch<Real> + i / kTogether];
+        }
+      } while (++p < end);
+      FEEDLINE_UNROLL
+      for (size_t i = 0; i < kWidth * kTogether; ++i) {
+        Store(sums[i], cell(i / kTogether) + part + i % kTogether * kN);
+      }
+    }
   }
 };
 

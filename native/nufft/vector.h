@@ -48,6 +48,13 @@ FEEDLINE_INLINE void Store(Vector<Real> value, Real* to) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// Makes the compiler address from this pointer, where it would hoist and spill a dozen offsets.
+template <typename T>
+FEEDLINE_INLINE T* Opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 template <typename Real>
 FEEDLINE_INLINE Vector<Real> Splat(Real value) {
   return value - Vector<Real>{};

@@ -68,14 +68,17 @@ def choose_kernel(shape: tuple[int, ...], points: int, eps: float, dtype: np.dty
 @functools.lru_cache(maxsize=32)
 def _choose(shape: tuple[int, ...], points: int, eps: float, itemsize: int) -> Kernel:
     roundoff = 2.0**-24 if itemsize == 8 else 2.0**-53
+    # The axes' errors add in the worst case, but in quadrature on ordinary data. So with fewer
+    # axes, it takes a tighter worst case to keep the ordinary error within eps.
+    allowed = eps * (1.0, 1.9, 2.0)[len(shape) - 1]
     candidates = sorted(
-        _candidates(shape, 2 * eps / len(shape), WIDTHS[itemsize]),
+        _candidates(shape, allowed, WIDTHS[itemsize]),
         key=lambda candidate: cost(shape, points, *candidate),
     )
     for width, grid in candidates:
         fits = [_fit(width, size / cells) for size, cells in zip(shape, grid, strict=True)]
-        rounding = 2 * roundoff * math.prod(fit.gain for fit in fits)
-        if rounding <= eps / 2 and sum(fit.error for fit in fits) + rounding <= 2 * eps:
+        rounding = roundoff * math.prod(fit.gain for fit in fits)
+        if rounding <= eps / 2 and sum(fit.error for fit in fits) + rounding <= allowed:
             scales = tuple(
                 _apodisation((np.arange(size) - size // 2) / cells, width, size / cells)
                 for size, cells in zip(shape, grid, strict=True)
@@ -88,15 +91,25 @@ def _choose(shape: tuple[int, ...], points: int, eps: float, itemsize: int) -> K
 
 def cost(shape: tuple[int, ...], points: int, width: int, grid: tuple[int, ...]) -> float:
     """Roughly the processor cycles of a forward and an adjoint, for one vector of coils."""
-    return float(points * (7 * width ** len(shape) + 100) + fft_cost(shape, grid))
+    return float(points * (4 * width ** len(shape) * (1 + 1 / width) + 60) + fft_cost(shape, grid))
 
 
 def fft_cost(shape: tuple[int, ...], grid: tuple[int, ...]) -> float:
     """The FFTs' part of `cost`. They go from the last axis to the first and skip the padding."""
     return sum(
-        math.prod(shape[:axis]) * math.prod(grid[axis:]) * 10 * math.log2(2 * grid[axis])
+        math.prod(shape[:axis]) * math.prod(grid[axis:]) * _fft_cycles(grid[axis])
         for axis in range(len(shape))
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _fft_cycles(size: int) -> float:
+    """For each element of an FFT and its inverse: loading and storing, and then each pass."""
+    cycles = 16.0
+    for radix, each in ((8, 13), (6, 11), (4, 10), (5, 13), (3, 10), (2, 8)):
+        while size % radix == 0:
+            size, cycles = size // radix, cycles + each
+    return cycles
 
 
 def fast_size(least: float) -> int:
@@ -118,20 +131,24 @@ def _smooth_numbers(bits: int) -> list[int]:
 def _candidates(
     shape: tuple[int, ...], error: float, widths: range
 ) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Widths and grids that may keep each axis within `error`, by the kernel's rate of decay."""
-    least, most = _OVERSAMPLING
-    for width in widths:
-        grids = {
-            tuple(fast_size(max(size * ratio, width)) for size in shape)
-            for ratio in np.geomspace(least, most, 24).tolist()
-            if math.exp(-math.pi * width * math.sqrt(1 - 1 / ratio)) * 2 <= error
-        }
-        yield from ((width, grid) for grid in sorted(grids))
+    """Widths and grids that may stay within `error`, by the kernel's rate of decay."""
+    ratios = np.geomspace(*_OVERSAMPLING, 64).tolist()
+    for sizes in sorted({tuple(fast_size(size * ratio) for size in shape) for ratio in ratios}):
+        for width in widths:
+            grid = tuple(cells if cells >= width else fast_size(width) for cells in sizes)
+            decay = sum(
+                math.exp(-math.pi * width * math.sqrt(1 - size / cells))
+                for size, cells in zip(shape, grid, strict=True)
+            )
+            if 2 * decay <= error:
+                yield width, grid
 
 
 def _apodisation(frequencies: Reals, width: int, band: float) -> Reals:
     """The inverse of a Kaiser-Bessel window's spectrum. `band` is pixels over cells."""
-    beta = math.pi * width * (1 - band / 2)
+    # The main lobe would end at the first alias. A search for the least error, with the fitted
+    # weights, puts it this much earlier.
+    beta = math.pi * (width * (1 - band / 2) - min(0.22, 1.15 / width))
     root = np.sqrt(beta**2 - (math.pi * width * frequencies) ** 2)
     scale: Reals = root / np.sinh(root) * (math.sinh(beta) / beta)
     return scale

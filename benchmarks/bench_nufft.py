@@ -1,0 +1,235 @@
+"""The NUFFT on the processor against ducc0 and FINUFFT: forward plus adjoint, and planning.
+
+Each peer gets the loosest tolerance at which its measured error is within `eps`, and then the
+fastest of its settings.
+"""
+
+import contextlib
+import functools
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+# Spinning BLAS threads, left over from the direct sums, would slow whoever runs next.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import ducc0
+import finufft
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.harness import Options, race, report
+from feedline._machine import usable_cores
+from feedline.mri._nufft import NUFFT
+
+Array = NDArray[Any]
+THREADS = usable_cores()
+CHECKED = 400  # samples and pixels that are compared with the direct sum
+LOOSENESS = (8, 5.6, 4, 2.8, 2, 1.4, 1, 0.7, 0.5, 0.3, 0.15)
+
+
+class Pair(NamedTuple):
+    """A planned transform of a stack of coils."""
+
+    forward: Callable[[Array], Array]
+    adjoint: Callable[[Array], Array]
+
+
+# From a trajectory, a shape, a number of coils and a tolerance.
+Planner = Callable[[Array, tuple[int, ...], int, float], Pair]
+
+
+def propeller(lines: int = 24, blades: int = 20) -> Array:
+    blade, line, sample = np.ogrid[:blades, :lines, :256]
+    z = (sample - 127.5 + 1j * ((lines - 1) / 2 - line)) * np.exp(1j * np.pi * blade / blades)
+    return np.stack([z.real.ravel(), z.imag.ravel()], axis=1) * (2 * np.pi / 256)
+
+
+def radial_3d(spokes: int, samples: int) -> Array:
+    height, turn = (np.arange(spokes) + 0.5) / spokes, np.arange(spokes) * np.pi * (3 - 5**0.5)
+    ring = np.sqrt(1 - height**2)
+    directions = np.stack([ring * np.cos(turn), ring * np.sin(turn), height], axis=1)
+    radii = np.linspace(-np.pi, np.pi, samples, endpoint=False)
+    return (directions[:, None] * radii[:, None]).reshape(-1, 3)
+
+
+def plan_feedline(om: Array, shape: tuple[int, ...], coils: int, eps: float) -> Pair:
+    nufft = NUFFT(om, shape, eps)
+    return Pair(nufft.forward, nufft.adjoint)
+
+
+def plan_ducc(om: Array, shape: tuple[int, ...], coils: int, eps: float, **settings: Any) -> Pair:
+    plan = ducc0.nufft.plan(
+        nu2u=True, coord=om.astype(np.float32), grid_shape=shape, epsilon=eps, nthreads=THREADS, **settings
+    )
+    samples, images = np.empty((coils, len(om)), "c8"), np.empty((coils, *shape), "c8")
+    return Pair(
+        lambda x: plan.u2nu(forward=True, grid=x, out=samples),
+        lambda y: plan.nu2u(forward=False, points=y, out=images),
+    )
+
+
+def plan_finufft(
+    om: Array, shape: tuple[int, ...], coils: int, eps: float, **settings: Any
+) -> Pair:
+    plan = finufft.Plan(
+        2, shape, coils, eps, -1, "complex64", nthreads=THREADS, showwarn=0, **settings
+    )
+    plan.setpts(*np.ascontiguousarray(om.T, np.float32))
+    samples, images = np.empty((coils, len(om)), "c8"), np.empty((coils, *shape), "c8")
+    return Pair(lambda x: plan.execute(x, samples), lambda y: plan.execute_adjoint(y, images))
+
+
+PEERS: dict[str, list[Planner]] = {
+    "ducc0": [
+        plan_ducc,
+        functools.partial(plan_ducc, sigma_min=1.45, sigma_max=1.55),
+        functools.partial(plan_ducc, sigma_min=1.95, sigma_max=2.05),
+    ],
+    # fftw=0 is FFTW_MEASURE.
+    "FINUFFT": [
+        functools.partial(plan_finufft, fftw=0, upsampfac=ratio)
+        for ratio in (1.25, 1.5, 2.0)
+    ],
+}
+
+
+class Problem:
+    """Random data on a trajectory, and some of the first coil's exact results."""
+
+    def __init__(self, om: Array, shape: tuple[int, ...]) -> None:
+        # Every contender can hold these coordinates exactly.
+        self.om, self.shape = om.astype(np.float32).astype(np.float64), shape
+        self._rng = np.random.default_rng(0)
+        self._x, self._y = self.data(1)
+        self._samples = self._rng.choice(len(om), CHECKED, replace=False)
+        offsets = [np.arange(n) - n // 2 for n in shape]
+        exact = np.broadcast_to(self._x[0], (CHECKED, *shape))
+        for axis, offset in enumerate(offsets):
+            phases = np.exp(-1j * np.outer(self.om[self._samples, axis], offset))
+            exact = np.einsum("mn,mn...->m...", phases, exact)
+        self._exact_samples = exact
+        # Evenly spaced pixels, as a lattice makes the sum separable.
+        count = round(CHECKED ** (1 / len(shape)))
+        picks = [((np.arange(count) + 0.5) * n / count).astype(int) for n in shape]
+        self._pixels, self._exact_pixels = np.ix_(*picks), 0
+        for start in range(0, len(om), 16384):
+            part, terms = self.om[start : start + 16384], self._y[0, start : start + 16384]
+            *others, last = (
+                np.exp(1j * np.outer(offsets[axis][pick], part[:, axis]))
+                for axis, pick in enumerate(picks)
+            )
+            for phases in others:
+                terms = terms[..., None, :] * phases
+            self._exact_pixels += terms @ last.T
+
+    def data(self, coils: int) -> tuple[Array, Array]:
+        def noise(*shape: int) -> Array:
+            return self._rng.standard_normal((*shape, 2), np.float32).view("c8")[..., 0]
+
+        return noise(coils, *self.shape), noise(coils, len(self.om))
+
+    def error(self, pair: Pair) -> float:
+        """The larger of the forward's and the adjoint's, for a plan of one coil."""
+        return max(
+            relative_error(pair.forward(self._x)[0, self._samples], self._exact_samples),
+            relative_error(pair.adjoint(self._y)[0][self._pixels], self._exact_pixels),
+        )
+
+    @functools.cache  # noqa: B019 - a problem lives as long as the run
+    def calibrate(self, planner: Planner, eps: float) -> tuple[float, float] | None:
+        """The loosest tolerance that gives an error within `eps`, and that error."""
+        looseness = list(LOOSENESS)
+        while looseness:
+            tolerance = looseness.pop(0) * eps
+            with contextlib.suppress(RuntimeError):  # refused as out of its reach
+                error = self.error(planner(self.om, self.shape, 1, tolerance))
+                if error <= eps:
+                    return tolerance, error
+                del looseness[: int(np.log2(error / eps))]  # hopeless, and slow to try
+        return None
+
+
+def relative_error(found: Array, expected: Array) -> float:
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+
+
+def contenders(
+    problem: Problem, eps: float, x: Array, y: Array
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    """feedline, and each peer at its fastest setting, checked against feedline on all coils."""
+
+    def both(pair: Pair) -> tuple[Array, Array]:
+        return pair.forward(x), pair.adjoint(y)
+
+    ours = plan_feedline(problem.om, problem.shape, len(x), eps)
+    error, expected = problem.error(ours), both(ours)
+    assert error <= eps, error
+    yield f"feedline (error {error:.1e})", functools.partial(both, ours)
+    for name, planners in PEERS.items():
+        runs = {}
+        for number, planner in enumerate(planners):
+            if found := problem.calibrate(planner, eps):
+                pair = planner(problem.om, problem.shape, len(x), found[0])
+                start = time.perf_counter()
+                results = both(pair)
+                trials = 1 if time.perf_counter() - start > 0.1 else 5
+                assert max(map(relative_error, results, expected)) < 3 * eps, name
+                runs[f"{name} (setting {number}, error {found[1]:.1e})"] = functools.partial(
+                    both, pair
+                )
+        if not runs:
+            print(f"\n{name} does not reach an error of {eps:g} in the next row")
+            continue
+        seconds = race(runs, trials)
+        best = min(seconds, key=seconds.__getitem__)
+        yield best, runs[best]
+
+
+def settled(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Like `race`, but each turn is a short race of its own.
+
+    FINUFFT's idle OpenMP threads spin for a while, which would be charged to whoever came next.
+    """
+    turns: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            time.sleep(0.03)
+            start = time.perf_counter()
+            run()
+            taken = time.perf_counter() - start
+            turns[name].append(taken if taken > 0.15 else race({name: run}, 3)[name])
+    return {name: float(np.median(times)) for name, times in turns.items()}
+
+
+def transform(
+    title: str, problem: Problem, coils: int, eps: float, target: float | None, rounds: int
+) -> None:
+    runs = dict(contenders(problem, eps, *problem.data(coils)))
+    title = f"{title}, {coils} coil{'s' * (coils > 1)}, eps {eps:g}: forward plus adjoint"
+    report(title, settled(runs, rounds), target=target)
+
+
+def planning(problem: Problem, rounds: int) -> None:
+    """With the peers' default settings, which plan fastest. Kernels are cached, as in use."""
+    planners = {"feedline": plan_feedline, "ducc0": plan_ducc, "FINUFFT": plan_finufft}
+    runs: dict[str, Callable[[], object]] = {
+        name: functools.partial(planner, problem.om, problem.shape, 8, 1e-4)
+        for name, planner in planners.items()
+    }
+    report("256 x 256 PROPELLER, eps 0.0001: planning", settled(runs, rounds), target=1 / 3)
+
+
+def run(options: Options) -> None:
+    warnings.filterwarnings("ignore", module="finufft")
+    title, problem = "256 x 256 PROPELLER", Problem(propeller(), (256, 256))
+    rows = [(8, 1e-4, 2.5), (8, 1e-5, 2.5), (1, 1e-4, 1.0)]
+    for coils, eps, target in [*rows, *((coils, 1e-4, None) for coils in (12, 16, 32))]:
+        transform(title, problem, coils, eps, target, options.rounds)
+    planning(problem, options.rounds)
+    dense = Problem(propeller(blades=200), (256, 256))
+    transform(f"{title}, ten times the points", dense, 8, 1e-4, None, options.rounds)
+    volume = Problem(radial_3d(4000, 128), (64, 64, 64))
+    transform("64^3, 512,000 radial points", volume, 8, 1e-4, 1.5, options.rounds)
