@@ -15,6 +15,8 @@ _HOMES = {
     "ImageError": "_errors",
     "StorageError": "_errors",
     "Ragged": "dataset._ragged",
+    "read_imagenet": "recipes._imagenet",
+    "read_images": "recipes._image_folder",
     "Fixed": "tfrecord._features",
     "Raw": "tfrecord._features",
     "VarLen": "tfrecord._features",
@@ -62,6 +64,8 @@ if _TYPE_CHECKING:
     from feedline.hdf5._group import read_hdf5_group as read_hdf5_group
     from feedline.hdf5._table import read_hdf5 as read_hdf5
     from feedline.hdf5._writer import write_hdf5 as write_hdf5
+    from feedline.recipes._image_folder import read_images as read_images
+    from feedline.recipes._imagenet import read_imagenet as read_imagenet
     from feedline.storage._report import Skip as Skip
     from feedline.storage._report import WriteReport as WriteReport
     from feedline.tfrecord._features import Fixed as Fixed

@@ -131,7 +131,7 @@ def decode(
     exif: bool = False,
     max_samples: int = MAX_SAMPLES,
 ) -> NDArray[Any]:
-    """One image at its stored size, as `(height, width, channels)`. The arguments are `Decode`'s."""
+    """One image as `(height, width, channels)`, at its stored size. See `Decode`."""
     return decode_with(
         Decode(channels=channels, dtype=dtype, exif=exif, max_samples=max_samples), data
     )

@@ -44,9 +44,8 @@ class EncodedImages:
 
     def __init__(self, spans: Spans, reading: Reading, work: Work) -> None:
         self._spans, self._reading, self._work = spans, reading, work
-        self._parts = (spans.buffer, spans.starts, spans.ends)
         headers = np.empty((len(spans), 6), np.int64)
-        native.read_headers(*self._parts, headers)
+        native.read_headers(spans.buffer, spans.starts, spans.ends, headers)
         self.sizes = headers[:, :2]
         channels, precision, process, self.orientations = headers[:, 2:].T
         #: The rows that the native decoder takes.
@@ -63,7 +62,7 @@ class EncodedImages:
             else:
                 self.sizes[row], channels[row] = (picture.height, picture.width), picture.channels
                 self.orientations[row] = picture.orientation() if reading.exif else 1
-        for row in np.flatnonzero(past_limit(self.sizes, channels, reading.max_samples)):
+        for row in np.flatnonzero(past_limit(self.sizes, channels, reading.max_samples)).tolist():
             height, width = self.sizes[row]
             work.fail(row, too_large("is", height, width, channels[row], reading.max_samples))
             self.sizes[row] = 1
@@ -80,12 +79,23 @@ class EncodedImages:
         jpegs, others = np.flatnonzero(sound & self.native), sound & ~self.native
         before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
         has_others = others.any()
-        target = (canvas.format, canvas.plans.table, canvas.offsets, canvas.bytes)
+        buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
+        jpeg, table = self._reading.jpeg, canvas.plans.table
 
         def draw_rows(start: int, stop: int) -> None:
             canvas.clear(start, stop)
             if len(rows := jpegs[before[start] : before[stop]]):
-                faults = native.render_jpegs(*self._parts, rows, self._reading.jpeg, *target)
+                faults = native.render_jpegs(
+                    buffer,
+                    starts,
+                    ends,
+                    rows,
+                    jpeg,
+                    canvas.format,
+                    table,
+                    canvas.offsets,
+                    canvas.bytes,
+                )
                 for row, fault, detail in faults:
                     work.fail(row, jpeg_error(fault, detail))
             if has_others:
@@ -96,7 +106,7 @@ class EncodedImages:
                         work.fail(row, error)
 
         # Decoding takes about a millisecond for 100 kB.
-        mean_bytes = int((self._spans.ends - self._spans.starts).sum()) // max(len(sound), 1)
+        mean_bytes = int((ends - starts).sum()) // max(len(sound), 1)
         work.parallel(len(sound), draw_rows, grain=max(1, 100_000 // (mean_bytes + 5000)))
 
     def _open(self, row: int, precision: int) -> Picture:

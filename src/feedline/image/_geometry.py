@@ -101,7 +101,7 @@ class Geometry:
             plans.mirror[:] = uniform(keys, _MIRROR_DRAW) < 0.5
         plans.canvas[:] = self.fixed_size or plans.size
         if self.pad is not None:
-            for row in np.flatnonzero((plans.size > plans.canvas).any(axis=1)):
+            for row in np.flatnonzero((plans.size > plans.canvas).any(axis=1)).tolist():
                 cause = f"the image is {show(plans.size[row])}, larger than pad={self.pad}"
                 work.fail(row, ImageError(cause, f"Pass resize=Fit({self.pad}), or a crop."))
         return plans
@@ -121,7 +121,7 @@ class Geometry:
             resized = (sides * scale).astype(np.int64)
         else:
             resized = sizes * self.resize // sizes.min(axis=1, keepdims=True)
-        return np.maximum(resized, 1)
+        return resized.clip(1)
 
     def _crop(self, plans: Plans, keys: Indices, work: Work) -> None:
         wanted = np.array(getattr(self.crop, "size", self.crop))
@@ -132,7 +132,7 @@ class Geometry:
         else:
             plans.offset[:] = np.rint(spare / 2) if self.rounding == "torchvision" else spare // 2
         if self.pad is None:
-            for row in np.flatnonzero((plans.size < wanted).any(axis=1)):
+            for row in np.flatnonzero((plans.size < wanted).any(axis=1)).tolist():
                 state = "is" if self.resize is None else "is resized to"
                 cause = (
                     f"the image {state} {show(plans.resized[row])}, "

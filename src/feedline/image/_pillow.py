@@ -41,7 +41,7 @@ class Picture:
         """The EXIF orientation; 1 if there is none that makes sense."""
         try:
             # Not the PNG plugin's method, which decodes the pixels to look behind them.
-            value = Image.Image.getexif(self._image).get(ExifTags.Base.Orientation)
+            value = Image.Image.getexif(self._image).get(ExifTags.Base.Orientation, 1)
         except Exception:  # damaged metadata does not damage the pixels
             return 1
         return int(value) if value in range(1, 9) else 1
@@ -75,6 +75,7 @@ class Picture:
         """`(height, width)` values as stored: a palette's indices, not its colours."""
         with _as_image_error():
             image = self._image
+            pixels: NDArray[Any]
             if image.mode in ("P", "PA", "1"):
                 pixels = np.atleast_3d(self._load(image))[..., 0]
                 return (pixels != 0).astype(np.uint8) if image.mode == "1" else pixels

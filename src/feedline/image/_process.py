@@ -76,7 +76,7 @@ class Process(Warp):
         inputs = [_Images(key, columns[key], self.input_layout, work) for key in keys]
         sizes = np.maximum(inputs[0].sizes // scales[0], 1)
         for images, scale in zip(inputs, scales, strict=True):
-            for row in np.flatnonzero((images.sizes != sizes * scale).any(axis=1)):
+            for row in np.flatnonzero((images.sizes != sizes * scale).any(axis=1)).tolist():
                 cause = (
                     f"{images.key!r} is {show(images.sizes[row])}, "
                     f"where {show(sizes[row] * scale)} would go with {keys[0]!r}"
@@ -169,13 +169,14 @@ class _Images:
                 alike = array.ndim == first.ndim and array.dtype.newbyteorder("=") == self.dtype
                 if not alike or self._seen(array, layout).shape[-1] not in (0, self.channels):
                     raise FeatureError(
-                        f"{key!r} mixes {first.dtype} {first.shape} and {array.dtype} {array.shape}",
+                        f"{key!r} mixes {first.dtype} {first.shape} "
+                        f"and {array.dtype} {array.shape}",
                         "Its images need one dtype and one number of channels; check input_layout.",
                     )
             self.values = [self._seen(array, layout) for array in arrays]
             self.sizes = np.array([value.shape[:2] for value in self.values], np.int64)
             empty = np.array([array.size == 0 for array in arrays])
-        for row in np.flatnonzero(empty):
+        for row in np.flatnonzero(empty).tolist():
             work.fail(row, ImageError(f"{key!r} has no pixels", SKIP))
 
     def _seen(self, array: NDArray[Any], layout: str) -> NDArray[Any]:

@@ -121,7 +121,9 @@ class Warp(Transform):
     def _plan(self, sizes: Indices, channels: int, work: Work) -> Plans:
         plans = self._geometry.plan(sizes, work)
         if self._geometry.fixed_size is None:
-            for row in np.flatnonzero(past_limit(plans.canvas, channels, self.max_samples)):
+            for row in np.flatnonzero(
+                past_limit(plans.canvas, channels, self.max_samples)
+            ).tolist():
                 height, width = plans.canvas[row]
                 work.fail(row, too_large("would be", height, width, channels, self.max_samples))
                 plans.canvas[row] = 1

@@ -1,0 +1,66 @@
+"""`read_imagenet`: the usual ImageNet shards through a model's preset."""
+
+from __future__ import annotations
+
+import glob
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._arguments import one_of
+from feedline._errors import FeatureError
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Transform
+from feedline.dataset._work import Work
+from feedline.image._presets import preset
+from feedline.storage._patterns import PathLike
+from feedline.tfrecord._features import Fixed
+from feedline.tfrecord._reader import read_tfrecord
+
+_LABEL = "image/class/label"
+_CLASSES = 1000
+
+
+def read_imagenet(
+    folder: PathLike,
+    split: str = "validation",
+    model: str = "resnet_v1",
+    *,
+    augment: bool = False,
+    seed: int = 0,
+    fast: bool = False,
+    on_error: str = "raise",
+) -> Dataset:
+    """`{"image", "label"}` from the shards `SPLIT-00000-of-NNNNN`, with labels from 0 to 999.
+
+    The shards lie in `folder` or in `folder/SPLIT`. `model`, `augment`, `seed` and `fast` are
+    those of `fl.image.preset`.
+    """
+    decode = preset(model, augment, seed=seed, fast=fast)
+    one_of("split", split, ("train", "validation"))
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
+    prefix = os.path.join(os.path.expanduser(folder), split)
+    if os.path.isdir(prefix) and not glob.glob(f"{glob.escape(prefix)}-*-of-*"):
+        prefix = os.path.join(prefix, split)
+    features = {"image/encoded": Fixed((), bytes), _LABEL: Fixed((), np.int64)}
+    return read_tfrecord(f"{prefix}@*", features, on_error=on_error).map(decode).map(_Label())
+
+
+@dataclass(frozen=True)
+class _Label(Transform):
+    """The shards count from 1, since 0 is kept for the background."""
+
+    _inputs = (_LABEL,)
+    _outputs = ("label",)
+
+    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+        stored = np.asarray(columns[_LABEL])
+        for row in np.flatnonzero((stored < 1) | (stored > _CLASSES)).tolist():
+            cause = f"its label is {stored[row]}, where ImageNet's shards have 1 to {_CLASSES}"
+            remedy = "For other labels, use read_tfrecord(...).map(fl.image.preset(model))."
+            work.fail(row, FeatureError(cause, remedy))
+        return {"label": stored - 1}
