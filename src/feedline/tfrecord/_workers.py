@@ -108,13 +108,28 @@ class Workers:
             child.connection.close()
 
 
+class _Portable:
+    """A job that reaches a spawned process even if it is a lambda. A forked one has it as it is."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def __call__(self, position: int, item: Any) -> list[Any]:
+        return self._job(position, item)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(self._job),)
+
+
 class _Child:
     """A process with a pipe of its own: its death, even in mid-message, is the pipe's end."""
 
     def __init__(self, job: Job) -> None:
         self.connection, far_end = multiprocessing.Pipe()
         self._process = multiprocessing.Process(
-            target=_serve, args=(job, far_end, self.connection), daemon=True
+            target=_serve, args=(_Portable(job), far_end, self.connection), daemon=True
         )
         with far_end:
             try:
