@@ -58,13 +58,10 @@ class StoredColumn:
             values = values[name].copy()
         if self.sizes is not None:
             return Ragged(self._sized(values, self.sizes.read(rows, work, fail), fail))
-        return self.convert(values) if self.is_ragged else values
-
-    def convert(self, values: Any) -> Any:
-        """Strings and variable-length arrays, in a `Ragged` for each axis."""
-        if values.ndim > 1:
-            return Ragged(map(self.convert, values))
-        return Ragged(map(self._value, values.tolist()))
+        if not self.is_ragged:
+            return values
+        objects = np.fromiter(map(self._value, values.ravel().tolist()), object, values.size)
+        return Ragged(objects.reshape(values.shape))
 
     def _value(self, stored: Any) -> Any:
         if isinstance(stored, np.ndarray):
@@ -93,7 +90,7 @@ def _unflatten(kind: str, flat: Any, sizes: list[int]) -> Any:
     if sum(sizes) != flat.nbytes:
         raise ValueError
     parts = [flat[a:b].tobytes() for a, b in pairwise(accumulate(sizes, initial=0))]
-    return Ragged(map(bytes.decode, parts) if kind == "str list" else parts)
+    return np.array([part.decode() for part in parts] if kind == "str list" else parts, object)
 
 
 class Opener:

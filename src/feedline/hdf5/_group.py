@@ -103,7 +103,8 @@ class GroupSource(Hdf5Source):
 
         def fill(start: int, stop: int) -> None:
             for place in range(start, stop):
-                out[place] = _whole(examples[place], place, work)
+                if self._ragged or not examples[place].rows.read_all(out[place : place + 1]):
+                    out[place] = _whole(examples[place], place, work)
 
         layout = first.rows.layout
         grain = max(1, _GRAIN_BYTES // (layout.rows * layout.row_bytes + 16384))
@@ -114,7 +115,11 @@ class GroupSource(Hdf5Source):
 def _whole(example: StoredColumn, place: int, work: Work) -> Any:
     layout = example.rows.layout
     rows = example.read(np.arange(layout.rows), Work(0), lambda _, error: work.fail(place, error))
-    return rows if layout.shape else rows[0]
+    if not layout.shape:
+        return rows[0]
+    if isinstance(rows, Ragged):
+        return np.array(rows.tolist(), object) if example.row_shape else np.fromiter(rows, object)
+    return rows
 
 
 def _shape(example: StoredColumn) -> tuple[int, ...]:

@@ -53,6 +53,14 @@ class Rows:
             self._by_h5py(rows, out, fail)
         return out
 
+    def read_all(self, out: NDArray[Any]) -> bool:
+        """Fill `out` with the whole dataset in one read, if it is contiguous; else say no."""
+        offset = self.layout.offset
+        if offset is None or out.dtype != self.layout.dtype:
+            return False
+        self.file.read(np.array([offset]), _bytes_of(out))
+        return True
+
     @cached_property
     def _index(self) -> ChunkIndex:
         return ChunkIndex(self.file, self.layout)

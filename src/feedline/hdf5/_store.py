@@ -37,7 +37,8 @@ def normalise(value: Any) -> Value:
         return str(value)
     if isinstance(value, np.ma.MaskedArray):
         raise ValueError("a masked array would lose its mask; call .filled()")
-    if isinstance(value, np.ndarray) and value.dtype.kind in "SUT" and value.ndim <= 1:
+    flat = isinstance(value, np.ndarray) and value.dtype.kind in "SUTO" and value.ndim <= 1
+    if flat and all(isinstance(each, bytes | str) for each in value.flat):
         return normalise(value.tolist())
     if isinstance(value, list | tuple | Ragged):
         value = list(value)

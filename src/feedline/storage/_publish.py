@@ -112,14 +112,15 @@ class Publication:
         """Give the staged, synced files these names, in place of the earlier ones."""
         with writing(self.target):
             earlier = self._earlier()
-            if self._is_member:
+            if self._is_member and (len({*names, *earlier}) > 1 or self._marker.exists()):
                 self._swap(earlier, names)
-            else:
+            else:  # one rename is atomic by itself
                 staged = staged_path(self.staging, 0)
+                final = self._folder / (names[0] if self._is_member else self.target.name)
                 if earlier:
                     with suppress(OSError):
-                        shutil.copymode(self.target, staged)
-                os.replace(staged, self.target)
+                        shutil.copymode(final, staged)
+                os.replace(staged, final)
                 sync(self._folder)
         return [self.target.with_name(name) for name in names]
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from feedline._errors import FeatureError
 from feedline._native import encode
 from feedline.dataset._ragged import Ragged
+from feedline.tfrecord._stored import SIBLING, Description, encode_key
 
 LONGEST_RECORD = 2**31 - 1  # protobuf's limit
-_DESCRIPTION = b"/.array"
+_DESCRIPTION = SIBLING.encode()
 
 # A kind of native/encode/example.h, and its buffers.
 _Feature = tuple[int, Sequence[Any]]
@@ -38,7 +40,7 @@ def sequence_keys(sequence_features: Iterable[str] | None) -> frozenset[str]:
 
 def encode_record(example: Any, sequences: frozenset[str] = frozenset()) -> bytes:
     """One framed record from a dict of values, a payload, or a protobuf message."""
-    if isinstance(example, Mapping):
+    if isinstance(example, dict | Mapping):
         record = encode.example_record(*_features(example, sequences), LONGEST_RECORD)
     elif isinstance(example, _BINARY):
         record = encode.payload_record(_string(example), LONGEST_RECORD)
@@ -77,14 +79,14 @@ def _features(
         try:
             if not isinstance(key, str):
                 raise ValueError("keys must be strings")
-            name = key.encode()
+            name = encode_key(key)
             if key in sequences:
                 lists[name] = [_feature(step)[0] for step in _steps(value)]
                 continue
             features[name], description = _feature(value)
             if description:
-                if f"{key}/.array" in example:
-                    raise ValueError(f"the key {key + '/.array'!r} is needed for its shape")
+                if key + SIBLING in example:
+                    raise ValueError(f"the key {key + SIBLING!r} is needed for its shape")
                 features[name + _DESCRIPTION] = _BYTES, (description,)
         except (ValueError, TypeError, OverflowError) as error:
             raise FeatureError(f"{key!r} cannot be stored: {error}.", _STORABLE) from None
@@ -102,10 +104,14 @@ def _feature(value: Any) -> tuple[_Feature, bytes | None]:
     kind = type(value)
     if kind is np.ndarray:
         return _array(value)
+    if kind is bytes:
+        return (_BYTES, (value,)), None
     if isinstance(value, _STRINGS):
         return (_BYTES, (_string(value),)), None
     # These two are what an int64 or a float list reads back as, so they need no description.
-    if isinstance(value, int) or kind is np.int64:
+    if kind is np.int64 or (kind is int and -(2**63) <= value < 2**63):
+        return (_INT64, (struct.pack("<q", value),)), None
+    if isinstance(value, int):
         return _list(_INT64, (value,)), None
     if kind is np.float32:
         return (_FLOAT, (value.tobytes(),)), None
@@ -143,7 +149,7 @@ def _values(values: list[Any]) -> tuple[_Feature, bytes | None]:
         leaves = np.asarray(values, object).ravel().tolist()
         # Nested lists follow the rule of flat ones, and keep their shape.
         feature = _values(leaves)[0] if leaves else (_FLOAT, (b"",))
-        return feature, _describe("<i8" if feature[0] == _INT64 else "<f4", array.shape)
+        return feature, _describe("<i8" if feature[0] == _INT64 else "<f4", array.shape)[1]
     return _array(array)
 
 
@@ -183,18 +189,23 @@ def _spelt_out(feature: Mapping[Any, Any]) -> _Feature:
 
 def _array(array: NDArray[Any]) -> tuple[_Feature, bytes | None]:
     dtype = array.dtype
-    if dtype.kind in "SUT" and array.ndim <= 1:
+    if dtype.kind in "SUT" or (
+        dtype.kind == "O" and all(isinstance(v, _STRINGS) for v in array.flat)
+    ):
         return _list(_BYTES, array.reshape(-1).tolist()), None
     if dtype.hasobject:
         raise ValueError("it is an array of objects; convert it with .astype() or .tolist()")
     # A long double has another layout on each processor.
     if dtype.kind not in "biufc" or dtype.char in "gG":
-        raise ValueError(f"its dtype is {dtype}, in {array.ndim} dimensions")
+        raise ValueError(f"its dtype is {dtype}")
     if dtype.byteorder == ">" or not array.flags.c_contiguous:
         array = array.astype(dtype.newbyteorder("<"), order="C")
-    code = array.dtype.str
-    return (_ARRAY_KINDS.get(code, _BYTES), (array,)), _describe(code, array.shape)
+    kind, description = _describe(array.dtype, array.shape)
+    return (kind, (array,)), description
 
 
-def _describe(code: str, shape: tuple[int, ...]) -> bytes:
-    return f"{code}[{','.join(map(str, shape))}]".encode()
+@functools.lru_cache(maxsize=1024)
+def _describe(dtype: DTypeLike, shape: tuple[int, ...]) -> tuple[int, bytes]:
+    """The list that such an array goes into, and its description."""
+    description = Description(np.dtype(dtype), shape)
+    return _ARRAY_KINDS.get(description.dtype.str, _BYTES), description.text()

@@ -69,7 +69,7 @@ def write_tfrecord(
     report = WriteReport()
     with ExitStack() as stack:
         publication = stack.enter_context(shard_publication(target, suffix, overwrite))
-        pool = stack.enter_context(Workers(job, workers if process else 0, processes))
+        pool = stack.enter_context(Workers(job, 0 if process is None else workers, processes))
         background = stack.enter_context(Background(workers or 1))
         with writing(target):
             files = _Shards(publication, shards, compression, background)
@@ -118,10 +118,12 @@ class _Encoder:
 
     def __call__(self, position: int, item: Any) -> list[bytes | Skip]:
         try:
-            made = self.process(item) if self.process else item
-            if self.process and made is None:
+            if self.process is None:
+                return [self._encode(position, item)]
+            made = self.process(item)
+            if made is None:
                 made = Skip("process returned None")
-            several = self.process and isinstance(made, list | Iterator)
+            several = isinstance(made, list | Iterator)
             return [self._encode(position, each) for each in (made if several else [made])]
         except Exception as error:
             if isinstance(error, FeatureError) and error._location is None:

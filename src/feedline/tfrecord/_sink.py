@@ -14,8 +14,8 @@ from feedline._arguments import one_of
 from feedline.storage._publish import sync
 
 BLOCK_BYTES = 1 << 20
-_WRITEBACK_BYTES = 4 << 20
-_QUEUED_BYTES = 32 << 20
+_WRITEBACK_BYTES = 1 << 20
+_QUEUED_BYTES = 16 << 20
 _MOST_BUFFERS = 256  # in one `writev`; systems take 1,024
 _HEADERS = {None: b"", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff", "zlib": b"\x78\x9c"}
 _LAST_BLOCK = b"\x03\0"
@@ -129,11 +129,10 @@ class Sink:
 
     def _start_writeback(self, descriptor: int) -> None:
         # On Linux this advice sends dirty pages to the disk without waiting, so the disk works
-        # while we do and the last sync is short.
-        dirty = self._stored - self._written_back
-        if dirty >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+        # while we do and the last sync is short. It also frees the pages that are stored by now.
+        if self._stored - self._written_back >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
             with suppress(OSError):
-                os.posix_fadvise(descriptor, self._written_back, dirty, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             self._written_back = self._stored
 
 

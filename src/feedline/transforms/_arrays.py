@@ -77,7 +77,7 @@ class ArrayTransform(Transform):
 
 def _numbers(value: Any) -> NDArray[Any]:
     if isinstance(value, bytes | str | Ragged):
-        raise Unfit("holds strings or nested lists, not numbers; decode it first")
+        raise Unfit("holds strings or nested lists, not numbers")
     array = np.asarray(value)
     if array.dtype.kind not in "biufc":
         raise Unfit(f"holds {array.dtype}, not numbers")
