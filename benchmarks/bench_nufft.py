@@ -8,7 +8,6 @@ import contextlib
 import functools
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from numpy.typing import NDArray
 
 from benchmarks.harness import Options, race, report
 from feedline._machine import usable_cores
-from feedline.mri._nufft import NUFFT
+from feedline.mri import NUFFT
 
 Array = NDArray[Any]
 THREADS = usable_cores()
@@ -41,9 +40,9 @@ class Pair(NamedTuple):
 Planner = Callable[[Array, tuple[int, ...], int, float], Pair]
 
 
-def propeller(lines: int = 24, blades: int = 20) -> Array:
-    blade, line, sample = np.ogrid[:blades, :lines, :256]
-    z = (sample - 127.5 + 1j * ((lines - 1) / 2 - line)) * np.exp(1j * np.pi * blade / blades)
+def propeller(blades: int = 20) -> Array:
+    blade, line, sample = np.ogrid[:blades, :24, :256]
+    z = (sample - 127.5 + 1j * (11.5 - line)) * np.exp(1j * np.pi * blade / blades)
     return np.stack([z.real.ravel(), z.imag.ravel()], axis=1) * (2 * np.pi / 256)
 
 
@@ -62,7 +61,12 @@ def plan_feedline(om: Array, shape: tuple[int, ...], coils: int, eps: float) -> 
 
 def plan_ducc(om: Array, shape: tuple[int, ...], coils: int, eps: float, **settings: Any) -> Pair:
     plan = ducc0.nufft.plan(
-        nu2u=True, coord=om.astype(np.float32), grid_shape=shape, epsilon=eps, nthreads=THREADS, **settings
+        nu2u=True,
+        coord=om.astype(np.float32),
+        grid_shape=shape,
+        epsilon=eps,
+        nthreads=THREADS,
+        **settings,
     )
     samples, images = np.empty((coils, len(om)), "c8"), np.empty((coils, *shape), "c8")
     return Pair(
@@ -72,14 +76,31 @@ def plan_ducc(om: Array, shape: tuple[int, ...], coils: int, eps: float, **setti
 
 
 def plan_finufft(
-    om: Array, shape: tuple[int, ...], coils: int, eps: float, **settings: Any
+    om: Array, shape: tuple[int, ...], coils: int, eps: float, dtype: str = "c8", **settings: Any
 ) -> Pair:
-    plan = finufft.Plan(
-        2, shape, coils, eps, -1, "complex64", nthreads=THREADS, showwarn=0, **settings
+    kind = np.dtype(dtype)
+    with _silenced():  # it prints why it refuses a tolerance
+        plan = finufft.Plan(
+            2, shape, coils, eps, -1, kind.name, nthreads=THREADS, showwarn=0, **settings
+        )
+        plan.setpts(*np.ascontiguousarray(om.T, np.finfo(kind).dtype))
+    samples, images = np.empty((coils, len(om)), kind), np.empty((coils, *shape), kind)
+    return Pair(
+        lambda x: plan.execute(x.astype(kind, copy=False), samples),
+        lambda y: plan.execute_adjoint(y.astype(kind, copy=False), images),
     )
-    plan.setpts(*np.ascontiguousarray(om.T, np.float32))
-    samples, images = np.empty((coils, len(om)), "c8"), np.empty((coils, *shape), "c8")
-    return Pair(lambda x: plan.execute(x, samples), lambda y: plan.execute_adjoint(y, images))
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    saved = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 PEERS: dict[str, list[Planner]] = {
@@ -90,10 +111,11 @@ PEERS: dict[str, list[Planner]] = {
     ],
     # fftw=0 is FFTW_MEASURE.
     "FINUFFT": [
-        functools.partial(plan_finufft, fftw=0, upsampfac=ratio)
-        for ratio in (1.25, 1.5, 2.0)
+        functools.partial(plan_finufft, fftw=0, upsampfac=ratio) for ratio in (1.25, 1.5, 2.0)
     ],
 }
+# For tolerances that FINUFFT refuses in single precision.
+FINUFFT_DOUBLE = functools.partial(plan_finufft, dtype="c16", fftw=0)
 
 
 class Problem:
@@ -169,20 +191,18 @@ def contenders(
     assert error <= eps, error
     yield f"feedline (error {error:.1e})", functools.partial(both, ours)
     for name, planners in PEERS.items():
-        runs = {}
-        for number, planner in enumerate(planners):
-            if found := problem.calibrate(planner, eps):
-                pair = planner(problem.om, problem.shape, len(x), found[0])
-                start = time.perf_counter()
-                results = both(pair)
-                trials = 1 if time.perf_counter() - start > 0.1 else 5
-                assert max(map(relative_error, results, expected)) < 3 * eps, name
-                runs[f"{name} (setting {number}, error {found[1]:.1e})"] = functools.partial(
-                    both, pair
-                )
-        if not runs:
-            print(f"\n{name} does not reach an error of {eps:g} in the next row")
-            continue
+        able = [planner for planner in planners if problem.calibrate(planner, eps)]
+        if not able and name == "FINUFFT":
+            name, able = "FINUFFT in complex128", [FINUFFT_DOUBLE]
+        runs, trials = {}, 5
+        for number, planner in enumerate(able):
+            tolerance, error = problem.calibrate(planner, eps)
+            pair = planner(problem.om, problem.shape, len(x), tolerance)
+            start = time.perf_counter()
+            results = both(pair)
+            trials = 1 if time.perf_counter() - start > 0.1 else trials
+            assert max(map(relative_error, results, expected)) < 3 * eps, name
+            runs[f"{name} #{number} (error {error:.1e})"] = functools.partial(both, pair)
         seconds = race(runs, trials)
         best = min(seconds, key=seconds.__getitem__)
         yield best, runs[best]
@@ -214,16 +234,21 @@ def transform(
 
 def planning(problem: Problem, rounds: int) -> None:
     """With the peers' default settings, which plan fastest. Kernels are cached, as in use."""
-    planners = {"feedline": plan_feedline, "ducc0": plan_ducc, "FINUFFT": plan_finufft}
+    om, shape = problem.om.astype(np.float32), problem.shape
+    columns = np.ascontiguousarray(om.T)
     runs: dict[str, Callable[[], object]] = {
-        name: functools.partial(planner, problem.om, problem.shape, 8, 1e-4)
-        for name, planner in planners.items()
+        "feedline": lambda: NUFFT(om, shape, 1e-4),
+        "ducc0": lambda: ducc0.nufft.plan(
+            nu2u=True, coord=om, grid_shape=shape, epsilon=1e-4, nthreads=THREADS
+        ),
+        "FINUFFT": lambda: finufft.Plan(
+            2, shape, 8, 1e-4, -1, "complex64", nthreads=THREADS
+        ).setpts(*columns),
     }
     report("256 x 256 PROPELLER, eps 0.0001: planning", settled(runs, rounds), target=1 / 3)
 
 
 def run(options: Options) -> None:
-    warnings.filterwarnings("ignore", module="finufft")
     title, problem = "256 x 256 PROPELLER", Problem(propeller(), (256, 256))
     rows = [(8, 1e-4, 2.5), (8, 1e-5, 2.5), (1, 1e-4, 1.0)]
     for coils, eps, target in [*rows, *((coils, 1e-4, None) for coils in (12, 16, 32))]:

@@ -1,5 +1,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
@@ -52,7 +53,8 @@ void Bind(nb::module_& module, const char* plan_name, const char* toeplitz_name)
       .def(
           "__init__",
           [](Plan<Real>* self, const Array<const double>& om, const Sizes& shape, const Sizes& grid,
-             size_t width, const Tables& coefficients, const Tables& apodisation) {
+             size_t width, const Tables& coefficients, const Tables& apodisation,
+             const Memory& storage, const Memory& scratch, size_t threads) {
             std::vector<AxisSpec> axes = Axes(shape, grid);
             for (size_t k = 0; k < axes.size(); ++k) {
               axes[k].width = width;
@@ -60,9 +62,12 @@ void Bind(nb::module_& module, const char* plan_name, const char* toeplitz_name)
               axes[k].apodisation = View(apodisation.at(k));
             }
             nb::gil_scoped_release unlocked;
-            new (self) Plan<Real>(View(om), {axes.data(), axes.size()});
+            new (self) Plan<Real>(View(om), {axes.data(), axes.size()}, View(storage),
+                                  View(scratch), threads);
           },
-          "om"_a, "shape"_a, "grid"_a, "width"_a, "coefficients"_a, "apodisation"_a)
+          "om"_a, "shape"_a, "grid"_a, "width"_a, "coefficients"_a, "apodisation"_a,
+          "storage"_a.noconvert(), "scratch"_a.noconvert(), "threads"_a, nb::keep_alive<1, 8>())
+      .def_static("planning_bytes", &Points<Real>::Bytes, "points"_a, "ndim"_a)
       .def("workspace_bytes", &Plan<Real>::WorkspaceBytes, "coils"_a, "threads"_a)
       .def(
           "forward",

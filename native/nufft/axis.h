@@ -38,8 +38,9 @@ class Axis {
   void Collapse(const Lines<Real>& from, size_t from_order, const Lines<Real>& to, size_t to_order,
                 Real* buffer, Prefetch ahead = {}) const;
 
-  void Weights(const Real* t, size_t count, Real* out) const {
-    kernels_.weights(coefficients_.data(), width_, t, count, out);
+  void Weights(const Real* t, size_t count, bool by_point, Real* out) const {
+    (by_point ? kernels_.weights_by_point : kernels_.weights_by_tap)(coefficients_.data(), width_,
+                                                                     t, count, out);
   }
 
  private:

@@ -22,19 +22,6 @@ AxisSpec Named(Span<const AxisSpec> axes, size_t name) {
 
 }  // namespace
 
-Arena::Arena(Span<uint8_t> memory)
-    : memory_(memory), used_(-reinterpret_cast<uintptr_t>(memory.data()) % kAlignment) {
-  if (memory.empty()) throw std::invalid_argument("the workspace is empty");
-}
-
-void* Arena::TakeBytes(size_t bytes) {
-  const size_t start = used_;
-  used_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  if (memory_.empty()) return nullptr;
-  if (used_ > memory_.size()) throw std::invalid_argument("the workspace is too small");
-  return memory_.data() + start;
-}
-
 template <typename Real>
 Grid<Real>::Grid(Span<const AxisSpec> axes)
     : kernels_(ActiveKernels<Real>()),

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "nufft/arena.h"
 #include "nufft/axis.h"
 #include "nufft/points.h"
 #include "nufft/team.h"
@@ -29,26 +30,6 @@ struct Images {
   Span<Real> pixels;
   Span<const std::remove_const_t<Real>> maps;
   size_t coils;
-};
-
-// Hands out aligned parts of a caller's memory. Without memory it only measures.
-class Arena {
- public:
-  Arena() = default;
-  explicit Arena(Span<uint8_t> memory);
-
-  template <typename T>
-  T* Take(size_t count) {
-    return static_cast<T*>(TakeBytes(count * sizeof(T)));
-  }
-  size_t needed() const { return used_ + kAlignment; }
-
- private:
-  static constexpr size_t kAlignment = 64;
-  void* TakeBytes(size_t bytes);
-
-  Span<uint8_t> memory_;
-  size_t used_ = 0;
 };
 
 template <typename Real>

@@ -84,7 +84,8 @@ constexpr Kernels<Real> MakeKernels() {
   Kernels<Real> table{};
   table.lanes = kLanes<Real>;
   table.fft = Fft<Real>;
-  table.weights = Weights<Real>;
+  table.weights_by_tap = WeightsByTap<Real>;
+  table.weights_by_point = WeightsByPoint<Real>;
   table.shade = Shade<Real>;
   table.unshade = Unshade<Real>;
   table.add = Add<Real>;

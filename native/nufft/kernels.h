@@ -13,7 +13,7 @@ constexpr size_t kMaxLanes = 8;
 constexpr size_t kOrders = 4;
 constexpr size_t kMaxTaps = 16;
 // Weights are worked out for this many points at a time.
-constexpr size_t kBlock = 32;
+constexpr size_t kBlock = 128;
 // Arrays with an entry for each point may be read this far past their end.
 constexpr size_t kLookAhead = 16;
 
@@ -77,8 +77,10 @@ struct Kernels {
   void (*store[kOrders])(const Real* buffer, const uint32_t* places, size_t count,
                          const Lines<Real>& to);
 
-  // `table` is [width + 1][kMaxTaps], highest power first.
-  void (*weights)(const Real* table, size_t width, const Real* t, size_t count, Real* out);
+  // `table` is [width + 1][kMaxTaps], highest power first. The weights are [tap][kBlock], except
+  // that column weights are [point][kWeightPitch] where a vector holds several cells.
+  using Weigh = void (*)(const Real* table, size_t width, const Real* t, size_t count, Real* out);
+  Weigh weights_by_tap, weights_by_point;
   Taps interpolate[kOrders][kMaxTaps + 1];  // by order and width
   Taps spread[kOrders][kMaxTaps + 1];
 

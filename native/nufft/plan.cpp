@@ -26,8 +26,9 @@ class Plan<Real>::Sweep {
         held_(grid_.SlabsHeld(group)) {
     // Also for interpolation, which multiplies the rows' unused ends by zero.
     std::fill_n(space.workers[worker].slabs, held_ * group.slab_pitch, Real{0});
-    for (size_t name : {kRow, kColumn}) {
-      for (size_t p = 0; p < kBlock; ++p) Weights(name)[p * kWeightPitch<Real>] = 1;
+    if (points_.offsets[kColumn] == nullptr) {
+      const size_t step = group.cell < grid_.kernels().lanes ? kWeightPitch<Real> : 1;
+      for (size_t p = 0; p < kBlock; ++p) Weights(kColumn)[p * step] = 1;
     }
   }
 
@@ -78,7 +79,8 @@ class Plan<Real>::Sweep {
   using Taps = typename Kernels<Real>::Taps;
 
   Window<Real> WindowAt(size_t slab, size_t first, size_t end) const {
-    Window<Real> window{{}, first, end, grid_.axis(kRow).width(), group_.row_pitch, space_.waste[worker_]};
+    Window<Real> window{
+        {}, first, end, grid_.axis(kRow).width(), group_.row_pitch, space_.waste[worker_]};
     for (size_t i = 0, slot = slab % held_; i < end; ++i, slot = slot + 1 < held_ ? slot + 1 : 0) {
       window.slabs[i] = space_.workers[worker_].slabs + slot * group_.slab_pitch;
     }
@@ -88,7 +90,7 @@ class Plan<Real>::Sweep {
   Real* Weights(size_t name) { return weights_[name] + kWeightPitch<Real>; }
 
   const uint32_t* Cells(size_t name, size_t first) const {
-    return points_.cells[name].empty() ? kOrigin : &points_.cells[name][first];
+    return points_.cells[name] ? points_.cells[name] + first : kOrigin;
   }
 
   // Takes the points as lying at the window's origin if `at_origin`.
@@ -97,8 +99,9 @@ class Plan<Real>::Sweep {
     for (; first < stop; first += kBlock) {
       const size_t count = std::min(kBlock, stop - first);
       for (size_t name : {kRow, kColumn, kSlab}) {
-        const std::vector<Real>& offsets = points_.offsets[name];
-        if (!offsets.empty()) grid_.axis(name).Weights(&offsets[first], count, Weights(name));
+        if (points_.offsets[name] == nullptr) continue;
+        const bool by_point = name == kColumn && group_.cell < grid_.kernels().lanes;
+        grid_.axis(name).Weights(points_.offsets[name] + first, count, by_point, Weights(name));
       }
       taps(window,
            {count, at_origin ? kOrigin : Cells(kRow, first),
@@ -108,7 +111,7 @@ class Plan<Real>::Sweep {
     }
   }
 
-  // Adding thousands of like values one by one would lose digits, so each block goes to a small
+  // Adding thousands of like values one by one would lose digits, so a few at a time go to a small
   // patch, and the patches are added up in double precision.
   void SpreadCrowd(Taps taps, const Window<Real>& window, size_t first, size_t stop) {
     Real* const patch = space_.patches[worker_];
@@ -120,9 +123,9 @@ class Plan<Real>::Sweep {
     local.row_pitch = pitch;
     for (size_t s = 0; s < width_; ++s) local.slabs[s] = patch + s * window.row_taps * pitch;
     std::fill_n(total, reals, 0.0);
-    for (; first < stop; first += kBlock) {
+    for (; first < stop; first += Points<Real>::kCrowd) {
       std::fill_n(patch, reals, Real{0});
-      Apply(taps, local, first, std::min(stop, first + kBlock), true);
+      Apply(taps, local, first, std::min(stop, first + Points<Real>::kCrowd), true);
       for (size_t i = 0; i < reals; ++i) total[i] += patch[i];
     }
     const size_t run = grid_.axis(kColumn).width() * group_.cell;
@@ -150,8 +153,9 @@ class Plan<Real>::Sweep {
 };
 
 template <typename Real>
-Plan<Real>::Plan(Span<const double> om, Span<const AxisSpec> axes)
-    : grid_(axes), points_(om, axes) {}
+Plan<Real>::Plan(Span<const double> om, Span<const AxisSpec> axes, Span<uint8_t> storage,
+                 Span<uint8_t> scratch, size_t threads)
+    : grid_(axes), points_(om, axes, storage, scratch, threads) {}
 
 template <typename Real>
 size_t Plan<Real>::PatchPitch(const Group& group) const {

@@ -11,7 +11,9 @@ namespace feedline::nufft {
 template <typename Real>
 class Plan {
  public:
-  Plan(Span<const double> om, Span<const AxisSpec> axes);
+  // See Points for the arguments.
+  Plan(Span<const double> om, Span<const AxisSpec> axes, Span<uint8_t> storage,
+       Span<uint8_t> scratch, size_t threads);
 
   size_t WorkspaceBytes(size_t coils, size_t threads) const;
   // `samples` is [coils][points].

@@ -6,8 +6,40 @@
 namespace feedline::nufft {
 namespace {
 
+// The kernel is symmetric, so a polynomial's even and odd parts give two taps.
 template <typename Real>
-void Weights(const Real* table, size_t width, const Real* t, size_t count, Real* out) {
+void WeightsByTap(const Real* table, size_t width, const Real* t, size_t count, Real* out) {
+  constexpr size_t kN = kLanes<Real>, kTogether = kLookAhead / 8;
+  for (size_t tap = 0; 2 * tap < width; ++tap) {
+    const Real* const terms = table + tap;
+    for (size_t point = 0; point < count; point += kTogether * kN) {
+      Vector<Real> square[kTogether], even[kTogether], odd[kTogether];
+      FEEDLINE_UNROLL
+      for (size_t i = 0; i < kTogether; ++i) {
+        square[i] = Load(t + point + i * kN) * Load(t + point + i * kN);
+        odd[i] = Splat(terms[(1 - width % 2) * kMaxTaps]);
+        even[i] = Splat(terms[width % 2 * kMaxTaps]);
+        if (width % 2 == 0) even[i] = even[i] * square[i] + terms[2 * kMaxTaps];
+      }
+      for (size_t term = 3 - width % 2; term < width; term += 2) {
+        FEEDLINE_UNROLL
+        for (size_t i = 0; i < kTogether; ++i) {
+          odd[i] = odd[i] * square[i] + terms[term * kMaxTaps];
+          even[i] = even[i] * square[i] + terms[(term + 1) * kMaxTaps];
+        }
+      }
+      FEEDLINE_UNROLL
+      for (size_t i = 0; i < kTogether; ++i) {
+        const auto side = odd[i] * Load(t + point + i * kN);
+        Store(even[i] - side, out + (width - 1 - tap) * kBlock + point + i * kN);
+        Store(even[i] + side, out + tap * kBlock + point + i * kN);
+      }
+    }
+  }
+}
+
+template <typename Real>
+void WeightsByPoint(const Real* table, size_t width, const Real* t, size_t count, Real* out) {
   constexpr size_t kTogether = 4;  // hides the latency of Horner's rule
   for (size_t tap = 0; tap < width; tap += kLanes<Real>) {
     for (size_t point = 0; point < count; point += kTogether) {
@@ -93,9 +125,10 @@ class Taps {
 
   static FEEDLINE_INLINE Point Locate(const Window<Real>& window, const PointBlock<Real>& block,
                                       size_t p) {
-    const size_t shift = block.columns[p] % kVectorCells, at = p * kWeightPitch<Real>;
+    const size_t shift = block.columns[p] % kVectorCells;
     return {block.rows[p] * window.row_pitch + (block.columns[p] - shift) * kCell,
-            block.slab_weights + at, block.row_weights + at, block.column_weights + at - shift};
+            block.slab_weights + p, block.row_weights + p,
+            block.column_weights + (kVectorCells > 1 ? p * kWeightPitch<Real> - shift : p)};
   }
 
   static FEEDLINE_INLINE V ColumnWeight(const Point& point, size_t vector) {
@@ -103,7 +136,7 @@ class Taps {
       const V weights = Load(point.column_weights + vector * kVectorCells);
       return Shuffle<Real, RepeatEach<kCell>>(weights, weights);
     } else {
-      return Splat(point.column_weights[vector / kCellVectors]);
+      return Splat(point.column_weights[vector / kCellVectors * kBlock]);
     }
   }
 
@@ -113,14 +146,14 @@ class Taps {
     const size_t end = window.end_slab, taps = window.row_taps, pitch = window.row_pitch;
     if (taps == 1) {
       for (size_t s = window.first_slab; s < end; ++s) {
-        visit(Opaque(window.slabs[s] + point.offset), Splat(point.slab_weights[s]));
+        visit(Opaque(window.slabs[s] + point.offset), Splat(point.slab_weights[s * kBlock]));
       }
       return;
     }
     for (size_t s = window.first_slab; s < end; ++s) {
       Real* row = window.slabs[s] + point.offset;
       for (size_t r = 0; r < taps; ++r, row += pitch) {
-        visit(Opaque(row), Splat(point.slab_weights[s] * point.row_weights[r]));
+        visit(Opaque(row), Splat(point.slab_weights[s * kBlock] * point.row_weights[r * kBlock]));
       }
     }
   }
@@ -178,18 +211,18 @@ class Taps {
       if (begin == end) column = columns[begin];
       for (; end < count && columns[end] == column && rows[end] == rows[begin]; ++end) {
         __builtin_prefetch(samples + block.samples[end + kLookAhead] * kCell);
-        sources[end] = {samples + block.samples[end] * kCell, end * kWeightPitch<Real> - column};
+        sources[end] = {samples + block.samples[end] * kCell, end - column * kBlock};
       }
       if (volume) {
-        const size_t pitch = window.row_pitch, at = rows[begin] * pitch + column * kCell;
+        const size_t pitch = window.row_pitch;
         for (size_t s = window.first_slab; s < window.end_slab; ++s) {
-          Real* const top = window.slabs[s] + at;
+          Real* const top = window.slabs[s] + rows[begin] * pitch;
           AddColumn<true>(block, sources, begin, end, column, s,
-                          [&](size_t i) { return top + i * pitch; });
+                          [&](size_t i, size_t at) { return top + at + i * pitch; });
         }
       } else {
         AddColumn<false>(block, sources, begin, end, column, 0,
-                         [&](size_t i) { return lines[i] + column * kCell; });
+                         [&](size_t i, size_t at) { return lines[i] + at; });
       }
       while (begin < end && columns[begin] + kWidth - 1 == column) ++begin;
     }
@@ -197,7 +230,8 @@ class Taps {
 
   struct Source {
     const Real* value;
-    size_t weight;  // plus a column, gives the index of the point's weight for that column
+    size_t weight;  // plus kBlock times a column, gives the index of the point's weight for that
+                    // column
   };
 
   template <bool kVolume, typename Cell>
@@ -206,17 +240,19 @@ class Taps {
                                         Cell cell) {
     constexpr size_t kTogether = kWidth * kCellVectors <= 12 ? kCellVectors : 1;
     const Real* const across = kVolume ? block.row_weights : block.slab_weights;
-    const Real *const along = block.column_weights, *const slab_weights = block.slab_weights + slab;
+    const Real *const along = block.column_weights, *const slab_weights =
+                                                        block.slab_weights + slab * kBlock;
     for (size_t part = 0; part < kCell; part += kTogether * kN) {
+      size_t at = column * kCell + part;
       V sums[kWidth * kTogether];
       FEEDLINE_UNROLL
       for (size_t i = 0; i < kWidth * kTogether; ++i) {
-        sums[i] = Load(cell(i / kTogether) + part + i % kTogether * kN);
+        sums[i] = Load(cell(i / kTogether, at) + i % kTogether * kN);
       }
       size_t p = begin;
       do {
-        Real weight = along[sources[p].weight + column];
-        if constexpr (kVolume) weight *= slab_weights[p * kWeightPitch<Real>];
+        Real weight = along[sources[p].weight + column * kBlock];
+        if constexpr (kVolume) weight *= slab_weights[p];
         V value[kTogether];
         FEEDLINE_UNROLL
         for (size_t v = 0; v < kTogether; ++v) {
@@ -224,12 +260,13 @@ class Taps {
         }
         FEEDLINE_UNROLL
         for (size_t i = 0; i < kWidth * kTogether; ++i) {
-          sums[i] += value[i % kTogether] * across[p * kWeightPitch<Real> + i / kTogether];
+          sums[i] += value[i % kTogether] * across[p + i / kTogether * kBlock];
         }
       } while (++p < end);
+      at = Opaque(at);
       FEEDLINE_UNROLL
       for (size_t i = 0; i < kWidth * kTogether; ++i) {
-        Store(sums[i], cell(i / kTogether) + part + i % kTogether * kN);
+        Store(sums[i], cell(i / kTogether, at) + i % kTogether * kN);
       }
     }
   }

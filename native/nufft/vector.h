@@ -48,11 +48,12 @@ FEEDLINE_INLINE void Store(Vector<Real> value, Real* to) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// Makes the compiler address from this pointer, where it would hoist and spill a dozen offsets.
+// Hides where an address came from. Else the compiler works out a dozen of them early, and has to
+// spill them.
 template <typename T>
-FEEDLINE_INLINE T* Opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+FEEDLINE_INLINE T Opaque(T address) {
+  asm("" : "+r"(address));
+  return address;
 }
 
 template <typename Real>

@@ -13,7 +13,12 @@ class _Plan:
         width: int,
         coefficients: Sequence[NDArray[np.float64]],
         apodisation: Sequence[NDArray[np.float64]],
+        storage: NDArray[np.uint8],
+        scratch: NDArray[np.uint8],
+        threads: int,
     ) -> None: ...
+    @staticmethod
+    def planning_bytes(points: int, ndim: int) -> list[int]: ...
     def workspace_bytes(self, coils: int, threads: int) -> int: ...
     def forward(
         self,

@@ -16,7 +16,8 @@ from feedline.mri._backend import Array
 from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
 from feedline.mri._memory import memory_limit, require_memory
 
-_CYCLES_PER_THREAD = 1e6  # less work than this does not pay for starting a thread
+_SORTING_CYCLES = 15  # for each coordinate
+_CYCLES_PER_THREAD = 5e5  # less work than this does not pay for starting a thread
 _THREADS_BYTES = 256 << 20  # what further threads may always take, however small the problem
 
 
@@ -38,13 +39,19 @@ class CpuBackend:
         self._sizes = tuple(shape[axis] for axis in axes)
         kernel = choose_kernel(self._sizes, len(om), eps, dtype)
         self._cycles = cost(self._sizes, len(om), kernel.width, kernel.grid)
-        self._plan = (native.Plan32 if dtype.itemsize == 8 else native.Plan64)(
+        plan = native.Plan32 if dtype.itemsize == 8 else native.Plan64
+        storage, scratch = plan.planning_bytes(len(om), len(axes))
+        require_memory(om.nbytes + storage + scratch, f"planning {len(om):,} points", "Use fewer.")
+        self._plan = plan(
             self._om,
             self._sizes,
             kernel.grid,
             kernel.width,
             kernel.coefficients,
             kernel.apodisation,
+            allocate((storage,), np.uint8),
+            allocate((scratch,), np.uint8),
+            self._team(_SORTING_CYCLES * self._om.size),
         )
 
     def forward(self, images: Array) -> Array:
@@ -80,6 +87,11 @@ class CpuBackend:
     def release(self) -> None:
         """The plan is freed with this object, so a call in another thread can still finish."""
 
+    def _team(self, cycles: float) -> int:
+        """The threads for this much work."""
+        worthwhile = int(cycles / _CYCLES_PER_THREAD)
+        return min(worthwhile, self._threads or default_threads()) if worthwhile > 1 else 1
+
     def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
         """The FFT of the point-spread function, as the native convolution takes it."""
         import scipy.fft
@@ -113,11 +125,8 @@ class CpuBackend:
             return np.zeros(shape, self._dtype)
         measure = workspace_bytes or self._plan.workspace_bytes
         alone = measure(coils, 1)
-        threads = int(self._cycles * min(coils + 2, 8) / 8 / _CYCLES_PER_THREAD)
-        if threads > 1:
-            affordable = 1 + max(alone, _THREADS_BYTES) // (measure(coils, 2) - alone)
-            threads = min(threads, affordable, self._threads or default_threads())
-        threads = max(threads, 1)
+        affordable = 1 + max(alone, _THREADS_BYTES) // (measure(coils, 2) - alone)
+        threads = min(affordable, self._team(self._cycles * min(coils + 2, 8) / 16))
         workspace = measure(coils, threads)
         require_memory(
             workspace + given.nbytes + math.prod(shape) * self._dtype.itemsize,

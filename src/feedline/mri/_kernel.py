@@ -174,6 +174,9 @@ def _fit(width: int, band: float) -> _Fit:
         np.vstack([taps.real, taps.imag]), np.vstack([wanted.real, wanted.imag]), rcond=None
     )[0]
     coefficients = np.linalg.solve(np.vander(nodes), weights.T)
+    # Exactly symmetric, so that a back end may work out two taps from one polynomial.
+    signs = (-1.0) ** np.arange(width, -1, -1)[:, None]
+    coefficients = (coefficients + signs * coefficients[:, ::-1]) / 2
     coefficients.flags.writeable = False
 
     t = np.linspace(-1, 1, 17)

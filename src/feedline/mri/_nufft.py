@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from feedline._arguments import integer, one_of
+from feedline._buffers import allocate
 from feedline.mri._backend import Array, Backend
 from feedline.mri._cpu import CpuBackend
 from feedline.mri._kernel import SMALLEST_EPS
+from feedline.mri._memory import require_memory
 
 UNITS = ("radians/pixel", "radians", "cycles/pixel", "cycles/fov")
 
@@ -53,6 +55,12 @@ class NUFFT:
         self.om = in_radians(om, self.shape, units)
         self.dtype = _precision(dtype)
         self.eps = _tolerance(eps, self.dtype)
+        # Before the kernel is chosen, which takes long for absurd sizes.
+        require_memory(
+            2 * math.prod(self.shape) * self.dtype.itemsize,
+            f"transforming an image of shape {self.shape}",
+            "Check the shape, which is in pixels.",
+        )
         self.device = device
         self.threads = None if threads is None else integer("threads", threads, 1)
         self._released = False
@@ -168,8 +176,9 @@ def in_radians(om: ArrayLike, shape: tuple[int, ...], units: str) -> Array:
         elif given.ndim > 2 and given.shape[-1] == ndim:
             message += f" Pass om.reshape(-1, {ndim})."
         raise ValueError(message)
+    radians = allocate(given.shape, np.float64)
     with np.errstate(over="ignore"):
-        radians = np.array(given, np.float64, order="C")
+        radians[...] = given
         if units.startswith("cycles"):
             radians *= 2 * np.pi / (np.array(shape) if units == "cycles/fov" else 1)
     if not np.isfinite(radians).all():
