@@ -114,8 +114,9 @@ void FillNumbers(const Column& column, const Buffer& buffer, const Ints& starts,
     const uint64_t count = counts.data()[row];
     if (count == 0) continue;
     Require(count <= (out.size() - used) / column.width);
-    const std::optional<List> list = Measure(features[row]);
-    if (!list || !StoreNumbers(column, *list, count, out.data() + used)) marks.data()[row] = kOdd;
+    List list;
+    if (!Measure(features[row], list) || !StoreNumbers(column, list, count, out.data() + used))
+      marks.data()[row] = kOdd;
     used += count * column.width;
   }
 }
@@ -136,8 +137,8 @@ void Split(const Buffer& buffer, const Ints& starts, const Ints& ends, bool step
   for (size_t row = 0; row < wholes.size(); ++row) {
     if (steps) {
       ForEachItem(wholes[row], note);
-    } else if (const std::optional<List> list = Measure(wholes[row])) {
-      ForEachRun(*list, note);
+    } else if (List list; Measure(wholes[row], list)) {
+      ForEachRun(list, note);
     }
   }
   Require(used == part_starts.size());
@@ -171,21 +172,21 @@ nb::object Entries(const nb::bytes& example) {
 }
 
 nb::object Values(const nb::bytes& feature) {
-  const std::optional<List> list = Measure(View(feature));
-  if (!list) return nb::none();
+  List list;
+  if (!Measure(View(feature), list)) return nb::none();
   nb::list parts;
-  if (list->kind == kBytes) {
-    ForEachRun(*list, [&](Bytes run) { return parts.append(Copy(Text(run))), true; });
-  } else if (list->kind != kNoKind) {
+  if (list.kind == kBytes) {
+    ForEachRun(list, [&](Bytes run) { return parts.append(Copy(Text(run))), true; });
+  } else if (list.kind != kNoKind) {
     Column column;
-    column.kind = list->kind;
-    column.width = list->kind == kFloat ? 4 : 8;
-    std::string numbers(list->count * column.width, '\0');
+    column.kind = list.kind;
+    column.width = list.kind == kFloat ? 4 : 8;
+    std::string numbers(list.count * column.width, '\0');
     auto* const out = reinterpret_cast<uint8_t*>(numbers.data());
-    if (!StoreNumbers(column, *list, list->count, out)) return nb::none();
+    if (!StoreNumbers(column, list, list.count, out)) return nb::none();
     parts.append(Copy(numbers));
   }
-  return nb::make_tuple(static_cast<int>(list->kind), parts);
+  return nb::make_tuple(static_cast<int>(list.kind), parts);
 }
 
 nb::list Summaries(const Survey& survey, bool sequence) {
@@ -295,6 +296,11 @@ void BindExamples(nb::module_& module) {
   module.def("strings", Strings);
   module.def("entries", Entries);
   module.def("values", Values);
+  module.def("first_step", [](const nb::bytes& steps) {
+    std::string_view first = "";
+    ForEachItem(View(steps), [&](Bytes step) { return first = Text(step), false; });
+    return Copy(first);
+  });
 }
 
 }  // namespace

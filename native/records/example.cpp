@@ -72,9 +72,9 @@ int64_t CountNumbers(const Column& column, const List& list, bool described) {
 }
 
 bool Describes(Bytes description, const std::string& expected) {
-  const std::optional<List> list = Measure(description);
-  return list && list->kind == kBytes && list->count == 1 &&
-         Text(list->last).substr(0, expected.size()) == expected;
+  List list;
+  return Measure(description, list) && list.kind == kBytes && list.count == 1 &&
+         Text(list.last).substr(0, expected.size()) == expected;
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ Schema::Schema(std::vector<Column> columns, bool closed)
   }
 }
 
-size_t Schema::Lookup(bool sequence, std::string_view key) const {
+[[gnu::noinline]] size_t Schema::Lookup(bool sequence, std::string_view key) const {
   const auto found = lookup_[sequence].find(key);
   return found == lookup_[sequence].end() ? kNone : found->second;
 }
@@ -124,7 +124,7 @@ size_t Schema::Add(bool sequence, std::string key) {
 Parser::Parser(const Batch& batch)
     : batch_(batch), schema_(*batch.schema), found_(schema_.slots_.size()) {}
 
-Status Parser::Parse(size_t row, Bytes example, int64_t start) {
+[[gnu::flatten]] Status Parser::Parse(size_t row, Bytes example, int64_t start) {
   std::fill(found_.begin(), found_.end(), Bytes());
   size_t position = 0;
   bool unknown = false;
@@ -172,21 +172,21 @@ void Parser::Take(size_t index, size_t row, Bytes value, Bytes description, Byte
       int64_t steps = 0;
       return ForEachItem(value, [&](Bytes) { return ++steps > 0; }) ? note(value, steps) : kOdd;
     }
-    const std::optional<List> list = Measure(value);
-    if (!list) return kOdd;
-    if (list->kind == kNoKind) return kAbsent;
+    List list;
+    if (!Measure(value, list)) return kOdd;
+    if (list.kind == kNoKind) return kAbsent;
     const bool described = description.data() != nullptr;
     if (described && !Describes(description, column.description)) return kOdd;
     if (column.mode == Mode::kString || column.mode == Mode::kStrings) {
-      if (list->kind != kBytes) return kOdd;
-      if (column.mode == Mode::kStrings) return note(value, list->count);
-      return list->count == 1 && (!column.text || IsUtf8(list->last)) ? note(list->last, 1) : kOdd;
+      if (list.kind != kBytes) return kOdd;
+      if (column.mode == Mode::kStrings) return note(value, list.count);
+      return list.count == 1 && (!column.text || IsUtf8(list.last)) ? note(list.last, 1) : kOdd;
     }
-    const int64_t count = CountNumbers(column, *list, described);
+    const int64_t count = CountNumbers(column, list, described);
     if (column.mode == Mode::kNumbers) return count < 0 ? kOdd : note(value, count);
     if (static_cast<uint64_t>(count) != column.count) return kOdd;
     uint8_t* const numbers = out.numbers + row * column.count * column.width;
-    return StoreNumbers(column, *list, count, numbers) ? kTaken : kOdd;
+    return StoreNumbers(column, list, count, numbers) ? kTaken : kOdd;
   }();
 }
 

@@ -23,7 +23,7 @@ T Load(const uint8_t* at) {
 }
 
 // `at` has kHeader bytes.
-inline bool SoundHeader(const uint8_t* at) {
+[[gnu::always_inline]] inline bool SoundHeader(const uint8_t* at) {
   return MaskedCrc32c({at, 8}) == Load<uint32_t>(at + 8);
 }
 

@@ -15,8 +15,10 @@ bool IsSibling(std::string_view key) {
          key.substr(key.size() - kDescriptionSuffix.size()) == kDescriptionSuffix;
 }
 
+// `feature` is known to parse.
 void Count(Bytes feature, bool sibling, KeySummary& summary) {
-  const List list = *Measure(feature);
+  List list;
+  Measure(feature, list);
   ++(list.count ? summary.filled : summary.empty)[list.kind];
   summary.fewest = std::min(summary.fewest, list.count);
   summary.most = std::max(summary.most, list.count);
@@ -29,7 +31,10 @@ void Count(Bytes feature, bool sibling, KeySummary& summary) {
 
 void Survey::Add(Bytes example) {
   std::map<std::pair<bool, std::string_view>, Bytes> entries;  // the last of a key wins
-  const auto parses = [](Bytes feature) { return Measure(feature).has_value(); };
+  const auto parses = [](Bytes feature) {
+    List list;
+    return Measure(feature, list);
+  };
   const bool sound = ForEachEntry(example, [&](bool sequence, std::string_view key, Bytes value) {
     entries[{sequence, key}] = value;
     return sequence ? ForEachItem(value, parses) : parses(value);

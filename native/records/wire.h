@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include "common/span.h"
@@ -18,7 +17,8 @@ inline std::string_view Text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-inline bool ReadVarint(const uint8_t*& at, const uint8_t* end, uint64_t& value) {
+[[gnu::always_inline]] inline bool ReadVarint(const uint8_t*& at, const uint8_t* end,
+                                              uint64_t& value) {
   if (at != end && *at < 0x80) {
     value = *at++;
     return true;
@@ -29,6 +29,18 @@ inline bool ReadVarint(const uint8_t*& at, const uint8_t* end, uint64_t& value) 
     if (*at++ < 0x80) return true;
   }
   return false;
+}
+
+// Takes a delimited field `number` from the front of [at, end), if that is what is there. Writers
+// almost always use one layout, which this reads in far fewer steps than ForEachField.
+[[gnu::always_inline]] inline bool TakeField(const uint8_t*& at, const uint8_t* end, int number,
+                                             Bytes& field) {
+  uint64_t size;
+  if (at == end || *at++ != (number << 3 | kDelimited) || !ReadVarint(at, end, size)) return false;
+  if (size > static_cast<uint64_t>(end - at)) return false;
+  field = {at, size};
+  at += size;
+  return true;
 }
 
 // Calls `visit(number, type, encoded value)` for each field. Like every ForEach here, it returns
@@ -71,7 +83,13 @@ inline bool ForEachEntry(Bytes example, Visit&& visit) {
   return ForEachField(example, [&](uint64_t part, WireType part_type, Bytes map) {
     if (part > 2 || part_type != kDelimited) return true;
     return ForEachItem(map, [&](Bytes entry) {
-      Bytes key(entry.data(), 0), value(entry.data(), 0);
+      Bytes key, value;
+      const uint8_t* at = entry.begin();
+      if (TakeField(at, entry.end(), 1, key) && TakeField(at, entry.end(), 2, value) &&
+          at == entry.end()) {
+        return visit(part == 2, Text(key), value);
+      }
+      key = value = entry.subspan(0, 0);
       const bool sound = ForEachField(entry, [&](uint64_t number, WireType type, Bytes field) {
         if (number > 2 || type != kDelimited) return true;
         // Two values in one entry would have to be merged; TensorFlow refuses them too.
@@ -89,7 +107,8 @@ struct List {
   Kind kind = kNoKind;
   Bytes fields;  // the end of the Feature, from where no list of another kind follows
   uint64_t count = 0;
-  Bytes last;  // the last run
+  Bytes last;           // the last run
+  bool single = false;  // known to be the only one
 };
 
 // Calls `visit(run)` for each byte string, or each run of encoded numbers, packed or not.
@@ -103,33 +122,14 @@ inline bool ForEachRunIn(Bytes list, Kind kind, Visit&& visit) {
 
 template <typename Visit>
 inline bool ForEachRun(const List& list, Visit&& visit) {
+  if (list.single) return visit(list.last);
   return ForEachField(list.fields, [&](uint64_t number, WireType type, Bytes part) {
     return number != list.kind || type != kDelimited || ForEachRunIn(part, list.kind, visit);
   });
 }
 
 // As in protobuf, lists of one kind join up, and one of another kind replaces them.
-inline std::optional<List> Measure(Bytes feature) {
-  List list;
-  const uint8_t* next = feature.data();
-  const bool sound = ForEachField(feature, [&](uint64_t number, WireType type, Bytes part) {
-    const Bytes rest(next, feature.end() - next);
-    next = part.end();
-    if (number > kInt64 || type != kDelimited) return true;
-    if (number != list.kind) list = {static_cast<Kind>(number), rest, 0, {}};
-    return ForEachRunIn(part, list.kind, [&](Bytes run) {
-      list.last = run;
-      if (list.kind == kInt64) {
-        uint32_t ends = 0;
-        for (const uint8_t byte : run) ends += byte < 0x80;
-        list.count += ends;
-        return run.empty() || run[run.size() - 1] < 0x80;
-      }
-      list.count += list.kind == kFloat ? run.size() / 4 : 1;
-      return list.kind == kBytes || run.size() % 4 == 0;
-    });
-  });
-  return sound ? std::optional(list) : std::nullopt;
-}
+// Returns false if the Feature is malformed.
+bool Measure(Bytes feature, List& list);
 
 }  // namespace feedline::records

@@ -51,10 +51,7 @@ def detect_compression(path: str, fd: int, size: int) -> str:
         return ""
     if compression := _compression(head):
         head = inflated_head(head, compression, HEAD)
-    # A damaged header may still begin with the bytes of a short signature.
-    could_be_length = len(head) >= 8 and head[4:8] == bytes(4) and head[3] < 0x80
-    guess = None if _sound_header(head) or could_be_length else seems_to_be(head[:HEAD])
-    if guess:
+    if not _sound_header(head) and (guess := seems_to_be(head[:HEAD])):
         inside = f", compressed with {compression}" if compression else ""
         cause = f"this is not a TFRecord file: it seems to be {guess[0]}{inside}."
         raise StorageError(cause, guess[1], Location(path))

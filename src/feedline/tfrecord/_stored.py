@@ -184,9 +184,8 @@ def unknown_key_error(payload: bytes, columns: Iterable[Wanted]) -> FeatureError
         {(bool(part), decode_key(key)) for part in (0, 1) for key in entries[part]} - known
     )
     stored = look_up(payload, key)
-    if sequence:  # its first step is encoded like an entry with no value
-        steps = native.values(b"\x0a" + _delimited(entries[1][encode_key(key)]))
-        stored = Stored(steps[1][0] if steps and steps[1] else None)
+    if sequence:
+        stored = Stored(native.first_step(entries[1][encode_key(key)]))
     wanted = Wanted(key, VarLen(None, shaped=True), True, sequence)
     values, described = _decode(wanted, stored)
     better = VarLen(np.float32) if values is None else _suitable(wanted, values, described)
@@ -198,11 +197,6 @@ def unknown_key_error(payload: bytes, columns: Iterable[Wanted]) -> FeatureError
 
 def quoted(key: str) -> str:
     return '"' + printable(key.replace("\\", "\\\\").replace('"', '\\"')) + '"'
-
-
-def _delimited(data: bytes) -> bytes:
-    groups = [len(data) >> shift & 0x7F | 0x80 for shift in range(0, 35, 7)]
-    return bytes([*groups, 0]) + data
 
 
 def _decode(wanted: Wanted, stored: Stored) -> tuple[NDArray[Any] | None, bool]:
@@ -266,10 +260,11 @@ def _suitable(wanted: Wanted, values: NDArray[Any], described: bool) -> Feature:
     """A feature that reads this value, and if it can, those that `wanted` reads."""
     feature = wanted.feature
     dtype = bytes if values.dtype.hasobject else values.dtype
-    same = dtype is feature.dtype if isinstance(dtype, type) else dtype == feature.dtype
+    same = type(dtype) is type(feature.dtype) and dtype == feature.dtype
     if wanted.inferred and (described or not same):
-        mixed = not same and feature.dtype is not None
-        return VarLen(None if mixed or dtype is bytes else dtype, shaped=mixed or described)
+        if not same and feature.dtype is not None:
+            return VarLen(None, shaped=True)
+        return VarLen(dtype, shaped=described)
     if isinstance(feature, Raw) and dtype is bytes and values.size == 1:
         whole = len(values[0]) % feature.dtype.itemsize == 0
         return Raw((-1,), feature.dtype if whole else np.uint8)
