@@ -21,7 +21,7 @@ from feedline.image._canvas import Canvas, Style
 from feedline.image._geometry import Plans
 
 BATCH, SHARDS, SIZE, SHORT_SIDE = 64, 4, 224, 256
-BATCHES_PER_CORE = 12
+BATCHES_PER_CORE = 6
 MEAN = [103.939, 116.779, 123.68]
 MEMORY_LIMIT_MB = 400
 THREADS = usable_cores()
@@ -62,8 +62,9 @@ def run(options: Options) -> None:
         contenders = {
             "feedline": lambda ours=ours: consume(ours),
             "tf.data": lambda tf_data=tf_data: consume(tf_data),
-            "DALI (CPU)": lambda dali=dali: consume(dali.run() for _ in range(count // BATCH)),
-            # DALI works ahead on its next batches, which must not slow whoever comes after it.
+            # DALI always has one batch made ahead. So it gives one more, to make as many as the
+            # others while it is timed; and a pause lets it make the next without slowing them.
+            "DALI (CPU)": lambda dali=dali: consume(dali.run() for _ in range(count // BATCH + 1)),
             "pause": lambda: time.sleep(0.4),
             "limit: libjpeg-turbo's region decode alone": region_decoder(records, augment),
         }

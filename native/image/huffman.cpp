@@ -25,16 +25,14 @@ constexpr auto MakeValues() {
 bool EndsBlock(uint8_t symbol) { return (symbol & 15) == 0 && symbol != 0xf0; }
 
 // The step that ends with `symbol`, whose code ends the `length` bits of `prefix`.
-PairTable::Step EndingWith(uint32_t prefix, int length, uint8_t symbol, int advance_before) {
+PairTable::Step EndingWith(uint32_t prefix, int length, uint8_t symbol, int first_advance = 0,
+                           int16_t first_value = 0) {
   const int size = symbol & 15;
-  PairTable::Step step{};
-  step.bits = length + size;
-  step.shift = 64 - step.bits;
-  step.advance = EndsBlock(symbol) ? PairTable::kEndOfBlock : advance_before + (symbol >> 4) + 1;
-  step.value_offset = static_cast<uint16_t>((1 - prefix) << size);
+  const int advance =
+      EndsBlock(symbol) ? PairTable::kEndOfBlock : first_advance + (symbol >> 4) + 1;
   // Alone, it first stores a zero in the next place, which is zero or about to be overwritten.
-  step.first_advance = std::max(advance_before, 1);
-  return step;
+  return PairTable::Step(length + size, advance, std::max(first_advance, 1), first_value,
+                         (1 - prefix) << size);
 }
 
 }  // namespace
@@ -59,24 +57,23 @@ void SymbolTable::Build(const HuffmanSpec& spec) {
 }
 
 void PairTable::Build(const HuffmanSpec& spec) {
-  if (spec == symbols_.spec() && steps_[0].advance != 0) return;
+  if (spec == symbols_.spec() && steps_[0].advance() != 0) return;
   symbols_.Build(spec);
-  steps_.fill({0, kUnknown, kUnknown, 0, 0, 0});
+  steps_.fill(Step(0, kUnknown, 0, 0, 0));
   const auto fill = [&](uint32_t prefix, int length, Step step) {
     std::fill_n(&steps_[prefix << (kWindow - length)], 1 << (kWindow - length), step);
   };
   ForEachCode(spec, kWindow, [&](uint32_t code, int length, uint8_t symbol) {
     const int size = symbol & 15, used = length + size;
     if (size > kLargestSize) return;
-    fill(code, length, EndingWith(code, length, symbol, 0));
+    fill(code, length, EndingWith(code, length, symbol));
     if (EndsBlock(symbol)) return;
     ForEachCode(spec, kWindow - used, [&](uint32_t next_code, int next_length, uint8_t next) {
       if ((next & 15) > kLargestSize) return;
       for (int raw = 0; raw < 1 << size; ++raw) {
         const uint32_t prefix = (code << size | raw) << next_length | next_code;
-        Step step = EndingWith(prefix, used + next_length, next, (symbol >> 4) + 1);
-        step.first_value = Extend(raw, size);
-        fill(prefix, used + next_length, step);
+        fill(prefix, used + next_length,
+             EndingWith(prefix, used + next_length, next, (symbol >> 4) + 1, Extend(raw, size)));
       }
     });
   });

@@ -65,19 +65,34 @@ class SymbolTable {
 // beyond it. With room for only one code, that coefficient takes both roles.
 class PairTable {
  public:
-  static constexpr int kWindow = 11;
+  // A wider window finds more pairs, but two such tables no longer stay in the first cache.
+  static constexpr int kWindow = 10;
   static constexpr int kLargestSize = 10;
   // Values of `advance` that no run of coefficients reaches.
   static constexpr uint8_t kEndOfBlock = 64, kUnknown = 255;
 
-  struct Step {
-    uint8_t bits;           // consumed by both coefficients
-    uint8_t advance;        // in zigzag order, to the second
-    uint8_t first_advance;  // to the first
-    uint8_t shift;          // 64 - bits
-    int16_t first_value;
-    // The consumed bits plus this, modulo 2^16, are the second value's place in kValues.
-    uint16_t value_offset;
+  // Packed by hand, so that it stays in one register.
+  class Step {
+   public:
+    constexpr Step() = default;
+    constexpr Step(uint8_t bits, uint8_t advance, uint8_t first_advance, int16_t first_value,
+                   uint16_t value_offset)
+        : word_(bits | advance << 8 | uint32_t{static_cast<uint16_t>(first_value)} << 16 |
+                uint64_t{value_offset} << 32 | uint64_t{first_advance} << 56) {}
+
+    // Consumed by both coefficients.
+    uint64_t bits() const { return word_ & 255; }
+    // In zigzag order: to the second coefficient, and to the first.
+    size_t advance() const { return word_ >> 8 & 255; }
+    size_t first_advance() const { return word_ >> 56; }
+    int16_t first_value() const { return static_cast<int16_t>(word_ >> 16); }
+    // The consumed bits plus the offset, modulo 2^16, are the second value's place in kValues.
+    int16_t value(uint64_t stream) const {
+      return kValues[static_cast<uint16_t>((stream >> (-word_ & 63)) + (word_ >> 32))];
+    }
+
+   private:
+    uint64_t word_ = 0;
   };
 
   // Extend(raw, size) is at 2^size + raw.
@@ -85,7 +100,7 @@ class PairTable {
 
   void Build(const HuffmanSpec& spec);
   const SymbolTable& symbols() const { return symbols_; }
-  const Step& Find(uint64_t bits) const { return steps_[bits >> (64 - kWindow)]; }
+  Step Find(uint64_t bits) const { return steps_[bits >> (64 - kWindow)]; }
 
  private:
   SymbolTable symbols_;

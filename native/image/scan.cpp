@@ -9,6 +9,7 @@ namespace feedline::image {
 namespace {
 
 using Bits = ScanDecoder::Bits;
+using Step = PairTable::Step;
 
 // A coefficient takes at most 31 bits.
 constexpr size_t kPadding = ScanDecoder::kMostBlocks * 64 * 4 + 32;
@@ -51,40 +52,45 @@ FEEDLINE_INLINE inline int32_t TakeValue(Bits& reader, int length, int size) {
   return Extend(raw, size);
 }
 
-// Takes a step that stays inside the block; `k` is the place of the last coefficient so far.
+// Takes a step that stays inside the block, and gives the next; `k` is the place of the last
+// coefficient so far.
+//
+// The next step is looked up before this one's stores, so that it never waits for their addresses.
 template <bool kKeep>
-FEEDLINE_INLINE inline void TakeStep(Bits& reader, const PairTable::Step& step, size_t& k,
+FEEDLINE_INLINE inline Step TakeStep(Bits& reader, const PairTable& table, Step step, size_t& k,
                                      int16_t* block) {
-  const size_t first = k + step.first_advance;
+  const size_t first = k + step.first_advance();
   const uint64_t bits = reader.bits;
-  k += step.advance;
-  Drop(reader, step.bits);
+  k += step.advance();
+  Drop(reader, step.bits());
+  const Step next = table.Find(reader.bits);
   if constexpr (kKeep) {
-    const auto place = static_cast<uint16_t>((bits >> step.shift) + step.value_offset);
-    block[kZigzag[first]] = step.first_value;
-    block[kZigzag[k]] = PairTable::kValues[place];
+    const size_t first_place = kZigzag[first], place = kZigzag[k];
+    const int16_t value = step.value(bits);
+    block[first_place] = step.first_value();
+    block[place] = value;
   }
+  return next;
 }
 
 // On entry and on return, the reader holds at least a window of bits.
 template <bool kKeep>
 FEEDLINE_INLINE inline bool DecodeAc(Bits& reader, const PairTable& table, int16_t* block) {
   static_assert(3 * PairTable::kWindow + 2 * PairTable::kLargestSize <= 56);
+  // Looking up before refilling keeps the refill out of the chain of dependent steps.
+  Step step = table.Find(reader.bits);
   for (size_t k = 0;;) {
-    // Looking up before refilling keeps the refill out of the chain of dependent steps.
-    const PairTable::Step* step = &table.Find(reader.bits);
     Refill(reader);
-    if (__builtin_expect(k + step->advance < 63, 1)) {
-      TakeStep<kKeep>(reader, *step, k, block);
-      step = &table.Find(reader.bits);
-      if (__builtin_expect(k + step->advance < 63, 1)) {
-        TakeStep<kKeep>(reader, *step, k, block);
+    if (__builtin_expect(k + step.advance() < 63, 1)) {
+      step = TakeStep<kKeep>(reader, table, step, k, block);
+      if (__builtin_expect(k + step.advance() < 63, 1)) {
+        step = TakeStep<kKeep>(reader, table, step, k, block);
         continue;
       }
     }
-    if (step->advance == PairTable::kEndOfBlock && k + step->first_advance < 63) {
-      if constexpr (kKeep) block[kZigzag[k + step->first_advance]] = step->first_value;
-      Drop(reader, step->bits);
+    if (step.advance() == PairTable::kEndOfBlock && k + step.first_advance() < 63) {
+      if constexpr (kKeep) block[kZigzag[k + step.first_advance()]] = step.first_value();
+      Drop(reader, step.bits());
       return true;
     }
     // A long code, or the last places of the block, where a second code may be the next block's.
@@ -98,6 +104,7 @@ FEEDLINE_INLINE inline bool DecodeAc(Bits& reader, const PairTable& table, int16
     if (k > 63) return false;
     if constexpr (kKeep) block[kZigzag[k]] = static_cast<int16_t>(value);
     if (k == 63) return true;
+    step = table.Find(reader.bits);
   }
 }
 
