@@ -53,7 +53,7 @@ def test_devices_can_be_named_and_pickled():
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 def test_the_layout_of_each_kind_of_device(rng, monkeypatch, kind):
     here = mri.devices()[0].kind
-    for table in (_transform.PACKS, _transform._LANES):
+    for table in (_transform._PACKS, _transform._LANES):
         monkeypatch.setitem(table, here, table[kind])
     for shape in [(30,), (25, 16), (6, 9, 10)]:
         nufft = mri.NUFFT(scattered(rng, 300, shape), shape, device="opencl")

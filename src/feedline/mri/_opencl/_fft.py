@@ -55,7 +55,7 @@ class PaddedFFT:
 def _radices(length: int) -> list[int]:
     """Few factors of a product of 2, 3 and 5, since each is a pass over the device's memory."""
     radices = []
-    for radix in (8, 4, 2, 5, 3):
+    for radix in (8, 9, 6, 4, 5, 3, 2):
         while length % radix == 0:
             radices.append(radix)
             length //= radix

@@ -14,8 +14,9 @@ from feedline.mri._opencl._fft import PaddedFFT
 from feedline.mri._opencl._gridding import Gridding
 from feedline.mri._opencl._runtime import DeviceArray, Runtime
 
-# Coils that one work-item takes: a 32-byte vector on a processor, a 16-byte load on a GPU.
-PACKS = {"cpu": 4, "gpu": 2, "accelerator": 2}
+# Coils that one work-item takes: up to a cache line on a processor, a 16-byte load on a GPU.
+# Each size is a program to compile, so there are few.
+_PACKS = {"cpu": (1, 4, 8), "gpu": (1, 2), "accelerator": (1, 2)}
 # Coils that go through together: what suits a processor's cache, or fills a GPU's warp.
 _LANES = {"cpu": 8, "gpu": 64, "accelerator": 64}
 # Scratch memory stays within this and a quarter of the device's, unless one coil needs more.
@@ -31,6 +32,7 @@ class _Group(NamedTuple):
     coils: int
     lanes: int  # `coils`, rounded up to whole packs
     pack: int
+    capacity: int  # the lanes of the widest group, so that all can use the same buffers
 
 
 class Transform:
@@ -56,9 +58,10 @@ class Transform:
     def adjoint(self, data: DeviceArray, maps: DeviceArray | None) -> DeviceArray:
         images = self.runtime.empty(len(data), self.pixels)
         for group in self._groups(len(data), maps, self._fft):
-            samples = self.runtime.empty(self.points, group.lanes)
+            samples = self.runtime.empty(self.points, group.capacity)
             self._reorder("sort_samples", data, samples, group)
             self._from_samples(samples, images, maps, group)
+            del samples  # so that the next group uses the same memory
         return images
 
     def normal(
@@ -81,6 +84,7 @@ class Transform:
             if factors is not None:
                 self._weigh(samples, factors, group)
             self._from_samples(samples, out, maps, group)
+            del samples
         return out
 
     def _convolve(
@@ -94,7 +98,7 @@ class Transform:
             self._weigh(grid, spectrum, group)
             grid, other = fft.backward(grid, other, group.lanes, group.pack)
             self._mix("combine", out, maps, None, grid, group)
-            del grid, other  # so that the next group uses the same memory
+            del grid, other
         return out
 
     def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
@@ -116,7 +120,7 @@ class Transform:
         grid, other = self._grids(self._fft, group)
         self._mix("expand", images, maps, self._apodisation, grid, group)
         grid, other = self._fft.forward(grid, other, group.lanes, group.pack)
-        samples = self.runtime.empty(self.points, group.lanes)
+        samples = self.runtime.empty(self.points, group.capacity)
         self._gridding.interpolate(grid, samples, group.lanes, group.pack)
         return samples
 
@@ -129,7 +133,7 @@ class Transform:
         self._mix("combine", images, maps, self._apodisation, grid, group)
 
     def _grids(self, fft: PaddedFFT, group: _Group) -> tuple[DeviceArray, DeviceArray]:
-        size = fft.cells * group.lanes
+        size = fft.cells * group.capacity
         return self.runtime.empty(size), self.runtime.empty(size)
 
     def _mix(
@@ -160,12 +164,15 @@ class Transform:
 
     def _groups(self, count: int, maps: DeviceArray | None, fft: PaddedFFT) -> Iterator[_Group]:
         kind, total = self.runtime.device.kind, count if maps is None else len(maps)
-        most = min(_LANES[kind], self._room(fft.cells))
-        pack = PACKS[kind] if total > 1 and most >= PACKS[kind] else 1
-        # Groups of one size use the same buffers.
-        parts = math.ceil(total / max(pack, most - most % pack))
-        lanes = pack * math.ceil(total / (parts * pack)) if parts else 1
+        room = max(1, min(_LANES[kind], self._room(fft.cells)))
+        packs = [pack for pack in _PACKS[kind] if pack <= room]
+        most = room - room % packs[-1]
         for image in range(1 if maps is None else count):
-            for first in range(0, total, lanes):
+            capacity = 0
+            for first in range(0, total, most):
+                coils = min(most, total - first)
+                pack = next((pack for pack in packs if pack >= coils), packs[-1])
+                lanes = coils + -coils % pack
+                capacity = max(capacity, lanes)
                 rows = (first, 0) if maps is None else (image, first)
-                yield _Group(*rows, image * total + first, min(lanes, total - first), lanes, pack)
+                yield _Group(*rows, image * total + first, coils, lanes, pack, capacity)

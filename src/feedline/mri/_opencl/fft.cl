@@ -13,6 +13,10 @@ INLINE uint place(uint index, uint length, uint stored) {
   return shifted >= length ? shifted - length : shifted;
 }
 
+INLINE pack rotated(pack v, cplx root, real sign) {
+  return v * root.x + times_i(v) * (sign * root.y);
+}
+
 INLINE void dft2(pack* a, pack* b) {
   pack difference = *a - *b;
   *a += *b;
@@ -52,6 +56,15 @@ INLINE void dft5(pack* v, real sign) {
   v[3] = far - far_side;
 }
 
+// 2 and 3 have no common factor, so taking the inputs in this order needs no twiddles.
+INLINE void dft6(pack* v, real sign) {
+  pack even[3] = {v[0], v[2], v[4]}, odd[3] = {v[3], v[5], v[1]};
+  dft3(even, sign);
+  dft3(odd, sign);
+#pragma unroll
+  for (int k = 0; k < 6; ++k) v[k] = k % 2 ? even[k % 3] - odd[k % 3] : even[k % 3] + odd[k % 3];
+}
+
 INLINE void dft8(pack* v, real sign) {
   dft4(v, v + 2, v + 4, v + 6, sign);
   dft4(v + 1, v + 3, v + 5, v + 7, sign);
@@ -62,6 +75,26 @@ INLINE void dft8(pack* v, real sign) {
   for (int k = 0; k < 4; ++k) {
     v[k] = even[k] + odd[k];
     v[k + 4] = even[k] - odd[k];
+  }
+}
+
+// `roots[k * ninth]` is exp(2 pi i k / 9).
+INLINE void dft9(pack* v, real sign, global const cplx* roots, uint ninth) {
+  pack columns[9];
+#pragma unroll
+  for (int a = 0; a < 3; ++a) {
+    pack row[3] = {v[a], v[a + 3], v[a + 6]};
+    dft3(row, sign);
+#pragma unroll
+    for (int b = 0; b < 3; ++b) {
+      columns[3 * b + a] = a * b ? rotated(row[b], roots[a * b * ninth], sign) : row[b];
+    }
+  }
+#pragma unroll
+  for (int b = 0; b < 3; ++b) {
+    dft3(columns + 3 * b, sign);
+#pragma unroll
+    for (int a = 0; a < 3; ++a) v[3 * a + b] = columns[3 * b + a];
   }
 }
 
@@ -78,8 +111,7 @@ INLINE void dft8(pack* v, real sign) {
     _Pragma("unroll") for (uint r = 0; r < RADIX; ++r) {                                    \
       uint from = place(j + r * stride, length, stored_in);                                 \
       v[r] = from < stored_in ? in[(size_t)from * inner] : (pack)(0);                       \
-      cplx twiddle = roots[r * root];                                                       \
-      if (r > 0) v[r] = v[r] * twiddle.x + times_i(v[r]) * (sign * twiddle.y);              \
+      if (r > 0) v[r] = rotated(v[r], roots[r * root], sign);                               \
     }                                                                                       \
     BUTTERFLY;                                                                              \
     _Pragma("unroll") for (uint r = 0; r < RADIX; ++r) {                                    \
@@ -94,6 +126,8 @@ KERNEL fft_pass(uint count, global const pack* restrict in, global pack* restric
   uint item = get_global_id(0);
   if (item >= count) return;
   if (radix == 8) PASS(8, dft8(v, sign))
+  else if (radix == 9) PASS(9, dft9(v, sign, roots, stride))
+  else if (radix == 6) PASS(6, dft6(v, sign))
   else if (radix == 4) PASS(4, dft4(v, v + 1, v + 2, v + 3, sign))
   else if (radix == 3) PASS(3, dft3(v, sign))
   else if (radix == 5) PASS(5, dft5(v, sign))

@@ -8,9 +8,8 @@ uint wrapped(uint index, uint size) { return index >= size ? index - size : inde
 
 KERNEL interpolate(uint count, global const pack* restrict grid, global pack* restrict samples,
                    global const uint* restrict corners, global const real* restrict taps0,
-                   global const real* restrict taps1, global const real* restrict taps2,
-                   uint size0, uint size1, uint size2, uint width0, uint width1, uint width2,
-                   uint packs) {
+                   global const real* restrict taps1, global const real* restrict taps2, uint size0,
+                   uint size1, uint size2, uint width0, uint width1, uint width2, uint packs) {
   uint item = get_global_id(0);
   if (item >= count) return;
   size_t point = item / packs;
@@ -23,7 +22,13 @@ KERNEL interpolate(uint count, global const pack* restrict grid, global pack* re
       size_t row = (size_t)wrapped(corner.x + a, size0) * size1 + wrapped(corner.y + b, size1);
       global const pack* cells = grid + row * size2 * packs;
       pack sum = 0;
-      for (uint c = 0; c < width2; ++c) sum += cells[wrapped(corner.z + c, size2) * packs] * taps2[c];
+      if (corner.z + width2 <= size2) {
+        cells += corner.z * packs;
+        for (size_t c = 0; c < width2; ++c) sum += cells[c * packs] * taps2[c];
+      } else {
+        for (uint c = 0; c < width2; ++c)
+          sum += cells[wrapped(corner.z + c, size2) * packs] * taps2[c];
+      }
       total += sum * (taps0[point * width0 + a] * taps1[point * width1 + b]);
     }
   }

@@ -3,11 +3,20 @@
 
 #if PACK == 1
 typedef REALS(2) pack;
-pack times_i(pack v) { return v.s10 * (pack)(-1, 1); }
+#define SWAPPED s10
 #elif PACK == 2
 typedef REALS(4) pack;
-pack times_i(pack v) { return v.s1032 * (pack)(-1, 1, -1, 1); }
-#else
+#define SWAPPED s1032
+#elif PACK == 4
 typedef REALS(8) pack;
-pack times_i(pack v) { return v.s10325476 * (pack)(-1, 1, -1, 1, -1, 1, -1, 1); }
+#define SWAPPED s10325476
+#else
+typedef REALS(16) pack;
+#define SWAPPED s1032547698badcfe
 #endif
+
+pack times_i(pack v) {
+  pack signs = 1;
+  signs.even = -1;
+  return v.SWAPPED * signs;
+}
