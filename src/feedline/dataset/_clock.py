@@ -2,7 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Protocol
+
+
+class Mirror(Protocol):
+    """Keeps some clocks in step with other processes, whose passes use up epochs too."""
+
+    def pull(self) -> None:
+        """Advance the clocks past what was used up elsewhere. Called before any is looked at."""
+
+    def push(self, were_set: Sequence[Clock]) -> None:
+        """Pass on where the clocks stand. Called after any has moved."""
+
+
+class _Mirrors(weakref.WeakSet[Mirror]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Mirrors, ()  # a copy of a dataset counts for itself
 
 
 class Clock:
@@ -13,28 +30,53 @@ class Clock:
     """
 
     def __init__(self, whole: Clock | None = None) -> None:
-        self.epoch: int = whole._new_parts_start if whole else 0
-        self._new_parts_start: int = self.epoch
+        self._epoch: int = whole._new_parts_start if whole else 0
+        self._new_parts_start: int = self._epoch
         self._whole = whole
         self._parts: dict[Hashable, Clock] = {}
+        self.mirrors: _Mirrors = whole.mirrors if whole else _Mirrors()
+
+    @property
+    def epoch(self) -> int:
+        self._pull()
+        return self._epoch
 
     def part(self, name: Hashable) -> Clock:
         """The clock of one part; the same one however often the part is cut anew."""
+        self._pull()
         return self._parts.setdefault(name, Clock(self))
 
     def set(self, epoch: int) -> None:
-        for clock in self._with_parts():
-            clock.epoch = clock._new_parts_start = epoch
+        self._pull()
+        clocks = list(self._with_parts())
+        for clock in clocks:
+            clock._epoch = clock._new_parts_start = epoch
+        self._push(clocks)
 
-    def advance(self, epoch: int) -> None:
+    def advance(self, epoch: int, *, push: bool = True) -> None:
         """Use up every epoch before `epoch`."""
         for clock in self._with_parts():
-            clock.epoch = max(clock.epoch, epoch)
+            clock._epoch = max(clock._epoch, epoch)
             clock._new_parts_start = max(clock._new_parts_start, epoch)
         whole = self._whole
         while whole is not None:
-            whole.epoch = max(whole.epoch, epoch)
+            whole._epoch = max(whole._epoch, epoch)
             whole = whole._whole
+        if push:
+            self._push(())
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._pull()
+        return self.__dict__
+
+    def _pull(self) -> None:
+        if self.mirrors:
+            for mirror in list(self.mirrors):
+                mirror.pull()
+
+    def _push(self, were_set: Sequence[Clock]) -> None:
+        for mirror in list(self.mirrors):
+            mirror.push(were_set)
 
     def _with_parts(self) -> Iterator[Clock]:
         yield self

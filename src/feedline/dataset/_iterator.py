@@ -183,6 +183,15 @@ class DataIterator(ABC):
         self._traits.set_epoch(loaded.next_epoch)
         self._resume(loaded.progress)
 
+    def _pass_over(self, count: int) -> None:
+        """Before the first `next`: stand as if `count` more elements had been delivered."""
+        if self._length is not None and self._position + count > self._length:
+            raise ValueError(f"the pass has {self._length} steps, not {count}")
+        self._position += count
+        self._begun = self._position > 0
+        if count:
+            self._next_epoch = max(self._next_epoch, self._epoch + self._traits.span)
+
     @abstractmethod
     def _start(self, run: Run, pool: Pool) -> Chunks:
         """The chunks that have not been queued yet."""
@@ -224,6 +233,10 @@ class DatasetIterator(DataIterator):
             entries.sort(key=lambda entry: entry[0])
         self._ready.extend(entries)
         self._queued = max(ends[-1:] + [fault.slot + 1 for fault in chunk.faults])
+
+    def _pass_over(self, count: int) -> None:
+        super()._pass_over(count)
+        self._queued = self._position
 
     def _progress(self) -> list[int]:
         return self._node.progress(self._position)
