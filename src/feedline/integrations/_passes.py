@@ -1,0 +1,41 @@
+"""Passes that a framework starts, at an epoch or a checkpoint of its choosing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._iterator import DataIterator, DatasetIterator, StreamIterator
+from feedline.dataset._stages import Tuning
+from feedline.dataset._stream import Stream
+from feedline.dataset._traits import Traits
+
+
+def check_dataset(dataset: object, user: str) -> None:
+    if not isinstance(dataset, Dataset | Stream):
+        raise TypeError(f"{user} needs a Dataset or a Stream, not {type(dataset).__name__}")
+
+
+def with_traits(dataset: Dataset | Stream, traits: Traits) -> Dataset | Stream:
+    """The same elements and checkpoints, with other clocks or settings."""
+    return dataset._with_stage(Tuning(traits, None, None))
+
+
+def detached(dataset: Dataset | Stream) -> Dataset | Stream:
+    """The same elements, in passes that use up no epoch."""
+    return with_traits(dataset, dataset._traits.but(clocks=()))
+
+
+def begin(
+    dataset: Dataset | Stream, epoch: int, state: Mapping[str, Any] | None = None
+) -> DataIterator:
+    """A pass over `epoch`, or over what `state` has left."""
+    iterator: DataIterator
+    if isinstance(dataset, Dataset):
+        iterator = DatasetIterator(dataset._node, epoch)
+    else:
+        iterator = StreamIterator(dataset._flow, epoch)
+    if state is not None:
+        iterator.load_state_dict(state)
+    return iterator

@@ -1,0 +1,143 @@
+"""Keras 3, on any of its back ends. Importing this imports no framework."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._arguments import integer
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._elements import as_dict, check_keys
+from feedline.dataset._stream import Stream
+from feedline.integrations._keras_input import KerasInput, check_arrays
+from feedline.integrations._passes import check_dataset
+
+__all__ = ["KerasDataset", "to_keras"]
+
+_Key = str | int
+_Keys = _Key | Sequence[_Key] | Mapping[str, _Key] | None
+
+
+def to_keras(
+    dataset: Dataset | Stream,
+    x: _Keys = None,
+    y: _Keys = None,
+    *,
+    sample_weight: _Key | None = None,
+    class_weight: Mapping[int, float] | None = None,
+) -> KerasDataset:
+    """Batches for `model.fit`, `evaluate` and `predict`: one pass for each of Keras's epochs.
+
+    Args:
+        x: the key of the inputs; for a model with several, a list of keys, or a dict from the
+            model's names to keys. Leave it out if the batches are `(inputs, targets)` already.
+        y: the targets, in the same way.
+        sample_weight: the key of each example's weight, such as `"valid"`.
+        class_weight: weights by label, as `fit` takes them; a label left out weighs 1.
+    """
+    check_dataset(dataset, "to_keras")
+    keys = [*_listed("x", x), *_listed("y", y), *_listed("sample_weight", sample_weight)]
+    traits = dataset._traits
+    if x is None and (keys or traits.keys is not None):
+        present = f" The keys present: {list(traits.keys)}." if traits.keys else ""
+        raise ValueError(f'to_keras needs x, as in x="image", y="label".{present}')
+    if sample_weight is not None and class_weight is not None:
+        raise ValueError("to_keras takes sample_weight or class_weight, not both")
+    if x is not None and y is None and (sample_weight is not None or class_weight is not None):
+        raise ValueError("weights need targets: pass y")
+    # A generator's elements may be batches already.
+    if not traits.batched and (isinstance(dataset, Dataset) or traits.keys is not None):
+        raise ValueError("to_keras needs batches: call .batch(size) first")
+    if traits.keys is not None:
+        check_keys(keys, traits.keys, "to_keras")
+        dataset = dataset.select(*map(str, keys))
+    weights = None
+    if class_weight is not None:
+        weights = {integer("each label", k): float(v) for k, v in class_weight.items()}
+    return KerasDataset(dataset.map(_Arrange(x, y, sample_weight, weights)))
+
+
+class KerasDataset(KerasInput):
+    """What `to_keras` gives. It shares its count of epochs with the dataset that it wraps."""
+
+    def __init__(self, _batches: Dataset | Stream) -> None:
+        self._batches = _batches
+
+    def __len__(self) -> int:
+        if isinstance(self._batches, Stream):
+            raise TypeError("a stream has no length")
+        return len(self._batches)
+
+    def __bool__(self) -> bool:
+        return True  # `fit` tests its validation data, which may have no length
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._batches)
+
+    def __repr__(self) -> str:
+        return f"to_keras({self._batches!r})"
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make `epoch` the epoch of the next pass; call it before `fit(initial_epoch=epoch)`."""
+        self._batches.set_epoch(epoch)
+
+    def _keras_batches(self) -> Dataset | Stream:
+        return self._batches
+
+
+@dataclass(frozen=True)
+class _Arrange:
+    """A batch as `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
+
+    x: _Keys
+    y: _Keys
+    sample_weight: _Key | None
+    class_weight: dict[int, float] | None
+
+    def __call__(self, batch: Any) -> tuple[Any, ...]:
+        if self.x is not None:
+            parts = [_pick(batch, keys) for keys in (self.x, self.y) if keys is not None]
+        elif isinstance(batch, Mapping):
+            raise ValueError(f"to_keras needs x and y for batches with the keys {list(batch)}")
+        else:
+            parts = list(as_dict(batch).values())
+        if self.sample_weight is not None:
+            parts.append(np.asarray(_pick(batch, self.sample_weight), np.float32))
+        if self.class_weight is not None:
+            if len(parts) != 2 or not isinstance(parts[1], np.ndarray):
+                raise ValueError("class_weight needs batches of inputs and one array of labels")
+            parts.append(_weigh(parts[1], self.class_weight))
+        return tuple(parts)
+
+
+def _listed(name: str, keys: _Keys) -> list[_Key]:
+    if keys is None or isinstance(keys, _Key):
+        return [] if keys is None else [keys]
+    several = isinstance(keys, list | tuple | Mapping) and name != "sample_weight"
+    listed = list(keys.values() if isinstance(keys, Mapping) else keys) if several else []
+    if not listed or not all(isinstance(key, _Key) for key in listed):
+        raise TypeError(f"{name} must name what to take from each batch, not be {keys!r:.80}")
+    return listed
+
+
+def _pick(batch: Any, keys: _Keys) -> Any:
+    if isinstance(keys, Mapping):
+        return {name: _pick(batch, key) for name, key in keys.items()}
+    if isinstance(keys, list | tuple):
+        return tuple(_pick(batch, key) for key in keys)
+    columns = as_dict(batch)
+    check_keys([keys], columns, "to_keras")
+    check_arrays({keys: columns[keys]})
+    return columns[keys]
+
+
+def _weigh(targets: np.ndarray, class_weight: dict[int, float]) -> np.ndarray:
+    labels = targets
+    if targets.ndim > 1:  # one-hot, or a column of labels
+        labels = targets.argmax(-1) if targets.shape[-1] > 1 else targets[..., 0]
+    classes, places = np.unique(np.rint(labels.astype(float)), return_inverse=True)
+    table = np.array([class_weight.get(int(label), 1.0) for label in classes], np.float32)
+    return table[places].reshape(labels.shape)
