@@ -1,10 +1,13 @@
 """Every layout and type gives the values that went in."""
 
+import io
+
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import feedline as fl
 from feedline.dataset._work import Work
@@ -126,6 +129,17 @@ def test_strings_and_variable_lengths(tmp_path):
     assert whole(dataset, "fixed").tolist() == [b"a", b"bc", b""]
     assert list(dataset[1]["words"]) == [b"a", b"b"]
     assert [row.tolist() for row in whole(dataset, "encoded")] == [[1, 0], [], [3, 4]]
+
+
+def test_encoded_images_in_variable_length_rows(tmp_path):
+    pixels = values("u1", (2, 5, 4, 3))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        rows = file.create_dataset("png", (2,), h5py.vlen_dtype("u1"))
+        for row, image in enumerate(pixels):
+            Image.fromarray(image).save(encoded := io.BytesIO(), "PNG")
+            rows[row] = np.frombuffer(encoded.getvalue(), np.uint8)
+    decoded = fl.read_hdf5(tmp_path / "a.h5").map(fl.image.Decode("png", "x"))
+    np.testing.assert_array_equal(list(whole(decoded)), pixels)
 
 
 def test_compound_fields(tmp_path):

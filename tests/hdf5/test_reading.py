@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from feedline.dataset._work import Work
 from feedline.hdf5 import _chunks
 from feedline.hdf5._describe import describe
+from feedline.hdf5._table import TableSource
 from support.hdf5_files import damage_chunk, make, whole
 from support.processes import run_python
 
@@ -78,9 +80,6 @@ def test_advice_on_window_when_the_cache_is_small(tmp_path, inflated):
 
 
 def test_the_cache_keeps_its_budget(tmp_path):
-    from feedline.dataset._work import Work
-    from feedline.hdf5._table import TableSource
-
     source = TableSource(make(tmp_path / "a.h5", {"x": DATA}, **LAYOUTS[1]), None, "raise", 7000)
     for _ in range(3):
         source.read(np.arange(100), ("x",), Work(100))
@@ -170,6 +169,18 @@ def test_a_damaged_chunk(tmp_path, options):
     iterator = iter(fl.read_hdf5(path, on_error="skip").batch(100))
     np.testing.assert_array_equal(next(iterator)["x"], np.delete(DATA, np.s_[30:40], 0))
     assert [error.index for error in iterator.skipped] == list(range(30, 40))
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
+def test_a_damaged_node_of_the_chunk_index(tmp_path, options):
+    path = make(tmp_path / "a.h5", {"x": DATA}, chunks=(1, 40), **options)
+    before, _, after = path.read_bytes().rpartition(b"TREE")
+    path.write_bytes(before + b"EERT" + after)
+    with pytest.raises(fl.CorruptRecordError):
+        whole(fl.read_hdf5(path))
+    (batch,) = fl.read_hdf5(path, on_error="skip").with_index().batch(100)
+    assert 0 < len(batch["x"]) < 100
+    np.testing.assert_array_equal(batch["x"], DATA[batch["index"]])
 
 
 def test_a_damaged_dataset_of_a_group(tmp_path):

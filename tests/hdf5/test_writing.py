@@ -54,6 +54,15 @@ def test_round_trip(tmp_path, compression):
         assert file["name"].asstr()[2] == "éé"
 
 
+@pytest.mark.parametrize("dtype", ["?", "f2", "c8", ">u8"])
+def test_variable_lengths_of_any_dtype(tmp_path, dtype):
+    arrays = [np.arange(n).astype(dtype) for n in (3, 0, 1, 2, 2, 2)]
+    fl.write_hdf5(({"x": array} for array in arrays), tmp_path / "a.h5")
+    for found, array in zip(fl.read_hdf5(tmp_path / "a.h5"), arrays, strict=True):
+        assert found["x"].dtype == array.dtype.newbyteorder("=")
+        np.testing.assert_array_equal(found["x"], array)
+
+
 def test_a_generator_may_reuse_its_buffer(tmp_path):
     def examples(buffer):
         for buffer[:] in range(3):

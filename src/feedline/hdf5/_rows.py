@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
 from feedline.hdf5._cache import ChunkCache, Shelf
 from feedline.hdf5._chunks import ChunkIndex, Undecodable
-from feedline.hdf5._file import H5PY_ERRORS, File
+from feedline.hdf5._file import H5PY_ERRORS, DamagedFile, File
 from feedline.hdf5._layout import Layout, filter_problem
 
 #: Told the place of each row that is lost, and why.
@@ -32,6 +32,8 @@ class Rows:
     def __init__(self, file: File, layout: Layout, cache: ChunkCache) -> None:
         self.file, self.layout, self._cache = file, layout, cache
         self._slab_rows = layout.slab_rows
+        self._direct = layout.direct
+        self._index: ChunkIndex | None = None
         self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -47,8 +49,8 @@ class Rows:
             self._by_offset(layout.offset + rows * layout.row_bytes, out, work)
         elif self._shelf is not None:
             self._by_slab(self._shelf, rows, out, work, fail)
-        elif layout.direct and self._index.has_plain_rows:
-            self._by_offset(self._index.offsets(rows), out, work)
+        elif (index := self._chunks()) and index.has_plain_rows:
+            self._by_offset(index.offsets(rows), out, work)
         else:
             self._by_h5py(rows, out, fail)
         return out
@@ -61,9 +63,14 @@ class Rows:
         self.file.read(np.array([offset]), _bytes_of(out))
         return True
 
-    @cached_property
-    def _index(self) -> ChunkIndex:
-        return ChunkIndex(self.file, self.layout)
+    def _chunks(self) -> ChunkIndex | None:
+        """The index, made on first use; None where h5py must read the chunks."""
+        if self._index is None and self._direct:
+            try:
+                self._index = ChunkIndex(self.file, self.layout)
+            except DamagedFile:
+                self._direct = False  # h5py may still reach most of them
+        return self._index
 
     def _by_offset(self, offsets: Indices, out: NDArray[Any], work: Work) -> None:
         raw = _bytes_of(out)
@@ -104,9 +111,13 @@ class Rows:
                 for place in places:
                     fail(place, CorruptRecordError(error.cause, error.remedy))
 
+        def serve_free(start: int, stop: int) -> None:
+            for slab in slabs[start:stop]:
+                serve(slab, False)
+
         slabs = list(wanted)
         grain = max(1, _GRAIN_BYTES // 4 // (step * raw.shape[1] + 8192))
-        work.parallel(len(slabs), lambda a, b: [serve(slab, False) for slab in slabs[a:b]], grain)
+        work.parallel(len(slabs), serve_free, grain)
         # Slabs that another thread is decoding come last, so that nobody waits with work to do.
         for slab in busy:
             serve(slab, True)
@@ -118,9 +129,9 @@ class Rows:
         count = min(self._slab_rows, layout.rows - first)
         out = np.empty((count if within is None else len(within), *layout.row_shape), layout.native)
         try:
-            if not layout.direct:
+            if (index := self._chunks()) is None:
                 raise Undecodable
-            self._index.decode(first, slice(count) if within is None else within, out, work)
+            index.decode(first, slice(count) if within is None else within, out, work)
         except Undecodable:
             if within is None:
                 out[...] = self._ask_h5py(slice(first, first + count))

@@ -44,7 +44,7 @@ def normalise(value: Any) -> Value:
         value = list(value)
         if any(all(isinstance(each, kind) for each in value) for kind in (bytes, str)):
             return value
-    array = np.array(value) if isinstance(value, np.ndarray) else np.asarray(value).copy()
+    array: NDArray[Any] = np.asarray(value).copy()
     if array.dtype.hasobject or not (array.dtype.kind in "biufc" or array.dtype.names):
         raise ValueError("it is not a 64-bit number, a string, or a list or an array of these")
     if isinstance(value, list) and array.dtype.kind == "f" and array.tolist() != value:
