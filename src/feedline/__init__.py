@@ -37,6 +37,7 @@ _HOMES = {
     "read_hdf5": "hdf5._table",
     "read_hdf5_group": "hdf5._group",
     "write_hdf5": "hdf5._writer",
+    "read_kspace": "recipes._kspace",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -66,6 +67,7 @@ if _TYPE_CHECKING:
     from feedline.hdf5._writer import write_hdf5 as write_hdf5
     from feedline.recipes._image_folder import read_images as read_images
     from feedline.recipes._imagenet import read_imagenet as read_imagenet
+    from feedline.recipes._kspace import read_kspace as read_kspace
     from feedline.storage._report import Skip as Skip
     from feedline.storage._report import WriteReport as WriteReport
     from feedline.tfrecord._features import Fixed as Fixed

@@ -14,7 +14,9 @@ import typer
 from feedline import __version__
 from feedline._errors import FeedlineError
 from feedline.cli._demo import demo
+from feedline.cli._devices import devices
 from feedline.cli._printing import complain
+from feedline.cli._recon import recon
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo)
+app.command()(recon)
+app.command()(devices)
 
 
 def _print_version(wanted: bool) -> None:

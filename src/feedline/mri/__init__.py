@@ -5,6 +5,7 @@ from feedline.mri._coils import compress_coils, rss
 from feedline.mri._density import density, estimate_maps
 from feedline.mri._nufft import NUFFT
 from feedline.mri._opencl import Device, devices
+from feedline.mri._pipeline import Reconstruct, Simulate
 from feedline.mri._sense import Sense
 from feedline.mri._simulation import phantom, simulate_maps
 from feedline.mri._solvers import Iteration, cg, gridding, tv
@@ -15,7 +16,9 @@ __all__ = [
     "Cartesian",
     "Device",
     "Iteration",
+    "Reconstruct",
     "Sense",
+    "Simulate",
     "cg",
     "compress_coils",
     "density",

@@ -1,0 +1,104 @@
+"""`feedline recon`."""
+
+import re
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from feedline.cli._printing import say
+
+# Options that only some methods use. To accept one and ignore it would mislead.
+_USED_BY = {"iterations": ("cg", "tv"), "l2": ("cg",), "strength": ("tv",), "loss": ("tv",)}
+
+
+def recon(
+    file: Annotated[
+        Path, typer.Argument(help="K-space from BART, ISMRMRD, fastMRI or the CG-SENSE challenge.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A .png, .npy or .h5 file. By default NAME.png, here."),
+    ] = None,
+    method: Annotated[
+        str, typer.Option("--method", "-m", help="gridding, cg (CG-SENSE) or tv.")
+    ] = "gridding",
+    trajectory: Annotated[
+        str | None,
+        typer.Option("--trajectory", "-t", help="A .cfl, .npy or HDF5 file, or 'cartesian'."),
+    ] = None,
+    units: Annotated[
+        str | None,
+        typer.Option(help="The trajectory's: cycles/fov, cycles/pixel or radians/pixel."),
+    ] = None,
+    shape: Annotated[str | None, typer.Option(help="The size to reconstruct, as 384x384.")] = None,
+    crop: Annotated[str | None, typer.Option(help="The centre to keep, as 192x192.")] = None,
+    index: Annotated[
+        int | None, typer.Option(min=0, help="Only this slice or frame, from 0.")
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(min=1, help="By default 10 for cg and 100 for tv.")
+    ] = None,
+    l2: Annotated[float | None, typer.Option("--l2", help="cg's relative damping.")] = None,
+    strength: Annotated[
+        float | None, typer.Option(help="tv's. By default 0.003, or 0.3 with --loss l1.")
+    ] = None,
+    loss: Annotated[
+        str | None, typer.Option(help="tv's data term: l2, or l1 against spikes.")
+    ] = None,
+    coils: Annotated[int | None, typer.Option(min=1, help="Compress to this many coils.")] = None,
+    phase: Annotated[
+        bool, typer.Option("--complex", help="Keep the phase, in .npy and .h5.")
+    ] = False,
+    device: Annotated[str, typer.Option(help="cpu, opencl or opencl:N.")] = "cpu",
+) -> None:
+    """Reconstruct images from raw MRI data."""
+    from feedline import mri
+    from feedline.recipes._kspace import read_kspace
+    from feedline.recipes._recon import checked_output, reconstruct_all, save_images
+
+    method = {"cg-sense": "cg"}.get(method.lower(), method.lower())
+    chosen = {"iterations": iterations, "l2": l2, "strength": strength, "loss": loss}
+    try:
+        transform = mri.Reconstruct(
+            method,
+            iterations=iterations,
+            l2=l2 or 0.0,
+            strength=strength,
+            loss=loss or "l2",
+            coils=coils,
+            crop=_sizes("--crop", crop),
+            magnitude=not phase,
+            device=device,
+        )
+    except RuntimeError as error:  # no driver, which is the machine's fault and not a bug
+        raise OSError(str(error)) from error
+    for name, methods in _USED_BY.items():
+        if chosen[name] is not None and method not in methods:
+            raise ValueError(f"--{name} goes with --method {' or '.join(methods)}, not {method}")
+    output = output or Path(f"{file.stem or 'recon'}.png")
+    target = checked_output(output, [file, trajectory], phase)
+    dataset = read_kspace(file, trajectory, units, shape=_sizes("--shape", shape))
+    if index is not None:
+        if index >= len(dataset):
+            raise ValueError(f"--index must be below {len(dataset)}, the number of images")
+        dataset = dataset.skip(index).take(1)
+
+    start = time.perf_counter()
+    images = reconstruct_all(dataset, transform, str(file))
+    seconds = time.perf_counter() - start
+    save_images(images, target)
+    count = "1 image" if len(images) == 1 else f"{len(images):,} images"
+    sizes = ", ".join(dict.fromkeys(" x ".join(map(str, image.shape)) for image in images))
+    say(f"Reconstructed {count} of {sizes} by {method} on {device} in {seconds:.2f} s.")
+    say(f"Saved to {output}")
+
+
+def _sizes(option: str, text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    parts = re.split(r"[xX\u00d7,\s]+", text.strip("() "))
+    if not all(part.isdecimal() for part in parts):
+        raise ValueError(f"{option} takes sizes such as 256x256, not {text!r}")
+    return tuple(map(int, parts * 2 if len(parts) == 1 else parts))

@@ -1,0 +1,97 @@
+"""BART's pair of files: sizes as text in NAME.hdr, and complex64 values in NAME.cfl."""
+
+import codecs
+import math
+import os
+import re
+
+import numpy as np
+
+from feedline._errors import CorruptRecordError, Location, StorageError, printable
+from feedline.mri._backend import Array
+from feedline.storage._formats import HEAD, seems_to_be
+
+_LONGEST_HEADER = 1 << 20
+_SIZES = re.compile(r"[0-9]{1,18}(?:[\s,]+[0-9]{1,18})*,?")
+
+
+def cfl_path(path: str) -> str | None:
+    """The .cfl file, if `path` names a pair: by either suffix or, as BART does, by none."""
+    stem, suffix = os.path.splitext(path)
+    if suffix.lower() == ".cfl":
+        return path
+    if suffix.lower() == ".hdr":
+        return stem + (".CFL" if suffix.isupper() else ".cfl")
+    return path + ".cfl" if not os.path.isfile(path) and os.path.isfile(path + ".cfl") else None
+
+
+class Cfl:
+    """A column-major array with at least four axes. It holds no descriptor."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        header = path[:-4] + (".HDR" if path[-4:].isupper() else ".hdr")
+        self._stamp = self._status()
+        sizes = _dimensions(header)
+        self.dims = (*sizes, *[1] * (4 - len(sizes)))
+        size, expected = self._stamp[0], 8 * math.prod(sizes)
+        if size != expected:
+            with open(path, "rb") as file:
+                seems = seems_to_be(file.read(HEAD))
+            cause = f"it has {size:,} bytes, but its header's sizes {self} need {expected:,}."
+            if seems:
+                raise StorageError(f"{cause} It seems to be {seems[0]}.", seems[1], Location(path))
+            cut = "It is truncated: copy it again." if size < expected else ""
+            raise CorruptRecordError(cause, cut, Location(path))
+
+    def __str__(self) -> str:
+        last = max((axis for axis, size in enumerate(self.dims) if size > 1), default=0)
+        return " x ".join(map(str, self.dims[: last + 1]))
+
+    def read(self, start: int, count: int) -> Array:
+        """`count` values in the order in which they are stored."""
+        try:
+            values = np.fromfile(self.path, "<c8", count, offset=8 * start)
+        except OSError as error:
+            raise _unreadable(self.path, error) from error
+        if self._status() != self._stamp:
+            cause = "the file was changed or replaced while in use."
+            raise StorageError(cause, "Make the dataset again.", Location(self.path))
+        return values
+
+    def _status(self) -> tuple[int, int]:
+        try:
+            status = os.stat(self.path)
+        except OSError as error:
+            raise _unreadable(self.path, error) from error
+        return status.st_size, status.st_mtime_ns
+
+
+def _dimensions(path: str) -> tuple[int, ...]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_LONGEST_HEADER)
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    lines = [line.strip() for line in text.splitlines()]
+    titles = [n for n, line in enumerate(lines) if re.fullmatch(r"#\s*dimensions:?", line, re.I)]
+    # Other sections hold numbers too, so the title counts wherever there is one.
+    for number in range(titles[0] if titles else 0, len(lines)):
+        if line := lines[number].partition("#")[0].strip():
+            sizes = tuple(map(int, re.findall("[0-9]+", line))) if _SIZES.fullmatch(line) else (0,)
+            if all(sizes):
+                return sizes
+            cause = f"line {number + 1} should hold positive sizes, not '{printable(line[:60])}'."
+            break
+    else:
+        cause = "it gives no sizes."
+    remedy = "A BART header has the line '# Dimensions', then one such as '1 384 69 16'."
+    raise StorageError(cause, remedy, Location(path))
+
+
+def _unreadable(path: str, error: OSError) -> StorageError:
+    missing = isinstance(error, FileNotFoundError)
+    remedy = "BART's data needs both NAME.cfl and NAME.hdr." if missing else ""
+    return StorageError(f"cannot be read: {error.strerror}.", remedy, Location(path))
