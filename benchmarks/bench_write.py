@@ -77,7 +77,7 @@ def run(options: Options) -> None:
         "feedline TFRecordWriter": one_file,
         "TensorFlow, from lists": partial(tensorflow, True),
         "TensorFlow, from arrays": partial(tensorflow, False),
-        "limit: the same bytes, not encoded": raw,
+        "limit: the same bytes, then one sync": raw,
     }
     seconds = race(contenders, options.rounds)
     seconds["TensorFlow, from arrays"] *= ARRAY_SHARE

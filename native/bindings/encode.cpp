@@ -14,7 +14,7 @@ using namespace feedline::encode;
 namespace {
 
 // Below this, handing the GIL over costs more than the work.
-constexpr size_t kWorthReleasing = 256 << 10;
+constexpr size_t kWorthReleasing = 64 << 10;
 
 // Keeps an object's contiguous memory in place.
 class Buffer {

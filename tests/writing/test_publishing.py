@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 
 import psutil
 import pytest
@@ -152,6 +153,24 @@ def test_a_full_disk(tmp_path, writer):
     """
     assert "Free some space" in run_python(code, tmp_path / "t", writer)
     assert visible(tmp_path) == complete(b"old", 1) and len(os.listdir(tmp_path)) == 1
+
+
+def test_a_lost_write_that_only_an_early_sync_hears_of(tmp_path, monkeypatch):
+    heard, fsync = threading.Event(), os.fsync
+
+    def failing_once(descriptor):
+        if heard.is_set():
+            return fsync(descriptor)
+        heard.set()
+        raise OSError(errno.EIO, "lost")
+
+    monkeypatch.setattr(os, "fsync", failing_once)
+    writer = fl.TFRecordWriter(tmp_path / "a")
+    writer.write(bytes(5 << 20))
+    assert heard.wait(30)
+    with pytest.raises(fl.StorageError, match="Input/output error"):
+        writer.close()
+    assert not os.listdir(tmp_path)
 
 
 def test_a_second_writer_is_refused_while_the_first_lives(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+import threading
 import zlib
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,10 +16,13 @@ from feedline.storage._publish import sync
 
 BLOCK_BYTES = 1 << 20
 _WRITEBACK_BYTES = 1 << 20
+_EARLY_SYNC_BYTES = 4 << 20
 _QUEUED_BYTES = 16 << 20
 _MOST_BUFFERS = 256  # in one `writev`; systems take 1,024
 _HEADERS = {None: b"", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff", "zlib": b"\x78\x9c"}
 _LAST_BLOCK = b"\x03\0"
+
+_early_syncs = threading.Semaphore(2)  # for all files together
 
 
 def compression_name(compression: str | None) -> str | None:
@@ -79,7 +83,9 @@ class Sink:
         self._records: list[bytes] = []
         self._flushed = 0
         self._checksum = int(compression == "zlib")
-        self._stored = self._written_back = 0
+        self._stored = self._written_back = self._synced = 0
+        self._syncing: threading.Thread | None = None
+        self._sync_error: OSError | None = None
         with open(path, "wb") as file:
             self._stored += file.write(_HEADERS[compression])
 
@@ -113,6 +119,10 @@ class Sink:
         elif self.compression == "zlib":
             self._append([_LAST_BLOCK, struct.pack(">I", self._checksum)])
         sync(self._path)
+        if self._syncing:
+            self._syncing.join()
+        if self._sync_error:
+            raise self._sync_error
 
     def _append(self, parts: list[bytes]) -> None:
         descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
@@ -126,6 +136,7 @@ class Sink:
             self._start_writeback(descriptor)
         finally:
             os.close(descriptor)
+        self._start_sync()
 
     def _start_writeback(self, descriptor: int) -> None:
         # On Linux this advice sends dirty pages to the disk without waiting, so the disk works
@@ -134,6 +145,23 @@ class Sink:
             with suppress(OSError):
                 os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             self._written_back = self._stored
+
+    def _start_sync(self) -> None:
+        # A drive with a cache of its own, or a virtual one, does its slow work only when synced.
+        due = self._stored - self._synced >= _EARLY_SYNC_BYTES
+        busy = self._syncing is not None and self._syncing.is_alive()
+        if due and not busy and _early_syncs.acquire(blocking=False):
+            self._synced = self._stored
+            self._syncing = threading.Thread(target=self._sync_early, name="feedline-sync")
+            self._syncing.start()
+
+    def _sync_early(self) -> None:
+        try:
+            sync(self._path)
+        except OSError as error:
+            self._sync_error = error  # the system reports a lost write only once
+        finally:
+            _early_syncs.release()
 
 
 def _deflate(records: list[bytes]) -> bytes:
