@@ -38,6 +38,7 @@ _HOMES = {
     "read_hdf5_group": "hdf5._group",
     "write_hdf5": "hdf5._writer",
     "read_kspace": "recipes._kspace",
+    "read_coco": "recipes._coco",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -65,6 +66,7 @@ if _TYPE_CHECKING:
     from feedline.hdf5._group import read_hdf5_group as read_hdf5_group
     from feedline.hdf5._table import read_hdf5 as read_hdf5
     from feedline.hdf5._writer import write_hdf5 as write_hdf5
+    from feedline.recipes._coco import read_coco as read_coco
     from feedline.recipes._image_folder import read_images as read_images
     from feedline.recipes._imagenet import read_imagenet as read_imagenet
     from feedline.recipes._kspace import read_kspace as read_kspace

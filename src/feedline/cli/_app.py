@@ -13,10 +13,15 @@ import typer
 
 from feedline import __version__
 from feedline._errors import FeedlineError
+from feedline.cli._bench import bench
+from feedline.cli._convert import convert
 from feedline.cli._demo import demo
 from feedline.cli._devices import devices
+from feedline.cli._inspect import inspect
+from feedline.cli._preview import preview
 from feedline.cli._printing import complain
 from feedline.cli._recon import recon
+from feedline.cli._verify import verify
 
 app = typer.Typer(
     add_completion=False,
@@ -24,6 +29,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(convert)
+app.command()(inspect)
+app.command()(verify)
+app.command()(preview)
+app.command()(bench)
 app.command()(demo)
 app.command()(recon)
 app.command()(devices)

@@ -1,6 +1,7 @@
 """Pictures side by side, each with a caption."""
 
 import math
+import os
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -9,6 +10,13 @@ from feedline._errors import printable
 
 _MARGIN = 6
 _CAPTION_HEIGHT = 18
+
+
+def check_sheet_path(path: str) -> None:
+    if not path.lower().endswith((".png", ".jpg", ".jpeg")):
+        raise ValueError(f"the contact sheet's name must end in .png or .jpg: {path}")
+    if not os.path.isdir(folder := os.path.dirname(path) or os.curdir):
+        raise ValueError(f"the folder for the contact sheet, {folder}, does not exist")
 
 
 def contact_sheet(
@@ -23,7 +31,7 @@ def contact_sheet(
     for place, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
         row, column = divmod(place, columns)
         left, top = _MARGIN + column * width, _MARGIN + row * height
-        fitted = _fit(picture.convert("RGB"), cell)
+        fitted = fit(picture.convert("RGB"), cell)
         sheet.paste(fitted, (left + (cell - fitted.width) // 2, top + (cell - fitted.height) // 2))
         text = printable(caption[:100])
         while draw.textlength(text, font) > cell:
@@ -32,7 +40,7 @@ def contact_sheet(
     return sheet
 
 
-def _fit(picture: Image.Image, cell: int) -> Image.Image:
+def fit(picture: Image.Image, cell: int) -> Image.Image:
     if max(picture.size) * 2 <= cell:  # small pictures keep their pixels visible
         return ImageOps.scale(picture, cell // max(picture.size), Image.Resampling.NEAREST)
     scale = cell / max(picture.size)

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from feedline._errors import ImageError
 from feedline._progress import Progress
 from feedline.image import Decode, RandomResizedCrop
-from feedline.recipes._contact_sheet import contact_sheet
+from feedline.recipes._contact_sheet import check_sheet_path, contact_sheet
 from feedline.recipes._image_folder import read_images
 from feedline.tfrecord._reader import read_tfrecord
 from feedline.tfrecord._sharded import write_tfrecord
@@ -35,10 +35,7 @@ class DemoResult(NamedTuple):
 
 
 def run_demo(folder: Path | None, output: Path) -> DemoResult:
-    if not output.parent.is_dir():
-        raise ValueError(f"the folder for the contact sheet, {output.parent}, does not exist")
-    if output.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise ValueError(f"the contact sheet's name must end in .png or .jpg: {output}")
+    check_sheet_path(str(output))
     with tempfile.TemporaryDirectory(prefix="feedline-demo-") as scratch:
         folder = folder or _draw_pictures(Path(scratch, "pictures"))
         photos = read_images(folder, on_error="skip").shuffle().take(_MOST_PACKED)

@@ -1,0 +1,69 @@
+"""`feedline bench`."""
+
+from typing import Annotated
+
+import typer
+
+from feedline.cli import _options as options
+from feedline.cli._printing import say
+
+_BOTTLENECKS = {
+    "consumer": "the training step",
+    "storage": "storage, for which the threads wait",
+    "read": "reading and parsing",
+    "Decode": "decoding images",
+    "batch": "forming batches",
+}
+
+
+def bench(
+    path: options.DataPath,
+    seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="How long to run.")] = 5,
+    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Examples a batch.")] = 64,
+    step_ms: Annotated[
+        float, typer.Option(min=0, max=1e6, metavar="MS", help="Your training step's time.")
+    ] = 0,
+    threads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="By default, one for each core.")
+    ] = None,
+    window: options.Window = None,
+    preset: options.Preset = None,
+    augment: options.Augment = False,
+    fast: Annotated[bool, typer.Option("--fast", help="Decode large JPEGs reduced.")] = False,
+    column: options.Columns = None,
+    group: options.Group = None,
+    images: options.Images = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Time a shuffled pipeline on your data, and name its bottleneck."""
+    from feedline.recipes import _bench
+    from feedline.recipes._open_data import Reading, open_data
+
+    trial = _bench.Trial(seconds, batch_size, step_ms / 1e3, threads, window, preset, augment, fast)
+    with options.reading_data(log_skips=True):
+        data = open_data(path, Reading(column, group, images), skip=True)
+        timing = _bench.bench(data, trial)
+    if as_json:
+        options.say_json({**timing._asdict(), "notes": data.notes})
+        return
+    stats = timing.stats
+    options.say_notes(data.notes)
+    say(f"Timed {timing.python}\n")
+    say(
+        f"{timing.examples_per_second:,.0f} examples per second: "
+        f"{options.counted(stats['elements'], 'batch')} in {stats['elapsed']:.1f} s, "
+        f"on {options.counted(stats['threads'], 'thread')} that kept {timing.cores:.1f} cores busy."
+    )
+    if stats["skipped"]:
+        say(f"Passed over {options.counted(stats['skipped'], 'damaged example')}.")
+    say(
+        f"The first batch took {stats['first_wait'] * 1e3:,.0f} ms. After it, the consumer waited "
+        f"{stats['wait'] / (stats['elapsed'] - stats['first_wait']):.1%} of the time."
+    )
+    say("\nTime in each stage, summed over threads")
+    total = sum(stats["stages"].values())
+    stages = stats["stages"].items()
+    options.say_table([[name, f"{t:7.2f} s", f"{t / total:6.1%}"] for name, t in stages])
+    say(f"\nThe bottleneck is {_BOTTLENECKS.get(timing.bottleneck, timing.bottleneck)}.")
+    for advice in timing.advice:
+        say(f"  - {advice}")

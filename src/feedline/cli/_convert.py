@@ -1,0 +1,68 @@
+"""`feedline convert`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from feedline.cli import _options as options
+from feedline.cli._printing import say
+
+
+class Compression(StrEnum):
+    gzip = "gzip"
+    zlib = "zlib"
+
+
+def convert(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=options.DATA_HELP)],
+    prefix: Annotated[
+        str,
+        typer.Argument(metavar="PREFIX", help="The start of the shards' names, or a name.h5."),
+    ],
+    shards: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many; by default one per 200 MB.")
+    ] = None,
+    compression: Annotated[Compression | None, typer.Option(help="HDF5 takes gzip only.")] = None,
+    shuffle: Annotated[bool, typer.Option("--shuffle", help="Write in random order.")] = False,
+    seed: options.Seed = 0,
+    window: options.Window = None,
+    skip_damaged: Annotated[
+        bool,
+        typer.Option("--skip-damaged", help="Decode every image, and keep only what is sound."),
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier files.")] = False,
+    column: options.Columns = None,
+    group: options.Group = None,
+    images: options.Images = None,
+    masks: options.Masks = False,
+    captions: options.Captions = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a dataset as TFRecord shards, or as one HDF5 file."""
+    from feedline.recipes import _convert
+    from feedline.recipes._open_data import Reading
+
+    reading = Reading(column, group, images, masks, captions)
+    codec = compression.value if compression else None
+    job = _convert.Conversion(prefix, shards, codec, overwrite, skip_damaged, shuffle, seed, window)
+    with options.reading_data(log_skips=True):
+        report, notes = _convert.convert(source, reading, job)
+    files = list(map(str, report.paths))
+    if as_json:
+        options.say_json(
+            {
+                "files": files,
+                "bytes": report.bytes,
+                "examples": report.records,
+                "skipped": report.skipped,
+                "skipped_parts": report.skipped_parts,
+                "notes": notes,
+            }
+        )
+        return
+    say(f"Wrote {report}")
+    options.say_table(
+        [[file] for file in (files if len(files) < 4 else [files[0], "...", files[-1]])]
+    )
+    options.say_notes(notes)

@@ -1,0 +1,70 @@
+"""`feedline preview`."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from feedline.cli import _options as options
+from feedline.cli._printing import say
+
+
+def preview(
+    path: options.DataPath,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The contact sheet.")
+    ] = "feedline-preview.png",
+    count: Annotated[
+        int, typer.Option("--count", "-n", min=1, max=400, metavar="N", help="How many examples.")
+    ] = 24,
+    size: Annotated[
+        int, typer.Option(min=32, max=1024, metavar="PIXELS", help="The side of each picture.")
+    ] = 256,
+    seed: options.Seed = 0,
+    preset: options.Preset = None,
+    augment: options.Augment = False,
+    tensorboard: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Also write image summaries there.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="KEY", help="The key that holds the images.")
+    ] = None,
+    label: options.Label = None,
+    column: options.Columns = None,
+    group: options.Group = None,
+    images: options.Images = None,
+    masks: options.Masks = False,
+    captions: options.Captions = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Draw a contact sheet, with labels, boxes and masks."""
+    import numpy as np
+
+    from feedline import image
+    from feedline.integrations.tensorboard import ImageWriter
+    from feedline.recipes import _preview
+    from feedline.recipes._contact_sheet import check_sheet_path, contact_sheet
+    from feedline.recipes._open_data import Reading, open_data
+
+    check_sheet_path(output)
+    if augment and not preset:
+        raise ValueError("--augment needs a --preset, such as resnet_v1")
+    transform = image.preset(preset, augment) if preset else None
+    with options.reading_data(log_skips=True):
+        data = open_data(path, Reading(column, group, images, masks, captions), skip=True)
+        shown = _preview.preview(data, _preview.View(count, size, key, label, transform, seed))
+    contact_sheet(shown.pictures, shown.captions, size).save(output)
+    if tensorboard:
+        with ImageWriter(tensorboard) as writer:
+            pictures = list(map(np.asarray, shown.pictures))
+            writer.write(pictures, 0, name="preview", count=len(pictures))
+    if as_json:
+        options.say_json(
+            {"file": output, "key": shown.key, "captions": shown.captions, "notes": shown.notes}
+        )
+        return
+    options.say_notes(shown.notes)
+    examples = options.counted(len(data.dataset), "example")
+    say(f"Drew {len(shown.pictures)} of {examples}, from {shown.key}, on {output}")
+    if tensorboard:
+        say(f"See them with: tensorboard --logdir {shlex.quote(tensorboard)}")

@@ -1,0 +1,50 @@
+"""`feedline verify`."""
+
+import typer
+
+from feedline.cli import _options as options
+from feedline.cli._options import counted
+from feedline.cli._printing import say
+
+
+def verify(
+    path: options.DataPath,
+    images: options.Images = None,
+    masks: options.Masks = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Check every checksum and image, and list all faults."""
+    from feedline.recipes import _verify
+    from feedline.recipes._open_data import Reading
+
+    with options.reading_data(log_skips=False):
+        found = _verify.verify(path, Reading(images=images, masks=masks))
+    if as_json:
+        faults = [
+            {
+                "path": place.path,
+                "index": place.index_in_file,
+                "count": count,
+                "offset": place.offset,
+                "name": place.name,
+                "cause": options.in_options(cause),
+            }
+            for place, cause, count in found.faults
+        ]
+        sound = {"examples": found.examples, "images": found.images, "exif_turned": found.turned}
+        options.say_json({**sound, "faults": faults, "notes": found.notes})
+    else:
+        for place, cause, count in found.faults:
+            more = f" and the next {count - 1:,}" if count > 1 else ""
+            say(f"{place}{more}: {options.in_options(cause)}")
+        options.say_notes(found.notes)
+        if found.turned:
+            turned = counted(found.turned, "image")
+            say(f"Note: EXIF orientation would turn {turned}; Decode does so only with exif=True.")
+        say(
+            f"{counted(len(found.faults), 'fault') if found.faults else 'No faults'}. "
+            f"Sound: {counted(found.examples, 'example')}, with {counted(found.images, 'image')}."
+        )
+        if found.faults and found.examples:
+            say("`feedline convert --skip-damaged` copies what is sound.")
+    raise typer.Exit(1 if found.faults else 0)

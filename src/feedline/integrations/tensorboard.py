@@ -1,0 +1,146 @@
+"""Images in TensorBoard, without TensorFlow."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import socket
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._arguments import integer, one_of
+from feedline._extras import require
+from feedline.recipes._display import to_levels, to_picture, to_png
+from feedline.storage._publish import writing
+from feedline.tfrecord._encode import encode_record
+
+__all__ = ["ImageWriter", "log_images"]
+
+_Batch = TypeVar("_Batch")
+_LAYOUTS = ("HWC", "CHW")
+
+
+class ImageWriter:
+    """Writes image summaries to a new event file in `logdir`. Each is visible at once."""
+
+    def __init__(self, logdir: str | os.PathLike[str]) -> None:
+        # Only its messages: TensorBoard's own writer imports TensorFlow wherever it finds it.
+        self._event = _event_type()
+        name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{uuid.uuid4().hex}"
+        self._path = _local_folder(logdir) / name
+        with writing(self._path.parent):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self._path.open("xb")
+        self._append(self._event(wall_time=time.time(), file_version="brain.Event:2"))
+
+    def write(
+        self, images: Any, step: int, *, name: str = "batch", count: int = 3, layout: str = "HWC"
+    ) -> None:
+        """Log the first `count` of `images` as `NAME/image/0`, `NAME/image/1` and so on.
+
+        An image is `(height, width)` or has 1, 3 or 4 channels. `uint8` is shown as it is, and
+        any other type is scaled, image by image.
+        """
+        _check(name, count, layout)
+        event = self._event(wall_time=time.time(), step=integer("step", step))
+        for place, image in enumerate(itertools.islice(images, count)):
+            levels = to_levels(_channels_last(image, layout))
+            tag = f"{name}/image/{place}" if count > 1 else f"{name}/image"
+            stored = event.summary.value.add(tag=tag).image
+            stored.height, stored.width, stored.colorspace = levels.shape
+            stored.encoded_image_string = to_png(to_picture(levels))
+        self._append(event)
+
+    def close(self) -> None:
+        with writing(self._path):
+            self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _append(self, event: Any) -> None:
+        with writing(self._path):
+            self._file.write(encode_record(event))
+            self._file.flush()
+
+
+def log_images(
+    batches: Iterable[_Batch],
+    logdir: str | os.PathLike[str],
+    *,
+    key: str | int = "image",
+    count: int = 3,
+    name: str = "batch",
+    layout: str = "HWC",
+    every: int = 1,
+    first_step: int = 0,
+) -> Iterator[_Batch]:
+    """Pass `batches` on as they are, and log the first `count` images of each at its step.
+
+    `key` is the images' name in a dict or their place in a tuple, by default the first. `every=n`
+    logs only the steps that n divides. The other arguments are those of `ImageWriter.write`.
+    """
+    _check(name, count, layout)
+    _event_type()
+    folder, every = _local_folder(logdir), integer("every", every, 1)
+    steps = enumerate(batches, integer("first_step", first_step))
+
+    def logged() -> Iterator[_Batch]:
+        with ImageWriter(folder) as writer:
+            for step, batch in steps:
+                if step % every == 0:
+                    writer.write(_images(batch, key), step, name=name, count=count, layout=layout)
+                yield batch
+
+    return logged()
+
+
+def _event_type() -> Any:
+    return require("tensorboard.compat.proto.event_pb2", "tensorboard", "Logging images").Event
+
+
+def _local_folder(logdir: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(logdir):
+        raise ValueError("logdir must be a local folder, not a URL")
+    return Path(logdir).expanduser().absolute()
+
+
+def _check(name: str, count: int, layout: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, not {name!r}")
+    integer("count", count, 1)
+    one_of("layout", layout, _LAYOUTS)
+
+
+def _images(batch: Any, key: str | int) -> Any:
+    if isinstance(batch, Mapping):
+        return batch[one_of("key", key, batch)]
+    if isinstance(batch, tuple | list):
+        return batch[0 if key == "image" else integer("key", key)]
+    return batch
+
+
+def _channels_last(image: Any, layout: str) -> NDArray[Any]:
+    if hasattr(image, "detach"):  # a PyTorch tensor, perhaps on a device or of a type NumPy lacks
+        image = (image.float() if image.is_floating_point() else image).detach().cpu()
+        image = image.numpy()
+    given: NDArray[Any] = np.asarray(image)
+    if given.dtype.kind not in "biufc":
+        raise TypeError("images must be arrays of numbers: decode them with fl.image.Decode")
+    moved = np.moveaxis(given, 0, -1) if layout == "CHW" and given.ndim == 3 else given
+    pixels = moved[..., None] if moved.ndim == 2 else moved
+    if pixels.ndim != 3 or pixels.shape[-1] not in (1, 3, 4) or not pixels.size:
+        raise ValueError(
+            f"an image must have a height, a width and 1, 3 or 4 channels, and this one is "
+            f'{given.shape} with layout="{layout}". Pass a whole batch, and its layout.'
+        )
+    return pixels

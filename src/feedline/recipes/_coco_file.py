@@ -1,0 +1,195 @@
+"""COCO's JSON, as the tools that people label with save it."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from feedline._errors import FeatureError, Location, StorageError
+from feedline.storage._formats import HEAD, seems_to_be
+
+_TRUTHS = {"true": 1, "false": 0}
+
+
+class CocoObject(NamedTuple):
+    id: str
+    box: tuple[float, ...]  # left, top, width and height, in pixels
+    area: float
+    label: int
+    text: bytes
+    is_crowd: int
+    segmentation: Any
+
+
+class CocoImage(NamedTuple):
+    id: str
+    filename: str
+    size: tuple[int, int] | None  # height and width
+    objects: list[CocoObject]
+    captions: list[bytes]
+
+
+class CocoFile:
+    """The images of one file, each with its annotations. Segmentations are kept for `masks`."""
+
+    def __init__(self, path: str, masks: bool) -> None:
+        self.path = path
+        self.images: dict[int | str, CocoImage] = {}
+        #: The annotations that were left out: their ids by reason.
+        self.left_out: dict[str, list[str]] = {}
+        self._names: dict[int, bytes] = {}
+        content = _load(path, masks)
+        for section, add in ("images", self._add_image), ("categories", self._add_category):
+            for place, entry in enumerate(_section(path, content, section)):
+                with _naming(path, section, place, entry):
+                    add(entry)
+        if not self.images:
+            raise FeatureError('this is not a COCO file: it lists no "images".', "", Location(path))
+        self._add_annotations(path, content)
+
+    def add_captions(self, path: str) -> None:
+        content = _load(path, masks=False)
+        entries = _section(path, content, "annotations")
+        if not entries or not all(isinstance(e, dict) and "caption" in e for e in entries):
+            raise FeatureError("its annotations are not captions.", "", Location(path))
+        self._add_annotations(path, content)
+
+    def leave_out(self, reason: str, annotation: str, image: str) -> None:
+        self.left_out.setdefault(reason, []).append(f"annotation {annotation} of image {image}")
+
+    def _add_image(self, entry: dict[str, Any]) -> None:
+        if (key := _key(entry, "id")) in self.images:
+            raise ValueError("an earlier image has the same id, so its annotations are ambiguous")
+        if "file_name" not in entry and isinstance(entry.get("coco_url"), str):  # as in LVIS
+            entry["file_name"] = entry["coco_url"].rpartition("/")[2]
+        if not isinstance(name := entry["file_name"], str) or not name or "\0" in name:
+            raise ValueError(f'"file_name" is {_shown(name)}, not the name of a file')
+        height, width = (_whole(side, entry.get(side) or 0) for side in ("height", "width"))
+        size = (height, width) if height > 0 and width > 0 else None
+        name = name.encode().decode().replace("\\", "/")  # which refuses half a surrogate pair
+        self.images[key] = CocoImage(_id_text(entry["id"]), name, size, [], [])
+
+    def _add_category(self, entry: dict[str, Any]) -> None:
+        name = str(entry["name"]).encode()
+        if self._names.setdefault(_whole("id", entry["id"]), name) != name:
+            raise ValueError("an earlier category has the same id and another name")
+
+    def _add_annotations(self, path: str, content: dict[str, Any]) -> None:
+        for place, entry in enumerate(_section(path, content, "annotations")):
+            with _naming(path, "annotations", place, entry):
+                name = _id_text(entry.get("id", f"[{place}]"))
+                image = self.images.get(_key(entry, "image_id"))
+                if image is None:
+                    self.leave_out("its image is not listed", name, _id_text(entry["image_id"]))
+                elif "segments_info" in entry:
+                    raise ValueError("it is panoptic, and only instances and captions can be read")
+                elif "caption" in entry and "bbox" not in entry:
+                    if not isinstance(entry["caption"], str):
+                        raise ValueError(f'"caption" is {_shown(entry["caption"])}, not text')
+                    image.captions.append(entry["caption"].encode())
+                elif entry.get("bbox") in (None, []):
+                    self.leave_out("it has no box", name, image.id)
+                else:
+                    image.objects.append(self._object(name, entry))
+
+    def _object(self, name: str, entry: dict[str, Any]) -> CocoObject:
+        if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
+            raise ValueError(f'"bbox" is {_shown(entry["bbox"])}, not [x, y, width, height]')
+        box = tuple(_number("bbox", value) for value in entry["bbox"])
+        if (label := _whole("category_id", entry["category_id"])) not in self._names:
+            raise ValueError(f'its category, {label}, is not in "categories"')
+        area, crowd = entry.get("area"), entry.get("iscrowd") or 0
+        return CocoObject(
+            name,
+            box,
+            box[2] * box[3] if area in (None, "") else _number("area", area),
+            label,
+            self._names[label],
+            _whole("iscrowd", _TRUTHS.get(str(crowd).lower(), crowd)),
+            entry.get("segmentation"),
+        )
+
+
+def _load(path: str, masks: bool) -> dict[str, Any]:
+    def slim(entry: dict[str, Any]) -> dict[str, Any]:
+        # Polygons are most of a file, and several times their size as Python's lists.
+        entry.pop("segmentation", None)
+        return entry
+
+    data, remedy = b"", ""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        content = json.loads(data, object_hook=None if masks else slim)
+    except OSError as error:
+        cause = f"it cannot be read: {error.strerror}."
+    except (ValueError, RecursionError) as error:
+        name, remedy = seems_to_be(data[:HEAD]) or ("text", "")
+        cause = f"this is not valid JSON: {error}." if data else "the file is empty."
+        if not name.endswith("text"):
+            cause = f"this is not JSON: it seems to be {name}."
+        elif isinstance(error, UnicodeDecodeError):
+            cause, remedy = f"byte {error.start:,} is not UTF-8.", "Save the file as UTF-8."
+    else:
+        if isinstance(content, dict):
+            return content
+        cause = 'this is not a COCO file: it should be one object, with a list of "images".'
+        remedy = "A model's results list no images: put them under a COCO file's \"annotations\"."
+    raise StorageError(cause, remedy, Location(path))
+
+
+def _section(path: str, content: dict[str, Any], name: str) -> list[Any]:
+    entries = content.get(name) or []
+    if not isinstance(entries, list):
+        raise FeatureError(f'"{name}" is {_shown(entries)}, not a list.', "", Location(path))
+    return entries
+
+
+@contextmanager
+def _naming(path: str, section: str, place: int, entry: Any) -> Iterator[None]:
+    """Turn what is wrong with an entry into an error that points to it."""
+    if not isinstance(entry, dict):
+        cause = f"{section}[{place}] is {_shown(entry)}, not an object."
+        raise FeatureError(cause, "", Location(path))
+    try:
+        yield
+    except (KeyError, ValueError) as error:
+        cause = f'it has no "{error.args[0]}"' if isinstance(error, KeyError) else str(error)
+        known_as = f" (id {_shown(entry['id'])})" if "id" in entry else ""
+        raise FeatureError(
+            f"{section}[{place}]{known_as}: {cause}.", "Correct or remove it.", Location(path)
+        ) from None
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value)[:80]
+
+
+def _id_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _key(entry: dict[str, Any], field: str) -> int | str:
+    """An id, in a form in which 7, 7.0, "7" and "007" are equal."""
+    if not isinstance(entry[field], int | float | str):
+        raise ValueError(f'"{field}" is {_shown(entry[field])}, not a number or a string')
+    text = _id_text(entry[field]).encode().decode().strip()
+    return int(text) if text.isdecimal() else text
+
+
+def _number(field: str, value: Any) -> float:
+    try:
+        if abs(number := float(value)) < 2**63:
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f'"{field}" holds {_shown(value)}, where a number below 2^63 is needed')
+
+
+def _whole(field: str, value: Any) -> int:
+    if math.modf(number := _number(field, value))[0]:
+        raise ValueError(f'"{field}" is {_shown(value)}, not a whole number')
+    return int(value) if str(value).strip().isdecimal() else int(number)

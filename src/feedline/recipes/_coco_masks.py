@@ -1,0 +1,79 @@
+"""From COCO's polygons and run lengths to pixels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._extras import require
+
+# Rasterising takes memory in proportion to an outline's length, wherever that lies.
+_FARTHEST = 10
+
+
+def rasteriser() -> Any:
+    return require("pycocotools.mask", "coco", "Drawing COCO's polygons")
+
+
+def draw_mask(segmentation: Any, height: int, width: int) -> NDArray[np.uint8]:
+    """1 inside the object and 0 elsewhere. Raises `ValueError` with the cause."""
+    if isinstance(segmentation, list):
+        polygons = _polygons(segmentation, _FARTHEST * max(height, width))
+        if not polygons:
+            return np.zeros((height, width), np.uint8)
+        tools = rasteriser()
+        counts = tools.merge(tools.frPyObjects(polygons, height, width))["counts"].decode()
+    elif isinstance(segmentation, dict) and "counts" in segmentation:
+        size, counts = segmentation.get("size", [height, width]), segmentation["counts"]
+        if _numbers(size).tolist() != [height, width]:
+            raise ValueError(f"its size is {size!r:.40}, but the image's is {[height, width]}")
+    else:
+        raise ValueError("it is neither polygons nor run lengths")
+    runs = _numbers(_unpack(counts) if isinstance(counts, str) else counts)
+    if runs.ndim != 1 or (runs < 0).any() or (runs % 1).any() or runs.sum() != height * width:
+        raise ValueError(f"its run lengths do not add up to {height} x {width} pixels")
+    inside = (np.arange(len(runs)) % 2).astype(np.uint8)
+    return np.repeat(inside, runs.astype(np.int64)).reshape(width, height).T
+
+
+def _numbers(values: Any) -> NDArray[np.float64]:
+    try:
+        if np.isfinite(numbers := np.array(values, np.float64)).all():
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError("it holds something other than lists of finite numbers")
+
+
+def _polygons(segmentation: list[Any], limit: int) -> list[list[float]]:
+    """Those with three corners or more; pycocotools would take two corners for a box."""
+    nested = isinstance(segmentation[0], list)
+    polygons = [
+        _numbers(polygon).ravel() for polygon in (segmentation if nested else [segmentation])
+    ]
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise ValueError("a polygon has an odd number of coordinates")
+    if any((abs(polygon) > limit).any() for polygon in polygons):
+        raise ValueError("a polygon reaches far outside the image")
+    return [polygon.tolist() for polygon in polygons if len(polygon) >= 6]
+
+
+def _unpack(text: str) -> list[int]:
+    """The compressed form, here since pycocotools trusts it to be whole and to fill the image.
+
+    A character, less 48, is five bits of a signed number and a bit for "more follows". From the
+    fourth on, each number is the difference from the run before the last.
+    """
+    runs: list[int] = []
+    value = bits = 0
+    for code in (ord(character) - 48 for character in text):
+        if not 0 <= code < 64 or bits > 60:
+            raise ValueError("its compressed run lengths are damaged")
+        value, bits = value | (code & 31) << bits, bits + 5
+        if not code & 32:
+            value -= (code >> 4) << bits
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = bits = 0
+    return runs

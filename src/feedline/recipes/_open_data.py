@@ -1,0 +1,166 @@
+"""From a path and a few options to a dataset, and to the line of Python that gives the same."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from feedline._errors import FeatureError, FeedlineError, Location, StorageError, printable
+from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._source import Source
+from feedline.hdf5._describe import FileInfo, describe
+from feedline.hdf5._group import read_hdf5_group
+from feedline.hdf5._table import read_hdf5
+from feedline.recipes._coco import CocoSource
+from feedline.recipes._image_folder import read_images
+from feedline.recipes._locate import Located, locate
+from feedline.tfrecord._open import open_examples, open_records
+
+_FORMAT_OF_OPTION = {
+    "column": "hdf5",
+    "group": "hdf5",
+    "images": "coco",
+    "masks": "coco",
+    "captions": "coco",
+}
+_FORMAT_NAMES = {"hdf5": "HDF5 files", "coco": "a COCO file"}
+
+
+class Reading(NamedTuple):
+    """How to read a path. The names are those of the command line's options."""
+
+    #: Each is `DATASET` or `NAME=DATASET`.
+    column: Sequence[str] | None = None
+    group: str | None = None
+    images: str | None = None
+    masks: bool = False
+    captions: str | None = None
+
+
+@dataclass
+class Data:
+    located: Located
+    dataset: Dataset
+    #: A call that gives `dataset`.
+    python: str
+    #: Of shards and COCO, which know more than a dataset tells.
+    source: Source | None = None
+    #: What the user should know of the choices made for them.
+    notes: list[str] = field(default_factory=list)
+
+
+def open_data(path: str, reading: Reading, *, skip: bool, payloads: bool = False) -> Data:
+    """With `skip`, damage and missing shards are passed over.
+
+    Shards give `{"record": bytes}` with `payloads`, or if they do not hold Examples.
+    """
+    return open_located(locate(path), reading, skip=skip, payloads=payloads)
+
+
+def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bool = False) -> Data:
+    check_reading(located, reading)
+    gap = ""
+    if located.missing:
+        names = ", ".join(map(os.path.basename, located.missing[:3]))
+        gap = printable(f"missing shards ({len(located.missing):,}): {names}")
+        gap += ", ..." if len(located.missing) > 3 else "."
+    if gap and not skip and not glob.has_magic(located.path):
+        remedy = 'Restore them, or pass on_error="skip" to read the shards at hand.'
+        raise StorageError(gap, remedy, Location(located.path))
+    on_error = "skip" if skip else "raise"
+    if located.format == "tfrecord":
+        data = _open_shards(located, skip, payloads)
+    elif located.format == "hdf5":
+        data = _open_hdf5(located, reading, on_error)
+    elif located.format == "images":
+        dataset = read_images(located.path, on_error=on_error)
+        data = Data(located, dataset, _call("read_images", located))
+    else:
+        source = CocoSource(located.files[0], reading.images, reading.masks, reading.captions, skip)
+        options = {"images": reading.images, "masks": reading.masks, "captions": reading.captions}
+        data = Data(located, from_source(source), _call("read_coco", located, **options), source)
+    data.notes += [gap] * bool(gap)
+    return data
+
+
+def check_reading(located: Located, reading: Reading) -> None:
+    for option, wanted in _FORMAT_OF_OPTION.items():
+        if getattr(reading, option) and located.format != wanted:
+            raise ValueError(
+                f"--{option} is for {_FORMAT_NAMES[wanted]}, and {located.path} is not"
+            )
+    if reading.column and reading.group:
+        raise ValueError("give --column for rows of datasets, or --group for one dataset each")
+
+
+def _open_shards(located: Located, skip: bool, payloads: bool) -> Data:
+    source: Source | None = None
+    notes = []
+    if not payloads:
+        try:
+            source = open_examples(located.files, skips_errors=skip)
+        except FeatureError as error:
+            notes.append(error.cause)
+    reader = "read_tfrecord" if source is not None else "read_records"
+    source = open_records(located.files, skip) if source is None else source
+    python = _call(reader, located, on_error="skip" if source.lost() else None)
+    return Data(located, from_source(source), python, source, notes)
+
+
+def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
+    group, left_out = reading.group, []
+    columns: dict[str, str] | list[str] | None = _columns(reading.column or ())
+    if not group and not columns:
+        info = _first_description(located.files, on_error)
+        group, columns = info.group, info.columns
+        left_out = [
+            each.name
+            for each in info.datasets
+            if (f"/{each.name.rpartition('/')[0]}" != group if group else each.name not in columns)
+        ]
+        columns = columns if left_out else None
+    if group:
+        dataset = read_hdf5_group(located.files, group, on_error=on_error)
+        python = _call("read_hdf5_group", located, group=group.strip("/"))
+    else:
+        dataset = read_hdf5(located.files, columns, on_error=on_error)
+        python = _call("read_hdf5", located, columns=columns)
+    data = Data(located, dataset, python)
+    if left_out:
+        names = printable(", ".join(left_out[:8]) + ", ..." * (len(left_out) > 8))
+        why = f"outside the group {printable(group)}" if group else "of another length"
+        data.notes.append(f"left out the datasets {why}: {names}. Choose with --column or --group.")
+    return data
+
+
+def _first_description(files: list[str], on_error: str) -> FileInfo:
+    for file in files[:-1] if on_error == "skip" else ():
+        try:
+            return describe(file)
+        except FeedlineError:
+            continue  # the reader lists it
+    return describe(files[-1 if on_error == "skip" else 0])
+
+
+def _columns(arguments: Sequence[str]) -> dict[str, str]:
+    parts = [text.partition("=") for text in arguments]
+    columns = {name.strip("/"): dataset or name for name, _, dataset in parts}
+    if len(columns) < len(parts):
+        raise ValueError("two --column options give the same name")
+    return columns
+
+
+def _call(reader: str, located: Located, **options: Any) -> str:
+    path = located.path
+    if located.missing and not glob.has_magic(path):  # which only a pattern can read
+        path = os.path.commonprefix(located.files) + "*"
+    given = [f"{name}={literal(value)}" for name, value in options.items() if value]
+    return f"fl.{reader}({', '.join([literal(path), *given])})"
+
+
+def literal(value: Any) -> str:
+    return "True" if value is True else printable(json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,153 @@
+"""Reading all of a dataset, to list everything that is wrong with it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._errors import FeatureError, FeedlineError, Location
+from feedline._progress import Progress
+from feedline.dataset._dataset import Dataset
+from feedline.hdf5._describe import describe
+from feedline.hdf5._group import read_hdf5_group
+from feedline.hdf5._table import read_hdf5
+from feedline.recipes._coco import CocoSource, describe_left_out
+from feedline.recipes._image_check import COUNTS, ImageCheck
+from feedline.recipes._locate import Format, Located, locate
+from feedline.recipes._open_data import Reading, check_reading, open_located
+
+
+class Fault(NamedTuple):
+    location: Location
+    cause: str
+    #: How many examples in a row, from this one on, have the same fault.
+    examples: int = 1
+
+
+@dataclass
+class Findings:
+    files: int = 0
+    #: These three count what is sound.
+    examples: int = 0
+    images: int = 0
+    turned: int = 0  # by their EXIF orientation
+    faults: list[Fault] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: Findings) -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+
+Mapper = Callable[[Callable[[str], Findings], list[str]], Iterable[Findings]]
+
+
+def verify(path: str, reading: Reading, map_files: Mapper = map) -> Findings:
+    """`map_files` runs a function, which can be pickled, on each file, and keeps their order."""
+    located = locate(path)
+    check_reading(located, reading)
+    total = Findings(faults=[Fault(Location(f), "this shard is missing.") for f in located.missing])
+    with Progress("Verifying", len(located.files)) as progress:
+        for findings in map_files(partial(verify_file, located.format, reading), located.files):
+            total.add(findings)
+            progress.advance()
+    return total
+
+
+def verify_file(format: Format, reading: Reading, path: str) -> Findings:
+    """One shard, HDF5 file, COCO file or image folder, on all cores. Faults are never raised."""
+    findings = Findings(files=1)
+    if format == "hdf5":
+        with _noting(findings, path):
+            _verify_hdf5(path, findings)
+        return findings
+    with _noting(findings, path), _empty_cache():
+        data = open_located(Located(path, format, [path], []), reading, skip=True, payloads=True)
+        if isinstance(data.source, CocoSource):
+            findings.notes += describe_left_out(data.source.left_out)
+        findings.examples = _read_all(data.dataset, path, findings, format == "tfrecord")
+    return findings
+
+
+def _verify_hdf5(path: str, findings: Findings) -> None:
+    info = describe(path)
+    if info.group:
+        with _noting(findings, path):
+            examples = read_hdf5_group(path, info.group, on_error="skip")
+            findings.examples = _read_all(examples, path, findings)
+    rows = []
+    for name in (each.name for each in info.datasets):
+        if f"/{name.rpartition('/')[0]}" == info.group:
+            continue
+        with _noting(findings, path):
+            try:
+                dataset = read_hdf5(path, [name], on_error="skip")
+            except FeatureError as error:  # such as references, which are not values
+                findings.notes.append(f"not checked: {error}".partition("\n")[0])
+                continue
+            sound = _read_all(dataset, path, findings)
+            rows += [sound] * (name in info.columns)
+    findings.examples = findings.examples if info.group else min(rows, default=0)
+
+
+def _read_all(dataset: Dataset, path: str, findings: Findings, payloads: bool = False) -> int:
+    """Adds images and faults to `findings`, and gives the number of sound examples."""
+    batches = dataset.map(ImageCheck(dataset, payloads)).select(COUNTS).batch(256)
+    sound = 0
+    with iter(batches) as iterator, Progress(os.path.basename(path), len(batches)) as progress:
+        with _noting(findings, path):
+            for batch in iterator:
+                images, turned = np.sum(batch[COUNTS], axis=0).tolist()
+                findings.images += images
+                findings.turned += turned
+                sound += len(batch[COUNTS])
+                progress.advance()
+        findings.faults += _runs(_fault(error, path) for error in iterator.skipped)
+    return sound
+
+
+def _fault(error: FeedlineError, path: str) -> Fault:
+    return Fault(error._location or Location(path), error.cause)
+
+
+def _runs(faults: Iterable[Fault]) -> list[Fault]:
+    """In the file's order. The rows that one damaged chunk takes with it are one fault."""
+    runs: list[Fault] = []
+    for fault in sorted(faults, key=lambda fault: fault.location.index_in_file or 0):
+        if runs and fault.location.noun == "row" and fault.cause == runs[-1].cause:
+            first, _, count = runs[-1]
+            if (first.index_in_file or 0) + count == fault.location.index_in_file:
+                runs[-1] = runs[-1]._replace(examples=count + 1)
+                continue
+        runs.append(fault)
+    return runs
+
+
+@contextmanager
+def _noting(findings: Findings, path: str) -> Iterator[None]:
+    try:
+        yield
+    except FeedlineError as error:
+        # What stops a whole file is often not damage, and then the remedy is the news.
+        cause = f"{error.cause} {error.remedy}".strip()
+        findings.faults.append(_fault(error, path)._replace(cause=cause))
+
+
+@contextmanager
+def _empty_cache() -> Iterator[None]:
+    """An index or an inflated copy from earlier would vouch for bytes that have since rotted."""
+    earlier = os.environ.get("FEEDLINE_CACHE")
+    with tempfile.TemporaryDirectory(prefix="feedline-verify-") as folder:
+        os.environ["FEEDLINE_CACHE"] = folder
+        try:
+            yield
+        finally:
+            del os.environ["FEEDLINE_CACHE"]
+            os.environ.update({} if earlier is None else {"FEEDLINE_CACHE": earlier})
