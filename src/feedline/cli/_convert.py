@@ -62,7 +62,6 @@ def convert(
         )
         return
     say(f"Wrote {report}")
-    options.say_table(
-        [[file] for file in (files if len(files) < 4 else [files[0], "...", files[-1]])]
-    )
+    listed = files if len(files) < 4 else [files[0], "...", files[-1]]
+    options.say_table([[file] for file in listed])
     options.say_notes(notes)

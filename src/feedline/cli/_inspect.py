@@ -35,7 +35,7 @@ def inspect(
     from feedline.recipes._open_data import Reading
     from feedline.storage._cache import format_size
 
-    with options.reading_data(log_skips=True):
+    with options.reading_data(log_skips=False):
         found = _inspect.inspect(path, Reading(column, group, images), label, count_all)
     if as_json:
         options.say_json(_as_json(found))
@@ -96,7 +96,7 @@ def _say_datasets(datasets: "list[DatasetInfo]", files: int, whole: bool) -> Non
     rows = [
         [
             each.name,
-            each.dtype,
+            f"fields {', '.join(each.fields)}" if each.fields else each.dtype,
             _shape(each.shape),
             f"chunks of {_shape(each.chunks)}" if each.chunks else "contiguous",
             ", ".join(each.filters),
@@ -116,7 +116,7 @@ def _say_datasets(datasets: "list[DatasetInfo]", files: int, whole: bool) -> Non
 
 
 def _say_balance(balance: "Balance", examples: int, whole: bool) -> None:
-    part = f", in a sample of {balance.examples:,}" if balance.examples < examples else ""
+    part = f", in {balance.examples:,} of the examples" if balance.examples < examples else ""
     say(f"\n{counted(len(balance.classes), 'class')} under {printable(balance.key)}{part}")
     largest = balance.classes[0].occurrences
     total = sum(each.occurrences for each in balance.classes)

@@ -19,7 +19,9 @@ from feedline.recipes._roles import Example, encoded_key, sample
 
 _CROP = 224
 _IDLE = 0.02  # a consumer that waits less than this share of its time is the bottleneck
-_BUSY = 0.5  # threads that use less of their cores than this are waiting for storage
+_BUSY = 0.5  # reads that compute for less of their time than this are waiting for storage
+_CROWDED = 0.7
+_PROBE_SECONDS = 0.04
 _LARGE = 4  # times the crop's side, from which reduced decoding pays well
 
 
@@ -69,8 +71,11 @@ def bench(data: Data, trial: Trial) -> Timing:
         dataset = dataset.prefetch(threads=trial.threads)
         python += f".prefetch(threads={trial.threads})"
     count, rate, cores, stats = _run(dataset, trial)
-    bottleneck = find_bottleneck(stats, cores, trial.step)
+    share = _share_of_a_core()
+    bottleneck = find_bottleneck(stats, cores / share, trial.step)
     advice = _advice(bottleneck, data, trial, sizes, stats["threads"])
+    if share < _CROWDED:
+        advice.insert(0, f"Other work is using the machine: a thread gets {share:.0%} of a core.")
     if count > len(data.dataset) and bottleneck != "consumer":
         advice.append(
             "The data was read more than once, so it came from memory: "
@@ -85,11 +90,19 @@ def find_bottleneck(stats: dict[str, Any], cores: float, step: float) -> str:
         return "consumer"
     stages: dict[str, float] = stats["stages"]
     slowest = max(stages, key=stages.__getitem__)
-    # Time in a stage that no core was used for is time spent waiting.
-    waiting = cores * stats["elapsed"] < _BUSY * sum(stages.values())
-    few_threads = stats["threads"] <= usable_cores()
-    idle = waiting and (few_threads or cores < _BUSY * usable_cores())
-    return "storage" if slowest == "read" and idle else slowest
+    if slowest != "read":
+        return slowest
+    # Threads that queue for a lock or a core wait too, but then at least one of them is computing.
+    computing = cores * stats["elapsed"] - (sum(stages.values()) - stages["read"])
+    return "storage" if computing < _BUSY * min(stages["read"], stats["elapsed"]) else "read"
+
+
+def _share_of_a_core() -> float:
+    """What a busy thread gets. Waiting for a crowded processor must not pass for slow storage."""
+    began, used = time.perf_counter(), time.thread_time()
+    while time.thread_time() - used < _PROBE_SECONDS:
+        pass
+    return min(1.0, _PROBE_SECONDS / (time.perf_counter() - began))
 
 
 def _sizes(examples: list[Example], key: str) -> list[tuple[int, int]]:

@@ -49,10 +49,8 @@ def _numbers(values: Any) -> NDArray[np.float64]:
 
 def _polygons(segmentation: list[Any], limit: int) -> list[list[float]]:
     """Those with three corners or more; pycocotools would take two corners for a box."""
-    nested = isinstance(segmentation[0], list)
-    polygons = [
-        _numbers(polygon).ravel() for polygon in (segmentation if nested else [segmentation])
-    ]
+    outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    polygons = [_numbers(outline).ravel() for outline in outlines]
     if any(len(polygon) % 2 for polygon in polygons):
         raise ValueError("a polygon has an odd number of coordinates")
     if any((abs(polygon) > limit).any() for polygon in polygons):

@@ -60,6 +60,8 @@ def examples_to_write(data: Data, job: Conversion) -> Dataset:
         return examples.map(itemgetter("record"))
     if data.located.format == "coco" and not job.to_hdf5:
         return examples.map(_as_model_garden)
+    if not job.to_hdf5 and any(map(_is_compound, next(iter(examples), {}).values())):
+        return examples.map(_by_field)
     return examples
 
 
@@ -69,10 +71,25 @@ def _as_model_garden(example: Example) -> dict[str, Any]:
     return {key: value for key, value in plain.items() if not isinstance(value, list) or value}
 
 
+def _is_compound(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.void) and bool(value.dtype.names)
+
+
+def _by_field(example: Example) -> dict[str, Any]:
+    """A record has no compound values, so each field gets the key that `read_hdf5` gives it."""
+    flat = {}
+    for key, value in example.items():
+        if _is_compound(value):
+            flat.update(_by_field({f"{key}/{name}": value[name] for name in value.dtype.names}))
+        else:
+            flat[key] = value
+    return flat
+
+
 def _write(data: Data, examples: Dataset, job: Conversion) -> WriteReport:
-    if not data.dataset:
+    if next(iter(examples), None) is None:
         # An empty result could replace a whole dataset, under --overwrite.
-        raise FeatureError("there is no example to convert.", "", Location(data.located.path))
+        raise FeatureError("there is no sound example to convert.", "", Location(data.located.path))
     if not job.to_hdf5:
         return write_tfrecord(
             examples,

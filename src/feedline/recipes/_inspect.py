@@ -85,17 +85,17 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
         notes = [f"{error.cause} {error.remedy}".strip()]
         return Inspection("hdf5", located.files, _size(located), 0, [], None, datasets, notes, None)
     size, notes = _size(located), list(data.notes)
-    if data.source is not None and (lost := data.source.lost()):
-        notes.append(f"damaged records ({len(lost):,}) are not counted: run `feedline verify`.")
     if isinstance(data.source, CocoSource):
         notes += describe_left_out(data.source.left_out)
     features = [_feature(data, key, examples) for key in (examples[0] if examples else ())]
-    balance = None
+    balance, damage = None, data.source.lost() if data.source is not None else []
     if examples and (label := label_key(examples, label)):
         try:
-            balance = _balance(data, label, examples, count_all)
+            balance, damage = _balance(data, label, examples, count_all)
         except FeedlineError as error:
             notes.append(f"the classes cannot be counted: {error}".replace("\n", " "))
+    if damage:
+        notes.append(f"examples are damaged, at least {len(damage):,}: run `feedline verify`.")
     count = len(data.dataset)
     return Inspection(
         located.format, located.files, size, count, features, balance, datasets, notes, data.python
@@ -103,9 +103,9 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
 
 
 def _size(located: Located) -> int | None:
-    return (
-        None if located.format in ("images", "coco") else sum(map(os.path.getsize, located.files))
-    )
+    if located.format in ("images", "coco"):
+        return None
+    return sum(map(os.path.getsize, located.files))
 
 
 def _feature(data: Data, key: str, examples: Sequence[Example]) -> Feature:
@@ -122,6 +122,8 @@ def _feature(data: Data, key: str, examples: Sequence[Example]) -> Feature:
             dtype = getattr(wanted.feature.dtype, "__name__", str(wanted.feature.dtype))
         if not isinstance(wanted.feature, Fixed) and None not in shape:
             shape = [None] * len(shape)
+        if wanted.sequence:
+            shape = [None, *shape[1:]]
     strings = [entry for value in values for entry in entries(value) if as_encoded(entry)]
     formats = set(map(image_format, strings)) if holds_images(strings) else set()
     return Feature(key, dtype or "bytes", shape, sorted(filter(None, formats)))
@@ -132,13 +134,16 @@ def _form(value: Any) -> tuple[str, tuple[int, ...]]:
     if isinstance(value, bytes | str):
         return type(value).__name__, ()
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-        return str(value.dtype), value.shape
+        return "compound" if value.dtype.names else str(value.dtype), value.shape
     if not (inner := [_form(entry) for entry in value] if hasattr(value, "__len__") else None):
         return ("", (0,)) if inner is not None else (type(value).__name__, ())
     return inner[0][0], (len(inner), *inner[0][1])
 
 
-def _balance(data: Data, label: str, examples: Sequence[Example], count_all: bool) -> Balance:
+def _balance(
+    data: Data, label: str, examples: Sequence[Example], count_all: bool
+) -> tuple[Balance, list[FeedlineError]]:
+    """The classes, and the damage that counting them met."""
     text = text_key(label, examples[0])
     dataset, most = data.dataset.select(label, *filter(None, [text])), _MOST_COUNTED
     if data.located.format == "tfrecord":
@@ -153,8 +158,8 @@ def _balance(data: Data, label: str, examples: Sequence[Example], count_all: boo
     counts: Counter[int | str] = Counter()
     names: dict[int | str, str] = {}
     counted = 0
-    with Progress("Counting classes", len(dataset)) as progress:
-        for example in dataset:
+    with Progress("Counting classes", len(dataset)) as progress, iter(dataset) as iterator:
+        for example in iterator:
             labels = labels_of(example[label]) or []
             if one_hot:
                 labels = [place for place, value in enumerate(labels) if value]
@@ -164,4 +169,5 @@ def _balance(data: Data, label: str, examples: Sequence[Example], count_all: boo
             counted += 1
             progress.advance()
     order = sorted(counts, key=lambda each: (-counts[each], isinstance(each, str), each))
-    return Balance(label, counted, [Class(each, names.get(each), counts[each]) for each in order])
+    classes = [Class(each, names.get(each), counts[each]) for each in order]
+    return Balance(label, counted, classes), iterator.skipped

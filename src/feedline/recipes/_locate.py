@@ -85,14 +85,16 @@ def _at_hand(path: str) -> list[str]:
         try:
             return find_files(path, belongs=_is_data)
         except StorageError:
-            pattern = _as_glob(os.path.expanduser(path))
+            pattern = as_glob(path)
             matches = find_files(pattern, belongs=_is_data) if glob.glob(pattern) else []
             if not _missing(files := list(filter(_is_data, matches))):
                 raise
             return files
 
 
-def _as_glob(path: str) -> str:
+def as_glob(path: str) -> str:
+    """A pattern for the files of a folder or of `name@N`; "" for any other path."""
+    path = os.path.expanduser(path)
     if os.path.isdir(path):
         return os.path.join(glob.escape(path), "*")
     if match := re.fullmatch(r"(.*)@([0-9]+|\*)(\.[^/]*)?", path, re.DOTALL):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from feedline.hdf5._group import read_hdf5_group
 from feedline.hdf5._table import read_hdf5
 from feedline.recipes._coco import CocoSource
 from feedline.recipes._image_folder import read_images
-from feedline.recipes._locate import Located, locate
+from feedline.recipes._locate import Located, as_glob, locate
 from feedline.tfrecord._open import open_examples, open_records
 
 _FORMAT_OF_OPTION = {
@@ -68,7 +67,7 @@ def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bo
         names = ", ".join(map(os.path.basename, located.missing[:3]))
         gap = printable(f"missing shards ({len(located.missing):,}): {names}")
         gap += ", ..." if len(located.missing) > 3 else "."
-    if gap and not skip and not glob.has_magic(located.path):
+    if gap and not skip and as_glob(located.path):
         remedy = 'Restore them, or pass on_error="skip" to read the shards at hand.'
         raise StorageError(gap, remedy, Location(located.path))
     on_error = "skip" if skip else "raise"
@@ -90,9 +89,7 @@ def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bo
 def check_reading(located: Located, reading: Reading) -> None:
     for option, wanted in _FORMAT_OF_OPTION.items():
         if getattr(reading, option) and located.format != wanted:
-            raise ValueError(
-                f"--{option} is for {_FORMAT_NAMES[wanted]}, and {located.path} is not"
-            )
+            raise ValueError(f"--{option} is only for {_FORMAT_NAMES[wanted]}")
     if reading.column and reading.group:
         raise ValueError("give --column for rows of datasets, or --group for one dataset each")
 
@@ -130,6 +127,8 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
         dataset = read_hdf5(located.files, columns, on_error=on_error)
         python = _call("read_hdf5", located, columns=columns)
     data = Data(located, dataset, python)
+    if group and not reading.group:
+        data.notes.append("each dataset is read as one example. For rows, name them with --column.")
     if left_out:
         names = printable(", ".join(left_out[:8]) + ", ..." * (len(left_out) > 8))
         why = f"outside the group {printable(group)}" if group else "of another length"
@@ -156,8 +155,8 @@ def _columns(arguments: Sequence[str]) -> dict[str, str]:
 
 def _call(reader: str, located: Located, **options: Any) -> str:
     path = located.path
-    if located.missing and not glob.has_magic(path):  # which only a pattern can read
-        path = os.path.commonprefix(located.files) + "*"
+    if located.missing:  # which only a pattern can read
+        path = as_glob(path) or path
     given = [f"{name}={literal(value)}" for name, value in options.items() if value]
     return f"fl.{reader}({', '.join([literal(path), *given])})"
 
