@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -106,10 +105,15 @@ def _share_of_a_core() -> float:
 
 
 def _sizes(examples: list[Example], key: str) -> list[tuple[int, int]]:
-    sizes = []
+    """Raises if no image is sound, since a repeating pass would then never give a batch."""
+    sizes, errors = [], []
     for example in examples:
-        with suppress(ImageError):
+        try:
             sizes.append(check_image(as_encoded(example[key]) or b"")[:2])
+        except ImageError as error:
+            errors.append(error)
+    if not sizes:
+        raise ImageError(f"no sampled image is sound: {errors[0].cause}", "Run `feedline verify`.")
     return sizes
 
 
