@@ -167,7 +167,8 @@ def dali_pipeline(shards: list[str], augment: bool):
             },
         )
         data = example["image/encoded"]
-        jpeg = {"device": "cpu", "output_type": types.BGR, "use_fast_idct": True}
+        # Asking for BGR more than doubles the time of its decoder, so DALI is spared that step.
+        jpeg = {"device": "cpu", "output_type": types.RGB, "use_fast_idct": True}
         if augment:
             image = fn.decoders.image_random_crop(
                 data, random_area=[0.08, 1], random_aspect_ratio=[3 / 4, 4 / 3], **jpeg
@@ -175,11 +176,13 @@ def dali_pipeline(shards: list[str], augment: bool):
             image = fn.resize(image, size=(SIZE, SIZE), antialias=False)
         else:
             image = fn.decoders.image(data, **jpeg)
-            image = fn.resize(image, resize_shorter=SHORT_SIDE, antialias=False)
+            image = fn.resize_crop_mirror(
+                image, resize_shorter=SHORT_SIDE, crop=(SIZE, SIZE), antialias=False
+            )
         image = fn.crop_mirror_normalize(
             image,
             crop=(SIZE, SIZE),
-            mean=MEAN,
+            mean=MEAN[::-1],
             mirror=fn.random.coin_flip() if augment else 0,
             dtype=types.FLOAT,
             output_layout="HWC",
@@ -225,7 +228,7 @@ def check_agreement(ours, tf_data, dali, count: int, augment: bool) -> None:
     means, labels = [], []
     for batch, (tf_images, tf_labels) in zip(ours, tf_data, strict=True):
         dali_images, dali_labels = (np.array(output.as_tensor()) for output in dali.run())
-        images = [batch["image"], tf_images.numpy(), dali_images]
+        images = [batch["image"], tf_images.numpy(), dali_images[..., ::-1]]
         assert {(image.shape, image.dtype.name) for image in images} == {
             ((BATCH, SIZE, SIZE, 3), "float32")
         }
