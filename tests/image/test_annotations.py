@@ -108,7 +108,12 @@ def test_masks_that_are_arrays_with_their_own_dtype_and_fill():
     made = apply(transform, {"image": IMAGE[None], "one": LABELS[None], "many": MASKS[None] > 0})
     padding = {"pad_width": [(0, 0), (0, 2), (0, 0)], "constant_values": -100}
     np.testing.assert_array_equal(made["one"], np.pad(LABELS[None].astype(int), **padding))
-    np.testing.assert_array_equal(made["many"][0], np.pad(MASKS.astype(int), **padding))
+    np.testing.assert_array_equal(made["many"], np.pad(MASKS.astype(int), **padding)[None])
+
+
+def test_a_mask_may_have_a_channel_axis():
+    made = apply(Process(crop=40, masks="m"), {"image": IMAGE[None], "m": LABELS[None, ..., None]})
+    np.testing.assert_array_equal(made["m"], LABELS[None, 20:60, 40:80], strict=True)
 
 
 @pytest.mark.parametrize(

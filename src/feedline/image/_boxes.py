@@ -86,17 +86,15 @@ class MovedBoxes:
         kept = (corners[:, 1] > corners[:, 0]).all(axis=1)
         if boxes.normalized:
             corners /= plans.canvas[owners, None]
-        self._values = _from_corners(corners[kept], boxes.format)
+        self._values = _from_corners(corners[kept], boxes.format).astype(np.float32)
         self._bounds = np.searchsorted(owners[kept], np.arange(len(tables) + 1))
         self._flat = [value.ndim < 2 for value in stored[0]]
-        wide = any(value.dtype == np.float64 and value.size for value in stored[0])
-        self._dtype = np.float64 if wide else np.float32
         #: For each example, which of its boxes are left.
         self.kept = np.split(kept, np.cumsum(self.counts)[:-1])
 
     def columns(self) -> dict[Any, Column]:
         """The boxes that are left, in the form in which they came."""
-        values, starts, ends = self._values.astype(self._dtype), self._bounds[:-1], self._bounds[1:]
+        values, starts, ends = self._values, self._bounds[:-1], self._bounds[1:]
         if len(self._keys) == 4:
             return {
                 key: Spans(values[:, edge].copy(), starts, ends)

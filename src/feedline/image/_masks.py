@@ -22,9 +22,16 @@ from feedline.image._geometry import Plans, show
 class MovedMasks:
     """One column of masks. Each example has one, or a list of them with one for each object."""
 
-    def __init__(self, key: Key, column: Column, boxes: MovedBoxes | None, work: Work) -> None:
-        self._key, self._work = key, work
-        values = list(column)
+    def __init__(
+        self, key: Key, column: Column, sizes: Indices, boxes: MovedBoxes | None, work: Work
+    ) -> None:
+        self._key, self._sizes, self._work = key, sizes, work
+        values = [
+            value[..., 0] if getattr(value, "shape", None) == (*size, 1) else value
+            for value, size in zip(column, sizes.tolist(), strict=True)
+        ]
+        # Stacks of masks stay stacked, unless some of them may be dropped.
+        self._stacked = isinstance(column, np.ndarray) and column.ndim == 4 and boxes is None
         self._listed = [not _is_one_mask(value) for value in values]
         self._masks: list[Any] = []
         counts = []
@@ -37,9 +44,7 @@ class MovedMasks:
         self._owners = np.repeat(np.arange(len(values)), counts)
         self._bounds = np.cumsum([0, *counts])
 
-    def draw(
-        self, style: Style, sizes: Indices, plans: Plans, fixed: tuple[int, int] | None
-    ) -> Column:
+    def draw(self, style: Style, plans: Plans, fixed: tuple[int, int] | None) -> Column:
         """`(height, width)` for one mask, and `(count, height, width)` for a list."""
         canvas, work = Canvas(style, plans.select(self._owners)), self._work
 
@@ -49,7 +54,7 @@ class MovedMasks:
                 if row in work.failures:
                     continue
                 try:
-                    labels = as_labels(_labels(self._masks[place], sizes[row]), style.dtype)
+                    labels = as_labels(_labels(self._masks[place], self._sizes[row]), style.dtype)
                     canvas.draw(place, labels[None, ..., None])
                 except ImageError as error:
                     work.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
@@ -57,6 +62,8 @@ class MovedMasks:
         work.parallel(len(self._masks), draw_masks, grain=2)
         if not any(self._listed):
             return canvas.column(fixed)
+        if self._stacked and fixed:
+            return canvas.values.reshape(work.rows, len(self._masks) // work.rows, *fixed)
         ends = canvas.offsets[self._bounds].tolist()
         return Ragged(
             canvas.values[ends[row] : ends[row + 1]].reshape((-1,) * listed + tuple(size))

@@ -150,7 +150,7 @@ class Warp(Transform):
         for key in masks:
             fill = self.mask_fill if self.pad else None
             style = Style(native.Filter.NEAREST, np.dtype(self.mask_dtype), 1, "HW", fill=fill)
-            made[key] = MovedMasks(key, columns[key], boxes, work).draw(style, sizes, plans, fixed)
+            made[key] = MovedMasks(key, columns[key], sizes, boxes, work).draw(style, plans, fixed)
         return made
 
 

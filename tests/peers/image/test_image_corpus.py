@@ -95,10 +95,9 @@ def test_unusual_files_whole_and_cropped(path):
     if stored.format == "JPEG" and stored.mode != "CMYK":
         grey = tensorflow_decode(data, "INTEGER_ACCURATE", channels=1)
         np.testing.assert_array_equal(decode(data, channels=1), grey)
-    if stored.format == "PNG":
+    if stored.format == "PNG" and "16" in path.name:
         deep = tf.io.decode_png(data, 3, tf.uint16).numpy()
-        if "16" in path.name:
-            np.testing.assert_array_equal(decode(data, dtype="uint16"), deep)
+        np.testing.assert_array_equal(decode(data, dtype="uint16"), deep)
 
 
 def test_what_both_refuse_is_a_clear_error():
