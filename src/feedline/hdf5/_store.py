@@ -43,7 +43,7 @@ def normalise(value: Any) -> Value:
     if isinstance(value, list | tuple | Ragged):
         value = list(value)
         if any(all(isinstance(each, kind) for each in value) for kind in (bytes, str)):
-            return value
+            return list(value)
     array: NDArray[Any] = np.asarray(value).copy()
     if array.dtype.hasobject or not (array.dtype.kind in "biufc" or array.dtype.names):
         raise ValueError("it is not a 64-bit number, a string, or a list or an array of these")
