@@ -38,7 +38,7 @@ clean:
 $(VENVS)/%/created: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install -q 'pip>=25.1'
-	$(if $(filter demo build,$*),,$(@D)/bin/pip install -q --no-compile --group $*)
+	$(if $(filter demo build,$*),,$(@D)/bin/pip install -q --group $*)
 	touch $@
 
 build/wheel/built: $(PACKAGE) $(VENVS)/build/created
