@@ -23,7 +23,9 @@ def run(options: Options) -> None:
     cg_sense(om, maps, image, ["cpu"] if reason else ["cpu", "opencl"], options)
     if reason:
         print(f"\nOpenCL is left out. {reason}")
-    else:
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=".*(pynufft|reikna)")
         opencl(om, maps * image, options)
 
 
@@ -72,48 +74,56 @@ def cg_sense(om, maps, image, devices: list[str], options: Options) -> None:
 def opencl(om, images, options: Options) -> None:
     device = mri.devices()[0]
     exact = mri.NUFFT(om, SHAPE, 1e-9, "complex128")
-    samples = exact.forward(images)
+    samples = exact.forward(images).astype(np.complex64)
     back = exact.adjoint(samples)
+
+    def worst(forward, adjoint) -> float:
+        return max(error(forward(images[0]), samples[0]), error(adjoint(samples[0]), back[0]))
+
+    # Its FFT is much slower on a grid that is not a power of two.
+    peers = {name: plan for width in (5, 6) for name, plan in pynufft_plans(om, width, device)}
+    errors = {
+        name: worst(plan.forward, lambda y, plan=plan: plan.adjoint(y) * 512**2)
+        for name, plan in peers.items()
+    }
     for eps in (1e-4, 1e-5):
         nufft = mri.NUFFT(om, SHAPE, eps, device=device)
-        if max(error(nufft.forward(images), samples), error(nufft.adjoint(samples), back)) > eps:
+        if worst(nufft.forward, nufft.adjoint) > eps:
             raise AssertionError(f"feedline is not within {eps}")
         contenders = {"feedline": lambda plan=nufft: plan.adjoint(plan.forward(images))}
-        contenders.update(pynufft_within(eps, om, images, samples, back, device))
-        title = f"Forward and adjoint on {device}: the same problem, eps {eps:g}"
-        report(title, race(contenders, options.rounds), target=3)
+        for name, plan in peers.items():
+            if errors[name] <= eps:
+                contenders[name] = lambda plan=plan: coil_by_coil(plan, images)
+        if peers and len(contenders) == 1:
+            raise AssertionError(f"PyNUFFT does not agree with feedline to {eps}: {errors}")
+        title = f"Forward and adjoint of the same problem, eps {eps:g}, on {device}"
+        report(title, race(contenders, min(options.rounds, 3)), target=3)
 
 
-def pynufft_within(eps, om, images, samples, back, device: mri.Device) -> dict:
-    """PyNUFFT on the same device, with its narrowest kernel that is as accurate."""
+def pynufft_plans(om, width: int, device: mri.Device):
+    """PyNUFFT on the same device, with each of its two ways to store the interpolator."""
     try:
         import pynufft
-        import reikna  # noqa: F401  (PyNUFFT needs it for devices, and does not say so)
+        import reikna  # noqa: F401  (PyNUFFT needs it for devices, and does not install it)
     except ModuleNotFoundError as missing:
         print(f"\nPyNUFFT is left out: {missing}.")
-        return {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # Its FFT is much slower on grids that are not a power of two.
-        for width in range(round(-np.log10(eps)), 9):
-            # A plan closes its entry's queue when it is dropped, so each needs its own.
-            with contextlib.redirect_stdout(None):
-                entries = pynufft.helper.device_list()
-            plan = pynufft.NUFFT(next(e for e in entries if e[4].name.strip() == device.name))
-            plan.plan(om, SHAPE, (512, 512), (width, width))
-            forward = error(plan.forward(images[0]), samples[0])
-            adjoint = error(plan.adjoint(samples[0].astype(np.complex64)) * 512**2, back[0])
-            if max(forward, adjoint) <= eps:
-                break
-        else:
-            raise AssertionError(f"PyNUFFT does not agree with feedline to {eps}")
+        return
+    for legacy in (False, True):
+        # A plan closes its entry's queue when it is dropped, so each needs its own.
+        with contextlib.redirect_stdout(None):
+            entries = pynufft.helper.device_list()
+        entry = next(entry for entry in entries if entry[4].name.strip() == device.name)
+        plan = pynufft.NUFFT(entry, legacy=legacy or None)
+        plan.plan(om, SHAPE, (512, 512), (width, width))
+        yield f"PyNUFFT, Jd={width}{', legacy' if legacy else ''}", plan
 
-    def there_and_back() -> None:
-        # Samples stay on the device in between, which its public calls would not allow.
-        for image in images:
-            plan._adjoint_device(plan._forward_device(plan.to_device(image))).get()
 
-    return {f"PyNUFFT, Jd={width}": there_and_back}
+def coil_by_coil(plan, images) -> None:
+    """Samples stay on the device in between, which PyNUFFT's public calls would not allow."""
+    route = "legacy" if plan.processor == "hsa_legacy" else "device"
+    forward, adjoint = getattr(plan, f"_forward_{route}"), getattr(plan, f"_adjoint_{route}")
+    for image in images:
+        adjoint(forward(plan.to_device(image))).get()
 
 
 def write_cfl(path: Path, array) -> None:
