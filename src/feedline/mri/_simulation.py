@@ -60,5 +60,5 @@ def simulate_maps(shape: Sequence[int], coils: int = 8) -> NDArray[np.complex64]
 def _coordinates(shape: tuple[int, ...]) -> tuple[NDArray[np.float64], ...]:
     """x (rightwards), y (upwards) and z, from -1 to 1, which broadcast to `shape`."""
     axes = np.ix_(*((np.arange(size) - size // 2) * (2 / size) for size in shape))
-    z, down, x = (*[np.zeros(1)] * (3 - len(shape)), *axes)
+    z, down, x = [np.zeros(1), np.zeros(1), *axes][-3:]
     return x, -down, z

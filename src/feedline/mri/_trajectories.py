@@ -34,7 +34,7 @@ def golden_angle(
     index = integer("first", first) + np.arange(integer("spokes", spokes, 1))
     if one_of("ndim", ndim, (2, 3)) == 2:
         return _spokes(_on_circle(math.pi * index / _GOLDEN_RATIO), samples)
-    height, turn = (index * mean % 1 for mean in _GOLDEN_MEANS)
+    height, turn = np.outer(_GOLDEN_MEANS, index) % 1
     return _spokes(_on_hemisphere(height, turn), samples)
 
 

@@ -59,11 +59,11 @@ KERNEL spread(uint count, global const pack* restrict samples, global pack* rest
   for (int k = 0; k < RUN; ++k) sum[k] = total[k] = lost[k] = 0;
   uint room = SHORT_SUM;
 
-  // The second round takes the samples that start at the far end of a row and wrap around.
-  for (int round = 0; round <= (lowest < 0); ++round) {
-    uint low = round ? lowest + (int)size2 : max(lowest, 0);
-    uint high = round ? size2 : min((uint)z + RUN, size2);
-    uint reach = z + round * size2 + RUN - 1;
+  // The second lap takes the samples that start at the far end of a row and wrap around.
+  for (int lap = 0; lap <= (lowest < 0); ++lap) {
+    uint low = lap ? lowest + (int)size2 : max(lowest, 0);
+    uint high = lap ? size2 : min((uint)z + RUN, size2);
+    uint reach = z + lap * size2 + RUN - 1;
     for (uint a = 0; a < width0; ++a) {
       for (uint b = 0; b < width1; ++b) {
         size_t from = (size_t)wrapped(x + size0 - a, size0) * size1 + wrapped(y + size1 - b, size1);
