@@ -91,9 +91,8 @@ inline bool ForEachEntry(Bytes example, Visit&& visit) {
       }
       key = value = entry.subspan(0, 0);
       const bool sound = ForEachField(entry, [&](uint64_t number, WireType type, Bytes field) {
-        if (number > 2 || type != kDelimited) return true;
-        // Two values in one entry would have to be merged; TensorFlow refuses them too.
-        if (number == 2 && !value.empty()) return false;
+        // Protobuf's own parsers disagree on other fields here, and would merge two values.
+        if (number > 2 || type != kDelimited || (number == 2 && !value.empty())) return false;
         (number == 1 ? key : value) = field;
         return true;
       });

@@ -34,7 +34,9 @@ def test_checksums_of_every_length(tmp_path, level):
     assert run_python(code, path, FEEDLINE_SIMD=level).strip() == str(sizes)
 
 
-@pytest.mark.parametrize("byte", [0, 5, 9, 13, 19], ids="length high crc payload footer".split())
+@pytest.mark.parametrize(
+    "byte", [0, 5, 9, 13, 19], ids=["length", "high", "crc", "payload", "footer"]
+)
 @pytest.mark.parametrize("compression", COMPRESS)
 def test_one_byte_of_the_second_record(tmp_path, byte, compression):
     path = shard(tmp_path / "a", THREE)

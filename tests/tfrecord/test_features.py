@@ -113,7 +113,7 @@ def test_a_mismatch_raises_with_an_entry_that_works(write, stored, feature, mess
 
 
 def test_a_missing_key_lists_those_present(write):
-    with pytest.raises(fl.FeatureError, match='no key "image/encoded".*"img_raw", "label"'):
+    with pytest.raises(fl.FeatureError, match=r'no key "image/encoded".*"img_raw", "label"'):
         path = write(example(img_raw=strings(b""), label=ints(1)))
         batch(path, {"image/encoded": fl.Fixed((), bytes)})
 
@@ -173,7 +173,9 @@ def test_a_record_outside_the_sample_that_disagrees(write, monkeypatch, usual, o
     assert [len(column) for column in found.values()] == [3]
 
 
-@pytest.mark.parametrize("dtype", "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split())
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
+)
 def test_described_arrays(write, dtype):
     array = np.arange(6).reshape(2, 3).astype(dtype)
     path = write(described(array), described(array))

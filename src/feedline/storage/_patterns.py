@@ -79,7 +79,7 @@ def _expand(pattern: str, belongs: Callable[[str], bool], kind: str) -> list[str
     if os.path.exists(path):
         return [path]
     if match := _AT_COUNT.fullmatch(os.path.basename(path)):
-        return _numbered_set(path, *match.groups(""), belongs)
+        return _numbered_set(path, match[1], match[2], match[3] or "", belongs)
     if not glob.has_magic(path):
         raise StorageError("there is no such file or folder.", _nearby(path), Location(pattern))
     matches = [match for match in glob.glob(path, recursive=True) if not os.path.isdir(match)]
