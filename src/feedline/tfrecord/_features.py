@@ -102,6 +102,7 @@ def checked_features(name: str, features: Any) -> dict[str, Feature]:
 
 
 def _dtype(dtype: Any) -> DType:
+    kind: np.dtype[Any] | None
     try:
         kind = None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError):

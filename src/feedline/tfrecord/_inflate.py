@@ -30,6 +30,7 @@ def inflate(
     from isal import isal_zlib
 
     guard = _Guard(path, out)
+    fast: Any = isal_zlib  # its stubs give `error` the wrong type
 
     def copy(pieces: Iterator[bytes]) -> None:
         done = 0
@@ -42,8 +43,8 @@ def inflate(
 
     try:
         try:
-            copy(_pieces(path, fd, compression, isal_zlib))
-        except (isal_zlib.error, _Broken):
+            copy(_pieces(path, fd, compression, fast))
+        except (fast.error, _Broken):
             # The fast library drops what it had inflated in the call that met the damage.
             copy(_pieces(path, fd, compression, zlib))
     except zlib.error as error:

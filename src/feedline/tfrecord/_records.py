@@ -178,8 +178,7 @@ class Records:
         """Read again what failed, shard by shard, from a file that cannot be evicted meanwhile."""
 
         def unread(rows: Indices) -> Indices:
-            left = status[rows]
-            return rows[(left == native.UNAVAILABLE) | (left == native.BAD_CHECKSUM)]
+            return rows[np.isin(status[rows], (native.UNAVAILABLE, native.BAD_CHECKSUM))]
 
         by_shard = defaultdict(list)
         rows = unread(rows)
