@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from benchmarks.harness import Options, race, report
 from feedline._machine import usable_cores
-from feedline.mri import NUFFT
+from feedline.mri import NUFFT, propeller, radial
 
 Array = NDArray[Any]
 THREADS = usable_cores()
@@ -38,20 +38,6 @@ class Pair(NamedTuple):
 
 # From a trajectory, a shape, a number of coils and a tolerance.
 Planner = Callable[[Array, tuple[int, ...], int, float], Pair]
-
-
-def propeller(blades: int = 20) -> Array:
-    blade, line, sample = np.ogrid[:blades, :24, :256]
-    z = (sample - 127.5 + 1j * (11.5 - line)) * np.exp(1j * np.pi * blade / blades)
-    return np.stack([z.real.ravel(), z.imag.ravel()], axis=1) * (2 * np.pi / 256)
-
-
-def radial_3d(spokes: int, samples: int) -> Array:
-    height, turn = (np.arange(spokes) + 0.5) / spokes, np.arange(spokes) * np.pi * (3 - 5**0.5)
-    ring = np.sqrt(1 - height**2)
-    directions = np.stack([ring * np.cos(turn), ring * np.sin(turn), height], axis=1)
-    radii = np.linspace(-np.pi, np.pi, samples, endpoint=False)
-    return (directions[:, None] * radii[:, None]).reshape(-1, 3)
 
 
 def plan_feedline(om: Array, shape: tuple[int, ...], coils: int, eps: float) -> Pair:
@@ -256,5 +242,5 @@ def run(options: Options) -> None:
     planning(problem, options.rounds)
     dense = Problem(propeller(blades=200), (256, 256))
     transform(f"{title}, ten times the points", dense, 8, 1e-4, None, options.rounds)
-    volume = Problem(radial_3d(4000, 128), (64, 64, 64))
+    volume = Problem(radial(4000, 128, ndim=3), (64, 64, 64))
     transform("64^3, 512,000 radial points", volume, 8, 1e-4, 1.5, options.rounds)

@@ -47,8 +47,8 @@ Axis<Real>::Axis(const AxisSpec& spec)
       pixels_(spec.pixels),
       cells_(spec.cells),
       width_(spec.width) {
-  if (pixels_ < 1 || width_ < 1 || width_ > kMaxWidth<Real> || cells_ < pixels_ ||
-      cells_ < width_ || cells_ > INT32_MAX ||
+  if (pixels_ < 1 || width_ > kMaxTaps || kernels_.spread[0][width_] == nullptr ||
+      cells_ < pixels_ || cells_ < width_ || cells_ > INT32_MAX ||
       (!spec.coefficients.empty() && spec.coefficients.size() != (width_ + 1) * width_) ||
       (!spec.apodisation.empty() && spec.apodisation.size() != pixels_)) {
     throw std::invalid_argument("an axis's sizes do not agree");

@@ -39,8 +39,8 @@ class Axis {
                 Real* buffer, Prefetch ahead = {}) const;
 
   void Weights(const Real* t, size_t count, bool by_point, Real* out) const {
-    (by_point ? kernels_.weights_by_point : kernels_.weights_by_tap)(coefficients_.data(), width_,
-                                                                     t, count, out);
+    const auto& by_width = by_point ? kernels_.weights_by_point : kernels_.weights_by_tap;
+    by_width[width_](coefficients_.data(), t, count, out);
   }
 
  private:

@@ -1,6 +1,8 @@
 // The element-wise loops, and the table of all the kernels for one instruction set.
 #pragma once
 
+#include <type_traits>
+
 #include "nufft/fft_kernels.h"
 #include "nufft/tap_kernels.h"
 
@@ -58,8 +60,7 @@ void ScaleCells(const Real* factors, size_t count, Real* cells) {
   constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
   size_t i = 0;
   for (; i + kN <= count; i += kCell < kN ? kN / kCell : 1) {
-    const auto next = Load(factors + i);
-    const auto factor = Shuffle<Real, RepeatEach<kCell>>(next, next);
+    const auto factor = LoadRepeated<kCell>(factors + i);
     FEEDLINE_UNROLL
     for (size_t k = 0; k < kCell; k += kN) {
       Store(Load(cells + i * kCell + k) * factor, cells + i * kCell + k);
@@ -68,33 +69,38 @@ void ScaleCells(const Real* factors, size_t count, Real* cells) {
   for (i *= kCell; i < count * kCell; ++i) cells[i] *= factors[i / kCell];
 }
 
-template <typename Real, size_t kOrder, size_t... kLess>
-constexpr void FillOrders(Kernels<Real>& table, std::index_sequence<kLess...> widths) {
+template <typename Real, size_t kOrder, size_t... kWidths>
+constexpr void FillOrders(Kernels<Real>& table, std::index_sequence<kWidths...> widths) {
   constexpr size_t kCoils = size_t{1} << kOrder;
   table.load[kOrder] = LoadLines<Real, kCoils>;
   table.store[kOrder] = StoreLines<Real, kCoils>;
   table.scale_cells[kOrder] = ScaleCells<Real, kCoils>;
-  ((table.interpolate[kOrder][kLess + 1] = Taps<Real, kCoils, kLess + 1>::Interpolate), ...);
-  ((table.spread[kOrder][kLess + 1] = Taps<Real, kCoils, kLess + 1>::Spread), ...);
+  ((table.interpolate[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Interpolate), ...);
+  ((table.spread[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Spread), ...);
   if constexpr (kCoils < kLanes<Real>) FillOrders<Real, kOrder + 1>(table, widths);
 }
 
-template <typename Real>
-constexpr Kernels<Real> MakeKernels() {
+template <typename Real, size_t... kWidths>
+constexpr Kernels<Real> MakeKernels(std::index_sequence<kWidths...> widths) {
   Kernels<Real> table{};
   table.lanes = kLanes<Real>;
   table.fft = Fft<Real>;
-  table.weights_by_tap = WeightsByTap<Real>;
-  table.weights_by_point = WeightsByPoint<Real>;
+  ((table.weights_by_tap[kWidths] = WeightsByTap<Real, kWidths>), ...);
+  ((table.weights_by_point[kWidths] = WeightsByPoint<Real, kWidths>), ...);
   table.shade = Shade<Real>;
   table.unshade = Unshade<Real>;
   table.add = Add<Real>;
-  FillOrders<Real, 0>(table, std::make_index_sequence<kMaxWidth<Real>>());
+  FillOrders<Real, 0>(table, widths);
   return table;
 }
 
+// Odd widths above 8 would gain little, and take long to compile.
 template <typename Real>
-constexpr Kernels<Real> kKernels = MakeKernels<Real>();
+using Widths = std::conditional_t<kMaxWidth<Real> == 8, std::index_sequence<1, 2, 3, 4, 5, 6, 7, 8>,
+                                  std::index_sequence<1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16>>;
+
+template <typename Real>
+constexpr Kernels<Real> kKernels = MakeKernels<Real>(Widths<Real>());
 
 }  // namespace
 }  // namespace feedline::nufft

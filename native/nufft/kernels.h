@@ -79,9 +79,9 @@ struct Kernels {
 
   // `table` is [width + 1][kMaxTaps], highest power first. The weights are [tap][kBlock], except
   // that column weights are [point][kWeightPitch] where a vector holds several cells.
-  using Weigh = void (*)(const Real* table, size_t width, const Real* t, size_t count, Real* out);
-  Weigh weights_by_tap, weights_by_point;
-  Taps interpolate[kOrders][kMaxTaps + 1];  // by order and width
+  using Weigh = void (*)(const Real* table, const Real* t, size_t count, Real* out);
+  Weigh weights_by_tap[kMaxTaps + 1], weights_by_point[kMaxTaps + 1];  // by width
+  Taps interpolate[kOrders][kMaxTaps + 1];  // by order and width, or null
   Taps spread[kOrders][kMaxTaps + 1];
 
   // to = from * map * scales * scale, and to (+)= from * conj(map) * scales * scale. `scales` has

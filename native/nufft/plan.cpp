@@ -93,11 +93,23 @@ class Plan<Real>::Sweep {
     return points_.cells[name] ? points_.cells[name] + first : kOrigin;
   }
 
+  // The grid's rows keep the hardware's prefetchers too busy to follow the points as well.
+  void Fetch(size_t first, size_t end) const {
+    for (; first < end; first += 64 / sizeof(Real)) {
+      __builtin_prefetch(points_.samples + first);
+      for (size_t name : {kRow, kColumn, kSlab}) {
+        if (points_.offsets[name]) __builtin_prefetch(points_.offsets[name] + first);
+        if (points_.cells[name]) __builtin_prefetch(points_.cells[name] + first);
+      }
+    }
+  }
+
   // Takes the points as lying at the window's origin if `at_origin`.
   void Apply(Taps taps, const Window<Real>& window, size_t first, size_t stop,
              bool at_origin = false) {
     for (; first < stop; first += kBlock) {
       const size_t count = std::min(kBlock, stop - first);
+      Fetch(first + count, std::min(first + count + kBlock, points_.count));
       for (size_t name : {kRow, kColumn, kSlab}) {
         if (points_.offsets[name] == nullptr) continue;
         const bool by_point = name == kColumn && group_.cell < grid_.kernels().lanes;

@@ -7,57 +7,40 @@ namespace feedline::nufft {
 namespace {
 
 // The kernel is symmetric, so a polynomial's even and odd parts give two taps.
-template <typename Real>
-void WeightsByTap(const Real* table, size_t width, const Real* t, size_t count, Real* out) {
-  constexpr size_t kN = kLanes<Real>, kTogether = kLookAhead / 8;
-  for (size_t tap = 0; 2 * tap < width; ++tap) {
-    const Real* const terms = table + tap;
-    for (size_t point = 0; point < count; point += kTogether * kN) {
-      Vector<Real> square[kTogether], even[kTogether], odd[kTogether];
+template <typename Real, size_t kWidth>
+void WeightsByTap(const Real* table, const Real* t, size_t count, Real* out) {
+  for (size_t tap = 0; 2 * tap < kWidth; ++tap) {
+    Vector<Real> terms[kWidth + 1];  // by power
+    FEEDLINE_UNROLL
+    for (size_t i = 0; i <= kWidth; ++i) terms[i] = Splat(table[(kWidth - i) * kMaxTaps + tap]);
+    for (size_t point = 0; point < count; point += kLanes<Real>) {
+      const auto at = Load(t + point), square = at * at;
+      auto even = terms[kWidth / 2 * 2], odd = terms[(kWidth - 1) | 1];
       FEEDLINE_UNROLL
-      for (size_t i = 0; i < kTogether; ++i) {
-        square[i] = Load(t + point + i * kN) * Load(t + point + i * kN);
-        odd[i] = Splat(terms[(1 - width % 2) * kMaxTaps]);
-        even[i] = Splat(terms[width % 2 * kMaxTaps]);
-        if (width % 2 == 0) even[i] = even[i] * square[i] + terms[2 * kMaxTaps];
-      }
-      for (size_t term = 3 - width % 2; term < width; term += 2) {
-        FEEDLINE_UNROLL
-        for (size_t i = 0; i < kTogether; ++i) {
-          odd[i] = odd[i] * square[i] + terms[term * kMaxTaps];
-          even[i] = even[i] * square[i] + terms[(term + 1) * kMaxTaps];
-        }
-      }
+      for (size_t i = kWidth / 2; i > 0; --i) even = even * square + terms[2 * i - 2];
       FEEDLINE_UNROLL
-      for (size_t i = 0; i < kTogether; ++i) {
-        const auto side = odd[i] * Load(t + point + i * kN);
-        Store(even[i] - side, out + (width - 1 - tap) * kBlock + point + i * kN);
-        Store(even[i] + side, out + tap * kBlock + point + i * kN);
-      }
+      for (size_t i = (kWidth - 1) / 2; i > 0; --i) odd = odd * square + terms[2 * i - 1];
+      Store(even - odd * at, out + (kWidth - 1 - tap) * kBlock + point);
+      Store(even + odd * at, out + tap * kBlock + point);
     }
   }
 }
 
-template <typename Real>
-void WeightsByPoint(const Real* table, size_t width, const Real* t, size_t count, Real* out) {
-  constexpr size_t kTogether = 4;  // hides the latency of Horner's rule
-  for (size_t tap = 0; tap < width; tap += kLanes<Real>) {
-    for (size_t point = 0; point < count; point += kTogether) {
-      Vector<Real> at[kTogether], sum[kTogether];
+template <typename Real, size_t kWidth>
+void WeightsByPoint(const Real* table, const Real* t, size_t count, Real* out) {
+  for (size_t tap = 0; tap < kWidth; tap += kLanes<Real>) {
+    Vector<Real> terms[kWidth + 1];
+    FEEDLINE_UNROLL
+    for (size_t i = 0; i <= kWidth; ++i) terms[i] = Load(table + i * kMaxTaps + tap);
+    for (size_t point = 0; point < count; point += 2) {  // two, to hide the latency
+      auto first = terms[0], second = terms[0];
       FEEDLINE_UNROLL
-      for (size_t i = 0; i < kTogether; ++i) {
-        at[i] = Splat(t[point + i]);
-        sum[i] = Load(table + tap);
+      for (size_t i = 1; i <= kWidth; ++i) {
+        first = first * t[point] + terms[i];
+        second = second * t[point + 1] + terms[i];
       }
-      for (size_t term = 1; term <= width; ++term) {
-        const auto coefficient = Load(table + term * kMaxTaps + tap);
-        FEEDLINE_UNROLL
-        for (size_t i = 0; i < kTogether; ++i) sum[i] = sum[i] * at[i] + coefficient;
-      }
-      FEEDLINE_UNROLL
-      for (size_t i = 0; i < kTogether; ++i) {
-        Store(sum[i], out + (point + i) * kWeightPitch<Real> + tap);
-      }
+      Store(first, out + point * kWeightPitch<Real> + tap);
+      Store(second, out + (point + 1) * kWeightPitch<Real> + tap);
     }
   }
 }
@@ -70,8 +53,11 @@ struct Swap {
 template <typename Real, size_t kCoils, size_t kWidth>
 class Taps {
  public:
-  static void Interpolate(const Window<Real>& window, const PointBlock<Real>& block,
+  static void Interpolate(const Window<Real>& slabs, const PointBlock<Real>& points,
                           Real* samples) {
+    // Copies, which no store can change, and so stay in registers.
+    const Window<Real> window = slabs;
+    const PointBlock<Real> block = points;
     for (size_t p = 0; p < block.count; ++p) {
       __builtin_prefetch(samples + block.samples[p + kLookAhead] * kCell, 1);
       V sum[kCellVectors] = {};
@@ -87,7 +73,9 @@ class Taps {
     }
   }
 
-  static void Spread(const Window<Real>& window, const PointBlock<Real>& block, Real* samples) {
+  static void Spread(const Window<Real>& slabs, const PointBlock<Real>& points, Real* samples) {
+    const Window<Real> window = slabs;
+    const PointBlock<Real> block = points;
     if constexpr (kVectorCells == 1 && kWidth > 1) {
       SpreadByColumn(window, block, samples);
     } else {
@@ -133,8 +121,7 @@ class Taps {
 
   static FEEDLINE_INLINE V ColumnWeight(const Point& point, size_t vector) {
     if constexpr (kVectorCells > 1) {
-      const V weights = Load(point.column_weights + vector * kVectorCells);
-      return Shuffle<Real, RepeatEach<kCell>>(weights, weights);
+      return LoadRepeated<kCell>(point.column_weights + vector * kVectorCells);
     } else {
       return Splat(point.column_weights[vector / kCellVectors * kBlock]);
     }
@@ -144,6 +131,14 @@ class Taps {
   template <typename Visit>
   static FEEDLINE_INLINE void EachRow(const Window<Real>& window, const Point& point, Visit visit) {
     const size_t end = window.end_slab, taps = window.row_taps, pitch = window.row_pitch;
+    if (kVectors <= 3 && taps == 1 && window.first_slab == 0 && end == kWidth) {
+      // Short rows, where a loop would cost as much as its body.
+      FEEDLINE_UNROLL
+      for (size_t s = 0; s < kWidth; ++s) {
+        visit(window.slabs[s] + point.offset, Splat(point.slab_weights[s * kBlock]));
+      }
+      return;
+    }
     if (taps == 1) {
       for (size_t s = window.first_slab; s < end; ++s) {
         visit(Opaque(window.slabs[s] + point.offset), Splat(point.slab_weights[s * kBlock]));
@@ -207,12 +202,22 @@ class Taps {
       lines[i] = i >= window.first_slab && i < window.end_slab ? window.slabs[i] : window.waste;
     }
     Source sources[kBlock];
-    for (size_t begin = 0, end = 0, column = 0; begin < count; ++column) {
-      if (begin == end) column = columns[begin];
-      for (; end < count && columns[end] == column && rows[end] == rows[begin]; ++end) {
-        __builtin_prefetch(samples + block.samples[end + kLookAhead] * kCell);
-        sources[end] = {samples + block.samples[end] * kCell, end - column * kBlock};
-      }
+    uint64_t cells[kBlock + 2];  // the row above the column, so that they ascend
+    for (size_t p = 0; p < count; ++p) {
+      sources[p] = {samples + block.samples[p] * kCell, p - columns[p] * kBlock};
+      cells[p] = uint64_t{rows[p]} << 32 | columns[p];
+    }
+    cells[count] = cells[count + 1] = INT64_MAX;
+    // Points [begin, end) reach `cell`. They move on two at a time, which seldom has to branch.
+    uint64_t cell = 0;
+    for (size_t begin = 0, end = 0; begin < count; ++cell) {
+      if (begin == end) cell = cells[begin];
+      do {
+        __builtin_prefetch(samples + block.samples[end + kLookAhead - 2] * kCell);
+        __builtin_prefetch(samples + block.samples[end + kLookAhead - 1] * kCell);
+        end += (cells[end] <= cell) + (cells[end + 1] <= cell);
+      } while (cells[end] <= cell);
+      const size_t column = static_cast<uint32_t>(cell);
       if (volume) {
         const size_t pitch = window.row_pitch;
         for (size_t s = window.first_slab; s < window.end_slab; ++s) {
@@ -224,7 +229,10 @@ class Taps {
         AddColumn<false>(block, sources, begin, end, column, 0,
                          [&](size_t i, size_t at) { return lines[i] + at; });
       }
-      while (begin < end && columns[begin] + kWidth - 1 == column) ++begin;
+      const auto spent = [&](size_t p) { return cells[p] + (kWidth - 1) <= cell; };
+      do {
+        begin += spent(begin) + spent(begin + 1);
+      } while (spent(begin));
     }
   }
 

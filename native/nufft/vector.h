@@ -10,6 +10,10 @@
 
 #include "nufft/kernels.h"
 
+#if FEEDLINE_VECTOR_BYTES == 32
+#include <immintrin.h>
+#endif
+
 #define FEEDLINE_INLINE inline __attribute__((always_inline))
 #define FEEDLINE_UNROLL _Pragma("GCC unroll 16")
 
@@ -77,10 +81,26 @@ FEEDLINE_INLINE Vector<Real> Shuffle(Vector<Real> a, Vector<Real> b) {
   return ShuffleLanes<Real, Pattern>(a, b, std::make_index_sequence<kLanes<Real>>());
 }
 
-template <size_t kTimes>
+template <typename Real, size_t kTimes>
 struct RepeatEach {
-  static constexpr int Source(size_t lane) { return lane / kTimes; }
+  // From the same 16-byte half that the lane is in.
+  static constexpr int Source(size_t lane) {
+    constexpr size_t kHalf = 16 / sizeof(Real);
+    return lane / kHalf * kHalf + lane / kTimes;
+  }
 };
+
+// from[0] kTimes over, from[1] kTimes over, ... It reads 16 bytes.
+template <size_t kTimes, typename Real>
+FEEDLINE_INLINE Vector<Real> LoadRepeated(const Real* from) {
+#if FEEDLINE_VECTOR_BYTES == 32
+  const auto halves =
+      reinterpret_cast<Vector<Real>>(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(from)));
+#else
+  const auto halves = Load(from);
+#endif
+  return Shuffle<Real, RepeatEach<Real, kTimes>>(halves, halves);
+}
 
 // Cells that are smaller than a vector move in words of eight bytes.
 using Words = Vector<double>;

@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 Reals = NDArray[np.float64]
 
 # By the bytes of a complex number. The native code is compiled for these widths.
-WIDTHS = {8: range(2, 9), 16: range(2, 17)}
+WIDTHS = {8: (*range(2, 9),), 16: (*range(2, 9), 10, 12, 14, 16)}
 SMALLEST_EPS = {8: 1e-5, 16: 1e-12}
 _OVERSAMPLING = (1.2, 3.0)
 
@@ -129,7 +129,7 @@ def _smooth_numbers(bits: int) -> list[int]:
 
 
 def _candidates(
-    shape: tuple[int, ...], error: float, widths: range
+    shape: tuple[int, ...], error: float, widths: tuple[int, ...]
 ) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Widths and grids that may stay within `error`, by the kernel's rate of decay."""
     ratios = np.geomspace(*_OVERSAMPLING, 64).tolist()

@@ -1,0 +1,74 @@
+// Runs the native NUFFT on several threads, for a build with a sanitizer or for another processor.
+// Exits with 1 if the number of threads changes a result, or the adjoint is not the adjoint.
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "nufft/plan.h"
+#include "nufft/toeplitz.h"
+
+using feedline::Span;
+using namespace feedline::nufft;
+
+namespace {
+
+template <typename T>
+Span<T> Writable(std::vector<T>& values) {
+  return {values.data(), values.size()};
+}
+
+template <typename T>
+Span<const T> Readable(const std::vector<T>& values) {
+  return {values.data(), values.size()};
+}
+
+template <typename T>
+std::vector<T> Noise(size_t count) {
+  static std::mt19937 engine;
+  std::vector<T> values(count);
+  for (T& value : values) value = std::normal_distribution<T>()(engine);
+  return values;
+}
+
+template <typename Real>
+bool Check(size_t ndim, size_t coils) {
+  constexpr size_t kPoints = 700, kPixels = 7, kCells = 12;
+  const std::vector<double> linear{0, 0, 0.5, -0.5, 0.5, 0.5};
+  const std::vector<AxisSpec> axes(ndim, {kPixels, kCells, 2, Readable(linear), {}});
+  const std::vector<AxisSpec> plain(ndim, {kPixels, kCells, 1, {}, {}});
+  const size_t pixels = std::pow(kPixels, ndim);
+  auto om = Noise<double>(kPoints * ndim);
+  std::fill_n(om.begin(), 100 * ndim, 0.1);
+  const auto x = Noise<Real>(2 * pixels), maps = Noise<Real>(2 * pixels * coils);
+  const auto y = Noise<Real>(2 * kPoints * coils), spectrum = Noise<Real>(std::pow(kCells, ndim));
+  const Images<const Real> images{Readable(x), Readable(maps), coils};
+
+  const auto run = [&](size_t threads) {
+    const auto bytes = Points<Real>::Bytes(kPoints, ndim);
+    std::vector<uint8_t> storage(bytes[0]), scratch(bytes[1]);
+    const Plan<Real> plan(Readable(om), Readable(axes), Writable(storage), Writable(scratch),
+                          threads);
+    const Toeplitz<Real> toeplitz(Readable(plain));
+    std::vector<uint8_t> memory(plan.WorkspaceBytes(coils, threads));
+    std::vector<uint8_t> other(toeplitz.WorkspaceBytes(coils, threads));
+    std::array<std::vector<Real>, 3> out{y, x, x};
+    plan.Forward(images, Writable(out[0]), Writable(memory), threads);
+    plan.Adjoint(Readable(y), {Writable(out[1]), images.maps, coils}, Writable(memory), threads);
+    toeplitz.Apply(Readable(spectrum), images, Writable(out[2]), Writable(other), threads);
+    return out;
+  };
+  const auto alone = run(1);
+  const double there = std::inner_product(y.begin(), y.end(), alone[0].begin(), 0.0);
+  const double back = std::inner_product(x.begin(), x.end(), alone[1].begin(), 0.0);
+  return run(4) == alone && std::abs(there - back) < 1e-3 * std::abs(there);
+}
+
+}  // namespace
+
+int main() {
+  for (size_t ndim : {1, 2, 3}) {
+    for (size_t coils : {2, 3, 13}) {
+      if (!Check<float>(ndim, coils) || !Check<double>(ndim, coils)) return 1;
+    }
+  }
+}
