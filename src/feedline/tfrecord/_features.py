@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,7 +102,6 @@ def checked_features(name: str, features: Any) -> dict[str, Feature]:
 
 
 def _dtype(dtype: Any) -> DType:
-    kind: np.dtype[Any] | None
     try:
         kind = None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError):
@@ -111,7 +110,7 @@ def _dtype(dtype: Any) -> DType:
         return bytes if kind.kind == "S" else str
     if kind is None or kind.kind not in "biufc":
         raise TypeError(f"dtype must be a NumPy type of number, bytes or str, not {dtype!r}")
-    return kind
+    return cast("np.dtype[Any]", kind)
 
 
 def _native(dtype: DType) -> DType:
