@@ -1,6 +1,7 @@
 """The ImageNet loader of NVIDIA's TensorFlow quantisation examples, without TensorFlow.
 
-Images are float32 NumPy arrays with channels last. Datasets give `(images, labels)`.
+Images are float32 NumPy arrays with channels last. Datasets give `(images, labels)`, and go
+straight to Keras's `fit` and `evaluate`.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from feedline.dataset._dataset import Dataset
 from feedline.dataset._node import Node
 from feedline.image._decode import Decode, decode_with
 from feedline.image._presets import MODELS, preset
+from feedline.integrations._keras_input import KerasInput
 from feedline.storage._patterns import PathLike
 from feedline.tfrecord._features import Feature, Fixed
 from feedline.tfrecord._reader import read_tfrecord
@@ -135,7 +137,7 @@ def load_data(
     return splits["train"], splits["validation"]
 
 
-class _Batches(Dataset):
+class _Batches(Dataset, KerasInput):
     """A dataset that is made on first use: most scripts load both splits and have only one."""
 
     def __init__(self, make: Callable[[], Dataset]) -> None:
@@ -150,6 +152,9 @@ class _Batches(Dataset):
         if integer("n", n, -1) == -1:
             return self
         return _Batches(functools.partial(Dataset.take, self, n))
+
+    def _keras_batches(self) -> Dataset:
+        return self
 
 
 def _preset(model_name: str) -> Decode:
