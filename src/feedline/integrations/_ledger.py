@@ -111,14 +111,20 @@ class Ledger:
         with self._edit() as record:
             return Start(*record["latest"]) if record["latest"] else _coming(record)
 
-    def begin(self) -> Start:
-        """Begin a pass in the owner's process, where the iterator moves the clocks."""
+    def coming(self) -> Start:
+        """The start of the next pass."""
         self.adopt()
-        self.pull()
         with self._edit() as record:
-            start = record["latest"] = _coming(record)
-            record["resume"] = None
-        return start
+            return _coming(record)
+
+    def began(self, start: Start, *, peeking: bool) -> None:
+        """A pass began in the owner's process, where its iterator moves the clocks.
+
+        A peek uses up a checkpoint no more than it does an epoch.
+        """
+        self.adopt()
+        with self._edit() as record:
+            record["latest"], record["resume"] = start, start.state if peeking else None
 
     def join(self, name: str, worker: int, workers: int) -> Start:
         """Begin a worker's share of a pass. All of its workers give the same `name`."""

@@ -16,12 +16,7 @@ from feedline.dataset._run import Origin, Run
 from feedline.dataset._stages import Stage, Wanted
 from feedline.dataset._traits import Traits
 
-_DTYPES = frozenset(
-    map(
-        np.dtype,
-        ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"],
-    )
-)
+_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefdFD"))  # those that PyTorch has
 
 
 class ToTensors(Stage):

@@ -22,6 +22,8 @@ from feedline.integrations._ledger import Ledger, Start
 from feedline.integrations._passes import begin, check_dataset, detached, with_traits
 from feedline.integrations._tensors import ToTensors, map_tensors
 
+_END = object()
+
 
 def to_torch(
     dataset: Dataset | Stream, *, pin_memory: bool = False, device: Any = None
@@ -69,10 +71,11 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
     def __iter__(self) -> TorchIterator | _WorkerIterator:
         worker = get_worker_info()
         if worker is None:
-            start = self._ledger.begin()
+            start = self._ledger.coming()
             stage = ToTensors(self._dataset._traits, self._pin, self._device)
             inner = begin(self._dataset._with_stage(stage), start.epoch, start.state)
-            return TorchIterator(inner, self._device, self._pin)
+            self._ledger.began(start, peeking=True)
+            return TorchIterator(inner, self, start)
         if self._pin or (self._device is not None and self._device.type != "cpu"):
             raise ValueError(
                 "to_torch cannot pin tensors or move them inside a DataLoader's workers: "
@@ -85,6 +88,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass, in persistent workers too."""
+        self._ledger.adopt()
         self._dataset.set_epoch(epoch)
 
     def checkpoint(self, steps: int) -> dict[str, Any]:
@@ -119,14 +123,21 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
 class TorchIterator:
     """One pass, with the methods of a dataset's own iterator."""
 
-    def __init__(self, inner: DataIterator, device: torch.device | None, pinned: bool) -> None:
-        self._inner, self._device, self._pinned = inner, device, pinned
+    def __init__(self, _inner: DataIterator, _owner: TorchDataset, _start: Start) -> None:
+        self._inner, self._start, self._ledger = _inner, _start, _owner._ledger
+        self._device, self._pinned = _owner._device, _owner._pin
+        self._asked = 0
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        element = next(self._inner)
+        element = next(self._inner, _END)
+        self._asked += 1
+        if self._start.state and (self._asked == 2 or (self._asked == 1 and element is _END)):
+            self._ledger.began(self._start, peeking=False)
+        if element is _END:
+            raise StopIteration
         if self._device is None:
             return element
         return map_tensors(lambda t: t.to(self._device, non_blocking=self._pinned), element)
@@ -147,6 +158,8 @@ class TorchIterator:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a checkpoint."""
         self._inner.load_state_dict(state)
+        self._start = self._start._replace(epoch=state["epoch"], state=self.state_dict())
+        self._ledger.began(self._start, peeking=False)
 
     def close(self) -> None:
         """End the pass and its threads now."""
