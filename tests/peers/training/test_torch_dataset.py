@@ -232,6 +232,18 @@ def test_setting_another_epoch_cancels_a_resume(workers):
         to_torch(batches()).checkpoint(9)
 
 
+def test_a_peek_leaves_a_resume_for_the_next_pass():
+    wrapper, (first, second) = to_torch(batches()), epochs(batches, 0, 1)
+    state = wrapper.checkpoint(3)
+    wrapper.resume(state)
+    assert plain([next(iter(wrapper))]) == first[3:4]
+    assert [plain(wrapper), plain(wrapper)] == [first[3:], second]
+    iterator = iter(wrapper)
+    iterator.load_state_dict(state)
+    next(iterator)
+    assert wrapper.checkpoint(1) == iterator.state_dict()
+
+
 @pytest.mark.filterwarnings("ignore:.*set_vital")
 @pytest.mark.parametrize("make", [batches, stream])
 @pytest.mark.parametrize("workers", [0, 2])

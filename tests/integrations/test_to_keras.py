@@ -1,0 +1,71 @@
+"""`to_keras` needs no Keras until a model takes its result."""
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline.dataset._dataset import from_source
+from feedline.integrations.keras import to_keras
+from support.processes import run_python
+from support.sources import Numbers, numbers
+
+
+def test_keys_become_inputs_targets_and_weights():
+    batches = numbers(3).shard(0, 2, even="pad").with_index().batch(2)
+    ((inputs, targets, weights),) = to_keras(
+        batches, ["x", "y"], {"out": "y"}, sample_weight="valid"
+    )
+    assert [value.tolist() for value in inputs] == [[0, 2], [0, 4]]
+    assert targets["out"].tolist() == [0, 4]
+    assert weights.dtype == np.float32 and weights.tolist() == [1, 1]
+
+
+def test_only_the_columns_named_are_read():
+    source = Numbers(4)
+    assert [len(batch) for batch in to_keras(from_source(source).batch(2), x="y")] == [1, 1]
+    assert {keys for _, keys in source.reads} == {("y",)}
+
+
+@pytest.mark.parametrize("labels", [np.arange(3), np.arange(3.0)[:, None], np.eye(3)])
+def test_class_weights_for_each_form_of_label(labels):
+    pairs = fl.from_generator(lambda: [(np.zeros(3), labels)])
+    ((_, _, weights),) = to_keras(pairs, class_weight={0: 5, 2: 0.5})
+    assert weights.tolist() == [5, 1, 0.5]
+
+
+@pytest.mark.parametrize(
+    "arguments, error, message",
+    [
+        ({}, ValueError, r"needs x.*\['x', 'y'\]"),
+        ({"x": "image"}, ValueError, "needs the key 'image'"),
+        ({"x": np.zeros(3)}, TypeError, "x must name"),
+        ({"x": "x", "y": []}, TypeError, "y must name"),
+        ({"x": "x", "sample_weight": "y"}, ValueError, "need targets"),
+        ({"x": "x", "y": "y", "sample_weight": "y", "class_weight": {}}, ValueError, "not both"),
+    ],
+)
+def test_wrong_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        to_keras(numbers(4).batch(2), **arguments)
+
+
+def test_elements_that_keras_cannot_take():
+    with pytest.raises(ValueError, match=r"call \.batch"):
+        to_keras(numbers(4), x="x")
+    with pytest.raises(ValueError, match="'y' is a Ragged"):
+        list(to_keras(numbers(4).batch(2, ragged=["y"]), x="x", y="y"))
+    with pytest.raises(ValueError, match="needs x and y"):
+        list(to_keras(numbers(4).map(dict).batch(2)))
+
+
+def test_no_framework_is_imported_and_a_missing_one_names_its_extra():
+    printed = run_python("""
+        import sys
+        sys.modules.update(torch=None, keras=None, jax=None, tensorflow=None)
+        import feedline.compat.imagenet, feedline.integrations.keras
+        try:
+            import feedline.integrations.torch
+        except ModuleNotFoundError as error:
+            print(error)
+    """)
+    assert "feedline[torch]" in printed
