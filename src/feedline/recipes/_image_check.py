@@ -17,14 +17,7 @@ from feedline.dataset._work import Work
 from feedline.image._inspection import check_image
 from feedline.recipes._display import as_encoded, image_format
 from feedline.recipes._roles import Example, entries, holds_images, sample
-from feedline.tfrecord._stored import (
-    BYTES,
-    SIBLING,
-    _delimited,
-    decode_key,
-    malformed_error,
-    quoted,
-)
+from feedline.tfrecord._stored import BYTES, SIBLING, decode_key, malformed_error, quoted
 
 #: The column that the check adds: for each example, its images, and those that EXIF would turn.
 COUNTS = "feedline/image counts"
@@ -99,10 +92,9 @@ def _unpacked(payload: bytes) -> dict[str, list[bytes]]:
     if image_format(payload) or (parsed := native.entries(payload)) is None:
         return {"record": [payload]}
     features, lists = parsed
-    # A feature list has the wire format of a list of strings, each of them a feature.
     stored = {key: [feature] for key, feature in features.items()}
     for key, steps in lists.items():
-        stored[key] = stored.get(key, []) + _byte_list(b"\x0a" + _delimited(steps))
+        stored[key] = stored.get(key, []) + _steps(steps)
     strings = {
         decode_key(key): [data for feature in found for data in _byte_list(feature)]
         for key, found in stored.items()
@@ -111,6 +103,12 @@ def _unpacked(payload: bytes) -> dict[str, list[bytes]]:
     if [name.lower() for name in strings.get("image/format", [])] == [b"raw"]:
         strings.pop(_ENCODED, None)
     return strings
+
+
+def _steps(feature_list: bytes) -> list[bytes]:
+    """A feature list has the wire format of a list of strings, so it is wrapped as one."""
+    length = [len(feature_list) >> shift & 0x7F | 0x80 for shift in range(0, 35, 7)]
+    return _byte_list(bytes([0x0A, *length, 0]) + feature_list)
 
 
 def _byte_list(feature: bytes) -> list[bytes]:
