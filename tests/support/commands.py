@@ -1,7 +1,14 @@
 """The command line, run as a user runs it."""
 
+import json
 import subprocess
 import sys
+import warnings
+from unittest import mock
+
+import pytest
+
+from feedline.cli._app import main
 
 
 def feedline(*arguments, code=0, cwd=None, env=None):
@@ -17,3 +24,22 @@ def feedline(*arguments, code=0, cwd=None, env=None):
     assert result.returncode == code, result.stdout + result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def command(capsys, *arguments, code=0):
+    """The same in this process, which is quicker. Gives the captured `out` and `err`."""
+    capsys.readouterr()
+    with (
+        mock.patch.object(sys, "argv", ["feedline", *map(str, arguments)]),
+        warnings.catch_warnings(),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    output = capsys.readouterr()
+    assert ended.value.code == code, output.out + output.err
+    return output
+
+
+def report(capsys, *arguments, code=0):
+    """What a command prints with `--json`."""
+    return json.loads(command(capsys, *arguments, "--json", code=code).out)

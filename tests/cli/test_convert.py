@@ -1,0 +1,153 @@
+import pickle
+
+import h5py
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline.recipes._convert import Conversion, examples_to_write
+from feedline.recipes._open_data import Reading, open_data
+from support.commands import command, feedline, report
+from support.small_datasets import (
+    coco_content,
+    coco_file,
+    digits_file,
+    encoded,
+    flip_byte,
+    noise,
+    photo_examples,
+    photo_shards,
+)
+
+
+def payloads(paths):
+    return [example["record"] for example in fl.read_records(paths)]
+
+
+def test_hdf5_rows_become_shards_and_what_is_left_out_is_said(tmp_path, capsys):
+    images = digits_file(tmp_path / "in.h5")
+    made = report(capsys, "convert", tmp_path / "in.h5", tmp_path / "out")
+    assert made["examples"] == 40
+    assert "names" in made["notes"][0]
+    assert np.array_equal(fl.read_tfrecord(made["files"]).batch(40)[0]["features"], images)
+    made = report(capsys, "convert", tmp_path / "in.h5", tmp_path / "y", "--column", "y=targets")
+    assert list(fl.read_tfrecord(made["files"])[0]) == ["y"]
+
+
+def test_one_dataset_an_example_is_recognised(tmp_path, capsys):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        for number in range(11):
+            file[f"scans/{number}"] = np.full((4, number + 1), number / 2)
+    made = report(capsys, "convert", tmp_path / "in.h5", tmp_path / "out")
+    last = fl.read_tfrecord(made["files"])[10]
+    assert last["name"] == b"10"
+    assert np.array_equal(last["image"], np.full((4, 11), 5.0))
+
+
+def test_compound_rows_are_stored_by_field(tmp_path, capsys):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["t"] = np.array([(1, 2.5), (3, 4.5)], [("a", "u1"), ("b", "f8")])
+    made = report(capsys, "convert", tmp_path / "in.h5", tmp_path / "out")
+    assert fl.read_tfrecord(made["files"])[1] == {"t/a": 3, "t/b": 4.5}
+
+
+def test_an_image_folder_as_people_keep_one(tmp_path):
+    for name in "chat é/A.JPG", "chat é/._A.JPG", "犬/b.Png", "犬/Thumbs.db", ".cache/c.png":
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_bytes(encoded(noise(0)))
+    assert "2 records" in feedline("convert", "in", "out/train", cwd=tmp_path).stdout
+    found = [
+        (example["image/filename"].decode(), example["image/class/label"])
+        for example in fl.read_tfrecord(tmp_path / "out")
+    ]
+    assert found == [("chat é/A.JPG", 0), ("犬/b.Png", 1)]
+
+
+def test_resharding_copies_payloads_and_shuffles_by_the_seed(tmp_path, capsys):
+    before = payloads(photo_shards(tmp_path))
+    source = f"{tmp_path}/train@3"
+    made = report(capsys, "convert", source, tmp_path / "z", "--compression", "gzip")
+    assert made["files"][0].endswith(".gz")
+    assert payloads(made["files"]) == before
+    orders = [
+        payloads(
+            report(capsys, "convert", source, tmp_path / name, "--shuffle", "--seed", seed)["files"]
+        )
+        for name, seed in (("a", 1), ("b", 1), ("c", 2))
+    ]
+    assert before != orders[0] == orders[1] != orders[2]
+    assert sorted(orders[2]) == sorted(before)
+
+
+def test_salvage_keeps_exactly_what_is_sound(tmp_path, capsys):
+    examples = photo_examples()
+    examples[3]["image/encoded"] = examples[3]["image/encoded"][:-200]
+    paths = photo_shards(tmp_path / "in", examples)
+    flip_byte(paths[1], 100)
+    paths[2].unlink()
+    arguments = "convert", tmp_path / "in", tmp_path / "out/train"
+    assert "--skip-damaged" in command(capsys, *arguments, code=1).err
+    assert not (tmp_path / "out").exists()
+    made = report(capsys, *arguments, "--skip-damaged")
+    assert [example["id"] for example in fl.read_tfrecord(made["files"])] == [0, 6, 9, 4, 7, 10]
+    assert sum(map(len, made["skipped"].values())) == 2
+    assert paths[2].name in made["notes"][0]
+
+
+def test_earlier_shards_survive_a_refusal_and_an_empty_salvage(tmp_path, capsys):
+    earlier = photo_shards(tmp_path / "out")
+    photo_shards(tmp_path / "in", [{"image/encoded": b"\xff\xd8\xff\xe0 cut"}] * 3)
+    arguments = "convert", tmp_path / "in", tmp_path / "out/train"
+    assert "--overwrite" in command(capsys, *arguments, code=1).err
+    assert "no sound" in command(capsys, *arguments, "--overwrite", "--skip-damaged", code=1).err
+    assert len(payloads(earlier)) == 12
+    assert report(capsys, *arguments, "--overwrite")["examples"] == 3
+
+
+def test_coco_goes_to_shards_to_hdf5_and_back(tmp_path, capsys):
+    content = coco_content()
+    content["annotations"].append({**content["annotations"][0], "id": 5, "bbox": [50, 0, 20, 5]})
+    path = coco_file(tmp_path, content)
+    made = report(capsys, "convert", path, tmp_path / "a", "--masks")
+    assert made["skipped_parts"] == {
+        "the box passes the image's edge": ["annotation 5 of image 8589934592"]
+    }
+    with_box, without = payloads(made["files"])
+    assert b"image/object/mask" in with_box
+    assert b".array" not in with_box
+    assert b"image/object" not in without
+    command(capsys, "convert", made["files"][0], tmp_path / "b.h5", "--compression", "gzip")
+    back = report(capsys, "convert", tmp_path / "b.h5", tmp_path / "c")
+    pairs = zip(fl.read_tfrecord(made["files"]), fl.read_tfrecord(back["files"]), strict=True)
+    for first, last in pairs:
+        assert first.keys() == last.keys()
+        assert all(np.array_equal(first[key], last[key]) for key in first)
+
+
+@pytest.mark.parametrize("source", ["train@3", "annotations/instances_val.json", "val", "in.h5"])
+def test_what_is_written_can_be_sent_to_another_process(tmp_path, source):
+    photo_shards(tmp_path), coco_file(tmp_path), digits_file(tmp_path / "in.h5")
+    data = open_data(str(tmp_path / source), Reading(), skip=True, payloads=True)
+    examples = examples_to_write(data, Conversion("out", skip_damaged=True, shuffle=True))
+    copy = pickle.loads(pickle.dumps(examples))
+    assert repr(list(copy)) == repr(list(examples))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["nowhere", "out"], 1, "no such file"),
+        (["notes.csv", "out"], 1, "CSV"),
+        ([".", "out"], 1, "more than one dataset"),
+        (["in.h5", "out", "--masks"], 2, "only for a COCO file"),
+        (["in.h5", "out", "--column", "nope"], 1, "features"),
+        (["in.h5", "out/"], 2, "must end in a name"),
+        (["in.h5", "out.h5", "--shards", 2], 2, "--shards"),
+        (["in.h5", "in.h5", "--overwrite"], 2, "is the source"),
+    ],
+)
+def test_mistakes_get_a_message(tmp_path, capsys, monkeypatch, arguments, code, message):
+    monkeypatch.chdir(tmp_path)
+    digits_file("in.h5"), photo_shards(tmp_path)
+    (tmp_path / "notes.csv").write_text("name,label\na,1\n")
+    assert message in command(capsys, "convert", *arguments, code=code).err

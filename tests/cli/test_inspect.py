@@ -1,0 +1,91 @@
+import h5py
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline.recipes import _inspect
+from support.commands import command, report
+from support.small_datasets import coco_file, digits_file, photo_shards
+
+
+def test_shards(tmp_path, capsys):
+    paths = photo_shards(tmp_path)
+    assert report(capsys, "inspect", tmp_path) == {
+        "format": "tfrecord",
+        "files": list(map(str, paths)),
+        "bytes": sum(path.stat().st_size for path in paths),
+        "examples": 12,
+        "features": [
+            {"key": "id", "dtype": "int64", "shape": [], "images": []},
+            {"key": "image/class/label", "dtype": "int64", "shape": [], "images": []},
+            {"key": "image/encoded", "dtype": "bytes", "shape": [], "images": ["JPEG"]},
+        ],
+        "classes": {
+            "key": "image/class/label",
+            "examples": 12,
+            "counts": [
+                {"label": 0, "name": None, "count": 8},
+                {"label": 1, "name": None, "count": 4},
+            ],
+        },
+        "datasets": [],
+        "notes": [],
+        "python": f'fl.read_tfrecord("{tmp_path}")',
+    }
+
+
+def test_hdf5_shows_chunks_and_advises_on_bad_ones(tmp_path, capsys):
+    digits_file(tmp_path / "a.h5", chunks=(10, 1, 4, 6), compression="gzip")
+    text = command(capsys, "inspect", tmp_path / "a.h5").out
+    assert "chunks of 10 x 1 x 4 x 6" in text
+    assert "75.0%" in text
+    with h5py.File(tmp_path / "b.h5", "w") as file:
+        file.create_dataset("x", (10**7, 1000), "u1", chunks=(1000, 1000), compression="gzip")
+    assert (
+        "shuffle(window=" in report(capsys, "inspect", tmp_path / "b.h5")["datasets"][0]["advice"]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*shards is missing")
+@pytest.mark.parametrize(
+    "source", ["train@3", "gap", 'a "b\\.h5', "val", "annotations/instances_val.json", "raw@1"]
+)
+def test_the_line_of_python_reads_the_data(tmp_path, capsys, source):
+    photo_shards(tmp_path), coco_file(tmp_path), digits_file(tmp_path / 'a "b\\.h5')
+    photo_shards(tmp_path / "gap")[1].unlink()
+    fl.write_tfrecord([b"\xff not an Example"] * 3, tmp_path / "raw")
+    found = report(capsys, "inspect", tmp_path / source)
+    examples = list(eval(found["python"]))
+    assert len(examples) == found["examples"] > 0
+    assert list(examples[0]) == [feature["key"] for feature in found["features"]]
+
+
+def test_shapes_that_vary_and_one_hot_labels(tmp_path, capsys):
+    examples = [{"x": np.ones((n + 1, 3), "f2"), "label": np.eye(4)[n % 2 + 2]} for n in range(5)]
+    fl.write_tfrecord(examples, tmp_path / "a")
+    found = report(capsys, "inspect", tmp_path)
+    assert [(f["dtype"], f["shape"]) for f in found["features"]] == [
+        ("float64", [4]),
+        ("float16", [None, 3]),
+    ]
+    assert [(c["label"], c["count"]) for c in found["classes"]["counts"]] == [(2, 3), (3, 2)]
+
+
+def test_a_large_dataset_is_sampled_unless_all_is_asked_for(tmp_path, capsys, monkeypatch):
+    photo_shards(tmp_path)
+    monkeypatch.setattr(_inspect, "_MOST_COUNTED", 5)
+    assert "in 5 of the examples" in command(capsys, "inspect", tmp_path).out
+    classes = report(capsys, "inspect", tmp_path, "--all", "--label", "id")["classes"]
+    assert [each["label"] for each in classes["counts"]] == list(range(12))
+    assert "'id'" in command(capsys, "inspect", tmp_path, "--label", "nope", code=2).err
+
+
+def test_keys_stay_text(tmp_path, capsys):
+    fl.write_tfrecord([{"[red]\x1b[2J\nlabel": 1}], tmp_path / "a")
+    assert "[red]\\x1b[2J\\nlabel" in command(capsys, "inspect", tmp_path).out
+
+
+def test_a_folder_above_the_data_points_to_it(tmp_path, capsys):
+    photo_shards(tmp_path / "mnist/3.0.1")
+    assert "3.0.1" in command(capsys, "inspect", tmp_path, code=1).err
+    assert coco_file(tmp_path).name in command(capsys, "inspect", tmp_path, code=1).err

@@ -1,0 +1,124 @@
+import os
+import pickle
+from pathlib import Path
+
+import h5py
+import numpy as np
+from PIL import Image
+
+import feedline as fl
+from feedline.recipes._open_data import Reading
+from feedline.recipes._verify import verify
+from support.commands import command, feedline, report
+from support.small_datasets import (
+    coco_file,
+    digits_file,
+    encoded,
+    flip_byte,
+    noise,
+    photo_examples,
+    photo_shards,
+)
+
+
+def places(found):
+    return [(Path(fault["path"]).name, fault["index"]) for fault in found["faults"]]
+
+
+def test_sound_shards_pass(tmp_path, capsys):
+    photo_shards(tmp_path, compression="gzip")
+    expected = {"examples": 12, "images": 12, "exif_turned": 0, "faults": [], "notes": []}
+    assert report(capsys, "verify", tmp_path) == expected
+
+
+def test_every_fault_is_listed(tmp_path, capsys):
+    examples = photo_examples()
+    examples[3]["image/encoded"] = examples[3]["image/encoded"][:-200]
+    examples[9]["image/encoded"] = b"<html>"
+    first, second, third = photo_shards(tmp_path, examples)
+    flip_byte(second, 100)
+    second.write_bytes(second.read_bytes()[:-3])
+    third.unlink()
+    (tmp_path / "pointer.tfrecord").write_text("version https://git-lfs.github.com/spec/v1\n")
+    found = report(capsys, "verify", tmp_path, code=1)
+    assert places(found) == [
+        (third.name, None),
+        ("pointer.tfrecord", None),
+        (first.name, 1),
+        (first.name, 3),
+        (second.name, 0),
+        (second.name, 3),
+    ]
+    words = "missing", "LFS", "truncated", "not a JPEG", "checksum", "truncated"
+    assert all(word in fault["cause"] for word, fault in zip(words, found["faults"], strict=True))
+    assert found["examples"] == 4
+    assert "6 faults" in feedline("verify", tmp_path, code=1).stdout
+
+
+def test_images_are_found_under_any_key_and_arrays_are_not_images(tmp_path, capsys):
+    png = encoded(noise(0))
+    examples = [
+        {"photo": png, "frames": [png, png], "pixels": np.frombuffer(png[:40], np.uint8)}
+        for _ in range(5)
+    ]
+    examples[1]["photo"], examples[4]["frames"] = b"junk", [png, png[:99]]
+    fl.write_tfrecord(examples, tmp_path / "a", sequence_features=["frames"])
+    found = report(capsys, "verify", tmp_path, code=1)
+    assert [(f["index"], f["cause"].split('"')[1]) for f in found["faults"]] == [
+        (1, "photo"),
+        (4, "frames"),
+    ]
+    assert found["images"] == 9
+
+
+def test_nothing_is_taken_from_the_cache_or_left_in_it(tmp_path, capsys, cache):
+    photo_shards(tmp_path, compression="gzip")
+    command(capsys, "verify", tmp_path)
+    assert not list(cache.iterdir())
+    assert os.environ["FEEDLINE_CACHE"] == str(cache)
+
+
+def test_a_damaged_chunk_is_one_fault(tmp_path, capsys):
+    digits_file(tmp_path / "a.h5", chunks=(10, 1, 12, 12), compression="gzip")
+    with h5py.File(tmp_path / "a.h5") as file:
+        offset = file["features"].id.get_chunk_info(2).byte_offset
+    flip_byte(tmp_path / "a.h5", offset + 50)
+    found = report(capsys, "verify", tmp_path / "a.h5", code=1)
+    assert [(fault["index"], fault["count"]) for fault in found["faults"]] == [(20, 10)]
+    assert found["examples"] == 30
+
+
+def test_images_inside_hdf5_are_decoded(tmp_path, capsys):
+    examples = photo_examples(4)
+    examples[2]["image/encoded"] = examples[2]["image/encoded"][:-200]
+    fl.write_hdf5(examples, tmp_path / "a.h5")
+    assert places(report(capsys, "verify", tmp_path, code=1)) == [("a.h5", 2)]
+
+
+def test_a_folder_counts_turned_images_and_prints_names_as_text(tmp_path, capsys):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    (tmp_path / "turned.JPG").write_bytes(encoded(noise(0), "JPEG", exif=exif))
+    (tmp_path / "\x1b[2J.jpg").write_bytes(b"")
+    assert report(capsys, "verify", tmp_path, code=1)["exif_turned"] == 1
+    assert "\\x1b[2J.jpg" in command(capsys, "verify", tmp_path, code=1).out
+
+
+def test_coco_lists_missing_images(tmp_path, capsys):
+    path = coco_file(tmp_path)
+    (tmp_path / "val/b.png").unlink()
+    (fault,) = report(capsys, "verify", path, "--masks", code=1)["faults"]
+    assert fault["name"] == "b.png"
+
+
+def test_files_can_be_verified_in_other_processes(tmp_path):
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    def far_map(function, files):
+        return [sent(sent(function)(file)) for file in files]
+
+    flip_byte(photo_shards(tmp_path)[1], 100)
+    found = verify(str(tmp_path), Reading(), far_map)
+    assert found == verify(str(tmp_path), Reading())
+    assert (found.examples, len(found.faults)) == (11, 1)
