@@ -5,7 +5,7 @@ PACKAGE := pyproject.toml CMakeLists.txt \
 	$(shell find src native -type f -not -name '*.so' -not -name '*.pyc')
 CPP := $(filter %.cpp %.h,$(PACKAGE) $(wildcard tests/native/*))
 
-.PHONY: demo test test-peers lint bench clean
+.PHONY: demo test test-peers test-install lint bench clean
 .SECONDARY:
 
 # make demo [PHOTOS=folder]
@@ -13,11 +13,15 @@ demo: $(VENVS)/demo/installed
 	$(VENVS)/demo/bin/feedline demo $(if $(PHOTOS),"$(PHOTOS)")
 
 test: $(VENVS)/test/installed
-	$(VENVS)/test/bin/pytest --ignore=tests/peers $(ARGS)
+	$(VENVS)/test/bin/pytest --ignore=tests/peers --ignore=tests/install $(ARGS)
 
 # FEEDLINE_CORPUS names a folder of real files; FEEDLINE_STRICT=1 turns a skip into a failure.
 test-peers: $(VENVS)/peers/installed
 	$(VENVS)/peers/bin/pytest tests/peers $(ARGS)
+
+# The sdist, a repaired wheel, a git URL (so the last commit) and a build without libjpeg.
+test-install: $(VENVS)/install/created build/wheel/built
+	$(VENVS)/install/bin/pytest tests/install $(ARGS)
 
 lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/ruff check .
