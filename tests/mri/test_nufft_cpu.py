@@ -223,6 +223,8 @@ def test_too_large_a_problem_is_refused(rng, monkeypatch):
         NUFFT(np.zeros((1, 3)), (100_000,) * 3)
     nufft = NUFFT(scattered(rng, 10_000, (8, 8)), (8, 8))
     monkeypatch.setattr(_memory, "memory_limit", lambda: 1 << 20)
+    with pytest.raises(MemoryError, match="Check the shape"):
+        NUFFT([0.0], 20_000)
     with pytest.raises(MemoryError, match=r"100 images .* fewer at a time"):
         nufft.forward(np.ones((100, 8, 8)))
     assert nufft.forward(np.ones((8, 8))).shape == (10_000,)

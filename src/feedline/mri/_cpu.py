@@ -94,8 +94,6 @@ class CpuBackend:
 
     def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
         """The FFT of the point-spread function, as the native convolution takes it."""
-        import scipy.fft
-
         # An error here makes the operator indefinite, which a long solve would find. So it is
         # kept near the rounding error of the operator's own precision.
         eps = 1e-7 if self._dtype.itemsize == 8 else 1e-12
@@ -108,7 +106,9 @@ class CpuBackend:
         half[np.ix_(*(np.arange(1 - size, size) for size in others))] = wide.adjoint(values[None])[
             0
         ]
-        spectrum = scipy.fft.hfftn(half, grid, norm="forward", overwrite_x=True)
+        for axis in range(len(others)):
+            half = np.fft.fft(half, axis=axis, norm="forward")
+        spectrum = np.fft.hfft(half, grid[-1], norm="forward")
         return np.ascontiguousarray(np.moveaxis(spectrum, -1, 0), np.finfo(self._dtype).dtype)
 
     def _run(

@@ -55,9 +55,9 @@ class NUFFT:
         self.om = in_radians(om, self.shape, units)
         self.dtype = _precision(dtype)
         self.eps = _tolerance(eps, self.dtype)
-        # Before the kernel is chosen, which takes long for absurd sizes.
+        # An image, its grid, and the tables and FFT buffers along the longest axis.
         require_memory(
-            2 * math.prod(self.shape) * self.dtype.itemsize,
+            2 * math.prod(self.shape) * self.dtype.itemsize + 128 * max(self.shape),
             f"transforming an image of shape {self.shape}",
             "Check the shape, which is in pixels.",
         )
