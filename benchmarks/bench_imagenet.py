@@ -22,7 +22,8 @@ from feedline.image._geometry import Plans
 
 BATCH, SHARDS, SIZE, SHORT_SIDE = 64, 4, 224, 256
 BATCHES_PER_CORE = 6
-MEAN = [103.939, 116.779, 123.68]
+# The peers are spared the swap to BGR, which costs them time; feedline makes it.
+MEAN = [123.68, 116.779, 103.939]
 MEMORY_LIMIT_MB = 400
 THREADS = usable_cores()
 
@@ -121,6 +122,9 @@ def tf_pipeline(shards: list[str], augment: bool):
     }
     jpeg = {"channels": 3, "dct_method": "INTEGER_FAST", "fancy_upscaling": False}
 
+    # Broadcasting over three channels is slow in TensorFlow, so the mean has the image's shape.
+    mean = tf.constant(np.broadcast_to(np.float32(MEAN), (SIZE, SIZE, 3)))
+
     def centre_crop(data):
         image = tf.io.decode_jpeg(data, **jpeg)
         sides = tf.cast(tf.shape(image)[:2], tf.float32)
@@ -143,12 +147,15 @@ def tf_pipeline(shards: list[str], augment: bool):
 
     def prepare(example):
         image = (training_crop if augment else centre_crop)(example["image/encoded"])
-        return tf.reverse(image, [-1]) - MEAN, example["image/class/label"] - 1
+        return image - mean, example["image/class/label"] - 1
 
     auto = tf.data.AUTOTUNE
     dataset = tf.data.TFRecordDataset(shards, num_parallel_reads=auto if augment else None)
     dataset = dataset.batch(BATCH).map(lambda r: tf.io.parse_example(r, features), auto).unbatch()
-    return dataset.map(prepare, auto, deterministic=not augment).batch(BATCH).prefetch(auto)
+    dataset = dataset.map(prepare, auto, deterministic=not augment).batch(BATCH).prefetch(auto)
+    options = tf.data.Options()
+    options.threading.max_intra_op_parallelism = 1
+    return dataset.with_options(options)
 
 
 def dali_pipeline(shards: list[str], augment: bool):
@@ -167,7 +174,6 @@ def dali_pipeline(shards: list[str], augment: bool):
             },
         )
         data = example["image/encoded"]
-        # Asking for BGR more than doubles the time of its decoder, so DALI is spared that step.
         jpeg = {"device": "cpu", "output_type": types.RGB, "use_fast_idct": True}
         if augment:
             image = fn.decoders.image_random_crop(
@@ -182,7 +188,7 @@ def dali_pipeline(shards: list[str], augment: bool):
         image = fn.crop_mirror_normalize(
             image,
             crop=(SIZE, SIZE),
-            mean=MEAN[::-1],
+            mean=MEAN,
             mirror=fn.random.coin_flip() if augment else 0,
             dtype=types.FLOAT,
             output_layout="HWC",
@@ -228,7 +234,7 @@ def check_agreement(ours, tf_data, dali, count: int, augment: bool) -> None:
     means, labels = [], []
     for batch, (tf_images, tf_labels) in zip(ours, tf_data, strict=True):
         dali_images, dali_labels = (np.array(output.as_tensor()) for output in dali.run())
-        images = [batch["image"], tf_images.numpy(), dali_images[..., ::-1]]
+        images = [batch["image"][..., ::-1], tf_images.numpy(), dali_images]
         assert {(image.shape, image.dtype.name) for image in images} == {
             ((BATCH, SIZE, SIZE, 3), "float32")
         }

@@ -121,7 +121,8 @@ class Geometry:
             resized = (sides * scale).astype(np.int64)
         else:
             resized = sizes * self.resize // sizes.min(axis=1, keepdims=True)
-        return resized.clip(1)
+        resized[resized == 0] = 1
+        return resized
 
     def _crop(self, plans: Plans, keys: Indices, work: Work) -> None:
         wanted = np.array(getattr(self.crop, "size", self.crop))

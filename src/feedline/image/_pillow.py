@@ -78,7 +78,9 @@ class Picture:
             pixels: NDArray[Any]
             if image.mode in ("P", "PA", "1"):
                 pixels = np.atleast_3d(self._load(image))[..., 0]
-                return (pixels != 0).astype(np.uint8) if image.mode == "1" else pixels
+                if image.mode == "1":
+                    pixels = (pixels != 0).astype(np.uint8)
+                return pixels
             stretch = _STRETCHED.get(_raw_mode(image), 1)
             pixels = self._levels(16) // stretch
         if pixels.ndim == 3 and (pixels != pixels[..., :1]).any():
@@ -86,7 +88,8 @@ class Picture:
                 "the mask has colours, where a palette or one channel of labels is needed",
                 'Decode it as an image with interpolation="nearest", and map colours to labels.',
             )
-        return pixels[..., 0] if pixels.ndim == 3 else pixels
+        pixels = np.atleast_3d(pixels)[..., 0]
+        return pixels
 
     def _levels(self, bits: int) -> NDArray[Any]:
         """Grey or RGB, with all its bits if `bits` is 16."""
