@@ -111,7 +111,6 @@ class Geometry:
             return sizes
         if isinstance(self.resize, tuple):
             return self.resize
-        resized: Indices
         if isinstance(self.resize, Fit):
             scale = (np.array(self.resize.size) / sizes).min(axis=1, keepdims=True)
             resized = np.rint(sizes * scale).astype(np.int64)
@@ -121,8 +120,8 @@ class Geometry:
             resized = (sides * scale).astype(np.int64)
         else:
             resized = sizes * self.resize // sizes.min(axis=1, keepdims=True)
-        resized[resized == 0] = 1
-        return resized
+        positive: Indices = np.maximum(resized, 1)
+        return positive
 
     def _crop(self, plans: Plans, keys: Indices, work: Work) -> None:
         wanted = np.array(getattr(self.crop, "size", self.crop))
