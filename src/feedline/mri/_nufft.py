@@ -150,7 +150,7 @@ def as_stack(
             )
         raise ValueError(message)
     leading = array.shape[: -len(tail)]
-    return np.require(array, dtype, "CA").reshape(math.prod(leading), *tail), leading
+    return np.require(array, dtype, ["C", "A"]).reshape(math.prod(leading), *tail), leading
 
 
 def image_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
