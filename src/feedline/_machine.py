@@ -1,5 +1,6 @@
 """How many cores this process should use."""
 
+import functools
 import math
 import os
 import threading
@@ -34,7 +35,7 @@ def usable_cores() -> int:
     ranks = _local_ranks()
     # A launcher that pins each rank to at most its share has divided the cores already.
     share = allowed if allowed * ranks <= machine else allowed // ranks
-    quota = _cgroup_quota()
+    quota = _cgroup_quota(_CGROUPS, _MEMBERSHIP)
     if quota is not None:
         share = min(share, math.ceil(quota / ranks))
     return max(1, share)
@@ -49,13 +50,14 @@ def _local_ranks() -> int:
     return 1
 
 
-def _cgroup_quota() -> float | None:
+@functools.cache  # reading the files takes as long as a small transform
+def _cgroup_quota(cgroups: Path, membership: Path) -> float | None:
     """The tightest CPU limit, in cores, on this process's cgroup or any above it."""
-    folders = {_CGROUPS, _CGROUPS / "cpu"}
-    for line in _read(_MEMBERSHIP).splitlines():
+    folders = {cgroups, cgroups / "cpu"}
+    for line in _read(membership).splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or "cpu" in controllers.split(","):
-            root, path = _CGROUPS / ("cpu" if controllers else ""), Path(group.lstrip("/"))
+            root, path = cgroups / ("cpu" if controllers else ""), Path(group.lstrip("/"))
             folders.update(root / part for part in (path, *path.parents))
     quotas = []
     for folder in folders:
