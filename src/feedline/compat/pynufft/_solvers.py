@@ -14,9 +14,7 @@ from feedline.mri._checks import finite, non_negative
 
 _RECTANGULAR = ("lsmr", "lsqr")
 _SQUARE = ("cg", "bicg", "bicgstab", "gmres", "lgmres")
-# The loss, and the strength for rho = 1. PyNUFFT's iterations tend to the flattest image that
-# fits the data exactly, so the counterpart is weak.
-_TOTAL_VARIATION = {"L1TVOLS": ("l2", 1e-4), "L1TVLAD": ("l1", 0.05)}
+_TOTAL_VARIATION = ("L1TVOLS", "L1TVLAD")
 _ITERATIONS = 100
 
 
@@ -48,8 +46,11 @@ def _positional(maxiter: int | None) -> dict[str, Any]:
 def _total_variation(
     plan: Plan, data: Array, solver: str, maxiter: int = _ITERATIONS, rho: float = 2
 ) -> Array:
-    loss, unit = _TOTAL_VARIATION[solver]
-    strength, iterations = unit * non_negative("rho", rho), integer("maxiter", maxiter)
+    rho, iterations = non_negative("rho", rho), integer("maxiter", maxiter, 1)
+    # PyNUFFT adds the residual back in each iteration, and so tends to the flattest image that
+    # fits the data exactly. A squared term does that as the strength fades with the iterations,
+    # and an absolute one at any small strength.
+    loss, strength = ("l2", rho / (25 * iterations)) if solver == "L1TVOLS" else ("l1", rho / 20)
     return mri.tv(plan.coil_operator(), data, strength, loss, iterations=iterations)
 
 

@@ -1,0 +1,89 @@
+import os
+import re
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+from feedline import mri
+from support.commands import feedline
+from support.direct_sum import relative_error
+from support.kspace_files import (
+    IMAGE,
+    bart_samples,
+    bart_trajectory,
+    write_cfl,
+    write_challenge,
+    write_hdf5,
+)
+from support.pages import ROOT
+from support.processes import run_python
+
+
+def test_recon_writes_a_picture_by_default(tmp_path):
+    write_cfl(tmp_path / "[red]scan", bart_samples())
+    write_cfl(tmp_path / "traj", bart_trajectory())
+    assert "--trajectory" in feedline("recon", "[red]scan", cwd=tmp_path, code=2).stderr
+    result = feedline("recon", "[red]scan", "-t", "traj", "-m", "tv", cwd=tmp_path)
+    assert "1 image of 16 x 16 by tv" in result.stdout
+    with Image.open(tmp_path / "[red]scan.png") as picture:
+        assert relative_error(np.asarray(picture) / 255, IMAGE) < 0.05
+
+
+def test_recon_writes_arrays_at_the_images_scale(tmp_path):
+    scan = write_challenge(tmp_path / "scan.h5")
+    feedline("recon", scan, "-m", "cg", "--crop", "8x10", "-o", tmp_path / "out" / "x.npy")
+    assert relative_error(np.load(tmp_path / "out" / "x.npy"), IMAGE[4:12, 3:13]) < 0.02
+
+
+def test_recon_takes_every_slice_or_one(tmp_path):
+    images = np.stack([IMAGE, 1j * IMAGE.T])
+    scan = write_hdf5(tmp_path / "scan.h5", kspace=mri.fft(images) * 16)
+    for options, expected in (([], images), (["--index", 1], images[1:])):
+        feedline("recon", scan, "--complex", "-o", tmp_path / "images.h5", *options)
+        with h5py.File(tmp_path / "images.h5") as file:
+            assert relative_error(file["image"][()], expected) < 1e-5
+
+
+def test_a_volume_is_shown_by_its_middle_planes(tmp_path):
+    scan = write_cfl(tmp_path / "volume", mri.fft(mri.phantom((8, 10, 12)), 3))
+    result = feedline("recon", scan, "-t", "cartesian", cwd=tmp_path)
+    assert "8 x 10 x 12" in result.stdout
+    with Image.open(tmp_path / "volume.png") as sheet:
+        assert sheet.width > 2 * sheet.height
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["-o", "scan.h5"], "one of the inputs"),
+        (["-o", "other.h5"], "other data"),
+        (["-o", "x.jpg"], ".png, .npy"),
+        (["--strength", "0.1"], "goes with --method tv"),
+        (["--shape", "big"], "256x256"),
+    ],
+)
+def test_recon_refuses_what_would_lose_data_or_be_ignored(tmp_path, options, message):
+    scans = [write_challenge(tmp_path / name) for name in ("other.h5", "scan.h5")]
+    before = [scan.read_bytes() for scan in scans]
+    assert message in feedline("recon", "scan.h5", *options, cwd=tmp_path, code=2).stderr
+    assert [path.read_bytes() for path in sorted(tmp_path.iterdir())] == before
+
+
+def test_without_opencl_both_commands_say_what_to_install(tmp_path):
+    (tmp_path / "pyopencl.py").write_text("raise ModuleNotFoundError('No module named pyopencl')")
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    env = {**os.environ, "PYTHONPATH": path}
+    assert re.match(r"cpu .*feedline\[opencl\]", feedline("devices", env=env).stdout, re.S)
+    scan = write_challenge(tmp_path / "scan.h5")
+    result = feedline("recon", scan, "--device", "opencl", env=env, cwd=tmp_path, code=1)
+    assert "feedline[opencl]" in result.stderr
+
+
+def test_the_training_example_learns():
+    script = ROOT / "examples" / "kspace_batches.py"
+    output = run_python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
+    assert "input: float32 (4, 64, 64)" in output
+    first, _, last = map(float, re.findall(r"4 batches, loss (\S+)", output))
+    assert 0 < last < first

@@ -1,0 +1,151 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline import mri
+from feedline._machine import default_threads
+from support.direct_sum import relative_error
+from support.kspace_files import COILS, IMAGE, KSPACE, MAPS, OM, SHAPE, write_hdf5
+
+FACTORS = np.array([1, 2e-6, 3e6, 4], np.float32)[:, None, None]
+IMAGES = fl.from_arrays({"image": IMAGE * FACTORS})
+SCANS = fl.from_arrays({"kspace": KSPACE * FACTORS, "om": [OM] * 4, "shape": [SHAPE] * 4})
+
+
+def whole(dataset):
+    (batch,) = dataset.batch(len(dataset))
+    return batch
+
+
+def rotated(rng):
+    return mri.golden_angle(9, 16, first=rng.integers(1 << 20))
+
+
+@pytest.mark.parametrize("maps", [None, MAPS, "maps"], ids=["simulated", "given", "column"])
+def test_simulated_kspace_is_the_direct_sum(maps):
+    images = fl.from_arrays({"image": IMAGE[None, :, :, None], "maps": MAPS[None]})
+    example = images.map(mri.Simulate(OM, COILS, maps=maps, maps_to="used"))[0]
+    assert set(example) == {"image", "maps", "kspace", "om", "shape", "used"}
+    assert relative_error(example["kspace"], KSPACE) < 2e-4
+    np.testing.assert_array_equal(example["om"], OM)
+    np.testing.assert_array_equal(example["used"], MAPS)
+    assert tuple(example["shape"]) == SHAPE
+
+
+def test_noise_is_relative_to_each_example():
+    noisy = whole(IMAGES.map(mri.Simulate(OM, COILS, noise=0.1)))["kspace"]
+    for kspace in noisy / FACTORS:
+        assert relative_error(kspace, KSPACE) == pytest.approx(0.1, rel=0.05)
+
+
+def test_draws_change_with_the_epoch_but_not_with_threads_or_batches():
+    simulate = mri.Simulate(rotated, 2, noise=0.1, seed=3)
+    before = IMAGES.map(simulate).batch(4).prefetch(threads=1)
+    after = IMAGES.batch(4).map(pickle.loads(pickle.dumps(simulate))).prefetch(threads=3)
+    (first,), (second,), (other,) = before, before, after
+    np.testing.assert_array_equal(first["kspace"], other["kspace"])
+    assert len({om.tobytes() for om in (*first["om"], *second["om"])}) == 8
+
+
+def test_a_plan_inside_a_pipeline_keeps_to_one_core(monkeypatch):
+    seen, forward = [], mri.Sense.forward
+
+    def watched(*arguments):
+        seen.append(default_threads())
+        return forward(*arguments)
+
+    monkeypatch.setattr(mri.Sense, "forward", watched)
+    list(IMAGES.map(mri.Simulate(OM, 2)).batch(2).prefetch(threads=2))
+    assert seen == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "limit"),
+    [
+        ("gridding", {}, 0.05),
+        ("gridding", {"coils": 2}, 0.05),
+        ("cg", {"maps": MAPS, "magnitude": False}, 0.005),
+        ("cg", {"maps": MAPS, "coils": 2}, 0.005),
+        ("cg", {}, 0.02),
+        ("tv", {"iterations": 30}, 0.03),
+    ],
+)
+def test_reconstructions_give_the_image_at_its_own_scale(method, options, limit):
+    batch = whole(SCANS.map(mri.Reconstruct(method, **options)))
+    assert list(batch) == ["image"]
+    assert batch["image"].dtype == (np.float32 if options.get("magnitude", True) else np.complex64)
+    for image in batch["image"] / FACTORS:
+        assert relative_error(image, IMAGE) < limit
+
+
+def test_kspace_in_shards_or_hdf5_becomes_pairs(tmp_path):
+    stored = IMAGES.map(mri.Simulate(OM, COILS)).select("image", "kspace")
+    fl.write_tfrecord(stored, tmp_path / "shards" / "train", workers=0)
+    fl.write_hdf5(stored, tmp_path / "train.h5")
+    cycles = OM / (2 * np.pi)
+    transform = mri.Reconstruct(to="input", trajectory=cycles, units="cycles/pixel", shape=SHAPE)
+    for dataset in (fl.read_tfrecord(tmp_path / "shards"), fl.read_hdf5(tmp_path / "train.h5")):
+        batch = whole(dataset.map(transform))
+        assert set(batch) == {"image", "input"}
+        assert relative_error(batch["input"], batch["image"]) < 0.05
+
+
+def test_lines_of_zeros_on_a_grid_count_as_not_measured():
+    grid = mri.fft(MAPS * IMAGE) * 16
+    grid[:, ::2] = 0
+    dataset = fl.from_arrays({"kspace": grid[None]})
+    transform = mri.Reconstruct("cg", trajectory="cartesian", maps=MAPS, iterations=40)
+    assert relative_error(dataset.map(transform)[0]["image"], IMAGE) < 1e-3
+
+
+def test_images_of_different_sizes_are_ragged_unless_cropped(tmp_path):
+    write_hdf5(tmp_path / "a.h5", kspace=mri.fft(IMAGE[None]) * 16)
+    write_hdf5(tmp_path / "b.h5", kspace=mri.fft(IMAGE[None, 3:12]) * 12)
+    scans = fl.read_kspace(tmp_path)
+    images = whole(scans.map(mri.Reconstruct()))["image"]
+    assert [image.shape for image in images] == [(16, 16), (9, 16)]
+    batch = whole(scans.map(mri.Reconstruct(crop=(4, 5), keep=True)))
+    assert set(batch) == {"kspace", "om", "shape", "image"}
+    assert relative_error(batch["image"], np.stack([IMAGE[6:10, 6:11], IMAGE[5:9, 6:11]])) < 1e-5
+
+
+def test_a_nan_costs_only_its_example(tmp_path):
+    grid = np.ones((3, 4, 4), np.complex64)
+    grid[1, 0, 0] = np.nan
+    path = write_hdf5(tmp_path / "scan.h5", kspace=grid)
+    with pytest.raises(fl.CorruptRecordError, match=r"scan\.h5: image 1: .*NaN"):
+        list(fl.read_kspace(path).map(mri.Reconstruct()))
+    (batch,) = fl.read_kspace(path, on_error="skip").map(mri.Reconstruct()).batch(3)
+    assert batch["image"].shape == (2, 4, 4)
+
+
+def test_values_that_do_not_fit_are_explained():
+    with pytest.raises(fl.FeatureError, match="channels=1"):
+        fl.from_arrays({"image": np.ones((1, 8, 8, 3))}).map(mri.Simulate(OM))[0]
+    last = fl.from_arrays({"kspace": KSPACE.T[None]})
+    with pytest.raises(fl.FeatureError, match="last axis"):
+        last.map(mri.Reconstruct(trajectory=OM, shape=SHAPE))[0]
+    with pytest.raises(fl.FeatureError, match="crop must fit"):
+        SCANS.map(mri.Reconstruct(crop=(17, 4)))[0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: mri.Simulate(OM.T),
+        lambda: mri.Simulate(OM, 0),
+        lambda: mri.Simulate(OM, noise=-1),
+        lambda: mri.Simulate(OM, units="mm"),
+        lambda: mri.Simulate(OM, key="kspace"),
+        lambda: mri.Reconstruct("grappa"),
+        lambda: mri.Reconstruct(device="cuda"),
+        lambda: mri.Reconstruct(eps=0),
+        lambda: mri.Reconstruct(trajectory="radial"),
+        lambda: mri.Reconstruct(units="cycles/fov"),
+    ],
+)
+def test_wrong_arguments_raise_at_once(make):
+    with pytest.raises(ValueError):
+        make()
