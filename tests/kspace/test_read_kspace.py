@@ -81,6 +81,13 @@ def test_nothing_about_a_trajectory_is_guessed(scan):
         fl.read_kspace(scan, OM, "mm")
 
 
+def test_a_trajectory_too_wide_for_the_image_draws_a_warning(scan, traj):
+    with pytest.warns(fl.FeedlineWarning, match=r"1\.99 times as wide.*crop"):
+        fl.read_kspace(scan, traj, shape=(8, 8))
+    with pytest.warns(fl.FeedlineWarning, match="Check the units"):
+        fl.read_kspace(scan, OM, "cycles/pixel", shape=SHAPE)
+
+
 def test_later_axes_are_examples_and_a_trajectory_may_vary_along_them(tmp_path):
     factors = np.arange(1, 7).reshape((2, 3), order="F")
     scan = write_cfl(tmp_path / "scan", bart_samples()[..., None, None, None] * factors[:, None])

@@ -21,6 +21,7 @@ from feedline.recipes._kspace_trajectory import (
     image_size,
     stored_trajectory,
     units_of,
+    warn_if_folded,
 )
 
 _PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
@@ -36,6 +37,7 @@ class _Readouts:
         self._stack, self._which = arrange(trajectory.values, read, spokes, tuple(frames), path)
         self._units = units_of(trajectory, given)
         self.shape = image_size(self._stack, self._units, given, path)
+        warn_if_folded(self._stack, self.shape, self._units, path)
 
     def om(self, frame: int) -> Array:
         points = self._stack[self._which[frame]].reshape(-1, len(self.shape))

@@ -13,7 +13,13 @@ from feedline.mri._backend import Array
 from feedline.mri._nufft import in_radians
 from feedline.recipes._kspace_arrays import stored
 from feedline.recipes._kspace_scan import Scan, Sizes
-from feedline.recipes._kspace_trajectory import UNIT_CHOICES, Given, arrange, units_of
+from feedline.recipes._kspace_trajectory import (
+    UNIT_CHOICES,
+    Given,
+    arrange,
+    units_of,
+    warn_if_folded,
+)
 
 # Flags count from 1. These mark noise, navigators, phase correction, feedback, dummy scans,
 # surface coil correction and phase stabilisation.
@@ -44,7 +50,7 @@ class IsmrmrdScan(Scan):
         with file.opened() as handle:
             encodings = _encodings(np.ravel(handle[f"{group}/xml"][()])[0], file.path)
             table = handle[self._name]
-            # Asking HDF5 for the headers alone reads the samples too, and never frees them.
+            # In blocks, since a row's samples come along with its header.
             blocks = [table[n : n + _ROWS_AT_ONCE]["head"].copy() for n in _starts(len(table))]
             heads = np.concatenate([np.empty(0, table.dtype["head"]), *blocks])
         self._images = self._gather(heads, encodings)
@@ -54,7 +60,7 @@ class IsmrmrdScan(Scan):
         if given.trajectory is not None:
             self._adopt(given, heads)
         elif not given.cartesian:
-            self._settle_units(heads)
+            self._settle_units(heads, given)
 
     def read(self, index: int) -> tuple[Array, Array]:
         image, shape = self._images[index], self.sizes[index].image
@@ -109,8 +115,9 @@ class IsmrmrdScan(Scan):
                     f"{printable(self.path)} has a matrix of {image.encoding.matrix}, "
                     f"but the trajectory has {stack.shape[-1]} axes"
                 )
+        warn_if_folded(stack, self.sizes[-1].image, self._units, self.path)
 
-    def _settle_units(self, heads: Any) -> None:
+    def _settle_units(self, heads: Any, given: Given) -> None:
         """The format leaves units open, so they are the caller's, proven, or announced."""
         for image in self._images:
             columns, encoding = heads["trajectory_dimensions"][image.rows[0]], image.encoding
@@ -119,15 +126,15 @@ class IsmrmrdScan(Scan):
                     f"{printable(self.path)} does not store where its samples lie. Give "
                     "trajectory (--trajectory): a file, or 'cartesian' to go by its line counters"
                 )
-        if self._units is not None:
-            return
         for image in self._images:
             if heads["trajectory_dimensions"][image.rows[0]]:
                 try:
                     lines = [points for _, points, _ in self._lines(image)]
                 except CorruptRecordError:
                     continue  # reported when this example is read
-                self._units = _evident_units(lines, image.encoding, self.path)
+                self._units = given.units or _evident_units(lines, image.encoding, self.path)
+                shape = given.shape or image.encoding.matrix
+                warn_if_folded(np.concatenate(lines), shape, self._units, self.path)
                 return
 
     def _lines(self, image: _Image) -> list[tuple[Array, Array, Any]]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError, printable
+from feedline._errors import CorruptRecordError, FeedlineWarning, Location, StorageError, printable
 from feedline.hdf5._file import File, is_hdf5
 from feedline.mri._backend import Array
+from feedline.mri._nufft import in_radians
 from feedline.recipes._kspace_cfl import Cfl, cfl_path
 
 UNIT_CHOICES = 'units (--units) as "cycles/fov", "cycles/pixel" or "radians/pixel"'
@@ -127,6 +129,21 @@ def units_of(trajectory: Trajectory, given: Given) -> str:
             f"Give its {UNIT_CHOICES}"
         )
     return "radians/pixel"
+
+
+def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str) -> None:
+    """Frequencies a whole turn apart are the same to the transform, which spoils the image."""
+    axes = tuple(range(points.ndim - 1))
+    low, high = in_radians([points.min(axes), points.max(axes)], shape, units)
+    # The corners of PROPELLER's blades overshoot a little.
+    if (turns := float((high - low).max()) / (2 * math.pi)) > 1.25:
+        warnings.warn(
+            f"{printable(path)}: in {units} the trajectory is {turns:.3g} times as wide as the "
+            f"k-space of a {shape} image, and folds over. Check the units; for a smaller image, "
+            "use crop (--crop) in place of shape.",
+            FeedlineWarning,
+            stacklevel=2,
+        )
 
 
 def image_size(stack: Array, units: str, given: Given, path: str) -> tuple[int, ...]:
