@@ -131,7 +131,8 @@ class NUFFT:
         plan = self._plan
         spectra = plan.coils_first("k", k, plan.Kd).astype(self.dtype)
         padded = scipy.fft.ifftn(spectra, axes=range(1, len(plan.Kd) + 1))
-        return self._out(plan.coils_last(padded[(..., *map(slice, plan.Nd))].copy()))
+        corner = tuple(slice(size) for size in (plan.coils, *plan.Nd))
+        return self._out(plan.coils_last(padded[corner].copy()))
 
     def k2y(self, k: ArrayLike) -> Array:
         """Spectra on the grid to samples."""
