@@ -74,7 +74,8 @@ class Problem:
 
     def weighted(self, weights: Array) -> Array:
         """The data times `weights`, as a space takes it."""
-        return (self.data * weights.astype(self.data.real.dtype)).reshape(len(self.data), -1)
+        product: Array = self.data * weights.astype(self.data.real.dtype)
+        return product.reshape(len(product), -1)
 
     def images(self, solutions: Array | None) -> Array:
         """A space's `solutions` at the user's scale and in the user's shape. None gives zeros."""

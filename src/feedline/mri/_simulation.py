@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +58,7 @@ def simulate_maps(shape: Sequence[int], coils: int = 8) -> NDArray[np.complex64]
     return maps
 
 
-def _coordinates(shape: tuple[int, ...]) -> tuple[NDArray[np.float64], ...]:
+def _coordinates(shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
     """x (rightwards), y (upwards) and z, from -1 to 1, which broadcast to `shape`."""
     axes = np.ix_(*((np.arange(size) - size // 2) * (2 / size) for size in shape))
     z, down, x = [np.zeros(1), np.zeros(1), *axes][-3:]

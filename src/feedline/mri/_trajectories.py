@@ -52,7 +52,7 @@ def spiral(interleaves: int, samples: int, turns: float) -> NDArray[np.float64]:
     path = np.arange(samples) * ((1 + winding) / samples)
     radius = 2 * path / (1 + np.sqrt(1 + 4 * winding * path))
     angle = 2 * math.pi * (turns * radius + np.arange(interleaves)[:, None] / interleaves)
-    return (math.pi * radius[:, None] * _on_circle(angle)).reshape(-1, 2)
+    return np.asarray(math.pi * radius[:, None] * _on_circle(angle)).reshape(-1, 2)
 
 
 def propeller(blades: int = 20, lines: int = 24, samples: int = 256) -> NDArray[np.float64]:
