@@ -66,7 +66,7 @@ def _by_scipy(plan: Plan, data: Array, solver: str, options: dict[str, Any]) -> 
 
     linalg: Any = scipy.sparse.linalg
     shape = (plan.coils, *plan.Nd)
-    # With this scale the unknowns are as large as a spectrum on the grid Kd, as `damp` expects.
+    # This makes the unknowns as large as a spectrum on the grid Kd, which `damp` is relative to.
     gain = 1 / math.sqrt(plan.cells)
 
     def forward(x: Array) -> Array:
