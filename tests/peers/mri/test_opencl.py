@@ -123,9 +123,12 @@ def test_memory_does_not_grow_and_is_freed_on_release(rng):
             use()
 
 
-def test_a_grid_beyond_the_device_is_refused():
-    with pytest.raises(MemoryError, match="out of memory"):
-        mri.NUFFT(np.zeros((1, 3)), (4000, 4000, 4000), device="opencl")
+def test_an_array_beyond_the_device_is_refused_and_the_plan_survives():
+    nufft = mri.NUFFT([0.0], 4, device="opencl")
+    nufft._backend.runtime.largest_buffer = 1000
+    with pytest.raises(MemoryError, match=r"out of memory.*fewer images"):
+        nufft.forward(np.ones((100, 4)))
+    np.testing.assert_allclose(nufft.forward(np.ones((9, 4))), 4, 2e-5)
 
 
 def no_platform():
