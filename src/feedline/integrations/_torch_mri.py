@@ -152,7 +152,7 @@ def _spectrum(plan: Fourier, weights: np.ndarray) -> np.ndarray:
     import scipy.fft
 
     if isinstance(plan, Cartesian):
-        return np.fft.ifftshift(plan.mask * weights.reshape(plan.shape)) * weights.size
+        return np.asarray(np.fft.ifftshift(plan.mask * weights.reshape(plan.shape)) * weights.size)
     # An error here makes the operator indefinite, so it is kept near the rounding error.
     eps = 1e-7 if plan.dtype == np.complex64 else 1e-12
     lags = [np.arange(1 - size, size) for size in plan.shape]
