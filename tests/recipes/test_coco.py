@@ -72,6 +72,12 @@ def test_paths_from_another_machine_are_found(tmp_path, name):
     assert example["image/encoded"] == (tmp_path / "val/a.png").read_bytes()
 
 
+def test_an_accent_may_be_spelt_either_way(tmp_path):
+    path = coco_file(tmp_path, changed("images", file_name="\xe9.png"))
+    (tmp_path / "val/a.png").rename(tmp_path / "val/e\u0301.png")
+    assert fl.read_coco(path)[0]["image/format"] == b"png"
+
+
 def test_a_file_is_not_taken_for_its_namesake(tmp_path):
     dataset = fl.read_coco(coco_file(tmp_path, changed("images", file_name="other\\b.png")))
     with pytest.raises(fl.ImageError, match=r"other/b\.png.*no such file"):
@@ -89,6 +95,7 @@ def test_a_file_is_not_taken_for_its_namesake(tmp_path):
         (changed("annotations", segments_info=[]), "panoptic"),
         (changed("images", id="007"), "same id"),
         (changed("images", file_name=None), '"file_name" is null'),
+        (changed("categories", name=None), '"name" is null'),
         ({"images": {"a": 1}}, "not a list"),
         ({"shapes": []}, 'lists no "images"'),
         ([{"image_id": 1}], "results"),

@@ -35,7 +35,7 @@ Preset = Annotated[
     str | None, typer.Option(metavar="MODEL", help="Preprocess as for resnet_v1, torchvision, ...")
 ]
 Augment = Annotated[bool, typer.Option("--augment", help="Use the training crop.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="The random seed.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The random seed.")]
 Window = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Shuffle within about N examples.")
 ]

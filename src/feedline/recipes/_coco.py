@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -149,8 +150,8 @@ class CocoSource(Source):
         here = os.path.dirname(self.path)
         split = os.path.splitext(os.path.basename(self.path))[0].rpartition("_")[2]
         # A split's own folder comes first, since splits may use the same file names.
-        places = (split, f"images/{split}", f"../{split}", f"../images/{split}")
-        places += (".", "images", "data", "../images", "..")  # type: ignore[assignment]
+        places = [split, f"images/{split}", f"../{split}", f"../images/{split}"]
+        places += [".", "images", "data", "../images", ".."]
         folders = [os.path.normpath(os.path.join(here, place)) for place in places]
         for folder in folders if given is None else [_absolute(given)]:
             if any(self._file_of(image, folder) for image in listed[:: len(listed) // 50 + 1]):
@@ -163,6 +164,8 @@ class CocoSource(Source):
         """Tools often save the path that an image had on the machine where it was labelled."""
         base = os.path.basename(image.filename)
         names = [image.filename, *[base] * (self._namesakes[base] == 1)]
+        # macOS spells accents in two characters, where other systems use one.
+        names += [unicodedata.normalize(form, name) for name in names for form in ("NFC", "NFD")]
         return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
 
     def _contents(self, image: CocoImage) -> bytes:

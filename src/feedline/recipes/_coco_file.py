@@ -73,6 +73,8 @@ class CocoFile:
         self.images[key] = CocoImage(_id_text(entry["id"]), name, size, [], [])
 
     def _add_category(self, entry: dict[str, Any]) -> None:
+        if not isinstance(entry["name"], str | int):
+            raise ValueError(f'"name" is {_shown(entry["name"])}, not text')
         name = str(entry["name"]).encode()
         if self._names.setdefault(_whole("id", entry["id"]), name) != name:
             raise ValueError("an earlier category has the same id and another name")

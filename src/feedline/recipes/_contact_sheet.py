@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
@@ -10,6 +11,7 @@ from feedline._errors import printable
 
 _MARGIN = 6
 _CAPTION_HEIGHT = 18
+_WIDER_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf")
 
 
 def check_sheet_path(path: str) -> None:
@@ -27,7 +29,7 @@ def contact_sheet(
     width, height = cell + _MARGIN, cell + _CAPTION_HEIGHT + _MARGIN
     size = columns * width + _MARGIN, math.ceil(len(pictures) / columns) * height + _MARGIN
     sheet = Image.new("RGB", size, "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    draw, font = ImageDraw.Draw(sheet), font_for("".join(captions), 13)
     for place, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
         row, column = divmod(place, columns)
         left, top = _MARGIN + column * width, _MARGIN + row * height
@@ -38,6 +40,14 @@ def contact_sheet(
             text = text[:-4] + "..."
         draw.text((left, top + cell + 2), text, fill="black", font=font)
     return sheet
+
+
+def font_for(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has little beyond ASCII, so other text gets one of the system's."""
+    for name in () if text.isascii() else _WIDER_FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
 
 
 def fit(picture: Image.Image, cell: int) -> Image.Image:

@@ -70,7 +70,7 @@ class ImageCheck(Transform):
             raise malformed_error()
         orientations = []
         for key, data in self._strings(example):
-            if key == _ENCODED or self._holds_images.get(key, image_format(data)):
+            if key == _ENCODED or self._holds_images.get(key, bool(image_format(data))):
                 try:
                     orientations.append(check_image(data)[2])
                 except ImageError as error:

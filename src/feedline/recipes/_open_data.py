@@ -113,7 +113,9 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
     columns: dict[str, str] | list[str] | None = _columns(reading.column or ())
     if not group and not columns:
         info = _first_description(located.files, on_error)
-        group, columns = info.group, info.columns
+        # Rows of varying length are examples, however their datasets are named.
+        of_rows = any(each.dtype.startswith("variable-length") for each in info.datasets)
+        group, columns = None if of_rows else info.group, info.columns
         left_out = [
             each.name
             for each in info.datasets

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from feedline._errors import printable
+from feedline.recipes._contact_sheet import font_for
 
 _OPACITY = 115  # of 255
 _MOST_REGIONS = 256
@@ -27,7 +28,7 @@ def draw_objects(
     for place, mask in enumerate(masks):
         cover = Image.fromarray((mask != 0).astype(np.uint8) * _OPACITY)
         canvas.paste(_colour(place), mask=cover.resize(canvas.size, Image.Resampling.BOX))
-    draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(11)
+    draw, font = ImageDraw.Draw(canvas), font_for("".join(names), 11)
     corners = (boxes * (canvas.size * 2)).clip(0, np.array(canvas.size * 2) - 1).tolist()
     for place, box in enumerate(corners):
         draw.rectangle(box, outline=_colour(place), width=2)
