@@ -16,6 +16,7 @@ from PIL import Image
 
 from feedline._arguments import integer, one_of
 from feedline._errors import printable
+from feedline.storage._remote import Options, redact
 from feedline.storage._report import Skip
 from feedline.tfrecord._encode import encode_payload
 from feedline.tfrecord._sharded import write_tfrecord
@@ -138,11 +139,14 @@ def write_tf_record_dataset(
     num_shards: int,
     multiple_processes: int | None = None,
     unpack_arguments: bool = True,
+    *,
+    storage_options: Options | None = None,
 ) -> int:
     """Write `{output_path}-%05d-of-%05d.tfrecord`, in place of any earlier shards.
 
     `process_func` returns an example and the number of annotations that it skipped; the sum of
     those is returned. `multiple_processes` is None for one a core, and 0 for none.
+    `output_path` may be a URL, with fsspec's `storage_options`.
     """
     if not callable(process_func):
         raise TypeError(f"process_func must be a function, not {process_func!r}")
@@ -156,12 +160,13 @@ def write_tf_record_dataset(
         workers=multiple_processes,
         processes=True,
         overwrite=True,
+        storage_options=storage_options,
     )
     skipped: int = sum(count for counts in report.skipped_parts.values() for count in counts)
     _log.info(
         "Wrote %d records to %s, and skipped %d annotations.",
         report.records,
-        printable(os.fspath(output_path)),
+        printable(redact(os.fspath(output_path))),
         skipped,
     )
     return skipped

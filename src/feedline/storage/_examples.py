@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from feedline._errors import FeedlineError
 from feedline._progress import Progress
 from feedline.storage._report import Skip, WriteReport
+from feedline.storage._store import Url
 
 
 class Pass(NamedTuple):
@@ -26,8 +27,17 @@ def check_examples(examples: object) -> None:
         )
 
 
+def skips_of(errors: Iterable[object]) -> list[Skip]:
+    """What an iterator passed over, as a report lists it."""
+    return [
+        Skip(type(error).__name__, str(error._location or error.cause))
+        for error in errors
+        if isinstance(error, FeedlineError)
+    ]
+
+
 @contextmanager
-def consuming(examples: Any, target: Path, report: WriteReport) -> Iterator[Pass]:
+def consuming(examples: Any, target: Path | Url, report: WriteReport) -> Iterator[Pass]:
     """An iterator and a progress bar. What the iterator passes over goes into the report."""
     total = None
     with suppress(TypeError, OverflowError):
@@ -36,9 +46,8 @@ def consuming(examples: Any, target: Path, report: WriteReport) -> Iterator[Pass
     try:
         with Progress(f"Writing {target.name}", total) as progress:
             yield Pass(items, progress)
-        for error in getattr(items, "skipped", ()):
-            if isinstance(error, FeedlineError):
-                report._count(Skip(type(error).__name__, str(error._location or error.cause)))
+        for skip in skips_of(getattr(items, "skipped", ())):
+            report._count(skip)
     finally:
         if items is not examples and hasattr(items, "close"):
             items.close()

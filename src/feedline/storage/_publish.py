@@ -15,10 +15,14 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from feedline._errors import Location, StorageError, printable
+from feedline.storage._remote import Options, checked_options, is_url, redact
+from feedline.storage._spool import Spool, Staged
+from feedline.storage._store import Url
 
 _MARKER_TEXT = "These shards are being replaced. If no writer is running, write them again.\n"
 
@@ -33,24 +37,66 @@ def destination(path: str | os.PathLike[str], argument: str) -> Path:
     if not isinstance(text, str):
         raise TypeError(f"{argument} must be a str or a Path, not {type(text).__name__}")
     if "://" in text:
-        raise ValueError(f"{argument} must be a local path, not {text!r}")
+        raise ValueError(f"{argument} must be a local path, not {redact(text)!r}")
     if os.path.basename(text) in ("", ".", ".."):
         raise ValueError(f"{argument} must end in a name, such as 'data/train', not {text!r}")
     return Path(text).expanduser().absolute()
 
 
+def destination_or_url(
+    path: str | os.PathLike[str], argument: str, storage_options: Options | None
+) -> Path | Url:
+    """Like `destination`, for a writer that takes URLs too."""
+    options, text = checked_options(storage_options), os.fspath(path)
+    if not is_url(text):
+        return destination(path, argument)
+    if text.startswith("file://"):  # where locks and renames do better
+        return destination(text.removeprefix("file://"), argument)
+    url = Url(text, options)
+    if url.name in ("", ".", ".."):
+        raise ValueError(
+            f"{argument} must end in a name, such as 's3://bucket/train', not {str(url)!r}"
+        )
+    return url
+
+
+def staging_name(name: str) -> str:
+    # No part of the name is kept, since TensorFlow's `*` matches hidden files too.
+    return f".feedline.{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
+
+
+def marker_name(name: str) -> str:
+    return f".{name}.publishing"
+
+
+def refuse_earlier(target: str, names: Sequence[str], *, is_set: bool) -> None:
+    """Raise if there are files that a writer would replace."""
+    if names:
+        raise StorageError(
+            f"has {len(names):,} shard{'s' * (len(names) > 1)} already, from {printable(names[0])}."
+            if is_set
+            else "exists already.",
+            "Choose another name, or pass overwrite=True.",
+            Location(target),
+        )
+
+
 @contextmanager
-def writing(target: Path) -> Iterator[None]:
+def writing(target: Path | Url) -> Iterator[None]:
     """Report the system's errors as a `StorageError` about `target`."""
     try:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if isinstance(target, Url):
+            remedy = "Files wait for their upload in the temporary folder: set TMPDIR to another."
+        elif full:
+            remedy = "Free some space, or write elsewhere."
+        else:
+            remedy = "Check that its folder can be made and written to."
         raise StorageError(
             f"cannot be written: {os.strerror(error.errno) if error.errno else error}.",
-            "Free some space, or write elsewhere."
-            if full
-            else "Check that its folder can be made and written to.",
+            remedy,
             Location(str(target)),
         ) from error
 
@@ -86,11 +132,11 @@ class Publication:
         self._folder = Path(os.path.realpath(self.target.parent))
         self._overwrite = overwrite
         self._is_member = is_member
-        # No part of the name is kept, since TensorFlow's `*` matches hidden files too.
-        digest = hashlib.sha256(os.fsencode(self.target.name)).hexdigest()[:16]
-        self._staging = self._folder / f".feedline.{digest}.tmp"
+        self._staging = self._folder / staging_name(self.target.name)
+        #: Can be pickled, for another process that has the same disk.
+        self.open_spool: Callable[[], Spool] = partial(_open_spool, self._staging, self.target)
         self._journal = self._staging / "journal"
-        self._marker = self._folder / f".{self.target.name}.publishing"
+        self._marker = self._folder / marker_name(self.target.name)
         self._owner = os.getpid()
         self._lock: int | None = None
         with writing(self.target):
@@ -108,9 +154,12 @@ class Publication:
         """The argument of `staged_path`, for this process or another."""
         return str(self._staging)
 
-    def publish(self, names: Sequence[str]) -> list[Path]:
-        """Give the staged, synced files these names, in place of the earlier ones."""
+    def publish(self, names: Sequence[str], files: Sequence[Staged] = ()) -> list[Path]:
+        """Give the synced `files`, or those at `staged_path`, these names in place of the old."""
         with writing(self.target):
+            for number, file in enumerate(files):
+                if (path := f"{self.staging}/{file.name}") != staged_path(self.staging, number):
+                    os.replace(path, staged_path(self.staging, number))
             earlier = self._earlier()
             if self._is_member and (len({*names, *earlier}) > 1 or self._marker.exists()):
                 self._swap(earlier, names)
@@ -174,15 +223,8 @@ class Publication:
                     "Choose another name.",
                     Location(str(path)),
                 )
-        if names and not self._overwrite:
-            raise StorageError(
-                f"has {len(names):,} shard{'s' * (len(names) > 1)} already, "
-                f"from {printable(names[0])}."
-                if self._is_member
-                else "exists already.",
-                "Choose another name, or pass overwrite=True.",
-                Location(str(self.target)),
-            )
+        if not self._overwrite:
+            refuse_earlier(str(self.target), names, is_set=bool(self._is_member))
         return names
 
     def _swap(self, earlier: Sequence[str], names: Sequence[str]) -> None:
@@ -225,6 +267,16 @@ class Publication:
             if not plan["marked"]:
                 self._marker.unlink()
         self._journal.unlink()
+
+
+def _open_spool(staging: Path, target: Path) -> Spool:
+    if not staging.is_dir():
+        raise StorageError(
+            f"its folder is not shared with the machine {printable(os.uname().nodename)}.",
+            "Write to a URL, or to a folder that every node has mounted at the same path.",
+            Location(str(target)),
+        )
+    return Spool(str(staging))
 
 
 def _lock_folder(folder: Path) -> int | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from feedline._errors import printable
@@ -33,7 +32,8 @@ class Skip:
 class WriteReport:
     """What a writer wrote. Skips map each reason to the ids of its examples, in order."""
 
-    paths: list[Path] = field(default_factory=list)
+    #: Each a `Path`, or for a URL a `str` without its credentials.
+    paths: list[Any] = field(default_factory=list)
     records: int = 0
     #: The size of the files.
     bytes: int = 0

@@ -5,25 +5,29 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline._arguments import integer
 from feedline._errors import FeatureError, FeedlineWarning, Location
 from feedline._machine import usable_cores
 from feedline.storage._examples import check_examples, consuming
-from feedline.storage._publish import Publication, destination, staged_path, writing
+from feedline.storage._publish import Publication, destination_or_url, writing
+from feedline.storage._publish_url import UrlPublication
+from feedline.storage._remote import Options
 from feedline.storage._report import Skip, WriteReport
+from feedline.storage._spool import Spool, Staged
+from feedline.storage._store import Url
 from feedline.tfrecord._encode import encode_record, sequence_keys
 from feedline.tfrecord._sink import BLOCK_BYTES, Background, Sink, compression_name
 from feedline.tfrecord._workers import Workers
 
 SHARD_BYTES = 200_000_000
-_MOST_SHARDS = 99_999
+MOST_SHARDS = 99_999
 _BUFFERED_BYTES = 64 << 20  # in all shards together
 _SYNC_THREADS = 8
 _SUFFIXES = {None: ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zlib"}
@@ -42,6 +46,7 @@ def write_tfrecord(
     processes: bool = False,
     sequence_features: Iterable[str] | None = None,
     suffix: str | None = None,
+    storage_options: Options | None = None,
 ) -> WriteReport:
     """Write a dataset, or any iterable, as `PREFIX-00000-of-0000N.tfrecord`.
 
@@ -56,23 +61,21 @@ def write_tfrecord(
         processes: whether the workers are processes, for a function that holds the GIL.
         sequence_features: keys that hold one entry a step, which makes SequenceExample records.
         suffix: the end of each name, in place of ".tfrecord" or ".tfrecord.gz".
+        storage_options: for fsspec, if `prefix` is a URL such as `s3://bucket/train`.
 
     The shards appear together, once all are synced. The bytes do not depend on the workers.
     """
-    target = destination(prefix, "prefix")
-    compression = compression_name(compression)
-    suffix = _SUFFIXES[compression] if suffix is None else suffix
+    target = destination_or_url(prefix, "prefix", storage_options)
     workers = usable_cores() if workers is None else integer("workers", workers)
     check_examples(examples)
-    _check(shards, process, suffix)
-    job = _Encoder(str(target), process, sequence_keys(sequence_features))
+    layout = shard_layout(target, shards, compression, suffix)
+    job = make_encoder(target, process, sequence_features)
     report = WriteReport()
     with ExitStack() as stack:
-        publication = stack.enter_context(shard_publication(target, suffix, overwrite))
+        # First, so that processes are forked before a URL's file system has started its thread.
         pool = stack.enter_context(Workers(job, 0 if process is None else workers, processes))
-        background = stack.enter_context(Background(workers or 1))
-        with writing(target):
-            files = _Shards(publication, shards, compression, background)
+        publication = stack.enter_context(shard_publication(target, layout.suffix, overwrite))
+        files = stack.enter_context(filling(publication.open_spool, layout, workers or 1))
         with consuming(examples, target, report) as run:
             for results in pool.map(run.items):
                 for result in results:
@@ -82,34 +85,79 @@ def write_tfrecord(
                         files.add(result)
                 run.progress.advance()
         report.records = files.records
-        report.paths = publication.publish(shard_names(target, files.finish(), suffix))
-    report.bytes = sum(path.stat().st_size for path in report.paths)
-    if report.skipped and not report.records:
-        warnings.warn(f"Every example was skipped: {report}", FeedlineWarning, stacklevel=2)
+        publish_shards(publication, layout, files.finish(), report)
     return report
 
 
-def shard_publication(target: Path, suffix: str, overwrite: bool) -> Publication:
-    """The right to replace all shards of a prefix, but not the indexes that lie beside them."""
-    members = rf"{re.escape(target.name)}-\d{{5,}}-of-\d{{5,}}({_ANY_SUFFIX}|{re.escape(suffix)})"
-    return Publication(target, overwrite=overwrite, is_member=re.compile(members).fullmatch)
+class Layout(NamedTuple):
+    """The checked arguments that shape a set of shards."""
+
+    target: Path | Url
+    shards: int | None
+    compression: str | None
+    suffix: str
 
 
-def shard_names(target: Path, count: int, suffix: str) -> list[str]:
-    return [f"{target.name}-{number:05d}-of-{count:05d}{suffix}" for number in range(count)]
-
-
-def _check(shards: int | None, process: object, suffix: object) -> None:
-    if shards is not None and integer("shards", shards, 1) > _MOST_SHARDS:
-        raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
-    if process is not None and not callable(process):
-        raise TypeError(f"process must be a function, not {process!r}")
+def shard_layout(
+    target: Path | Url, shards: int | None, compression: str | None, suffix: str | None
+) -> Layout:
+    compression = compression_name(compression)
+    suffix = _SUFFIXES[compression] if suffix is None else suffix
+    if shards is not None and integer("shards", shards, 1) > MOST_SHARDS:
+        raise ValueError(f"shards must be at most {MOST_SHARDS}, not {shards}")
     if not isinstance(suffix, str) or "/" in suffix:
         raise ValueError(f"suffix must be the end of a file name, not {suffix!r}")
+    return Layout(target, shards, compression, suffix)
+
+
+def make_encoder(
+    target: Path | Url, process: Callable[[Any], Any] | None, sequences: Iterable[str] | None
+) -> Encoder:
+    if process is not None and not callable(process):
+        raise TypeError(f"process must be a function, not {process!r}")
+    return Encoder(str(target), process, sequence_keys(sequences))
+
+
+def shard_publication(
+    target: Path | Url, suffix: str, overwrite: bool
+) -> Publication | UrlPublication:
+    """The right to replace all shards of a prefix, but not the indexes that lie beside them."""
+    members = rf"{re.escape(target.name)}-\d{{5,}}-of-\d{{5,}}({_ANY_SUFFIX}|{re.escape(suffix)})"
+    is_member = re.compile(members).fullmatch
+    if isinstance(target, Url):
+        return UrlPublication(target, overwrite=overwrite, is_member=is_member)
+    return Publication(target, overwrite=overwrite, is_member=is_member)
+
+
+@contextmanager
+def filling(
+    open_spool: Callable[[], Spool], layout: Layout, threads: int, label: str = "new"
+) -> Iterator[Shards]:
+    """Shards to add records to. Processes that share a publication need a `label` each."""
+    with ExitStack() as stack:
+        with writing(layout.target):
+            spool = stack.enter_context(open_spool())
+            files = Shards(spool, layout, stack.enter_context(Background(threads)), label)
+        yield files
+
+
+def publish_shards(
+    publication: Publication | UrlPublication,
+    layout: Layout,
+    files: Sequence[Staged],
+    report: WriteReport,
+) -> None:
+    """Number and publish the files, and complete the report."""
+    name, count = layout.target.name, len(files)
+    names = [f"{name}-{number:05d}-of-{count:05d}{layout.suffix}" for number in range(count)]
+    report.paths = list(publication.publish(names, files))
+    report.bytes = sum(file.size for file in files)
+    if report.skipped and not report.records:
+        warnings.warn(f"Every example was skipped: {report}", FeedlineWarning, stacklevel=3)
 
 
 @dataclass(frozen=True)
-class _Encoder:
+class Encoder:
     """From an item to its records and skips."""
 
     target: str
@@ -140,47 +188,44 @@ class _Encoder:
         return encode_record(made, self.sequences)
 
 
-class _Shards:
+class Shards:
     """Deals records to staged files: in turn, or without a count, to one after another."""
 
-    def __init__(
-        self,
-        publication: Publication,
-        count: int | None,
-        compression: str | None,
-        background: Background,
-    ) -> None:
+    def __init__(self, spool: Spool, layout: Layout, background: Background, label: str) -> None:
         self.records = 0
-        self._publication = publication
-        self._count = count
-        self._compression = compression
+        self._spool = spool
+        self._target, self._count, self._compression, _ = layout
         self._background = background
+        self._label = label
         self._sinks: list[Sink] = []
-        for _ in range(count or 1):
+        for _ in range(self._count or 1):
             self._begin()
 
     def add(self, record: bytes) -> None:
         try:
             if self._count is None and self._sinks[-1].size >= SHARD_BYTES:
                 self._sinks[-1].flush()
+                if not self._spool.durable:  # it takes up room until it is uploaded
+                    self._background.finish(self._sinks[-1])
                 self._begin()
             self._sinks[self.records % self._count if self._count else -1].add(record)
         except OSError:
-            with writing(self._publication.target):
+            with writing(self._target):
                 raise
         self.records += 1
 
-    def finish(self) -> int:
-        """Sync every file, and say how many there are."""
-        with writing(self._publication.target):
+    def finish(self) -> list[Staged]:
+        """Sync or upload every file."""
+        with writing(self._target):
             for sink in self._sinks:
                 sink.flush()
             self._background.drain()
             with ThreadPoolExecutor(_SYNC_THREADS, "feedline-sync") as pool:
-                list(pool.map(Sink.finish, self._sinks))
-        return len(self._sinks)
+                files = list(pool.map(Sink.finish, self._sinks))
+            self._spool.wait()
+        return files
 
     def _begin(self) -> None:
-        path = staged_path(self._publication.staging, len(self._sinks))
+        name = f"{self._label}.{len(self._sinks)}"
         block = min(BLOCK_BYTES, _BUFFERED_BYTES // (self._count or 1))
-        self._sinks.append(Sink(path, self._compression, self._background, block))
+        self._sinks.append(Sink(self._spool, name, self._compression, self._background, block))

@@ -9,10 +9,11 @@ import zlib
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from feedline._arguments import one_of
 from feedline.storage._publish import sync
+from feedline.storage._spool import Spool, Staged
 
 BLOCK_BYTES = 1 << 20
 _WRITEBACK_BYTES = 1 << 20
@@ -37,7 +38,7 @@ class Background:
     def __init__(self, threads: int) -> None:
         self._compressors = ThreadPoolExecutor(threads, "feedline-compress")
         self._writer = ThreadPoolExecutor(1, "feedline-write")
-        self._queue: deque[tuple[Future[None], int]] = deque()
+        self._queue: deque[tuple[Future[Any], int]] = deque()
         self._bytes = 0
 
     def submit(self, sink: Sink, records: list[bytes], size: int) -> None:
@@ -50,9 +51,13 @@ class Background:
         self._bytes += size
         self.drain(_QUEUED_BYTES)
 
+    def finish(self, sink: Sink) -> None:
+        """End a file after its last block."""
+        self._queue.append((self._writer.submit(sink.finish), 0))
+
     def drain(self, leave: int = 0) -> None:
         """Wait until at most `leave` bytes are unwritten, and raise what writing raised."""
-        while self._queue and (self._bytes > leave or self._queue[0][0].done()):
+        while self._queue and (not leave or self._bytes > leave or self._queue[0][0].done()):
             job, size = self._queue.popleft()
             self._bytes -= size
             job.result()
@@ -70,23 +75,25 @@ class Sink:
 
     def __init__(
         self,
-        path: str,
+        spool: Spool,
+        name: str,
         compression: str | None,
         background: Background | None = None,
         block_bytes: int = BLOCK_BYTES,
     ) -> None:
         self.compression = compression
         self.size = 0  # before compression
-        self._path = path
+        self._spool, self._name, self._path = spool, name, spool.path(name)
         self._background = background
         self._block_bytes = block_bytes
         self._records: list[bytes] = []
         self._flushed = 0
+        self._finished = False
         self._checksum = int(compression == "zlib")
         self._stored = self._written_back = self._synced = 0
         self._syncing: threading.Thread | None = None
         self._sync_error: OSError | None = None
-        with open(path, "wb") as file:
+        with open(self._path, "wb") as file:
             self._stored += file.write(_HEADERS[compression])
 
     def add(self, record: bytes) -> None:
@@ -110,15 +117,25 @@ class Sink:
         if deflated is not None:
             update = zlib.crc32 if self.compression == "gzip" else zlib.adler32
             self._checksum = update(records[0], self._checksum)
+        before = self._stored
         self._append(records if deflated is None else [deflated])
+        self._spool.grew(self._name, self._stored - before)
 
-    def finish(self) -> None:
-        """End the file and sync it, once every block is stored."""
+    def finish(self) -> Staged:
+        """End the file and sync it or send it off, once every block is stored."""
+        if not self._finished:
+            self._end()
+            self._spool.seal(self._name)
+            self._finished = True
+        return Staged(self._name, self._stored)
+
+    def _end(self) -> None:
         if self.compression == "gzip":
             self._append([_LAST_BLOCK, struct.pack("<II", self._checksum, self.size % 2**32)])
         elif self.compression == "zlib":
             self._append([_LAST_BLOCK, struct.pack(">I", self._checksum)])
-        sync(self._path)
+        if self._spool.durable:
+            sync(self._path)
         if self._syncing:
             self._syncing.join()
         if self._sync_error:
@@ -133,10 +150,12 @@ class Sink:
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
             self._stored += size
-            self._start_writeback(descriptor)
+            if self._spool.durable:
+                self._start_writeback(descriptor)
         finally:
             os.close(descriptor)
-        self._start_sync()
+        if self._spool.durable:
+            self._start_sync()
 
     def _start_writeback(self, descriptor: int) -> None:
         # On Linux this advice sends dirty pages to the disk without waiting, so the disk works

@@ -7,10 +7,15 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
 from feedline._errors import FeatureError, FeedlineWarning, Location, printable
-from feedline.storage._publish import Publication, destination, staged_path, writing
+from feedline.storage._publish import Publication, destination_or_url, writing
+from feedline.storage._publish_url import UrlPublication, WebPublication
+from feedline.storage._remote import Options, is_web
+from feedline.storage._store import Url
 from feedline.tfrecord._encode import encode_record, sequence_keys
 from feedline.tfrecord._sink import Sink, compression_name
 
@@ -22,7 +27,8 @@ class TFRecordWriter:
 
     An earlier file of that name is replaced then, and stays as it was if the `with` block raises.
     `compression` is None, "gzip" or "zlib". Keys in `sequence_features` hold one entry a step,
-    and make each record a SequenceExample. Threads may share a writer.
+    and make each record a SequenceExample. Threads may share a writer. `path` may be a URL, with
+    fsspec's `storage_options`.
     """
 
     def __init__(
@@ -32,16 +38,20 @@ class TFRecordWriter:
         *,
         sequence_features: Iterable[str] | None = None,
         overwrite: bool = True,
+        storage_options: Options | None = None,
     ) -> None:
-        self._path = destination(path, "path")
+        self._path = destination_or_url(path, "path", storage_options)
         self._sequences = sequence_keys(sequence_features)
         compression = compression_name(compression)
         self._records = 0
         self._failed = False
         self._lock = threading.Lock()
         self._process = os.getpid()
-        self._publication = Publication(self._path, overwrite=overwrite)
-        self._open = weakref.finalize(self, _abandon, self._publication, self._process)
+        self._held = ExitStack()
+        with writing(self._path):
+            self._publication = _publication(self._path, overwrite)
+        self._held.callback(self._publication.close)
+        self._open = weakref.finalize(self, _abandon, self._held, str(self._path), self._process)
         self._guarded(lambda: self._start(compression))
 
     def write(self, example: Any) -> None:
@@ -87,15 +97,16 @@ class TFRecordWriter:
                 self._discard()
 
     def _start(self, compression: str | None) -> None:
-        staged = staged_path(self._publication.staging, 0)
-        self._sink = Sink(staged, compression, block_bytes=_BLOCK_BYTES)
+        self._spool = self._held.enter_context(self._publication.open_spool())
+        self._sink = Sink(self._spool, "new.0", compression, block_bytes=_BLOCK_BYTES)
 
     def _publish(self) -> None:
         self._sink.flush()
-        self._sink.finish()
-        self._publication.publish([self._path.name])
+        file = self._sink.finish()
+        self._spool.wait()
+        self._publication.publish([self._path.name], [file])
         self._open.detach()
-        self._publication.close()
+        self._held.close()
 
     def _guarded(self, step: Callable[[], None]) -> None:
         """Run a step after whose failure the file may hold half a record."""
@@ -109,7 +120,7 @@ class TFRecordWriter:
     def _discard(self) -> None:
         self._failed = True
         self._open.detach()
-        self._publication.close()
+        self._held.close()
 
     def _check_open(self) -> None:
         if self._process != os.getpid():
@@ -121,11 +132,19 @@ class TFRecordWriter:
         raise ValueError(f"the writer of {printable(str(self._path))} {state}")
 
 
-def _abandon(publication: Publication, process: int) -> None:
+def _publication(
+    target: Path | Url, overwrite: bool
+) -> Publication | UrlPublication | WebPublication:
+    if isinstance(target, Path):
+        return Publication(target, overwrite=overwrite)
+    return (WebPublication if is_web(target.text) else UrlPublication)(target, overwrite=overwrite)
+
+
+def _abandon(held: ExitStack, target: str, process: int) -> None:
     if process == os.getpid():
-        publication.close()
+        held.close()
         warnings.warn(
-            f"{printable(str(publication.target))} was not written, because its TFRecordWriter "
+            f"{printable(target)} was not written, because its TFRecordWriter "
             "was never closed. Use a `with` block, or call close().",
             FeedlineWarning,
             stacklevel=1,
