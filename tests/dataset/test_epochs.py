@@ -1,6 +1,9 @@
 """Epochs never repeat silently."""
 
 import itertools
+import pickle
+
+import pytest
 
 from support.sources import Noise, column, flat, numbers, plain
 
@@ -81,3 +84,14 @@ def test_a_transform_draws_alike_wherever_it_stands():
     assert plain(numbers(10).batch(4).map(Noise())) == expected
     assert plain(numbers(10).map(dict).map(Noise()).batch(4)) == expected
     assert plain(numbers(10).batch(4).map(dict).map(Noise())) == expected
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+def test_set_epoch_on_an_earlier_step_reaches_later_ones(pickled):
+    shuffled = numbers(40).shuffle()
+    batches = shuffled.map(Noise()).shard(0, 2).map(Noise()).batch(4)
+    if pickled:
+        batches, shuffled = pickle.loads(pickle.dumps((batches, shuffled)))
+    first, second = plain(batches), plain(batches)
+    shuffled.set_epoch(0)
+    assert [plain(batches), plain(batches)] == [first, second]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
+
+_T = TypeVar("_T")
 
 
 class Mirror(Protocol):
@@ -17,9 +19,9 @@ class Mirror(Protocol):
         """Pass on where the clocks stand. Called after any has moved."""
 
 
-class _Mirrors(weakref.WeakSet[Mirror]):
+class _Listeners(weakref.WeakSet[_T]):
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Mirrors, ()  # a copy of a dataset counts for itself
+        return _Listeners, ()  # a copy of a dataset counts for itself
 
 
 class Clock:
@@ -27,14 +29,23 @@ class Clock:
 
     A pass over a part moves that part and the whole, but not the other parts. A pass over the
     whole moves them all. So no pass ever meets an epoch that its examples have been through.
+
+    `leaders` are the clocks of earlier steps. Setting one of them sets this one too.
     """
 
-    def __init__(self, whole: Clock | None = None) -> None:
+    def __init__(self, whole: Clock | None = None, leaders: Sequence[Clock] = ()) -> None:
         self._epoch: int = whole._new_parts_start if whole else 0
         self._new_parts_start: int = self._epoch
         self._whole = whole
         self._parts: dict[Hashable, Clock] = {}
-        self.mirrors: _Mirrors = whole.mirrors if whole else _Mirrors()
+        self.mirrors: _Listeners[Mirror] = whole.mirrors if whole else _Listeners()
+        self._followers: _Listeners[Clock] = _Listeners()
+        self._leaders = leaders
+        self._follow()
+
+    def _follow(self) -> None:
+        for leader in self._leaders:
+            leader._followers.add(self)
 
     @property
     def epoch(self) -> int:
@@ -47,6 +58,11 @@ class Clock:
         return self._parts.setdefault(name, Clock(self))
 
     def set(self, epoch: int) -> None:
+        followers = {later for clock in self._with_parts() for later in list(clock._followers)}
+        for clock in (self, *followers):
+            clock._set(epoch)
+
+    def _set(self, epoch: int) -> None:
         self._pull()
         clocks = list(self._with_parts())
         for clock in clocks:
@@ -68,6 +84,10 @@ class Clock:
     def __getstate__(self) -> dict[str, Any]:
         self._pull()
         return self.__dict__
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._follow()
 
     def _pull(self) -> None:
         if self.mirrors:

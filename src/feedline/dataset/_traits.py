@@ -32,7 +32,7 @@ class Traits:
 
     def with_clock(self, **changes: Any) -> Traits:
         """The traits after a step that differs from epoch to epoch."""
-        return self.but(clocks=(*self.clocks, Clock()), **changes)
+        return self.but(clocks=(*self.clocks, Clock(leaders=self.clocks)), **changes)
 
     def as_part(self, name: Hashable) -> Traits:
         """The traits of a split or shard, which counts its epochs for itself."""
