@@ -95,3 +95,10 @@ def test_set_epoch_on_an_earlier_step_reaches_later_ones(pickled):
     first, second = plain(batches), plain(batches)
     shuffled.set_epoch(0)
     assert [plain(batches), plain(batches)] == [first, second]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_repeating_steps_of_an_endless_repeat_meets_no_epoch_twice(stream):
+    ds = numbers(40).shuffle().filter(len) if stream else numbers(40).shuffle()
+    seen = flat(ds.repeat().batch(10).take(8).repeat(2))
+    assert seen == list(itertools.chain(*orders(4)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._errors import FeatureError
 from feedline.dataset._batch import Batching, batch_ids
-from feedline.dataset._chunk import INDEX, Chunk, join, ragged_keys
+from feedline.dataset._chunk import EPOCH, INDEX, Chunk, join, ragged_keys
 from feedline.dataset._elements import as_dict, count_rows, take_rows
 from feedline.dataset._feed import Chunks
 from feedline.dataset._flow import Flow, Lap, Onward
@@ -144,12 +144,16 @@ class RepeatFlow(Onward):
         self.traits = child.traits.but(span=child.traits.span * (count or 1), stepwise=True)
 
     def chunks(self, lap: Lap, run: Run) -> Chunks:
-        for turn in itertools.count() if self._count is None else range(self._count):
-            ahead, empty = turn * self.child.traits.span, True
+        ahead = 0
+        for _ in itertools.count() if self._count is None else range(self._count):
+            following, empty = ahead + self.child.traits.span, True
             with closing(self.child.chunks(Lap(lap.epoch + ahead, lap.order + ahead), run)) as more:
                 for chunk in more:
                     empty = False
+                    # Steps taken from an endless repeat span epochs that nobody could count before.
+                    following = max(following, int(chunk.ids[EPOCH].max()) + 1 - lap.epoch)
                     yield chunk
+            ahead = following
             if empty and self._count is None:
                 return  # or else it would spin for ever
 
