@@ -72,3 +72,9 @@ def test_cache_is_refused_where_it_would_freeze_randomness():
     ):
         with pytest.raises(ValueError, match="cache"):
             ds.cache()
+
+
+@pytest.mark.parametrize("first", [lambda ds: ds.cache(), lambda ds: ds.map(dict)])
+def test_select_after_a_join_whose_parts_give_more_than_is_asked(first):
+    ds = fl.concat([first(numbers(3)), numbers(3)]).batch(6).select("y")
+    assert plain(ds) == [{"y": [0, 2, 4, 0, 2, 4]}]

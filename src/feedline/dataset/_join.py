@@ -15,7 +15,8 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._run import Run
 from feedline.dataset._shuffle import within_windows
-from feedline.dataset._source import Access, Source
+from feedline.dataset._source import Access, Columns, Source
+from feedline.dataset._stages import Wanted
 from feedline.dataset._traits import Traits
 
 # `mix` keeps each part's own order beyond this distance, and with it the locality of its reads.
@@ -53,7 +54,9 @@ class Join(Node):
     def fetch(self, request: Request, run: Run) -> Chunk:
         parts = []
         for owner, rows, part in self._pieces(request):
-            chunk = self._children[owner].fetch(part, run)
+            # Examples of a user's function come whole, and the others must stack with them.
+            wanted = None if self.traits.keys is None else part.wanted
+            chunk = self._children[owner].fetch(part._replace(wanted=wanted), run)
             chunk.ids[INDEX] += self._firsts[owner]
             for members in chunk.members or ():
                 members[INDEX] += self._firsts[owner]
@@ -65,6 +68,7 @@ class Join(Node):
         if self.traits.keys is None:
             return chunk.as_items()
         if isinstance(chunk.data, dict) and len(chunk):
+            chunk.data = _only(chunk.data, request.wanted)
             if request.wanted not in self._types:
                 self._types[request.wanted] = self._common_types(request, run)
             for key, dtype in self._types[request.wanted].items():
@@ -79,7 +83,7 @@ class Join(Node):
             for position in range(child._clamp(16)):
                 probe = Request.of(position, position + 1, 0)._replace(wanted=request.wanted)
                 if len(sample := child.fetch(probe, run)) and isinstance(sample.data, dict):
-                    for key, column in sample.data.items():
+                    for key, column in _only(sample.data, request.wanted).items():
                         seen.setdefault(key, set()).add(column_type(column))
                     break
         return {
@@ -169,6 +173,11 @@ class Mix(Join):
                 orders[here], draws[here] = laps * child.traits.span, fold(draws[here], laps)
             rows, places, total = rows[~mine], (places - before)[~mine], total - count
         return owners, request._replace(positions=positions, orders=orders, draws=draws)
+
+
+def _only(columns: Columns, wanted: Wanted) -> Columns:
+    """A child may give more than it was asked for, as a cache does, where another does not."""
+    return {key: column for key, column in columns.items() if wanted is None or key in wanted}
 
 
 def _scale(places: Indices, count: int, total: int) -> Indices:
