@@ -74,3 +74,14 @@ def test_a_buffer_is_recycled_only_once_its_last_view_is_gone():
     assert second.ctypes.data != address
     del view
     assert allocate((777, 1000), np.float32).ctypes.data == address
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_function_that_pads_only_short_values_gives_arrays(cached):
+    def pad(example):
+        v = example["v"]
+        return {"v": v if len(v) == 3 else np.pad(v, (0, 3 - len(v)))}
+
+    ds = fl.from_arrays({"v": [np.ones(n % 4) for n in range(400)]}).map(pad)
+    ds = ds.cache() if cached else ds
+    assert {batch["v"].shape for batch in ds.repeat(2).batch(2)} == {(2, 3)}

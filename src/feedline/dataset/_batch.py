@@ -26,9 +26,11 @@ class Batching(NamedTuple):
         if isinstance(examples.data, dict):
             columns = examples.data
             return columns | {key: Ragged(columns[key]) for key in self.ragged & columns.keys()}
+        # A function that changes some values of a key has made that key its own.
+        passed_on = frozenset.intersection(*set(examples.ragged_by_row()))
         try:
             with run.timed("batch"):
-                return collate(examples.data, self.ragged | examples.ragged)
+                return collate(examples.data, self.ragged | passed_on)
         except MismatchError as error:
             raise error._at(origin.locate(int(examples.ids[INDEX, error.row]))) from None
 

@@ -60,9 +60,11 @@ class Cache(Step):
         return gather(parts)
 
     def _recall(self, request: Request, places: Indices) -> Chunk:
-        data, ragged = self._store.recall(places), self._store.ragged
+        data = self._store.recall(places)
         if not self.traits.batched:
-            return Chunk(self.child.resolve(request), data, ragged=ragged)
+            ragged = self._store.ragged
+            ragged_rows = [ragged[place] for place in places.tolist()] if ragged else None
+            return Chunk(self.child.resolve(request), data, ragged=ragged_rows)
         members = [self.child.resolve(request.take(slice(i, i + 1))) for i in range(len(places))]
         starts = np.cumsum([0, *(ids.shape[1] for ids in members[:-1])])
         return Chunk(batch_ids(np.hstack(members), starts), data, members=members)
@@ -90,7 +92,7 @@ class _Store:
     def __init__(self, size: int, budget: int) -> None:
         self.places = np.zeros(size, np.int64)  # by key: 1 + the row here, or 0
         self.budget = budget
-        self.ragged: frozenset[Any] = frozenset()
+        self.ragged: list[frozenset[Any]] = []  # beside the items
         self.lock = threading.Lock()
         self._columns: dict[str, Any] = {}
         self._items: list[Any] = []
@@ -127,7 +129,7 @@ class _Store:
         stop, size = self._rows + len(chunk), chunk.nbytes()
         if isinstance(chunk.data, list):
             self._items[self._rows :] = copied(chunk.data)
-            self.ragged |= chunk.ragged
+            self.ragged[self._rows :] = chunk.ragged_by_row()
         else:
             for key, column in chunk.data.items():
                 if key not in self._columns:

@@ -42,7 +42,7 @@ class Chunk:
     data: Columns | list[Any]
     faults: list[Fault] = field(default_factory=list)
     members: list[Indices] | None = None  # for batches: the ids of each one's examples
-    ragged: frozenset[Any] = frozenset()  # for a list: the keys that batch into a `Ragged`
+    ragged: list[frozenset[Any]] | None = None  # for a list: each one's keys of ragged values
 
     def __len__(self) -> int:
         return int(self.ids.shape[1])
@@ -62,7 +62,13 @@ class Chunk:
     def as_items(self) -> Chunk:
         if isinstance(self.data, list):
             return self
-        return replace(self, data=self.items(), ragged=ragged_keys(self.data))
+        return replace(self, data=self.items(), ragged=self.ragged_by_row())
+
+    def ragged_by_row(self) -> list[frozenset[Any]]:
+        """For each element, the keys whose values come from a `Ragged` column."""
+        if isinstance(self.data, dict):
+            return [ragged_keys(self.data)] * len(self)
+        return self.ragged or [frozenset()] * len(self)
 
     def take(self, rows: slice | Indices) -> Chunk:
         """Some of the elements, and none of the faults. A slice makes no copy."""
@@ -72,7 +78,7 @@ class Chunk:
             _pick(data, rows) if isinstance(data, list) else {k: v[rows] for k, v in data.items()},
             [],
             None if self.members is None else _pick(self.members, rows),
-            self.ragged,
+            None if self.ragged is None else _pick(self.ragged, rows),
         )
 
     def without(self, faults: dict[int, Fault]) -> Chunk:
@@ -118,7 +124,8 @@ def _merge(parts: Sequence[Chunk], order: Indices | None) -> Chunk:
     if parts[0].members is not None:
         members = _pick([ids for part in parts for ids in part.members or ()], rows)
     items = _pick([item for part in parts for item in part.items()], rows)
-    return Chunk(ids, items, faults, members, frozenset().union(*(p.ragged for p in parts)))
+    ragged = _pick([keys for part in parts for keys in part.ragged_by_row()], rows)
+    return Chunk(ids, items, faults, members, ragged)
 
 
 def column_type(column: Column) -> tuple[tuple[int, ...], np.dtype[Any]] | None:

@@ -202,4 +202,4 @@ class UnbatchFlow(Onward):
                         yield Chunk(ids, values)
                     else:
                         examples = [take_rows(batch, example) for example in range(count)]
-                        yield Chunk(ids, examples, ragged=ragged_keys(values))
+                        yield Chunk(ids, examples, ragged=[ragged_keys(values)] * count)

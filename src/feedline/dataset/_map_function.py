@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from feedline.dataset._processes import Processes
 
 
+# An element, its random key and the keys of its ragged values: the last arguments of `call`.
+Job = tuple[Any, int | None, frozenset[Any]]
+
+
 class Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
@@ -86,25 +90,25 @@ class MapFunction(Stage):
         made = replace(
             chunk,
             data=[outcome.value for outcome in outcomes],
-            ragged=frozenset().union(*(outcome.untouched for outcome in outcomes)),
+            ragged=[outcome.untouched for outcome in outcomes],
         )
         return made.without(self._faults(chunk, outcomes, origin))
 
     def _call_all(self, chunk: Chunk, run: Run) -> list[Outcome]:
-        elements, keys = chunk.items(), self._random_keys(chunk)
-        outcomes = [Outcome()] * len(elements)
-
+        jobs = list(
+            zip(chunk.items(), self._random_keys(chunk), chunk.ragged_by_row(), strict=True)
+        )
+        outcomes = [Outcome()] * len(jobs)
         processes = self._processes
 
         def body(start: int, stop: int) -> None:
-            jobs = list(zip(elements[start:stop], keys[start:stop], strict=True))
             if processes and run.pool and processes.allowed():
-                outcomes[start:stop] = processes.call(jobs, chunk.ragged, run.pool)
+                outcomes[start:stop] = processes.call(jobs[start:stop], run.pool)
             else:
-                outcomes[start:stop] = [call(self._function, *job, chunk.ragged) for job in jobs]
+                outcomes[start:stop] = [call(self._function, *job) for job in jobs[start:stop]]
 
         with run.timed(self._name):
-            Work(len(elements), run.pool).parallel(len(elements), body)
+            Work(len(jobs), run.pool).parallel(len(jobs), body)
         return outcomes
 
     def _random_keys(self, chunk: Chunk) -> list[Any]:

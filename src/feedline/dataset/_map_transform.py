@@ -75,23 +75,23 @@ class MapTransform(Stage):
         """A user's examples go one at a time: a column of several might stack only by luck."""
         inputs, outputs = self._transform._inputs, self._transform._outputs
         elements = list(chunk.items())
-        ragged = set(chunk.ragged.difference(outputs))
+        ragged = list(chunk.ragged_by_row())
         failures: dict[int, Exception] = {}
 
         def body(start: int, stop: int) -> None:
             for row in range(start, stop):
                 values = as_dict(elements[row])
-                values |= {k: collate([values[k]], chunk.ragged, k) for k in inputs if k in values}
+                values |= {k: collate([values[k]], ragged[row], k) for k in inputs if k in values}
                 values, failed = self._run(values, chunk.ids[:, row : row + 1], run)
                 if failed:
                     failures[row] = failed[0]
                     continue
                 made = {key: values[key] for key in outputs}
-                ragged.update(ragged_keys(made))
+                ragged[row] = ragged[row].difference(outputs) | ragged_keys(made)
                 elements[row] = like(elements[row], values | {k: v[0] for k, v in made.items()})
 
         Work(len(chunk), run.pool).parallel(len(chunk), body)
-        made = replace(chunk, data=elements, ragged=frozenset(ragged))
+        made = replace(chunk, data=elements, ragged=ragged)
         return made.without(run.faults(failures, chunk.ids, origin))
 
     def _apply_to_batches(

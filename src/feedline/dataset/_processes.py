@@ -19,7 +19,7 @@ import cloudpickle
 import loky
 
 from feedline._machine import mark_pipeline_thread
-from feedline.dataset._map_function import Outcome, call
+from feedline.dataset._map_function import Job, Outcome, call
 from feedline.dataset._pool import Pool
 
 _function: Callable[..., Any]  # in a worker
@@ -52,11 +52,9 @@ class Processes:
         """A daemon, such as a worker of PyTorch's loader, may not have children."""
         return not multiprocessing.current_process().daemon
 
-    def call(
-        self, jobs: list[tuple[Any, int | None]], ragged: frozenset[Any], pool: Pool
-    ) -> list[Outcome]:
+    def call(self, jobs: list[Job], pool: Pool) -> list[Outcome]:
         try:
-            future = self._submit(jobs, ragged)
+            future = self._submit(jobs)
             while not wait([future], timeout=0.05).done:
                 if pool.closed:
                     future.cancel()
@@ -106,8 +104,8 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _call_all(jobs: list[tuple[Any, int | None]], ragged: frozenset[Any]) -> list[Outcome]:
-    outcomes = [call(_function, element, key, ragged) for element, key in jobs]
+def _call_all(jobs: list[Job]) -> list[Outcome]:
+    outcomes = [call(_function, *job) for job in jobs]
     return [o if o.error is None else Outcome(error=_portable(o.error)) for o in outcomes]
 
 
