@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import feedline as fl
 from support.sources import Noise, column, flat, numbers, plain
@@ -78,3 +79,18 @@ def test_cache_is_refused_where_it_would_freeze_randomness():
 def test_select_after_a_join_whose_parts_give_more_than_is_asked(first):
     ds = fl.concat([first(numbers(3)), numbers(3)]).batch(6).select("y")
     assert plain(ds) == [{"y": [0, 2, 4, 0, 2, 4]}]
+
+
+def test_changing_an_image_object_in_place_does_not_change_the_cache():
+    def brighten(example):
+        example["image"].putpixel((0, 0), example["image"].getpixel((0, 0)) + 1)
+        example["data"][0] += 1
+        return {"x": np.array([example["image"].getpixel((0, 0)), example["data"][0]])}
+
+    ds = numbers(2).map(lambda _: {"image": Image.new("L", (2, 2)), "data": bytearray(1)})
+    assert column(ds.cache().map(brighten).repeat(3)) == [[1, 1]] * 6
+
+
+def test_image_objects_count_toward_the_budget(caplog):
+    list(numbers(9).map(lambda _: Image.new("RGB", (100, 100))).cache(budget=100_000))
+    assert "cache() is full" in caplog.text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -56,12 +57,20 @@ def map_values(function: Callable[[Any], Any], element: Any) -> Any:
 def copied(value: Any) -> Any:
     """A copy that shares no array or container with `value`."""
     if isinstance(value, np.ndarray):
-        return value.copy()
+        return copy.deepcopy(value) if value.dtype.hasobject else value.copy()
     if isinstance(value, Ragged):
         return Ragged(map(copied, value))
     if isinstance(value, list):
         return list(map(copied, value))
-    return map_values(copied, value) if isinstance(value, Mapping | tuple) else value
+    if isinstance(value, Mapping | tuple):
+        return map_values(copied, value)
+    if hasattr(value, "clone") and hasattr(value, "__array__"):  # a PyTorch tensor
+        return value.clone()
+    # Looked up on the type, since Pillow's images make their pixels anew for each access.
+    array_like = hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__")
+    if (array_like or isinstance(value, bytearray | set)) and not isinstance(value, np.generic):
+        return value.copy() if hasattr(value, "copy") else value
+    return value
 
 
 def count_rows(batch: Any) -> int:

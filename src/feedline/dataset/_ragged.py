@@ -147,6 +147,8 @@ def nbytes(value: Any) -> int:
         return sum(map(nbytes, value))
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return sum(map(nbytes, value.flat))
+    if hasattr(value, "getbands"):  # a Pillow image, which pads colour pixels to four bytes
+        return int(value.width * value.height) * (1 if value.mode in ("1", "L", "P") else 4)
     size = getattr(value, "nbytes", None)
     return size if isinstance(size, int) else sys.getsizeof(value)
 
