@@ -3,6 +3,7 @@
 import pickle
 import traceback
 
+import numpy as np
 import pytest
 
 import feedline as fl
@@ -107,3 +108,8 @@ def test_control_characters_in_a_name_are_escaped():
     from feedline._errors import Location
 
     assert str(Location("a\x1b[2J", 1, 2000, "é\n")) == r"a\x1b[2J: record 1 at byte 2,000 (é\n)"
+
+
+def test_a_long_run_of_damage_is_skipped():
+    ds = numbers(12_000, damaged=np.arange(6000), skip=True).batch(2).take(1)
+    assert column(ds) == [[]]

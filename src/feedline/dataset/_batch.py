@@ -12,8 +12,9 @@ from feedline.dataset._node import Node, Request, Step
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._run import Origin, Run
 
-# How far to look for a sound example when a whole batch is damaged.
-_SEARCH_LIMIT = 1 << 12
+# When a whole batch is damaged, a sound example is sought at this many places after it, and then
+# at as many all over the data, since damage comes in runs.
+_PROBES = 256
 
 
 class Batching(NamedTuple):
@@ -43,8 +44,11 @@ def batch_ids(ids: Indices, starts: Indices) -> Indices:
 
 
 class Batch(Step):
-    def __init__(self, child: Node, batching: Batching) -> None:
+    """After a checkpoint, `child` is the rest of `whole`."""
+
+    def __init__(self, child: Node, batching: Batching, whole: Node | None = None) -> None:
         super().__init__(child)
+        self._whole = whole or child
         self.batching = batching
         size, drop, _ = batching
         if child.length is not None:
@@ -123,12 +127,15 @@ class Batch(Step):
         return batch, part
 
     def _find_sound(self, near: Request, run: Run) -> Chunk:
-        total = self.child.length
-        for step in range(1, min(total or _SEARCH_LIMIT, _SEARCH_LIMIT)):
-            positions = near.positions + step
-            found = self.child.fetch(near.at(positions % total if total else positions), run)
-            if len(found):
-                return found
+        after = int(near.positions[0]) + self.batching.size
+        total = self._whole.length or 1 << 31
+        for node, positions in (
+            (self.child, range(after, self.child._clamp(after + _PROBES))),
+            (self._whole, range(0, total, (total // _PROBES) | 1)),
+        ):
+            for position in positions:
+                if len(found := node.fetch(near.at(np.array([position])), run)):
+                    return found
         raise _NothingSoundError
 
     def signature(self, elastic: bool = False) -> list[str]:
@@ -141,7 +148,7 @@ class Batch(Step):
         return self.child.progress(self._clamp(done) * self.batching.size)
 
     def resumed(self, progress: list[int]) -> Node:
-        return Batch(self.child.resumed(progress), self.batching)
+        return Batch(self.child.resumed(progress), self.batching, self._whole)
 
 
 class _NothingSoundError(Exception):
