@@ -108,3 +108,24 @@ def test_skips_reach_a_streams_iterator():
     iterator = iter(numbers(6, damaged=[1], skip=True).filter(len).map(Noise([4])).batch(2))
     assert column(iterator) == [[0, 2], [3, 5]]
     assert sorted(error.index for error in iterator.skipped) == [1, 4]
+
+
+@pytest.mark.parametrize("rewinds", [True, False])
+def test_an_iterator_that_rewinds_itself_serves_many_passes(rewinds):
+    class Reader:
+        values = iter([1, 2])
+
+        def __iter__(self):
+            self.values = iter([1, 2]) if rewinds else self.values
+            return self
+
+        def __next__(self):
+            return next(self.values)
+
+    reader = Reader()
+    stream = fl.from_generator(lambda: reader).repeat(2)
+    if rewinds:
+        assert list(stream) == [1, 2, 1, 2]
+    else:
+        with pytest.raises(ValueError, match="used up"):
+            list(stream)

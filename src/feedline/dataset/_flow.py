@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -20,6 +21,11 @@ from feedline.dataset._node import Node, Request, Step
 from feedline.dataset._run import Run
 from feedline.dataset._stages import Stage
 from feedline.dataset._traits import Traits
+
+_USED_UP = (
+    "the function of from_generator gave the same iterator again, which is used up: "
+    "it must make a new one for each pass"
+)
 
 
 class Lap(NamedTuple):
@@ -74,12 +80,10 @@ class Generate(Flow):
     def chunks(self, lap: Lap, run: Run) -> Chunks:
         made = self._function()
         values = iter(made)
-        if values is self._spent:
-            raise ValueError(
-                "the function of from_generator gave the same iterator again, which is used up: "
-                "it must make a new one for each pass"
-            )
-        self._spent = values
+        # An `__iter__` written in Python may rewind an iterator, as PyTorch's loader does.
+        again = values is self._spent
+        if again and not inspect.isfunction(getattr(type(made), "__iter__", None)):
+            raise ValueError(_USED_UP)
         index = 0
         try:
             while True:
@@ -88,10 +92,11 @@ class Generate(Flow):
                         # A generator may fill the same array again while we work ahead.
                         value = copied(next(values))
                     except StopIteration:
-                        return
+                        break
                     except Exception as error:
                         error.add_note(f"Raised by the generator, for element {index}.")
                         raise
+                self._spent = values
                 if run.pool:
                     run.pool.check()
                 yield Chunk(make_ids(np.array([index]), lap.epoch), [value])
@@ -99,6 +104,8 @@ class Generate(Flow):
         finally:
             if hasattr(values, "gi_frame"):
                 values.close()  # type: ignore[attr-defined]
+        if again and not index:
+            raise ValueError(_USED_UP)
 
     def signature(self) -> list[str]:
         return ["from_generator"]
