@@ -13,6 +13,7 @@ import pytest
 
 import feedline as fl
 from feedline import _machine
+from feedline.dataset._chunk import Chunk
 from support.processes import run_python
 from support.sources import column, numbers, plain
 
@@ -141,3 +142,15 @@ def test_default_threads(allowed, ranks, files, expected, tmp_path, monkeypatch)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(allowed)))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks or "")
     assert iter(numbers(1)).stats()["threads"] == expected
+
+
+def test_an_interrupt_while_a_chunk_is_unpacked_loses_nothing(monkeypatch):
+    def interrupted(_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    iterator = iter(numbers(50))
+    monkeypatch.setattr(Chunk, "items", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(iterator)
+    assert column(iterator) == list(range(50))

@@ -56,7 +56,8 @@ class Dataset(Pipeline):
         position, length = operator.index(index), self._node.length
         position += (length or 0) if position < 0 else 0
         if position < 0 or (length is not None and position >= length):
-            raise IndexError(f"index {index} is outside a dataset of length {length or 'endless'}")
+            size = "without end" if length is None else f"of length {length}"
+            raise IndexError(f"index {index} is outside a dataset {size}")
         chunk = self._node.fetch(Request.of(position, position + 1, self._traits.epoch), Run())
         if chunk.faults:
             raise chunk.faults[0].error

@@ -109,7 +109,10 @@ class DataIterator(ABC):
                 self._chunks = self._start(
                     Run(self._pool, self._seconds, self._skips.add, works_ahead), self._pool
                 )
-            chunk = next(self._chunks, None)
+            # Queued here, so that after Ctrl-C a chunk in hand is fetched again and not lost.
+            if (chunk := next(self._chunks, None)) is not None:
+                self._queue(chunk)
+                return
         except BaseException:
             self._stop()
             raise
@@ -118,9 +121,6 @@ class DataIterator(ABC):
                 self._waited += time.perf_counter() - began
             else:
                 self._first_wait += time.perf_counter() - began
-        if chunk is not None:
-            self._queue(chunk)
-            return
         self.close()
         self._position = self._length or self._position
         if self._begun:
@@ -231,8 +231,8 @@ class DatasetIterator(DataIterator):
             # The sort is stable, which puts it after the element that ends there.
             entries += [(fault.slot, 0, fault) for fault in chunk.faults]
             entries.sort(key=lambda entry: entry[0])
-        self._ready.extend(entries)
         self._queued = max(ends[-1:] + [fault.slot + 1 for fault in chunk.faults])
+        self._ready.extend(entries)
 
     def _pass_over(self, count: int) -> None:
         super()._pass_over(count)
