@@ -102,3 +102,10 @@ def test_repeating_steps_of_an_endless_repeat_meets_no_epoch_twice(stream):
     ds = numbers(40).shuffle().filter(len) if stream else numbers(40).shuffle()
     seen = flat(ds.repeat().batch(10).take(8).repeat(2))
     assert seen == list(itertools.chain(*orders(4)))
+
+
+def test_ranks_stay_in_step_when_a_lap_ends_between_two_epochs():
+    endless = numbers(5).shuffle().repeat()
+    ranks = [column(endless.shard(rank, 2).take(3).repeat(2)) for rank in range(2)]
+    assert sorted([*ranks[0][3:], *ranks[1][3:5]]) == list(range(5))
+    assert ranks[0][3:] == column(numbers(5).shuffle().repeat(3))[10::2]

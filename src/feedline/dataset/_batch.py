@@ -144,6 +144,9 @@ class Batch(Step):
     def blocks(self) -> Indices:
         return np.unique(np.append(self.child.blocks() // self.batching.size, self.length or 0))
 
+    def span_of(self, count: int) -> int:
+        return super().span_of(count * self.batching.size)
+
     def progress(self, done: int) -> list[int]:
         return self.child.progress(self._clamp(done) * self.batching.size)
 

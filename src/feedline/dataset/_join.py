@@ -110,6 +110,10 @@ class Join(Node):
             for first, source, visit in child.sources(access):
                 yield offset + first, source, visit
 
+    def span_of(self, count: int) -> int:
+        # No child gives more than all of them, and to pass over an epoch does no harm.
+        return max(child.span_of(count) for child in self._children)
+
     def signature(self, elastic: bool = False) -> list[str]:
         parts = repr([child.signature() for child in self._children]).encode()
         digest = hashlib.sha256(parts).hexdigest()[:16]

@@ -65,6 +65,10 @@ class Node(ABC):
         """The bounds of the runs of positions that are stored together."""
         return np.array([0, self.length], np.int64)
 
+    def span_of(self, count: int) -> int:
+        """How many epochs the first `count` elements may draw on; the same on every rank."""
+        return self.traits.span
+
     def progress(self, done: int) -> list[int]:
         """How far all ranks have come once each has had `done` elements.
 
@@ -144,6 +148,9 @@ class Step(Node):
 
     def sources(self, access: Access) -> Iterator[tuple[int, Source, Access]]:
         return self.child.sources(access)
+
+    def span_of(self, count: int) -> int:
+        return self.child.span_of(count) if self.length is None else self.traits.span
 
     def signature(self, elastic: bool = False) -> list[str]:
         return [*self.child.signature(), self.label]

@@ -60,6 +60,11 @@ class Repeat(Step):
     def signature(self, elastic: bool = False) -> list[str]:
         return [*self.child.signature(True), "repeat"] if elastic else super().signature()
 
+    def span_of(self, count: int) -> int:
+        if self.length is not None:
+            return self.traits.span
+        return -(-count // self._lap_length) * self.child.traits.span
+
     def progress(self, done: int) -> list[int]:
         done = self._clamp(done)
         if done <= self._head_length:
@@ -82,6 +87,9 @@ class RepeatEach(Step):
     def route(self, request: Request) -> Request:
         positions, copies = np.divmod(request.positions, self._count)
         return request._replace(positions=positions, draws=fold(request.draws, copies))
+
+    def span_of(self, count: int) -> int:
+        return super().span_of(-(-count // self._count))
 
     def blocks(self) -> Indices:
         return self.child.blocks() * self._count

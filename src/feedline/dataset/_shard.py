@@ -63,6 +63,9 @@ class StrideShard(Shard):
         bounds = -((self._share.rank - self.child.blocks()) // self._share.world_size)
         return np.unique(np.append(np.clip(bounds, 0, self.length), self.length or 0))
 
+    def span_of(self, count: int) -> int:
+        return super().span_of(count * self._share.world_size)
+
     def progress(self, done: int) -> list[int]:
         return self.child.progress(self._clamp(done) * self._share.world_size)
 

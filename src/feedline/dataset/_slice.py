@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from feedline.dataset._chunk import EPOCH
 from feedline.dataset._node import Node, Request, Step
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 from feedline.dataset._shuffle import Order
-
-# `mix` reorders locally, so the latest epoch need not be that of the very last example.
-_TAIL = 2048
 
 
 class Slice(Step):
@@ -25,9 +21,10 @@ class Slice(Step):
         self.label = f"slice({self._start}, {self._stop})"
         if child.length is None and self._stop:
             # Only now is it known how many epochs a pass takes, and so where the next one starts.
-            first = max(self._stop - 1 - _TAIL // child.traits.rows, 0)
-            epochs = child.resolve(Request.of(first, self._stop, 0))[EPOCH]
-            self.traits = child.traits.but(span=int(epochs.max()) + 1)
+            self.traits = child.traits.but(span=child.span_of(self._stop))
+
+    def span_of(self, count: int) -> int:
+        return super().span_of(count + self._start)
 
     def route(self, request: Request) -> Request:
         return request.at(request.positions + self._start)
