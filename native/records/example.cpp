@@ -62,8 +62,10 @@ bool StoreFloats(const Column& column, const List& list, uint8_t* out) {
 
 // How many numbers of the column's type a list has, or -1 if it is not theirs.
 int64_t CountNumbers(const Column& column, const List& list, bool described) {
-  // Described arrays are in byte strings, but for the two types that have lists of their own.
-  const bool listed = column.kind == kFloat ? column.width == 4 : column.lowest == INT64_MIN;
+  // Described arrays are in byte strings, but for the two types that have lists of their own, and
+  // for integers of any type that were put into an int64 list.
+  const bool listed =
+      column.kind == kFloat ? column.width == 4 : column.lowest == INT64_MIN || list.kind == kInt64;
   if (described ? column.kind != kNoKind && listed : !column.raw) {
     return list.kind == column.kind ? static_cast<int64_t>(list.count) : -1;
   }

@@ -142,3 +142,20 @@ def test_threads_share_a_writer(tmp_path):
     with fl.TFRecordWriter(tmp_path / "a.zlib", "zlib") as writer, ThreadPoolExecutor(4) as pool:
         list(pool.map(writer.write, records))
     assert sorted(payloads(tmp_path / "a.zlib")) == records
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "u8"])
+def test_integer_scalars_are_int64_lists_and_come_back_with_their_type(tmp_path, dtype):
+    ends = [False, True] if dtype == "?" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    labels = np.array([1, *ends], dtype)
+    paths = fl.write_tfrecord(({"y": y} for y in labels), tmp_path / "a").paths
+    assert payloads(paths[0])[0].count(b"\x1a\x03\x0a\x01\x01") == 1  # int64_list { value: 1 }
+    np.testing.assert_array_equal(fl.read_tfrecord(paths).batch(3)[0]["y"], labels, strict=True)
+    wide = fl.read_tfrecord(paths, {"y": fl.Fixed((), "int64")}).take(2).batch(2)[0]["y"]
+    assert wide.tolist() == labels[:2].tolist()
+
+
+def test_a_listed_integer_that_does_not_fit_its_description_is_damage(tmp_path):
+    paths = fl.write_tfrecord([{"y": 300, "y/.array": "|u1[]"}], tmp_path / "a").paths
+    with pytest.raises(fl.CorruptRecordError, match="describes"):
+        fl.read_tfrecord(paths)[0]

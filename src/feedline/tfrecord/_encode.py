@@ -115,6 +115,9 @@ def _feature(value: Any) -> tuple[_Feature, bytes | None]:
         return _list(_INT64, (value,)), None
     if kind is np.float32:
         return (_FLOAT, (value.tobytes(),)), None
+    # A label of any width is an int64 list to TensorFlow, and its description restores the type.
+    if isinstance(value, np.generic) and value.dtype.kind in "biu" and int(value) < 2**63:
+        return _list(_INT64, (value,)), _describe(value.dtype.newbyteorder("<"), ())[1]
     if isinstance(value, np.generic):
         return _array(np.asarray(value))
     if isinstance(value, float):

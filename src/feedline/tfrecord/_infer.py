@@ -121,6 +121,6 @@ def _array(seen: _Seen, sibling: _Seen, regular: bool) -> Feature:
             return Fixed(shape, dtype)
     if not always:  # plain lists too, which have types of their own
         kinds = [kind for kind in LIST_TYPES if seen.filled[kind]]
-        if len(dtypes) != 1 or kinds not in ([FLOAT], [INT64]):
+        if kinds not in ([FLOAT], [INT64]) or dtypes != {LIST_TYPES[kinds[0]]}:
             return VarLen(None, shaped=True)
     return VarLen(dtypes.pop() if len(dtypes) == 1 else None, shaped=True)

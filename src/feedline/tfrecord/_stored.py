@@ -220,6 +220,9 @@ def _decode(wanted: Wanted, stored: Stored) -> tuple[NDArray[Any] | None, bool]:
             return np.frombuffer(parts[0], dtype).reshape(shape).copy(), True
         if values.size == size and (values.dtype == dtype or size == 0):
             return values.astype(dtype, copy=False).reshape(shape), True
+        listed = kind == INT64 == list_kind(dtype) and values.size == size
+        if listed and (integers := convert(values, dtype)) is not None:
+            return integers.reshape(shape), True
     text = printable(b", ".join(texts)[:80].decode(errors="replace"))
     raise CorruptRecordError(
         f"{quoted(wanted.key)} holds {_summary(values, False)}, which is not the array that "
