@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import shapes
 from jax.example_libraries import optimizers
 
-EPOCHS = 8
+EPOCHS = 5
 KERNELS = [(3, 3, 3, 16), (3, 3, 16, 32), (3, 3, 32, 32), (1, 1, 32, len(shapes.CLASSES))]
 start, update, parameters = optimizers.adam(3e-3)
 

@@ -11,7 +11,7 @@ import shapes
 
 from feedline.integrations.keras import to_keras
 
-EPOCHS = 8
+EPOCHS = 5
 
 
 def main(folder: Path) -> None:

@@ -15,7 +15,7 @@ from torch import nn
 
 from feedline.integrations.torch import to_torch
 
-EPOCHS = 8
+EPOCHS = 5
 
 
 def main(folder: Path) -> None:
