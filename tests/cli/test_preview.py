@@ -102,3 +102,15 @@ def test_mistakes_get_a_message(tmp_path, capsys, monkeypatch, arguments, code, 
     monkeypatch.chdir(tmp_path)
     fl.write_tfrecord([{"photo": encoded(noise(0)), "id": 1}], "a")
     assert message in command(capsys, "preview", ".", *arguments, code=code).err
+
+
+def test_the_sheet_never_joins_an_image_folder(tmp_path, capsys, monkeypatch):
+    (tmp_path / "in").mkdir()
+    monkeypatch.chdir(tmp_path / "in")
+    Image.new("RGB", (9, 9)).save("a.png")
+    for output in [], ["-o", "a.png"]:
+        assert "--output" in command(capsys, "preview", ".", *output, code=2).err
+    command(capsys, "preview", ".", "-o", "../sheet.png")
+    assert [image["image"].shape for image in fl.read_images(".").map(fl.image.Decode())] == [
+        (9, 9, 3)
+    ]

@@ -52,6 +52,7 @@ def preview(
     transform = image.preset(preset, augment) if preset else None
     with options.reading_data(log_skips=True):
         data = open_data(path, Reading(column, group, images, masks, captions), skip=True)
+        _preview.check_outside(output, data)
         shown = _preview.preview(data, _preview.View(count, size, key, label, transform, seed))
     contact_sheet(shown.pictures, shown.captions, size).save(output)
     if tensorboard:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +60,15 @@ class View(NamedTuple):
     label: str | None = None
     preset: Decode | None = None
     seed: int = 0
+
+
+def check_outside(output: str, data: Data) -> None:
+    """A contact sheet inside an image folder would become one of its examples, or replace one."""
+    if data.located.format != "images":
+        return
+    sheet, folder = Path(os.path.realpath(output)), os.path.realpath(data.located.files[0])
+    if sheet.is_relative_to(folder):
+        raise ValueError(f"{output} would join the dataset: give --output a place outside it")
 
 
 def preview(data: Data, view: View) -> Preview:
