@@ -19,7 +19,9 @@ _BOTTLENECKS = {
 def bench(
     path: options.DataPath,
     seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="How long to run.")] = 5,
-    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Examples a batch.")] = 64,
+    batch_size: Annotated[
+        int, typer.Option(min=1, max=10**7, metavar="N", help="Examples a batch.")
+    ] = 64,
     step_ms: Annotated[
         float, typer.Option(min=0, max=1e6, metavar="MS", help="Your training step's time.")
     ] = 0,
