@@ -151,3 +151,28 @@ def test_mistakes_get_a_message(tmp_path, capsys, monkeypatch, arguments, code, 
     digits_file("in.h5"), photo_shards(tmp_path)
     (tmp_path / "notes.csv").write_text("name,label\na,1\n")
     assert message in command(capsys, "convert", *arguments, code=code).err
+
+
+def test_the_source_is_replaced_only_by_all_of_itself(tmp_path, capsys):
+    paths = photo_shards(tmp_path)
+    before, in_place = payloads(paths), [tmp_path / "train", "--overwrite"]
+    assert "other shards" in command(capsys, "convert", paths[0], *in_place, code=2).err
+    refusal = command(capsys, "convert", tmp_path, *in_place, "--skip-damaged", code=2)
+    assert "what is skipped" in refusal.err
+    assert payloads(paths) == before
+    assert payloads(report(capsys, "convert", tmp_path, *in_place)["files"]) == before
+
+
+def test_a_key_that_is_also_a_group_goes_to_hdf5(tmp_path, capsys):
+    examples = [{"image": [1] * n, "image/filename": b"a.jpg"} for n in (1, 2)]
+    paths = fl.write_tfrecord(examples, tmp_path / "a").paths
+    assert "image/value" in report(capsys, "convert", paths[0], tmp_path / "b.h5")["notes"][0]
+    assert fl.read_hdf5(tmp_path / "b.h5")[1]["image/value"].tolist() == [1, 1]
+
+
+def test_labels_in_a_column_keep_their_type_and_shape(tmp_path, capsys):
+    digits_file(tmp_path / "in.h5")
+    made = report(capsys, "convert", tmp_path / "in.h5", tmp_path / "out")
+    assert made["notes"][-1].endswith("decode_raw for: features (uint8).")
+    found = fl.read_tfrecord(made["files"])[0]["targets"]
+    np.testing.assert_array_equal(found, np.uint8([1]), strict=True)

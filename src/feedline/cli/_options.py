@@ -44,6 +44,8 @@ _OPTIONS = {
     "overwrite=True": "--overwrite",
     'on_error="skip"': "--skip-damaged",
     "masks=True": "--masks",
+    "together, such as columns=": "together, with a --column for each, such as ",
+    "use read_hdf5_group": "use --group",
     "with images=": "with --images",
     "window= to shuffle, as in shuffle(seed, window=10_000)": "--window 10000",
     "Read its folder with read_images": "Name its folder",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeatureError, Location
+from feedline._errors import FeatureError, Location, printable
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import Ragged
 from feedline.hdf5._writer import write_hdf5
@@ -16,8 +17,12 @@ from feedline.recipes._coco import CocoSource
 from feedline.recipes._image_check import ImageCheck
 from feedline.recipes._open_data import Data, Reading, open_data
 from feedline.recipes._roles import Example
+from feedline.storage._patterns import shard_name
 from feedline.storage._report import WriteReport
+from feedline.tfrecord._encode import as_int64_list, is_byte_string
+from feedline.tfrecord._open import holds_examples
 from feedline.tfrecord._sharded import write_tfrecord
+from feedline.transforms import Rename
 
 
 class Conversion(NamedTuple):
@@ -40,6 +45,7 @@ def convert(source: str, reading: Reading, job: Conversion) -> tuple[WriteReport
     if job.to_hdf5 and job.shards is not None:
         raise ValueError("--shards is for shards, and a name that ends in .h5 gives one HDF5 file")
     data = open_data(source, reading, skip=job.skip_damaged, payloads=not job.to_hdf5)
+    _spare_source(data, job)
     report = _write(data, examples_to_write(data, job), job)
     if isinstance(data.source, CocoSource):
         report.skipped_parts.update(data.source.left_out)
@@ -47,7 +53,10 @@ def convert(source: str, reading: Reading, job: Conversion) -> tuple[WriteReport
 
 
 def examples_to_write(data: Data, job: Conversion) -> Dataset:
-    """What the writer takes. From shards to shards that is the payloads, byte for byte."""
+    """What the writer takes. From shards to shards that is the payloads, byte for byte.
+
+    What a reader of the result must know is added to the notes of `data`.
+    """
     examples = data.dataset
     keys = examples._traits.keys or ()
     payloads = data.located.format == "tfrecord" and not job.to_hdf5
@@ -58,11 +67,63 @@ def examples_to_write(data: Data, job: Conversion) -> Dataset:
         examples = examples.map(check).select(*map(str, keys))
     if payloads:
         return examples.map(itemgetter("record"))
-    if data.located.format == "coco" and not job.to_hdf5:
+    if job.to_hdf5:
+        names = _hdf5_names(list(map(str, keys)))
+        for old, new in names.items():
+            data.notes.append(f"{old} is stored as {new}, since other keys make {old} a group.")
+        return examples.map(Rename({**names})) if names else examples
+    if data.located.format == "coco":
         return examples.map(_as_model_garden)
-    if not job.to_hdf5 and any(map(_is_compound, next(iter(examples), {}).values())):
-        return examples.map(_by_field)
-    return examples
+    return _for_shards(examples, data.notes) if data.located.format == "hdf5" else examples
+
+
+def _spare_source(data: Data, job: Conversion) -> None:
+    """Refuse to replace the source with anything that holds less."""
+    target, sources = os.path.expanduser(job.target), set(map(os.path.realpath, data.located.files))
+    if job.to_hdf5 and os.path.realpath(target) in sources:
+        raise ValueError(f"{job.target} is the source, and its attributes and more would be lost")
+    folder, prefix = os.path.split(os.path.abspath(target))
+    if job.to_hdf5 or not job.overwrite or not os.path.isdir(folder):
+        return
+    replaced = {
+        os.path.realpath(os.path.join(folder, file))
+        for file in os.listdir(folder)
+        if (name := shard_name(file)) and name.prefix == prefix
+    }
+    # Indexes beside the shards have such names too, and are not replaced.
+    if replaced & sources and (job.skip_damaged or any(map(holds_examples, replaced - sources))):
+        lost = "what is skipped" if job.skip_damaged else "its other shards"
+        raise ValueError(f"{job.target} is the source, and {lost} would be lost: use another name")
+
+
+def _hdf5_names(keys: list[str]) -> dict[str, str]:
+    """New names for keys such as `image` beside `image/filename`, which HDF5 cannot both hold."""
+    groups = [key for key in keys if any(other.startswith(f"{key}/") for other in keys)]
+    return {key: f"{key}/value" for key in groups if f"{key}/value" not in keys}
+
+
+def _for_shards(examples: Dataset, notes: list[str]) -> Dataset:
+    if any(map(_is_compound, next(iter(examples), {}).values())):
+        examples = examples.map(_by_field)
+    first = next(iter(examples), {})
+    labels = [
+        key
+        for key, column in next(iter(examples.batch(1)), {}).items()
+        if isinstance(column, np.ndarray) and column.shape == (1, 1) and column.dtype.kind in "biu"
+    ]
+    raw = [f"{k} ({v.dtype})" for k, v in first.items() if k not in labels and is_byte_string(v)]
+    if raw:
+        listed = printable(", ".join(raw[:8]) + ", ..." * (len(raw) > 8))
+        notes.append(f"in TensorFlow, parse as tf.string and use tf.io.decode_raw for: {listed}.")
+    return examples.map(partial(_with_listed, labels)) if labels else examples
+
+
+def _with_listed(keys: list[str], example: Example) -> dict[str, Any]:
+    """Labels stored as `(N, 1)` go where TensorFlow's users look for labels."""
+    features = dict(example)
+    for key in keys:
+        features.update(as_int64_list(key, example[key]))
+    return features
 
 
 def _as_model_garden(example: Example) -> dict[str, Any]:
@@ -98,9 +159,7 @@ def _write(data: Data, examples: Dataset, job: Conversion) -> WriteReport:
             compression=job.compression,
             overwrite=job.overwrite,
         )
-    if os.path.realpath(job.target) in map(os.path.realpath, data.located.files):
-        raise ValueError(f"{job.target} is the source, and its attributes and more would be lost")
-    with iter(data.dataset.take(1).batch(1)) as first:
+    with iter(examples.batch(1)) as first:
         ragged = [key for key, column in next(first, {}).items() if _varies(column)]
     return write_hdf5(
         examples, job.target, compression=job.compression, overwrite=job.overwrite, ragged=ragged

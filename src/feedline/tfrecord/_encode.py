@@ -63,6 +63,19 @@ def encode_payload(example: Any) -> bytes:
     return encode_record(example)[12:-4]
 
 
+def as_int64_list(key: str, array: NDArray[Any]) -> dict[str, Any]:
+    """The entries of an example that store integers as a list, if they fit, and their type."""
+    if int(array.max()) >= 2**63:
+        return {key: array}
+    return {key: array.ravel().tolist(), key + SIBLING: _describe(array.dtype, array.shape)[1]}
+
+
+def is_byte_string(value: Any) -> bool:
+    """Whether a value is of numbers that go into a bytes list."""
+    numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc"
+    return numeric and value.dtype.char not in "gG" and _feature(value)[0][0] == _BYTES
+
+
 def _serialise(message: Any) -> Any:
     # Protobuf orders a map differently in each process, unless it is told not to.
     if hasattr(message, "DESCRIPTOR"):

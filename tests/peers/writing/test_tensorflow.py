@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 import feedline as fl
 from feedline.compat import tfrecord_lib as lib
 from feedline.tfrecord._encode import encode_payload
+from support.commands import report
+from support.hdf5_files import make
 from support.peers import peer
 
 tf = peer("tensorflow")
@@ -102,3 +104,21 @@ def test_tfrecord_lib_with_real_examples(tmp_path, processes):
     assert found == [real_example(number)[0] for number in (0, 2, 4, 1, 3)]
     stand_in = lib.Example(features=lib.Features(feature=found[0].features.feature))
     assert tf.train.Example.FromString(stand_in.SerializeToString()) == found[0]
+
+
+def test_what_convert_makes_of_hdf5(tmp_path, capsys):
+    numbers = np.arange(5)
+    columns = {
+        "int32": -numbers.astype(">i4"),
+        "column": numbers.astype("u1")[:, None],
+        "flag": numbers > 2,
+        "weight": numbers / 10,
+    }
+    made = report(capsys, "convert", make(tmp_path / "a.h5", columns), tmp_path / "b")
+    features = {key: tf.io.FixedLenFeature((), tf.int64) for key in columns}
+    features["weight"] = tf.io.FixedLenFeature((), tf.string)
+    parsed = tf.io.parse_example(records(made["files"]), features)
+    parsed["weight"] = tf.io.decode_raw(parsed["weight"], tf.float64)
+    for key, column in columns.items():
+        np.testing.assert_array_equal(np.ravel(parsed[key]), column.ravel())
+    assert made["notes"][0].endswith("weight (float64).")
