@@ -123,3 +123,11 @@ def test_a_full_disk(tmp_path, limit):
     """
     assert "Free some space" in run_python(code, tmp_path / "a.h5", limit)
     assert os.listdir(tmp_path) == ["a.h5"] and fl.read_hdf5(tmp_path)[0] == {"x": 1}
+
+
+def test_empty_lists_wait_for_a_type(tmp_path, monkeypatch):
+    monkeypatch.setattr(_writer, "_BLOCK_ROWS", 2)
+    examples = [{"text": [], "id": []}] * 5 + [{"text": [b"a"], "id": [2**60 + 1]}] * 2
+    fl.write_hdf5(examples, tmp_path / "a.h5")
+    found = [{k: v.tolist() for k, v in e.items()} for e in fl.read_hdf5(tmp_path / "a.h5")]
+    assert found == examples

@@ -55,6 +55,11 @@ def normalise(value: Any) -> Value:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
+def is_untyped(value: Value) -> bool:
+    """An empty list has no type."""
+    return isinstance(value, list) and not value
+
+
 def _form(value: Value) -> str:
     if isinstance(value, list):
         return f"{'str' if isinstance(value[0], str) else 'bytes'} list" if value else "array"
@@ -66,9 +71,10 @@ class Store:
 
     def __init__(self, key: str, first: Sequence[Value], ragged: bool) -> None:
         self._key = key
-        # An empty list has no type.
-        typed = [value for value in first if not (isinstance(value, list) and not value)]
+        typed = [value for value in first if not is_untyped(value)]
         self._form = _form(typed[0]) if typed else "array"
+        #: False if there were only empty lists, so that the type is a guess.
+        self.is_typed = bool(typed)
         self._dtype: np.dtype[Any] = np.dtype(np.uint8)
         self._shape: tuple[int, ...] | None = None  # None where rows differ in size
         self._rank = 1
@@ -128,7 +134,7 @@ class Store:
 
     def _row(self, row: int, value: Value) -> tuple[Any, Any]:
         """The stored values, and their sizes."""
-        empty = isinstance(value, list) and not value
+        empty = is_untyped(value)
         if _form(value) != self._form and not (empty and self._form.endswith("list")):
             raise Unstorable(row, f"it is {_form(value)}, but was {self._form} before")
         if isinstance(value, str):

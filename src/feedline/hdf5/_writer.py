@@ -13,7 +13,7 @@ from feedline._errors import FeatureError, Location
 from feedline.dataset._ragged import nbytes
 from feedline.hdf5._layout import SIZES
 from feedline.hdf5._output import Output
-from feedline.hdf5._store import Store, Unstorable, Value, normalise
+from feedline.hdf5._store import Store, Unstorable, Value, is_untyped, normalise
 from feedline.storage._examples import check_examples, consuming
 from feedline.storage._publish import Publication, destination, staged_path, sync, writing
 from feedline.storage._report import WriteReport
@@ -58,16 +58,24 @@ def write_hdf5(
             for block, last in _blocks(run.items, str(target)):
                 for key in block[0]:
                     values = [example[key] for example in block]
+                    if (
+                        key in stores
+                        and not stores[key].is_typed
+                        and not all(map(is_untyped, values))
+                    ):
+                        # The first list with a type has come: the empty ones are written anew.
+                        del stores[key], handle[key]
+                        values = [*([] for _ in range(report.records)), *values]
                     if key not in stores:
                         varies = key in ragged or key.startswith("image/object/")
                         stores[key] = Store(key, values, varies)
                         stores[key].create(
-                            handle, deflate, chunk_rows, len(block) if last else None
+                            handle, deflate, chunk_rows, len(values) if last else None
                         )
                     try:
                         stores[key].append(values)
                     except Unstorable as error:
-                        row = report.records + error.row
+                        row = report.records + len(block) - len(values) + error.row
                         raise _refusal(key, error.cause, error.remedy, str(target), row) from None
                 with writing(target):
                     output.check()
