@@ -169,3 +169,24 @@ def test_group_of_unlike_datasets(tmp_path):
     a, b, *rest = whole(dataset, "image")
     assert (a.shape, b.shape, rest) == ((2, 3), (0, 1), [5, b"x\0", "é"])
     assert isinstance(next(iter(dataset.batch(1)))["image"], fl.Ragged)
+
+
+@pytest.mark.parametrize("dtype", [">i4", ">f8", ">c8", "<u2"])
+def test_variable_length_rows_in_either_byte_order(tmp_path, dtype):
+    row, kind = np.array([0x1122, 0x3344], dtype), h5py.vlen_dtype(np.dtype(dtype))
+    table = np.empty(1, [("v", kind)])
+    table["v"][0] = row
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (1,), kind)[0] = row
+        file["t"] = table
+    assert (tmp_path / "a.h5").read_bytes().count(row.tobytes()) == 2  # h5py stored it rightly
+    found = fl.read_hdf5(tmp_path / "a.h5", ["x", "t/v", "t"])[0]
+    for value in found["x"], found["t/v"], found["t"]["v"]:
+        assert value.tolist() == row.tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}, {"compression": "lzf"}])
+def test_a_big_endian_field_that_is_an_array(tmp_path, options):
+    data = values([("a", ">i4", (2,))], (5,))
+    found = whole(fl.read_hdf5(make(tmp_path / "a.h5", {"t": data}, **options), {"x": "t/a"}))
+    np.testing.assert_array_equal(found, data["a"].astype("=i4"), strict=True)

@@ -65,7 +65,8 @@ class Layout(NamedTuple):
     @property
     def native(self) -> np.dtype[Any]:
         base = self.dtype.base
-        return base if base.isnative else base.newbyteorder("=")
+        # `isnative` does not look into fields that are arrays.
+        return base if base.isnative and not base.names else base.newbyteorder("=")
 
     @property
     def slab_rows(self) -> int:

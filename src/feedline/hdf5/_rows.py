@@ -14,6 +14,7 @@ from feedline._errors import CorruptRecordError, printable
 from feedline._native import chunks
 from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
+from feedline.hdf5._byte_order import mend_byte_order
 from feedline.hdf5._cache import ChunkCache, Shelf
 from feedline.hdf5._chunks import ChunkIndex, Undecodable
 from feedline.hdf5._file import H5PY_ERRORS, DamagedFile, File
@@ -76,7 +77,7 @@ class Rows:
         raw = _bytes_of(out)
         grain = max(1, _GRAIN_BYTES // (raw.shape[1] + 2048))  # a call costs as much as 2 kB
         work.parallel(len(raw), lambda a, b: self.file.read(offsets[a:b], raw[a:b]), grain)
-        if not self.layout.dtype.isnative:
+        if self.layout.dtype != out.dtype:
             out[...] = out.view(self.layout.dtype).astype(out.dtype)
 
     def _by_slab(
@@ -170,6 +171,8 @@ class Rows:
                 else:
                     values = np.empty((1, *layout.row_shape), layout.native)
                     values[0] = dataset[()]
+                if layout.dtype.hasobject:
+                    mend_byte_order(values, layout.dtype)
                 return values
         except H5PY_ERRORS as error:
             raise CorruptRecordError(
