@@ -176,3 +176,14 @@ def test_labels_in_a_column_keep_their_type_and_shape(tmp_path, capsys):
     assert made["notes"][-1].endswith("decode_raw for: features (uint8).")
     found = fl.read_tfrecord(made["files"])[0]["targets"]
     np.testing.assert_array_equal(found, np.uint8([1]), strict=True)
+
+
+def test_labels_that_are_one_short_are_not_left_out(tmp_path, capsys):
+    with h5py.File(path := tmp_path / "in.h5", "w") as file:
+        file["images"], file["labels"] = np.zeros((100, 8, 8)), np.arange(99)
+    lengths = "'images' has 100 rows, 'labels' has 99 rows"
+    refusal = command(capsys, "convert", path, tmp_path / "out", code=1).err
+    assert lengths in refusal and "--column" in refusal
+    assert lengths in command(capsys, "inspect", path).out
+    assert lengths in command(capsys, "verify", path).out
+    assert report(capsys, "convert", path, tmp_path / "out", "--column", "images")["examples"]

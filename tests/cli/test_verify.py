@@ -4,6 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 from PIL import Image
 
 import feedline as fl
@@ -122,3 +123,23 @@ def test_files_can_be_verified_in_other_processes(tmp_path):
     found = verify(str(tmp_path), Reading(), far_map)
     assert found == verify(str(tmp_path), Reading())
     assert (found.examples, len(found.faults)) == (11, 1)
+
+
+def test_data_that_an_hdf5_file_only_promises(tmp_path, capsys):
+    path, layout = tmp_path / "a.h5", h5py.VirtualLayout((4,), "i8")
+    for place, name in enumerate(["here.h5", "gone.h5"]):
+        layout[2 * place : 2 * place + 2] = h5py.VirtualSource(name, "x", (2,))
+    with h5py.File(tmp_path / "here.h5", "w") as file:
+        file["x"] = [1, 2]
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("virtual", layout)
+        file["linked"] = h5py.ExternalLink("gone.h5", "y")
+        file.create_dataset("stopped", (4,), "i8", chunks=(1,))[0] = 1
+        file.create_dataset("blank", (4,), "i8")
+    found = report(capsys, "verify", path, code=1)
+    link, virtual = (fault["cause"] for fault in found["faults"])
+    assert "'linked'" in link and virtual.endswith("the missing gone.h5.")
+    assert "'blank': It was never" in found["notes"][0] and "3 of its 4" in found["notes"][1]
+    with pytest.warns(fl.FeedlineWarning) as caught:
+        assert [row["virtual"] for row in fl.read_hdf5(path)] == [1, 2, 0, 0]
+    assert [str(each.message) for each in caught] == [f"{path}: {link}", f"{path}: {virtual}"]

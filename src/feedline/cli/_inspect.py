@@ -60,7 +60,7 @@ def inspect(
 
 
 def _as_json(found: "Inspection") -> dict[str, Any]:
-    fields = ("name", "shape", "dtype", "chunks", "filters", "advice")
+    fields = ("name", "shape", "dtype", "chunks", "filters", "advice", "unwritten")
     classes = found.balance and {
         "key": found.balance.key,
         "examples": found.balance.examples,
@@ -106,7 +106,7 @@ def _say_datasets(datasets: "list[DatasetInfo]", files: int, whole: bool) -> Non
     _say_some(rows, 2 * _MOST_ROWS, whole)
     advised: dict[str, list[str]] = {}
     for each in datasets:
-        advised.setdefault(each.advice, []).append(each.name)
+        advised.setdefault(f"{each.unwritten} {each.advice}".strip(), []).append(each.name)
     for advice, names in list(advised.items())[:_MOST_ROWS]:
         if advice:
             more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""

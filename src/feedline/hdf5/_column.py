@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import h5py
 import numpy as np
 
-from feedline._errors import CorruptRecordError, FeatureError, Location
+from feedline._errors import CorruptRecordError, FeatureError, FeedlineWarning, Location, printable
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._work import Work
+from feedline.hdf5._absent import missing_sources
 from feedline.hdf5._cache import ChunkCache
 from feedline.hdf5._file import File
 from feedline.hdf5._layout import (
@@ -127,12 +129,17 @@ class Opener:
             raise self._error(f"{name!r} and {name + SIZES!r} differ in length.")
         return StoredColumn(rows, sizes=sizes)
 
+    def warn(self, sentence: str) -> None:
+        warnings.warn(f"{printable(self._file.path)}: {sentence}", FeedlineWarning, stacklevel=2)
+
     def _open(self, dataset: h5py.Dataset, name: str) -> Rows:
         if not has_values(dataset):
             raise self._error(f"{name!r} holds references, or nothing that NumPy can hold.")
         layout = layout_of(dataset, name, self._handle)
         if problem := filter_problem(layout, self._file.path):
             raise problem
+        if not layout.direct and (sentence := missing_sources(dataset, name)):
+            self.warn(sentence)
         rows = self._opened[name] = Rows(self._file, layout, self._cache)
         return rows
 

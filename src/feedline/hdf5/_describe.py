@@ -9,6 +9,7 @@ from typing import NamedTuple
 import h5py
 
 from feedline.dataset._source import Access
+from feedline.hdf5._absent import broken_links, missing_sources, unwritten
 from feedline.hdf5._advice import access_advice
 from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.hdf5._file import File
@@ -16,6 +17,7 @@ from feedline.hdf5._layout import Layout, filter_problem, layout_of
 from feedline.hdf5._table import default_columns
 
 _FEWEST_EXAMPLES = 3  # two numbered datasets are as likely to be columns
+_NEAR = 0.1  # lengths this close were more likely meant to be equal than to be different things
 
 
 class DatasetInfo(NamedTuple):
@@ -29,14 +31,18 @@ class DatasetInfo(NamedTuple):
     stored_bytes: int
     #: A sentence or two, or "" if it reads well as it is.
     advice: str
+    #: A sentence on parts that were never written, or "".
+    unwritten: str
 
 
 class FileInfo(NamedTuple):
     datasets: list[DatasetInfo]
     #: The argument of `read_hdf5_group`, if the file seems to hold one dataset an example.
     group: str | None
-    #: The argument of `read_hdf5`: the largest datasets that share a length.
+    #: The argument of `read_hdf5`: the largest datasets that share a length, or nearly do.
     columns: list[str]
+    #: A sentence for each link or virtual dataset whose data is missing.
+    faults: list[str]
 
 
 def describe(path: str | os.PathLike[str]) -> FileInfo:
@@ -45,11 +51,17 @@ def describe(path: str | os.PathLike[str]) -> FileInfo:
     with file.opened() as handle:
         layouts = [layout_of(handle[name], name, handle) for name in default_columns(handle)]
         datasets = [_info(layout, handle[layout.name], file.path) for layout in layouts]
+        virtual = (
+            missing_sources(handle[each.name], each.name) for each in layouts if not each.direct
+        )
+        faults = [*broken_links(handle), *filter(None, virtual)]
     weights: Counter[int] = Counter()
     for layout in layouts:
         weights[layout.rows] += layout.rows * layout.row_bytes
-    columns = [each.name for each in layouts if each.rows == weights.most_common(1)[0][0]]
-    return FileInfo(datasets, _group_of_examples(layouts), columns)
+    rows = max(weights, key=weights.__getitem__, default=0)
+    # So labels that are a few short are an error, and are not left out.
+    columns = [each.name for each in layouts if abs(each.rows - rows) <= _NEAR * rows]
+    return FileInfo(datasets, _group_of_examples(layouts), columns, faults)
 
 
 def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
@@ -69,6 +81,7 @@ def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
         tuple(label for _, label in layout.filters),
         dataset.id.get_storage_size(),
         advice,
+        unwritten(dataset),
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -139,19 +140,21 @@ def filter_problem(layout: Layout, path: str) -> FeedlineError | None:
 
 
 def datasets_in(group: h5py.Group) -> list[str]:
-    """The names of all datasets at or below a group, links included; a group is entered once."""
-    names, seen, waiting = [], {group.id}, [("", group)]
+    """The names of all datasets at or below a group, links included."""
+    return [name for name, item in members_of(group) if isinstance(item, h5py.Dataset)]
+
+
+def members_of(group: h5py.Group) -> Iterator[tuple[str, Any]]:
+    """All at or below a group, by name; None for what cannot be opened. A group is entered once."""
+    seen, waiting = {group.id}, [("", group)]
     while waiting:
         prefix, parent = waiting.pop()
-        for key in parent:
-            item = parent.get(key) if isinstance(key, str) else None
-            if isinstance(item, h5py.Dataset):
-                names.append(prefix + key)
+        for key in (key for key in parent if isinstance(key, str)):
+            yield prefix + key, (item := parent.get(key))
             # MATLAB keeps the contents of cells under names such as "#refs#".
-            elif isinstance(item, h5py.Group) and item.id not in seen and key[0] != "#":
+            if isinstance(item, h5py.Group) and item.id not in seen and key[0] != "#":
                 seen.add(item.id)
                 waiting.append((f"{prefix}{key}/", item))
-    return names
 
 
 def not_found(what: str, handle: h5py.File) -> FeatureError:

@@ -16,6 +16,7 @@ from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Access, Column, Columns
 from feedline.dataset._work import Work
+from feedline.hdf5._absent import broken_links
 from feedline.hdf5._advice import access_advice
 from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.hdf5._column import Opener, StoredColumn
@@ -123,10 +124,12 @@ class TableSource(Hdf5Source):
             warnings.warn(f"{path}: {advice}", FeedlineWarning, stacklevel=2)
 
     def _open(self, file: File, handle: h5py.File) -> dict[str, StoredColumn]:
+        opener = Opener(file, handle, self._cache)
+        for sentence in () if self._paths else broken_links(handle):
+            opener.warn(sentence)
         self._paths = self._paths or {name: name for name in default_columns(handle)}
         if not self._paths:
             raise not_found("there is no dataset with rows.", handle)
-        opener = Opener(file, handle, self._cache)
         columns = {key: opener.column(path) for key, path in self._paths.items()}
         by_length: dict[int, list[str]] = {}
         for key, column in columns.items():

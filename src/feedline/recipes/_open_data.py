@@ -109,7 +109,7 @@ def _open_shards(located: Located, skip: bool, payloads: bool) -> Data:
 
 
 def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
-    group, left_out = reading.group, []
+    group, left_out, notes = reading.group, [], []
     columns: dict[str, str] | list[str] | None = _columns(reading.column or ())
     if not group and not columns:
         info = _first_description(located.files, on_error)
@@ -122,13 +122,15 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
             if (f"/{each.name.rpartition('/')[0]}" != group if group else each.name not in columns)
         ]
         columns = columns if left_out else None
+        # The reader warns of broken links only where it chooses the columns.
+        notes = info.faults if group or columns else []
     if group:
         dataset = read_hdf5_group(located.files, group, on_error=on_error)
         python = _call("read_hdf5_group", located, group=group.strip("/"))
     else:
         dataset = read_hdf5(located.files, columns, on_error=on_error)
         python = _call("read_hdf5", located, columns=columns)
-    data = Data(located, dataset, python)
+    data = Data(located, dataset, python, notes=list(notes))
     if group and not reading.group:
         data.notes.append("each dataset is read as one example. For rows, name them with --column.")
     if left_out:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeatureError, FeedlineError, Location
+from feedline._errors import FeatureError, FeedlineError, FeedlineWarning, Location
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
 from feedline.hdf5._describe import describe
@@ -22,6 +23,8 @@ from feedline.recipes._coco import CocoSource, describe_left_out
 from feedline.recipes._image_check import COUNTS, ImageCheck
 from feedline.recipes._locate import Format, Located, locate
 from feedline.recipes._open_data import Reading, check_reading, open_located
+
+_MOST_NOTES = 20  # of one kind, for one file
 
 
 class Fault(NamedTuple):
@@ -65,7 +68,11 @@ def verify_file(format: Format, reading: Reading, path: str) -> Findings:
     """One shard, HDF5 file, COCO file or image folder, on all cores. Faults are never raised."""
     findings = Findings(files=1)
     if format == "hdf5":
-        with _noting(findings, path):
+        # What the readers warn of is among the faults, or is advice on shuffling.
+        with (
+            _noting(findings, path),
+            warnings.catch_warnings(action="ignore", category=FeedlineWarning),
+        ):
             _verify_hdf5(path, findings)
         return findings
     with _noting(findings, path), _empty_cache():
@@ -78,6 +85,14 @@ def verify_file(format: Format, reading: Reading, path: str) -> Findings:
 
 def _verify_hdf5(path: str, findings: Findings) -> None:
     info = describe(path)
+    findings.faults += [Fault(Location(path), cause) for cause in info.faults]
+    findings.notes += [f"{path}: {d.name!r}: {d.unwritten}" for d in info.datasets if d.unwritten][
+        :_MOST_NOTES
+    ]
+    lengths = {each.shape[0]: each.name for each in info.datasets if each.name in info.columns}
+    if len(lengths) > 1 and not info.group:
+        listed = ", ".join(f"{name!r} has {rows:,} rows" for rows, name in lengths.items())
+        findings.notes.append(f"{path}: the datasets differ in length: {listed}.")
     if info.group:
         with _noting(findings, path):
             examples = read_hdf5_group(path, info.group, on_error="skip")
