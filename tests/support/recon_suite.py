@@ -62,7 +62,7 @@ class ReconSuite:
         image = mri.phantom(shape)
         return sense, image, sense.forward(image)
 
-    @pytest.mark.parametrize("shape", SHAPES, ids=str)
+    @pytest.mark.parametrize("shape", [*SHAPES, (1,), (5, 1), (1, 2, 1)], ids=str)
     @pytest.mark.parametrize("points", [20, 3000])
     def test_sense_equals_its_matrix(self, rng, shape, points):
         sense = self.random_sense(rng, shape, points)

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from feedline._arguments import integer, one_of
+from feedline._arguments import integer
 from feedline._machine import default_threads
 from feedline.mri._backend import Array
 from feedline.mri._checks import numeric
-from feedline.mri._nufft import as_stack, image_shape
+from feedline.mri._nufft import as_stack, image_shape, precision
 
 
 def fft(x: ArrayLike, ndim: int = 2) -> Array:
@@ -44,7 +44,7 @@ class Cartesian:
         dtype: DTypeLike = "complex64",
     ) -> None:
         self.shape = image_shape(shape)
-        self.dtype = np.dtype(one_of("dtype", np.dtype(dtype).name, ("complex64", "complex128")))
+        self.dtype = precision(dtype)
         given = numeric("mask", True if mask is None else mask)
         if not np.isin(given, (0, 1)).all():
             raise ValueError(

@@ -73,7 +73,10 @@ class CpuBackend:
         if fits and fft_cost(self._sizes, grid) < self._cycles:
             toeplitz = native.Toeplitz32 if self._dtype.itemsize == 8 else native.Toeplitz64
             plan = toeplitz(self._sizes, grid)
-            convolve = functools.partial(plan.apply, self._spectrum(grid, weights))
+            spectrum = toeplitz_spectrum(
+                self._om, self._sizes, grid, weights, self._dtype, self._threads
+            )
+            convolve = functools.partial(plan.apply, np.moveaxis(spectrum, -1, 0).copy())
             return lambda x: self._run(convolve, x, maps, x.shape, plan.workspace_bytes)
 
         def there_and_back(x: Array) -> Array:
@@ -91,25 +94,6 @@ class CpuBackend:
         """The threads for this much work."""
         worthwhile = int(cycles / _CYCLES_PER_THREAD)
         return min(worthwhile, self._threads or default_threads()) if worthwhile > 1 else 1
-
-    def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
-        """The FFT of the point-spread function, as the native convolution takes it."""
-        # An error here makes the operator indefinite, which a long solve would find. So it is
-        # kept near the rounding error of the operator's own precision.
-        eps = 1e-7 if self._dtype.itemsize == 8 else 1e-12
-        # Real weights make the function Hermitian, so the lags from 0 up along the last axis do.
-        *others, last = self._sizes
-        lags = (*(2 * size - 1 for size in others), last)
-        values = np.exp(1j * (last // 2) * self._om[:, -1]) * (1 if weights is None else weights)
-        wide = CpuBackend(self._om, lags, eps, values.dtype, self._threads)
-        half = np.zeros((*grid[:-1], last), values.dtype)
-        half[np.ix_(*(np.arange(1 - size, size) for size in others))] = wide.adjoint(values[None])[
-            0
-        ]
-        for axis in range(len(others)):
-            half = np.fft.fft(half, axis=axis, norm="forward")
-        spectrum = np.fft.hfft(half, grid[-1], norm="forward")
-        return np.ascontiguousarray(np.moveaxis(spectrum, -1, 0), np.finfo(self._dtype).dtype)
 
     def _run(
         self,
@@ -136,3 +120,27 @@ class CpuBackend:
         out = allocate(shape, self._dtype)
         transform(given, maps, out, coils, allocate((workspace,), np.uint8), threads)
         return out
+
+
+def toeplitz_spectrum(
+    om: Array,
+    shape: tuple[int, ...],
+    grid: tuple[int, ...],
+    weights: Array | None,
+    dtype: np.dtype[Any],
+    threads: int | None = None,
+) -> Array:
+    """The real FFT of the point-spread function, which makes the normal operator a convolution."""
+    # An error here makes the operator indefinite, which a long solve would find. So it is kept
+    # near the rounding error of `dtype`. That takes double precision, which some devices lack.
+    eps = 1e-7 if dtype.itemsize == 8 else 1e-12
+    # Real weights make the function Hermitian, so the lags from 0 up along the last axis do.
+    *others, last = shape
+    lags = (*(2 * size - 1 for size in others), last)
+    values = np.exp(1j * (last // 2) * om[:, -1]) * (1 if weights is None else weights)
+    (spread,) = CpuBackend(om, lags, eps, values.dtype, threads).adjoint(values[None])
+    half: Array = np.zeros((*grid[:-1], last), values.dtype)
+    half[np.ix_(*(np.arange(1 - size, size) for size in others))] = spread
+    for axis in range(len(others)):
+        half = np.fft.fft(half, axis=axis, norm="forward")
+    return np.fft.hfft(half, grid[-1], norm="forward").astype(np.finfo(dtype).dtype)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from feedline._arguments import integer, one_of
 from feedline._buffers import allocate
 from feedline.mri._backend import Array, Backend
+from feedline.mri._checks import numeric
 from feedline.mri._cpu import CpuBackend
 from feedline.mri._kernel import SMALLEST_EPS
 from feedline.mri._memory import require_memory
@@ -53,7 +54,7 @@ class NUFFT:
     ) -> None:
         self.shape = image_shape(shape)
         self.om = in_radians(om, self.shape, units)
-        self.dtype = _precision(dtype)
+        self.dtype = precision(dtype)
         self.eps = _tolerance(eps, self.dtype)
         # An image, its grid, and the tables and FFT buffers along the longest axis.
         require_memory(
@@ -138,9 +139,7 @@ def as_stack(
     name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any]
 ) -> tuple[Array, tuple[int, ...]]:
     """`values` of shape `(..., *tail)` as a contiguous `(count, *tail)`, and its leading axes."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must hold numbers, not {array.dtype}")
+    array = numeric(name, values)
     if array.shape[-len(tail) :] != tail:
         message = f"{name} must have shape (..., {', '.join(map(str, tail))}), not {array.shape}."
         if array.shape[-len(tail) - 1 : -1] == tail:
@@ -188,7 +187,8 @@ def in_radians(om: ArrayLike, shape: tuple[int, ...], units: str) -> Array:
     return radians
 
 
-def _precision(dtype: DTypeLike) -> np.dtype[Any]:
+def precision(dtype: DTypeLike) -> np.dtype[Any]:
+    """`dtype`, if it is one that the transforms work in."""
     return np.dtype(one_of("dtype", np.dtype(dtype).name, ("complex64", "complex128")))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.mri._backend import Array
-from feedline.mri._cpu import CpuBackend
+from feedline.mri._cpu import toeplitz_spectrum
 from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
 from feedline.mri._opencl._fft import PaddedFFT
 from feedline.mri._opencl._gridding import Gridding
@@ -70,8 +70,8 @@ class Transform:
         grid = tuple(fast_size(2 * size - 1) for size in self.shape)
         if fft_cost(self.shape, grid) < self._cost and self._room(math.prod(grid)) >= 1:
             fft = PaddedFFT(self.runtime, self.shape, grid)
-            spectrum = self.runtime.put(self._spectrum(grid, weights))
-            return functools.partial(self._convolve, fft, spectrum, maps)
+            spectrum = toeplitz_spectrum(self._om, self.shape, grid, weights, self.runtime.dtype)
+            return functools.partial(self._convolve, fft, self.runtime.put(spectrum), maps)
         factors = None if weights is None else self.runtime.put(weights[self._gridding.order])
         return functools.partial(self._there_and_back, factors, maps)
 
@@ -100,19 +100,6 @@ class Transform:
             self._mix("combine", out, maps, None, grid, group)
             del grid, other
         return out
-
-    def _spectrum(self, grid: tuple[int, ...], weights: Array | None) -> Array:
-        """The FFT of the point-spread function, which makes the normal operator a convolution.
-
-        It is worked out once, on the host: an error in it would make the operator indefinite,
-        and not every device has double precision.
-        """
-        import scipy.fft
-
-        eps = 1e-7 if self.runtime.dtype.itemsize == 8 else 1e-12
-        values = np.ones((1, self.points), complex) * (1 if weights is None else weights)
-        spread = CpuBackend(self._om, grid, eps, values.dtype, None).adjoint(values)[0]
-        return np.asarray(scipy.fft.fftn(np.fft.ifftshift(spread), norm="forward").real)
 
     def _to_samples(
         self, images: DeviceArray, maps: DeviceArray | None, group: _Group
