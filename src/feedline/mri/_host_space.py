@@ -12,7 +12,7 @@ from feedline.mri._space import Limits
 class HostSpace:
     """A `Space` around any back end that works on host arrays."""
 
-    lookahead = 0
+    on_host = True
 
     def __init__(
         self, backend: Backend, shape: tuple[int, ...], dtype: np.dtype, maps: Array | None

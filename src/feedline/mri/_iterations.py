@@ -1,9 +1,8 @@
 """The iterations behind the solvers, written once for every `Space`."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +35,8 @@ def conjugate_gradients(
 ) -> Iterator[Descent]:
     """Solve `apply(x) = residual` from zero, until every residual has shrunk to `tolerance`.
 
-    A problem that has stopped takes steps of zero. So the result does not depend on how late
-    the host learns of it, and a device need never wait for the host.
+    A problem that has stopped takes steps of zero. So a device can go on for as long as it is
+    asked to, with no word to the host, and give the same result.
 
     The two sides of the equation agree only to `accuracy`. Past that, the method may go on to
     fit their difference with the operator's null space, and diverge. So from there on only an
@@ -47,7 +46,6 @@ def conjugate_gradients(
     limits = Limits(first, tolerance**2, accuracy**2, _GROWTH**2)
     latest, image = space.zeros(*residual.shape), space.zeros(*residual.shape)
     direction, kept = space.copy(residual), space.copy(first)
-    fetched: deque[Callable[[], NDArray[Any]]] = deque()
     while True:
         product = apply(direction)
         step = space.ratio(remaining, space.inner(direction, product))
@@ -59,8 +57,7 @@ def conjugate_gradients(
         turn = space.ratio(remaining, before)
         space.turn(direction, turn, residual)
         yield Descent(image, kept, first, remaining, step, turn)
-        fetched.append(space.fetch(remaining))
-        if len(fetched) > space.lookahead and not fetched.popleft()().any():
+        if space.on_host and not space.fetch(remaining)().any():
             return
 
 

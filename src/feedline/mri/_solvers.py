@@ -85,6 +85,7 @@ def cg(
         weights: `(M,)`, at any scale. `density(nufft)` converges in far fewer iterations, at some
             cost in noise.
         tolerance: stop when the normal equations' residual is this fraction of its first size.
+            On a device this saves time only with a `callback`, since nothing else is read back.
         callback: called with an `Iteration` after each.
     """
     iterations, l2 = integer("iterations", iterations), non_negative("l2", l2)

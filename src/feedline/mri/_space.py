@@ -27,8 +27,8 @@ class Space(Protocol):
     Images are (problems, pixels) and k-space is (problems, coils * samples).
     """
 
-    # How many iterations a solver should queue before it looks at a fetched value.
-    lookahead: int
+    # Whether `fetch` costs nothing. If not, iterations must do without it.
+    on_host: bool
 
     def put(self, array: NDArray[Any]) -> Any:
         """A copy of a complex or real array, in the operator's precision."""

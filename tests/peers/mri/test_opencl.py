@@ -80,14 +80,14 @@ def test_a_million_coincident_points_add_up(rng):
 
 
 @pytest.mark.parametrize(
-    ("solve", "scalars"),
+    "solve",
     [
-        (lambda sense, y, n: mri.cg(sense, y, n, 1e-4, tolerance=0), 1),
-        (lambda sense, y, n: mri.tv(sense, y, 0.01, iterations=n), 0),
+        lambda sense, y, n: mri.cg(sense, y, n, 1e-4),
+        lambda sense, y, n: mri.tv(sense, y, 0.01, iterations=n),
     ],
     ids=["cg", "tv"],
 )
-def test_iterations_stay_on_the_device_and_agree_with_the_host(rng, monkeypatch, solve, scalars):
+def test_iterations_stay_on_the_device_and_agree_with_the_host(rng, monkeypatch, solve):
     host, device = both(rng, points=200)
     y, copy, moved = noise(rng, (5, 200)), cl.enqueue_copy, []
 
@@ -102,8 +102,7 @@ def test_iterations_stay_on_the_device_and_agree_with_the_host(rng, monkeypatch,
 
     assert relative_error(solve(device, y, 15), solve(host, y, 15)) < 1e-3
     monkeypatch.setattr(cl, "enqueue_copy", counting)
-    # All that `cg` sends per iteration is one number, which says whether to queue more.
-    assert traffic(15) - traffic(5) == 10 * 4 * scalars
+    assert traffic(15) == traffic(5) > 0
 
 
 def test_memory_does_not_grow_and_is_freed_on_release(rng):

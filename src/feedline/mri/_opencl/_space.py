@@ -15,7 +15,7 @@ _STRETCH = 16 * GROUP
 class DeviceSpace:
     """A `Space` whose vectors and scalars stay in the device's memory."""
 
-    lookahead = 2
+    on_host = False
 
     def __init__(self, transform: Transform, maps: Array | None) -> None:
         self._transform, self._runtime = transform, transform.runtime
