@@ -80,6 +80,14 @@ class PynufftSuite:
         found = nufft.solve(KSPACE.T, solver=solver, **options)
         assert relative_error(found, LAST_MAPS * IMAGE[..., None]) < limit
 
+    def test_least_squares_solvers_agree_where_samples_are_too_few(self):
+        nufft, rng = self.make(), np.random.default_rng(0)
+        nufft.plan(rng.uniform(-np.pi, np.pi, (30, 2)), (9, 12), (18, 24), (6, 6), batch=2)
+        y = noise(rng, (30, 2))
+        found = nufft.solve(y, "cg", maxiter=60)
+        assert relative_error(nufft.forward(found), y) < 1e-3
+        assert relative_error(found, nufft.solve(y, "lsqr", atol=1e-6, btol=1e-6)) < 2e-3
+
     @pytest.mark.parametrize("solver", ["L1TVOLS", "L1TVLAD"])
     def test_total_variation_gives_one_image(self, solver):
         nufft = self.planned()

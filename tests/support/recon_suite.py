@@ -138,7 +138,7 @@ class ReconSuite:
         residual = relative_error(sense.normal(image), sense.adjoint(y))
         assert residual == pytest.approx(seen[-1].residual, rel=0.05)
         np.testing.assert_array_equal(seen[2].image, mri.cg(sense, y, 3))
-        np.testing.assert_array_equal(mri.cg(sense, y, 500, tolerance=1e-3), image)
+        np.testing.assert_array_equal(mri.cg(sense, y, len(seen) + 30, tolerance=1e-3), image)
 
     @pytest.mark.parametrize("points", [10, 2000])
     def test_cg_does_not_blow_up_on_a_singular_problem(self, rng, points):

@@ -75,6 +75,9 @@ class HostSpace:
             factor if scalars is None else factor * scalars[:, None]
         )
 
+    def shade(self, vector: Array, factors: Array) -> Array:
+        return np.asarray(vector * factors)
+
     def turn(self, target: Array, scalars: Array, source: Array) -> None:
         parts = target.view(self._real)
         parts *= scalars[:, None]

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,13 @@ from feedline._arguments import integer, one_of
 from feedline.mri._backend import Array
 from feedline.mri._checks import non_negative, sample_weights
 from feedline.mri._density import density
-from feedline.mri._iterations import Steps, conjugate_gradients, largest_eigenvalue, primal_dual
+from feedline.mri._iterations import (
+    Descent,
+    Steps,
+    conjugate_gradients,
+    largest_eigenvalue,
+    primal_dual,
+)
 from feedline.mri._nufft import NUFFT
 from feedline.mri._problem import Problem
 from feedline.mri._sense import Fourier, Sense, kspace_shape
@@ -105,9 +112,7 @@ def cg(
         return product
 
     residual = space.adjoint(space.put(problem.weighted(problem.weights)))
-    rounding = float(np.finfo(problem.dtype).eps)
-    accuracy = 4 * (problem.fourier.eps if isinstance(problem.fourier, NUFFT) else rounding)
-    descents = conjugate_gradients(space, apply, residual, max(tolerance, rounding), accuracy)
+    descents = _descents(problem, space, apply, residual, tolerance)
     for number, descent in enumerate(itertools.islice(descents, iterations), 1):
         if callback is not None:
             energies = descent.energy, descent.first
@@ -115,6 +120,25 @@ def cg(
             if not space.fetch(descent.remaining)().any():
                 break
     return problem.images(space.fetch(descent.image)())
+
+
+def windowed_cg(
+    nufft: NUFFT, y: ArrayLike, window: Array, iterations: int, tolerance: float
+) -> Array:
+    """`cg`, but of the images that fit equally well, the one with the least `|x / window|`."""
+    problem = Problem(nufft, y, None)
+    if problem.is_trivial or iterations == 0:
+        return problem.images(None)
+    space = problem.space()
+    normal, factors = space.normal(problem.weights), space.put(window.ravel())
+
+    def apply(direction: Vector) -> Vector:
+        return space.shade(normal(space.shade(direction, factors)), factors)
+
+    residual = space.shade(space.adjoint(space.put(problem.weighted(problem.weights))), factors)
+    descents = _descents(problem, space, apply, residual, tolerance)
+    (last,) = deque(itertools.islice(descents, iterations), maxlen=1)
+    return problem.images(space.fetch(space.shade(last.image, factors))())
 
 
 def tv(
@@ -171,6 +195,18 @@ def tv(
             sizes = space.inner(move, move), space.inner(image, image)
             callback(_iteration(problem, space, number, image, *sizes))
     return problem.images(space.fetch(image)())
+
+
+def _descents(
+    problem: Problem,
+    space: Space,
+    apply: Callable[[Vector], Vector],
+    residual: Vector,
+    tolerance: float,
+) -> Iterator[Descent]:
+    rounding = float(np.finfo(problem.dtype).eps)
+    accuracy = 4 * (problem.fourier.eps if isinstance(problem.fourier, NUFFT) else rounding)
+    return conjugate_gradients(space, apply, residual, max(tolerance, rounding), accuracy)
 
 
 def _steps(problem: Problem, spacing: Array, strength: float, absolute: bool) -> Steps:

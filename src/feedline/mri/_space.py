@@ -69,6 +69,9 @@ class Space(Protocol):
     ) -> None:
         """target += factor * scalars * source."""
 
+    def shade(self, vector: Vector, factors: Any) -> Vector:
+        """A new vector: each problem times real `factors`, one for each entry."""
+
     def turn(self, target: Vector, scalars: Scalars, source: Vector) -> None:
         """target = source + scalars * target."""
 

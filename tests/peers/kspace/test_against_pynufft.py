@@ -57,3 +57,22 @@ def test_solvers_come_at_least_as_close(solver, options):
     assert relative_error(plan.solve(y, solver, **options), image) <= relative_error(
         expected, image
     )
+
+
+@pytest.mark.parametrize("margin", [0, 12])
+@pytest.mark.parametrize("solver", ["cg", "lsmr", "bicgstab"])
+def test_least_squares_is_as_close_with_far_too_few_spokes(solver, margin):
+    image = np.pad(mri.phantom((48 - 2 * margin,) * 2), margin)
+    peer_plan, plan = both(mri.radial(12, 96), image.shape)
+    y = plan.forward(image)
+    limit = relative_error(their(peer_plan.solve, y, solver, maxiter=30), image)
+    assert relative_error(plan.solve(y, solver, maxiter=30), image) <= limit
+
+
+@pytest.mark.parametrize("Nd", [(40,), (24, 21), (12, 12, 12)])
+def test_damping_is_as_strong(Nd):
+    om = np.random.default_rng(0).uniform(-np.pi, np.pi, (np.prod(Nd), len(Nd)))
+    peer_plan, plan = both(om, Nd)
+    y, damp = plan.forward(mri.phantom(Nd)), 10 * 2 ** len(Nd)
+    expected = their(peer_plan.solve, y, "lsmr", damp=damp)
+    assert relative_error(plan.solve(y, "lsmr", damp=damp), expected) < 0.1

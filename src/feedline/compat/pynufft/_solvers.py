@@ -1,5 +1,6 @@
 """The solvers that PyNUFFT's `solve` names. All work on images, not on an oversampled grid."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,11 +12,14 @@ from feedline._arguments import integer, one_of
 from feedline.compat.pynufft._plan import Plan
 from feedline.mri._backend import Array
 from feedline.mri._checks import finite, non_negative
+from feedline.mri._solvers import windowed_cg
 
 _RECTANGULAR = ("lsmr", "lsqr")
 _SQUARE = ("cg", "bicg", "bicgstab", "gmres", "lgmres")
 _TOTAL_VARIATION = ("L1TVOLS", "L1TVLAD")
 _ITERATIONS = 100
+# A window that is darker at the edge than exp(-this) would slow the solvers too much.
+_DEEPEST = 1.5
 
 
 def solve(
@@ -34,9 +38,22 @@ def solve(
     if solver == "cg" and options.keys() <= {"maxiter", "tol", "rtol"}:
         limit = options.get("maxiter")
         iterations = _ITERATIONS if limit is None else integer("maxiter", limit)
-        tolerance = options.get("rtol", options.get("tol", 1e-6))
-        return plan.coils_last(mri.cg(plan.nufft, data, iterations, tolerance=tolerance))
+        tolerance = non_negative("tol", options.get("rtol", options.get("tol", 1e-6)))
+        return plan.coils_last(windowed_cg(plan.nufft, data, _window(plan), iterations, tolerance))
     return plan.coils_last(_by_scipy(plan, data, solver, dict(options)))
+
+
+def _window(plan: Plan) -> Array:
+    """How PyNUFFT's kernel shades the image: nearly a Gaussian, which is usually 0.48 at the edge.
+
+    Its unknowns are the image over this. Where samples are too few, that keeps their aliases out
+    of the edges, and least squares would do worse without it on an object in the middle.
+    """
+    sides = []
+    for pixels, cells, taps in zip(plan.Nd, plan.Kd, plan.Jd, strict=True):
+        depth = min(0.485 * taps * (pixels / cells) ** 2, _DEEPEST)
+        sides.append(np.exp(-depth * ((2 * np.arange(pixels) + 1) / pixels - 1) ** 2))
+    return functools.reduce(np.multiply.outer, sides)
 
 
 def _positional(maxiter: int | None) -> dict[str, Any]:
@@ -66,14 +83,15 @@ def _by_scipy(plan: Plan, data: Array, solver: str, options: dict[str, Any]) -> 
 
     linalg: Any = scipy.sparse.linalg
     shape = (plan.coils, *plan.Nd)
-    # This makes the unknowns as large as a spectrum on the grid Kd, which `damp` is relative to.
-    gain = 1 / math.sqrt(plan.cells)
+    # This makes the unknowns as large as PyNUFFT's, which `damp` is relative to: a spectrum on
+    # the grid Kd, for a kernel whose weights add up to about sqrt(2 J / 3) on each axis.
+    gain = _window(plan) * math.sqrt(math.prod(2 * taps / 3 for taps in plan.Jd) / plan.cells)
 
     def forward(x: Array) -> Array:
-        return plan.nufft.forward(x.reshape(shape)).ravel().astype(np.complex128) * gain
+        return plan.nufft.forward(x.reshape(shape) * gain).ravel().astype(np.complex128)
 
     def adjoint(y: Array) -> Array:
-        return plan.nufft.adjoint(y.reshape(data.shape)).ravel().astype(np.complex128) * gain
+        return np.ravel(plan.nufft.adjoint(y.reshape(data.shape)) * gain)
 
     def normal(x: Array) -> Array:
         return adjoint(forward(x))
@@ -90,4 +108,4 @@ def _by_scipy(plan: Plan, data: Array, solver: str, options: dict[str, Any]) -> 
         samples = adjoint(samples)
         options.setdefault("rtol", options.pop("tol", 1e-6))  # SciPy has renamed it
     solution = getattr(linalg, solver)(operator, samples, **options)[0]
-    return np.asarray(solution * gain, np.complex64).reshape(shape)
+    return np.asarray(solution.reshape(shape) * gain, np.complex64)

@@ -79,6 +79,11 @@ class DeviceSpace:
     ) -> None:
         self._run("add", target.size, target, source, float(factor), scalars, target.shape[1])
 
+    def shade(self, vector: DeviceArray, factors: DeviceArray) -> DeviceArray:
+        out = self._runtime.empty(*vector.shape)
+        self._run("shade", out.size, vector, factors, out, factors.size)
+        return out
+
     def turn(self, target: DeviceArray, scalars: DeviceArray, source: DeviceArray) -> None:
         self._run("turn", target.size, target, scalars, source, target.shape[1])
 
