@@ -181,10 +181,15 @@ class JpegRows final : public Rows {
     if (!lacks_end_) return;
     bottom_ = height();
     Row(bottom_ - 1);
+    // A download that stops in a file of its final size leaves zeros, which are valid codes.
+    if (!info_.unread_marker && info_.src->bytes_in_buffer > kMostUnreadBytes) {
+      throw JpegError(Fault::kCutShort, "");
+    }
   }
 
  private:
   static constexpr int kStripRows = 8;
+  static constexpr size_t kMostUnreadBytes = 2;
 
   bool StartScan(ScanDecoder& scan) {
     HuffmanSpec dc[MAX_COMPS_IN_SCAN], ac[MAX_COMPS_IN_SCAN];
@@ -258,6 +263,7 @@ void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const For
   const std::unique_ptr<uint8_t[]> pixels(new uint8_t[height * stride]);
   rows.Open({0, height, 0, width});
   for (int64_t y = 0; y < height; ++y) std::memcpy(&pixels[y * stride], rows.Row(y), stride);
+  rows.Finish();
   Render(View{pixels.get(), Sample::kUint8, 1, height, width, channels, stride, channels, 1}, plan,
          format, out);
 }

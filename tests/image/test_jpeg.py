@@ -187,3 +187,12 @@ def test_every_level_of_vector_code_gives_the_same_bits(tmp_path):
     """
     digests = {run_python(code, tmp_path / "photo", FEEDLINE_SIMD=level) for level in SIMD_LEVELS}
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_file_whose_second_half_is_zeros_is_truncated(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    data = encode(picture(200, 48), quality=100, exif=exif)
+    with pytest.raises(fl.ImageError, match="truncated"):
+        fl.image.decode(data[: len(data) // 2].ljust(2 * len(data), b"\0"), exif=True)
