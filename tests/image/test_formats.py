@@ -163,3 +163,10 @@ def test_normalisation_can_be_undone_for_display(normalize, layout):
     transform = Decode(normalize=normalize, layout=layout, crop=(20, 30))
     shown = displayable(transform, decoded(transform, encode(RGB, "PNG")))
     np.testing.assert_array_equal(shown, RGB[None], strict=True)
+
+
+@pytest.mark.parametrize(("white", "dtype"), [(20, "u1"), (254, "u1"), (1000, ">u2")])
+def test_a_pgm_mask_keeps_its_labels_whatever_its_declared_maximum(white, dtype):
+    labels = np.arange(white + 1).astype(dtype)
+    data = b"P5 %d 1 %d\n" % (len(labels), white) + labels.tobytes()
+    assert np.array_equal(decode(data, channels="mask", dtype="uint16")[0], labels)

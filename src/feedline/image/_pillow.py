@@ -81,8 +81,10 @@ class Picture:
                 if image.mode == "1":
                     pixels = (pixels != 0).astype(np.uint8)
                 return pixels
-            stretch = _STRETCHED.get(_raw_mode(image), 1)
+            stretch, white = _STRETCHED.get(_raw_mode(image), 1), _declared_white(image)
             pixels = self._levels(16) // stretch
+            if white:
+                pixels = np.rint(pixels * (white / np.iinfo(pixels.dtype).max)).astype(pixels.dtype)
         if pixels.ndim == 3 and (pixels != pixels[..., :1]).any():
             raise ImageError(
                 "the mask has colours, where a palette or one channel of labels is needed",
@@ -193,12 +195,17 @@ def _unpacked_as(image: ImageFile.ImageFile, mode: str) -> ImageFile.ImageFile:
     return image
 
 
+def _declared_white(image: ImageFile.ImageFile) -> int:
+    """The largest value that a PGM or PPM declares, if Pillow will stretch it; else 0."""
+    arguments = image.tile[0].args if image.format == "PPM" and image.mode != "F" else None
+    return int(arguments[-1]) if isinstance(arguments, tuple) else 0
+
+
 def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
     if image.format == "TIFF":
         return 16 in np.atleast_1d(image.getexif().get(ExifTags.Base.BitsPerSample, 1))
     if image.format == "PPM":
-        arguments = image.tile[0].args
-        return isinstance(arguments, tuple) and arguments[-1] > 255
+        return _declared_white(image) > 255
     return image.format == "PNG" and ";16" in _raw_mode(image)
 
 
