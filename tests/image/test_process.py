@@ -109,3 +109,8 @@ def test_in_a_dataset_of_tuples():
     images, labels = next(iter(pairs.map(Process(0, crop=8, layout="CHW")).batch(6)))
     np.testing.assert_array_equal(images, arranged(BATCH[:, 8:16, 14:22], "CHW"))
     assert labels.tolist() == [1] * 6
+
+
+def test_a_batch_that_lost_every_example_has_the_usual_shape():
+    made = apply(Process(crop=8, normalize="tf", layout="CHW"), {"image": BATCH[:0]})["image"]
+    assert (made.shape, made.dtype) == ((0, 3, 8, 8), np.float32)

@@ -70,7 +70,7 @@ class Process(Warp):
 
     def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
         if not work.rows:
-            return {key: columns[key] for key in self._outputs}
+            return self._apply_to_nothing(columns)
         keys = as_keys("keys", self.keys)
         scales = self.scales or (1,) * len(keys)
         inputs = [_Images(key, columns[key], self.input_layout, work) for key in keys]
@@ -93,6 +93,14 @@ class Process(Warp):
                 made |= self._follow(columns, sizes * scale, scaled, fixed, work)
             made[images.key] = self._draw(images, scaled, fixed, work)
         return made
+
+    def _apply_to_nothing(self, columns: dict[Any, Column]) -> dict[Any, Column]:
+        """A batch that lost every example still needs the shapes and types of the others."""
+        stacked = {key: column for key, column in columns.items() if isinstance(column, np.ndarray)}
+        if len(stacked) < len(columns):
+            return {key: columns[key] for key in self._outputs}
+        blank = {key: np.zeros((1, *c.shape[1:]), c.dtype) for key, c in stacked.items()}
+        return {key: column[:0] for key, column in self._apply({**blank}, Work(1)).items()}
 
     def _draw(self, images: _Images, plans: Plans, fixed: Size | None, work: Work) -> Column:
         stored = images.dtype
