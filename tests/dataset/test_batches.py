@@ -85,3 +85,8 @@ def test_a_function_that_pads_only_short_values_gives_arrays(cached):
     ds = fl.from_arrays({"v": [np.ones(n % 4) for n in range(400)]}).map(pad)
     ds = ds.cache() if cached else ds
     assert {batch["v"].shape for batch in ds.repeat(2).batch(2)} == {(2, 3)}
+
+
+def test_large_integers_are_not_rounded():
+    for ids in ([2**63 + 1, 1], [2**63 + 1, -1], [2**64, 1]):
+        assert fl.from_arrays({"id": ids}).batch(2)[0]["id"].tolist() == ids

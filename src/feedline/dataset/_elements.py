@@ -123,6 +123,10 @@ def _stack(values: Sequence[Any], key: Any) -> Any:
             shapes = f"{arrays[row].shape}, but the first of its batch has {arrays[0].shape}"
             raise _mismatch(row, f"{key!r} has the shape {shapes}.", remedy)
     dtype = np.result_type(*{array.dtype for array in arrays})
+    if dtype.kind == "f" and all(array.dtype.kind in "biu" for array in arrays):
+        # Integers on both sides of 2^63, such as hashes, which NumPy would round to floats.
+        dtype = np.dtype(object if any((array < 0).any() for array in arrays) else np.uint64)
+        arrays = [array.astype(dtype) for array in arrays]
     if dtype.hasobject:
         return Ragged(values)
     if not arrays[0].ndim:
