@@ -90,3 +90,8 @@ def test_a_function_that_pads_only_short_values_gives_arrays(cached):
 def test_large_integers_are_not_rounded():
     for ids in ([2**63 + 1, 1], [2**63 + 1, -1], [2**64, 1]):
         assert fl.from_arrays({"id": ids}).batch(2)[0]["id"].tolist() == ids
+
+
+def test_from_arrays_takes_empty_lists_and_dicts():
+    ds = fl.from_arrays({"labels": [[], [1, 2]], "meta": [{"a": 1}, {"a": 2}]})
+    assert [(e["labels"].dtype, e["meta"]["a"]) for e in ds] == [(np.int64, 1), (np.int64, 2)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,12 @@ def _as_column(key: Any, values: Any) -> Any:
     if not isinstance(key, str):
         raise TypeError(f"the names of columns must be strings, not {key!r}")
     if isinstance(values, list | tuple) and values:
+        if any(isinstance(value, Mapping) for value in values):
+            return list(values)
         try:
             values = collate([list(v) if isinstance(v, tuple) else v for v in values], ())
         except MismatchError:
-            return [value if isinstance(value, dict) else np.asarray(value) for value in values]
+            return _uneven(values)
     if isinstance(values, Ragged):
         return values.tolist()
     array = np.asarray(values)
@@ -50,6 +52,16 @@ def _as_column(key: Any, values: Any) -> Any:
     if array.dtype.kind in "OSUT":
         return array.tolist()
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _uneven(values: Sequence[Any]) -> list[Any]:
+    """Arrays of several shapes. An empty list has no type, and takes that of the others."""
+    arrays = [np.asarray(value) for value in values]
+    dtype = next((array.dtype for array in arrays if array.size), None)
+    return [
+        array if array.size or isinstance(value, np.ndarray) else array.astype(dtype)
+        for array, value in zip(arrays, values, strict=True)
+    ]
 
 
 class _Arrays(Source):
