@@ -95,3 +95,9 @@ def test_large_integers_are_not_rounded():
 def test_from_arrays_takes_empty_lists_and_dicts():
     ds = fl.from_arrays({"labels": [[], [1, 2]], "meta": [{"a": 1}, {"a": 2}]})
     assert [(e["labels"].dtype, e["meta"]["a"]) for e in ds] == [(np.int64, 1), (np.int64, 2)]
+
+
+@pytest.mark.parametrize("value", [0.5, -1, np.int64(-1), np.nan])
+def test_padding_that_the_type_cannot_hold_is_refused(value):
+    with pytest.raises(ValueError, match="uint8 values cannot be padded"):
+        fl.Ragged([np.ones(1, np.uint8), np.ones(2, np.uint8)]).padded(value)

@@ -61,6 +61,8 @@ class Ragged:
         dtype = np.result_type(*{array.dtype for array in filled})
         if dtype.hasobject and isinstance(value, int) and value == 0 and filled[0].size:
             value = type(filled[0].flat[0])()
+        if dtype.kind in "biu" and not _holds(dtype, value):
+            raise ValueError(f"{dtype} values cannot be padded with {value!r}: cast them first")
         out = np.empty((len(arrays), *shape), dtype)
         out.fill(value)
         for row, array in enumerate(arrays):
@@ -151,6 +153,11 @@ def nbytes(value: Any) -> int:
         return int(value.width * value.height) * (1 if value.mode in ("1", "L", "P") else 4)
     size = getattr(value, "nbytes", None)
     return size if isinstance(size, int) else sys.getsizeof(value)
+
+
+def _holds(dtype: np.dtype[Any], value: Any) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.array(value).astype(dtype) == value)
 
 
 def _as_array(item: Any, fill: Any) -> NDArray[Any]:
