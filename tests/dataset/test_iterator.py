@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -154,3 +155,10 @@ def test_an_interrupt_while_a_chunk_is_unpacked_loses_nothing(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         next(iterator)
     assert column(iterator) == list(range(50))
+
+
+def test_threads_may_share_an_iterator():
+    iterator = iter(numbers(200).map(lambda e: time.sleep(0.001) or e))
+    with ThreadPoolExecutor(3) as threads:
+        parts = list(threads.map(column, [iterator] * 3))
+    assert sorted(x for part in parts for x in part) == list(range(200))

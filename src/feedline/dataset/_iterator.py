@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import logging
+import os
+import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
@@ -20,6 +23,8 @@ from feedline.dataset._pool import Pool
 from feedline.dataset._run import Run
 from feedline.dataset._state import State
 from feedline.dataset._traits import Traits
+
+_iterators: weakref.WeakSet[DataIterator] = weakref.WeakSet()
 
 
 class _Skips:
@@ -52,6 +57,8 @@ class DataIterator(ABC):
         self._began = self._ended = self._first_wait = self._waited = 0.0
         self._epoch = self._next_epoch = traits.epoch if epoch is None else epoch
         self._rewind(0, None)
+        self._turn = threading.RLock()  # among threads that share the iterator
+        _iterators.add(self)
 
     def _rewind(self, position: int, length: int | None) -> None:
         self._position = position  # of the next element, as a checkpoint sees it
@@ -71,6 +78,10 @@ class DataIterator(ABC):
         return self
 
     def __next__(self) -> Any:
+        with self._turn:
+            return self._next()
+
+    def _next(self) -> Any:
         while True:
             if not self._ready:
                 self._refill()
@@ -285,3 +296,11 @@ class StreamIterator(DataIterator):
     def _resume(self, progress: list[int]) -> None:
         self._started = False
         self._rewind(progress[0], None)
+
+
+def _renew_locks() -> None:
+    for iterator in _iterators:
+        iterator._turn = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
