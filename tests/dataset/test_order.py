@@ -180,6 +180,7 @@ def test_a_pickled_dataset_goes_on_from_the_same_epoch():
         (lambda ds: ds.select("z"), ValueError),
         (lambda ds: ds.select(["x"]), TypeError),
         (lambda ds: ds.map(3), TypeError),
+        (lambda ds: ds[1:3], TypeError),
         (lambda ds: ds.with_index().with_index(), ValueError),
         (lambda ds: fl.mix([ds, ds], [1]), ValueError),
         (lambda ds: fl.concat([ds, ds.select("x")]), ValueError),

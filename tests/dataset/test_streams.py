@@ -129,3 +129,8 @@ def test_an_iterator_that_rewinds_itself_serves_many_passes(rewinds):
     else:
         with pytest.raises(ValueError, match="used up"):
             list(stream)
+
+
+def test_a_dataset_unbatches_into_a_stream():
+    patches = numbers(4).map(lambda e: {"x": np.full(e["x"], e["x"])}).unbatch()
+    assert column(patches) == [1, 2, 2, 3, 3, 3]

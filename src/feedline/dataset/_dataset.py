@@ -53,6 +53,8 @@ class Dataset(Pipeline):
 
     def __getitem__(self, index: int) -> Any:
         """One element of the coming epoch. Damage always raises here."""
+        if isinstance(index, slice | str):
+            raise TypeError("a dataset's index is one integer: use take and skip, or select")
         position, length = operator.index(index), self._node.length
         position += (length or 0) if position < 0 else 0
         if position < 0 or (length is not None and position >= length):
@@ -100,6 +102,10 @@ class Dataset(Pipeline):
     def filter(self, predicate: Callable[..., Any]) -> Stream:
         """The elements for which `predicate` is true: a `Stream`, since their number is unknown."""
         return Stream(FromDataset(self._node)).filter(predicate)
+
+    def unbatch(self) -> Stream:
+        """Split each element along its first axis: a `Stream`, since the lengths are unknown."""
+        return Stream(FromDataset(self._node)).unbatch()
 
     def _with(self, node: Node) -> Self:
         derived = copy.copy(self)
