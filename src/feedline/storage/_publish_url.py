@@ -141,7 +141,7 @@ class UrlPublication:
         store = self._store
         if plan["leaving"]:
             # Every old file leaves before the first new one arrives, so the two are never mixed.
-            store.each(store.remove, plan["leaving"])
+            store.each(store.remove, store.sizes().keys() & plan["leaving"])
             store.write(self._marker, json.dumps(plan | {"leaving": []}).encode())
         present = store.sizes()
         owed = [entry for entry in plan["arriving"] if present.get(entry[2]) != entry[1]]

@@ -74,10 +74,9 @@ class Store:
             return None
 
     def read(self, name: str) -> bytes | None:
-        try:
-            return bytes(self._ask(lambda: self._system.cat_file(self._key(name))))
-        except MissingError:
+        if self.size(name) is None:  # not every system's `cat_file` says so in the same way
             return None
+        return bytes(self._ask(lambda: self._system.cat_file(self._key(name))))
 
     def write(self, name: str, data: bytes) -> None:
         self._ask(lambda: self._system.pipe_file(self._key(name), data))

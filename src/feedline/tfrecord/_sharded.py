@@ -74,7 +74,8 @@ def write_tfrecord(
     with ExitStack() as stack:
         # First, so that processes are forked before a URL's file system has started its thread.
         pool = stack.enter_context(Workers(job, 0 if process is None else workers, processes))
-        publication = stack.enter_context(shard_publication(target, layout.suffix, overwrite))
+        publication = shard_publication(target, layout.suffix, overwrite)
+        stack.callback(publication.close)
         files = stack.enter_context(filling(publication.open_spool, layout, workers or 1))
         with consuming(examples, target, report) as run:
             for results in pool.map(run.items):

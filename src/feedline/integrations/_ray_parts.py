@@ -1,0 +1,58 @@
+"""One pass over a dataset, cut into runs that can be made anywhere, and made again."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._iterator import DataIterator, DatasetIterator
+from feedline.dataset._node import Node, Request, Step, finite
+from feedline.dataset._stages import Tuning
+
+Bounds = tuple[int, int]
+
+
+class _Run(Step):
+    """Positions of the pass itself, unlike `take`, which fixes its members for all epochs."""
+
+    def __init__(self, child: Node, start: int, stop: int) -> None:
+        super().__init__(child)
+        self._start, self.length = start, stop - start
+
+    def route(self, request: Request) -> Request:
+        return request.at(request.positions + self._start)
+
+
+class Pass(NamedTuple):
+    """A dataset at one epoch."""
+
+    dataset: Dataset
+    epoch: int
+
+    @classmethod
+    def begin(cls, dataset: Dataset, user: str) -> Pass:
+        """The coming pass, which uses up its epoch as a loop over the dataset would."""
+        finite(dataset._node, user)
+        traits = dataset._traits
+        epoch = traits.epoch
+        for clock in traits.clocks:
+            clock.advance(epoch + traits.span)
+        return cls(dataset._with_stage(Tuning(traits.but(clocks=()), None, None)), epoch)
+
+    def part(self, start: int, stop: int) -> Dataset:
+        return self.dataset._with(_Run(self.dataset._node, start, stop))
+
+    def read(self, part: Dataset, threads: int) -> DataIterator:
+        return DatasetIterator(part.prefetch(threads=threads)._node, self.epoch)
+
+    def cut(self, count: int) -> list[Bounds]:
+        """`count` runs of about one length, which end where a file does if one ends near."""
+        length = len(self.dataset)
+        even = np.array([length * n // count for n in range(count + 1)], np.int64)
+        edges = self.dataset._node.blocks()
+        near = edges[np.searchsorted((edges[:-1] + edges[1:]) / 2, even)]
+        bounds = np.where(np.abs(near - even) * 8 * count < length, near, even).tolist()
+        return list(pairwise(bounds))

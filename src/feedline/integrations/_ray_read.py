@@ -1,0 +1,93 @@
+"""A dataset as a Ray Data dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from feedline._arguments import integer
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._ragged import nbytes
+from feedline.integrations._ray_blocks import to_table
+from feedline.integrations._ray_parts import Bounds, Pass
+from feedline.integrations._ray_tasks import cluster_cpus, import_ray
+
+# Ray spends some milliseconds on each task, and redoes a whole one when its worker dies.
+_TASK_BYTES = 64 << 20
+_TASKS_PER_CPU = 2
+_BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 1 << 14
+_SAMPLE = 8
+
+
+def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
+    """A `ray.data.Dataset` with a row for each example, read and decoded on the workers.
+
+    It holds the dataset's coming epoch, however often Ray runs it; the next call gives the next.
+
+    Args:
+        dataset: examples or batches. Arrays that your own `map` makes must be of one shape,
+            or else be named in `batch(size, ragged=)`.
+        tasks: how many read tasks to cut it into. By default one for every 64 MB of output, and
+            at least two for each CPU of the cluster.
+        cpus: how many CPUs each task takes, and so how many threads it runs.
+    """
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"to_ray needs a Dataset, which has an index, not {type(dataset).__name__}")
+    tasks = None if tasks is None else integer("tasks", tasks, 1)
+    cpus = integer("cpus", cpus, 1)
+    data = import_ray("ray.data")
+    whole = Pass.begin(dataset, "to_ray")
+    size, length = _element_bytes(whole), len(dataset)
+    least = _TASKS_PER_CPU * cluster_cpus() // cpus
+    tasks = max(1, min(tasks or max(least, length * size // _TASK_BYTES), length))
+    rows = None if dataset._traits.batched else max(1, min(_BATCH_BYTES // size, _BATCH_ROWS))
+    read = partial(_read, import_ray().put(whole), rows, cpus)
+    runs = whole.cut(tasks)
+
+    def get_read_tasks(*_: object, per_task_row_limit: int | None = None, **__: object) -> Any:
+        return [
+            data.ReadTask(
+                partial(read, (start, stop)),
+                # No count of rows: Ray would trust it, and damaged examples may be passed over.
+                data.block.BlockMetadata(
+                    num_rows=None,
+                    size_bytes=(stop - start) * size,
+                    input_files=None,
+                    exec_stats=None,
+                ),
+                per_task_row_limit=per_task_row_limit,
+            )
+            for start, stop in runs
+        ]
+
+    # Made here, since this module must import without Ray.
+    methods = {
+        "get_read_tasks": get_read_tasks,
+        "estimate_inmemory_data_size": lambda _: length * size,
+    }
+    source = type("FeedlineDatasource", (data.Datasource,), methods)
+    return data.read_datasource(source(), override_num_blocks=tasks, num_cpus=cpus)
+
+
+def _element_bytes(whole: Pass) -> int:
+    """From the first few, which also brings a mistake in the pipeline to light at once."""
+    count = min(len(whole.dataset), 1 if whole.dataset._traits.batched else _SAMPLE)
+    with whole.read(whole.part(0, count), 1) as elements:
+        sizes = list(map(nbytes, elements))
+    return max(1, sum(sizes) // max(len(sizes), 1))
+
+
+def _read(shared: Any, rows: int | None, threads: int, bounds: Bounds) -> Iterator[Any]:
+    whole: Pass = import_ray().get(shared)
+    part = whole.part(*bounds)
+    with whole.read(part if rows is None else part.batch(rows), threads) as batches:
+        for batch in batches:
+            if _length(batch):
+                yield to_table(batch)
+
+
+def _length(batch: Any) -> int:
+    columns = batch.values() if isinstance(batch, dict) else batch
+    return len(next(iter(columns), ())) if isinstance(batch, dict | tuple) else len(batch)
