@@ -25,6 +25,7 @@ from feedline._errors import (
     StorageError,
     printable,
 )
+from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Columns, Source
@@ -101,8 +102,12 @@ class CocoSource(Source):
         listed = list(file.images.values())
         self._namesakes = Counter(os.path.basename(image.filename) for image in listed)
         self.folder = self._find_folder(images, listed)
-        self._images = [self._settled(image, file, masks) for image in listed]
-        self.left_out = file.left_out
+        self._images: list[CocoImage] = []
+        with Progress("Checking images", len(listed)) as progress:
+            for image in listed:
+                self._images.append(self._settled(image, file, masks))
+                progress.advance()
+        self.left_out, self.has_keypoints = file.left_out, file.has_keypoints
         self.keys = _OF_IMAGE
         if any(image.objects for image in listed):
             self.keys += (*_OF_OBJECT, *[_MASK] * bool(masks))

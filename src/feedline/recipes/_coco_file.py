@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from feedline._errors import FeatureError, Location, StorageError
+from feedline._progress import Progress
 from feedline.storage._formats import HEAD, seems_to_be
 
 _TRUTHS = {"true": 1, "false": 0}
+_STRIDE = 1000  # entries between steps of a progress bar
 
 
 class CocoObject(NamedTuple):
@@ -40,6 +44,7 @@ class CocoFile:
         self.images: dict[int | str, CocoImage] = {}
         #: The annotations that were left out: their ids by reason.
         self.left_out: dict[str, list[str]] = {}
+        self.has_keypoints = False
         self._names: dict[int, bytes] = {}
         content = _load(path, masks)
         for section, add in ("images", self._add_image), ("categories", self._add_category):
@@ -80,22 +85,29 @@ class CocoFile:
             raise ValueError("an earlier category has the same id and another name")
 
     def _add_annotations(self, path: str, content: dict[str, Any]) -> None:
-        for place, entry in enumerate(_section(path, content, "annotations")):
-            with _naming(path, "annotations", place, entry):
-                name = _id_text(entry.get("id", f"[{place}]"))
-                image = self.images.get(_key(entry, "image_id"))
-                if image is None:
-                    self.leave_out("its image is not listed", name, _id_text(entry["image_id"]))
-                elif "segments_info" in entry:
-                    raise ValueError("it is panoptic, and only instances and captions can be read")
-                elif "caption" in entry and "bbox" not in entry:
-                    if not isinstance(entry["caption"], str):
-                        raise ValueError(f'"caption" is {_shown(entry["caption"])}, not text')
-                    image.captions.append(entry["caption"].encode())
-                elif entry.get("bbox") in (None, []):
-                    self.leave_out("it has no box", name, image.id)
-                else:
-                    image.objects.append(self._object(name, entry))
+        entries = _section(path, content, "annotations")
+        with Progress("Checking annotations", len(entries)) as progress:
+            for place, entry in enumerate(entries):
+                with _naming(path, "annotations", place, entry):
+                    self._add_annotation(place, entry)
+                if place % _STRIDE == _STRIDE - 1:
+                    progress.advance(_STRIDE)
+
+    def _add_annotation(self, place: int, entry: dict[str, Any]) -> None:
+        name = _id_text(entry.get("id", f"[{place}]"))
+        image = self.images.get(_key(entry, "image_id"))
+        if image is None:
+            self.leave_out("its image is not listed", name, _id_text(entry["image_id"]))
+        elif "segments_info" in entry:
+            raise ValueError("it is panoptic, and only instances and captions can be read")
+        elif "caption" in entry and "bbox" not in entry:
+            if not isinstance(entry["caption"], str):
+                raise ValueError(f'"caption" is {_shown(entry["caption"])}, not text')
+            image.captions.append(entry["caption"].encode())
+        elif entry.get("bbox") in (None, []):
+            self.leave_out("it has no box", name, image.id)
+        else:
+            image.objects.append(self._object(name, entry))
 
     def _object(self, name: str, entry: dict[str, Any]) -> CocoObject:
         if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
@@ -103,6 +115,7 @@ class CocoFile:
         box = tuple(_number("bbox", value) for value in entry["bbox"])
         if (label := _whole("category_id", entry["category_id"])) not in self._names:
             raise ValueError(f'its category, {label}, is not in "categories"')
+        self.has_keypoints |= bool(entry.get("keypoints"))
         area, crowd = entry.get("area"), entry.get("iscrowd") or 0
         return CocoObject(
             name,
@@ -117,15 +130,19 @@ class CocoFile:
 
 def _load(path: str, masks: bool) -> dict[str, Any]:
     def slim(entry: dict[str, Any]) -> dict[str, Any]:
-        # Polygons are most of a file, and several times their size as Python's lists.
-        entry.pop("segmentation", None)
+        if not masks:
+            # Polygons are most of a file, and several times their size as Python's lists.
+            entry.pop("segmentation", None)
+        if not next(parsed) % _STRIDE:
+            progress.advance(_STRIDE)
         return entry
 
-    data, remedy = b"", ""
+    data, remedy, parsed = b"", "", itertools.count(1)
     try:
         with open(path, "rb") as file:
             data = file.read()
-        content = json.loads(data, object_hook=None if masks else slim)
+        with Progress(f"Reading {os.path.basename(path)}") as progress:
+            content = json.loads(data, object_hook=slim)
     except OSError as error:
         cause = f"it cannot be read: {error.strerror}."
     except (ValueError, RecursionError) as error:

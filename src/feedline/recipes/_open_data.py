@@ -27,6 +27,10 @@ _FORMAT_OF_OPTION = {
     "captions": "coco",
 }
 _FORMAT_NAMES = {"hdf5": "HDF5 files", "coco": "a COCO file"}
+_NUMBERED_GROUPS = (
+    "an example here is one row across all groups. "
+    "If each group is an example, read them with h5py and fl.from_generator."
+)
 
 
 class Reading(NamedTuple):
@@ -82,6 +86,7 @@ def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bo
         source = CocoSource(located.files[0], reading.images, reading.masks, reading.captions, skip)
         options = {"images": reading.images, "masks": reading.masks, "captions": reading.captions}
         data = Data(located, from_source(source), _call("read_coco", located, **options), source)
+        data.notes += ["keypoints are not kept."] * source.has_keypoints
     data.notes += [gap] * bool(gap)
     return data
 
@@ -124,6 +129,8 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
         columns = columns if left_out else None
         # The reader warns of broken links only where it chooses the columns.
         notes = info.faults if group or columns else []
+        if not group and _has_numbered_groups(info):
+            notes = [*notes, _NUMBERED_GROUPS]
     if group:
         dataset = read_hdf5_group(located.files, group, on_error=on_error)
         python = _call("read_hdf5_group", located, group=group.strip("/"))
@@ -138,6 +145,12 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
         why = f"outside the group {printable(group)}" if group else "of another length"
         data.notes.append(f"left out the datasets {why}: {names}. Choose with --column or --group.")
     return data
+
+
+def _has_numbered_groups(info: FileInfo) -> bool:
+    """Whether the file looks like `case1/image`, `case1/mask`, `case2/image` and so on."""
+    groups = {each.name.rpartition("/")[0] for each in info.datasets}
+    return len(groups) > 2 and all(any(map(str.isdigit, group)) for group in groups)
 
 
 def _first_description(files: list[str], on_error: str) -> FileInfo:
