@@ -187,3 +187,22 @@ def test_labels_that_are_one_short_are_not_left_out(tmp_path, capsys):
     assert lengths in command(capsys, "inspect", path).out
     assert lengths in command(capsys, "verify", path).out
     assert report(capsys, "convert", path, tmp_path / "out", "--column", "images")["examples"]
+
+
+def test_numbered_keys_come_back_from_hdf5_as_keys(tmp_path, capsys):
+    fl.write_hdf5([{f"band{n}": np.ones((2, 2)) for n in range(3)}] * 7, tmp_path / "a.h5")
+    assert report(capsys, "convert", tmp_path / "a.h5", tmp_path / "b")["examples"] == 7
+
+
+def test_a_group_for_each_example_gets_a_note(tmp_path, capsys):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for number in range(3):
+            file[f"case{number}/image"] = np.ones((4, 4), "f4")
+    assert "each group" in report(capsys, "convert", tmp_path / "a.h5", tmp_path / "b")["notes"][0]
+
+
+def test_keypoints_are_not_dropped_in_silence(tmp_path, capsys):
+    content = coco_content()
+    content["annotations"][0]["keypoints"] = [10, 20, 2]
+    made = report(capsys, "convert", coco_file(tmp_path, content), tmp_path / "a")
+    assert made["notes"] == ["keypoints are not kept."]

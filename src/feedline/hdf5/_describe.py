@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import h5py
 
+from feedline._progress import Progress
 from feedline.dataset._source import Access
 from feedline.hdf5._absent import broken_links, missing_sources, unwritten
 from feedline.hdf5._advice import access_advice
@@ -49,19 +50,24 @@ def describe(path: str | os.PathLike[str]) -> FileInfo:
     """Looks at the structure only, so it works without the filters that the data needs."""
     file = File(os.fspath(path))
     with file.opened() as handle:
-        layouts = [layout_of(handle[name], name, handle) for name in default_columns(handle)]
-        datasets = [_info(layout, handle[layout.name], file.path) for layout in layouts]
-        virtual = (
-            missing_sources(handle[each.name], each.name) for each in layouts if not each.direct
-        )
-        faults = [*broken_links(handle), *filter(None, virtual)]
+        names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
+        growing = True
+        with Progress("Looking at datasets", len(names)) as progress:
+            for name in names:
+                layouts.append(layout_of(dataset := handle[name], name, handle))
+                datasets.append(_info(layouts[-1], dataset, file.path))
+                faults += filter(None, [missing_sources(dataset, name)])
+                growing &= dataset.maxshape[0] is None
+                progress.advance()
     weights: Counter[int] = Counter()
     for layout in layouts:
         weights[layout.rows] += layout.rows * layout.row_bytes
     rows = max(weights, key=weights.__getitem__, default=0)
     # So labels that are a few short are an error, and are not left out.
     columns = [each.name for each in layouts if abs(each.rows - rows) <= _NEAR * rows]
-    return FileInfo(datasets, _group_of_examples(layouts), columns, faults)
+    # Datasets that grew in step, as those of write_hdf5 do, are columns whatever their names.
+    group = None if growing and len(weights) == 1 else _group_of_examples(layouts)
+    return FileInfo(datasets, group, columns, faults)
 
 
 def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
