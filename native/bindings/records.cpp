@@ -104,6 +104,13 @@ int Read(const Shards& shards, const Ints& indices, const Ints& rows,
   return Fetch(request, to);
 }
 
+void CheckRecords(const Buffer& buffer, const Ints& starts, const Ints& ends, size_t first,
+                  size_t stop, const Array<uint8_t>& status, const HeldBatch* held) {
+  const Destination to{{}, View(starts), View(status), held ? &held->batch : nullptr};
+  nb::gil_scoped_release released;
+  Check(View(buffer), View(ends), first, stop, to);
+}
+
 void FillNumbers(const Column& column, const Buffer& buffer, const Ints& starts, const Ints& ends,
                  const Ints& counts, const Array<uint8_t>& marks, const Array<uint8_t>& out) {
   const Slices features(buffer, starts, ends);
@@ -219,6 +226,12 @@ void BindFiles(nb::module_& module) {
       .def_ro("digest", &Scanned::digest);
   nb::class_<Extent>(module, "Extent")
       .def(nb::init<int, uint64_t, uint64_t>())
+      .def(
+          "__init__",
+          [](Extent* self, const Buffer& memory) {
+            new (self) Extent{-1, 0, memory.size(), memory.data()};
+          },
+          "memory"_a.noconvert(), nb::keep_alive<1, 2>())
       .def_ro("size", &Extent::size)
       .def("scan", Scan, Unlocked())
       .def("end_of_damaged", EndOfDamaged, Unlocked())
@@ -237,6 +250,7 @@ void BindFiles(nb::module_& module) {
                                    {View(sizes).begin(), View(sizes).end()}});
            })
       .def("set_file", &Shards::SetFile, "shard"_a, "file"_a.none())
+      .def_prop_ro("slow", &Shards::slow)
       .def("offset", &Shards::Offset)
       .def(
           "lay_out",
@@ -247,6 +261,8 @@ void BindFiles(nb::module_& module) {
           "indices"_a, "starts"_a.noconvert(), "ends"_a.noconvert())
       .def("read", Read, "indices"_a, "rows"_a, "buffer"_a.noconvert().none(), "starts"_a,
            "status"_a.noconvert(), "batch"_a.none(), "file"_a.none());
+  module.def("check", CheckRecords, "buffer"_a, "starts"_a, "ends"_a, "first"_a, "stop"_a,
+             "status"_a.noconvert(), "batch"_a.none());
   module.def("masked_crc32c", [](const nb::bytes& data) { return MaskedCrc32c(View(data)); });
 }
 

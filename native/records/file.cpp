@@ -26,6 +26,11 @@ int64_t Nanoseconds(const timespec& time) {
 }  // namespace
 
 int Extent::Read(uint64_t offset, Span<uint8_t> out) const {
+  if (memory) {
+    if (offset > size || out.size() > size - offset) return ENODATA;
+    std::copy_n(memory + offset, out.size(), out.data());
+    return 0;
+  }
   for (size_t done = 0; done < out.size();) {
     const size_t count = std::min(out.size() - done, kLargestRead);
     const ssize_t got = pread(fd, out.data() + done, count, base + offset + done);

@@ -10,11 +10,12 @@
 
 namespace feedline::records {
 
-// Part of an open file that someone else owns.
+// Part of an open file, or bytes in memory, that someone else owns.
 struct Extent {
   int fd = -1;
   uint64_t base = 0;
   uint64_t size = 0;
+  const uint8_t* memory = nullptr;
 
   // Fills `out`. Returns 0 or an errno, which is ENODATA if the file ends first.
   int Read(uint64_t offset, Span<uint8_t> out) const;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 #include <optional>
 #include <stdexcept>
+#include <system_error>
 #include <utility>
 
 #include "records/framing.h"
@@ -13,6 +15,10 @@ namespace {
 
 constexpr uint64_t kRunBytes = 128 << 10;  // what is read at once stays in the level 2 cache
 constexpr uint64_t kGapBytes = 4 << 10;    // copying this much costs about one system call
+constexpr size_t kLanes = 64;              // reads in flight on slow storage, however few the cores
+constexpr int kEnough = 3;                 // slow reads, to be sure that it was not chance
+
+using Clock = std::chrono::steady_clock;
 
 // Neighbours in a file that one call reads.
 struct Run {
@@ -31,36 +37,48 @@ Run NextRun(const std::vector<Request::Item>& items, size_t first, size_t end) {
   return run;
 }
 
+uint8_t Verdict(Bytes record, uint32_t row, std::optional<Parser>& parser, const Destination& to) {
+  if (!SoundRecord(record)) return kBadChecksum;
+  const Bytes payload = record.subspan(kHeader, record.size() - kFraming);
+  return parser ? parser->Parse(row, payload, to.starts[row]) : kSound;
+}
+
+// Whether a read took so long that the thread is better off with others reading beside it.
+bool Distant(Clock::duration taken, uint64_t size) {
+  return taken > std::chrono::nanoseconds(300000 + size);
+}
+
 class Fetcher {
  public:
-  Fetcher(const Request& request, const Destination& to) : request_(request), to_(to) {
+  Fetcher(const Request& request, const Destination& to, bool in_lane)
+      : request_(request), to_(to), in_lane_(in_lane) {
     if (to.batch) parser_.emplace(*to.batch);
   }
 
-  int FetchAll() {
-    for (const Request::Group& group : request_.groups) {
-      if (group.file && FetchGroup(group)) continue;
-      for (size_t i = group.begin; i < group.end; ++i) {
-        to_.status[request_.items[i].row] = kUnavailable;
+  // Fetches some items of one group, and returns the first that it left: `end`, unless
+  // `may_stop` and the storage turned out to be slow.
+  size_t Fetch(File* from, size_t begin, size_t end, bool may_stop) {
+    size_t first = begin;
+    if (from) {
+      const OpenFile file(*from);
+      int error = file.error();
+      while (first < end && error == 0 && !(may_stop && distant_ >= kEnough)) {
+        const Run run = NextRun(request_.items, first, end);
+        error = FetchRun(file.extent(), first, run);
+        first = run.end;
       }
+      if (error != 0) error_ = error;
+      // Checked last, so that a change during the reads is caught too.
+      if (error == 0 && file.Unchanged()) return first;
     }
-    return error_;
+    for (size_t i = begin; i < end; ++i) to_.status[request_.items[i].row] = kUnavailable;
+    return end;
   }
+
+  int error() const { return error_; }
+  int distant() const { return distant_; }
 
  private:
-  bool FetchGroup(const Request::Group& group) {
-    const OpenFile file(*group.file);
-    int error = file.error();
-    for (size_t first = group.begin; first < group.end && error == 0;) {
-      const Run run = NextRun(request_.items, first, group.end);
-      error = FetchRun(file.extent(), first, run);
-      first = run.end;
-    }
-    if (error != 0) error_ = error;
-    // Checked last, so that a change during the reads is caught too.
-    return error == 0 && file.Unchanged();
-  }
-
   int FetchRun(const Extent& file, size_t first, const Run& run) {
     const bool direct = LiesAsStored(first, run);
     uint8_t* const data = direct ? Home(request_.items[first]) : Scratch(run.size);
@@ -69,10 +87,7 @@ class Fetcher {
       const Request::Item& item = request_.items[i];
       const Bytes record(data + (item.offset - run.offset), item.size);
       if (!direct && to_.buffer.data()) std::memcpy(Home(item), record.data(), record.size());
-      const Bytes payload = record.subspan(kHeader, item.size - kFraming);
-      to_.status[item.row] = !SoundRecord(record) ? kBadChecksum
-                             : parser_ ? parser_->Parse(item.row, payload, to_.starts[item.row])
-                                       : kSound;
+      to_.status[item.row] = Verdict(record, item.row, parser_, to_);
     }
     return 0;
   }
@@ -80,15 +95,16 @@ class Fetcher {
   // Reads that wait show that the data is not in memory. Then the system is told of all the
   // rest, so that many reads are in flight however few threads there are.
   int TimedRead(const Extent& file, const Run& run, uint8_t* data) {
-    using Clock = std::chrono::steady_clock;
-    constexpr int kTimed = 64, kEnough = 3;
-    if (slow_ == kEnough || ++reads_ > kTimed * (1 + 8 * slow_)) {
+    constexpr int kTimed = 64;
+    if (!in_lane_ && ++reads_ > kTimed * (1 + 8 * std::min(slow_, kEnough))) {
       return file.Read(run.offset, {data, run.size});
     }
     const auto start = Clock::now();
     const int error = file.Read(run.offset, {data, run.size});
+    const auto taken = Clock::now() - start;
+    distant_ += Distant(taken, run.size);
     const auto patience = std::chrono::nanoseconds(30000 + run.size / 2);
-    if (Clock::now() - start > patience && ++slow_ == kEnough) AdviseFrom(run.end);
+    if (!in_lane_ && taken > patience && ++slow_ == kEnough) AdviseFrom(run.end);
     return error;
   }
 
@@ -130,12 +146,47 @@ class Fetcher {
 
   const Request& request_;
   const Destination& to_;
+  const bool in_lane_;
   std::optional<Parser> parser_;
   std::unique_ptr<uint8_t[]> scratch_;
   uint64_t scratch_size_ = 0;
   int64_t reads_ = 0;
-  int slow_ = 0, error_ = 0;
+  int slow_ = 0, distant_ = 0, error_ = 0;
 };
+
+// Fetches the items from `first` on, each run on whichever of many threads is free. Advice to the
+// kernel does not do here: many network and user-space file systems ignore it, or wait for it.
+int FetchInLanes(const Request& request, const Destination& to, size_t first) {
+  std::vector<std::pair<const Request::Group*, Run>> runs;
+  for (const Request::Group& group : request.groups) {
+    for (size_t at = std::max(first, group.begin); at < group.end; at = runs.back().second.end) {
+      runs.emplace_back(&group, NextRun(request.items, at, group.end));
+    }
+  }
+  std::atomic<size_t> next{0}, distant{0};
+  const auto lane = [&] {
+    Fetcher fetcher(request, to, true);
+    for (size_t i; (i = next++) < runs.size();) {
+      const size_t begin = i ? runs[i - 1].second.end : first;
+      fetcher.Fetch(runs[i].first->file.get(), begin, runs[i].second.end, false);
+    }
+    distant += fetcher.distant();
+    return fetcher.error();
+  };
+  std::vector<std::future<int>> others;
+  others.reserve(kLanes);
+  try {
+    while (others.size() + 1 < std::min(kLanes, runs.size()) && next < runs.size()) {
+      others.push_back(std::async(std::launch::async, lane));
+    }
+  } catch (const std::system_error&) {
+    // The process may start no more threads, so those that it has share the work.
+  }
+  int error = lane();
+  for (std::future<int>& other : others) error = std::max(error, other.get());
+  *request.slow = 8 * distant > runs.size();
+  return error;
+}
 
 using Wanted = std::pair<int64_t, uint32_t>;  // index and row
 
@@ -222,6 +273,7 @@ Request Shards::Plan(Span<const int64_t> indices, Span<const int64_t> rows,
   }
   SortByIndex(wanted, bounds_.back());
   Request request;
+  request.slow = slow_;
   request.items.reserve(wanted.size());
   size_t shard = 0;
   for (const auto& [index, row] : wanted) {
@@ -246,7 +298,32 @@ int Fetch(const Request& request, const Destination& to) {
     }
     if (!fits) throw std::out_of_range("a record has no room in the output");
   }
-  return Fetcher(request, to).FetchAll();
+  if (*request.slow) return FetchInLanes(request, to, 0);
+  Fetcher fetcher(request, to, false);
+  for (const Request::Group& group : request.groups) {
+    const size_t left = fetcher.Fetch(group.file.get(), group.begin, group.end, true);
+    if (left < group.end) return std::max(fetcher.error(), FetchInLanes(request, to, left));
+  }
+  return fetcher.error();
+}
+
+void Check(Bytes buffer, Span<const int64_t> ends, size_t first, size_t stop,
+           const Destination& to) {
+  if (stop > std::min({ends.size(), to.starts.size(), to.status.size()}) ||
+      (to.batch && stop > to.batch->rows)) {
+    throw std::out_of_range("no such row");
+  }
+  std::optional<Parser> parser;
+  if (to.batch) parser.emplace(*to.batch);
+  for (size_t row = first; row < stop; ++row) {
+    const uint64_t start = to.starts[row], end = ends[row];
+    if (start < kHeader || start > end || end > buffer.size() ||
+        buffer.size() - end < kFraming - kHeader) {
+      throw std::out_of_range("a record lies outside its buffer");
+    }
+    to.status[row] =
+        Verdict(buffer.subspan(start - kHeader, end - start + kFraming), row, parser, to);
+  }
 }
 
 }  // namespace feedline::records

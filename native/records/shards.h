@@ -1,6 +1,7 @@
 // Reading records by index from many files.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -29,6 +30,7 @@ struct Request {
 
   std::vector<Item> items;
   std::vector<Group> groups;
+  std::shared_ptr<std::atomic<bool>> slow;  // whether the latest reads had to wait for a network
 };
 
 // Where results go. The spans have one entry for each row of the batch.
@@ -48,6 +50,7 @@ class Shards {
 
   void SetIndex(size_t shard, ShardIndex index);
   void SetFile(size_t shard, std::shared_ptr<File> file);
+  bool slow() const { return *slow_; }
   int64_t Offset(int64_t index) const;
   // Gives each payload a place in a buffer, and returns the buffer's size.
   int64_t LayOut(Span<const int64_t> indices, Span<int64_t> starts, Span<int64_t> ends) const;
@@ -62,9 +65,15 @@ class Shards {
   std::vector<int64_t> bounds_;
   std::vector<ShardIndex> indexes_;
   std::vector<std::shared_ptr<File>> files_;
+  std::shared_ptr<std::atomic<bool>> slow_ = std::make_shared<std::atomic<bool>>(false);
 };
 
-// Reads, checks and parses. Returns the last errno that made a row kUnavailable, or 0.
+// Checks and parses the records whose payloads are at `to.starts[row]`, for rows in [first, stop).
+void Check(Bytes buffer, Span<const int64_t> ends, size_t first, size_t stop,
+           const Destination& to);
+
+// Reads, checks and parses; on slow storage, with many threads. Returns the last errno that made a
+// row kUnavailable, or 0.
 int Fetch(const Request& request, const Destination& to);
 
 }  // namespace feedline::records

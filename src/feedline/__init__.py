@@ -22,6 +22,7 @@ _HOMES = {
     "VarLen": "tfrecord._features",
     "read_records": "tfrecord._reader",
     "read_tfrecord": "tfrecord._reader",
+    "stream_tfrecord": "tfrecord._reader",
     "TFRecordWriter": "tfrecord._writer",
     "write_tfrecord": "tfrecord._sharded",
     "Skip": "storage._report",
@@ -77,6 +78,7 @@ if _TYPE_CHECKING:
     from feedline.tfrecord._features import VarLen as VarLen
     from feedline.tfrecord._reader import read_records as read_records
     from feedline.tfrecord._reader import read_tfrecord as read_tfrecord
+    from feedline.tfrecord._reader import stream_tfrecord as stream_tfrecord
     from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord
     from feedline.tfrecord._writer import TFRecordWriter as TFRecordWriter
 else:

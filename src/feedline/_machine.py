@@ -32,7 +32,7 @@ def usable_cores() -> int:
     """This process's share, after CPU affinity, cgroup quotas and other ranks on the machine."""
     machine = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
-    ranks = _local_ranks()
+    ranks = local_ranks()
     # A launcher that pins each rank to at most its share has divided the cores already.
     share = allowed if allowed * ranks <= machine else allowed // ranks
     quota = _cgroup_quota(_CGROUPS, _MEMBERSHIP)
@@ -41,7 +41,7 @@ def usable_cores() -> int:
     return max(1, share)
 
 
-def _local_ranks() -> int:
+def local_ranks() -> int:
     for name in _LOCAL_RANKS:
         # Slurm writes "4(x2),3" for four tasks on each of two nodes and three on another.
         count = os.environ.get(name, "").partition("(")[0].partition(",")[0]

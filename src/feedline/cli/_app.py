@@ -17,6 +17,7 @@ from feedline.cli._bench import bench
 from feedline.cli._convert import convert
 from feedline.cli._demo import demo
 from feedline.cli._devices import devices
+from feedline.cli._index import index
 from feedline.cli._inspect import inspect
 from feedline.cli._preview import preview
 from feedline.cli._printing import complain
@@ -32,6 +33,7 @@ app = typer.Typer(
 app.command()(convert)
 app.command()(inspect)
 app.command()(verify)
+app.command()(index)
 app.command()(preview)
 app.command()(bench)
 app.command()(demo)

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError, Future
+from contextlib import closing
 from functools import partial
 
 from feedline.dataset._chunk import INDEX, Chunk, Fault, gather, join, make_ids
@@ -51,26 +52,27 @@ def feed(node: Node, start: int, epoch: int, run: Run) -> Chunks:
             pending.append(pool.submit(partial(_task, node, start, stop, epoch, run)))
             start = stop
 
-    while True:
-        submit(1)
-        if not pending:
-            return
-        chunk, count, seconds, size = pending.popleft().result()
-        group = min(
-            4 * count,
-            int(count * _TASK_SECONDS / (seconds + 1e-9)),
-            count * _TASK_BYTES // max(size, 1),
-            _TASK_ROWS // node.traits.rows,
-        )
-        if ahead is None:
-            group = max(group, 1)
-            limit = tasks_in_flight(size * group // count, pool.threads)
-        else:
-            group = max(min(group, ahead // (2 * pool.threads)), 1)
-            limit = (ahead - count + 1) // group
-        submit(limit)
-        yield chunk
-        del chunk
+    with closing(herald):
+        while True:
+            submit(1)
+            if not pending:
+                return
+            chunk, count, seconds, size = pending.popleft().result()
+            group = min(
+                4 * count,
+                int(count * _TASK_SECONDS / (seconds + 1e-9)),
+                count * _TASK_BYTES // max(size, 1),
+                _TASK_ROWS // node.traits.rows,
+            )
+            if ahead is None:
+                group = max(group, 1)
+                limit = tasks_in_flight(size * group // count, pool.threads)
+            else:
+                group = max(min(group, ahead // (2 * pool.threads)), 1)
+                limit = (ahead - count + 1) // group
+            submit(limit)
+            yield chunk
+            del chunk
 
 
 def _task(node: Node, start: int, stop: int, epoch: int, run: Run) -> tuple[Chunk, int, float, int]:
@@ -118,6 +120,10 @@ class _Herald:
             own = indices[(indices >= first) & (indices < first + len(source))]
             if len(own):
                 source.anticipate(own - first)
+
+    def close(self) -> None:
+        for _, source in self._sources:
+            source.forget()
 
 
 def in_background(chunks: Chunks, pool: Pool, ahead: int | None) -> Chunks:

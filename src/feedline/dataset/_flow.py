@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections import deque
@@ -17,7 +18,9 @@ from feedline._errors import FeedlineError, Location
 from feedline.dataset._chunk import SLOT, Chunk, make_ids
 from feedline.dataset._elements import copied
 from feedline.dataset._feed import Chunks, feed, prepare, tasks_in_flight
+from feedline.dataset._map_function import Filter
 from feedline.dataset._node import Node, Request, Step
+from feedline.dataset._ranks import Share
 from feedline.dataset._run import Run
 from feedline.dataset._stages import Stage
 from feedline.dataset._traits import Traits
@@ -43,6 +46,14 @@ class Flow(ABC):
     @abstractmethod
     def signature(self) -> list[str]:
         """What a checkpoint must agree on."""
+
+    def dealt(self, share: Share) -> Flow | None:
+        """One rank's share, if it can be had without making the other ranks' elements."""
+        return None
+
+    def shuffled(self, seed: int) -> Flow:
+        """The same elements; from files, these in a new order each epoch."""
+        return self
 
     def locate(self, index: int) -> Location:
         return Location(index_in_file=index, noun="element")
@@ -150,6 +161,7 @@ class Onward(Flow):
     """A flow with one child."""
 
     label = ""  # for the signature
+    see_through = False  # whether `shard` and `shuffle` may act on the files below this step
 
     def __init__(self, child: Flow) -> None:
         self.child = child
@@ -157,6 +169,22 @@ class Onward(Flow):
 
     def signature(self) -> list[str]:
         return [*self.child.signature(), self.label]
+
+    def dealt(self, share: Share) -> Flow | None:
+        child = self.child.dealt(share) if self.see_through else None
+        if child is None:
+            return None
+        derived = copy.copy(self)
+        derived.child = child
+        derived.traits = share.traits(self.traits).but(uneven=child.traits.uneven)
+        return derived
+
+    def shuffled(self, seed: int) -> Flow:
+        if not self.see_through:
+            return self
+        derived = copy.copy(self)
+        derived.child = self.child.shuffled(seed)
+        return derived
 
     def locate(self, index: int) -> Location:
         return self.child.locate(index)
@@ -171,6 +199,8 @@ class Onward(Flow):
 class ApplyOnward(Onward):
     """Runs a stage on several chunks at once, and gives them in order."""
 
+    see_through = True
+
     def __init__(self, child: Flow, stage: Stage) -> None:
         super().__init__(child)
         self.stage = stage
@@ -178,6 +208,10 @@ class ApplyOnward(Onward):
 
     def signature(self) -> list[str]:
         return [*self.child.signature(), *self.stage.signature()]
+
+    def dealt(self, share: Share) -> Flow | None:
+        # Equal shares would no longer be equal after a filter.
+        return None if share.even and isinstance(self.stage, Filter) else super().dealt(share)
 
     def chunks(self, lap: Lap, run: Run) -> Chunks:
         if not self.stage.costly:

@@ -72,8 +72,10 @@ def _shuffled(chunks: Chunks, window: int, key: int) -> Chunks:
 
 
 class ShuffleFlow(Onward):
+    see_through = True
+
     def __init__(self, child: Flow, seed: int, window: int) -> None:
-        super().__init__(child)
+        super().__init__(child.shuffled(seed))
         self._seed, self._window = seed, window
         self.label = f"shuffle(seed={seed}, window={window})"
         self.traits = child.traits.with_clock(shuffle_seed=seed, window=window)
@@ -137,11 +139,21 @@ class ShardFlow(Onward):
 
 
 class RepeatFlow(Onward):
+    see_through = True
+
     def __init__(self, child: Flow, count: int | None) -> None:
         super().__init__(child)
         self._count = count
         self.label = "repeat"
         self.traits = child.traits.but(span=child.traits.span * (count or 1), stepwise=True)
+        if count is None:
+            self.traits = self.traits.but(uneven="")
+
+    def dealt(self, share: Share) -> Flow | None:
+        derived = super().dealt(share)
+        if derived is not None and self._count is None:
+            derived.traits = derived.traits.but(uneven="")
+        return derived
 
     def chunks(self, lap: Lap, run: Run) -> Chunks:
         ahead = 0

@@ -6,13 +6,14 @@ import logging
 import os
 import threading
 import time
+import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, Self
 
-from feedline._errors import FeedlineError
+from feedline._errors import FeedlineError, FeedlineWarning
 from feedline._machine import default_threads
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Fault
 from feedline.dataset._feed import Chunks, feed, in_background, prepare
@@ -267,6 +268,8 @@ class StreamIterator(DataIterator):
 
     def __init__(self, flow: Flow, epoch: int | None = None) -> None:
         super().__init__(flow.traits, flow.lost(), epoch)
+        if flow.traits.uneven:
+            warnings.warn(flow.traits.uneven, FeedlineWarning, stacklevel=3)
         self._flow = flow
         self._started = False
 

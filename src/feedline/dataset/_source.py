@@ -70,3 +70,6 @@ class Source(ABC):
 
     def anticipate(self, indices: Indices) -> None:  # noqa: B027
         """These examples will be read next, in this order. Must return at once."""
+
+    def forget(self) -> None:  # noqa: B027
+        """The pass is over: what was anticipated will not be read. Must not take a lock."""

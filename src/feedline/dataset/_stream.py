@@ -44,7 +44,10 @@ class Stream(Pipeline):
         return self._with_stage(Filter(self._traits, predicate))
 
     def shuffle(self, seed: int = 0, *, window: int) -> Self:
-        """Shuffle within a buffer of `window` elements, in a new way each epoch."""
+        """Shuffle within a buffer of `window` elements, in a new way each epoch.
+
+        The shards of `stream_tfrecord` are shuffled and interleaved as well.
+        """
         seed, window = integer("seed", seed), integer("window", window, 1)
         return self._with(ShuffleFlow(self._flow, seed, window))
 
@@ -68,7 +71,8 @@ class Stream(Pipeline):
         return self._with(SliceFlow(self._flow, start, stop))
 
     def _with_share(self, share: Share) -> Self:
-        return self._with(ShardFlow(self._flow, share))
+        dealt = None if share.even == "pad" else self._flow.dealt(share)
+        return self._with(dealt or ShardFlow(self._flow, share))
 
     def _with_batches(self, batching: Batching) -> Self:
         return self._with(BatchFlow(self._flow, batching))

@@ -23,6 +23,7 @@ class Traits:
     shuffle_seed: int | None = None  # None if the order is the same in every epoch
     window: int | None = None  # how far the shuffle mixes; None for all the way
     in_runs: bool = False  # `shard` should deal out runs of blocks
+    uneven: str = ""  # a warning that ranks may differ in length, which an endless pass settles
     processes: int = 0
     steps_ahead: int | None = None
     threads: int | None = None

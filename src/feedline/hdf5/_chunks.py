@@ -62,6 +62,13 @@ class ChunkIndex:
         offsets: Indices = self._table[slabs, 0] + within * self._layout.row_bytes
         return offsets
 
+    def extents(self, rows: Indices) -> tuple[Indices, Indices]:
+        """The offsets and sizes of the chunks that hold these rows, in the order of their use."""
+        firsts = np.array(list(dict.fromkeys((rows - rows % self._shape[0]).tolist())))
+        places = np.add.outer(self._first_rows.searchsorted(firsts), np.arange(self._per_slab))
+        entries = self._table[places[places < len(self._table)]]
+        return entries[:, 0], entries[:, 1]
+
     def decode(self, first: int, rows: slice | Indices, out: NDArray[Any], work: Work) -> None:
         """Fill `out` with these rows, counted from `first`, of the slab that begins there."""
         start = int(self._first_rows.searchsorted(first))

@@ -95,6 +95,13 @@ def _unflatten(kind: str, flat: Any, sizes: list[int]) -> Any:
     return np.array([part.decode() for part in parts] if kind == "str list" else parts, object)
 
 
+def _lies_elsewhere(dataset: h5py.Dataset, name: str, handle: h5py.File) -> bool:
+    parts = name.split("/")
+    links = (handle.get("/".join(parts[: n + 1]), getlink=True) for n in range(len(parts)))
+    linked = any(isinstance(link, h5py.ExternalLink) for link in links)
+    return bool(linked or dataset.is_virtual or dataset.external)
+
+
 class Opener:
     """Finds the columns of one open file. Fields of one dataset share its cached chunks."""
 
@@ -135,6 +142,9 @@ class Opener:
     def _open(self, dataset: h5py.Dataset, name: str) -> Rows:
         if not has_values(dataset):
             raise self._error(f"{name!r} holds references, or nothing that NumPy can hold.")
+        if self._file.remote and _lies_elsewhere(dataset, name, self._handle):
+            cause = f"the values of {name!r} lie in other files, which a URL cannot lead to."
+            raise self._error(cause, "Read those files, or copy them all to a disk.")
         layout = layout_of(dataset, name, self._handle)
         if problem := filter_problem(layout, self._file.path):
             raise problem

@@ -23,7 +23,7 @@ from feedline.dataset._ragged import Indices
 #: What h5py raises for a structure that is damaged.
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OPEN_FILES = 32
 _OPEN_DATASETS = 64
 _LOOKALIKES = {
@@ -56,8 +56,8 @@ def is_hdf5(path: str) -> bool:
     try:
         with open(path, "rb", buffering=0) as file:
             for offset in (0, *(512 << n for n in range(24))):
-                if (found := os.pread(file.fileno(), 8, offset)) in (_SIGNATURE, b""):
-                    return found == _SIGNATURE
+                if (found := os.pread(file.fileno(), 8, offset)) in (SIGNATURE, b""):
+                    return found == SIGNATURE
     except OSError:
         pass
     return False
@@ -65,6 +65,8 @@ def is_hdf5(path: str) -> bool:
 
 class File:
     """Holds no descriptor between reads by offset, so it survives fork and pickling."""
+
+    remote = False
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -123,6 +125,9 @@ class File:
         if status < 0:
             raise self._damage("its structure is damaged: a dataset lies past the end of the file.")
 
+    def anticipate(self, starts: Indices, sizes: Indices | int) -> None:
+        """These ranges will be read soon."""
+
     def check(self) -> None:
         try:
             self._compare(os.stat(self.path))
@@ -168,18 +173,24 @@ class File:
             )
         if error.errno:
             return self._unreadable(error.errno)
-        if is_hdf5(self.path):
+        if self._has_signature():
             cut = "truncated" in str(error)
             return self._damage(
                 "the file is truncated." if cut else f"it is damaged: {printable(str(error))}."
             )
-        start = b""
-        with suppress(OSError), open(self.path, "rb") as file:
-            start = file.read(32)
+        start = self._start()
         guesses = [what for magic, what in _LOOKALIKES.items() if start.startswith(magic)]
         if not start:
             return self._damage("the file is empty.")
         return self._error("this is not an HDF5 file.", *(f"It seems to be {g}." for g in guesses))
+
+    def _has_signature(self) -> bool:
+        return is_hdf5(self.path)
+
+    def _start(self) -> bytes:
+        with suppress(OSError), open(self.path, "rb") as file:
+            return file.read(32)
+        return b""
 
     def _damage(self, cause: str) -> StorageError:
         return DamagedFile(cause, "Copy or download it again.", Location(self.path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import h5py
@@ -32,24 +33,31 @@ def read_hdf5_group(
     *,
     on_error: str = "raise",
     cache_bytes: int = DEFAULT_CACHE_BYTES,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """One example for each dataset directly in `group`, in natural order (2 before 10).
 
     Its values are in `column` and its name is in `"name"`. Datasets that differ in shape or type
-    form a `Ragged`. `on_error` and `cache_bytes` are as in `read_hdf5`.
+    form a `Ragged`. The other arguments are as in `read_hdf5`.
     """
     if not isinstance(group, str) or not isinstance(column, str):
         raise TypeError(f"group and column must be strings, not {group!r} and {column!r}")
     if column == "name":
         raise ValueError("column cannot be 'name', which holds each dataset's name")
-    return from_source(GroupSource(paths, group, column, on_error, cache_bytes))
+    return from_source(GroupSource(paths, group, column, on_error, cache_bytes, storage_options))
 
 
 class GroupSource(Hdf5Source):
     def __init__(
-        self, paths: Paths, group: str, column: str, on_error: str, cache_bytes: int
+        self,
+        paths: Paths,
+        group: str,
+        column: str,
+        on_error: str,
+        cache_bytes: int,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(on_error, cache_bytes)
+        super().__init__(on_error, cache_bytes, options)
         self.keys = (column, "name")
         self._group = "/" + group.strip("/")
         files = self._survey(paths, self._open)
@@ -78,6 +86,11 @@ class GroupSource(Hdf5Source):
 
     def blocks(self) -> Indices:
         return np.union1d(self._bounds, np.arange(0, len(self), _BLOCK_EXAMPLES)).astype(np.int64)
+
+    def _announce(self, indices: Indices) -> None:
+        for index in indices.tolist():
+            rows = self._examples[index].rows
+            rows.anticipate(np.arange(rows.layout.rows))
 
     def _open(self, file: File, handle: h5py.File) -> list[StoredColumn]:
         group = handle.get(self._group)

@@ -56,6 +56,14 @@ class Rows:
             self._by_h5py(rows, out, fail)
         return out
 
+    def anticipate(self, rows: Indices) -> None:
+        """Tell the file where these rows lie, if that is known without h5py."""
+        layout = self.layout
+        if layout.offset is not None:
+            self.file.anticipate(layout.offset + rows * layout.row_bytes, layout.row_bytes)
+        elif len(rows) and (index := self._chunks()):
+            self.file.anticipate(*index.extents(rows))
+
     def read_all(self, out: NDArray[Any]) -> bool:
         """Fill `out` with the whole dataset in one read, if it is contiguous; else say no."""
         offset = self.layout.offset

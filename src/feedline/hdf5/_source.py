@@ -4,39 +4,78 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import h5py
+import numpy as np
 
 from feedline._arguments import integer, skips_errors
 from feedline._errors import FeedlineError
+from feedline._machine import local_ranks
 from feedline._progress import Progress
+from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Source
 from feedline.hdf5._cache import ChunkCache
 from feedline.hdf5._file import DamagedFile, File, is_hdf5
-from feedline.storage._patterns import Paths, find_files
+from feedline.hdf5._remote_file import BlockFile, is_remote_hdf5
+from feedline.storage._background import LANES, Errands
+from feedline.storage._cache import user_cache
+from feedline.storage._copies import BLOCK, Blocks
+from feedline.storage._listing import find_data
+from feedline.storage._objects import RemoteFile, name_of
+from feedline.storage._patterns import Paths
+from feedline.storage._remote import Options
 
 _T = TypeVar("_T")
 _SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+_MOST_AHEAD = 1 << 18
 _log = logging.getLogger("feedline")
 
 
 class Hdf5Source(Source):
-    def __init__(self, on_error: str, cache_bytes: int) -> None:
+    def __init__(self, on_error: str, cache_bytes: int, options: Options | None) -> None:
         self.skips_errors = skips_errors(on_error)
         self._cache = ChunkCache(integer("cache_bytes", cache_bytes))
         self._lost: list[FeedlineError] = []
+        self._options, self._errands = options, Errands(LANES)
+        self._remote_bytes = 0
 
     def lost(self) -> list[FeedlineError]:
         return list(self._lost)
 
+    def lookahead(self) -> int:
+        if not self._remote_bytes:
+            return 0
+        size = min(2 * LANES * BLOCK, user_cache().budget // local_ranks() // 4)
+        return min(size * len(self) // self._remote_bytes + 1, _MOST_AHEAD)
+
+    def anticipate(self, indices: Indices) -> None:
+        # Finding where rows lie may itself have to read.
+        self._errands.add(object(), partial(self._announce, indices))
+
+    def forget(self) -> None:
+        self._errands.forget()
+
+    @abstractmethod
+    def _announce(self, indices: Indices) -> None:
+        """Call `Rows.anticipate` for these examples."""
+
     def _survey(self, paths: Paths, look: Callable[[File, h5py.File], _T]) -> list[_T]:
         """What `look` finds in each file. Under `skip`, one that is damaged is left out."""
-        names = find_files(paths, belongs=_belongs, kind="HDF5 files")
+        names = find_data(paths, self._options, belongs=_belongs, kind="HDF5 files")
+        files = [
+            File(name) if isinstance(name, str) else BlockFile(Blocks(name, self._errands))
+            for name in names
+        ]
+        self._remote_bytes = sum(file.size for file in files)
         found = []
         with Progress("Opening HDF5 files", len(names)) as progress:
-            for file in map(File, names):
+            for place, file in enumerate(files):
+                for coming in files[place + 1 : place + LANES]:
+                    coming.anticipate(np.zeros(1, np.int64), 1)
                 try:
                     with file.opened() as handle:
                         found.append(look(file, handle))
@@ -59,6 +98,8 @@ def digest(facts: Iterable[Any]) -> str:
     return state.hexdigest()[:16]
 
 
-def _belongs(path: str) -> bool:
+def _belongs(file: str | RemoteFile) -> bool:
     # A damaged file with the usual suffix must be reported, not taken for clutter.
-    return path.lower().endswith(_SUFFIXES) or is_hdf5(path)
+    if name_of(file).lower().endswith(_SUFFIXES):
+        return True
+    return is_hdf5(file) if isinstance(file, str) else is_remote_hdf5(file)

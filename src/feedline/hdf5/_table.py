@@ -26,6 +26,7 @@ from feedline.hdf5._source import Hdf5Source, digest
 from feedline.storage._patterns import Paths, natural_key
 
 _BLOCK_BYTES = 1 << 20  # what a windowed shuffle keeps together, where no chunk decides
+_REMOTE_BLOCK_BYTES = 32 << 20
 
 
 def read_hdf5(
@@ -34,6 +35,7 @@ def read_hdf5(
     *,
     on_error: str = "raise",
     cache_bytes: int = DEFAULT_CACHE_BYTES,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """The rows of datasets that share their first axis, from one file or several.
 
@@ -42,8 +44,10 @@ def read_hdf5(
             `"table/field"` is one field of a compound dataset.
         on_error: "raise", or "skip" to pass over the rows of damaged chunks.
         cache_bytes: how much memory may hold inflated chunks, from one epoch to the next.
+        storage_options: for the file system of paths that are URLs.
     """
-    return from_source(TableSource(paths, _column_paths(columns), on_error, cache_bytes))
+    wanted = _column_paths(columns)
+    return from_source(TableSource(paths, wanted, on_error, cache_bytes, storage_options))
 
 
 def _column_paths(columns: Any) -> dict[str, str] | None:
@@ -70,19 +74,26 @@ def default_columns(handle: h5py.File) -> list[str]:
 
 class TableSource(Hdf5Source):
     def __init__(
-        self, paths: Paths, columns: dict[str, str] | None, on_error: str, cache_bytes: int
+        self,
+        paths: Paths,
+        columns: dict[str, str] | None,
+        on_error: str,
+        cache_bytes: int,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(on_error, cache_bytes)
+        super().__init__(on_error, cache_bytes, options)
         self._paths = columns
         self._files = self._survey(paths, self._open)
         self.keys = tuple(self._files[0])
         self._bounds = np.cumsum([0, *(_first(f).rows.layout.rows for f in self._files)])
+        self._read_keys: tuple[str, ...] = ()  # so that nothing unselected is fetched ahead
         self._ragged = {key for key in self.keys if self._varies(key)}
 
     def __len__(self) -> int:
         return int(self._bounds[-1])
 
     def read(self, indices: Indices, keys: tuple[str, ...], work: Work) -> Columns:
+        self._read_keys = keys
         if len(self._files) == 1:
             return {key: self._files[0][key].read(indices, work, work.fail) for key in keys}
         owners = self._bounds.searchsorted(indices, "right") - 1
@@ -111,8 +122,11 @@ class TableSource(Hdf5Source):
             main = max(layouts, key=lambda layout: (layout.slab_rows > 1) * layout.row_bytes)
             row_bytes = max(1, sum(layout.row_bytes for layout in layouts))
             step = max(1, min(_BLOCK_BYTES // row_bytes, 1024))
+            if _first(columns).rows.file.remote:  # where the ends of a run are fetched twice
+                step = max(step, min(_REMOTE_BLOCK_BYTES // row_bytes, main.rows // 16))
             if main.slab_rows > 1 and 10 * main.row_bytes >= row_bytes:
-                step = main.slab_rows
+                whole = step // main.slab_rows if _first(columns).rows.file.remote else 1
+                step = main.slab_rows * max(1, whole)
             starts.append(start + np.arange(0, main.rows, step))
         return np.concatenate([*starts, [len(self)]] if len(self) else [[0, 0]]).astype(np.int64)
 
@@ -122,6 +136,13 @@ class TableSource(Hdf5Source):
         if advice := access_advice(layouts, len(self), self._cache.budget, access):
             path = printable(_first(self._files[0]).rows.file.path)
             warnings.warn(f"{path}: {advice}", FeedlineWarning, stacklevel=2)
+
+    def _announce(self, indices: Indices) -> None:
+        owners = self._bounds.searchsorted(indices, "right") - 1
+        for owner in dict.fromkeys(owners.tolist()):
+            for key in self._read_keys:
+                rows = self._files[owner][key].rows
+                rows.anticipate(indices[owners == owner] - self._bounds[owner])
 
     def _open(self, file: File, handle: h5py.File) -> dict[str, StoredColumn]:
         opener = Opener(file, handle, self._cache)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +18,9 @@ from feedline.dataset._source import Column
 from feedline.dataset._transform import Transform
 from feedline.dataset._work import Work
 from feedline.image._presets import preset
+from feedline.storage._listing import NoShardsError, joined
 from feedline.storage._patterns import PathLike
+from feedline.storage._remote import is_url
 from feedline.tfrecord._features import Fixed
 from feedline.tfrecord._reader import read_tfrecord
 
@@ -33,21 +37,37 @@ def read_imagenet(
     seed: int = 0,
     fast: bool = False,
     on_error: str = "raise",
+    index: PathLike | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """`{"image", "label"}` from the shards `SPLIT-00000-of-NNNNN`, with labels from 0 to 999.
 
     The shards lie in `folder` or in `folder/SPLIT`. `model`, `augment`, `seed` and `fast` are
-    those of `fl.image.preset`.
+    those of `fl.image.preset`; `index` and `storage_options` those of `read_tfrecord`.
     """
     decode = preset(model, augment, seed=seed, fast=fast)
     one_of("split", split, ("train", "validation"))
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
+    features = {"image/encoded": Fixed((), bytes), _LABEL: Fixed((), np.int64)}
+
+    def read(paths: str) -> Dataset:
+        records = read_tfrecord(
+            paths, features, on_error=on_error, index=index, storage_options=storage_options
+        )
+        return records.map(decode).map(_Label())
+
+    if is_url(folder := os.fspath(folder)):
+        try:
+            return read(joined(folder, f"{split}@*"))
+        except NoShardsError:
+            with contextlib.suppress(NoShardsError):
+                return read(joined(folder, f"{split}/{split}@*"))
+            raise
     prefix = os.path.join(os.path.expanduser(folder), split)
     if os.path.isdir(prefix) and not glob.glob(f"{glob.escape(prefix)}-*-of-*"):
         prefix = os.path.join(prefix, split)
-    features = {"image/encoded": Fixed((), bytes), _LABEL: Fixed((), np.int64)}
-    return read_tfrecord(f"{prefix}@*", features, on_error=on_error).map(decode).map(_Label())
+    return read(f"{prefix}@*")
 
 
 @dataclass(frozen=True)

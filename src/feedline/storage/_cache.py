@@ -113,6 +113,9 @@ class Cache:
                     fcntl.flock(fd, fcntl.LOCK_UN)
                 os.close(fd)
 
+    def remove(self, name: str) -> None:
+        _remove(self.path(name))
+
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 

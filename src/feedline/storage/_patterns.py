@@ -12,12 +12,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from feedline._errors import FeedlineWarning, Location, StorageError, printable
+from feedline.storage._remote import is_url, redact
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 _NUMBERED = re.compile(r"(.*)-([0-9]+)-of-([0-9]+)(.*)", re.DOTALL)
-_AT_COUNT = re.compile(r"(.*)@([0-9]+|\*)(\..*)?", re.DOTALL)
+AT_COUNT = re.compile(r"(.*)@([0-9]+|\*)(\..*)?", re.DOTALL)
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -51,6 +52,15 @@ def find_files(
     data from the clutter beside it; a file named outright always counts. `kind` is the plural
     by which errors call the data, such as "HDF5 files".
     """
+    files = [file for pattern in entries_of(paths) for file in _expand(pattern, belongs, kind)]
+    _refuse_unfinished(files)
+    here = "" if all(map(os.path.isabs, files)) else os.getcwd()
+    # `abspath` would fold "link/.." into another folder than the system finds.
+    return [os.path.join(here, f) if ".." in f else os.path.abspath(f) for f in files]
+
+
+def entries_of(paths: Paths) -> list[str]:
+    """The patterns in `paths`, checked."""
     single = isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable)
     entries: list[object] = [paths] if single else list(paths)  # type: ignore[arg-type]
     if isinstance(paths, set | frozenset):
@@ -58,27 +68,51 @@ def find_files(
         entries.sort(key=lambda entry: natural_key(str(entry)))
     if not entries:
         raise ValueError("paths is an empty list")
-    files = []
+    patterns = []
     for entry in entries:
         if not isinstance(entry, str | os.PathLike):
             raise TypeError(f"paths must be a str, a Path or a list of them, not {entry!r:.80}")
-        pattern = os.fsdecode(entry)
+        patterns.append(pattern := os.fsdecode(entry))
         if not pattern or "\0" in pattern:
-            raise ValueError(f"{pattern!r} is not a path")
-        files += _expand(pattern, belongs, kind)
-    _refuse_unfinished(files)
-    here = "" if all(map(os.path.isabs, files)) else os.getcwd()
-    # `abspath` would fold "link/.." into another folder than the system finds.
-    return [os.path.join(here, f) if ".." in f else os.path.abspath(f) for f in files]
+            raise ValueError(f"{redact(pattern)!r} is not a path")
+    return patterns
+
+
+def in_set(base: str, prefix: str, total: str, suffix: str) -> bool:
+    """Whether a file name belongs to `PREFIX@TOTALSUFFIX`. An empty suffix stands for any."""
+    name = shard_name(base)
+    return (
+        name is not None
+        and name.prefix == prefix
+        and (total == "*" or int(name.total) == int(total))
+        and suffix in ("", name.suffix)
+    )
+
+
+def no_such_set(prefix: str, total: str, suffix: str) -> str:
+    example = f"{prefix}-00000-of-{'NNNNN' if total == '*' else total.zfill(5)}{suffix}"
+    return f"there are no shards named like {printable(example)}."
+
+
+def unfinished_error(prefix: str) -> StorageError:
+    return StorageError(
+        "the write of these shards was interrupted or is still going on, so old and new ones may "
+        "be mixed.",
+        "Wait for the writer to finish, or run it again.",
+        Location(prefix),
+    )
 
 
 def _expand(pattern: str, belongs: Callable[[str], bool], kind: str) -> list[str]:
+    if is_url(pattern):
+        remedy = "Copy or mount the data first."
+        raise StorageError("only local files can be read here.", remedy, Location(redact(pattern)))
     path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
     if os.path.isdir(path):
         return _in_folder(path, belongs, kind)
     if os.path.exists(path):
         return [path]
-    if match := _AT_COUNT.fullmatch(os.path.basename(path)):
+    if match := AT_COUNT.fullmatch(os.path.basename(path)):
         return _numbered_set(path, match[1], match[2], match[3] or "", belongs)
     if not glob.has_magic(path):
         raise StorageError("there is no such file or folder.", _nearby(path), Location(pattern))
@@ -88,7 +122,7 @@ def _expand(pattern: str, belongs: Callable[[str], bool], kind: str) -> list[str
     # If nothing belongs, the reader is best placed to say what the files are instead.
     files = sorted(list(filter(belongs, matches)) or matches, key=natural_key)
     _refuse_unfinished(files)
-    if gap := _missing_shards(files):
+    if gap := missing_shards(files):
         warnings.warn(f"{printable(pattern)}: {gap}", FeedlineWarning, stacklevel=4)
     return files
 
@@ -97,7 +131,7 @@ def _in_folder(folder: str, belongs: Callable[[str], bool], kind: str) -> list[s
     files = list(filter(belongs, _visible_files(folder)))
     if not files:
         raise StorageError(f"this folder holds no {kind}.", _contents(folder), Location(folder))
-    return _complete(files, folder)
+    return complete(files, folder)
 
 
 def _numbered_set(
@@ -107,16 +141,11 @@ def _numbered_set(
     files = [
         file
         for file in (_visible_files(folder) if os.path.isdir(folder) else [])
-        if (name := shard_name(os.path.basename(file)))
-        and name.prefix == prefix
-        and (total == "*" or int(name.total) == int(total))
-        and (name.suffix == suffix if suffix else belongs(file))
+        if in_set(os.path.basename(file), prefix, total, suffix) and (suffix or belongs(file))
     ]
     if not files:
-        example = f"{prefix}-00000-of-{'NNNNN' if total == '*' else total.zfill(5)}{suffix}"
-        cause = f"there are no shards named like {printable(example)}."
-        raise StorageError(cause, _nearby(path), Location(path))
-    return _complete(files, path)
+        raise StorageError(no_such_set(prefix, total, suffix), _nearby(path), Location(path))
+    return complete(files, path)
 
 
 def _visible_files(folder: str) -> list[str]:
@@ -145,9 +174,9 @@ def _numbered_sets(files: list[str]) -> dict[tuple[str, ShardName], set[int]]:
     return sets
 
 
-def _complete(files: list[str], pattern: str) -> list[str]:
+def complete(files: list[str], pattern: str) -> list[str]:
     _refuse_unfinished(files)
-    if gap := _missing_shards(files):
+    if gap := missing_shards(files):
         remedy = "Restore what is missing, or pass a glob or a list to read the shards at hand."
         raise StorageError(gap, remedy, Location(pattern))
     totals: dict[tuple[str, str, str], int] = {}
@@ -160,7 +189,7 @@ def _complete(files: list[str], pattern: str) -> list[str]:
     return files
 
 
-def _missing_shards(files: list[str]) -> str:
+def missing_shards(files: list[str]) -> str:
     """A sentence that names the first gap in a numbered set, or "" if there is none."""
     merged: dict[tuple[str, str, int], tuple[ShardName, set[int]]] = {}
     # A set may be spread over folders, and its numbers need not be padded to one width.
@@ -185,17 +214,10 @@ def _refuse_unfinished(files: list[str]) -> None:
     for folder, name in _numbered_sets(files):
         marker = os.path.join(folder, f".{name.prefix}.publishing")
         if os.path.lexists(marker):
-            raise StorageError(
-                "the write of these shards was interrupted or is still going on, so old and new "
-                "ones may be mixed.",
-                "Wait for the writer to finish, or run it again.",
-                Location(os.path.join(folder, name.prefix)),
-            )
+            raise unfinished_error(os.path.join(folder, name.prefix))
 
 
 def _nearby(path: str) -> str:
-    if "://" in path:
-        return "Only local files can be read: copy or mount the data first."
     folder = os.path.dirname(path) or os.curdir
     if glob.has_magic(folder):
         return ""

@@ -36,6 +36,8 @@ _PERMANENT = (
 _PERMANENT_NAMES = re.compile("Credential|Certificate|Authentication|ParamValidation")
 _PERMANENT_ERRNOS = (errno.EINVAL, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 _log = logging.getLogger("feedline")
+# Closing a file system in a forked child would close its parent's connections.
+_kept: dict[int, Any] = {}
 _jitter = random.SystemRandom()  # leaves the user's seeded generator alone, and differs by rank
 
 
@@ -77,7 +79,7 @@ def file_system(url: str, options: Options | None = None) -> tuple[Any, str]:
 
     def connect() -> tuple[Any, str]:
         system, path = core.url_to_fs(url, **settings)
-        return system, path
+        return _kept.setdefault(id(system), system), path
 
     return retrying(url, connect, options, verb="opened")
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
+
+import numpy as np
 
 from feedline._errors import Location, StorageError
 from feedline._native import records as native
 from feedline.storage._formats import HEAD, seems_to_be
+from feedline.storage._objects import File, Pieces, name_of
 from feedline.storage._patterns import shard_name
 from feedline.tfrecord._inflate import inflated_head
 
@@ -22,22 +26,25 @@ _LEFTOVER = re.compile(
 )
 
 
-def is_shard(path: str) -> bool:
+def is_shard(path: File) -> bool:
     """Whether a file found in a folder is meant to be read: by its name, or else its content."""
-    name = os.path.basename(path)
+    name = os.path.basename(name_of(path))
     numbered = shard_name(name)
     if _SHARD.fullmatch(name) or (numbered and _SHARD_SUFFIX.fullmatch(numbered.suffix)):
         return True
-    if _LEFTOVER.search(name) or not os.path.isfile(path):
+    if _LEFTOVER.search(name) or (isinstance(path, str) and not os.path.isfile(path)):
         return False
-    try:
-        with open(path, "rb") as file:
-            head = file.read(_SAMPLE)
-            size = os.fstat(file.fileno()).st_size
-            if _begins_with_record(head, native.Extent(file.fileno(), 0, size)):
-                return True
-    except OSError:
-        return True  # the reader will say why, where passing over it could lose data
+    if isinstance(path, str):
+        try:
+            with open(path, "rb") as file:
+                head = file.read(_SAMPLE)
+                size = os.fstat(file.fileno()).st_size
+                if _begins_with_record(head, native.Extent(file.fileno(), 0, size)):
+                    return True
+        except OSError:
+            return True  # the reader will say why, where passing over it could lose data
+    elif _begins_with_record(head := path.read(0, _SAMPLE), _in_memory(head)):
+        return True
     compression = _compression(head)
     return bool(compression) and _sound_header(inflated_head(head, compression, 12))
 
@@ -46,8 +53,30 @@ def detect_compression(path: str, fd: int, size: int) -> str:
     """Gives "gzip", "zlib" or "". Raises if the file is plainly of another format."""
     if size == 0 or _sound_header(os.pread(fd, 12, 0)):
         return ""
-    head = os.pread(fd, _SAMPLE, 0)
-    if _begins_with_record(head, native.Extent(fd, 0, size)):
+    return _detect(path, os.pread(fd, _SAMPLE, 0), native.Extent(fd, 0, size))
+
+
+def sniffed(path: str, stored: Callable[[], Pieces]) -> tuple[str, Callable[[], Pieces]]:
+    """`detect_compression` from a file's first piece, and a `stored` that does not waste that."""
+    pieces = stored()
+    first = next(pieces, b"")
+
+    def resumed(first: bytes) -> Pieces:
+        yield first
+        del first
+        yield from pieces
+
+    begun = [resumed(first)]
+    compression = _detect(path, first[:_SAMPLE], _in_memory(first)) if first else ""
+    return compression, lambda: begun.pop() if begun else stored()
+
+
+def _in_memory(data: bytes) -> native.Extent:
+    return native.Extent(np.frombuffer(data, np.uint8))
+
+
+def _detect(path: str, head: bytes, file: native.Extent) -> str:
+    if _begins_with_record(head, file):
         return ""
     if compression := _compression(head):
         head = inflated_head(head, compression, HEAD)

@@ -13,11 +13,13 @@ from feedline._native import records as native
 from feedline.dataset._ragged import Indices
 
 FRAMING = 16  # the bytes around each payload
+HEADER = 12  # those of them that come before it
+SKIP_REMEDY = 'Run `feedline verify` to list all damage, or pass on_error="skip" to read past it.'
 VERSION = 1  # of the packed form, and of how damage is counted
 
-_HEADER = struct.Struct("<IIQQQ")  # version, compression, size, digest, count of damage
+_PACKED = struct.Struct("<IIQQQ")  # version, compression, size, digest, count of damage
 _DAMAGE = struct.Struct("<QQQI")  # then the cause
-_COMPRESSIONS = ("", "gzip", "zlib")
+COMPRESSIONS = ("", "gzip", "zlib")
 
 
 class Damage(NamedTuple):
@@ -45,8 +47,8 @@ class Index(NamedTuple):
         return np.cumsum(steps, out=steps)[:-1]
 
     def pack(self) -> bytes:
-        compression = _COMPRESSIONS.index(self.compression)
-        parts = [_HEADER.pack(VERSION, compression, self.size, self.digest, len(self.damage))]
+        compression = COMPRESSIONS.index(self.compression)
+        parts = [_PACKED.pack(VERSION, compression, self.size, self.digest, len(self.damage))]
         for *place, cause in self.damage:
             parts += [_DAMAGE.pack(*place, len(cause.encode())), cause.encode()]
         return b"".join([*parts, self.sizes.data])
@@ -55,14 +57,14 @@ class Index(NamedTuple):
 def unpack(data: memoryview) -> Index | None:
     """The inverse of `Index.pack`, or None for anything else."""
     try:
-        version, compression, size, digest, count = _HEADER.unpack_from(data)
-        at, damage = _HEADER.size, []
+        version, compression, size, digest, count = _PACKED.unpack_from(data)
+        at, damage = _PACKED.size, []
         for _ in range(count):
             before, offset, span, length = _DAMAGE.unpack_from(data, at)
             at += _DAMAGE.size + length
             damage.append(Damage(before, offset, span, str(data[at - length : at], "utf-8")))
         sizes = np.frombuffer(bytes(data[at:]), np.uint32)
-        index = Index(sizes, tuple(damage), digest, size, _COMPRESSIONS[compression])
+        index = Index(sizes, tuple(damage), digest, size, COMPRESSIONS[compression])
     except (struct.error, ValueError, IndexError):
         return None
     covered = int(sizes.sum(dtype=np.int64)) + FRAMING * len(sizes) + sum(d.size for d in damage)
@@ -80,13 +82,13 @@ def build_index(file: native.Extent, check_in: Callable[[], object]) -> Index:
         count += len(parts[-1]) // 4
         position, digest = found.position, found.digest
         if found.stop not in (native.Stop.END, native.Stop.PAUSE):
-            end, cause = _measure_damage(file, found, check_in)
+            end, cause = measure_damage(file, found, check_in)
             damage.append(Damage(count, position, end - position, cause))
             position = end
     return Index(np.frombuffer(b"".join(parts), np.uint32), tuple(damage), digest, file.size)
 
 
-def _measure_damage(
+def measure_damage(
     file: native.Extent, found: native.Scanned, check_in: Callable[[], object]
 ) -> tuple[int, str]:
     """Where the damage that stopped a scan ends, and what it is."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeatureError, StorageError
+from feedline._errors import FeatureError, Location, StorageError
 from feedline._native import records as native
 from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
+from feedline.storage._objects import File, name_of
 from feedline.tfrecord._features import Feature, Fixed, VarLen
+from feedline.tfrecord._heads import survey_heads
 from feedline.tfrecord._records import Records
 from feedline.tfrecord._stored import (
     BYTES,
@@ -40,9 +43,13 @@ class _Seen(NamedTuple):
     descriptions: dict[bytes, int]
 
 
-def infer(records: Records, skips_errors: bool) -> list[Wanted]:
+def infer(files: Sequence[File], records: Records | None, skips_errors: bool) -> list[Wanted]:
     """The features, then the feature lists, each in the order of their keys."""
-    survey = _survey(records, skips_errors)
+    if records is None or (records.remote and not _is_small(records)):
+        survey, place = survey_heads(files, skips_errors), Location(name_of(files[0]))
+    else:
+        survey = _survey(records, skips_errors)
+        place = Location(records.locate(0).path if len(records) else None)
     features, lists = (
         {decode_key(summary[0]): _Seen(*summary[1:]) for summary in survey.summaries(sequence)}
         for sequence in (False, True)
@@ -51,7 +58,7 @@ def infer(records: Records, skips_errors: bool) -> list[Wanted]:
         raise FeatureError(
             "these records are not Examples or SequenceExamples.",
             "Use read_records to get their bytes.",
-            records.locate(0)._replace(index_in_file=None, offset=None),
+            place,
         )
     columns = []
     for key, seen in features.items():
@@ -64,6 +71,10 @@ def infer(records: Records, skips_errors: bool) -> list[Wanted]:
         feature = _list(seen, not key.startswith("image/object/"))
         columns.append(Wanted(key, feature, inferred=True, sequence=True))
     return columns
+
+
+def _is_small(records: Records) -> bool:
+    return len(records) <= _MOST_RECORDS and records.size <= _MOST_BYTES and records.fits_cache
 
 
 def _survey(records: Records, skips_errors: bool) -> native.Survey:

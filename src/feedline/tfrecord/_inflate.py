@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from feedline._errors import Location, StorageError
 from feedline._native import records as native
 from feedline.storage._cache import Appender
+from feedline.storage._objects import Pieces
 
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INPUT = 256 << 10
@@ -19,39 +19,48 @@ _LONGEST_GAP = 64 << 20  # of inflated bytes without a record
 _MOST_RECORDS = 100_000_000  # bounds the index that a tiny file can ask for
 
 
-class _Broken(Exception):
+class Broken(Exception):
     """The stream cannot be followed any further."""
 
 
 def inflate(
-    path: str, fd: int, compression: str, out: Appender, check_in: Callable[[], object]
+    path: str,
+    stored: Callable[[], Pieces],
+    compression: str,
+    out: Appender,
+    check_in: Callable[[], object],
 ) -> str:
-    """Write what `fd` inflates to. Returns why that ended early, or "" if it did not."""
-    from isal import isal_zlib
-
+    """Write what `stored()` inflates to. Returns why that ended early, or "" if it did not."""
     guard = _Guard(path, out)
-    fast: Any = isal_zlib  # its stubs give `error` the wrong type
-
-    def copy(pieces: Iterator[bytes]) -> None:
-        done = 0
-        for piece in pieces:
-            done += len(piece)
-            if done > out.size:
-                out.write(piece[out.size - done :])
+    try:
+        for piece in inflated(stored, compression):
+            out.write(piece)
             guard.check()
             check_in()
-
-    try:
-        try:
-            copy(_pieces(path, fd, compression, fast))
-        except (fast.error, _Broken):
-            # The fast library drops what it had inflated in the call that met the damage.
-            copy(_pieces(path, fd, compression, zlib))
-    except zlib.error as error:
-        return f"the {compression} stream is damaged ({str(error).rpartition(': ')[2]})."
-    except _Broken as error:
+    except Broken as error:
         return str(error)
     return ""
+
+
+def inflated(stored: Callable[[], Pieces], compression: str) -> Pieces:
+    """What `stored()` inflates to. Raises `Broken` after the last byte that can be had."""
+    from isal import isal_zlib
+
+    fast: Any = isal_zlib
+    given = 0
+    with contextlib.suppress(fast.error, Broken):
+        for piece in _pieces(stored(), compression, fast):
+            given += len(piece)
+            yield piece
+        return
+    # The fast library drops what it had inflated in the call that met the damage.
+    try:
+        for piece in _pieces(stored(), compression, zlib):
+            yield piece[given:]
+            given = max(0, given - len(piece))
+    except zlib.error as error:
+        reason = str(error).rpartition(": ")[2]
+        raise Broken(f"the {compression} stream is damaged ({reason}).") from None
 
 
 def inflated_head(data: bytes, compression: str, size: int) -> bytes:
@@ -67,11 +76,10 @@ def inflated_head(data: bytes, compression: str, size: int) -> bytes:
     return head
 
 
-def _pieces(path: str, fd: int, compression: str, library: Any) -> Iterator[bytes]:
+def _pieces(stored: Pieces, compression: str, library: Any) -> Iterator[bytes]:
     inflater = None
-    offset = 0
-    while data := _read(path, fd, offset):
-        offset += len(data)
+    # Inflaters copy the input that they leave over, so they get little at a time.
+    for data in (p[at : at + _INPUT] for p in stored for at in range(0, len(p), _INPUT)):
         while data:
             if inflater is None:
                 # Members may follow one another, and tapes and some tools pad with zeros.
@@ -81,7 +89,7 @@ def _pieces(path: str, fd: int, compression: str, library: Any) -> Iterator[byte
             yield from _drain(inflater, data, salvage=library is zlib)
             data, inflater = (inflater.unused_data, None) if inflater.eof else (b"", inflater)
     if inflater is not None:
-        raise _Broken(f"the file is truncated: its {compression} stream stops short.")
+        raise Broken(f"the file is truncated: its {compression} stream stops short.")
 
 
 def _drain(inflater: Any, data: bytes, salvage: bool) -> Iterator[bytes]:
@@ -101,14 +109,6 @@ def _drain(inflater: Any, data: bytes, salvage: bool) -> Iterator[bytes]:
         data = inflater.unconsumed_tail
         if inflater.eof or not (data or piece):
             return
-
-
-def _read(path: str, fd: int, offset: int) -> bytes:
-    try:
-        return os.pread(fd, _INPUT, offset)
-    except OSError as error:
-        # To the caller, an OSError means that the output has failed.
-        raise StorageError(f"it cannot be read: {error.strerror}.", "", Location(path)) from error
 
 
 class _Guard:

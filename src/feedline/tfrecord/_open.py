@@ -3,49 +3,98 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from feedline.storage._patterns import Paths, find_files
+from feedline.storage._listing import find_data
+from feedline.storage._objects import File, name_of
+from feedline.storage._patterns import PathLike, Paths
+from feedline.storage._remote import Options
+from feedline.tfrecord._counts import known_counts
 from feedline.tfrecord._detect import is_shard
 from feedline.tfrecord._features import Feature, checked_features
 from feedline.tfrecord._infer import infer
+from feedline.tfrecord._parsing import Parsing
 from feedline.tfrecord._records import Records
 from feedline.tfrecord._sources import ExampleSource, RecordSource
 from feedline.tfrecord._stored import Wanted
+from feedline.tfrecord._stream import ShardStream
 
-_KIND = "TFRecord files"
+_Features = Mapping[str, Feature] | None
 
 
-def open_records(paths: Paths, skips_errors: bool = False) -> RecordSource:
-    files = find_files(paths, belongs=is_shard, kind=_KIND)
-    return RecordSource(Records(files, skips_errors), skips_errors)
+def find_shards(
+    paths: Paths, options: Options | None, belongs: Callable[[File], bool] = is_shard
+) -> list[File]:
+    return find_data(paths, options, belongs=belongs, kind="TFRecord files")
+
+
+def open_records(
+    paths: Paths,
+    skips_errors: bool = False,
+    index: PathLike | None = None,
+    options: Options | None = None,
+) -> RecordSource:
+    files = find_shards(paths, options)
+    records = Records(files, skips_errors, known_counts(files, index, options))
+    return RecordSource(records, skips_errors)
 
 
 def open_examples(
     paths: Paths,
-    features: Mapping[str, Feature] | None = None,
-    sequence_features: Mapping[str, Feature] | None = None,
+    features: _Features = None,
+    sequence_features: _Features = None,
     skips_errors: bool = False,
+    index: PathLike | None = None,
+    options: Options | None = None,
 ) -> ExampleSource:
+    settle = _planned(features, sequence_features)
+    files = find_shards(paths, options, holds_examples)
+    records = Records(files, skips_errors, known_counts(files, index, options))
+    parsing = settle(lambda: infer(files, records, skips_errors))
+    return ExampleSource(records, skips_errors, parsing)
+
+
+def open_stream(
+    paths: Paths,
+    features: _Features,
+    sequence_features: _Features,
+    skips_errors: bool,
+    index: PathLike | None,
+    options: Options | None,
+) -> ShardStream:
+    settle = _planned(features, sequence_features)
+    files = find_shards(paths, options, holds_examples)
+    counts = [known.records for known in known_counts(files, index, options) if known]
+    parsing = settle(lambda: infer(files, None, skips_errors))
+    return ShardStream(files, counts if len(counts) == len(files) else None, parsing, skips_errors)
+
+
+def _planned(
+    features: _Features, sequence_features: _Features
+) -> Callable[[Callable[[], list[Wanted]]], Parsing]:
+    """Checks the arguments before any file is opened. The result takes a way to infer the rest."""
     plain = {} if features is None else checked_features("features", features)
     given = sequence_features is not None
     lists = checked_features("sequence_features", sequence_features) if given else {}
     if both := plain.keys() & lists.keys():
         raise ValueError(f"{min(both)!r} is in both features and sequence_features")
-    records = Records(find_files(paths, belongs=holds_examples, kind=_KIND), skips_errors)
-    wanted = [Wanted(key, feature) for key, feature in plain.items()]
-    if features is None:
-        wanted = [one for one in infer(records, skips_errors) if not (one.sequence and given)]
-    wanted += [Wanted(key, feature, sequence=True) for key, feature in lists.items()]
-    columns: dict[str, Wanted] = {}
-    for one in wanted:
-        name = one.key
-        while name in columns:  # a feature and a feature list may share a key
-            name += "/steps"
-        columns[name] = one
-    return ExampleSource(records, skips_errors, columns, closed=features is None and not given)
+
+    def settle(inferred: Callable[[], list[Wanted]]) -> Parsing:
+        wanted = [Wanted(key, feature) for key, feature in plain.items()]
+        if features is None:
+            wanted = [one for one in inferred() if not (one.sequence and given)]
+        wanted += [Wanted(key, feature, sequence=True) for key, feature in lists.items()]
+        columns: dict[str, Wanted] = {}
+        for one in wanted:
+            name = one.key
+            while name in columns:  # a feature and a feature list may share a key
+                name += "/steps"
+            columns[name] = one
+        return Parsing(columns, closed=features is None and not given)
+
+    return settle
 
 
-def holds_examples(path: str) -> bool:
+def holds_examples(file: File) -> bool:
     """Like `is_shard`, but for TensorBoard's logs, which are records of another kind."""
-    return ".tfevents." not in os.path.basename(path) and is_shard(path)
+    return ".tfevents." not in os.path.basename(name_of(file)) and is_shard(file)

@@ -4,44 +4,62 @@ from __future__ import annotations
 
 import bisect
 import hashlib
+import logging
 import os
-import threading
+import warnings
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline._buffers import allocate
-from feedline._errors import CorruptRecordError, FeedlineError, Location, StorageError
-from feedline._machine import usable_cores
+from feedline._errors import (
+    CorruptRecordError,
+    FeedlineError,
+    FeedlineWarning,
+    Location,
+    StorageError,
+)
+from feedline._machine import local_ranks
 from feedline._native import records as native
-from feedline._progress import Progress
 from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Access
 from feedline.dataset._work import Work
+from feedline.storage._background import CheckIn, Errands, check_exit, for_each
 from feedline.storage._cache import format_size, user_cache
-from feedline.tfrecord._index import Damage, Index
-from feedline.tfrecord._shard import Stamp, changed_error, open_shard, system_error
+from feedline.storage._objects import File, changed_error, name_of
+from feedline.tfrecord._counts import REINDEX, Summary
+from feedline.tfrecord._index import SKIP_REMEDY, Damage, Index
+from feedline.tfrecord._shard import Stamp, open_shard, stored_size, system_error
 from feedline.tfrecord._spill import Spill
 
-_T = TypeVar("_T")
-
-SKIP_REMEDY = 'Run `feedline verify` to list all damage, or pass on_error="skip" to read past it.'
 _GRAIN_BYTES = 4 << 20  # about a millisecond of reading
+_SHARDS_AHEAD = 8
+_MOST_AHEAD = 1 << 20  # examples, whose places the engine has to work out
 
 
 class _Known(NamedTuple):
-    """What was found in a shard when it was first opened."""
+    """What was found in a shard, or told of it, when it was first opened."""
 
-    path: str
+    file: File
     stamp: Stamp
     records: int
-    digest: int
+    digest: int | None
     size: int
     compression: str
     damage: tuple[Damage, ...]
+
+    @property
+    def path(self) -> str:
+        return name_of(self.file)
+
+    @property
+    def copied(self) -> bool:
+        """Whether it is read from a copy in the cache."""
+        return bool(self.compression) or not isinstance(self.file, str)
 
 
 class Fetched(NamedTuple):
@@ -52,46 +70,69 @@ class Fetched(NamedTuple):
 class Records:
     """Shared by threads. A pickle holds no index: each is loaded when it is first needed."""
 
-    def __init__(self, paths: list[str], skips_errors: bool) -> None:
+    def __init__(
+        self,
+        files: Sequence[File],
+        skips_errors: bool,
+        counts: Sequence[Summary | None] | None = None,
+        announce: bool = True,
+    ) -> None:
+        """A shard that has an entry in `counts` is left alone until it is read."""
         self._cache, self._spill = user_cache(), Spill()
+        self._skips_errors = skips_errors
+        told = list(zip(files, counts or [None] * len(files), strict=True))
+        once = iter([True] * announce)
 
-        def examine(path: str, check_in: Callable[[], object]) -> tuple[_Known, Index]:
-            with open_shard(path, self._cache, self._spill, check_in) as shard:
-                index = shard.index()
-            known = _Known(
-                path, shard.stamp, len(index.sizes), index.digest, index.size,
-                index.compression, index.damage,
-            )  # fmt: skip
-            if index.damage and not skips_errors:
+        def examine(
+            entry: tuple[File, Summary | None], check_in: CheckIn
+        ) -> tuple[_Known, Index | None]:
+            (file, summary), index = entry, None
+            if summary is None:
+                with open_shard(file, self._cache, self._spill, check_in) as shard:
+                    index = shard.cached_index()
+                    if index is None and not isinstance(file, str) and next(once, False):
+                        _announce([file for file, summary in told if summary is None])
+                    index = index or shard.index()
+                known = _Known(file, shard.stamp, *Summary.of(index))
+            else:
+                known = _Known(file, Stamp(stored_size(file), 0, 0), *summary)
+            if known.damage and not skips_errors:
                 raise _damage_errors(known)[0]
             return known, index
 
-        found = _for_each(examine, paths)
+        found = for_each(examine, told, "Indexing shards")
         self._begin([known for known, _ in found])
         while found:  # freeing each as the table takes it
             known, index = found.pop()
-            self._set_index(len(found), index)
-            if not known.compression:
-                file = native.File(os.fsencode(known.path), *known.stamp, True)
-                self._table.set_file(len(found), file)
+            if index is not None:
+                self._set_index(len(found), index)
+                if not known.copied:
+                    file = native.File(os.fsencode(known.path), *known.stamp, True)
+                    self._table.set_file(len(found), file)
 
     def _begin(self, shards: list[_Known]) -> None:
         self._shards = shards
         self.bounds: Indices = np.cumsum([0, *(shard.records for shard in shards)], dtype=np.int64)
         self.size = sum(shard.size for shard in shards)
-        self._compressed = [number for number, shard in enumerate(shards) if shard.compression]
-        self._inflated_size = sum(shards[number].size for number in self._compressed)
+        self.remote = any(not isinstance(shard.file, str) for shard in shards)
+        self._copied = [number for number, shard in enumerate(shards) if shard.copied]
+        self._copied_size = sum(shards[number].size for number in self._copied)
+        self._largest = max(shard.size for shard in shards)
         self._grain = max(1, _GRAIN_BYTES * len(self) // max(1, self.size))
         self._table = native.Shards(self.bounds.tolist())
         self._unindexed = {number for number, shard in enumerate(shards) if shard.records}
+        self._short: dict[int, int] = {}  # how many records damage has left of those counted
         self._trusted: dict[int, set[int]] = defaultdict(set)
         self._generation = self._spill.generation
+        self._errands = Errands(_SHARDS_AHEAD)
+        self._anticipated: set[int] = set()
 
-    def __getstate__(self) -> list[_Known]:
-        return self._shards
+    def __getstate__(self) -> tuple[list[_Known], bool]:
+        return self._shards, self._skips_errors
 
-    def __setstate__(self, shards: list[_Known]) -> None:
+    def __setstate__(self, state: tuple[list[_Known], bool]) -> None:
         self._cache, self._spill = user_cache(), Spill()
+        shards, self._skips_errors = state
         self._begin(shards)
 
     def __len__(self) -> int:
@@ -99,27 +140,31 @@ class Records:
 
     @property
     def fits_cache(self) -> bool:
-        """Whether every compressed shard can be kept inflated at once."""
-        return self._inflated_size <= self._cache.budget
+        """Whether every compressed or remote shard can have its copy at once."""
+        return self._copied_size <= self._cache.budget
+
+    def summaries(self) -> list[Summary]:
+        return [Summary(*shard[2:]) for shard in self._shards]
 
     def fingerprint(self) -> str:
-        contents = [(shard.records, shard.digest) for shard in self._shards]
+        contents = [
+            (shard.records, shard.stamp.size if shard.digest is None else shard.digest)
+            for shard in self._shards
+        ]
         return hashlib.blake2b(repr(contents).encode(), digest_size=16).hexdigest()
 
     def lost(self) -> list[FeedlineError]:
         return [error for shard in self._shards for error in _damage_errors(shard)]
 
     def prepare(self, access: Access) -> None:
-        if access.shuffled and access.window is None and not self.fits_cache:
-            raise StorageError(
-                f"a full shuffle needs all {format_size(self._inflated_size)} of the compressed "
-                f"shards inflated, and the cache holds {format_size(self._cache.budget)}.",
-                "Pass window= to shuffle, as in shuffle(seed, window=10_000), or raise "
-                "FEEDLINE_CACHE_SIZE.",
-            )
+        if access.shuffled and not self.fits_cache:
+            self._check_room(access.window)
+        self._anticipated = set()
         # Reads go to the copies, so they would never notice that an original had changed.
-        for number in self._compressed:
+        for number in self._copied:
             shard = self._shards[number]
+            if not isinstance(shard.file, str):
+                continue
             try:
                 unchanged = Stamp.of(os.stat(shard.path)) == shard.stamp
             except OSError:
@@ -127,11 +172,51 @@ class Records:
             if not unchanged:
                 self._table.set_file(number, None)
 
+    def _check_room(self, window: int | None) -> None:
+        budget = format_size(self._cache.budget)
+        if window is None:
+            what = "shards fetched" if self.remote else "compressed shards inflated"
+            raise StorageError(
+                f"a full shuffle needs all {format_size(self._copied_size)} of the {what}, and "
+                f"the cache holds {budget}.",
+                "Pass window= to shuffle, as in shuffle(seed, window=10_000), or raise "
+                "FEEDLINE_CACHE_SIZE.",
+            )
+        needed = min(window, len(self)) * self.size // max(1, len(self))
+        if self.remote and needed > max(self._cache.budget - self._largest, self._largest):
+            warnings.warn(
+                f"a window of {window:,} examples spans {format_size(needed)} and the cache holds "
+                f"{budget}, so shards will be fetched again and again. Pass a smaller window, or "
+                "raise FEEDLINE_CACHE_SIZE.",
+                FeedlineWarning,
+                stacklevel=2,
+            )
+
+    def lookahead(self) -> int:
+        if not (self.remote or self._unindexed):
+            return 0
+        size = _SHARDS_AHEAD * self._largest
+        if not self.fits_cache:  # what is fetched ahead must not evict what is being read
+            size = min(size, (self._cache.budget // local_ranks() - self._largest) // 4)
+        return min(max(0, size) * len(self) // max(1, self.size), _MOST_AHEAD)
+
+    def anticipate(self, indices: Indices) -> None:
+        numbers, firsts = np.unique(self._shards_of(indices), return_index=True)
+        for number in numbers[np.argsort(firsts)].tolist():
+            # In a tight cache, attaching a shard again is what marks its copy as wanted.
+            if number not in self._anticipated or not self.fits_cache:
+                self._anticipated.add(number)
+                self._errands.add(number, partial(self._attach, number))
+
+    def forget(self) -> None:
+        self._errands.forget()
+
     def locate(self, index: int) -> Location:
         number = int(self._shards_of(index))
         shard, place = self._shards[number], index - int(self.bounds[number])
         place += bisect.bisect_right(shard.damage, place, key=lambda damage: damage.before)
-        offset = None if number in self._unindexed else self._table.offset(index)
+        placed = number not in self._unindexed and number not in self._short
+        offset = self._table.offset(index) if placed else None
         return Location(shard.path, place, offset)
 
     def payload(self, index: int) -> bytes:
@@ -147,8 +232,8 @@ class Records:
     ) -> Fetched:
         """Read and check records, and parse them into `batch`. Reports those that are unread."""
         if self._unindexed:
-            for number in self._unindexed.intersection(self._shards_of(indices).tolist()):
-                self._attach(number)
+            numbers = sorted(self._unindexed.intersection(self._shards_of(indices).tolist()))
+            for_each(lambda number, _: self._attach(number), numbers)
         starts, ends = np.empty((2, len(indices)), np.int64)
         size = self._table.lay_out(indices, starts, ends)
         buffer = allocate((size if keep else 0,), np.uint8)
@@ -160,12 +245,28 @@ class Records:
 
         def read_slice(start: int, stop: int) -> None:
             rows = np.arange(start, stop, dtype=np.int64)
+            if self._short:
+                rows = self._without_lost(indices, rows, status, work)
             read(rows)
             if status[start:stop].any():
                 self._recover(indices, rows, status, read, work)
 
-        work.parallel(len(indices), read_slice, self._grain)
+        # On slow storage the native call has threads of its own, and wants all the reads at once.
+        work.parallel(len(indices), read_slice, len(indices) if self._table.slow else self._grain)
         return Fetched(Spans(buffer, starts, ends, bytes), status)
+
+    def _without_lost(
+        self, indices: Indices, rows: Indices, status: NDArray[np.uint8], work: Work
+    ) -> Indices:
+        """Fail the rows of records that were counted, but that damage has taken."""
+        for number, left in self._short.copy().items():
+            start, stop = self.bounds[number] + left, self.bounds[number + 1]
+            lost = (indices[rows] >= start) & (indices[rows] < stop)
+            for row in rows[lost].tolist():
+                status[row] = native.UNAVAILABLE
+                work.fail(row, _damage_errors(self._shards[number])[-1])
+            rows = rows[~lost]
+        return rows
 
     def _recover(
         self,
@@ -188,37 +289,54 @@ class Records:
             rows, shard = np.array(members, np.int64), self._shards[number]
             try:
                 code = read(rows, self._attach(number))
-                if shard.compression and len(rows := unread(rows)):
+                if shard.copied and len(rows := unread(rows)):
                     code = read(rows, self._attach(number, doubt=True))
                 failure = system_error(shard.path, code)
             except StorageError as error:
                 status[rows], failure = native.UNAVAILABLE, error
             for row in unread(rows).tolist():
-                damaged = CorruptRecordError("the record fails its checksum.", SKIP_REMEDY)
-                lost = failure if status[row] == native.UNAVAILABLE else damaged
+                lost = failure if status[row] == native.UNAVAILABLE else checksum_error()
                 work.fail(row, lost._at(self.locate(int(indices[row]))))
 
     def _attach(self, number: int, doubt: bool = False) -> native.File:
         """Give the table a shard's offsets and a local plain file; return that file, held open."""
         known = self._shards[number]
-        with open_shard(known.path, self._cache, self._spill) as shard:
+        with open_shard(known.file, self._cache, self._spill, check_exit) as shard:
             if shard.stamp != known.stamp or number in self._unindexed:
                 # A file that was only touched, or copied to another machine, is the same data.
-                index = shard.index() if shard.stamp.size == known.stamp.size else None
-                if index is None or (index.digest, index.size) != (known.digest, known.size):
+                if shard.stamp.size != known.stamp.size:
                     raise changed_error(known.path)
-                self._set_index(number, index)
-                self._shards[number] = known._replace(stamp=shard.stamp, damage=index.damage)
-            if known.compression:
-                local = shard.inflated(known.compression, known.size, self._trusted[number], doubt)
+                known = self._accept(number, shard.index(), shard.stamp)
+            if known.copied:
+                local = shard.copied(known.size, self._trusted[number], doubt)
             else:
                 local = shard.plain()
         if self._generation != self._spill.generation:
             self._generation = self._spill.generation
-            for other in self._compressed:  # so that the spill's last file can go
+            for other in self._copied:  # so that the spill's last file can go
                 self._table.set_file(other, None)
         self._table.set_file(number, local.lasting)
         return local.held
+
+    def _accept(self, number: int, index: Index, stamp: Stamp) -> _Known:
+        """Take an index, if it agrees with what was known."""
+        known, found = self._shards[number], len(index.sizes)
+        if known.digest is not None and (index.digest, index.size) != (known.digest, known.size):
+            if known.stamp.changed:  # it was seen here, and not just listed in an index file
+                raise changed_error(known.path)
+            cause = "its records are not those that were indexed."
+            raise StorageError(cause, REINDEX, Location(known.path))
+        known = _Known(known.file, stamp, known.records, known.digest, *Summary.of(index)[2:])
+        if index.damage and not self._skips_errors:
+            raise _damage_errors(known)[0]
+        if found > known.records or (found < known.records and not index.damage):
+            raise miscount_error(known.path, found, known.records)
+        self._shards[number] = known
+        if found < known.records:
+            self._short[number] = found
+            index = index._replace(sizes=np.pad(index.sizes, (0, known.records - found)))
+        self._set_index(number, index)
+        return known
 
     def _set_index(self, number: int, index: Index) -> None:
         self._table.set_index(number, index.starts(), index.sizes)
@@ -239,44 +357,22 @@ def _damage_errors(shard: _Known) -> list[FeedlineError]:
     return errors
 
 
-class _Abandoned(Exception):
-    """Ends work whose result nobody will use."""
+def checksum_error() -> CorruptRecordError:
+    return CorruptRecordError("the record fails its checksum.", SKIP_REMEDY)
 
 
-def _for_each(task: Callable[[str, Callable[[], object]], _T], paths: list[str]) -> list[_T]:
-    """`task(path, check_in)` on several threads. Raises the error of the earliest path."""
-    results: dict[int, _T] = {}
-    errors: dict[int, BaseException] = {}
-    pending = enumerate(paths)
+def miscount_error(path: str, found: int, told: int) -> StorageError:
+    return StorageError(
+        f"it has {found:,} records, where its index or dataset_info.json says {told:,}.",
+        "Run `feedline index`, and pass the file that it writes as index=.",
+        Location(path),
+    )
 
-    def run(progress: Progress) -> None:
-        for place, path in pending:
 
-            def check_in(place: int = place) -> None:
-                if errors and min(errors.copy()) < place:
-                    raise _Abandoned
-
-            try:
-                check_in()
-                results[place] = task(path, check_in)
-            except Exception as error:
-                errors[place] = error
-                return
-            progress.advance()
-
-    # Indexing waits on storage more than it computes, so few cores still get several threads.
-    count = min(len(paths), max(4, min(usable_cores(), 16))) - 1
-    with Progress("Indexing shards", len(paths)) as progress:
-        helpers = [threading.Thread(target=run, args=[progress], daemon=True) for _ in range(count)]
-        try:
-            for helper in helpers:
-                helper.start()
-            run(progress)
-            for helper in helpers:
-                helper.join()
-        except BaseException as error:
-            errors[-1] = error
-            raise
-    if errors:
-        raise errors[min(errors)]
-    return [results.pop(place) for place in range(len(paths))]
+def _announce(files: list[File]) -> None:
+    logging.getLogger("feedline").warning(
+        "Counting the records of %s shards, which fetches up to %s once. To start at once on "
+        "other machines, run `feedline index` and pass index=, or use stream_tfrecord.",
+        f"{len(files):,}",
+        format_size(sum(map(stored_size, files))),
+    )

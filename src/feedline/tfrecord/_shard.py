@@ -9,20 +9,24 @@ import contextlib
 import errno
 import os
 import stat
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import FileIO
 from typing import NamedTuple
 
 from feedline._errors import Location, StorageError
 from feedline._native import records as native
 from feedline.storage._cache import Appender, Cache, entry_name
-from feedline.tfrecord._detect import detect_compression
+from feedline.storage._objects import File, Pieces, RemoteFile, changed_error
+from feedline.tfrecord._detect import detect_compression, sniffed
 from feedline.tfrecord._index import VERSION, Damage, Index, build_index, unpack
 from feedline.tfrecord._inflate import inflate
 from feedline.tfrecord._spill import Spill
 
 _WORTH_A_LOCK = 1 << 20  # smaller plain shards are indexed faster than ranks can take turns
 _ALWAYS_INFLATED = 1 << 30  # however small the cache's budget is
+_PIECE = 1 << 20
 
 
 class Stamp(NamedTuple):
@@ -44,45 +48,35 @@ class Local(NamedTuple):
     held: native.File  # can be read for as long as this object lives
 
 
-class Shard:
+class Shard(ABC):
     """A shard as it is now. Use it through `open_shard`."""
 
-    def __init__(
-        self, path: str, fd: int, cache: Cache, spill: Spill, check_in: Callable[[], object]
-    ) -> None:
-        status = os.fstat(fd)
-        if not stat.S_ISREG(status.st_mode):
-            remedy = "Random access needs a file: save the data to one first."
-            raise StorageError("this is not a regular file.", remedy, Location(path))
-        self.path, self.stamp = path, Stamp.of(status)
-        self._fd, self._cache, self._spill, self._check_in = fd, cache, spill, check_in
-        # The last bytes are a checksum, which tells apart files that a coarse clock does not.
-        self._identity = (path, *self.stamp, os.pread(fd, 8, max(0, status.st_size - 8)))
+    path: str
+    stamp: Stamp
+    _identity: tuple[object, ...]
+    _verb: str
 
+    def __init__(self, cache: Cache, spill: Spill, check_in: Callable[[], object]) -> None:
+        self._cache, self._spill, self._check_in = cache, spill, check_in
+
+    @abstractmethod
     def index(self) -> Index:
         """From the cache, or else built and left there."""
-        name = entry_name("index", VERSION, *self._identity)
-        if index := self._cached_index(name):
-            return index
-        compression = detect_compression(self.path, self._fd, self.stamp.size)
-        slow = compression or self.stamp.size >= _WORTH_A_LOCK
-        with self._cache.lock(name) if slow else contextlib.nullcontext():
-            if slow and (index := self._cached_index(name)):
-                return index
-            if compression:
-                index = self._index_compressed(compression)
-            else:
-                index = build_index(native.Extent(self._fd, 0, self.stamp.size), self._check_in)
-            self._require_unchanged()
-            self._cache.store(name, index.pack())
-        return index
+
+    @abstractmethod
+    def _write_plain(self, out: Appender) -> tuple[str, str]:
+        """Write the plain bytes. Returns the compression, and why it ended early if it did."""
+
+    def cached_index(self) -> Index | None:
+        data = self._cache.load(self._index_name)
+        return None if data is None else unpack(data)
 
     def plain(self) -> Local:
-        """The file itself, for a shard that is not compressed."""
+        """The file itself, for a local shard that is not compressed."""
         file = native.File(os.fsencode(self.path), *self.stamp, True)
         return Local(file, file)
 
-    def inflated(self, compression: str, size: int, trusted: set[int], doubt: bool) -> Local:
+    def copied(self, size: int, trusted: set[int], doubt: bool) -> Local:
         """A copy of the `size` plain bytes.
 
         `trusted` has the times of the copies that this process made, and gains that of a new
@@ -104,35 +98,31 @@ class Shard:
         if local := existing():
             return local
         with self._cache.lock(name):
-            return existing() or self._inflate(compression, lambda *_: None, trusted, size)
+            return existing() or self._copy(lambda *_: None, trusted, size)
 
-    def _cached_index(self, name: str) -> Index | None:
-        data = self._cache.load(name)
-        return None if data is None else unpack(data)
+    @property
+    def _index_name(self) -> str:
+        return entry_name("index", VERSION, *self._identity)
 
-    def _index_compressed(self, compression: str) -> Index:
+    def _index_copy(self, least: int = 0) -> Index:
+        """Index a copy of at least so many bytes, which is left for the reads that follow."""
         indexes = []
 
-        def scan(file: native.Extent, problem: str) -> None:
+        def scan(file: native.Extent, compression: str, problem: str) -> None:
             index = build_index(file, self._check_in)._replace(compression=compression)
             indexes.append(_ending_early(index, problem) if problem else index)
 
-        self._inflate(compression, scan, set(), 0)
+        self._copy(scan, set(), least)
         return indexes[-1]
 
-    def _inflate(
-        self,
-        compression: str,
-        then: Callable[[native.Extent, str], object],
-        trusted: set[int],
-        size: int,
+    def _copy(
+        self, then: Callable[[native.Extent, str, str], object], trusted: set[int], size: int
     ) -> Local:
         name = entry_name("plain", *self._identity)
 
         def fill(out: Appender) -> None:
-            problem = inflate(self.path, self._fd, compression, out, self._check_in)
-            self._require_unchanged()
-            then(native.Extent(out.fd, out.base, out.size), problem)
+            compression, problem = self._write_plain(out)
+            then(native.Extent(out.fd, out.base, out.size), compression, problem)
 
         limit = max(self._cache.budget, _ALWAYS_INFLATED)
         try:
@@ -147,9 +137,9 @@ class Shard:
             spilled = self._spill.create(name, fill, limit)
         except OSError as error:
             raise StorageError(
-                f"there is no room to inflate this shard: {error.strerror}.",
+                f"there is no room to {self._verb} this shard: {error.strerror}.",
                 "Set FEEDLINE_CACHE to a folder with room, raise FEEDLINE_CACHE_SIZE, or "
-                "decompress the shard.",
+                "read it with stream_tfrecord, which needs no copy.",
                 Location(self.path),
             ) from error
         return Local(spilled, spilled)
@@ -161,32 +151,139 @@ class Shard:
             native.File(native.Descriptor(file.fileno()), 0, size),
         )
 
-    def _require_unchanged(self) -> None:
-        if Stamp.of(os.fstat(self._fd))[:2] != self.stamp[:2]:
+
+class _LocalShard(Shard):
+    _verb = "inflate"
+
+    def __init__(
+        self, path: str, fd: int, cache: Cache, spill: Spill, check_in: Callable[[], object]
+    ) -> None:
+        super().__init__(cache, spill, check_in)
+        self.path, self.stamp, self._fd = path, _stamp_of_file(path, fd), fd
+        # The last bytes are a checksum, which tells apart files that a coarse clock does not.
+        self._identity = (path, *self.stamp, os.pread(fd, 8, max(0, self.stamp.size - 8)))
+
+    def index(self) -> Index:
+        if index := self.cached_index():
+            return index
+        compression = detect_compression(self.path, self._fd, self.stamp.size)
+        slow = compression or self.stamp.size >= _WORTH_A_LOCK
+        with self._cache.lock(self._index_name) if slow else contextlib.nullcontext():
+            if slow and (index := self.cached_index()):
+                return index
+            if compression:
+                index = self._index_copy()
+            else:
+                index = build_index(native.Extent(self._fd, 0, self.stamp.size), self._check_in)
+            _require_unchanged(self.path, self._fd, self.stamp)
+            self._cache.store(self._index_name, index.pack())
+        return index
+
+    def _write_plain(self, out: Appender) -> tuple[str, str]:
+        compression = detect_compression(self.path, self._fd, self.stamp.size)
+        if not compression:
             raise changed_error(self.path)
+        stored = partial(_local_pieces, self.path, self._fd)
+        problem = inflate(self.path, stored, compression, out, self._check_in)
+        _require_unchanged(self.path, self._fd, self.stamp)
+        return compression, problem
+
+
+class _RemoteShard(Shard):
+    """It is inflated as it arrives, so only its plain bytes take room."""
+
+    _verb = "keep"
+
+    def __init__(
+        self, file: RemoteFile, cache: Cache, spill: Spill, check_in: Callable[[], object]
+    ) -> None:
+        super().__init__(cache, spill, check_in)
+        self.path, self.stamp, self._file = file.name, Stamp(file.size, 0, 0), file
+        self._identity = file.identity
+
+    def index(self) -> Index:
+        if index := self.cached_index():
+            return index
+        with self._cache.lock(self._index_name):
+            if not (index := self.cached_index()):
+                index = self._index_copy(self._file.size)
+                self._cache.store(self._index_name, index.pack())
+        return index
+
+    def _write_plain(self, out: Appender) -> tuple[str, str]:
+        compression, stored = sniffed(self.path, self._file.pieces)
+        if compression:
+            return compression, inflate(self.path, stored, compression, out, self._check_in)
+        for piece in stored():
+            out.write(piece)
+            self._check_in()
+        return "", ""
 
 
 @contextlib.contextmanager
 def open_shard(
-    path: str, cache: Cache, spill: Spill, check_in: Callable[[], object] = lambda: None
+    file: File, cache: Cache, spill: Spill, check_in: Callable[[], object] = lambda: None
 ) -> Iterator[Shard]:
     """Opens a shard, and turns the system's errors into ours. `check_in` may raise to stop."""
+    if isinstance(file, str):
+        with _opened(file) as fd:
+            yield _LocalShard(file, fd, cache, spill, check_in)
+    else:
+        yield _RemoteShard(file, cache, spill, check_in)
+
+
+def stored_size(file: File) -> int:
+    try:
+        return os.stat(file).st_size if isinstance(file, str) else file.size
+    except OSError as error:
+        raise system_error(str(file), error.errno or errno.EIO) from error
+
+
+def stored_pieces(file: File, lanes: int = 2) -> Pieces:
+    """A shard's bytes as they are stored, by no way of the cache."""
+    if isinstance(file, str):
+        with _opened(file) as fd:
+            stamp = _stamp_of_file(file, fd)
+            yield from _local_pieces(file, fd)
+            _require_unchanged(file, fd, stamp)
+    else:
+        yield from file.pieces(lanes=lanes)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[int]:
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would wait for its writer
         try:
-            yield Shard(path, fd, cache, spill, check_in)
+            yield fd
         finally:
             os.close(fd)
     except OSError as error:
         raise system_error(path, error.errno or errno.EIO) from error
 
 
-def changed_error(path: str) -> StorageError:
-    return StorageError(
-        "the file has changed since it was opened.",
-        "Let whatever is writing it finish, then open the dataset again.",
-        Location(path),
-    )
+def _stamp_of_file(path: str, fd: int) -> Stamp:
+    status = os.fstat(fd)
+    if not stat.S_ISREG(status.st_mode):
+        remedy = "Shards are read by position: save the data to a file first."
+        raise StorageError("this is not a regular file.", remedy, Location(path))
+    return Stamp.of(status)
+
+
+def _require_unchanged(path: str, fd: int, stamp: Stamp) -> None:
+    if Stamp.of(os.fstat(fd))[:2] != stamp[:2]:
+        raise changed_error(path)
+
+
+def _local_pieces(path: str, fd: int) -> Pieces:
+    offset = 0
+    try:
+        while piece := os.pread(fd, _PIECE, offset):
+            offset += len(piece)
+            yield piece
+    except OSError as error:
+        # To the caller, an OSError means that the output has failed.
+        raise system_error(path, error.errno or errno.EIO) from error
 
 
 def system_error(path: str, number: int) -> StorageError:

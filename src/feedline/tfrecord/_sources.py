@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import islice
-from typing import Any
-
 import numpy as np
 
 from feedline._errors import FeedlineError, Location
-from feedline._native import records as native
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, Columns, Source
 from feedline.dataset._work import Work
-from feedline.tfrecord._columns import Parsed, Reader, Rows, as_bytes, reader_for
+from feedline.tfrecord._parsing import Parsing
 from feedline.tfrecord._records import Records
-from feedline.tfrecord._stored import (
-    Stored,
-    Wanted,
-    look_up,
-    malformed_error,
-    stored_name,
-    unknown_key_error,
-)
+from feedline.tfrecord._stored import stored_name
 
 
 class RecordSource(Source):
@@ -59,63 +48,22 @@ class RecordSource(Source):
     def prepare(self, access: Access) -> None:
         self._records.prepare(access)
 
+    def lookahead(self) -> int:
+        return self._records.lookahead()
+
+    def anticipate(self, indices: Indices) -> None:
+        self._records.anticipate(indices)
+
+    def forget(self) -> None:
+        self._records.forget()
+
 
 class ExampleSource(RecordSource):
-    """Example or SequenceExample records. `closed` says that `columns` has every key."""
+    """Example or SequenceExample records."""
 
-    def __init__(
-        self, records: Records, skips_errors: bool, columns: dict[str, Wanted], closed: bool
-    ) -> None:
+    def __init__(self, records: Records, skips_errors: bool, parsing: Parsing) -> None:
         super().__init__(records, skips_errors)
-        self.keys = tuple(columns)
-        self.columns, self._closed = columns, closed
-        self._plans: dict[tuple[str, ...], tuple[list[Reader], native.Schema]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ExampleSource, (self._records, self.skips_errors, self.columns, self._closed)
+        self._parsing, self.keys, self.columns = parsing, parsing.keys, parsing.columns
 
     def read(self, indices: Indices, keys: tuple[str, ...], work: Work) -> Columns:
-        readers, schema = self._plan(keys)
-        outputs = [output for reader in readers for output in reader.allocate(len(indices))]
-        marks = np.zeros((len(outputs), len(indices)), np.uint8)
-        batch = native.Batch(schema, len(indices), marks, list(map(as_bytes, outputs)))
-        keep = any(reader.needs_buffer for reader in readers)
-        payloads, status = self._records.fetch(indices, work, batch, keep)
-
-        def payload(row: int) -> bytes:
-            if status[row] not in (native.SOUND, native.UNKNOWN_KEY):
-                raise malformed_error()  # a row keeps its first error, which this is not
-            return payloads[row] if keep else self._records.payload(int(indices[row]))
-
-        def stored(row: int, key: str) -> Stored:
-            return look_up(payload(row), key)
-
-        if status.any():
-            for row in np.flatnonzero(status == native.MALFORMED).tolist():
-                work.fail(row, malformed_error())
-            for row in np.flatnonzero(status == native.UNKNOWN_KEY).tolist():
-                try:
-                    raise unknown_key_error(payload(row), self.columns.values())
-                except FeedlineError as error:
-                    work.fail(row, error)
-            # A first attempt at these rows may have left places that mean nothing now.
-            failed = status != native.SOUND
-            marks[:, failed] = 0
-            places = iter(outputs)
-            for reader in readers:
-                for output in islice(places, len(reader.columns)):
-                    output[(slice(None), failed) if reader.needs_buffer else failed] = 0
-        rows = Rows(payloads.buffer, stored, work.fail)
-        parsed = map(Parsed, outputs, marks)
-        return {
-            key: reader.finish(list(islice(parsed, len(reader.columns))), rows)
-            for key, reader in zip(keys, readers, strict=True)
-        }
-
-    def _plan(self, keys: tuple[str, ...]) -> tuple[list[Reader], native.Schema]:
-        if keys not in self._plans:
-            readers = [reader_for(self.columns[key]) for key in keys]
-            columns = [column for reader in readers for column in reader.columns]
-            closed = self._closed and set(keys) == set(self.keys)
-            self._plans[keys] = readers, native.Schema(columns, closed)
-        return self._plans[keys]
+        return self._parsing.read(self._records, indices, keys, work)

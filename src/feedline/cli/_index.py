@@ -1,0 +1,48 @@
+"""`feedline index`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from feedline.cli import _options as options
+from feedline.cli._options import counted
+from feedline.cli._printing import say
+
+_PATH_HELP = "Shards: a file, a folder, a quoted glob or name@N, each local or a URL."
+_OPTION_HELP = "An option for fsspec, such as anon=true. The value is JSON or text. Repeatable."
+
+
+def index(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help=_PATH_HELP)],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The file or URL to write.")
+    ],
+    settings: Annotated[
+        list[str] | None, typer.Option("--storage-option", metavar="KEY=VALUE", help=_OPTION_HELP)
+    ] = None,
+    skip_damaged: Annotated[
+        bool, typer.Option("--skip-damaged", help="Record damage instead of stopping at it.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace FILE even if it is not an index.")
+    ] = False,
+) -> None:
+    """Count the records of shards once, for index= to use on any machine."""
+    from feedline.storage._remote import redact
+    from feedline.tfrecord._index_file import write_index
+
+    storage_options = dict(map(_setting, settings or []))
+    with options.reading_data(log_skips=True):
+        counts = write_index(paths, output, storage_options, skip_damaged, overwrite)
+    say(f"{redact(output)}: {counted(sum(counts), 'record')} in {counted(len(counts), 'shard')}.")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise ValueError("--storage-option takes KEY=VALUE")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value

@@ -1,0 +1,194 @@
+"""Threads that wait on storage. Their number has nothing to do with the number of cores."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from concurrent.futures import Future
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from feedline._progress import Progress
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+CheckIn = Callable[[], object]  # called now and then by long work, and raises to end it
+
+LANES = 16
+_running: set[threading.Thread] = set()
+_exiting = False
+
+
+class Abandoned(Exception):
+    """Ends work whose result nobody will use."""
+
+
+def check_exit() -> None:
+    if _exiting:
+        raise Abandoned
+
+
+def start(task: Callable[[], _R]) -> Future[_R]:
+    """Run `task` on a thread of its own, which cannot keep the process from ending."""
+    future: Future[_R] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            _running.discard(thread)
+
+    thread = threading.Thread(target=run, name="feedline-storage", daemon=True)
+    _running.add(thread)
+    thread.start()
+    return future
+
+
+def in_order(tasks: Iterable[Callable[[], _R]], lanes: int) -> Generator[_R, None, None]:
+    """The results of the tasks, with `lanes` of them under way at once."""
+    pending: deque[Future[_R]] = deque()
+    for task in tasks:
+        pending.append(start(task))
+        if len(pending) >= lanes:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str = "") -> list[_R]:
+    """`task(item, check_in)` on several threads. Raises the error of the earliest item."""
+    results: dict[int, _R] = {}
+    errors: dict[int, BaseException] = {}
+    pending = enumerate(items)
+
+    def run(progress: Progress) -> None:
+        for place, item in pending:
+
+            def check_in(place: int = place) -> None:
+                if errors and min(errors.copy()) < place:
+                    raise Abandoned
+
+            try:
+                check_in()
+                results[place] = task(item, check_in)
+            except Exception as error:
+                errors[place] = error
+                return
+            progress.advance(bool(title))
+
+    with Progress(title, len(items), delay=1.0 if title else float("inf")) as progress:
+        try:
+            helpers = [start(lambda: run(progress)) for _ in range(min(len(items), LANES) - 1)]
+            run(progress)
+            for helper in helpers:
+                helper.result()
+        except BaseException as error:
+            errors[-1] = error
+            raise
+    if errors:
+        raise errors[min(errors)]
+    return [results.pop(place) for place in range(len(items))]
+
+
+class Errands:
+    """Work that is done ahead, in order, and only saves time: the real read meets any error."""
+
+    def __init__(self, lanes: int) -> None:
+        self._lanes = lanes
+        self._adopt()
+
+    def _adopt(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._waiting: dict[Hashable, Callable[[], object]] = {}
+        self._active: set[Hashable] = set()
+        self._workers = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Errands, (self._lanes,)
+
+    def add(self, key: Hashable, task: Callable[[], object]) -> None:
+        """Queue a task, unless one with this key is waiting or under way."""
+        if self._pid != os.getpid():
+            self._adopt()
+        with self._lock:
+            if key in self._active:
+                return
+            self._waiting.setdefault(key, task)
+            if self._workers < self._lanes:
+                self._workers += 1
+                start(self._work)
+
+    def forget(self) -> None:
+        """Drop the tasks that have not begun."""
+        # Takes no lock, since the garbage collector may call it on a thread that holds ours.
+        self._waiting = {}
+
+    def _work(self) -> None:
+        key: Hashable = None
+        while True:
+            with self._lock:
+                self._active.discard(key)
+                waiting = self._waiting
+                if not waiting or _exiting:
+                    self._workers -= 1
+                    return
+                task = waiting.pop(key := next(iter(waiting)))
+                self._active.add(key)
+            with contextlib.suppress(Exception):
+                task()
+
+
+class Ahead(Generic[_T]):
+    """Runs a generator on a thread of its own, up to `depth` items before whoever takes them."""
+
+    def __init__(self, items: Generator[_T, None, None], depth: int) -> None:
+        self._made: SimpleQueue[_T | None] = SimpleQueue()
+        self._leave: SimpleQueue[None] = SimpleQueue()
+        self._closed = False
+        for _ in range(depth):
+            self._leave.put(None)
+        self._outcome = start(lambda: self._run(items))
+
+    def take(self, check_in: CheckIn) -> _T | None:
+        """The next item, or None at the end."""
+        while True:
+            try:
+                item = self._made.get(timeout=0.1)
+            except Empty:
+                check_in()
+                continue
+            self._leave.put(None)
+            return self._outcome.result() if item is None else item
+
+    def close(self) -> None:
+        self._closed = True
+        self._leave.put(None)
+
+    def _run(self, items: Generator[_T, None, None]) -> None:
+        try:
+            with contextlib.closing(items):
+                while True:
+                    self._leave.get()
+                    if self._closed or _exiting or (item := next(items, None)) is None:
+                        return
+                    self._made.put(item)
+        finally:
+            self._made.put(None)
+
+
+@atexit.register
+def _stop_all() -> None:
+    # A thread that returns from native code while Python shuts down would abort the process.
+    global _exiting
+    _exiting, deadline = True, time.monotonic() + 0.5
+    for thread in list(_running):
+        if thread.is_alive():
+            thread.join(max(0.0, deadline - time.monotonic()))

@@ -1,0 +1,149 @@
+"""Remote bytes by way of the cache, so that the processes of a machine fetch them once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from io import FileIO
+from queue import SimpleQueue
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._native.records import Descriptor
+from feedline.storage._background import Abandoned, Errands, for_each, start
+from feedline.storage._cache import Appender, Cache, entry_name, user_cache
+from feedline.storage._objects import Pieces, RemoteFile
+
+BLOCK = 2 << 20
+_PIECE = 1 << 20
+
+
+def through_cache(file: RemoteFile, cache: Cache) -> Pieces:
+    """A file's bytes in order, from a copy that is read while it grows.
+
+    The download does not wait for the reader, since other processes may wait for the download.
+    """
+    name = entry_name("copy", *file.identity)
+    arrived: SimpleQueue[tuple[Descriptor, int] | None] = SimpleQueue()
+    wanted = True
+
+    def found() -> bool:
+        if copy := _whole(cache, name, file.size):
+            with copy:
+                arrived.put((Descriptor(copy.fileno()), file.size))
+        return copy is not None
+
+    def fill(out: Appender) -> None:
+        descriptor = Descriptor(out.fd)
+        for piece in file.pieces() if wanted else [b""]:
+            if not wanted:
+                raise Abandoned
+            out.write(piece)
+            arrived.put((descriptor, out.size))
+
+    def download() -> None:
+        try:
+            if not found():
+                with cache.lock(name):
+                    if not found():
+                        cache.create(name, fill).close()
+        finally:
+            arrived.put(None)
+
+    outcome, done = start(download), 0
+    try:
+        for copy, size in iter(arrived.get, None):
+            while done < size and (
+                piece := os.pread(copy.fileno(), min(_PIECE, size - done), done)
+            ):
+                done += len(piece)
+                yield piece
+        outcome.result()
+    except OSError:  # the cache is full, or cannot be written
+        yield from file.pieces(done)
+    finally:
+        wanted = False
+
+
+def discard_copy(file: RemoteFile, cache: Cache) -> None:
+    """Make the next `through_cache` ask the store again."""
+    cache.remove(entry_name("copy", *file.identity))
+
+
+class Blocks:
+    """Any bytes of a file of any size, fetched and kept in blocks."""
+
+    def __init__(self, file: RemoteFile, errands: Errands) -> None:
+        self.file, self._errands = file, errands
+        self._identity = entry_name("file", *file.identity)
+        self._uncached: tuple[int, bytes] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Blocks, (self.file, self._errands)
+
+    def anticipate(self, starts: NDArray[np.int64], sizes: NDArray[np.int64] | int) -> None:
+        """Have these ranges fetched, in this order."""
+        ends = np.minimum(starts + sizes, self.file.size)
+        bounds = zip((starts // BLOCK).tolist(), ((ends - 1) // BLOCK).tolist(), strict=True)
+        for first, last in dict.fromkeys(bounds):
+            for number in range(max(first, 0), last + 1):
+                self._errands.add((self._identity, number), partial(self._copy, number, []))
+
+    def read(self, starts: list[int], outs: list[memoryview]) -> None:
+        """Fill each of `outs` from its start. All must lie within the file."""
+        wanted: dict[int, list[tuple[int, memoryview]]] = {}
+        for begin, out in zip(starts, outs, strict=True):
+            for number, offset, part in _by_block(begin, out):
+                wanted.setdefault(number, []).append((offset, part))
+        cache = user_cache()
+        missing = [n for n, parts in wanted.items() if not self._from_cache(cache, n, parts)]
+        if missing:
+            for_each(lambda number, _: self._copy(number, wanted[number]), missing)
+
+    def _from_cache(self, cache: Cache, number: int, parts: list[tuple[int, memoryview]]) -> bool:
+        size = min(BLOCK, self.file.size - number * BLOCK)
+        if (copy := _whole(cache, self._name(number), size)) is None:
+            return False
+        try:
+            with copy:
+                return all(os.preadv(copy.fileno(), [out], at) == len(out) for at, out in parts)
+        except OSError:
+            return False
+
+    def _copy(self, number: int, parts: list[tuple[int, memoryview]]) -> None:
+        cache, name, latest = user_cache(), self._name(number), self._uncached
+        if latest and latest[0] == number:
+            data = latest[1]
+        else:
+            with cache.lock(name):
+                if self._from_cache(cache, number, parts):
+                    return
+                data = self.file.read(number * BLOCK, (number + 1) * BLOCK)
+                # Blocks of two versions would read as one file, with no checksum to object.
+                self.file.require_unchanged()
+                try:
+                    cache.create(name, lambda out: out.write(data)).close()
+                except OSError:
+                    self._uncached = number, data
+        for offset, out in parts:
+            out[:] = memoryview(data)[offset : offset + len(out)]
+
+    def _name(self, number: int) -> str:
+        return entry_name("block", self._identity, BLOCK, number)
+
+
+def _by_block(begin: int, out: memoryview) -> Iterator[tuple[int, int, memoryview]]:
+    while len(out):
+        number, offset = divmod(begin, BLOCK)
+        yield number, offset, out[: BLOCK - offset]
+        begin, out = begin + BLOCK - offset, out[BLOCK - offset :]
+
+
+def _whole(cache: Cache, name: str, size: int) -> FileIO | None:
+    copy = cache.open(name)
+    if copy is not None and os.fstat(copy.fileno()).st_size != size:
+        copy.close()
+        return None
+    return copy
