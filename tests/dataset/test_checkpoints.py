@@ -25,6 +25,7 @@ PIPELINES = {
     "concat": lambda: fl.concat([numbers(5), numbers(4)]).shuffle().repeat_each(2).batch(4),
     "skips": lambda: numbers(9, damaged=[2, 3], skip=True).shuffle(),
     "damaged end": lambda: numbers(6, damaged=[4, 5], skip=True).batch(2, drop_remainder=True),
+    "late first": lambda: numbers(1).map(Noise()).repeat(2).shuffle(0),
     "stream": lambda: numbers(20).shuffle().filter(lambda e: e["x"] % 3).batch(3),
 }
 

@@ -185,7 +185,10 @@ class DataIterator(ABC):
 
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint, fit for JSON: the epoch, and how far all ranks together have come."""
-        return State(self._epoch, self._next_epoch, self._progress(), self._signature()).to_dict()
+        following = self._next_epoch
+        if self._latest_epoch > self._epoch:  # a first element of a later epoch, as yet a peek
+            following = max(following, self._latest_epoch + 1)
+        return State(self._epoch, following, self._progress(), self._signature()).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a checkpoint: the rest of its pass here, and later epochs in later passes."""
