@@ -5,6 +5,7 @@ import pytest
 import feedline as fl
 from feedline.recipes import _inspect
 from support.commands import command, report
+from support.hdf5_files import make
 from support.small_datasets import coco_file, digits_file, photo_shards
 
 
@@ -89,3 +90,11 @@ def test_a_folder_above_the_data_points_to_it(tmp_path, capsys):
     photo_shards(tmp_path / "mnist/3.0.1")
     assert "3.0.1" in command(capsys, "inspect", tmp_path, code=1).err
     assert coco_file(tmp_path).name in command(capsys, "inspect", tmp_path, code=1).err
+
+
+def test_classes_are_counted_across_batches(tmp_path, capsys):
+    labels = np.random.default_rng(0).integers(0, 5, 3000)
+    for name, stored in ("plain", labels[:, None]), ("one-hot", np.eye(5)[labels]):
+        found = report(capsys, "inspect", make(tmp_path / f"{name}.h5", {"label": stored}))
+        counts = {each["label"]: each["count"] for each in found["classes"]["counts"]}
+        assert counts == dict(enumerate(np.bincount(labels)))

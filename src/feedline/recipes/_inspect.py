@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from feedline._errors import FeedlineError, StorageError
 from feedline._progress import Progress
 from feedline.dataset._ragged import nbytes
+from feedline.dataset._source import Column
 from feedline.hdf5._describe import DatasetInfo, describe
 from feedline.recipes._coco import CocoSource, describe_left_out
 from feedline.recipes._display import as_encoded, image_format
@@ -33,6 +34,7 @@ from feedline.tfrecord._sources import ExampleSource
 
 _COUNTED_BYTES = 500 * 10**6  # a label in a shard costs the read of its whole record
 _MOST_COUNTED = 200_000
+_COUNTED_AT_ONCE = 1024
 
 
 class Feature(NamedTuple):
@@ -158,16 +160,28 @@ def _balance(
     counts: Counter[int | str] = Counter()
     names: dict[int | str, str] = {}
     counted = 0
-    with Progress("Counting classes", len(dataset)) as progress, iter(dataset) as iterator:
-        for example in iterator:
-            labels = labels_of(example[label]) or []
-            if one_hot:
-                labels = [place for place, value in enumerate(labels) if value]
-            counts.update(labels)
-            if text:
-                names.update(zip(labels, map(as_text, entries(example[text])), strict=False))
-            counted += 1
-            progress.advance()
+    batches = dataset.batch(_COUNTED_AT_ONCE)
+    with Progress("Counting classes", len(dataset)) as progress, iter(batches) as iterator:
+        for batch in iterator:
+            for row, times in _distinct(batch[label]):
+                labels = labels_of(batch[label][row]) or []
+                if one_hot:
+                    labels = [place for place, value in enumerate(labels) if value]
+                counts.update({each: n * times for each, n in Counter(labels).items()})
+                if text:
+                    texts = map(as_text, entries(batch[text][row]))
+                    names.update(zip(labels, texts, strict=False))
+            counted += len(batch[label])
+            progress.advance(len(batch[label]))
     order = sorted(counts, key=lambda each: (-counts[each], isinstance(each, str), each))
     classes = [Class(each, names.get(each), counts[each]) for each in order]
     return Balance(label, counted, classes), iterator.skipped
+
+
+def _distinct(column: Column) -> Iterable[tuple[int, int]]:
+    """The first row with each value, and how many have it. In a `Ragged`, each stands alone."""
+    if not isinstance(column, np.ndarray) or not column.size:
+        return ((row, 1) for row in range(len(column)))
+    rows = np.ascontiguousarray(column).reshape(len(column), -1)
+    _, firsts, times = np.unique(rows.view(f"V{rows[0].nbytes}"), True, return_counts=True)
+    return zip(firsts.tolist(), times.tolist(), strict=True)
