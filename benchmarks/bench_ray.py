@@ -25,8 +25,8 @@ def run(options: Options) -> None:
         import ray.data
 
         logging.getLogger("ray.data").setLevel(logging.ERROR)
-        _compare(ray.data, options, "784-byte images", 20_000, 784)
-        _compare(ray.data, options, "110 kB images, not decoded", 3_000, 110_000)
+        _compare(ray.data, options, "784-byte images", 8_000, 784)
+        _compare(ray.data, options, "110 kB images, not decoded", 2_000, 110_000)
 
 
 def _compare(data: Any, options: Options, title: str, count: int, size: int) -> None:

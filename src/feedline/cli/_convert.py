@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from feedline.cli import _options as options
+from feedline.cli._index import _setting
 from feedline.cli._printing import say
 
 
@@ -18,7 +19,9 @@ def convert(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=options.DATA_HELP)],
     prefix: Annotated[
         str,
-        typer.Argument(metavar="PREFIX", help="The start of the shards' names, or a name.h5."),
+        typer.Argument(
+            metavar="PREFIX", help="The start of the shards' path or URL, or a name.h5."
+        ),
     ],
     shards: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="How many; by default one per 200 MB.")
@@ -37,6 +40,13 @@ def convert(
     images: options.Images = None,
     masks: options.Masks = False,
     captions: options.Captions = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--storage-option", metavar="KEY=VALUE", help="For fsspec, if PREFIX is a URL."
+        ),
+    ] = None,
+    ray: options.Ray = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a dataset as TFRecord shards, or as one HDF5 file."""
@@ -46,8 +56,18 @@ def convert(
     reading = Reading(column, group, images, masks, captions)
     codec = compression.value if compression else None
     job = _convert.Conversion(prefix, shards, codec, overwrite, skip_damaged, shuffle, seed, window)
+    job = job._replace(storage_options=dict(map(_setting, settings or [])))
     with options.reading_data(log_skips=True):
-        report, notes = _convert.convert(source, reading, job)
+        if ray is None:
+            report, notes = _convert.convert(source, reading, job)
+        elif job.to_hdf5:
+            raise ValueError("--ray is for shards: one HDF5 file cannot have many writers")
+        else:
+            from feedline.integrations._ray_tasks import connected
+            from feedline.integrations.ray import write_tfrecord
+
+            with connected(ray):
+                report, notes = _convert.convert(source, reading, job, write_tfrecord)
     files = list(map(str, report.paths))
     if as_json:
         options.say_json(

@@ -39,6 +39,10 @@ Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The random seed.")]
 Window = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Shuffle within about N examples.")
 ]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster: HOST:PORT, or auto."),
+]
 
 _OPTIONS = {
     "overwrite=True": "--overwrite",

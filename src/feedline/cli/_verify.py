@@ -1,5 +1,7 @@
 """`feedline verify`."""
 
+import os
+
 import typer
 
 from feedline.cli import _options as options
@@ -11,6 +13,7 @@ def verify(
     path: options.DataPath,
     images: options.Images = None,
     masks: options.Masks = False,
+    ray: options.Ray = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Check every checksum and image, and list all faults."""
@@ -18,7 +21,15 @@ def verify(
     from feedline.recipes._open_data import Reading
 
     with options.reading_data(log_skips=False):
-        found = _verify.verify(path, Reading(images=images, masks=masks))
+        if ray is None:
+            found = _verify.verify(path, Reading(images=images, masks=masks))
+        else:
+            from feedline.integrations._ray_tasks import connected, map_files
+
+            # The workers have working folders of their own.
+            folder = images and os.path.abspath(os.path.expanduser(images))
+            with connected(ray):
+                found = _verify.verify(path, Reading(images=folder, masks=masks), map_files)
     if as_json:
         faults = [
             {

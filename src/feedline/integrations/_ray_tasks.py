@@ -7,10 +7,12 @@ import re
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from feedline._errors import FeedlineError, printable
 from feedline._extras import require
+from feedline._machine import mark_pipeline_thread
 
 _T = TypeVar("_T")
 _ADDRESS = re.compile(r"(?:ray://)?\[?([^/\[\]]+?)\]?:([0-9]{1,5})")
@@ -75,6 +77,17 @@ def map_tasks(function: Callable[[Any], _T], items: Iterable[Any], cpus: int = 1
     finally:
         for reference in running:
             ray.cancel(reference, force=True)
+
+
+def map_files(function: Callable[[str], _T], files: list[str]) -> Iterator[_T]:
+    """For a function that would fill every core. It may, while the cluster has cores to spare."""
+    crowded = len(files) >= cluster_cpus()
+    return map_tasks(partial(_on_one_core, function) if crowded else function, files)
+
+
+def _on_one_core(function: Callable[[str], _T], file: str) -> _T:
+    mark_pipeline_thread()
+    return function(file)
 
 
 def cluster_cpus() -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -18,11 +19,14 @@ from feedline.recipes._image_check import ImageCheck
 from feedline.recipes._open_data import Data, Reading, open_data
 from feedline.recipes._roles import Example
 from feedline.storage._patterns import shard_name
+from feedline.storage._remote import Options
 from feedline.storage._report import WriteReport
 from feedline.tfrecord._encode import as_int64_list, is_byte_string
 from feedline.tfrecord._open import holds_examples
 from feedline.tfrecord._sharded import write_tfrecord
 from feedline.transforms import Rename
+
+ShardWriter = Callable[..., WriteReport]
 
 
 class Conversion(NamedTuple):
@@ -34,19 +38,22 @@ class Conversion(NamedTuple):
     shuffle: bool = False
     seed: int = 0
     window: int | None = None
+    storage_options: Options | None = None
 
     @property
     def to_hdf5(self) -> bool:
         return self.target.lower().endswith((".h5", ".hdf5"))
 
 
-def convert(source: str, reading: Reading, job: Conversion) -> tuple[WriteReport, list[str]]:
+def convert(
+    source: str, reading: Reading, job: Conversion, write_shards: ShardWriter = write_tfrecord
+) -> tuple[WriteReport, list[str]]:
     """The writer's report, and notes on what was left out of the source."""
     if job.to_hdf5 and job.shards is not None:
         raise ValueError("--shards is for shards, and a name that ends in .h5 gives one HDF5 file")
     data = open_data(source, reading, skip=job.skip_damaged, payloads=not job.to_hdf5)
     _spare_source(data, job)
-    report = _write(data, examples_to_write(data, job), job)
+    report = _write(data, examples_to_write(data, job), job, write_shards)
     if isinstance(data.source, CocoSource):
         report.skipped_parts.update(data.source.left_out)
     return report, data.notes
@@ -79,7 +86,10 @@ def examples_to_write(data: Data, job: Conversion) -> Dataset:
 
 def _spare_source(data: Data, job: Conversion) -> None:
     """Refuse to replace the source with anything that holds less."""
-    target, sources = os.path.expanduser(job.target), set(map(os.path.realpath, data.located.files))
+    target, sources = (
+        os.path.expanduser(job.target.removeprefix("file://")),
+        set(map(os.path.realpath, data.located.files)),
+    )
     if job.to_hdf5 and os.path.realpath(target) in sources:
         raise ValueError(f"{job.target} is the source, and its attributes and more would be lost")
     folder, prefix = os.path.split(os.path.abspath(target))
@@ -147,17 +157,20 @@ def _by_field(example: Example) -> dict[str, Any]:
     return flat
 
 
-def _write(data: Data, examples: Dataset, job: Conversion) -> WriteReport:
+def _write(
+    data: Data, examples: Dataset, job: Conversion, write_shards: ShardWriter
+) -> WriteReport:
     if next(iter(examples), None) is None:
         # An empty result could replace a whole dataset, under --overwrite.
         raise FeatureError("there is no sound example to convert.", "", Location(data.located.path))
     if not job.to_hdf5:
-        return write_tfrecord(
+        return write_shards(
             examples,
             job.target,
             shards=job.shards,
             compression=job.compression,
             overwrite=job.overwrite,
+            storage_options=job.storage_options,
         )
     with iter(examples.batch(1)) as first:
         ragged = [key for key, column in next(first, {}).items() if _varies(column)]

@@ -2,9 +2,12 @@
 
 import io
 import ipaddress
+import json
 import os
 import signal
+import socket
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -13,6 +16,8 @@ from PIL import Image
 
 import feedline as fl
 from feedline.integrations.ray import to_ray, write_tfrecord
+from support.commands import command, feedline
+from support.faulty_s3 import running_s3
 from support.peers import peer
 from support.ray_cluster import two_nodes
 from support.written import payloads, visible
@@ -179,6 +184,16 @@ def test_a_failed_job_leaves_the_earlier_shards(tmp_path, through_ray_data):
     assert visible(tmp_path) == {"n-00000-of-00001.tfrecord": [b"old"]}
 
 
+def test_workers_write_to_and_read_from_s3(source):
+    dataset = fl.read_tfrecord(source).select("label")
+    with running_s3() as s3:
+        s3.client.create_bucket(Bucket="data")
+        report = write_tfrecord(dataset, "s3://data/n", shards=2, storage_options=s3.options)
+        assert [f"s3://data/{key}" for key in s3.objects("data")] == report.paths
+        rows = to_ray(fl.read_tfrecord("s3://data/n@2", storage_options=s3.options)).take_all()
+    assert sorted(row["label"] for row in rows) == list(range(COUNT))
+
+
 def test_more_shards_than_rows(tmp_path):
     report = write_tfrecord(ray.data.from_items([{"x": 0.5, "y": None}]), tmp_path / "n", shards=3)
     assert sorted(len(payloads(path)) for path in report.paths) == [0, 0, 1]
@@ -197,6 +212,35 @@ def test_damage_is_named_or_skipped(tmp_path):
     assert to_ray(skipping, tasks=2).count() == 39
     report = write_tfrecord(skipping, tmp_path / "out/n", shards=2)
     assert (report.records, len(report.skipped["CorruptRecordError"])) == (39, 1)
+
+
+def test_convert_and_verify(cluster, source, tmp_path):
+    on_ray = "--ray", cluster.address, "--json"
+    written = feedline("convert", source, "out/n", "--shards", 2, *on_ray, cwd=tmp_path)
+    first, second = map(Path, json.loads(written.stdout)["files"])
+    assert records([first, second]) == records(sorted(source.iterdir()))
+
+    data = bytearray(second.read_bytes())
+    data[-6] ^= 1
+    second.write_bytes(data)
+    found = json.loads(feedline("verify", "out", *on_ray, cwd=tmp_path, code=1).stdout)
+    assert (found["examples"], found["images"]) == (COUNT - 1, COUNT - 1)
+    assert [(fault["path"], fault["index"]) for fault in found["faults"]] == [(str(second), 59)]
+
+
+def test_the_commands_refuse_what_cannot_work(source, tmp_path, capsys):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        refusals = {
+            "no Ray cluster answers": command(capsys, "verify", source, "--ray", address, code=1),
+            "HOST:PORT": command(capsys, "verify", source, "--ray", "no port", code=2),
+            "--ray is for shards": command(
+                capsys, "convert", source, tmp_path / "a.h5", "--ray", address, code=2
+            ),
+        }
+    for words, output in refusals.items():
+        assert words in output.err
 
 
 def test_wrong_arguments(tmp_path):
