@@ -69,7 +69,9 @@ def compare(rounds: int) -> None:
         }
         seconds = race(contenders, rounds)
         title = "training crop" if augment else "evaluation"
-        print(f"\nFully shuffled ImageNet, {title}, batch {size}: {reads:,} reads, {count:,} images")
+        print(
+            f"\nFully shuffled ImageNet, {title}, batch {size}: {reads:,} reads, {count:,} images"
+        )
         for name, taken in seconds.items():
             print(f"  {name:<44}{count / taken:>14,.0f}/s")
         kept = seconds["local"] / seconds["2 ms added to every read"]

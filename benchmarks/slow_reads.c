@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 atomic_int delay_microseconds;  // set by the benchmark
-atomic_int delayed_reads;
+atomic_int delayed_reads, most_in_flight;
+static atomic_int in_flight;
 
 static void wait_for_network(int fd) {
   const char* folder = getenv("SLOW_FOLDER");
@@ -19,7 +20,10 @@ static void wait_for_network(int fd) {
   const size_t length = strlen(folder);
   if (readlink(link, path, sizeof path) < (ssize_t)length || memcmp(path, folder, length)) return;
   ++delayed_reads;
+  const int now = ++in_flight;
+  if (now > most_in_flight) most_in_flight = now;
   usleep(delay_microseconds);
+  --in_flight;
 }
 
 #define DELAYED(name, parameters, arguments)   \

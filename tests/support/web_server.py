@@ -10,7 +10,7 @@ import urllib.parse
 
 
 class WebServer(http.server.ThreadingHTTPServer):
-    """`faults[name]` lists what the next GETs of a file meet: "drop", "cut", "short" or a status."""
+    """`faults[name]` is what a file's next GETs meet: "drop", "cut", "short" or a status."""
 
     request_queue_size = 128
 

@@ -87,13 +87,17 @@ class TableSource(Hdf5Source):
         self.keys = tuple(self._files[0])
         self._bounds = np.cumsum([0, *(_first(f).rows.layout.rows for f in self._files)])
         self._read_keys: tuple[str, ...] = ()  # so that nothing unselected is fetched ahead
+        self._early: Indices | None = None  # announced before any read had named the keys
         self._ragged = {key for key in self.keys if self._varies(key)}
 
     def __len__(self) -> int:
         return int(self._bounds[-1])
 
     def read(self, indices: Indices, keys: tuple[str, ...], work: Work) -> Columns:
-        self._read_keys = keys
+        if keys != self._read_keys:
+            self._read_keys, early, self._early = keys, self._early, None
+            if early is not None:
+                self.anticipate(early)
         if len(self._files) == 1:
             return {key: self._files[0][key].read(indices, work, work.fail) for key in keys}
         owners = self._bounds.searchsorted(indices, "right") - 1
@@ -136,6 +140,12 @@ class TableSource(Hdf5Source):
         if advice := access_advice(layouts, len(self), self._cache.budget, access):
             path = printable(_first(self._files[0]).rows.file.path)
             warnings.warn(f"{path}: {advice}", FeedlineWarning, stacklevel=2)
+
+    def anticipate(self, indices: Indices) -> None:
+        if self._read_keys:
+            super().anticipate(indices)
+        else:
+            self._early = indices
 
     def _announce(self, indices: Indices) -> None:
         owners = self._bounds.searchsorted(indices, "right") - 1

@@ -7,6 +7,7 @@ import datetime
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
@@ -14,7 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from feedline._errors import Location, StorageError
 from feedline.storage._background import check_exit, in_order
-from feedline.storage._remote import Options, file_system, is_web, redact, retrying
+from feedline.storage._remote import (
+    Options,
+    UnreachableError,
+    file_system,
+    is_web,
+    redact,
+    retrying,
+)
 
 _T = TypeVar("_T")
 Pieces = Generator[bytes, None, None]
@@ -22,6 +30,7 @@ Pieces = Generator[bytes, None, None]
 _FIRST_PIECE = 1 << 20  # so that a reader can start soon
 _PIECE = 8 << 20
 _CONNECTIONS = 64
+_IMPATIENT_SECONDS = 30
 # What file systems call a file's version, the most telling first.
 _VERSIONS = (
     "ETag", "etag", "generation", "Content-MD5", "sha", "blob_id", "CRC", "mtime", "modify",
@@ -46,11 +55,11 @@ class Store:
         if url.startswith(("s3://", "s3a://")):  # botocore's default is ten
             config = self.options.get("config_kwargs") or {}
             self.options["config_kwargs"] = {"max_pool_connections": _CONNECTIONS, **config}
-        self._pid = 0
+        self._pid, self._impatient_until = 0, 0.0
         self._system, self.path = self._connect()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_pid": 0, "_system": None}
+        return {**self.__dict__, "_pid": 0, "_system": None, "_impatient_until": 0.0}
 
     def _connect(self) -> tuple[Any, str]:
         self._system, path = file_system(self.url, self.options)
@@ -60,10 +69,15 @@ class Store:
     def ask(self, path: str, request: Callable[[Any], _T], verb: str = "read") -> _T:
         """`request(file_system)`, with retries, and with errors that name `path`."""
         system = self._system if self._pid == os.getpid() else self._connect()[0]
+        # In an outage, every example of a batch would otherwise sit through all the pauses.
+        patient = time.monotonic() >= self._impatient_until
         try:
             with _turn(system):
-                return retrying(self.url, partial(request, system), self.options, verb=verb)
+                ask = partial(request, system)
+                return retrying(self.url, ask, self.options, verb=verb, patient=patient)
         except StorageError as error:
+            if isinstance(error, UnreachableError):
+                self._impatient_until = time.monotonic() + _IMPATIENT_SECONDS
             error._location = Location(self.name(path))
             raise
 

@@ -85,21 +85,26 @@ def file_system(url: str, options: Options | None = None) -> tuple[Any, str]:
 
 
 def retrying(
-    url: str, request: Callable[[], _T], options: Options | None = None, *, verb: str = "read"
+    url: str,
+    request: Callable[[], _T],
+    options: Options | None = None,
+    *,
+    verb: str = "read",
+    patient: bool = True,
 ) -> _T:
     """`request()`, tried again after growing pauses while its failure may pass.
 
     A failure that stays becomes a `StorageError`, "URL: it cannot be VERB: ...", free of the
     secrets in `url` and `options`; a `MissingError` if there is no such object.
     """
-    for attempt, pause in enumerate((*PAUSES, None), 1):
+    for attempt, pause in enumerate((*PAUSES, None) if patient else (None,), 1):
         try:
             return request()
         except (FeedlineError, ImportError, MemoryError, Warning):
             raise
         except Exception as error:
-            passing, failure = _may_pass(error), _failure(url, options, verb, error, attempt)
-        if pause is None or not passing:
+            failure = _failure(url, options, verb, error, attempt)
+        if pause is None or not isinstance(failure, UnreachableError):
             break
         _log.info("trying again: %s", failure)
         time.sleep(pause * _jitter.uniform(0.5, 1))
@@ -115,6 +120,10 @@ class DeniedError(StorageError):
     """The store refuses a request."""
 
 
+class UnreachableError(StorageError):
+    """A failure that might have passed, and did not."""
+
+
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
     for _ in range(8):
         if error is not None:
@@ -125,7 +134,9 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def _status(error: BaseException) -> int | None:
     """The HTTP status behind an error of aiohttp, botocore or gcsfs."""
     for link in _chain(error):
-        found = [getattr(link, name, None) for name in ("status", "status_code", "code")]
+        if type(link).__module__ == "aiohttp.http_exceptions":
+            continue  # a body that was cut short is given the code 400, which no server sent
+        found = [vars(link).get(name) for name in ("status", "status_code", "code")]
         if isinstance(response := getattr(link, "response", None), Mapping):
             found.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
         for status in found:
@@ -154,6 +165,7 @@ def _may_pass(error: BaseException) -> bool:
 def _failure(
     url: str, options: Options | None, verb: str, error: BaseException, attempts: int
 ) -> StorageError:
+    passing = _may_pass(error)
     status, error, place = _status(error), _root(error), Location(redact(url))
     if status == 404 or (isinstance(error, FileNotFoundError) and not status):
         return MissingError(f"it cannot be {verb}: there is no such file or bucket.", "", place)
@@ -164,7 +176,9 @@ def _failure(
     denied = isinstance(error, PermissionError) or "Credential" in type(error).__name__
     if status in (401, 403) or denied:
         return DeniedError(cause, "Check the credentials and storage_options.", place)
-    return StorageError(cause, "Check the network and the address." * (attempts > 1), place)
+    if passing:
+        return UnreachableError(cause, "Check the network and the address.", place)
+    return StorageError(cause, "", place)
 
 
 def _scrub(text: str, url: str, options: Options | None) -> str:

@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import traceback
 
 import h5py
@@ -43,7 +44,7 @@ def test_a_missing_shard_is_named(web, tmp_path):
     numbered_shards(tmp_path, [1, 1, 1])[1].unlink()
     with pytest.raises(fl.StorageError, match="missing: train-00001-of-00003"):
         fl.read_records(f"{web.url}/train@3")
-    with pytest.raises(fl.StorageError, match="/nothing: .* no such file"):
+    with pytest.raises(fl.StorageError, match=r"/nothing: .* no such file"):
         fl.read_records(f"{web.url}/nothing")
 
 
@@ -70,6 +71,18 @@ def test_a_lasting_failure_names_the_url_without_secrets(web, tmp_path, read, fa
     assert len(web.faults[FIRST]) == 20 - attempts
     text = "".join(traceback.format_exception(caught.value))
     assert "hunter" not in text and "alice" not in text
+
+
+def test_an_outage_is_waited_out_once_and_not_for_each_shard(web, index, tmp_path):
+    dataset = fl.read_records(f"{web.url}/train@32", index=index).shuffle().batch(640)
+    for path in tmp_path.iterdir():
+        web.faults[path.name] = [503] * 100
+    with pytest.raises(fl.StorageError, match="503"):
+        list(dataset)
+    web.faults["train-00000-of-00032"] = faults = [503] * 100
+    with pytest.raises(fl.StorageError, match="503"):
+        list(dataset)
+    assert len(faults) > 92
 
 
 def test_a_server_without_ranges(web, tmp_path, monkeypatch):
@@ -194,7 +207,9 @@ def test_a_large_dataset_is_inferred_from_a_few_shards(web, index, monkeypatch):
     assert len(web.sent) == 8 and sorted(dataset[0]) == ["n", "padding"]
 
 
-@pytest.mark.parametrize("layout", [{}, {"chunks": (8, 500)}, {"compression": "gzip"}, {"compression": "lzf"}])
+@pytest.mark.parametrize(
+    "layout", [{}, {"chunks": (8, 500)}, {"compression": "gzip"}, {"compression": "lzf"}]
+)
 def test_hdf5_is_fetched_by_blocks(web, tmp_path, monkeypatch, layout):
     monkeypatch.setattr(_copies, "BLOCK", 1 << 16)
     values = np.random.default_rng(0).integers(0, 1 << 60, (400, 500))
@@ -207,6 +222,21 @@ def test_hdf5_is_fetched_by_blocks(web, tmp_path, monkeypatch, layout):
     (batch,) = pickle.loads(pickle.dumps(dataset)).shuffle().batch(400)
     assert sorted(batch["n"]) == list(range(400)) and (batch["x"] == values[batch["n"]]).all()
     assert web.fetches()["a.h5"] < 1.1
+
+
+@pytest.mark.parametrize("layout", [{}, {"chunks": (8, 500), "compression": "gzip"}])
+def test_hdf5_columns_in_use_are_fetched_ahead(web, tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(_copies, "BLOCK", 1 << 16)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name in "xy":
+            values = np.random.default_rng(0).integers(0, 1 << 62, (200, 500))
+            file.create_dataset(name, data=values, **layout)
+    with iter(fl.read_hdf5(f"{web.url}/a.h5").select("x").prefetch(0)) as iterator:
+        next(iterator)
+        deadline = time.monotonic() + 20
+        while web.fetches()["a.h5"] < 0.5 and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert 0.5 <= web.fetches()["a.h5"] < 0.7
 
 
 def test_hdf5_groups_and_errors(web, tmp_path):
