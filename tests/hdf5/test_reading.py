@@ -246,3 +246,14 @@ def test_describe(tmp_path):
     assert (info.columns, info.group) == (["x"], None)
     assert info.datasets[1].filters == ("deflate",) and "window=" in info.datasets[1].advice
     assert describe(make(tmp_path / "b.h5", {f"g/{n}": DATA for n in range(3)})).group == "/g"
+
+
+def test_datasets_that_are_left_out_are_named(tmp_path):
+    paths = [make(tmp_path / "a.h5", {"x": [1]}), make(tmp_path / "b.h5", {"x": [2], "y": [3]})]
+    with pytest.warns(fl.FeedlineWarning, match=r"b.h5: left out \['y'\]"):
+        assert whole(fl.read_hdf5(paths)).tolist() == [1, 2]
+    latin = make(tmp_path / "c.h5", {"x": [1], b"caf\xe9": [2]})
+    with pytest.warns(fl.FeedlineWarning, match="caf.* not UTF-8"):
+        fl.read_hdf5(latin)
+    with pytest.raises(fl.FeatureError, match=r"caf.* not UTF-8"):
+        fl.read_hdf5_group(latin)

@@ -131,3 +131,10 @@ def test_empty_lists_wait_for_a_type(tmp_path, monkeypatch):
     fl.write_hdf5(examples, tmp_path / "a.h5")
     found = [{k: v.tolist() for k, v in e.items()} for e in fl.read_hdf5(tmp_path / "a.h5")]
     assert found == examples
+
+
+@pytest.mark.parametrize("example", [{"odd": np.zeros(2, [("u", "U2")])}, {"odd\udc80": 1}])
+def test_what_hdf5_refuses_is_named(tmp_path, example):
+    with pytest.raises(fl.FeatureError, match=r"'odd.* cannot be stored"):
+        fl.write_hdf5([example], tmp_path / "a.h5")
+    assert not os.listdir(tmp_path)

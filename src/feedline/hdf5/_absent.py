@@ -9,13 +9,12 @@ import h5py
 from h5py import h5d
 
 from feedline._errors import printable
-from feedline.hdf5._layout import members_of
+from feedline.hdf5._layout import members_of, unopened
 
 
 def broken_links(handle: h5py.File) -> list[str]:
     """A sentence for each name that leads to nothing."""
-    broken = (name for name, item in members_of(handle) if item is None)
-    return [f"{name!r} is damaged, or is a link to nothing." for name in broken]
+    return [unopened(name) for name, item in members_of(handle) if item is None]
 
 
 def missing_sources(dataset: h5py.Dataset, name: str) -> str:

@@ -18,7 +18,7 @@ from feedline.dataset._work import Work
 from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.hdf5._column import Opener, StoredColumn
 from feedline.hdf5._file import File
-from feedline.hdf5._layout import not_found
+from feedline.hdf5._layout import not_found, unopened
 from feedline.hdf5._source import Hdf5Source, digest
 from feedline.storage._patterns import Paths, natural_key
 
@@ -96,11 +96,13 @@ class GroupSource(Hdf5Source):
         group = handle.get(self._group)
         if not isinstance(group, h5py.Group):
             raise not_found(f"there is no group {self._group!r}.", handle)
+        if odd := [key for key in group if isinstance(key, bytes)]:
+            raise not_found(unopened(odd[0]), handle)
         opener, examples = Opener(file, handle, self._cache), []
         with Progress("Listing datasets", len(group)) as progress:
             for key in sorted(group, key=natural_key):
                 if (item := group.get(key)) is None:
-                    raise not_found(f"{key!r} is damaged, or is a link to nothing.", handle)
+                    raise not_found(unopened(key), handle)
                 if isinstance(item, h5py.Dataset):
                     examples.append(opener.of(item, f"{self._group}/{key}".lstrip("/")))
                 progress.advance()

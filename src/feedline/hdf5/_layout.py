@@ -144,17 +144,30 @@ def datasets_in(group: h5py.Group) -> list[str]:
     return [name for name, item in members_of(group) if isinstance(item, h5py.Dataset)]
 
 
-def members_of(group: h5py.Group) -> Iterator[tuple[str, Any]]:
-    """All at or below a group, by name; None for what cannot be opened. A group is entered once."""
+def members_of(group: h5py.Group) -> Iterator[tuple[Any, Any]]:
+    """All at or below a group, by name. A group is entered once.
+
+    What cannot be opened is None, and so is that whose name is not UTF-8 and comes as bytes.
+    """
     seen, waiting = {group.id}, [("", group)]
     while waiting:
         prefix, parent = waiting.pop()
-        for key in (key for key in parent if isinstance(key, str)):
+        for key in parent:
+            if not isinstance(key, str):
+                yield prefix.encode() + key, None
+                continue
             yield prefix + key, (item := parent.get(key))
             # MATLAB keeps the contents of cells under names such as "#refs#".
             if isinstance(item, h5py.Group) and item.id not in seen and key[0] != "#":
                 seen.add(item.id)
                 waiting.append((f"{prefix}{key}/", item))
+
+
+def unopened(name: str | bytes) -> str:
+    """Why a member of a group is None."""
+    if isinstance(name, bytes):
+        return f"{name!r} cannot be read, since its name is not UTF-8."
+    return f"{name!r} is damaged, or is a link to nothing."
 
 
 def not_found(what: str, handle: h5py.File) -> FeatureError:

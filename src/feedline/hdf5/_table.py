@@ -82,7 +82,7 @@ class TableSource(Hdf5Source):
         options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(on_error, cache_bytes, options)
-        self._paths = columns
+        self._paths, self._wants_all = columns, columns is None
         self._files = self._survey(paths, self._open)
         self.keys = tuple(self._files[0])
         self._bounds = np.cumsum([0, *(_first(f).rows.layout.rows for f in self._files)])
@@ -156,9 +156,14 @@ class TableSource(Hdf5Source):
 
     def _open(self, file: File, handle: h5py.File) -> dict[str, StoredColumn]:
         opener = Opener(file, handle, self._cache)
-        for sentence in () if self._paths else broken_links(handle):
-            opener.warn(sentence)
-        self._paths = self._paths or {name: name for name in default_columns(handle)}
+        if self._wants_all:
+            for sentence in broken_links(handle):
+                opener.warn(sentence)
+            names = default_columns(handle)
+            self._paths = self._paths or {name: name for name in names}
+            if extra := [name for name in names if name not in self._paths]:
+                opener.warn(f"left out {extra[:8]!r}, which the first file lacks.")
+                self._wants_all = False  # one warning is enough for a thousand files
         if not self._paths:
             raise not_found("there is no dataset with rows.", handle)
         columns = {key: opener.column(path) for key, path in self._paths.items()}
@@ -169,7 +174,7 @@ class TableSource(Hdf5Source):
                 raise not_found(f"{layout.name!r} is a single value, and has no rows.", handle)
             by_length.setdefault(layout.rows, []).append(self._paths[key])
         if len(by_length) > 1:
-            lengths = [f"{names[0]!r} has {rows:,} rows" for rows, names in by_length.items()]
+            lengths = [f"{same[0]!r} has {rows:,} rows" for rows, same in by_length.items()]
             raise FeatureError(
                 f"the datasets differ in length: {', '.join(lengths[:8])}.",
                 "Name those that belong together, such as "

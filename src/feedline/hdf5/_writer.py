@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 
 from feedline._arguments import integer, one_of
-from feedline._errors import FeatureError, Location
+from feedline._errors import FeatureError, Location, printable
 from feedline.dataset._ragged import nbytes
 from feedline.hdf5._layout import SIZES
 from feedline.hdf5._output import Output
@@ -69,9 +69,12 @@ def write_hdf5(
                     if key not in stores:
                         varies = key in ragged or key.startswith("image/object/")
                         stores[key] = Store(key, values, varies)
-                        stores[key].create(
-                            handle, deflate, chunk_rows, len(values) if last else None
-                        )
+                        most = len(values) if last else None
+                        try:
+                            stores[key].create(handle, deflate, chunk_rows, most)
+                        except (TypeError, ValueError) as error:
+                            cause = printable(f"HDF5 refuses it ({error})")
+                            raise _refusal(key, cause, "", str(target), report.records) from None
                     try:
                         stores[key].append(values)
                     except Unstorable as error:

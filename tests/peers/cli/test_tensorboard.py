@@ -101,3 +101,8 @@ def test_the_example_logs_six_images_of_each_batch(tmp_path, monkeypatch):
     assert [list(steps) for steps in found.values()] == [list(range(16))] * 6
     last = made["batch"]["image_raw"][5]
     assert np.allclose(found["batch/image/5"][15], last / abs(last).max() * 127 + 128, atol=1.01)
+
+
+def test_a_place_past_the_end_of_a_tuple(tmp_path):
+    with pytest.raises(ValueError, match="key must be"):
+        list(log_images([(np.zeros((2, 8, 8)),)], tmp_path, key=3))
