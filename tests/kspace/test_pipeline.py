@@ -80,6 +80,27 @@ def test_reconstructions_give_the_image_at_its_own_scale(method, options, limit)
         assert relative_error(image, IMAGE) < limit
 
 
+@pytest.mark.parametrize("options", [{}, {"magnitude": False}], ids=["rss", "maps"])
+def test_gridding_is_sharper_only_for_an_undersampled_small_object(options):
+    def errors(image, om):
+        """In the middle, as a fraction of plain gridding's."""
+        nufft = mri.NUFFT(om, image.shape)
+        y = nufft.forward(mri.simulate_maps(image.shape, 3) * image)
+        transform = mri.Reconstruct(trajectory=om, shape=image.shape, **options)
+        found = fl.from_arrays({"kspace": y[None]}).map(transform)[0]["image"]
+        plain = mri.gridding(mri.Sense(nufft, mri.estimate_maps(nufft, y)) if options else nufft, y)
+        plain = abs(plain) if options else mri.rss(plain)
+        found, plain, image = (abs(values[16:48, 16:48]) for values in (found, plain, image))
+        return relative_error(found, image) / relative_error(plain, image)
+
+    small = np.pad(mri.phantom((32, 32)), 16)
+    lines = np.argwhere(np.ones((64, 1)) * np.isin(np.arange(64) % 32, [*range(0, 32, 2), 1, 31]))
+    assert errors(small, mri.radial(32, 64)) < 0.85
+    assert errors(small, mri.radial(104, 128)) == pytest.approx(1, abs=1e-3)
+    assert errors(small, (lines - 32) * np.pi / 32) == pytest.approx(1, abs=1e-3)
+    assert errors(mri.phantom((64, 64)), mri.radial(32, 64)) == pytest.approx(1, abs=1e-3)
+
+
 def test_kspace_in_shards_or_hdf5_becomes_pairs(tmp_path):
     stored = IMAGES.map(mri.Simulate(OM, COILS)).select("image", "kspace")
     fl.write_tfrecord(stored, tmp_path / "shards" / "train", workers=0)

@@ -19,13 +19,18 @@ _ITERATIONS = 15
 # Past this many pixels the doubled field of view is too costly, and 1.5 times has to do.
 _LARGEST_DOUBLED = 1 << 19
 # Gridding, maps and `tv` all need a plan's weights, often for one example after another.
-_known: weakref.WeakKeyDictionary[NUFFT, Array] = weakref.WeakKeyDictionary()
+# They are kept by the size of the field of view that they suit.
+_known: weakref.WeakKeyDictionary[NUFFT, dict[tuple[int, ...], Array]] = weakref.WeakKeyDictionary()
+# Streaks and noise may put this share of the energy outside an object that counts as small.
+_STRAY = 0.1
 
 
 def density(nufft: Fourier, *, iterations: int = _ITERATIONS) -> Array:
     """Weights `(M,)` that undo uneven sampling: `adjoint(weights * forward(x))` is about `x`.
 
-    They come from Pipe and Menon's iteration, which suits any trajectory.
+    They come from Pipe and Menon's iteration, which suits any trajectory. No sample stands for
+    more than one cell of the image's k-space. So to grid an undersampled object that is smaller
+    than the image, take the weights of a plan of the object's size.
     """
     kspace_shape(nufft)
     integer("iterations", iterations, 1)
@@ -33,9 +38,36 @@ def density(nufft: Fourier, *, iterations: int = _ITERATIONS) -> Array:
         return np.asarray(nufft.mask / nufft.mask.size, np.finfo(nufft.dtype).dtype)
     if iterations != _ITERATIONS:
         return _pipe_menon(nufft, iterations)
-    if nufft not in _known:
-        _known[nufft] = _pipe_menon(nufft, iterations)
-    return _known[nufft].copy()
+    known = _known.setdefault(nufft, {})
+    if nufft.shape not in known:
+        known[nufft.shape] = _pipe_menon(nufft, iterations)
+    return known[nufft.shape].copy()
+
+
+def sharper_density(nufft: Fourier, images: Array) -> Array | None:
+    """Better weights than `density`'s, if `images` gridded with those show a small object.
+
+    A sample can stand for as much of k-space as the object's size allows. Scanners oversample,
+    so that is often half of the field of view, and `density` then blurs undersampled data.
+    """
+    if isinstance(nufft, Cartesian):
+        return None
+    energy = rss(images.reshape(-1, *nufft.shape)).astype(np.float64) ** 2
+    shape = tuple(
+        size // 2 if (energy * (abs(axis) > size / 4)).sum() < _STRAY * energy.sum() else size
+        for size, axis in zip(nufft.shape, _offsets(nufft.shape), strict=True)
+    )
+    if shape == nufft.shape or 0 in shape:
+        return None
+    cycles = nufft.om * nufft.shape / (2 * np.pi)
+    if np.abs(cycles - cycles.round()).max() < 1e-3:
+        return None  # missing lines of a grid are filled with zeros, as by `Cartesian`
+    known = _known.setdefault(nufft, {})
+    if shape not in known:
+        with NUFFT(nufft.om, shape, 1e-3, nufft.dtype, nufft.device, threads=nufft.threads) as half:
+            known[shape] = density(half)
+    # With no gaps to fill, the weights for the whole field of view are the more exact.
+    return known[shape] if known[shape].sum() > 1.2 * density(nufft).sum() else None
 
 
 def estimate_maps(

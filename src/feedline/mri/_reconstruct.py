@@ -12,7 +12,7 @@ import numpy as np
 from feedline.mri._backend import Array
 from feedline.mri._cartesian import Cartesian
 from feedline.mri._coils import compress_coils, rss
-from feedline.mri._density import density, estimate_maps
+from feedline.mri._density import density, estimate_maps, sharper_density
 from feedline.mri._nufft import NUFFT
 from feedline.mri._sense import Fourier, Sense
 from feedline.mri._solvers import Callback, cg, gridding, tv
@@ -88,7 +88,7 @@ class Reconstruction:
         if maps is None and len(data) == 1:
             image = self._solve(fourier, data[0], callback)
         elif maps is None and self.method == "gridding" and self.magnitude:
-            image = rss(gridding(fourier, data))
+            image = rss(_sharp_gridding(fourier, data))
         else:
             sense = Sense(fourier, estimate_maps(fourier, data) if maps is None else maps)
             image = self._solve(sense, data, callback)
@@ -107,7 +107,7 @@ class Reconstruction:
 
     def _solve(self, operator: Fourier | Sense, data: Array, callback: Callback | None) -> Array:
         if self.method == "gridding":
-            return gridding(operator, data)
+            return _sharp_gridding(operator, data)
         if self.method == "tv":
             return tv(
                 operator,
@@ -126,6 +126,13 @@ class Reconstruction:
             raise ValueError(f"crop must fit into the image's {shape}, not be {crop}")
         starts = [size // 2 - kept // 2 for size, kept in zip(shape, crop, strict=True)]
         return tuple(slice(start, start + kept) for start, kept in zip(starts, crop, strict=True))
+
+
+def _sharp_gridding(operator: Fourier | Sense, y: Array) -> Array:
+    """`gridding` of one scan's coils, with weights that suit the size of the object in it."""
+    images = gridding(operator, y)
+    weights = sharper_density(operator.nufft if isinstance(operator, Sense) else operator, images)
+    return images if weights is None else gridding(operator, y, weights)
 
 
 def _by_coil(kspace: Array, points: int) -> Array:
