@@ -150,6 +150,22 @@ def test_values_that_do_not_fit_are_explained():
         last.map(mri.Reconstruct(trajectory=OM, shape=SHAPE))[0]
     with pytest.raises(fl.FeatureError, match="crop must fit"):
         SCANS.map(mri.Reconstruct(crop=(17, 4)))[0]
+    with pytest.raises(fl.FeatureError, match=r"maps must have shape \(3, 16, 16\)"):
+        SCANS.map(mri.Reconstruct(maps=MAPS[:2]))[0]
+
+
+@pytest.mark.parametrize(
+    ("kspace", "shape", "message"),
+    [
+        (np.ones((3, 6, 8), complex), (8, 6), r"\(coils, 8, 6\), not \(3, 6, 8\)\."),
+        (np.ones((6, 8, 3), complex), (6, 8), "last axis"),
+        (np.ones((6, 8, 2)), None, "real and imaginary"),
+    ],
+)
+def test_a_grid_in_another_layout_is_not_scrambled(kspace, shape, message):
+    transform = mri.Reconstruct(trajectory="cartesian", shape=shape)
+    with pytest.raises(fl.FeatureError, match=message):
+        fl.from_arrays({"kspace": kspace[None]}).map(transform)[0]
 
 
 @pytest.mark.parametrize(
@@ -163,6 +179,8 @@ def test_values_that_do_not_fit_are_explained():
         lambda: mri.Reconstruct("grappa"),
         lambda: mri.Reconstruct(device="cuda"),
         lambda: mri.Reconstruct(eps=0),
+        lambda: mri.Reconstruct(trajectory=OM, shape=(8, 8, 8)),
+        lambda: mri.Reconstruct(shape=(8, 8), crop=(9, 8)),
         lambda: mri.Reconstruct(trajectory="radial"),
         lambda: mri.Reconstruct(units="cycles/fov"),
     ],

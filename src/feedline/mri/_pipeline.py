@@ -236,6 +236,10 @@ class Reconstruct(_EachExample):
             self._om = _checked_trajectory(trajectory, units)
         elif units != "radians/pixel":
             raise ValueError("units goes with trajectory; the column om is in radians per pixel")
+        if self._shape is not None:
+            self._settings.window(self._shape)
+            if self._om is not None:
+                in_radians(self._om, self._shape, units)
         self._inputs = (
             key,
             *(["om"] if trajectory is None else []),
@@ -257,12 +261,26 @@ class Reconstruct(_EachExample):
         kspace = values[self._key]
         if self._on_grid:
             shape = self._shape or image_shape(kspace.shape[-2:])
+            _check_grid(kspace, shape)
             om = grid_frequencies(shape)
         else:
             shape = self._shape or image_shape(values["shape"].tolist())
             om = in_radians(values["om"] if self._om is None else self._om, shape, self._units)
         maps = values[self._maps] if isinstance(self._maps, str) else self._maps
         return self._settings.image(kspace, om, shape, maps)
+
+
+def _check_grid(kspace: Array, shape: tuple[int, ...]) -> None:
+    """Refuse layouts that have the right number of values, and would give a scrambled image."""
+    if kspace.dtype.kind != "c" and kspace.ndim > 2 and kspace.shape[-1] == 2:
+        raise ValueError(
+            f"k-space of shape {kspace.shape} seems to hold pairs of real and imaginary parts. "
+            "Make it complex first: k[..., 0] + 1j * k[..., 1]"
+        )
+    if kspace.shape[-len(shape) :] != shape and kspace.shape[-1:] != (math.prod(shape),):
+        sizes = ", ".join(map(str, shape))
+        hint = ". The coils seem to be on the last axis" if kspace.shape[:-1] == shape else ""
+        raise ValueError(f"k-space must have shape (coils, {sizes}), not {kspace.shape}{hint}")
 
 
 def _checked_trajectory(trajectory: ArrayLike, units: str) -> Array:

@@ -78,8 +78,13 @@ class Reconstruction:
         callback: Callback | None = None,
     ) -> Array:
         """Raises a ValueError or a TypeError for arrays that do not go together."""
-        window = self._window(shape)
+        window = self.window(shape)
         fourier, data = self._operator(_by_coil(kspace, len(om)), om, shape)
+        if maps is not None and maps.shape != (len(data), *shape):
+            raise ValueError(
+                f"maps must have shape {(len(data), *shape)}, with the coils of k-space first, "
+                f"not {maps.shape}"
+            )
         if self.coils is not None and self.coils < len(data):
             if maps is None:
                 data = compress_coils(data, self.coils)
@@ -120,7 +125,8 @@ class Reconstruction:
         weights = density(operator.nufft if isinstance(operator, Sense) else operator)
         return cg(operator, data, self.iterations, self.l2, weights, callback=callback)
 
-    def _window(self, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    def window(self, shape: tuple[int, ...]) -> tuple[slice, ...]:
+        """The part of an image that is kept."""
         crop = self.crop or shape
         if len(crop) != len(shape) or any(np.greater(crop, shape)):
             raise ValueError(f"crop must fit into the image's {shape}, not be {crop}")
