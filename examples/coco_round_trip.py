@@ -1,6 +1,6 @@
 """COCO to shards and back, cropped and mirrored at random, with boxes and masks drawn on.
 
-python sample_data.py && python coco_round_trip.py coco/instances.json
+python examples/coco_round_trip.py [FILE]     # by default the file that sample_data.py makes
 """
 
 import sys
@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw
 import feedline as fl
 
 SIDE = 256
-coco = fl.read_coco(sys.argv[1], masks=True)
+path = sys.argv[1] if len(sys.argv) > 1 else "sample-data/coco/instances.json"
+coco = fl.read_coco(path, masks=True)
 report = fl.write_tfrecord(coco, "shards/coco", shards=2, overwrite=True)
 print(report)
 

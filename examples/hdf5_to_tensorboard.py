@@ -1,6 +1,7 @@
 """An HDF5 file of 180 x 180 float images, one dataset each, to shards and on to TensorBoard.
 
-python sample_data.py && python hdf5_to_tensorboard.py images.h5 && tensorboard --logdir logs
+python examples/hdf5_to_tensorboard.py [FILE]     # by default the file that sample_data.py makes
+tensorboard --logdir logs
 """
 
 import sys
@@ -14,7 +15,8 @@ def to_example(row):
     return {"image_raw": row["image"].astype("float32").tobytes(), "height": height, "width": width}
 
 
-images = fl.read_hdf5_group(sys.argv[1])
+path = sys.argv[1] if len(sys.argv) > 1 else "sample-data/images.h5"
+images = fl.read_hdf5_group(path)
 report = fl.write_tfrecord(images, "shards/images", process=to_example, overwrite=True)
 print(report)
 

@@ -1,6 +1,6 @@
 """The batches of mnist_hdf5.py, from a generator that yields whole (images, labels) batches.
 
-python sample_data.py && python mnist_generator.py mnist.h5
+python examples/mnist_generator.py [FILE]     # by default the file that sample_data.py makes
 """
 
 import sys
@@ -10,9 +10,11 @@ import h5py
 import feedline as fl
 from feedline.transforms import Cast, ChannelsLast, OneHot
 
+path = sys.argv[1] if len(sys.argv) > 1 else "sample-data/mnist.h5"
+
 
 def read_batches():
-    with h5py.File(sys.argv[1]) as file:
+    with h5py.File(path) as file:
         for start in range(0, len(file["features"]), 11):
             yield file["features"][start : start + 11], file["targets"][start : start + 11]
 

@@ -1,6 +1,6 @@
 """An MNIST-style HDF5 file to shuffled float32 batches, channels last, with one-hot labels.
 
-python sample_data.py && python mnist_hdf5.py mnist.h5
+python examples/mnist_hdf5.py [FILE]     # by default the file that sample_data.py makes
 """
 
 import sys
@@ -8,8 +8,9 @@ import sys
 import feedline as fl
 from feedline.transforms import Cast, ChannelsLast, OneHot
 
+path = sys.argv[1] if len(sys.argv) > 1 else "sample-data/mnist.h5"
 batches = (
-    fl.read_hdf5(sys.argv[1], {"image": "features", "label": "targets"})
+    fl.read_hdf5(path, {"image": "features", "label": "targets"})
     .shuffle(seed=0)
     .map(ChannelsLast("image"))
     .map(Cast("image", "float32"))

@@ -1,4 +1,4 @@
-"""Make small files for the HDF5 and COCO examples, in the current folder."""
+"""Make small files for the HDF5 and COCO examples, in the folder sample-data."""
 
 import json
 from pathlib import Path
@@ -7,13 +7,14 @@ import h5py
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+FOLDER = Path("sample-data")
 SHAPES = {3: "triangle", 4: "square", 6: "hexagon"}  # by their corners, which are also their ids
 
 
 def float_images(rng):
     """100 rippled images of 180 x 180, one dataset each."""
     y, x = np.mgrid[:180, :180]
-    with h5py.File("images.h5", "w") as file:
+    with h5py.File(FOLDER / "images.h5", "w") as file:
         for number in range(100):
             distance = np.hypot(x - rng.uniform(30, 150), y - rng.uniform(30, 150))
             ripples = np.cos(distance / rng.uniform(2, 8)) * np.exp(-distance / 60)
@@ -28,13 +29,13 @@ def digits(rng):
         picture = Image.new("L", (28, 28))
         ImageDraw.Draw(picture).text((rng.integers(4, 12), 0), str(label), 255, font)
         images[row, 0] = picture
-    with h5py.File("mnist.h5", "w") as file:
+    with h5py.File(FOLDER / "mnist.h5", "w") as file:
         file["features"], file["targets"] = images, labels
 
 
 def coco(rng):
     """Bright shapes on dark ground, each with its box and its outline."""
-    Path("coco/images").mkdir(parents=True, exist_ok=True)
+    (FOLDER / "coco/images").mkdir(parents=True, exist_ok=True)
     images, annotations = [], []
     for number in range(12):
         picture = Image.new("RGB", (480, 360), (30, 30, 50))
@@ -53,14 +54,15 @@ def coco(rng):
                     "segmentation": [outline.ravel().tolist()],
                 }
             )
-        picture.save(f"coco/images/{number}.jpg")
+        picture.save(FOLDER / f"coco/images/{number}.jpg")
         images.append({"id": number, "file_name": f"{number}.jpg", "width": 480, "height": 360})
     categories = [{"id": corners, "name": name} for corners, name in SHAPES.items()]
     content = {"images": images, "annotations": annotations, "categories": categories}
-    Path("coco/instances.json").write_text(json.dumps(content))
+    (FOLDER / "coco/instances.json").write_text(json.dumps(content))
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for make in float_images, digits, coco:
         make(np.random.default_rng(0))
-    print("Made images.h5, mnist.h5 and coco/instances.json")
+    print(f"Made images.h5, mnist.h5 and coco/instances.json in {FOLDER}")

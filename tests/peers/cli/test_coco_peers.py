@@ -56,7 +56,7 @@ def test_odd_polygons():
 def test_in_the_example_boxes_and_masks_sit_on_their_objects(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_example("sample_data.py")
-    examples = run_example("coco_round_trip.py", "coco/instances.json")["examples"]
+    examples = run_example("coco_round_trip.py", "sample-data/coco/instances.json")["examples"]
     with Image.open("coco.png") as sheet:
         red, _, blue = np.asarray(sheet).transpose(2, 0, 1)
     # Objects are bright, and tinting takes their blue.

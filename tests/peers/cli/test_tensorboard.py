@@ -92,7 +92,7 @@ def test_preview_writes_summaries(tmp_path, capsys):
 def test_the_example_logs_six_images_of_each_batch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_example("sample_data.py")
-    made = run_example("hdf5_to_tensorboard.py", "images.h5")
+    made = run_example("hdf5_to_tensorboard.py", "sample-data/images.h5")
     record = next(iter(tf.data.TFRecordDataset(str(made["report"].paths[0])))).numpy()
     features = tf.train.Example.FromString(record).features.feature
     assert set(features) == {"image_raw", "height", "width"}
