@@ -149,15 +149,17 @@ class JpegRows final : public Rows {
 
   void Open(const Region& region) override {
     CheckInside(region, height(), width());
-    // Smooth upsampling treats the edge of a crop as the edge of the image, so keep clear of it.
-    const int margin =
-        info_.do_fancy_upsampling && info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
-    JDIMENSION left = std::max<int64_t>(region.left - margin, 0);
-    JDIMENSION columns = std::min(region.right + margin, width()) - left;
     const int block = DCTSIZE / info_.scale_denom;
     const bool alone = info_.num_components == 1;
     const int unit_width = block * (alone ? 1 : info_.max_h_samp_factor);
     const int unit_height = block * info_.max_v_samp_factor;
+    // Smooth upsampling treats the edge of a crop as the edge of the image, so keep clear of it.
+    int margin =
+        info_.do_fancy_upsampling && info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
+    // So does the guess, from two blocks each way, at what a progressive file's scans left out.
+    if (info_.progressive_mode) margin += 2 * unit_width;
+    JDIMENSION left = std::max<int64_t>(region.left - margin, 0);
+    JDIMENSION columns = std::min(region.right + margin, width()) - left;
     library_.Call([&] { jpeg_crop_scanline(&info_, &left, &columns); });
     if (scan_ != nullptr) {
       scan_->KeepColumns(left / unit_width, (left + columns + unit_width - 1) / unit_width);

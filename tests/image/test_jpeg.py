@@ -51,6 +51,16 @@ def test_a_region_equals_that_part_of_the_whole(options, mode, fancy):
         np.testing.assert_array_equal(got, expected)
 
 
+@pytest.mark.parametrize("subsampling", [0, 2])
+@pytest.mark.parametrize("scans", [1, 4])
+def test_a_region_of_a_progressive_file_without_its_last_scans(subsampling, scans):
+    data = encode(picture(83, 141), progressive=True, subsampling=subsampling)
+    data = b"\xff\xda".join(data.split(b"\xff\xda")[: scans + 1]) + b"\xff\xd9"
+    crop, whole = RandomCrop((20, 30)), fl.image.decode(data)
+    expected = apply(fl.image.Process(crop=crop), {"image": [whole] * 20})["image"]
+    np.testing.assert_array_equal(decoded(Decode(crop=crop), *[data] * 20), expected)
+
+
 @given(st.integers(1, 100), st.integers(0, 255), st.booleans(), st.integers(0, 2))
 def test_any_quality_and_noise(quality, noise, optimize, subsampling):
     image = picture(40, 56, quality, noise)
