@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import sys
+import zlib
 
 import h5py
 import numpy as np
@@ -171,6 +172,19 @@ def test_a_damaged_chunk(tmp_path, options):
     assert [error.index for error in iterator.skipped] == list(range(30, 40))
 
 
+@pytest.mark.parametrize("size", [2, 4001])
+@pytest.mark.parametrize("deflated", [True, False])
+def test_a_chunk_of_the_wrong_size(tmp_path, size, deflated):
+    data = np.ones((3, 4000), np.uint8)
+    path = make(tmp_path / "a.h5", {"x": data}, chunks=(1, 4000), compression="gzip")
+    with h5py.File(path, "r+") as file:
+        chunk = zlib.compress(bytes(size)) if deflated else bytes(size)
+        file["x"].id.write_direct_chunk((1, 0), chunk, filter_mask=not deflated)
+    with pytest.raises(fl.CorruptRecordError, match="does not hold 4,000 bytes"):
+        whole(fl.read_hdf5(path))
+    np.testing.assert_array_equal(whole(fl.read_hdf5(path, on_error="skip")), data[:2])
+
+
 @pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
 def test_a_damaged_node_of_the_chunk_index(tmp_path, options):
     path = make(tmp_path / "a.h5", {"x": DATA}, chunks=(1, 40), **options)
@@ -181,6 +195,35 @@ def test_a_damaged_node_of_the_chunk_index(tmp_path, options):
     (batch,) = fl.read_hdf5(path, on_error="skip").with_index().batch(100)
     assert 0 < len(batch["x"]) < 100
     np.testing.assert_array_equal(batch["x"], DATA[batch["index"]])
+
+
+def with_first_chunk_listed_as(tmp_path, at, field, **options):
+    """An entry holds a size, a mask, an offset for each axis and one more, and an address."""
+    path = make(tmp_path / "a.h5", {"x": DATA[:2]}, **options)
+    data = bytearray(path.read_bytes())
+    at += data.index(b"TREE\1") + 24
+    data[at : at + len(field)] = field
+    path.write_bytes(data)
+    return path
+
+
+def test_a_chunk_listed_at_an_absurd_address(tmp_path):
+    path = with_first_chunk_listed_as(tmp_path, 39, b"\x80", chunks=(1, 40), compression="gzip")
+    np.testing.assert_array_equal(whole(fl.read_hdf5(path, on_error="skip")), DATA[1:2])
+
+
+@pytest.mark.parametrize("chunks", [(1, 40), (2, 20)])
+def test_a_plain_chunk_listed_with_another_size(tmp_path, chunks):
+    path = with_first_chunk_listed_as(tmp_path, 0, b"\1\0", chunks=chunks)
+    np.testing.assert_array_equal(whole(fl.read_hdf5(path)), DATA[:2])
+
+
+@pytest.mark.parametrize(("at", "field", "chunks"), [(8, b"\1", (1, 40)), (16, b"\x14", (2, 20))])
+def test_a_chunk_listed_twice(tmp_path, at, field, chunks):
+    path = with_first_chunk_listed_as(tmp_path, at, field, chunks=chunks)
+    with h5py.File(path) as file:
+        expected = file["x"][:]
+    np.testing.assert_array_equal(whole(fl.read_hdf5(path)), expected)
 
 
 def test_a_damaged_dataset_of_a_group(tmp_path):

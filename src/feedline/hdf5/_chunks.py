@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 import math
+import zlib
 from array import array
+from contextlib import suppress
 from typing import Any
 
 import deflate
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._errors import CorruptRecordError
 from feedline._native import chunks
 from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
 from feedline.hdf5._file import File
-from feedline.hdf5._layout import Layout
+from feedline.hdf5._layout import DEFLATE, SHUFFLE, Layout
 
 _GRAIN_BYTES = 256 << 10
 
 
 class Undecodable(Exception):
     """A chunk is not what its dataset promises. h5py has the last word on it."""
+
+
+def damaged_data(name: str, detail: str) -> CorruptRecordError:
+    return CorruptRecordError(
+        f"the stored data of {name!r} is damaged: {detail}.",
+        'Restore the file, or pass on_error="skip" to read past it.',
+    )
 
 
 class ChunkIndex:
@@ -30,7 +40,7 @@ class ChunkIndex:
         assert layout.chunks
         self._file, self._layout, self._shape = file, layout, layout.chunks
         self._bytes = math.prod(layout.chunks) * layout.dtype.itemsize
-        fields = array("q")
+        fields = array("Q")  # in int64, what is absurdly large turns negative
         with file.opened() as handle:
             dataset = handle[layout.name]
             dataset.id.chunk_iter(
@@ -38,23 +48,24 @@ class ChunkIndex:
                     (at.byte_offset, at.size, at.filter_mask, *at.chunk_offset)
                 )
             )
-            table = np.array(fields, np.int64).reshape(-1, 3 + len(layout.shape))
+            table = np.frombuffer(fields, np.int64).reshape(-1, 3 + len(layout.shape))
             if handle.userblock_size and len(table):
                 # Some versions of HDF5 count from the end of the user block.
                 stored = dataset.id.read_direct_chunk(tuple(table[0, 3:].tolist()))[1]
                 if self._stored(*table[0, :2]).tobytes() != stored:
                     table[:, 0] += handle.userblock_size
-        table = table[(table[:, 3:] < layout.shape).all(axis=1)]
+            table = table[(table[:, 3:] < layout.shape).all(axis=1)]
+            corners = table[np.lexsort(table[:, :2:-1].T), 3:]
+            if (corners < 0).any() or (corners[1:] == corners[:-1]).all(axis=1).any():
+                raise ValueError("a chunk is listed twice, or outside its dataset")
+        if not layout.filters:
+            table[:, 1] = self._bytes  # whatever is listed, which h5py would trust
         self._table = table[np.argsort(table[:, 3], kind="stable")]
         self._first_rows = self._table[:, 3].copy()
         counts = [-(-size // step) for size, step in zip(layout.shape, self._shape, strict=True)]
         self._per_slab = math.prod(counts[1:])
         #: Whether every row lies in the file in one piece, as it will in memory.
-        self.has_plain_rows = (
-            not layout.slab_rows
-            and len(table) == counts[0]
-            and bool((table[:, 1] == self._bytes).all())
-        )
+        self.has_plain_rows = not layout.slab_rows and len(table) == counts[0]
 
     def offsets(self, rows: Indices) -> Indices:
         """Where rows begin, given `has_plain_rows`."""
@@ -86,21 +97,31 @@ class ChunkIndex:
 
     def _chunk(self, offset: int, size: int, mask: int) -> NDArray[Any]:
         layout = self._layout
-        # A mask marks filters that were left out of this chunk, which is rare.
-        if mask or offset < 0 or offset + size > self._file.size:
+        if offset < 0 or offset + size > self._file.size:
             raise Undecodable
         data = self._stored(offset, size)
-        if layout.filters:
-            try:
-                data = np.frombuffer(deflate.zlib_decompress(data, self._bytes), np.uint8)
-            except deflate.DeflateError:
-                raise Undecodable from None
+        # The mask marks filters that were left out of this chunk.
+        applied = [code for bit, (code, _) in enumerate(layout.filters) if not mask >> bit & 1]
+        if DEFLATE in applied:
+            data = np.frombuffer(self._inflated(data), np.uint8)
         if len(data) != self._bytes:
-            raise Undecodable
-        if len(layout.filters) == 2 and layout.dtype.itemsize > 1:
+            # Not left to h5py, which pads a short chunk with whatever lies next in memory.
+            raise damaged_data(layout.name, f"a chunk does not hold {self._bytes:,} bytes")
+        if SHUFFLE in applied and layout.dtype.itemsize > 1:
             shuffled, data = data, np.empty_like(data)
             chunks.unshuffle(shuffled, layout.dtype.itemsize, data)
         return data.view(layout.dtype).reshape(self._shape)
+
+    def _inflated(self, data: NDArray[np.uint8]) -> bytes:
+        with suppress(deflate.DeflateError):
+            return deflate.zlib_decompress(data, self._bytes)  # type: ignore[no-any-return]
+        with suppress(zlib.error):  # that error does not tell a long stream from a broken one
+            if (
+                len(head := zlib.decompressobj().decompress(data.data, self._bytes + 1))
+                > self._bytes
+            ):
+                return head
+        raise Undecodable
 
     def _stored(self, offset: int, size: int) -> NDArray[np.uint8]:
         data = np.empty(size, np.uint8)

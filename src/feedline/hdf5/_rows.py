@@ -16,7 +16,7 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
 from feedline.hdf5._byte_order import mend_byte_order
 from feedline.hdf5._cache import ChunkCache, Shelf
-from feedline.hdf5._chunks import ChunkIndex, Undecodable
+from feedline.hdf5._chunks import ChunkIndex, Undecodable, damaged_data
 from feedline.hdf5._file import H5PY_ERRORS, DamagedFile, File
 from feedline.hdf5._layout import Layout, filter_problem
 
@@ -183,10 +183,7 @@ class Rows:
                     mend_byte_order(values, layout.dtype)
                 return values
         except H5PY_ERRORS as error:
-            raise CorruptRecordError(
-                f"the stored data of {layout.name!r} is damaged: {printable(str(error))}.",
-                'Restore the file, or pass on_error="skip" to read past it.',
-            ) from error
+            raise damaged_data(layout.name, printable(str(error))) from error
 
 
 def _bytes_of(rows: NDArray[Any]) -> NDArray[np.uint8]:
