@@ -305,6 +305,7 @@ void BindExamples(nb::module_& module) {
            })
       .def("summaries", Summaries)
       .def_ro("examples", &Survey::examples)
+      .def_ro("longest", &Survey::longest)
       .def_ro("foreign", &Survey::foreign);
   module.def("split", Split, "buffer"_a, "starts"_a, "ends"_a, "steps"_a,
              "part_starts"_a.noconvert(), "part_ends"_a.noconvert());

@@ -47,6 +47,7 @@ void Survey::Add(Bytes example) {
     return;
   }
   ++examples;
+  longest = std::max<uint64_t>(longest, example.size());
   for (const auto& [name, value] : entries) {
     auto& known = keys[name.first];
     auto found = known.find(name.second);

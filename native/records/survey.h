@@ -23,6 +23,7 @@ struct Survey {
   void Add(Bytes example);
 
   uint64_t examples = 0;  // records that parse
+  uint64_t longest = 0;   // of those, in bytes
   uint64_t foreign = 0;   // records that do not, or that have bytes and yet no keys
   std::array<std::map<std::string, KeySummary, std::less<>>, 2> keys;  // features, feature lists
 };

@@ -207,6 +207,20 @@ def test_a_description_that_is_wrong(write, text):
         batch(path)
 
 
+def test_a_false_description_does_not_size_the_batch(write):
+    path = write(*[example({"x": strings(b"a"), "x/.array": strings(b"|u1[17000000000]")})] * 999)
+    with pytest.raises(fl.CorruptRecordError, match="describes"):
+        batch(path)
+
+
+@pytest.mark.parametrize("shape", [(1,) * 33, (1,) * 64, (0, 10**14)])
+def test_described_shapes_that_fixed_refuses(write, shape):
+    path = write(described(np.ones(shape, np.uint8)))
+    assert batch(path)["x"][0].shape == shape
+    with pytest.raises(fl.FeatureError, match=r'VarLen\("uint8", shaped=True\)'):
+        batch(path, {"x": fl.Fixed(3, "int16")})
+
+
 def test_sequences(write):
     lists = {"xy": [floats(1, 2), floats(3, 4)], "n": [ints(1), ints()], "word": [strings(b"a")]}
     path = write(example(n=ints(7), lists=lists), example(n=ints(8), lists={"xy": []}))

@@ -15,6 +15,7 @@ import feedline as fl
 from feedline.dataset._work import Work
 from feedline.storage import _cache
 from feedline.tfrecord import _shard, _spill
+from feedline.tfrecord._index import Damage, Index, unpack
 from feedline.tfrecord._open import open_records
 from support.processes import run_python
 from support.wire import COMPRESS, example, flip, ints, payloads_of, shard
@@ -76,6 +77,12 @@ def test_the_work_is_done_once(tmp_path, cache, monkeypatch, compression):
     monkeypatch.delattr(_shard, "build_index")
     monkeypatch.delattr(_shard, "inflate")
     assert payloads_of(fl.read_records(tmp_path)) == records
+
+
+@pytest.mark.parametrize(("size", "before", "gap"), [(5, 2, 9), (2**31 + 1, 0, 9), (5, 0, 2**63)])
+def test_a_cached_index_that_no_shard_could_have(size, before, gap):
+    index = Index(np.uint32([size]), (Damage(before, 0, gap, ""),), 0, size + 16 + gap)
+    assert unpack(memoryview(index.pack())) is None
 
 
 @pytest.mark.parametrize("compression", ["plain", "gzip"])

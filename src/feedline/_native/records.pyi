@@ -112,6 +112,7 @@ class Batch:
 class Survey:
     examples: int
     foreign: int
+    longest: int
     def add(self, buffer: _Bytes, starts: _Ints, ends: _Ints, /) -> None: ...
     def summaries(
         self, sequence: bool, /

@@ -101,6 +101,12 @@ def checked_features(name: str, features: Any) -> dict[str, Feature]:
     return dict(features)
 
 
+def can_be_fixed(shape: tuple[int, ...], dtype: DType) -> bool:
+    """Whether `Fixed` takes this shape. A stored array may have more axes, or longer empty ones."""
+    width = 1 if isinstance(dtype, type) else dtype.itemsize
+    return len(shape) <= 32 and math.prod(max(size, 1) for size in shape) * width <= _MOST_BYTES
+
+
 def _dtype(dtype: Any) -> DType:
     try:
         kind = None if dtype is None else np.dtype(dtype)
@@ -128,8 +134,7 @@ def _shape(shape: Any, dtype: DType) -> tuple[int, ...]:
         raise TypeError(f"shape must be a tuple of integers, or () for a scalar, not {shape!r}")
     axes = shape if isinstance(shape, Iterable) else [shape]
     sizes = tuple(-1 if axis is None else integer("each axis of shape", axis, -1) for axis in axes)
-    width = 1 if isinstance(dtype, type) else dtype.itemsize
-    if len(sizes) > 32 or math.prod(max(size, 1) for size in sizes) * width > _MOST_BYTES:
+    if not can_be_fixed(sizes, dtype):
         raise ValueError(f"no record, of at most 2 GiB, holds an array of shape {sizes}")
     return sizes
 

@@ -68,7 +68,9 @@ def unpack(data: memoryview) -> Index | None:
     except (struct.error, ValueError, IndexError):
         return None
     covered = int(sizes.sum(dtype=np.int64)) + FRAMING * len(sizes) + sum(d.size for d in damage)
-    return index if version == VERSION and covered == size else None
+    fits = covered == size < 1 << 63 and sizes.max(initial=0) <= native.LARGEST_RECORD
+    placed = all(d.before <= len(sizes) for d in damage)
+    return index if version == VERSION and fits and placed else None
 
 
 def build_index(file: native.Extent, check_in: Callable[[], object]) -> Index:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from feedline._native import records as native
 from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
 from feedline.storage._objects import File, name_of
-from feedline.tfrecord._features import Feature, Fixed, VarLen
+from feedline.tfrecord._features import Feature, Fixed, VarLen, can_be_fixed
 from feedline.tfrecord._heads import survey_heads
 from feedline.tfrecord._records import Records
 from feedline.tfrecord._stored import (
@@ -60,12 +61,12 @@ def infer(files: Sequence[File], records: Records | None, skips_errors: bool) ->
             "Use read_records to get their bytes.",
             place,
         )
-    columns = []
+    columns, room = [], survey.longest
     for key, seen in features.items():
         if not (key.endswith(SIBLING) and key.removesuffix(SIBLING) in features):
             regular = seen.records == survey.examples and not key.startswith("image/object/")
             sibling = features.get(key + SIBLING)
-            feature = _array(seen, sibling, regular) if sibling else _list(seen, regular)
+            feature = _array(seen, sibling, regular, room) if sibling else _list(seen, regular)
             columns.append(Wanted(key, feature, inferred=True))
     for key, seen in lists.items():
         feature = _list(seen, not key.startswith("image/object/"))
@@ -122,13 +123,14 @@ def _list(seen: _Seen, regular: bool) -> Feature:
     return VarLen(LIST_TYPES[kind])
 
 
-def _array(seen: _Seen, sibling: _Seen, regular: bool) -> Feature:
+def _array(seen: _Seen, sibling: _Seen, regular: bool, room: int) -> Feature:
+    """`room` bounds the bytes of a record, so that a false description cannot size a batch."""
     found = set(filter(None, map(parse_description, sibling.descriptions)))
     dtypes = {description.dtype for description in found}
     always = sibling.records >= seen.records
     if regular and always and len(found) == 1:
         dtype, shape = next(iter(found))
-        if dtype.itemsize * np.prod(shape, dtype=float) <= 8 * native.LARGEST_RECORD:
+        if can_be_fixed(shape, dtype) and math.prod(shape) <= room:
             return Fixed(shape, dtype)
     if not always:  # plain lists too, which have types of their own
         kinds = [kind for kind in LIST_TYPES if seen.filled[kind]]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError, FeatureError, printable
 from feedline._native import records as native
-from feedline.tfrecord._features import DType, Feature, Fixed, Raw, VarLen, convert
+from feedline.tfrecord._features import DType, Feature, Fixed, Raw, VarLen, can_be_fixed, convert
 
 SIBLING = "/.array"  # KEY/.array describes the array under KEY
 NO_KIND, BYTES, FLOAT, INT64 = range(4)
@@ -271,7 +271,8 @@ def _suitable(wanted: Wanted, values: NDArray[Any], described: bool) -> Feature:
     if isinstance(feature, Raw) and dtype is bytes and values.size == 1:
         whole = len(values[0]) % feature.dtype.itemsize == 0
         return Raw((-1,), feature.dtype if whole else np.uint8)
-    if same or isinstance(feature, VarLen) or not values.size:
+    fixable = values.size and can_be_fixed(values.shape, dtype)
+    if same or isinstance(feature, VarLen) or not fixable:
         return VarLen(dtype, shaped=described)
     return Fixed(values.shape if described or values.size > 1 else (), dtype)
 
