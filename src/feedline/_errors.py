@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import ClassVar, NamedTuple, Self
 
 
@@ -63,6 +64,10 @@ class FeedlineError(Exception):
     def __str__(self) -> str:
         message = ": ".join(filter(None, [str(self._location or ""), self.cause]))
         return f"{message}\n{self.remedy}" if self.remedy else message
+
+
+def log_skip(error: FeedlineError) -> None:
+    logging.getLogger("feedline").warning("skipped %s", str(error).partition("\n")[0])
 
 
 class CorruptRecordError(FeedlineError):

@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from feedline._wording import counted
 from feedline.cli import _options as options
-from feedline.cli._printing import say
+from feedline.cli._messages import reading_data
+from feedline.cli._printing import say, say_json, say_notes, say_table
 
 _BOTTLENECKS = {
     "consumer": "the training step",
@@ -42,22 +44,22 @@ def bench(
     from feedline.recipes._open_data import Reading, open_data
 
     trial = _bench.Trial(seconds, batch_size, step_ms / 1e3, threads, window, preset, augment, fast)
-    with options.reading_data(log_skips=True):
+    with reading_data(log_skips=True):
         data = open_data(path, Reading(column, group, images), skip=True)
         timing = _bench.bench(data, trial)
     if as_json:
-        options.say_json({**timing._asdict(), "notes": data.notes})
+        say_json({**timing._asdict(), "notes": data.notes})
         return
     stats = timing.stats
-    options.say_notes(data.notes)
+    say_notes(data.notes)
     say(f"Timed {timing.python}\n")
     say(
         f"{timing.examples_per_second:,.0f} examples per second: "
-        f"{options.counted(stats['elements'], 'batch')} in {stats['elapsed']:.1f} s, "
-        f"on {options.counted(stats['threads'], 'thread')} that kept {timing.cores:.1f} cores busy."
+        f"{counted(stats['elements'], 'batch')} in {stats['elapsed']:.1f} s, "
+        f"on {counted(stats['threads'], 'thread')} that kept {timing.cores:.1f} cores busy."
     )
     if stats["skipped"]:
-        say(f"Passed over {options.counted(stats['skipped'], 'damaged example')}.")
+        say(f"Passed over {counted(stats['skipped'], 'damaged example')}.")
     say(
         f"The first batch took {stats['first_wait'] * 1e3:,.0f} ms. After it, the consumer waited "
         f"{stats['wait'] / (stats['elapsed'] - stats['first_wait']):.1%} of the time."
@@ -65,7 +67,7 @@ def bench(
     say("\nTime in each stage, summed over threads")
     total = sum(stats["stages"].values())
     stages = stats["stages"].items()
-    options.say_table([[name, f"{t:7.2f} s", f"{t / total:6.1%}"] for name, t in stages])
+    say_table([[name, f"{t:7.2f} s", f"{t / total:6.1%}"] for name, t in stages])
     say(f"\nThe bottleneck is {_BOTTLENECKS.get(timing.bottleneck, timing.bottleneck)}.")
     for advice in timing.advice:
         say(f"  - {advice}")

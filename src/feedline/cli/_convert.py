@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from feedline.cli import _options as options
-from feedline.cli._index import _setting
-from feedline.cli._printing import say
+from feedline.cli._messages import reading_data
+from feedline.cli._printing import say, say_json, say_notes, say_table
 
 
 class Compression(StrEnum):
@@ -40,12 +40,7 @@ def convert(
     images: options.Images = None,
     masks: options.Masks = False,
     captions: options.Captions = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--storage-option", metavar="KEY=VALUE", help="For fsspec, if PREFIX is a URL."
-        ),
-    ] = None,
+    settings: options.StorageOptions = None,
     ray: options.Ray = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -56,8 +51,8 @@ def convert(
     reading = Reading(column, group, images, masks, captions)
     codec = compression.value if compression else None
     job = _convert.Conversion(prefix, shards, codec, overwrite, skip_damaged, shuffle, seed, window)
-    job = job._replace(storage_options=dict(map(_setting, settings or [])))
-    with options.reading_data(log_skips=True):
+    job = job._replace(storage_options=options.storage_options(settings))
+    with reading_data(log_skips=True):
         if ray is None:
             report, notes = _convert.convert(source, reading, job)
         elif job.to_hdf5:
@@ -70,7 +65,7 @@ def convert(
                 report, notes = _convert.convert(source, reading, job, write_tfrecord)
     files = list(map(str, report.paths))
     if as_json:
-        options.say_json(
+        say_json(
             {
                 "files": files,
                 "bytes": report.bytes,
@@ -83,5 +78,5 @@ def convert(
         return
     say(f"Wrote {report}")
     listed = files if len(files) < 4 else [files[0], "...", files[-1]]
-    options.say_table([[file] for file in listed])
-    options.say_notes(notes)
+    say_table([[file] for file in listed])
+    say_notes(notes)

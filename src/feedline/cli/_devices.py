@@ -1,5 +1,6 @@
 """`feedline devices`."""
 
+from feedline._wording import counted
 from feedline.cli._printing import say
 
 
@@ -9,7 +10,7 @@ def devices() -> None:
     from feedline.mri import _opencl
 
     cores = usable_cores()
-    say(f"cpu       native code on {cores} {'core' if cores == 1 else 'cores'}")
+    say(f"cpu       native code on {counted(cores, 'core')}")
     found = _opencl.devices()
     for device in found:
         precision = "single and double" if device.double else "single"

@@ -1,16 +1,15 @@
 """`feedline index`."""
 
-import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from feedline._wording import counted
 from feedline.cli import _options as options
-from feedline.cli._options import counted
+from feedline.cli._messages import reading_data
 from feedline.cli._printing import say
 
 _PATH_HELP = "Shards: a file, a folder, a quoted glob or name@N, each local or a URL."
-_OPTION_HELP = "An option for fsspec, such as anon=true. The value is JSON or text. Repeatable."
 
 
 def index(
@@ -18,9 +17,7 @@ def index(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="The file or URL to write.")
     ],
-    settings: Annotated[
-        list[str] | None, typer.Option("--storage-option", metavar="KEY=VALUE", help=_OPTION_HELP)
-    ] = None,
+    settings: options.StorageOptions = None,
     skip_damaged: Annotated[
         bool, typer.Option("--skip-damaged", help="Record damage instead of stopping at it.")
     ] = False,
@@ -32,17 +29,7 @@ def index(
     from feedline.storage._remote import redact
     from feedline.tfrecord._index_file import write_index
 
-    storage_options = dict(map(_setting, settings or []))
-    with options.reading_data(log_skips=True):
+    storage_options = options.storage_options(settings)
+    with reading_data(log_skips=True):
         counts = write_index(paths, output, storage_options, skip_damaged, overwrite)
     say(f"{redact(output)}: {counted(sum(counts), 'record')} in {counted(len(counts), 'shard')}.")
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise ValueError("--storage-option takes KEY=VALUE")
-    try:
-        return key, json.loads(value)
-    except ValueError:
-        return key, value

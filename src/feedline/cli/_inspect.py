@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from feedline._errors import printable
+from feedline._wording import counted
 from feedline.cli import _options as options
-from feedline.cli._options import counted, say_table
-from feedline.cli._printing import say
+from feedline.cli._messages import reading_data
+from feedline.cli._printing import say, say_json, say_notes, say_table
 
 if TYPE_CHECKING:
     from feedline.hdf5._describe import DatasetInfo
@@ -35,10 +36,10 @@ def inspect(
     from feedline.recipes._open_data import Reading
     from feedline.storage._cache import format_size
 
-    with options.reading_data(log_skips=False):
+    with reading_data(log_skips=False):
         found = _inspect.inspect(path, Reading(column, group, images), label, count_all)
     if as_json:
-        options.say_json(_as_json(found))
+        say_json(_as_json(found))
         return
     heading = f"{_FORMATS[found.format]}: {counted(found.examples, 'example')}"
     if found.size is not None:
@@ -54,7 +55,7 @@ def inspect(
         _say_balance(found.balance, found.examples, count_all)
     if found.notes:
         say()
-        options.say_notes(found.notes)
+        say_notes(found.notes)
     if found.python:
         say(f"\nRead it with\n  import feedline as fl\n  dataset = {found.python}")
 

@@ -1,15 +1,9 @@
-"""What the commands that read a dataset share: options, and errors in the command line's terms."""
+"""The options that several commands share."""
 
 import json
-import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
-
-from feedline._errors import FeedlineError, printable
-from feedline.cli._printing import complain, say
 
 DATA_HELP = (
     "Shards or HDF5 (a file, a folder, a quoted glob or name@N), an image folder, or COCO JSON."
@@ -43,60 +37,25 @@ Ray = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster: HOST:PORT, or auto."),
 ]
-
-_OPTIONS = {
-    "overwrite=True": "--overwrite",
-    'on_error="skip"': "--skip-damaged",
-    "masks=True": "--masks",
-    "together, such as columns=": "together, with a --column for each, such as ",
-    "use read_hdf5_group": "use --group",
-    "with images=": "with --images",
-    "window= to shuffle, as in shuffle(seed, window=10_000)": "--window 10000",
-    "Read its folder with read_images": "Name its folder",
-}
+StorageOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--storage-option",
+        metavar="KEY=VALUE",
+        help="For URLs, an option of fsspec such as anon=true: JSON or text. Repeatable.",
+    ),
+]
 
 
-def in_options(text: str) -> str:
-    """The library's remedies name Python's arguments."""
-    for argument, option in _OPTIONS.items():
-        text = text.replace(argument, option)
-    return text
+def storage_options(settings: list[str] | None) -> dict[str, Any]:
+    return dict(map(_setting, settings or []))
 
 
-class _SkipLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        complain(record.getMessage().partition("\n")[0])
-
-
-@contextmanager
-def reading_data(*, log_skips: bool) -> Iterator[None]:
-    logger, handler = logging.getLogger("feedline"), _SkipLog(logging.WARNING)
-    handler.addFilter(lambda _: log_skips)
-    logger.addHandler(handler)
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise ValueError("--storage-option takes KEY=VALUE")
     try:
-        yield
-    except FeedlineError as error:
-        error.remedy = in_options(error.remedy)
-        raise
-    finally:
-        logger.removeHandler(handler)
-
-
-def say_json(report: dict[str, Any]) -> None:
-    say(json.dumps(report, indent=2))
-
-
-def say_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        say(f"Note: {printable(in_options(note))}")
-
-
-def say_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        say(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch')) else 's'}"
+        return key, json.loads(value)
+    except ValueError:
+        return key, value

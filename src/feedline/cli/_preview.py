@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from feedline._wording import counted
 from feedline.cli import _options as options
-from feedline.cli._printing import say
+from feedline.cli._messages import reading_data
+from feedline.cli._printing import say, say_json, say_notes
 
 
 def preview(
@@ -50,7 +52,7 @@ def preview(
     if augment and not preset:
         raise ValueError("--augment needs a --preset, such as resnet_v1")
     transform = image.preset(preset, augment) if preset else None
-    with options.reading_data(log_skips=True):
+    with reading_data(log_skips=True):
         data = open_data(path, Reading(column, group, images, masks, captions), skip=True)
         _preview.check_outside(output, data)
         shown = _preview.preview(data, _preview.View(count, size, key, label, transform, seed))
@@ -60,12 +62,12 @@ def preview(
             pictures = list(map(np.asarray, shown.pictures))
             writer.write(pictures, 0, name="preview", count=len(pictures))
     if as_json:
-        options.say_json(
+        say_json(
             {"file": output, "key": shown.key, "captions": shown.captions, "notes": shown.notes}
         )
         return
-    options.say_notes(shown.notes)
-    examples = options.counted(len(data.dataset), "example")
+    say_notes(shown.notes)
+    examples = counted(len(data.dataset), "example")
     say(f"Drew {len(shown.pictures)} of {examples}, from {shown.key}, on {output}")
     if tensorboard:
         say(f"See them with: tensorboard --logdir {shlex.quote(tensorboard)}")

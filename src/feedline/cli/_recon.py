@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from feedline._wording import counted
 from feedline.cli._printing import say
 
 # Options that only some methods use. To accept one and ignore it would mislead.
@@ -89,7 +90,7 @@ def recon(
     images = reconstruct_all(dataset, transform, str(file))
     seconds = time.perf_counter() - start
     save_images(images, target)
-    count = "1 image" if len(images) == 1 else f"{len(images):,} images"
+    count = counted(len(images), "image")
     sizes = ", ".join(dict.fromkeys(" x ".join(map(str, image.shape)) for image in images))
     say(f"Reconstructed {count} of {sizes} by {method} on {device} in {seconds:.2f} s.")
     say(f"Saved to {output}")

@@ -4,9 +4,10 @@ import os
 
 import typer
 
+from feedline._wording import counted
 from feedline.cli import _options as options
-from feedline.cli._options import counted
-from feedline.cli._printing import say
+from feedline.cli._messages import reading_data
+from feedline.cli._printing import say, say_json, say_notes
 
 
 def verify(
@@ -20,7 +21,7 @@ def verify(
     from feedline.recipes import _verify
     from feedline.recipes._open_data import Reading
 
-    with options.reading_data(log_skips=False):
+    with reading_data(log_skips=False):
         if ray is None:
             found = _verify.verify(path, Reading(images=images, masks=masks))
         else:
@@ -38,17 +39,17 @@ def verify(
                 "count": count,
                 "offset": place.offset,
                 "name": place.name,
-                "cause": options.in_options(cause),
+                "cause": cause,
             }
             for place, cause, count in found.faults
         ]
         sound = {"examples": found.examples, "images": found.images, "exif_turned": found.turned}
-        options.say_json({**sound, "faults": faults, "notes": found.notes})
+        say_json({**sound, "faults": faults, "notes": found.notes})
     else:
         for place, cause, count in found.faults:
             more = f" and the next {count - 1:,}" if count > 1 else ""
-            say(f"{place}{more}: {options.in_options(cause)}")
-        options.say_notes(found.notes)
+            say(f"{place}{more}: {cause}")
+        say_notes(found.notes)
         if found.turned:
             turned = counted(found.turned, "image")
             say(f"Note: EXIF orientation would turn {turned}; Decode does so only with exif=True.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import threading
 import time
@@ -13,7 +12,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Self
 
-from feedline._errors import FeedlineError, FeedlineWarning
+from feedline._errors import FeedlineError, FeedlineWarning, log_skip
 from feedline._machine import default_threads
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Fault
 from feedline.dataset._feed import Chunks, feed, in_background, prepare
@@ -39,7 +38,7 @@ class _Skips:
         if (text := str(error)) not in self._seen:
             self._seen.add(text)
             self.errors.append(error.with_traceback(None))
-            logging.getLogger("feedline").warning("skipped %s", text.partition("\n")[0])
+            log_skip(error)
 
 
 class DataIterator(ABC):

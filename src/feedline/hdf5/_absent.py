@@ -8,7 +8,7 @@ import os
 import h5py
 from h5py import h5d
 
-from feedline._errors import printable
+from feedline._wording import first_few
 from feedline.hdf5._layout import members_of, unopened
 
 
@@ -35,7 +35,7 @@ def missing_sources(dataset: h5py.Dataset, name: str) -> str:
     missing = sorted(file for file in files if file != "." and "%" not in file and not exists(file))
     if not missing:
         return ""
-    listed = printable(", ".join(missing[:3]) + ", ..." * (len(missing) > 3))
+    listed = first_few(missing, 3)
     return f"{name!r} is virtual, and gives fill values in place of the missing {listed}."
 
 

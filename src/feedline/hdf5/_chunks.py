@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError
 from feedline._native import chunks
+from feedline._wording import or_skip
 from feedline.dataset._ragged import Indices
 from feedline.dataset._work import Work
 from feedline.hdf5._file import File
@@ -29,7 +30,7 @@ class Undecodable(Exception):
 def damaged_data(name: str, detail: str) -> CorruptRecordError:
     return CorruptRecordError(
         f"the stored data of {name!r} is damaged: {detail}.",
-        'Restore the file, or pass on_error="skip" to read past it.',
+        or_skip("Restore the file"),
     )
 
 

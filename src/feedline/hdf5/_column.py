@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from feedline._errors import CorruptRecordError, FeatureError, FeedlineWarning, Location, printable
+from feedline._wording import ONE_DATASET_EACH
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._work import Work
@@ -117,8 +118,9 @@ class Opener:
             if isinstance(dataset := self._handle.get(name), h5py.Dataset):
                 return self.of(dataset, name, tuple(parts[end:]))
         if isinstance(self._handle.get(path), h5py.Group):
-            cause = f"{path!r} is a group. For one dataset an example, use read_hdf5_group."
-            raise not_found(cause, self._handle)
+            error = not_found(f"{path!r} is a group.", self._handle)
+            error.remedy = ONE_DATASET_EACH + f" {error.remedy}"
+            raise error
         raise not_found(f"there is no dataset {path!r}.", self._handle)
 
     def of(self, dataset: h5py.Dataset, name: str, fields: tuple[str, ...] = ()) -> StoredColumn:

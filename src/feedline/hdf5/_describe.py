@@ -29,7 +29,6 @@ class DatasetInfo(NamedTuple):
     fields: tuple[str, ...]
     chunks: tuple[int, ...] | None
     filters: tuple[str, ...]
-    stored_bytes: int
     #: A sentence or two, or "" if it reads well as it is.
     advice: str
     #: A sentence on parts that were never written, or "".
@@ -85,7 +84,6 @@ def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
         layout.native.names or (),
         layout.chunks,
         tuple(label for _, label in layout.filters),
-        dataset.id.get_storage_size(),
         advice,
         unwritten(dataset),
     )

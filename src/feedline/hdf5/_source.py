@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -13,7 +12,7 @@ import h5py
 import numpy as np
 
 from feedline._arguments import integer, skips_errors
-from feedline._errors import FeedlineError
+from feedline._errors import FeedlineError, log_skip
 from feedline._machine import local_ranks
 from feedline._progress import Progress
 from feedline.dataset._ragged import Indices
@@ -32,7 +31,6 @@ from feedline.storage._remote import Options
 _T = TypeVar("_T")
 _SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _MOST_AHEAD = 1 << 18
-_log = logging.getLogger("feedline")
 
 
 class Hdf5Source(Source):
@@ -65,7 +63,7 @@ class Hdf5Source(Source):
 
     def _survey(self, paths: Paths, look: Callable[[File, h5py.File], _T]) -> list[_T]:
         """What `look` finds in each file. Under `skip`, one that is damaged is left out."""
-        names = find_data(paths, self._options, belongs=_belongs, kind="HDF5 files")
+        names = find_data(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
         files = [
             File(name) if isinstance(name, str) else BlockFile(Blocks(name, self._errands))
             for name in names
@@ -82,7 +80,7 @@ class Hdf5Source(Source):
                 except DamagedFile as error:
                     if not self.skips_errors:
                         raise
-                    _log.warning("Skipped %s", error)
+                    log_skip(error)
                     self._lost.append(error)
                 progress.advance()
         if not found:
@@ -98,7 +96,7 @@ def digest(facts: Iterable[Any]) -> str:
     return state.hexdigest()[:16]
 
 
-def _belongs(file: str | RemoteFile) -> bool:
+def counts_as_hdf5(file: str | RemoteFile) -> bool:
     # A damaged file with the usual suffix must be reported, not taken for clutter.
     if name_of(file).lower().endswith(_SUFFIXES):
         return True

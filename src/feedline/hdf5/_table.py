@@ -12,6 +12,7 @@ import numpy as np
 
 from feedline._buffers import allocate
 from feedline._errors import FeatureError, FeedlineWarning, Location, printable
+from feedline._wording import ONE_DATASET_EACH, naming
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Access, Column, Columns
@@ -175,11 +176,14 @@ class TableSource(Hdf5Source):
             by_length.setdefault(layout.rows, []).append(self._paths[key])
         if len(by_length) > 1:
             lengths = [f"{same[0]!r} has {rows:,} rows" for rows, same in by_length.items()]
+            remedy = naming(
+                "Name those that belong together, {}",
+                "such as columns=",
+                "with a --column for each, such as ",
+            )
             raise FeatureError(
                 f"the datasets differ in length: {', '.join(lengths[:8])}.",
-                "Name those that belong together, such as "
-                f"columns={max(by_length.values(), key=len)[:8]!r}. "
-                "If each dataset is one example, use read_hdf5_group.",
+                remedy + f"{max(by_length.values(), key=len)[:8]!r}. " + ONE_DATASET_EACH,
                 Location(file.path),
             )
         return columns

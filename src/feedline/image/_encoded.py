@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from feedline._errors import FeatureError, ImageError
 from feedline._native import image as native
+from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._ragged import Indices, Spans, byte_spans
 from feedline.dataset._source import Column
 from feedline.dataset._work import Work
 from feedline.image._canvas import Canvas
-from feedline.image._faults import SKIP, jpeg_error, too_large
+from feedline.image._faults import jpeg_error, too_large
 
 if TYPE_CHECKING:
     from feedline.image._pillow import Picture
@@ -111,7 +112,9 @@ class EncodedImages:
 
     def _open(self, row: int, precision: int) -> Picture:
         if precision not in (0, 8):
-            raise ImageError(f"the JPEG has {precision}-bit samples, and only 8 are read", SKIP)
+            raise ImageError(
+                f"the JPEG has {precision}-bit samples, and only 8 are read", VERIFY_OR_SKIP
+            )
         from feedline.image._pillow import Picture
 
         picture = Picture(bytes(self._spans[row]))

@@ -2,8 +2,8 @@
 
 from feedline._errors import ImageError
 from feedline._native import image as native
+from feedline._wording import VERIFY_OR_SKIP
 
-SKIP = 'Run `feedline verify` to list all damage, or pass on_error="skip" to read past it.'
 MAX_SAMPLES = 2**29
 
 
@@ -13,7 +13,7 @@ def jpeg_error(fault: native.Fault, detail: str = "") -> ImageError:
         native.Fault.DAMAGED: f"the JPEG cannot be decoded: {detail}",
         native.Fault.TOO_MANY_SCANS: f"the JPEG has more than {native.MOST_SCANS} scans",
     }
-    return ImageError(causes[fault], SKIP)
+    return ImageError(causes[fault], VERIFY_OR_SKIP)
 
 
 def too_large(state: str, height: int, width: int, channels: int, limit: int) -> ImageError:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import FeatureError, ImageError
+from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
@@ -15,7 +16,6 @@ from feedline.dataset._work import Work
 from feedline.image._boxes import MovedBoxes
 from feedline.image._canvas import Canvas, Style
 from feedline.image._encoded import as_labels, is_encoded
-from feedline.image._faults import SKIP
 from feedline.image._geometry import Plans, show
 
 
@@ -100,4 +100,4 @@ def _labels(mask: Any, size: Indices) -> NDArray[Any]:
 
 def _check_size(shape: tuple[int, ...], size: Indices) -> None:
     if shape != tuple(size):
-        raise ImageError(f"a mask is {show(shape)}, but its image is {show(size)}", SKIP)
+        raise ImageError(f"a mask is {show(shape)}, but its image is {show(size)}", VERIFY_OR_SKIP)

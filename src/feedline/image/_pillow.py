@@ -14,7 +14,8 @@ from PIL import ExifTags, Image, ImageFile
 
 from feedline._errors import ImageError
 from feedline._native import image as native
-from feedline.image._faults import SKIP, jpeg_error
+from feedline._wording import VERIFY_OR_SKIP
+from feedline.image._faults import jpeg_error
 
 # Not all of Pillow's: some of the rest have no signature, and one runs another program.
 _COMMON = ("PNG", "JPEG", "GIF", "BMP", "PPM")
@@ -139,7 +140,7 @@ class Picture:
         pixels = pixels[:: -1 if flips >= 2 else 1, :: -1 if flips in (1, 2) else 1]
         pixels = pixels.swapaxes(0, 1) if turn >= 5 else pixels
         if pixels.shape[:2] != (self.height, self.width):
-            raise ImageError("the image has another size than its header gives", SKIP)
+            raise ImageError("the image has another size than its header gives", VERIFY_OR_SKIP)
         return pixels
 
 
@@ -152,10 +153,10 @@ def _open(data: bytes) -> ImageFile.ImageFile:
             if factory and accepts and accepts(data[:16]) is True:
                 return factory(io.BytesIO(data), "")
     if not data:
-        raise ImageError("the image is empty: it has 0 bytes", SKIP)
+        raise ImageError("the image is empty: it has 0 bytes", VERIFY_OR_SKIP)
     raise ImageError(
         f"the data is not a JPEG, PNG, WebP, TIFF, GIF or BMP image: it begins with {data[:16]!r}",
-        "If it holds raw pixels, read it with fl.Raw and use fl.image.Process. " + SKIP,
+        "If it holds raw pixels, read it with fl.Raw and use fl.image.Process. " + VERIFY_OR_SKIP,
     )
 
 
@@ -170,7 +171,7 @@ def _as_image_error() -> Iterator[None]:
         raise ImageError(f"the image is past Pillow's own limit: {error}", remedy) from None
     except Exception as error:  # Pillow's plugins raise nearly every kind on damaged data
         detail = str(error) or type(error).__name__
-        raise ImageError(f"the image cannot be decoded: {detail}", SKIP) from None
+        raise ImageError(f"the image cannot be decoded: {detail}", VERIFY_OR_SKIP) from None
 
 
 def _check_outline(data: bytes) -> None:

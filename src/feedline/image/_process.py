@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError, ImageError
 from feedline._native import image as native
+from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
@@ -19,7 +20,6 @@ from feedline.dataset._work import Work
 from feedline.image._boxes import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
 from feedline.image._encoded import sound_rows
-from feedline.image._faults import SKIP
 from feedline.image._geometry import Plans, show
 from feedline.image._normalize import as_normalize
 from feedline.image._sizes import RandomResizedCrop, Size, settle
@@ -185,7 +185,7 @@ class _Images:
             self.sizes = np.array([value.shape[:2] for value in self.values], np.int64)
             empty = np.array([array.size == 0 for array in arrays])
         for row in np.flatnonzero(empty).tolist():
-            work.fail(row, ImageError(f"{key!r} has no pixels", SKIP))
+            work.fail(row, ImageError(f"{key!r} has no pixels", VERIFY_OR_SKIP))
 
     def _seen(self, array: NDArray[Any], layout: str) -> NDArray[Any]:
         if not self.has_channels:

@@ -125,7 +125,7 @@ def _images(batch: Any, key: str | int) -> Any:
     if isinstance(batch, Mapping):
         return batch[one_of("key", key, batch)]
     if isinstance(batch, tuple | list):
-        return batch[0 if key == "image" else one_of("key", key, range(len(batch)))]
+        return batch[0 if key == "image" else int(one_of("key", key, range(len(batch))))]
     return batch
 
 

@@ -26,6 +26,7 @@ from feedline._errors import (
     printable,
 )
 from feedline._progress import Progress
+from feedline._wording import naming, or_skip
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Columns, Source
@@ -36,7 +37,7 @@ from feedline.recipes._coco_masks import draw_mask, rasteriser
 from feedline.recipes._display import image_format, to_png
 from feedline.storage._patterns import PathLike
 
-_SKIP = 'Correct it, or pass on_error="skip" to leave this image out.'
+_SKIP = or_skip("Correct it", "leave this image out")
 _MASK, _CAPTION = "image/object/mask", "image/caption"
 _SIZES = ("image/height", "image/width")
 _FROM_FILE = ("image/key/sha256", "image/encoded", "image/format")
@@ -119,7 +120,8 @@ class CocoSource(Source):
             }
             if not forms:
                 cause = "no annotation has a segmentation, so there are no masks."
-                raise FeatureError(cause, "Leave out masks=True.", Location(self.path))
+                remedy = naming("Leave out {}.", "masks=True", "--masks")
+                raise FeatureError(cause, remedy, Location(self.path))
             if list in forms:
                 rasteriser()
 
@@ -163,7 +165,8 @@ class CocoSource(Source):
                 return folder
         where = "near it" if given is None else f"in {os.fspath(given)}"
         cause = printable(f"its images, such as {listed[0].filename}, are not {where}.")
-        raise StorageError(cause, "Name their folder with images=.", Location(self.path))
+        remedy = naming("Name their folder with {}.", "images=", "--images")
+        raise StorageError(cause, remedy, Location(self.path))
 
     def _file_of(self, image: CocoImage, folder: str) -> str | None:
         """Tools often save the path that an image had on the machine where it was labelled."""

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeatureError, Location, printable
+from feedline._errors import FeatureError, Location
+from feedline._wording import first_few
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import Ragged
 from feedline.hdf5._writer import write_hdf5
@@ -78,7 +79,7 @@ def examples_to_write(data: Data, job: Conversion) -> Dataset:
         names = _hdf5_names(list(map(str, keys)))
         for old, new in names.items():
             data.notes.append(f"{old} is stored as {new}, since other keys make {old} a group.")
-        return examples.map(Rename({**names})) if names else examples
+        return examples.map(Rename(dict(names.items()))) if names else examples
     if data.located.format == "coco":
         return examples.map(_as_model_garden)
     return _for_shards(examples, data.notes) if data.located.format == "hdf5" else examples
@@ -115,7 +116,7 @@ def _hdf5_names(keys: list[str]) -> dict[str, str]:
 def _for_shards(examples: Dataset, notes: list[str]) -> Dataset:
     if any(map(_is_compound, next(iter(examples), {}).values())):
         examples = examples.map(_by_field)
-    first = next(iter(examples), {})
+    first: Example = next(iter(examples), {})
     labels = [
         key
         for key, column in next(iter(examples.batch(1)), {}).items()
@@ -123,7 +124,7 @@ def _for_shards(examples: Dataset, notes: list[str]) -> Dataset:
     ]
     raw = [f"{k} ({v.dtype})" for k, v in first.items() if k not in labels and is_byte_string(v)]
     if raw:
-        listed = printable(", ".join(raw[:8]) + ", ..." * (len(raw) > 8))
+        listed = first_few(raw, 8)
         notes.append(f"in TensorFlow, parse as tf.string and use tf.io.decode_raw for: {listed}.")
     return examples.map(partial(_with_listed, labels)) if labels else examples
 

@@ -14,6 +14,7 @@ from feedline._progress import Progress
 from feedline.image import Decode, RandomResizedCrop
 from feedline.recipes._contact_sheet import check_sheet_path, contact_sheet
 from feedline.recipes._image_folder import read_images
+from feedline.recipes._roles import as_text
 from feedline.tfrecord._reader import read_tfrecord
 from feedline.tfrecord._sharded import write_tfrecord
 
@@ -48,7 +49,8 @@ def run_demo(folder: Path | None, output: Path) -> DemoResult:
             .map(Decode(crop=RandomResizedCrop(224), mirror=True))
             .batch(64)
         )
-        read, pictures, captions = 0, [], []
+        pictures: list[Image.Image] = []
+        read, captions = 0, []
         began = time.perf_counter()
         with iter(batches) as iterator, Progress("Reading", len(batches), delay=0) as progress:
             for batch in iterator:
@@ -66,8 +68,7 @@ def run_demo(folder: Path | None, output: Path) -> DemoResult:
 
 
 def _caption(batch: dict[str, Any], row: int) -> str:
-    name = batch.get("image/class/text", batch["image/filename"])[row]
-    return name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+    return as_text(batch.get("image/class/text", batch["image/filename"])[row])
 
 
 def _draw_pictures(folder: Path) -> Path:

@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline._arguments import skips_errors
 from feedline._errors import ImageError, Location, StorageError, printable
+from feedline._wording import or_skip
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column, Columns, Source
@@ -105,7 +106,7 @@ class _ImageFolder(Source):
                         else:
                             contents[row] = file.read()
                 except OSError as error:
-                    remedy = 'Restore it, or pass on_error="skip" to read past it.'
+                    remedy = or_skip("Restore it")
                     work.fail(row, ImageError(f"the file cannot be read: {error.strerror}", remedy))
 
         work.parallel(len(names), read_files, grain=8)

@@ -11,6 +11,7 @@ import numpy as np
 
 from feedline._errors import FeedlineError, StorageError
 from feedline._progress import Progress
+from feedline._wording import for_command_line
 from feedline.dataset._ragged import nbytes
 from feedline.dataset._source import Column
 from feedline.hdf5._describe import DatasetInfo, describe
@@ -84,7 +85,7 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
         if not datasets or reading.column or reading.group:
             raise
         # The list of datasets is what the user needs most when they do not form examples.
-        notes = [f"{error.cause} {error.remedy}".strip()]
+        notes = [f"{error.cause} {for_command_line(error.remedy)}".strip()]
         return Inspection("hdf5", located.files, _size(located), 0, [], None, datasets, notes, None)
     size, notes = _size(located), list(data.notes)
     if isinstance(data.source, CocoSource):
@@ -95,6 +96,7 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
         try:
             balance, damage = _balance(data, label, examples, count_all)
         except FeedlineError as error:
+            error.remedy = for_command_line(error.remedy)
             notes.append(f"the classes cannot be counted: {error}".replace("\n", " "))
     if damage:
         notes.append(f"examples are damaged, at least {len(damage):,}: run `feedline verify`.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 from collections.abc import Iterable
@@ -13,7 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._arguments import one_of, skips_errors
-from feedline._errors import CorruptRecordError, FeedlineError, Location, StorageError, printable
+from feedline._errors import (
+    CorruptRecordError,
+    FeedlineError,
+    Location,
+    StorageError,
+    log_skip,
+    printable,
+)
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -33,7 +39,6 @@ from feedline.storage._patterns import PathLike, Paths, find_files
 _DTYPES = {"kspace": np.complex64, "om": np.float64, "shape": np.int64}
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".mrd")
 _FORMATS = "K-space is read from BART's .cfl and from ISMRMRD, fastMRI and CG-SENSE challenge HDF5."
-_log = logging.getLogger("feedline")
 
 
 def read_kspace(
@@ -75,7 +80,7 @@ def read_kspace(
             except (DamagedFile, CorruptRecordError) as error:
                 if not skips:
                     raise
-                _log.warning("Skipped %s", error)
+                log_skip(error)
                 lost.append(error)
             progress.advance()
     if not scans:

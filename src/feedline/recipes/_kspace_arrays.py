@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._errors import CorruptRecordError, Location, StorageError, printable
+from feedline._wording import or_skip
 from feedline.hdf5._file import H5PY_ERRORS, File
 from feedline.mri._backend import Array
 from feedline.mri._nufft import in_radians
@@ -139,7 +140,7 @@ def stored(file: File, name: str) -> Iterator[Any]:
             yield dataset
     except H5PY_ERRORS as error:
         cause = f"'{printable(name)}' cannot be read: {printable(str(error))}."
-        remedy = 'Copy the file again, or pass on_error="skip" to read past it.'
+        remedy = or_skip("Copy the file again")
         raise CorruptRecordError(cause, remedy) from error
 
 

@@ -148,7 +148,7 @@ def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str)
 
 def image_size(stack: Array, units: str, given: Given, path: str) -> tuple[int, ...]:
     """The caller's shape, or else the one that just holds `(count, spokes, read, ndim)`."""
-    ndim = stack.shape[-1]
+    ndim: int = stack.shape[-1]
     if given.shape is not None:
         if len(given.shape) != ndim:
             raise ValueError(f"shape must have {ndim} sizes for this trajectory, not {given.shape}")

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from feedline._errors import FeedlineWarning, Location, StorageError, printable
-from feedline.hdf5._source import _belongs as is_hdf5
+from feedline.hdf5._source import counts_as_hdf5
 from feedline.recipes._image_folder import IMAGE_SUFFIXES
 from feedline.storage._patterns import ShardName, find_files, shard_name
 from feedline.tfrecord._open import holds_examples
@@ -50,13 +50,13 @@ def _format(file: str) -> Format:
     if file.lower().endswith(".json"):
         return "coco"
     # Of a file that is neither, the reader of shards says what it seems to be.
-    return "hdf5" if os.path.isfile(file) and is_hdf5(file) else "tfrecord"
+    return "hdf5" if os.path.isfile(file) and counts_as_hdf5(file) else "tfrecord"
 
 
 def _is_data(file: str) -> bool:
     if file.lower().endswith(IMAGE_SUFFIXES):
         return False
-    return holds_examples(file) or (os.path.isfile(file) and is_hdf5(file))
+    return holds_examples(file) or (os.path.isfile(file) and counts_as_hdf5(file))
 
 
 def _holds_data_files(folder: str) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from feedline._errors import FeatureError, FeedlineError, Location, StorageError, printable
+from feedline._wording import first_few, or_skip
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._source import Source
 from feedline.hdf5._describe import FileInfo, describe
@@ -68,11 +69,11 @@ def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bo
     check_reading(located, reading)
     gap = ""
     if located.missing:
-        names = ", ".join(map(os.path.basename, located.missing[:3]))
-        gap = printable(f"missing shards ({len(located.missing):,}): {names}")
-        gap += ", ..." if len(located.missing) > 3 else "."
+        names = first_few(list(map(os.path.basename, located.missing)), 3)
+        gap = f"missing shards ({len(located.missing):,}): {names}"
+        gap += "" if len(located.missing) > 3 else "."
     if gap and not skip and as_glob(located.path):
-        remedy = 'Restore them, or pass on_error="skip" to read the shards at hand.'
+        remedy = or_skip("Restore them", "read the shards at hand")
         raise StorageError(gap, remedy, Location(located.path))
     on_error = "skip" if skip else "raise"
     if located.format == "tfrecord":
@@ -141,7 +142,7 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
     if group and not reading.group:
         data.notes.append("each dataset is read as one example. For rows, name them with --column.")
     if left_out:
-        names = printable(", ".join(left_out[:8]) + ", ..." * (len(left_out) > 8))
+        names = first_few(left_out, 8)
         why = f"outside the group {printable(group)}" if group else "of another length"
         data.notes.append(f"left out the datasets {why}: {names}. Choose with --column or --group.")
     return data

@@ -13,7 +13,7 @@ from feedline.dataset._dataset import Dataset
 from feedline.hdf5._file import File, is_hdf5
 from feedline.hdf5._writer import write_hdf5
 from feedline.mri._backend import Array
-from feedline.mri._pipeline import Reconstruct
+from feedline.mri._to_image import Reconstruct
 from feedline.recipes._contact_sheet import contact_sheet
 from feedline.storage._patterns import PathLike
 from feedline.storage._publish import Publication, destination, staged_path, sync, writing

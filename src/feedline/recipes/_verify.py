@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline._errors import FeatureError, FeedlineError, FeedlineWarning, Location
 from feedline._progress import Progress
+from feedline._wording import for_command_line
 from feedline.dataset._dataset import Dataset
 from feedline.hdf5._describe import describe
 from feedline.hdf5._group import read_hdf5_group
@@ -36,7 +37,6 @@ class Fault(NamedTuple):
 
 @dataclass
 class Findings:
-    files: int = 0
     #: These three count what is sound.
     examples: int = 0
     images: int = 0
@@ -66,7 +66,7 @@ def verify(path: str, reading: Reading, map_files: Mapper = map) -> Findings:
 
 def verify_file(format: Format, reading: Reading, path: str) -> Findings:
     """One shard, HDF5 file, COCO file or image folder, on all cores. Faults are never raised."""
-    findings = Findings(files=1)
+    findings = Findings()
     if format == "hdf5":
         # What the readers warn of is among the faults, or is advice on shuffling.
         with (
@@ -151,7 +151,7 @@ def _noting(findings: Findings, path: str) -> Iterator[None]:
         yield
     except FeedlineError as error:
         # What stops a whole file is often not damage, and then the remedy is the news.
-        cause = f"{error.cause} {error.remedy}".strip()
+        cause = f"{error.cause} {for_command_line(error.remedy)}".strip()
         findings.faults.append(_fault(error, path)._replace(cause=cause))
 
 

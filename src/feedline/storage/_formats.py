@@ -2,17 +2,20 @@
 
 import codecs
 
+from feedline._wording import Remedy
+
 HEAD = 1024  # the bytes that `seems_to_be` wants
 
+_AN_IMAGE = Remedy("Read its folder with read_images.", "Name its folder.")
 _SIGNATURES = (
     (0, b"version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` to fetch the data."),
     (0, b"/annex/objects/", "a git-annex pointer", "Run `git annex get` to fetch the data."),
     (0, b"\x89HDF\r\n\x1a\n", "an HDF5 file", "Read it with read_hdf5."),
     (512, b"\x89HDF\r\n\x1a\n", "an HDF5 file", "Read it with read_hdf5."),
-    (0, b"\xff\xd8\xff", "a JPEG image", "Read its folder with read_images."),
-    (0, b"\x89PNG\r\n\x1a\n", "a PNG image", "Read its folder with read_images."),
-    (0, b"II*\0", "a TIFF image", "Read its folder with read_images."),
-    (0, b"MM\0*", "a TIFF image", "Read its folder with read_images."),
+    (0, b"\xff\xd8\xff", "a JPEG image", _AN_IMAGE),
+    (0, b"\x89PNG\r\n\x1a\n", "a PNG image", _AN_IMAGE),
+    (0, b"II*\0", "a TIFF image", _AN_IMAGE),
+    (0, b"MM\0*", "a TIFF image", _AN_IMAGE),
     (128, b"DICM", "a DICOM file", ""),
     (0, b"\x93NUMPY", "a NumPy array", "Load it with NumPy and pass it to from_arrays."),
     (0, b"PAR1", "a Parquet file", ""),

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Self
 
 from feedline._errors import Location, StorageError, printable
+from feedline._wording import RENAME_OR_OVERWRITE, counted
 from feedline.storage._remote import Options, checked_options, is_url, redact
 from feedline.storage._spool import Spool, Staged
 from feedline.storage._store import Url
@@ -73,10 +74,10 @@ def refuse_earlier(target: str, names: Sequence[str], *, is_set: bool) -> None:
     """Raise if there are files that a writer would replace."""
     if names:
         raise StorageError(
-            f"has {len(names):,} shard{'s' * (len(names) > 1)} already, from {printable(names[0])}."
+            f"has {counted(len(names), 'shard')} already, from {printable(names[0])}."
             if is_set
             else "exists already.",
-            "Choose another name, or pass overwrite=True.",
+            RENAME_OR_OVERWRITE,
             Location(target),
         )
 

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from feedline._errors import printable
+from feedline._wording import counted, first_few
 
 _SHOWN_IDS = 5
 
@@ -47,14 +48,10 @@ class WriteReport:
         skips.setdefault(skip.reason, []).append(skip.id)
 
     def __str__(self) -> str:
-        files = _counted(len(self.paths), "file")
-        lines = [f"{_counted(self.records, 'record')} in {files}, {self.bytes / 1e6:,.1f} MB"]
+        files = counted(len(self.paths), "file")
+        lines = [f"{counted(self.records, 'record')} in {files}, {self.bytes / 1e6:,.1f} MB"]
         for noun, skips in ("example", self.skipped), ("part", self.skipped_parts):
             for reason, ids in skips.items():
-                shown = ", ".join(map(str, ids[:_SHOWN_IDS])) + ", ..." * (len(ids) > _SHOWN_IDS)
-                lines.append(printable(f"skipped {_counted(len(ids), noun)}, {reason}: {shown}"))
+                shown = first_few(ids, _SHOWN_IDS)
+                lines.append(printable(f"skipped {counted(len(ids), noun)}, {reason}: {shown}"))
         return "\n".join(lines)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

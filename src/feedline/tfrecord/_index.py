@@ -14,7 +14,6 @@ from feedline.dataset._ragged import Indices
 
 FRAMING = 16  # the bytes around each payload
 HEADER = 12  # those of them that come before it
-SKIP_REMEDY = 'Run `feedline verify` to list all damage, or pass on_error="skip" to read past it.'
 VERSION = 1  # of the packed form, and of how damage is counted
 
 _PACKED = struct.Struct("<IIQQQ")  # version, compression, size, digest, count of damage

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 
-from feedline._errors import Location, StorageError
+from feedline._errors import Location, StorageError, log_skip
+from feedline._wording import RENAME_OR_OVERWRITE
 from feedline.storage._objects import Store
 from feedline.storage._patterns import Paths
 from feedline.storage._remote import MissingError, Options, is_url, redact
@@ -22,14 +22,13 @@ def write_index(
     store = Store(output, options) if is_url(output) else None
     head = _local_head(output) if store is None else _remote_head(store)
     if head and not is_index_text(head) and not overwrite:
-        remedy = "Choose another name, or pass overwrite=True."
         raise StorageError(
-            "this file exists and is not an index.", remedy, Location(redact(output))
+            "this file exists and is not an index.", RENAME_OR_OVERWRITE, Location(redact(output))
         )
     files = find_shards(paths, options)
     records = Records(files, skips_errors, announce=False)
     for error in records.lost():
-        logging.getLogger("feedline").warning("skipped %s", str(error).partition("\n")[0])
+        log_skip(error)
     summaries = records.summaries()
     data = index_text(files, summaries).encode()
     if store is None:

@@ -25,6 +25,7 @@ from feedline._errors import (
 )
 from feedline._machine import local_ranks
 from feedline._native import records as native
+from feedline._wording import VERIFY_OR_SKIP, naming
 from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Access
 from feedline.dataset._work import Work
@@ -32,7 +33,7 @@ from feedline.storage._background import CheckIn, Errands, check_exit, for_each
 from feedline.storage._cache import format_size, user_cache
 from feedline.storage._objects import File, changed_error, name_of
 from feedline.tfrecord._counts import REINDEX, Summary
-from feedline.tfrecord._index import SKIP_REMEDY, Damage, Index
+from feedline.tfrecord._index import Damage, Index
 from feedline.tfrecord._shard import Stamp, open_shard, stored_size, system_error
 from feedline.tfrecord._spill import Spill
 
@@ -179,8 +180,11 @@ class Records:
             raise StorageError(
                 f"a full shuffle needs all {format_size(self._copied_size)} of the {what}, and "
                 f"the cache holds {budget}.",
-                "Pass window= to shuffle, as in shuffle(seed, window=10_000), or raise "
-                "FEEDLINE_CACHE_SIZE.",
+                naming(
+                    "Pass {}, or raise FEEDLINE_CACHE_SIZE.",
+                    "window= to shuffle, as in shuffle(seed, window=10_000)",
+                    "--window 10000",
+                ),
             )
         needed = min(window, len(self)) * self.size // max(1, len(self))
         if self.remote and needed > max(self._cache.budget - self._largest, self._largest):
@@ -353,12 +357,12 @@ def _damage_errors(shard: _Known) -> list[FeedlineError]:
         if damage.offset == 0 and damage.size == shard.size and "No record" in cause:
             cause += " This may not be a TFRecord file."
         location = Location(shard.path, damage.before + earlier, damage.offset)
-        errors.append(CorruptRecordError(cause, SKIP_REMEDY, location))
+        errors.append(CorruptRecordError(cause, VERIFY_OR_SKIP, location))
     return errors
 
 
 def checksum_error() -> CorruptRecordError:
-    return CorruptRecordError("the record fails its checksum.", SKIP_REMEDY)
+    return CorruptRecordError("the record fails its checksum.", VERIFY_OR_SKIP)
 
 
 def miscount_error(path: str, found: int, told: int) -> StorageError:

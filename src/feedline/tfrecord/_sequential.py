@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError, Location
 from feedline._native import records as native
+from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._ragged import Indices
 from feedline.storage._objects import Pieces
 from feedline.tfrecord._detect import sniffed
-from feedline.tfrecord._index import FRAMING, SKIP_REMEDY, measure_damage
+from feedline.tfrecord._index import FRAMING, measure_damage
 from feedline.tfrecord._inflate import Broken, inflated
 
 _BLOCK = 1 << 20
@@ -73,7 +74,7 @@ def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
                 cause = window.problem or cause + " The rest of the shard is lost." * (
                     not window.ended
                 )
-            yield CorruptRecordError(cause, SKIP_REMEDY, Location(path, number, window.offset))
+            yield CorruptRecordError(cause, VERIFY_OR_SKIP, Location(path, number, window.offset))
             if last:
                 return
             number, need = number + 1, _BLOCK

@@ -1,0 +1,110 @@
+"""`Simulate`: a transform from images to k-space."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline._arguments import integer
+from feedline.dataset._ragged import Ragged
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Key
+from feedline.dataset._work import Work
+from feedline.mri._backend import Array
+from feedline.mri._checks import non_negative
+from feedline.mri._each_example import EachExample, blaming_data, checked_maps, checked_trajectory
+from feedline.mri._nufft import in_radians
+from feedline.mri._reconstruct import Plans
+from feedline.mri._sense import Sense
+from feedline.mri._simulation import simulate_maps
+
+_simulated_maps = functools.lru_cache(4)(simulate_maps)
+
+
+class Simulate(EachExample):
+    """Scan each image: adds `kspace` `(coils, M)`, `om` and `shape`, as `read_kspace` gives them.
+
+    Args:
+        trajectory: `om`, `(M, ndim)`. Or a function from a NumPy generator to one, for a new
+            trajectory for each example and epoch, always with the same M.
+        coils: how many to simulate with `simulate_maps`.
+        key: the column of real or complex images, which stays. One channel is allowed.
+        maps: `(coils, *shape)` sensitivities, or their column, in place of simulated ones.
+        maps_to: a name under which to add the sensitivities.
+        noise: the standard deviation of complex Gaussian noise, as a fraction of the root mean
+            square of the example's k-space.
+        units, eps, device: as for `NUFFT`.
+    """
+
+    def __init__(
+        self,
+        trajectory: ArrayLike | Callable[[np.random.Generator], ArrayLike],
+        coils: int = 8,
+        *,
+        key: Key = "image",
+        maps: ArrayLike | str | None = None,
+        maps_to: str | None = None,
+        noise: float = 0.0,
+        seed: int = 0,
+        units: str = "radians/pixel",
+        eps: float = 1e-4,
+        device: Any = "cpu",
+    ) -> None:
+        self._draw = trajectory if callable(trajectory) else None
+        first = trajectory(np.random.default_rng(0)) if callable(trajectory) else trajectory
+        self._om, self._units = checked_trajectory(first, units), units
+        self._coils, self._noise = integer("coils", coils, 1), non_negative("noise", noise)
+        self._key, self._maps, self._maps_to = key, checked_maps(maps), maps_to
+        self._plans = Plans(eps, device)
+        seed = integer("seed", seed)
+        self._seed = seed if self._draw or self._noise else None
+        self._inputs = (key, *([maps] if isinstance(maps, str) else []))
+        self._outputs = (*self._inputs, "kspace", "om", "shape", *([maps_to] if maps_to else []))
+        if len(set(self._outputs)) < len(self._outputs):
+            raise ValueError(f"the columns must have different names, not {self._outputs}")
+
+    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+        keys = None if self._seed is None else work.random_keys().view(np.uint64)
+
+        def make(row: int, values: dict[Any, Array]) -> dict[Key, Array]:
+            rng = np.random.default_rng(0 if keys is None else keys[row])
+            # Outside `blaming_data`, so that an exception in the user's function stays theirs.
+            points = self._om if self._draw is None else np.asarray(self._draw(rng))
+            with blaming_data():
+                return self._scan(values, points, rng)
+
+        ragged: list[Any] = []
+        if isinstance(columns[self._key], Ragged):
+            ragged += ["shape", self._maps_to]
+        if isinstance(self._maps, str) and isinstance(columns[self._maps], Ragged):
+            ragged += ["kspace", self._maps_to]
+        return self._run(columns, work, make, ragged)
+
+    def _scan(
+        self, values: dict[Any, Array], points: Array, rng: np.random.Generator
+    ) -> dict[Key, Array]:
+        image, ndim = values[self._key], self._om.shape[1]
+        if image.ndim == ndim + 1 and 1 in (image.shape[0], image.shape[-1]):
+            image = image[..., 0] if image.shape[-1] == 1 else image[0]
+        if image.ndim != ndim:
+            raise ValueError(
+                f"{self._key!r} must have {ndim} axes, as the trajectory has, and at most one "
+                f"channel, but has shape {image.shape}. Decode photos with channels=1"
+            )
+        if len(points) != len(self._om):
+            raise ValueError(f"the trajectory had {len(self._om)} points, and now {len(points)}")
+        nufft = self._plans.get(in_radians(points, image.shape, self._units), image.shape)
+        maps = values[self._maps] if isinstance(self._maps, str) else self._maps
+        sense = Sense(nufft, _simulated_maps(image.shape, self._coils) if maps is None else maps)
+        kspace = sense.forward(image)
+        if self._noise:
+            parts = kspace.view(np.float32)
+            level = self._noise * math.sqrt(np.square(parts, dtype=np.float64).mean())
+            parts += level * rng.standard_normal(parts.shape, np.float32)
+        made: dict[Key, Array] = {"kspace": kspace, "om": nufft.om, "shape": np.array(image.shape)}
+        return made | ({self._maps_to: sense.maps} if self._maps_to else {})

@@ -1,0 +1,22 @@
+"""Remedies name arguments in Python, and options on the command line."""
+
+import pickle
+
+import h5py
+import pytest
+
+import feedline as fl
+from feedline._wording import for_command_line
+from support.commands import command
+
+
+def test_each_audience_gets_its_own_words_and_the_users_text_stays(tmp_path, capsys):
+    with h5py.File(path := tmp_path / "in.h5", "w") as file:
+        file["masks=True"], file["scans/0"] = [1], [1]
+    with pytest.raises(fl.FeatureError, match="use read_hdf5_group") as raised:
+        fl.read_hdf5(path, ["scans"])
+    shown = command(capsys, "inspect", path, "--column", "scans", code=1).err
+    assert "use --group" in shown and "read_hdf5_group" not in shown
+    assert "'masks=True'" in shown
+    # As when the error comes back from a worker.
+    assert for_command_line(pickle.loads(pickle.dumps(raised.value)).remedy) in shown
