@@ -66,7 +66,9 @@ def test_files_as_people_save_them_give_the_same(tmp_path, content, encoding):
     assert plain(fl.read_coco(coco_file(tmp_path, content, encoding), masks=True)) == expected
 
 
-@pytest.mark.parametrize("name", ["..\\val\\a.png", "C:\\Users\\me\\a.png", "/gone/a.png"])
+@pytest.mark.parametrize(
+    "name", ["..\\val\\a.png", "C:\\Users\\me\\a.png", "/gone/a.png", " a.png "]
+)
 def test_paths_from_another_machine_are_found(tmp_path, name):
     example = fl.read_coco(coco_file(tmp_path, changed("images", file_name=name)))[0]
     assert example["image/encoded"] == (tmp_path / "val/a.png").read_bytes()

@@ -28,6 +28,13 @@ def test_it_moves_with_the_data_and_saves_the_pass(tmp_path, index, cache):
     assert len(fl.read_records(f"{moved}/train-00001-of-00003", index=index)) == 6
 
 
+def test_an_accent_may_be_spelt_either_way(tmp_path, capsys):
+    (shard,) = fl.write_tfrecord([b"a", b"b"], tmp_path / "caf\xe9").paths
+    command(capsys, "index", shard, "-o", tmp_path / "i")
+    respelt = shard.rename(str(shard).replace("\xe9", "e\u0301"))
+    assert len(fl.read_records(respelt, index=tmp_path / "i")) == 2
+
+
 def test_namesakes_in_other_folders_are_told_apart(tmp_path, capsys):
     numbered_shards(tmp_path / "a", [2], "gzip")
     numbered_shards(tmp_path / "b/a", [3], "gzip")

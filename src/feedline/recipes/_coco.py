@@ -172,6 +172,7 @@ class CocoSource(Source):
         """Tools often save the path that an image had on the machine where it was labelled."""
         base = os.path.basename(image.filename)
         names = [image.filename, *[base] * (self._namesakes[base] == 1)]
+        names += [name.strip() for name in names]
         # macOS spells accents in two characters, where other systems use one.
         names += [unicodedata.normalize(form, name) for name in names for form in ("NFC", "NFD")]
         return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import posixpath
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -47,13 +48,13 @@ def known_counts(
     shown = redact(os.fsdecode(index))
     by_base = defaultdict(list)
     for name, stored, summary in _parse(read_small(index, options), shown):
-        by_base[posixpath.basename(name)].append((name, stored, summary))
+        by_base[posixpath.basename(_composed(name))].append((_composed(name), stored, summary))
     found: list[Summary | None] = []
     for file in files:
         path = name_of(file)
-        entries = by_base[posixpath.basename(path)]
+        entries = by_base[posixpath.basename(_composed(path))]
         if len(entries) > 1:
-            entries = [entry for entry in entries if path.endswith("/" + entry[0])]
+            entries = [entry for entry in entries if _composed(path).endswith("/" + entry[0])]
         if not entries:
             cause = f"the index {printable(shown)} does not list this shard."
             raise StorageError(cause, REINDEX, Location(path))
@@ -63,6 +64,11 @@ def known_counts(
             raise StorageError(cause, REINDEX, Location(path))
         found.append(summary)
     return found
+
+
+def _composed(name: str) -> str:
+    """A copy through macOS can respell the accents in a name."""
+    return unicodedata.normalize("NFC", name)
 
 
 def index_text(files: Sequence[File], summaries: Sequence[Summary]) -> str:
