@@ -11,15 +11,17 @@ from pathlib import Path
 from benchmarks.harness import Options
 
 SUITES = sorted(path.stem[len("bench_") :] for path in Path(__file__).parent.glob("bench_*.py"))
+ON_REQUEST = ("scale", "soak")  # each takes about ten minutes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    choices = f"any of {', '.join(SUITES)}; by default all but {' and '.join(ON_REQUEST)}"
+    parser.add_argument("suites", nargs="*", help=choices)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender")
     arguments = parser.parse_args()
-    suites = arguments.suites or SUITES
+    suites = arguments.suites or [suite for suite in SUITES if suite not in ON_REQUEST]
     if unknown := set(suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     if len(suites) > 1:

@@ -28,13 +28,13 @@ MEMORY_LIMIT_MB = 400
 THREADS = usable_cores()
 
 MEMORY_SCRIPT = f"""
-import re, sys, feedline as fl
+import sys, feedline as fl
+from benchmarks.harness import process_status
 for augment in (False, True):
     dataset = fl.read_imagenet(sys.argv[1], augment=augment).shuffle().batch({BATCH})
     for batch in dataset.repeat(2):
         pass
-# Not getrusage, whose figure includes the process that this one was forked from.
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(process_status("VmHWM"))
 """
 
 
@@ -75,7 +75,7 @@ def run(options: Options) -> None:
 
     if sys.platform == "linux":
         command = [sys.executable, "-c", MEMORY_SCRIPT, str(options.scratch)]
-        peak = int(subprocess.check_output(command)) * 1024 / 1e6
+        peak = int(subprocess.check_output(command)) / 1e6
         verdict = "met" if peak < MEMORY_LIMIT_MB else "MISSED"
         print(f"\nImageNet peak memory: {peak:.0f} MB  (target {MEMORY_LIMIT_MB} MB: {verdict})")
 

@@ -17,6 +17,7 @@ ARRAY_SHARE = 20
 MEMORY_LIMIT_MB = 400
 MEMORY_SCRIPT = """
 import sys, numpy as np, feedline as fl
+from benchmarks.harness import process_status
 def example(n):
     return {"x": np.full(250_000, n, np.float32)}
 if sys.argv[2] == "generator":
@@ -25,8 +26,7 @@ else:
     report = fl.write_tfrecord(range(1500), sys.argv[1], shards=64, process=example)
 for path in report.paths:
     path.unlink()
-with open("/proc/self/status") as status:
-    print(next(line.split()[1] for line in status if line.startswith("VmHWM")))
+print(process_status("VmHWM"))
 """
 
 
@@ -96,6 +96,6 @@ def _memory(scratch: Path) -> None:
     print(f"\nPeak memory while writing 1.5 GB (target: under {MEMORY_LIMIT_MB} MB)")
     for mode, title in ("generator", "from a generator"), ("process", "with process, 64 shards"):
         command = [sys.executable, "-c", MEMORY_SCRIPT, str(scratch / mode), mode]
-        peak = int(subprocess.check_output(command)) * 1024 / 1e6
+        peak = int(subprocess.check_output(command)) / 1e6
         verdict = "met" if peak < MEMORY_LIMIT_MB else "MISSED"
         print(f"  {'feedline, ' + title:<44}{peak:>13,.0f} MB  ({verdict})", flush=True)

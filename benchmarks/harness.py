@@ -27,6 +27,15 @@ def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
+def process_status(field: str) -> int:
+    """Bytes of this process's memory, such as VmRSS now or VmHWM at its peak.
+
+    Not from getrusage, whose peak includes the process that this one was forked from.
+    """
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[field].split()[0]) * 1024
+
+
 def report(
     title: str, seconds: Mapping[str, float], items: int | None = None, target: float | None = None
 ) -> None:

@@ -1,0 +1,165 @@
+"""Each job at its usual size and at ten times that: time per item, memory and the first batch.
+
+Every run is a new process. A cold one has no index, and its files are dropped from the page
+cache. Times leave out the imports. This needs Linux and 12 GB of disk.
+"""
+
+import multiprocessing
+import os
+import shutil
+import statistics
+import time
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import feedline as fl
+from benchmarks.harness import Options, process_status
+from feedline import mri
+
+ROW_BYTES = 1 << 16
+HDF5_ROWS = 15_625  # 1.02 GB
+WINDOW = 2048
+
+
+def run(options: Options) -> None:
+    rounds = min(options.rounds, 3)
+    print(f"\n{'':<34}{'first batch, cold':>18}{'warm':>10}{'an item':>12}{'peak memory':>14}")
+    for title, usual, make, read in (
+        ("{:,} records", 1_000_000, _many_records, _read_shards),
+        ("{:,} shards", 1_000, _many_shards, _read_shards),
+        ("{} GB of HDF5, contiguous", 1, _contiguous, _read_hdf5),
+        ("{} GB of HDF5, deflated", 1, _deflated, _read_deflated),
+    ):
+        for size in usual, 10 * usual:
+            folder = options.scratch / "data"
+            folder.mkdir()
+            expected = make(folder, size)
+            cold = [_cold(folder, read) for _ in range(rounds)]
+            _fresh(_epoch, read, folder)  # fills the page cache
+            warm = [_fresh(_epoch, read, folder) for _ in range(rounds)]
+            assert {tuple(one[3:]) for one in warm} == {expected}
+            _row(title.format(size), statistics.median(cold), *np.median(warm, axis=0)[:3])
+            shutil.rmtree(folder)
+    for spokes in 4_000, 40_000:
+        runs = [_fresh(_transform, spokes) for _ in range(rounds)]
+        _row(f"{spokes * 250:,} k-space points", *np.median(runs, axis=0))
+
+
+def _row(title, cold, warm, per_item, peak):
+    times = f"{cold * 1e3:>15,.0f} ms{warm * 1e3:>7,.0f} ms{per_item * 1e6:>9,.2f} us"
+    print(f"  {title:<32}{times}{peak / 1e6:>11,.0f} MB", flush=True)
+
+
+def _fresh(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _cold(folder, read):
+    shutil.rmtree(os.environ["FEEDLINE_CACHE"])
+    os.mkdir(os.environ["FEEDLINE_CACHE"])
+    os.sync()
+    for path in folder.iterdir():
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return _fresh(_first_batch, read, folder)
+
+
+def _first_batch(read, folder):
+    _ = fl.read_tfrecord, fl.read_hdf5  # imports them
+    began = time.perf_counter()
+    next(iter(read(folder)))
+    return time.perf_counter() - began
+
+
+def _epoch(read, folder):
+    """Seconds to the first batch and for an item, peak bytes, and the count and sum of the ids."""
+    first, batches = _first_batch(read, folder), read(folder)
+    began, count, total = time.perf_counter(), 0, 0
+    for batch in batches:
+        count, total = count + len(batch["id"]), total + int(batch["id"].sum())
+    return first, (time.perf_counter() - began) / count, process_status("VmHWM"), count, total
+
+
+def _write_copies(folder: Path, records: int, shards: int, copies: int):
+    examples = ({"id": n, "payload": b"%064d" % n} for n in range(records))
+    paths = fl.write_tfrecord(examples, folder / "copy0", shards=shards).paths
+    for copy in range(1, copies):
+        for path in paths:
+            shutil.copyfile(path, folder / path.name.replace("copy0", f"copy{copy}"))
+    return copies * records, copies * sum(range(records))
+
+
+def _many_records(folder, records):
+    return _write_copies(folder, 1_000_000, 10, records // 1_000_000)
+
+
+def _many_shards(folder, shards):
+    return _write_copies(folder, 200_000, 1_000, shards // 1_000)
+
+
+def _read_shards(folder):
+    return fl.read_tfrecord(folder).shuffle().batch(256)
+
+
+def _write_hdf5(folder, gigabytes, fill, **layout):
+    rows = gigabytes * HDF5_ROWS
+    with h5py.File(folder / "data.h5", "w") as file:
+        file["id"] = np.arange(rows)
+        fill(file.create_dataset("image", (rows, ROW_BYTES), np.uint8, **layout))
+    return rows, sum(range(rows))
+
+
+def _contiguous(folder, gigabytes):
+    block = np.random.default_rng(0).integers(0, 256, (625, ROW_BYTES), np.uint8)
+
+    def fill(dataset):
+        for start in range(0, len(dataset), len(block)):
+            dataset[start : start + len(block)] = block
+
+    return _write_hdf5(folder, gigabytes, fill)
+
+
+def _deflated(folder, gigabytes):
+    rng = np.random.default_rng(0)
+    strokes = np.repeat(rng.random(ROW_BYTES // 4) < 0.19, 4)
+    chunk = zlib.compress(rng.integers(1, 256, ROW_BYTES, np.uint8) * strokes)
+
+    def fill(dataset):
+        for row in range(len(dataset)):
+            dataset.id.write_direct_chunk((row, 0), chunk)
+
+    return _write_hdf5(folder, gigabytes, fill, chunks=(1, ROW_BYTES), compression="gzip")
+
+
+def _read_hdf5(folder):
+    return fl.read_hdf5(folder).shuffle().batch(64)
+
+
+def _read_deflated(folder):
+    return fl.read_hdf5(folder).shuffle(window=WINDOW).batch(64)
+
+
+def _transform(spokes):
+    """Seconds to plan and transform once, first and again; for a point; and peak bytes."""
+    shape, om = (128, 128, 128), mri.radial(spokes, 250, ndim=3)
+    x = np.random.default_rng(0).standard_normal((8, *shape, 2), np.float32).view("c8")[..., 0]
+    firsts = []
+    for _ in range(2):
+        nufft = None
+        began = time.perf_counter()
+        nufft = mri.NUFFT(om, shape, 1e-4)
+        nufft.forward(x)
+        firsts.append(time.perf_counter() - began)
+    began = time.perf_counter()
+    nufft.adjoint(y := nufft.forward(x))
+    taken, peak = time.perf_counter() - began, process_status("VmHWM")
+    picks = np.linspace(0, len(om) - 1, 50).astype(int)
+    phases = np.exp(-1j * om[picks].T[..., None] * (np.arange(128) - 64))
+    exact = np.einsum("ijk,mi,mj,mk->m", x[0], *phases, optimize=True)
+    assert np.linalg.norm(y[0, picks] - exact) < 1e-4 * np.linalg.norm(exact)
+    return *firsts, taken / len(om), peak
