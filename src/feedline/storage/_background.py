@@ -20,6 +20,8 @@ _R = TypeVar("_R")
 CheckIn = Callable[[], object]  # called now and then by long work, and raises to end it
 
 LANES = 16
+# Items that take less than this are Python's work, and more threads would only fight for the GIL.
+_QUICK_SECONDS = 0.0004
 _running: set[threading.Thread] = set()
 _exiting = False
 
@@ -63,7 +65,7 @@ def in_order(tasks: Iterable[Callable[[], _R]], lanes: int) -> Generator[_R, Non
 
 
 def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str = "") -> list[_R]:
-    """`task(item, check_in)` on several threads. Raises the error of the earliest item."""
+    """`task(item, check_in)` on several threads if slow. Raises the earliest item's error."""
     results: dict[int, _R] = {}
     errors: dict[int, BaseException] = {}
     pending = enumerate(items)
@@ -83,14 +85,23 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
                 return
             progress.advance(bool(title))
 
+    def recruit(progress: Progress) -> list[Future[None]]:
+        while not all_taken.wait(0.002):
+            if time.monotonic() - began > len(results) * _QUICK_SECONDS:
+                return [start(lambda: run(progress)) for _ in range(min(len(items), LANES) - 1)]
+        return []
+
+    began, all_taken = time.monotonic(), threading.Event()
     with Progress(title, len(items), delay=1.0 if title else float("inf")) as progress:
         try:
-            helpers = [start(lambda: run(progress)) for _ in range(min(len(items), LANES) - 1)]
+            helpers = start(lambda: recruit(progress)) if len(items) > 1 else None
             run(progress)
-            for helper in helpers:
+            all_taken.set()
+            for helper in helpers.result() if helpers else ():
                 helper.result()
         except BaseException as error:
             errors[-1] = error
+            all_taken.set()
             raise
     if errors:
         raise errors[min(errors)]
