@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import feedline as fl
-from benchmarks.harness import Options, race, report
+from benchmarks.harness import Options, jpeg_photos, race, report
 from feedline._machine import usable_cores
 from feedline._native import image as native
 from feedline.dataset._ragged import byte_spans
@@ -39,17 +39,9 @@ print(process_status("VmHWM"))
 
 
 def run(options: Options) -> None:
-    if options.photos is None:
-        print("\nImageNet: left out, because it needs --photos, a folder of JPEG photos")
-        return
-    files = (path for path in sorted(options.photos.rglob("*")) if path.is_file())
     count = BATCH * BATCHES_PER_CORE * THREADS
-    photos = []
-    for path in files:
-        if len(photos) < count and (data := path.read_bytes()).startswith(b"\xff\xd8"):
-            photos.append(data)
-    if not photos:
-        sys.exit(f"{options.photos} holds no JPEG photos")
+    if not (photos := [path.read_bytes() for path in jpeg_photos(options, count, "ImageNet")]):
+        return
     records = [photos[i % len(photos)] for i in range(count)]
     shards = write_shards(options.scratch, records)
     print(f"\n{len(photos)} photos of {np.mean([len(p) for p in photos]) / 1e3:.0f} kB on average")

@@ -1,7 +1,6 @@
 """Fully shuffled ImageNet with 2 ms added to every read, against the same without the delay."""
 
 import ctypes
-import itertools
 import os
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ import zlib
 from pathlib import Path
 
 import feedline as fl
-from benchmarks.harness import Options, race
+from benchmarks.harness import Options, jpeg_photos, race
 from feedline._machine import usable_cores
 
 DELAY_MICROSECONDS = 2000
@@ -20,14 +19,12 @@ IMAGES_PER_CORE, SHARDS = 512, 64
 
 def run(options: Options) -> None:
     compiler = shutil.which("cc")
-    if options.photos is None or sys.platform != "linux" or not compiler:
-        print("\nSlow storage: left out, because it needs --photos, Linux and a C compiler")
+    if sys.platform != "linux" or not compiler:
+        print("\nSlow storage: left out, because it needs Linux and a C compiler")
         return
     count = IMAGES_PER_CORE * usable_cores()
-    files = (path.read_bytes() for path in sorted(options.photos.rglob("*")) if path.is_file())
-    photos = list(itertools.islice((d for d in files if d.startswith(b"\xff\xd8")), count))
-    if not photos:
-        sys.exit(f"{options.photos} holds no JPEG photos")
+    if not (photos := [path.read_bytes() for path in jpeg_photos(options, count, "Slow storage")]):
+        return
     examples = (
         {"image/encoded": photos[n % len(photos)], "image/class/label": n % 1000 + 1}
         for n in range(count)

@@ -2,7 +2,6 @@
 
 import itertools
 import statistics
-import sys
 import time
 import warnings
 
@@ -11,7 +10,7 @@ import torch
 from PIL import Image
 
 import feedline as fl
-from benchmarks.harness import Options, race, report
+from benchmarks.harness import Options, jpeg_photos, race, report
 from feedline._machine import usable_cores
 from feedline.integrations.torch import to_torch
 
@@ -79,25 +78,13 @@ def waits(batches, step_seconds):
     return waited, time.perf_counter() - began
 
 
-def link_photos(options):
-    photos = []
+def run(options: Options) -> None:
     count = BATCH * BATCHES_PER_CORE * CORES
-    for path in sorted(options.photos.rglob("*")):
-        if len(photos) < count and path.is_file() and path.read_bytes().startswith(b"\xff\xd8"):
-            photos.append(path.resolve())
-    if not photos:
-        sys.exit(f"{options.photos} holds no JPEG photos")
+    if not (photos := jpeg_photos(options, count, "Training")):
+        return
     paths = [options.scratch / f"{number}.jpg" for number in range(count)]
     for path, photo in zip(paths, itertools.cycle(photos)):
         path.symlink_to(photo)
-    return paths
-
-
-def run(options: Options) -> None:
-    if options.photos is None:
-        print("\nTraining: left out, because it needs --photos, a folder of JPEG photos")
-        return
-    paths = link_photos(options)
     torch.set_num_threads(1)  # its idle threads spin, which would slow the workers
     loaders = {workers: pillow_loader(paths, workers) for workers in (CORES, 2 * CORES)}
     batches = fl.read_images(options.scratch).map(fl.image.preset("torchvision")).batch(BATCH)

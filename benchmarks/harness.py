@@ -1,9 +1,11 @@
 """Timing contenders in turn, and printing medians and ratios."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 
@@ -14,6 +16,18 @@ class Options:
     scratch: Path  # an empty folder, removed afterwards
     photos: Path | None
     rounds: int
+
+
+def jpeg_photos(options: Options, most: int, suite: str) -> list[Path]:
+    """The first JPEG files under --photos. Without that option there are none, and it says so."""
+    if options.photos is None:
+        print(f"\n{suite}: left out, because it needs --photos, a folder of JPEG photos")
+        return []
+    files = (path for path in sorted(options.photos.resolve().rglob("*")) if path.is_file())
+    photos = list(islice((p for p in files if p.read_bytes().startswith(b"\xff\xd8")), most))
+    if not photos:
+        sys.exit(f"{options.photos} holds no JPEG photos")
+    return photos
 
 
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
