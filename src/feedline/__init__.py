@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that reading shards never pays for SciPy or h5py.
 _SUBPACKAGES = ("compat", "image", "integrations", "mri", "transforms")
 _HOMES = {
+    "CheckpointError": "_errors",
     "CorruptRecordError": "_errors",
     "FeatureError": "_errors",
     "FeedlineError": "_errors",
@@ -34,7 +35,6 @@ _HOMES = {
     "from_generator": "dataset._stream",
     "from_arrays": "dataset._arrays",
     "DataIterator": "dataset._iterator",
-    "CheckpointError": "dataset._state",
     "read_hdf5": "hdf5._table",
     "read_hdf5_group": "hdf5._group",
     "write_hdf5": "hdf5._writer",
@@ -49,6 +49,7 @@ if _TYPE_CHECKING:
     from feedline import integrations as integrations
     from feedline import mri as mri
     from feedline import transforms as transforms
+    from feedline._errors import CheckpointError as CheckpointError
     from feedline._errors import CorruptRecordError as CorruptRecordError
     from feedline._errors import FeatureError as FeatureError
     from feedline._errors import FeedlineError as FeedlineError
@@ -61,7 +62,6 @@ if _TYPE_CHECKING:
     from feedline.dataset._dataset import mix as mix
     from feedline.dataset._iterator import DataIterator as DataIterator
     from feedline.dataset._ragged import Ragged as Ragged
-    from feedline.dataset._state import CheckpointError as CheckpointError
     from feedline.dataset._stream import Stream as Stream
     from feedline.dataset._stream import from_generator as from_generator
     from feedline.hdf5._group import read_hdf5_group as read_hdf5_group

@@ -24,6 +24,13 @@ def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
     return value
 
 
+def process_count(processes: int | bool | None, usual: int) -> int:
+    """How many worker processes `processes=` asks for. True is the usual number."""
+    if processes is None or isinstance(processes, bool):
+        return usual if processes else 0
+    return integer("processes", processes)
+
+
 def skips_errors(on_error: str) -> bool:
     """Whether a reader's `on_error` asks to pass over damage."""
     return one_of("on_error", on_error, ("raise", "skip")) == "skip"

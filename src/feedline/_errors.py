@@ -35,11 +35,11 @@ class FeedlineError(Exception):
     # Whether on_error="skip" may pass over it: true of damage, not of the user's mistakes.
     _skippable: ClassVar[bool] = False
 
-    def __init__(self, cause: str, remedy: str = "", location: Location | None = None) -> None:
+    def __init__(self, cause: str, remedy: str = "", _location: Location | None = None) -> None:
         super().__init__(cause)
         self.cause = cause
         self.remedy = remedy
-        self._location = location
+        self._location = _location
 
     @property
     def path(self) -> str | None:
@@ -90,5 +90,14 @@ class StorageError(FeedlineError):
     """A file is missing, of another format, changed while in use, or cannot be read or written."""
 
 
+class CheckpointError(FeedlineError, ValueError):
+    """A state that is damaged, or belongs to another dataset."""
+
+
 class FeedlineWarning(UserWarning):
     """The work goes on, but perhaps not as the user meant."""
+
+
+# Tracebacks and pickles give the names that users import.
+for _public in (FeedlineError, *FeedlineError.__subclasses__(), FeedlineWarning):
+    _public.__module__ = "feedline"

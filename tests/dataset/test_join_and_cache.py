@@ -59,7 +59,7 @@ def test_cache_runs_a_map_once(batched):
 
 
 def test_cache_stays_within_its_budget_and_says_so(caplog):
-    ds = numbers(100).cache(budget=16 * 30)
+    ds = numbers(100).cache(cache_bytes=16 * 30)
     assert [flat(ds.batch(7)) for _ in range(2)] == [list(range(100))] * 2
     assert 15 <= np.count_nonzero(ds._node._store.places) <= 30
     assert caplog.text.count("cache() is full") == 1
@@ -92,5 +92,5 @@ def test_changing_an_image_object_in_place_does_not_change_the_cache():
 
 
 def test_image_objects_count_toward_the_budget(caplog):
-    list(numbers(9).map(lambda _: Image.new("RGB", (100, 100))).cache(budget=100_000))
+    list(numbers(9).map(lambda _: Image.new("RGB", (100, 100))).cache(cache_bytes=100_000))
     assert "cache() is full" in caplog.text

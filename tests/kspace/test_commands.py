@@ -47,7 +47,7 @@ def test_recon_takes_every_slice_or_one(tmp_path):
 
 
 def test_a_volume_is_shown_by_its_middle_planes(tmp_path):
-    scan = write_cfl(tmp_path / "volume", mri.fft(mri.phantom((8, 10, 12)), 3))
+    scan = write_cfl(tmp_path / "volume", mri.fft(mri.phantom((8, 10, 12)), ndim=3))
     result = feedline("recon", scan, "-t", "cartesian", cwd=tmp_path)
     assert "8 x 10 x 12" in result.stdout
     with Image.open(tmp_path / "volume.png") as sheet:

@@ -26,7 +26,7 @@ def rotated(rng):
 @pytest.mark.parametrize("maps", [None, MAPS, "maps"], ids=["simulated", "given", "column"])
 def test_simulated_kspace_is_the_direct_sum(maps):
     images = fl.from_arrays({"image": IMAGE[None, :, :, None], "maps": MAPS[None]})
-    example = images.map(mri.Simulate(OM, COILS, maps=maps, maps_to="used"))[0]
+    example = images.map(mri.Simulate(OM, coils=COILS, maps=maps, maps_to="used"))[0]
     assert set(example) == {"image", "maps", "kspace", "om", "shape", "used"}
     assert relative_error(example["kspace"], KSPACE) < 2e-4
     np.testing.assert_array_equal(example["om"], OM)
@@ -35,13 +35,13 @@ def test_simulated_kspace_is_the_direct_sum(maps):
 
 
 def test_noise_is_relative_to_each_example():
-    noisy = whole(IMAGES.map(mri.Simulate(OM, COILS, noise=0.1)))["kspace"]
+    noisy = whole(IMAGES.map(mri.Simulate(OM, coils=COILS, noise=0.1)))["kspace"]
     for kspace in noisy / FACTORS:
         assert relative_error(kspace, KSPACE) == pytest.approx(0.1, rel=0.05)
 
 
 def test_draws_change_with_the_epoch_but_not_with_threads_or_batches():
-    simulate = mri.Simulate(rotated, 2, noise=0.1, seed=3)
+    simulate = mri.Simulate(rotated, coils=2, noise=0.1, seed=3)
     before = IMAGES.map(simulate).batch(4).prefetch(threads=1)
     after = IMAGES.batch(4).map(pickle.loads(pickle.dumps(simulate))).prefetch(threads=3)
     (first,), (second,), (other,) = before, before, after
@@ -57,7 +57,7 @@ def test_a_plan_inside_a_pipeline_keeps_to_one_core(monkeypatch):
         return forward(*arguments)
 
     monkeypatch.setattr(mri.Sense, "forward", watched)
-    list(IMAGES.map(mri.Simulate(OM, 2)).batch(2).prefetch(threads=2))
+    list(IMAGES.map(mri.Simulate(OM, coils=2)).batch(2).prefetch(threads=2))
     assert seen == [1] * 4
 
 
@@ -102,7 +102,7 @@ def test_gridding_is_sharper_only_for_an_undersampled_small_object(options):
 
 
 def test_kspace_in_shards_or_hdf5_becomes_pairs(tmp_path):
-    stored = IMAGES.map(mri.Simulate(OM, COILS)).select("image", "kspace")
+    stored = IMAGES.map(mri.Simulate(OM, coils=COILS)).select("image", "kspace")
     fl.write_tfrecord(stored, tmp_path / "shards" / "train", workers=0)
     fl.write_hdf5(stored, tmp_path / "train.h5")
     cycles = OM / (2 * np.pi)
@@ -172,7 +172,7 @@ def test_a_grid_in_another_layout_is_not_scrambled(kspace, shape, message):
     "make",
     [
         lambda: mri.Simulate(OM.T),
-        lambda: mri.Simulate(OM, 0),
+        lambda: mri.Simulate(OM, coils=0),
         lambda: mri.Simulate(OM, noise=-1),
         lambda: mri.Simulate(OM, units="mm"),
         lambda: mri.Simulate(OM, key="kspace"),

@@ -73,7 +73,10 @@ def test_cartesian_is_the_nufft_on_the_grid(shape):
     assert samples.dtype == np.complex64 and not samples[:, ~mask].any()
     assert relative_error(samples[:, mask], general.forward(x)) < 2e-5
     assert relative_error(plain.adjoint(y), general.adjoint(y[:, mask])) < 2e-5
-    assert relative_error(plain.normal(x, weights), general.normal(x, weights[mask])) < 2e-5
+    assert (
+        relative_error(plain.normal(x, weights=weights), general.normal(x, weights=weights[mask]))
+        < 2e-5
+    )
     assert relative_error(mri.cg(plain, y, 99), mri.cg(general, y[:, mask], 99)) < 1e-3
     np.testing.assert_allclose(mri.density(general.nufft), mri.density(plain.nufft)[mask], 0.03)
     assert relative_error(mri.tv(plain, y, 0.05), mri.tv(general, y[:, mask], 0.05)) < 0.02
@@ -82,7 +85,7 @@ def test_cartesian_is_the_nufft_on_the_grid(shape):
 def test_fft_is_centred_and_orthonormal():
     x = noise(np.random.default_rng(0), (2, 5, 6))
     assert relative_error(mri.fft(x), mri.Cartesian((5, 6)).forward(x) / np.sqrt(30)) < 1e-6
-    assert relative_error(mri.ifft(mri.fft(x, 3), 3), x) < 1e-6
+    assert relative_error(mri.ifft(mri.fft(x, ndim=3), ndim=3), x) < 1e-6
 
 
 def test_undersampled_cartesian_scan_is_unfolded_with_estimated_maps():
@@ -107,6 +110,6 @@ def test_compression_keeps_the_leading_singular_values_and_the_model():
     y = sense.forward(image)
     fewer, maps = mri.compress_coils(y, 4, maps=sense.maps)
     assert fewer.dtype == maps.dtype == np.complex64
-    np.testing.assert_allclose(mri.rss(fewer, 1), np.linalg.svd(y, compute_uv=False)[:4], 1e-4)
+    np.testing.assert_allclose(mri.rss(fewer, axis=1), np.linalg.svd(y, compute_uv=False)[:4], 1e-4)
     assert relative_error(mri.Sense(sense.nufft, maps).forward(image), fewer) < 2e-5
     np.testing.assert_array_equal(mri.compress_coils(y, 4), fewer)

@@ -79,7 +79,7 @@ class ReconSuite:
         for given in (None, weights, weights, None):
             weights[0] += 50  # a change in place must not meet a stale preparation
             expected = adjoint(samples * (1 if given is None else given))
-            assert relative_error(sense.normal(x, given), expected) < 2e-5
+            assert relative_error(sense.normal(x, weights=given), expected) < 2e-5
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(sense)).normal(x), sense.normal(x))
 
     @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import psutil
 import pytest
 
 import feedline as fl
@@ -51,6 +52,17 @@ def test_the_bytes_do_not_depend_on_the_workers(tmp_path, compression):
         results.add(tuple(path.read_bytes() for path in report.paths))
     assert len(results) == 1
     assert payloads(report.paths[1]) == list(map(long_record, range(1, 600, 2)))
+
+
+def test_processes_is_a_count_as_in_map(tmp_path):
+    def children(_):
+        return numbered(len(psutil.Process().parent().children()))
+
+    before = len(psutil.Process().children())
+    report = fl.write_tfrecord([0], tmp_path / "t", process=children, workers=0, processes=3)
+    assert int(payloads(report.paths[0])[0]) >= before + 3
+    (pid,) = fl.from_arrays({"n": [0]}).map(lambda _: os.getpid(), processes=True)
+    assert pid != os.getpid()
 
 
 def test_process_runs_in_parallel(tmp_path):

@@ -57,6 +57,7 @@ class Example:
     features: Features = field(default_factory=Features)
 
     def SerializeToString(self) -> bytes:
+        """The payload of a record."""
         return encode_payload(self.features.feature)
 
 

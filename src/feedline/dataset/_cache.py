@@ -120,7 +120,7 @@ class _Store:
             if self._full:
                 logging.getLogger("feedline").warning(
                     "cache() is full at %d elements, so the rest are made anew in each epoch; "
-                    "its budget is %d bytes",
+                    "its budget is cache_bytes=%d",
                     self._rows,
                     self.budget,
                 )

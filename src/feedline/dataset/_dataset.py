@@ -95,9 +95,9 @@ class Dataset(Pipeline):
         inner = [round(length * total) for total in itertools.accumulate(fractions[:-1])]
         return tuple(itertools.starmap(self._with_slice, itertools.pairwise([0, *inner, length])))
 
-    def cache(self, *, budget: int = 2 << 30) -> Self:
-        """Keep up to `budget` bytes of elements in memory; the rest are made anew each epoch."""
-        return self._with(Cache(self._node, integer("budget", budget, 1)))
+    def cache(self, *, cache_bytes: int = 2 << 30) -> Self:
+        """Keep up to `cache_bytes` of elements in memory; the rest are made anew each epoch."""
+        return self._with(Cache(self._node, integer("cache_bytes", cache_bytes, 1)))
 
     def filter(self, predicate: Callable[..., Any]) -> Stream:
         """The elements for which `predicate` is true: a `Stream`, since their number is unknown."""

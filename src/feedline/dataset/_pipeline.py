@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from feedline._arguments import integer
+from feedline._arguments import integer, process_count
+from feedline._machine import default_threads
 from feedline.dataset._batch import Batching
 from feedline.dataset._elements import check_keys
 from feedline.dataset._map_function import MapFunction
@@ -45,16 +46,16 @@ class Pipeline(ABC):
         function: Callable[..., Any] | Transform,
         *,
         seed: int = 0,
-        processes: int | None = None,
+        processes: int | bool | None = None,
     ) -> Self:
         """Apply a function or a built-in transform to each example; after `batch`, to each batch.
 
         A function with a parameter named `rng` gets a NumPy generator keyed by seed, stage, epoch
         and source index. Functions run on threads, several at once; `processes=n` moves one that
-        holds the GIL into n worker processes, with the same results.
+        holds the GIL into n worker processes (True: one a core), with the same results.
         """
         seed = integer("seed", seed)
-        count = 0 if processes is None else integer("processes", processes)
+        count = process_count(processes, default_threads())
         if isinstance(function, type) and issubclass(function, Transform):
             raise TypeError(f"map needs an instance: {function.__name__}(...)")
         if not isinstance(function, Transform):

@@ -45,13 +45,13 @@ class Ragged:
         """The values as a list."""
         return list(self._items)
 
-    def padded(self, value: Any = 0) -> NDArray[Any]:
-        """One array, with each axis as long as its longest and filled with `value`.
+    def padded(self, fill: Any = 0) -> NDArray[Any]:
+        """One array, with each axis as long as its longest and filled with `fill`.
 
         A byte string counts as `uint8` values, and so does text, in UTF-8. Lists of strings
         give an array of objects, by default filled with empty strings.
         """
-        arrays = [_as_array(item, value) for item in self]
+        arrays = [_as_array(item, fill) for item in self]
         if not arrays:
             return np.empty((0, 0))
         if len({array.ndim for array in arrays}) > 1:
@@ -59,12 +59,12 @@ class Ragged:
         shape = tuple(map(max, zip(*(array.shape for array in arrays), strict=True)))
         filled = [array for array in arrays if array.size] or arrays
         dtype = np.result_type(*{array.dtype for array in filled})
-        if dtype.hasobject and isinstance(value, int) and value == 0 and filled[0].size:
-            value = type(filled[0].flat[0])()
-        if dtype.kind in "biu" and not _holds(dtype, value):
-            raise ValueError(f"{dtype} values cannot be padded with {value!r}: cast them first")
+        if dtype.hasobject and isinstance(fill, int) and fill == 0 and filled[0].size:
+            fill = type(filled[0].flat[0])()
+        if dtype.kind in "biu" and not _holds(dtype, fill):
+            raise ValueError(f"{dtype} values cannot be padded with {fill!r}: cast them first")
         out = np.empty((len(arrays), *shape), dtype)
-        out.fill(value)
+        out.fill(fill)
         for row, array in enumerate(arrays):
             out[(slice(row, row + 1), *(slice(size) for size in array.shape))] = array
         return out

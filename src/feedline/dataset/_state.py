@@ -6,14 +6,10 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from feedline._errors import FeedlineError
+from feedline._errors import CheckpointError
 
 # Every version must go on loading in later releases, and give the same elements.
 VERSION = 1
-
-
-class CheckpointError(FeedlineError, ValueError):
-    """A state that is damaged, or belongs to another dataset."""
 
 
 class State(NamedTuple):

@@ -74,24 +74,24 @@ class TorchSense(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, nufft: Fourier) -> None:
         super().__init__()
-        self.fourier = TorchNUFFT(nufft)
+        self.nufft, self._fourier = nufft, TorchNUFFT(nufft)
 
     def forward(self, x: torch.Tensor, maps: torch.Tensor) -> torch.Tensor:
         """Images `(..., *shape)` to k-space `(..., coils, M)`."""
-        plan = self.fourier.nufft
+        plan = self.nufft
         x = _checked("x", x, plan.shape, plan)
         maps = _checked_maps(maps, x.shape[: -len(plan.shape)], plan.shape, x.dtype)
-        return self.fourier(maps * x.unsqueeze(-len(plan.shape) - 1))
+        return self._fourier(maps * x.unsqueeze(-len(plan.shape) - 1))
 
     def adjoint(self, y: torch.Tensor, maps: torch.Tensor) -> torch.Tensor:
         """K-space `(..., coils, M)` to images `(..., *shape)`: the sum over coils, unscaled."""
-        shape, images = self.fourier.nufft.shape, self.fourier.adjoint(y)
+        shape, images = self.nufft.shape, self._fourier.adjoint(y)
         axis = -len(shape) - 1
         maps = _checked_maps(maps, images.shape[:axis], shape, images.dtype)
         if images.shape[axis:] != maps.shape[axis:]:
             raise ValueError(
                 f"y must have shape (..., {maps.shape[axis]}, "
-                f"{', '.join(map(str, self.fourier._samples))}) for {maps.shape[axis]} coils, "
+                f"{', '.join(map(str, self._fourier._samples))}) for {maps.shape[axis]} coils, "
                 f"not {tuple(y.shape)}"
             )
         return (maps.conj() * images).sum(axis)
@@ -106,7 +106,7 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
         weights: `(M,)` real factors that are not negative, such as `mri.density(nufft)`.
     """
 
-    def __init__(self, nufft: Fourier, weights: ArrayLike | None = None) -> None:
+    def __init__(self, nufft: Fourier, *, weights: ArrayLike | None = None) -> None:
         super().__init__()
         samples = kspace_shape(nufft)
         if isinstance(weights, torch.Tensor):
@@ -120,11 +120,11 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
         spectrum = _spectrum(nufft, factors).astype(np.finfo(nufft.dtype).dtype, order="C")
         self.shape = nufft.shape
         # It follows from the trajectory, so a model's weights stay valid for another one.
-        self.register_buffer("spectrum", torch.from_numpy(spectrum), persistent=False)
+        self.register_buffer("_spectrum", torch.from_numpy(spectrum), persistent=False)
 
     def forward(self, x: torch.Tensor, maps: torch.Tensor | None = None) -> torch.Tensor:
         """Images `(..., *shape)` to the same shape; with `maps`, through SENSE."""
-        dtype = torch.complex128 if self.spectrum.dtype == torch.float64 else torch.complex64
+        dtype = torch.complex128 if self._spectrum.dtype == torch.float64 else torch.complex64
         x, ndim = _ending_in("x", x, self.shape).to(dtype), len(self.shape)
         if maps is None:
             return self._convolve(x)
@@ -137,8 +137,8 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
         # One axis at a time, so that no transform runs over rows that are all padding.
         axes = range(-len(self.shape), 0)
         for axis in axes:
-            x = torch.fft.fft(x, self.spectrum.shape[axis], axis)
-        x = x * self.spectrum
+            x = torch.fft.fft(x, self._spectrum.shape[axis], axis)
+        x = x * self._spectrum
         for axis in reversed(axes):
             x = torch.fft.ifft(x, dim=axis).narrow(axis, 0, self.shape[axis])
         return x

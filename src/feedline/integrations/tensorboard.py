@@ -58,6 +58,7 @@ class ImageWriter:
         self._append(event)
 
     def close(self) -> None:
+        """Close the event file. Leaving a `with` block does the same."""
         with writing(self._path):
             self._file.close()
 

@@ -14,12 +14,12 @@ from feedline.mri._checks import numeric
 from feedline.mri._nufft import as_stack, image_shape, precision
 
 
-def fft(x: ArrayLike, ndim: int = 2) -> Array:
+def fft(x: ArrayLike, *, ndim: int = 2) -> Array:
     """The centred, orthonormal FFT of the last `ndim` axes, as in fastMRI and BART's `fft -u`."""
     return _centred(*_with_axes("x", x, ndim), inverse=False, norm="ortho")
 
 
-def ifft(y: ArrayLike, ndim: int = 2) -> Array:
+def ifft(y: ArrayLike, *, ndim: int = 2) -> Array:
     """The inverse of `fft`. `rss(ifft(y))` is the image of fully sampled coils."""
     return _centred(*_with_axes("y", y, ndim), inverse=True, norm="ortho")
 

@@ -9,7 +9,7 @@ from feedline._arguments import integer
 from feedline.mri._checks import finite, numeric
 
 
-def rss(images: ArrayLike, axis: int = 0) -> NDArray[np.floating[Any]]:
+def rss(images: ArrayLike, *, axis: int = 0) -> NDArray[np.floating[Any]]:
     """The root sum of squares over the coils' `axis`."""
     array = numeric("images", images)
     size = np.abs(array.astype(np.result_type(array, np.float32), copy=False))

@@ -138,7 +138,7 @@ def _sharp_gridding(operator: Fourier | Sense, y: Array) -> Array:
     """`gridding` of one scan's coils, with weights that suit the size of the object in it."""
     images = gridding(operator, y)
     weights = sharper_density(operator.nufft if isinstance(operator, Sense) else operator, images)
-    return images if weights is None else gridding(operator, y, weights)
+    return images if weights is None else gridding(operator, y, weights=weights)
 
 
 def _by_coil(kspace: Array, points: int) -> Array:

@@ -69,7 +69,7 @@ class Sense:
 
         return _each(combine, *kspace_stack("y", y, self._kspace, self.dtype), self.shape)
 
-    def normal(self, x: ArrayLike, weights: ArrayLike | None = None) -> Array:
+    def normal(self, x: ArrayLike, *, weights: ArrayLike | None = None) -> Array:
         """`adjoint(weights * forward(x))`, as a Toeplitz convolution where that is faster.
 
         What is prepared for the latest `weights`, `(M,)`, is kept for the next call.

@@ -57,7 +57,7 @@ class Iteration:
 Callback: TypeAlias = Callable[[Iteration], object]
 
 
-def gridding(operator: Fourier | Sense, y: ArrayLike, weights: ArrayLike | None = None) -> Array:
+def gridding(operator: Fourier | Sense, y: ArrayLike, *, weights: ArrayLike | None = None) -> Array:
     """The adjoint of weighted k-space, at the image's own scale. `weights` default to `density`.
 
     A `Sense` gives one image, with the shading of its maps divided out. A `NUFFT` gives one for

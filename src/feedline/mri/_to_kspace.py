@@ -44,8 +44,8 @@ class Simulate(EachExample):
     def __init__(
         self,
         trajectory: ArrayLike | Callable[[np.random.Generator], ArrayLike],
-        coils: int = 8,
         *,
+        coils: int = 8,
         key: Key = "image",
         maps: ArrayLike | str | None = None,
         maps_to: str | None = None,

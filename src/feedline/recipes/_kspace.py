@@ -183,7 +183,12 @@ class _KspaceSource(Source):
         return Location(scan.path, number, noun="image")
 
     def fingerprint(self) -> str:
-        return digest((os.path.basename(scan.path), scan.sizes) for scan in self._scans)
+        # Plain numbers, since a checkpoint outlives the names of our classes.
+        return digest(
+            (os.path.basename(scan.path), [int(size) for size in (*sizes.kspace, *sizes.image)])
+            for scan in self._scans
+            for sizes in scan.sizes
+        )
 
     def blocks(self) -> Indices:
         return self._bounds.astype(np.int64)

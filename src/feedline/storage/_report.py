@@ -29,7 +29,7 @@ class Skip:
             raise TypeError(f"reason must be a string, not {self.reason!r}")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class WriteReport:
     """What a writer wrote. Skips map each reason to the ids of its examples, in order."""
 

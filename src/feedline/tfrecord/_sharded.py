@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feedline._arguments import integer
+from feedline._arguments import integer, process_count
 from feedline._errors import FeatureError, FeedlineWarning, Location
 from feedline._machine import usable_cores
 from feedline.storage._examples import check_examples, consuming
@@ -43,7 +43,7 @@ def write_tfrecord(
     workers: int | None = None,
     compression: str | None = None,
     overwrite: bool = False,
-    processes: bool = False,
+    processes: int | bool | None = None,
     sequence_features: Iterable[str] | None = None,
     suffix: str | None = None,
     storage_options: Options | None = None,
@@ -58,7 +58,7 @@ def write_tfrecord(
         workers: how many run `process` at once. By default one a core; 0 is the calling thread.
         compression: None, "gzip" or "zlib".
         overwrite: whether to replace earlier shards of this prefix, whatever their number.
-        processes: whether the workers are processes, for a function that holds the GIL.
+        processes: run `process` in this many processes, if it holds the GIL. True is `workers`.
         sequence_features: keys that hold one entry a step, which makes SequenceExample records.
         suffix: the end of each name, in place of ".tfrecord" or ".tfrecord.gz".
         storage_options: for fsspec, if `prefix` is a URL such as `s3://bucket/train`.
@@ -67,13 +67,15 @@ def write_tfrecord(
     """
     target = destination_or_url(prefix, "prefix", storage_options)
     workers = usable_cores() if workers is None else integer("workers", workers)
+    children = process_count(processes, workers)
     check_examples(examples)
     layout = shard_layout(target, shards, compression, suffix)
     job = make_encoder(target, process, sequence_features)
     report = WriteReport()
     with ExitStack() as stack:
         # First, so that processes are forked before a URL's file system has started its thread.
-        pool = stack.enter_context(Workers(job, 0 if process is None else workers, processes))
+        count = 0 if process is None else children or workers
+        pool = stack.enter_context(Workers(job, count, bool(children)))
         publication = shard_publication(target, layout.suffix, overwrite)
         stack.callback(publication.close)
         files = stack.enter_context(filling(publication.open_spool, layout, workers or 1))

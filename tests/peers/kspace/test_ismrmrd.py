@@ -99,7 +99,7 @@ def test_only_imaging_samples_are_kept_and_slices_are_examples(tmp_path):
 def test_cartesian_lines_are_placed_by_their_counters(tmp_path, matrix):
     rng = np.random.default_rng(0)
     image = noise(rng, matrix)
-    grid = mri.fft(image, 3) * image.size**0.5
+    grid = mri.fft(image, ndim=3) * image.size**0.5
     lines = []
     for y, z in rng.permutation(list(np.ndindex(matrix[1:]))).tolist():
         counters = {"kspace_encode_step_1": y + 2, "kspace_encode_step_2": z}

@@ -48,7 +48,7 @@ def test_the_older_classes_take_and_give_device_arrays(kind):
 
 def test_transforms_run_on_a_device():
     images = fl.from_arrays({"image": np.stack([IMAGE, IMAGE.T])})
-    pairs = images.map(mri.Simulate(OM, COILS, device="opencl")).map(
+    pairs = images.map(mri.Simulate(OM, coils=COILS, device="opencl")).map(
         mri.Reconstruct("cg", to="input", maps=MAPS, device="opencl")
     )
     (batch,) = pairs.batch(2)

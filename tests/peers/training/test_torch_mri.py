@@ -47,7 +47,9 @@ def test_the_operators_equal_the_direct_sum_with_maps_for_each_example(shape, dt
     forward = (maps * x[:, None]).flatten(2) @ a.T
     assert_close(sense(x, maps), forward, tolerance)
     assert_close(sense.adjoint(y, maps), adjoint(y), tolerance)
-    assert_close(ops.Toeplitz(nufft, weights)(x, maps), adjoint(weights * forward), tolerance)
+    assert_close(
+        ops.Toeplitz(nufft, weights=weights)(x, maps), adjoint(weights * forward), tolerance
+    )
     normal = ops.Toeplitz(nufft)(x)
     assert_close(normal, (x.flatten(1) @ a.T @ a.conj()).reshape(x.shape), tolerance)
     assert normal.dtype == sense(x, maps).dtype == getattr(torch, dtype)
@@ -60,7 +62,7 @@ def test_cartesian_sampling():
     cartesian, weights = mri.Cartesian((5, 4), [1, 0, 1, 1], dtype="complex128"), rng.random((5, 4))
     x, maps, sense = random(2, 5, 4), random(2, 3, 5, 4), ops.TorchSense(cartesian)
     expected = sense.adjoint(torch.from_numpy(weights) * sense(x, maps), maps)
-    assert_close(ops.Toeplitz(cartesian, weights)(x, maps), expected)
+    assert_close(ops.Toeplitz(cartesian, weights=weights)(x, maps), expected)
     assert torch.autograd.gradcheck(ops.TorchNUFFT(cartesian), x.requires_grad_())
 
 
@@ -124,6 +126,6 @@ def test_wrong_arguments():
     with pytest.raises(ValueError, match="for 5 coils"):
         sense.adjoint(random(2, 1, POINTS), maps)
     with pytest.raises(ValueError, match="no gradient for its weights"):
-        ops.Toeplitz(nufft, torch.ones(POINTS, requires_grad=True))
+        ops.Toeplitz(nufft, weights=torch.ones(POINTS, requires_grad=True))
     with pytest.raises(ValueError, match="must not be negative"):
-        ops.Toeplitz(nufft, -np.ones(POINTS))
+        ops.Toeplitz(nufft, weights=-np.ones(POINTS))

@@ -14,7 +14,7 @@ _NO_DRIVER = (
 _first_user: list[int] = []  # the process that started the drivers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Device:
     """An OpenCL device, to pass as a `NUFFT`'s `device`. It can be pickled.
 
