@@ -300,3 +300,15 @@ def test_datasets_that_are_left_out_are_named(tmp_path):
         fl.read_hdf5(latin)
     with pytest.raises(fl.FeatureError, match=r"caf.* not UTF-8"):
         fl.read_hdf5_group(latin)
+
+
+@pytest.mark.parametrize("read", [fl.read_hdf5, fl.read_hdf5_group])
+def test_a_checkpoint_tells_apart_files_of_one_structure(tmp_path, read):
+    for name, seed in ("a", 0), ("copy", 0), ("b", 1):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file["x"] = np.random.default_rng(seed).random((100, 100))
+    state = iter(read([tmp_path / "a.h5", tmp_path / "b.h5"])).state_dict()
+    iter(read([tmp_path / "copy.h5", tmp_path / "b.h5"])).load_state_dict(state)
+    for names in ("a", "copy"), ("b", "a"):
+        with pytest.raises(fl.CheckpointError, match="different dataset"):
+            iter(read([tmp_path / f"{name}.h5" for name in names])).load_state_dict(state)

@@ -10,7 +10,7 @@ import urllib.parse
 
 
 class WebServer(http.server.ThreadingHTTPServer):
-    """`faults[name]` is what a file's next GETs meet: "drop", "cut", "short" or a status."""
+    """`faults[name]` is what the next GETs meet: "drop", "stall", "cut", "short" or a status."""
 
     request_queue_size = 128
 
@@ -44,8 +44,6 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         server, path = self.server, self.translate_path(self.path)
         if not self._allowed():
             return None
-        if not os.path.isfile(path):
-            return super().do_GET()
         name = os.path.relpath(path, server.folder)
         with server.lock:
             fault = server.faults[name].pop(0) if server.faults[name] else None
@@ -54,8 +52,12 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         time.sleep(server.delay)
         with server.lock:
             server.busy -= 1
+        if fault == "stall":
+            return self.rfile.read(1)  # until the client hangs up
         if fault == "drop":
             return None
+        if not os.path.isfile(path):
+            return super().do_GET()
         if isinstance(fault, int):
             return self.send_error(fault)
         wanted = server.ranges and self.headers["Range"]

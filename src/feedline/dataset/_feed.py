@@ -110,7 +110,7 @@ class _Herald:
         if not self._sources:
             return
         examples = max(source.lookahead() for _, source in self._sources)
-        reach = examples // self._node.traits.rows + 1
+        reach = examples // (self._node.traits.rows * self._node.traits.stride) + 1
         stop = self._node._clamp(reached + reach)
         if self._told >= min(stop, reached + reach * 3 // 4):
             return

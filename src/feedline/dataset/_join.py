@@ -220,6 +220,6 @@ def _joined(parts: list[Traits]) -> Traits:
         in_runs=False,
         **{
             name: max(getattr(part, name) for part in parts)
-            for name in ("random_maps", "span", "rows", "stepwise", "padded", "processes")
+            for name in ("random_maps", "span", "rows", "stride", "stepwise", "padded", "processes")
         },
     )

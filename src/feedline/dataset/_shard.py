@@ -56,6 +56,10 @@ class Shard(Step):
 class StrideShard(Shard):
     """Every `world_size`-th element, which lets a checkpoint move to another world size."""
 
+    def __init__(self, child: Node, share: Share) -> None:
+        super().__init__(child, share)
+        self.traits = self.traits.but(stride=child.traits.stride * share.world_size)
+
     def signature(self, elastic: bool = False) -> list[str]:
         return self.child.signature(True) if elastic else super().signature()
 

@@ -16,6 +16,7 @@ class Traits:
     random_maps: int = 0
     span: int = 1  # epochs in one pass
     rows: int = 1  # examples in one element
+    stride: int = 1  # how far apart its examples lie in what a rank's share was taken from
     batched: bool = False
     full_batches: bool = False  # a batch that loses an example must keep its size
     stepwise: bool = False  # after `batch` or `repeat`, where `take` counts steps

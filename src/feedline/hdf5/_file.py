@@ -125,6 +125,12 @@ class File:
         if status < 0:
             raise self._damage("its structure is damaged: a dataset lies past the end of the file.")
 
+    def peek(self, start: int, size: int) -> bytes:
+        """A few bytes that will not be wanted again."""
+        out = np.empty(min(size, self.size - start), np.uint8)
+        self.read(np.array([start], np.int64), out)
+        return out.tobytes()
+
     def anticipate(self, starts: Indices, sizes: Indices | int) -> None:
         """These ranges will be read soon."""
 

@@ -82,7 +82,8 @@ class GroupSource(Hdf5Source):
         return Location(example.rows.file.path, index - start, name=_name(example), noun="dataset")
 
     def fingerprint(self) -> str:
-        return digest((e.rows.file.size, e.rows.layout[:2]) for e in self._examples)
+        structure = ((e.rows.file.size, e.rows.layout[:2]) for e in self._examples)
+        return digest([self._sample, *structure])
 
     def blocks(self) -> Indices:
         return np.union1d(self._bounds, np.arange(0, len(self), _BLOCK_EXAMPLES)).astype(np.int64)

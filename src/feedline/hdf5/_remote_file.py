@@ -38,6 +38,9 @@ class BlockFile(File):
             raise self._damage("its structure is damaged: a dataset lies past the end of the file.")
         self._blocks.read(offsets.tolist(), [row.data for row in rows])
 
+    def peek(self, start: int, size: int) -> bytes:
+        return self._blocks.file.read(start, start + size)
+
     def anticipate(self, starts: Indices, sizes: Indices | int) -> None:
         self._blocks.anticipate(starts, sizes)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -12,16 +13,16 @@ import h5py
 import numpy as np
 
 from feedline._arguments import integer, skips_errors
-from feedline._errors import FeedlineError, log_skip
+from feedline._errors import FeedlineError, FeedlineWarning, log_skip
 from feedline._machine import local_ranks
 from feedline._progress import Progress
 from feedline.dataset._ragged import Indices
-from feedline.dataset._source import Source
+from feedline.dataset._source import Access, Source
 from feedline.hdf5._cache import ChunkCache
 from feedline.hdf5._file import DamagedFile, File, is_hdf5
 from feedline.hdf5._remote_file import BlockFile, is_remote_hdf5
-from feedline.storage._background import LANES, Errands
-from feedline.storage._cache import user_cache
+from feedline.storage._background import LANES, Errands, for_each
+from feedline.storage._cache import format_size, user_cache
 from feedline.storage._copies import BLOCK, Blocks
 from feedline.storage._listing import find_data
 from feedline.storage._objects import RemoteFile, name_of
@@ -31,6 +32,7 @@ from feedline.storage._remote import Options
 _T = TypeVar("_T")
 _SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _MOST_AHEAD = 1 << 18
+_SPOT_BYTES = 2048
 
 
 class Hdf5Source(Source):
@@ -43,6 +45,17 @@ class Hdf5Source(Source):
 
     def lost(self) -> list[FeedlineError]:
         return list(self._lost)
+
+    def prepare(self, access: Access) -> None:
+        budget = user_cache().budget
+        if access.shuffled and access.window is None and self._remote_bytes > budget:
+            warnings.warn(
+                f"the remote HDF5 data has {format_size(self._remote_bytes)} and the cache holds "
+                f"{format_size(budget)}, so a full shuffle may fetch {format_size(BLOCK)} for "
+                "every example. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE.",
+                FeedlineWarning,
+                stacklevel=2,
+            )
 
     def lookahead(self) -> int:
         if not self._remote_bytes:
@@ -69,7 +82,7 @@ class Hdf5Source(Source):
             for name in names
         ]
         self._remote_bytes = sum(file.size for file in files)
-        found = []
+        found, sound = [], []
         with Progress("Opening HDF5 files", len(names)) as progress:
             for place, file in enumerate(files):
                 for coming in files[place + 1 : place + LANES]:
@@ -77,6 +90,7 @@ class Hdf5Source(Source):
                 try:
                     with file.opened() as handle:
                         found.append(look(file, handle))
+                    sound.append(file)
                 except DamagedFile as error:
                     if not self.skips_errors:
                         raise
@@ -85,7 +99,19 @@ class Hdf5Source(Source):
                 progress.advance()
         if not found:
             raise self._lost[0]
+        self._sample = _sample(sound)
         return found
+
+
+def _sample(files: list[File]) -> str:
+    """What tells apart files of one structure. Taken now, since a checkpoint must not wait."""
+    chosen = dict.fromkeys(files[n * (len(files) - 1) // 3] for n in range(4))
+    spots = [(file, file.size * eighths // 8) for file in chosen for eighths in (1, 3, 5, 7)]
+
+    def peek(spot: tuple[File, int], _: object = None) -> bytes:
+        return spot[0].peek(spot[1], min(_SPOT_BYTES, spot[0].size // 4))
+
+    return digest(for_each(peek, spots) if files[0].remote else map(peek, spots))
 
 
 def digest(facts: Iterable[Any]) -> str:

@@ -113,11 +113,12 @@ class TableSource(Hdf5Source):
         return Location(path, index - int(self._bounds[owner]), noun="row")
 
     def fingerprint(self) -> str:
-        return digest(
+        structure = (
             (column.rows.file.size, column.rows.layout[:2], column.fields, column.type_name)
             for columns in self._files
             for column in columns.values()
         )
+        return digest([self._sample, *structure])
 
     def blocks(self) -> Indices:
         starts = []
@@ -136,6 +137,7 @@ class TableSource(Hdf5Source):
         return np.concatenate([*starts, [len(self)]] if len(self) else [[0, 0]]).astype(np.int64)
 
     def prepare(self, access: Access) -> None:
+        super().prepare(access)
         stores = {id(c.rows): c.rows for columns in self._files for c in columns.values()}
         layouts = [rows.layout for rows in stores.values()]
         if advice := access_advice(layouts, len(self), self._cache.budget, access):

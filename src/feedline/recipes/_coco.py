@@ -36,6 +36,7 @@ from feedline.recipes._coco_file import CocoFile, CocoImage, CocoObject
 from feedline.recipes._coco_masks import draw_mask, rasteriser
 from feedline.recipes._display import image_format, to_png
 from feedline.storage._patterns import PathLike
+from feedline.storage._remote import require_local
 
 _SKIP = or_skip("Correct it", "leave this image out")
 _MASK, _CAPTION = "image/object/mask", "image/caption"
@@ -231,6 +232,7 @@ class CocoSource(Source):
 
 
 def _absolute(path: PathLike) -> str:
+    require_local(path)
     return os.path.abspath(os.path.expanduser(path))
 
 

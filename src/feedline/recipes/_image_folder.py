@@ -16,6 +16,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column, Columns, Source
 from feedline.dataset._work import Work
 from feedline.storage._patterns import PathLike, natural_key
+from feedline.storage._remote import require_local
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
@@ -35,6 +36,7 @@ def read_images(folder: PathLike, *, on_error: str = "raise") -> Dataset:
     skip = skips_errors(on_error)
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
+    require_local(folder)
     return from_source(_ImageFolder(os.path.realpath(os.path.expanduser(folder)), skip))
 
 

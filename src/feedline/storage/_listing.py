@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import posixpath
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from feedline._errors import FeedlineWarning, Location, StorageError, printable
@@ -37,6 +40,7 @@ from feedline.storage._remote import (
 
 _Listing = dict[str, Mapping[str, Any]]
 _MOST_GUESSED = 10**6
+_GENERAL = ("fsspec.spec", "fsspec.asyn")
 
 
 class NoShardsError(StorageError):
@@ -140,12 +144,28 @@ class _Search:
         return self._complete(files, listing)
 
     def _matches(self) -> list[RemoteFile]:
-        def request(system: Any) -> _Listing:
+        def request(system: Any) -> _Listing | None:
+            # fsspec's general search takes a folder that it fails to list for an empty one.
+            if getattr(type(system), "_find", type(system).find).__module__ in _GENERAL:
+                return None
             system.invalidate_cache()
             return dict(system.glob(self._path, detail=True))
 
         listing = self._store.ask(self._path, request, "listed")
-        paths = _visible(listing)
+        if listing is None:
+            first = re.search(r"[^/]*[*?[]", self._path.replace("://[", "://-"))
+            start = first.start() if first else 0
+            listing = self._walk(self._path[:start], self._path[start:].split("/"))
+        # As on a disk, a wildcard enters no hidden folder. A writer's unpublished files are in one.
+        named = [part for part in self._path.split("/") if part.startswith(".")]
+        paths = [
+            path
+            for path in _visible(listing)
+            if all(
+                part[:1] != "." or any(fnmatch.fnmatchcase(part, each) for each in named)
+                for part in path.split("/")
+            )
+        ]
         # If nothing belongs, the reader is best placed to say what the files are instead.
         files = self._chosen(listing, paths, self._belongs) or self._chosen(
             listing, paths[:1], bool
@@ -157,6 +177,23 @@ class _Search:
         if gap := missing_shards([file.name for file in files]):
             warnings.warn(f"{printable(self._shown)}: {gap}", FeedlineWarning, stacklevel=2)
         return files
+
+    def _walk(self, folder: str, parts: list[str]) -> _Listing:
+        """The files below `folder` that match these parts of a pattern."""
+        listing: _Listing = {}
+        with suppress(MissingError):
+            listing = self._list(folder)
+        found: _Listing = {}
+        for path, info in listing.items():
+            parent, name = posixpath.split(path.rstrip("/"))
+            if name in (".", "..") or parent.strip("/") != folder.strip("/"):
+                continue  # a page of links may lead anywhere
+            for rest in _beyond(name, parts):
+                if info.get("type") != "directory":
+                    found.update({} if rest else {path: info})
+                elif rest:
+                    found.update(self._walk(path, rest))
+        return found
 
     def _list(self, folder: str) -> _Listing:
         def request(system: Any) -> _Listing:
@@ -189,6 +226,15 @@ class _Search:
         for folder, prefix in sorted(sets):
             if exists(posixpath.join(folder, f".{prefix}.publishing")):
                 raise unfinished_error(self._store.name(posixpath.join(folder, prefix)))
+
+
+def _beyond(name: str, parts: list[str]) -> list[list[str]]:
+    """What may be left of a pattern's parts after a file or folder with this name."""
+    if not parts:
+        return [[]]
+    if parts[0] == "**":
+        return [parts, *_beyond(name, parts[1:])]
+    return [parts[1:]] if fnmatch.fnmatchcase(name, parts[0]) else []
 
 
 def _visible(listing: _Listing) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import hashlib
 import os
 import re
 import threading
@@ -34,7 +35,8 @@ _IMPATIENT_SECONDS = 30
 # What file systems call a file's version, the most telling first.
 _VERSIONS = (
     "ETag", "etag", "generation", "Content-MD5", "sha", "blob_id", "CRC", "mtime", "modify",
-    "LastModified", "Last-Modified", "last_modified", "updated", "created",
+    "LastModified", "Last-Modified", "last_modified", "updated", "modified", "modificationTime",
+    "hex", "created",
 )  # fmt: skip
 _SIGNATURE = re.compile(
     r"(x-amz-.*|x-goog-.*|signature|expires|awsaccesskeyid|googleaccessid|policy|key-pair-id"
@@ -76,7 +78,7 @@ class Store:
                 ask = partial(request, system)
                 return retrying(self.url, ask, self.options, verb=verb, patient=patient)
         except StorageError as error:
-            if isinstance(error, UnreachableError):
+            if patient and isinstance(error, UnreachableError):
                 self._impatient_until = time.monotonic() + _IMPATIENT_SECONDS
             error._location = Location(self.name(path))
             raise
@@ -118,13 +120,11 @@ class Store:
             info = self.info(path)
         if info.get("size") is None:  # a server that makes its answer as it goes
             data = self.ask(path, lambda system: system.cat_file(path))
-            return RemoteFile(self, path, len(data), ("tail", data[-16:].hex()))
+            return RemoteFile(self, path, len(data), ("", hashlib.sha256(data).hexdigest()))
         key = next((key for key in _VERSIONS if info.get(key)), "")
-        file = RemoteFile(self, path, int(info["size"]), (key, _version(info.get(key))))
-        if key:
-            return file
-        # Shards end in a checksum, which must do where the store tells nothing.
-        return file._replace(version=("tail", file.read(max(0, file.size - 16), file.size).hex()))
+        # Where the store tells no version, no copy from another run can be known to be current.
+        version = _version(info[key]) if key else os.urandom(16).hex()
+        return RemoteFile(self, path, int(info["size"]), (key, version))
 
 
 class RemoteFile(NamedTuple):

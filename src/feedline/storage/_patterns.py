@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from feedline._errors import FeedlineWarning, Location, StorageError, printable
-from feedline.storage._remote import is_url, redact
+from feedline.storage._remote import redact, require_local
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -104,9 +104,7 @@ def unfinished_error(prefix: str) -> StorageError:
 
 
 def _expand(pattern: str, belongs: Callable[[str], bool], kind: str) -> list[str]:
-    if is_url(pattern):
-        remedy = "Copy or mount the data first."
-        raise StorageError("only local files can be read here.", remedy, Location(redact(pattern)))
+    require_local(pattern)
     path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
     if os.path.isdir(path):
         return _in_folder(path, belongs, kind)

@@ -19,6 +19,8 @@ Options = Mapping[str, Any]
 
 #: The longest wait before each further attempt, in seconds.
 PAUSES = (0.1, 0.3, 1.0, 2.0, 4.0, 8.0, 16.0)
+#: How long a web server may stay silent. The stores' own packages set such limits themselves.
+_SILENT_SECONDS = 60.0
 
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+._-]+://", re.IGNORECASE)
 # A password may hold a slash or an @ that nobody escaped, and a name may end in `train@8`.
@@ -58,6 +60,15 @@ def redact(url: str) -> str:
     return "::".join((_WEB_QUERY if is_web(p) else _QUERY).sub("", p) for p in parts)
 
 
+def require_local(path: object) -> None:
+    """For a reader that takes no URLs, and would otherwise quote one, credentials and all."""
+    if is_url(path):
+        place = Location(redact(str(path)))
+        raise StorageError(
+            "only local files can be read here.", "Copy or mount the data first.", place
+        )
+
+
 def checked_options(storage_options: Options | None) -> dict[str, Any]:
     """A copy of a user's `storage_options`."""
     if storage_options is not None and not isinstance(storage_options, Mapping):
@@ -76,12 +87,20 @@ def file_system(url: str, options: Options | None = None) -> tuple[Any, str]:
         # Quoting a signed URL again would break it, and ranges count bytes as they are stored.
         settings.setdefault("encoded", "%" in url)
         settings["headers"] = {"Accept-Encoding": "identity", **settings.get("headers", {})}
+        client = settings.get("client_kwargs") or {}
+        settings["client_kwargs"] = {"timeout": web_timeout(None), **client}
 
     def connect() -> tuple[Any, str]:
         system, path = core.url_to_fs(url, **settings)
         return _kept.setdefault(id(system), system), path
 
     return retrying(url, connect, options, verb="opened")
+
+
+def web_timeout(total: float | None) -> Any:
+    """aiohttp's default gives five minutes, to a dead connection and to a long transfer alike."""
+    limits = require("aiohttp", "remote", "A web address").ClientTimeout
+    return limits(total=total, sock_connect=_SILENT_SECONDS / 2, sock_read=_SILENT_SECONDS)
 
 
 def retrying(

@@ -12,10 +12,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from feedline.storage._remote import MissingError, file_system, is_web, redact, retrying
+from feedline.storage._remote import (
+    MissingError,
+    file_system,
+    is_web,
+    redact,
+    retrying,
+    web_timeout,
+)
 
 _T = TypeVar("_T")
 _REQUESTS_AT_ONCE = 8
+_SLOWEST_UPLOAD = 100_000  # bytes a second
 _S3_SMALLEST_PART = 5 << 20
 _S3_LARGEST_PART = 5 << 30
 _S3_MOST_PARTS = 10_000
@@ -85,8 +93,11 @@ class Store:
         extra: dict[str, Any] = {}
         if is_web(self.url.text):
             # A signed URL takes no body of unknown length.
-            length = {"Content-Length": str(os.path.getsize(path))}
-            extra = {"method": "put", "headers": self.url.options.get("headers", {}) | length}
+            size, options = os.path.getsize(path), self.url.options
+            headers = options.get("headers", {}) | {"Content-Length": str(size)}
+            # Silence is not noticed while the body is being sent.
+            timeout = options.get("timeout") or web_timeout(300 + size / _SLOWEST_UPLOAD)
+            extra = {"method": "put", "headers": headers, "timeout": timeout}
         self._ask(lambda: self._system.put_file(path, self._key(name), **extra))
 
     def join(self, pieces: Sequence[tuple[str, int]], name: str, scratch: str) -> None:

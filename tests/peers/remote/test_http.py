@@ -6,17 +6,19 @@ import subprocess
 import sys
 import time
 import traceback
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.storage import _copies, _objects
+from feedline.storage import _copies, _objects, _remote
+from feedline.tfrecord import _records
 from support.commands import command
 from support.numbered import FEATURES, numbered_shards, numbers
 from support.peers import corpus
-from support.wire import flip
+from support.wire import flip, framed
 
 FIRST = "train-00000-of-00002"
 READERS = [fl.read_tfrecord, fl.stream_tfrecord]
@@ -85,6 +87,42 @@ def test_an_outage_is_waited_out_once_and_not_for_each_shard(web, index, tmp_pat
     assert len(faults) > 92
 
 
+def test_a_silent_server_is_asked_again(web, tmp_path, monkeypatch):
+    monkeypatch.setattr(_remote, "_SILENT_SECONDS", 0.5)
+    numbered_shards(tmp_path, [3, 3])
+    web.faults[FIRST] = ["stall"]
+    assert numbers(fl.read_tfrecord(f"{web.url}/train@2")) == list(range(6))
+
+
+def test_hasty_failures_do_not_prolong_the_haste(web, tmp_path, monkeypatch):
+    numbered_shards(tmp_path, [3, 3])
+    store = _objects.Store(f"{web.url}/{FIRST}", {})
+    file, web.faults[FIRST] = store.file(store.path), [503] * 10
+    for now in (0, 20):
+        monkeypatch.setattr(_objects, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        with pytest.raises(fl.StorageError):
+            file.read(0, 4)
+    monkeypatch.setattr(_objects, "time", SimpleNamespace(monotonic=lambda: 40))
+    assert len(web.faults[FIRST]) == 1 and len(file.read(0, 4)) == 4
+
+
+@pytest.mark.parametrize("pattern", ["*/part-*", "**/part-*", "[ab]/**"])
+def test_a_folder_that_fails_to_list_is_not_taken_for_empty(web, tmp_path, monkeypatch, pattern):
+    monkeypatch.setattr(_remote, "_SILENT_SECONDS", 0.5)
+    for folder, count in ("a", 2), ("b", 3), (".hidden", 1):
+        numbered_shards(tmp_path / folder, [count], prefix="part")
+    web.faults["b"] = ["stall"]
+    assert numbers(fl.read_tfrecord(f"{web.url}/{pattern}")) == [0, 1, 0, 1, 2]
+    assert not web.faults["b"]
+
+
+def test_without_a_version_no_earlier_copy_is_trusted(web, tmp_path, monkeypatch):
+    monkeypatch.setattr(web.RequestHandlerClass.func, "date_time_string", lambda *_: "")
+    for first in b"old", b"new":
+        (tmp_path / "a").write_bytes(framed([first, b"the same last record"]))
+        assert fl.read_records(f"{web.url}/a")[0]["record"] == first
+
+
 def test_a_server_without_ranges(web, tmp_path, monkeypatch):
     monkeypatch.setattr(_objects, "_FIRST_PIECE", 100)
     numbered_shards(tmp_path, [30, 30])
@@ -120,6 +158,15 @@ def test_data_larger_than_the_cache_is_fetched_once_an_epoch(web, index, cache, 
         assert sorted(numbers(dataset)) == list(range(640))
         assert sum(web.fetches().values()) <= 32 * 1.1
         assert sum(path.stat().st_size for path in cache.glob("*.*")) <= 1_500_000
+
+
+def test_a_strided_share_does_not_fetch_too_far_ahead(web, index, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "1300kB")
+    dataset = fl.read_tfrecord(f"{web.url}/train@32", FEATURES, index=index)
+    wanted = []
+    monkeypatch.setattr(_records.Records, "anticipate", lambda _, indices: wanted.extend(indices))
+    next(iter(dataset.shard(1, 10, even="pad").prefetch(0)))
+    assert 20 < max(wanted) < 20 * 6  # where the cache holds 13 shards of 20
 
 
 def test_a_shuffle_too_wide_for_the_cache_is_noticed(web, index, monkeypatch):
@@ -237,6 +284,16 @@ def test_hdf5_columns_in_use_are_fetched_ahead(web, tmp_path, monkeypatch, layou
         while web.fetches()["a.h5"] < 0.5 and time.monotonic() < deadline:
             time.sleep(0.01)
     assert 0.5 <= web.fetches()["a.h5"] < 0.7
+
+
+def test_hdf5_checkpoints_move_and_a_shuffle_too_wide_is_noticed(web, tmp_path, monkeypatch):
+    fl.write_hdf5(({"n": n, "x": np.full(999, n)} for n in range(50)), tmp_path / "a.h5")
+    local, remote = (fl.read_hdf5(f"{at}/a.h5") for at in (tmp_path, web.url))
+    assert iter(local).state_dict() == iter(remote).state_dict()
+    monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "100kB")
+    iter(local.shuffle()), iter(remote.shuffle(window=4))
+    with pytest.warns(fl.FeedlineWarning, match="for every example. Pass window="):
+        iter(remote.shuffle())
 
 
 def test_hdf5_groups_and_errors(web, tmp_path):

@@ -71,7 +71,9 @@ def test_patterns(tmp_path, upload, options, read):
     (tmp_path / "notes.txt").write_text("no records")
     (tmp_path / "odd").mkdir()
     (tmp_path / "odd/part0").write_bytes(paths[0].read_bytes())
+    numbered_shards(tmp_path / ".unpublished", [1])
     url = upload()
+    assert numbers(read(f"{url}/.unp*/train*", storage_options=options)) == [0]
     for pattern in ["", "/", "/train@2", "/train@*", "/train-0000?-*", "/**/train*"]:
         assert numbers(read(url + pattern, storage_options=options)) == list(range(7))
     assert numbers(read([f"{url}/odd", paths[1]], storage_options=options)) == list(range(7))
