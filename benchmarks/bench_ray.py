@@ -46,9 +46,23 @@ def _compare(data: Any, options: Options, title: str, count: int, size: int) -> 
     ours, theirs = (sorted(_rows(make())) for make in datasets.values())
     assert len(ours) == count
     assert ours == theirs
+    datasets["limit: Ray passing on blocks of zeros"] = lambda: _zeros(data, count, size)
     passes = {name: _one_pass(make) for name, make in datasets.items()}
     seconds = race(passes, options.rounds)
     report(f"Ray, {title}: shards to NumPy batches of {BATCH}", seconds, count, target=3)
+
+
+def _zeros(data: Any, count: int, size: int) -> Any:
+    """As many bytes from as many tasks, with nothing read."""
+    import pyarrow as arrow
+
+    def block(_: object) -> Any:
+        rows = count // SHARDS
+        parts = np.arange(rows + 1) * size, np.zeros(rows * size, np.uint8)
+        buffers = [None, *map(arrow.py_buffer, parts)]
+        return arrow.table({"image": arrow.Array.from_buffers(arrow.large_binary(), rows, buffers)})
+
+    return data.range(SHARDS, override_num_blocks=SHARDS).map_batches(block, batch_size=None)
 
 
 def _rows(dataset: Any) -> Iterator[tuple[Any, ...]]:
