@@ -83,3 +83,10 @@ def test_an_interrupted_write(tmp_path):
 def test_wrong_arguments(paths):
     with pytest.raises((TypeError, ValueError)):
         find_files(paths)
+
+
+def test_a_writers_prefix_gets_the_name_of_its_shards(tmp_path):
+    fl.write_tfrecord([b"a", b"b"], tmp_path / "train", shards=2)
+    with pytest.raises(fl.StorageError) as raised:
+        fl.read_records(tmp_path / "train")
+    assert len(fl.read_records(raised.value.remedy.rpartition("name ")[2].removesuffix("."))) == 2

@@ -221,6 +221,8 @@ def _nearby(path: str) -> str:
         return ""
     if not os.path.isdir(folder):
         return f"The folder {printable(os.path.abspath(folder))} does not exist."
+    if glob.glob(f"{glob.escape(path)}-[0-9]*-of-[0-9]*"):  # the prefix that a writer was given
+        return f"For the shards with this prefix, name {printable(path)}@*."
     return _contents(folder)
 
 
