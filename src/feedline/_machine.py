@@ -1,8 +1,9 @@
-"""How many cores this process should use."""
+"""How many cores this process should use, and how much memory it may have."""
 
 import functools
 import math
 import os
+import resource
 import threading
 from pathlib import Path
 
@@ -50,23 +51,56 @@ def local_ranks() -> int:
     return 1
 
 
+def memory_limit() -> int:
+    """The bytes that the machine has, or fewer if a cgroup or `ulimit` says so."""
+    ulimits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    limits = [limit for limit in ulimits if limit != resource.RLIM_INFINITY]
+    return min([_memory(_CGROUPS, _MEMBERSHIP), *limits])
+
+
+def memory_shortage(needed: int) -> str:
+    """The end of a sentence about what needs more bytes than there are; "" if they fit."""
+    if needed <= (limit := memory_limit()):
+        return ""
+    return (
+        f"needs at least {needed / 2**30:,.1f} GiB of memory, and this process may have "
+        f"{limit / 2**30:,.1f} GiB"
+    )
+
+
+@functools.cache
+def _memory(cgroups: Path, membership: Path) -> int:
+    """The machine's, or the tightest limit on this process's cgroup or any above it."""
+    texts = (
+        _read(folder / name).strip()
+        for folder in _cgroup_folders(cgroups, membership, "memory")
+        for name in ("memory.max", "memory.limit_in_bytes")
+    )
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([machine, *(int(text) for text in texts if text.isdecimal())])
+
+
 @functools.cache  # reading the files takes as long as a small transform
 def _cgroup_quota(cgroups: Path, membership: Path) -> float | None:
     """The tightest CPU limit, in cores, on this process's cgroup or any above it."""
-    folders = {cgroups, cgroups / "cpu"}
-    for line in _read(membership).splitlines():
-        _, controllers, group = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            root, path = cgroups / ("cpu" if controllers else ""), Path(group.lstrip("/"))
-            folders.update(root / part for part in (path, *path.parents))
     quotas = []
-    for folder in folders:
+    for folder in _cgroup_folders(cgroups, membership, "cpu"):
         fields = _read(folder / "cpu.max").split() or [
             _read(folder / f"cpu.cfs_{name}_us").strip() for name in ("quota", "period")
         ]
         if len(fields) == 2 and all(field.isdecimal() for field in fields):
             quotas.append(int(fields[0]) / int(fields[1]))
     return min(quotas, default=None)
+
+
+def _cgroup_folders(cgroups: Path, membership: Path, controller: str) -> set[Path]:
+    folders = {cgroups, cgroups / controller}
+    for line in _read(membership).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root, path = cgroups / (controller if controllers else ""), Path(group.lstrip("/"))
+            folders.update(root / part for part in (path, *path.parents))
+    return folders
 
 
 def _read(path: Path) -> str:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from feedline import _machine
 from feedline._native import nufft as native
-from feedline.mri import NUFFT, _cpu, _memory
+from feedline.mri import NUFFT, _cpu
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
@@ -222,7 +222,7 @@ def test_too_large_a_problem_is_refused(rng, monkeypatch):
     with pytest.raises(MemoryError, match=r"shape \(100000, 100000, 100000\) needs .* GiB"):
         NUFFT(np.zeros((1, 3)), (100_000,) * 3)
     nufft = NUFFT(scattered(rng, 10_000, (8, 8)), (8, 8))
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 1 << 20)
+    monkeypatch.setattr(_machine, "memory_limit", lambda: 1 << 20)
     with pytest.raises(MemoryError, match="Check the shape"):
         NUFFT([0.0], 20_000)
     with pytest.raises(MemoryError, match=r"100 images .* fewer at a time"):

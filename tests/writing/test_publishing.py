@@ -4,7 +4,6 @@ import errno
 import itertools
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import textwrap
@@ -15,6 +14,7 @@ import pytest
 
 import feedline as fl
 from feedline.storage._patterns import find_files
+from support.interruptions import interrupt_at, killed_at
 from support.processes import run_python
 from support.written import visible
 
@@ -27,34 +27,6 @@ def write(folder, payload, shards, overwrite=True):
 
 def complete(payload, shards):
     return {f"t-{n:05}-of-{shards:05}.tfrecord": [payload] for n in range(shards)}
-
-
-def interrupt_at(step, patch, interruption):
-    """Interrupt the `step`-th call that changes or syncs the file system."""
-    calls = itertools.count()
-
-    def guard(call):
-        def guarded(*arguments, **options):
-            if next(calls) == step:
-                interruption()
-            return call(*arguments, **options)
-
-        return guarded
-
-    for name in "replace", "unlink", "fsync", "rmdir":
-        patch(os, name, guard(getattr(os, name)))
-    return calls
-
-
-def killed_at(step, action):
-    """Run `action` in a child; whether it was killed before it could finish."""
-    if not (child := os.fork()):
-        try:
-            interrupt_at(step, setattr, lambda: os.kill(os.getpid(), signal.SIGKILL))
-            action()
-        finally:
-            os._exit(0)
-    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
 
 
 def check_what_readers_see(folder, old, new):

@@ -11,6 +11,8 @@ from h5py import h5d
 from feedline._wording import first_few
 from feedline.hdf5._layout import members_of, unopened
 
+_MOST_UNWRITTEN = 1 << 30
+
 
 def broken_links(handle: h5py.File) -> list[str]:
     """A sentence for each name that leads to nothing."""
@@ -37,6 +39,17 @@ def missing_sources(dataset: h5py.Dataset, name: str) -> str:
         return ""
     listed = first_few(missing, 3)
     return f"{name!r} is virtual, and gives fill values in place of the missing {listed}."
+
+
+def is_hollow(dataset: h5py.Dataset) -> bool:
+    """Whether it declares over 1 GiB, and less than a hundredth of that was ever written."""
+    size = math.prod(dataset.shape) * dataset.dtype.itemsize
+    if size <= _MOST_UNWRITTEN or dataset.is_virtual or dataset.external:
+        return False
+    if not dataset.chunks:
+        return not dataset.id.get_storage_size()
+    written: int = dataset.id.get_num_chunks() * math.prod(dataset.chunks)
+    return 100 * written < math.prod(dataset.shape)
 
 
 def unwritten(dataset: h5py.Dataset) -> str:

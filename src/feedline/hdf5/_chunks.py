@@ -34,6 +34,16 @@ def damaged_data(name: str, detail: str) -> CorruptRecordError:
     )
 
 
+def inflated(data: bytes | memoryview, size: int) -> bytes | None:
+    """At most one byte more than `size` of what `data` inflates to; None if it is broken."""
+    with suppress(deflate.DeflateError):
+        return deflate.zlib_decompress(data, size)  # type: ignore[no-any-return]
+    with suppress(zlib.error):  # that error does not tell a long stream from a broken one
+        if len(head := zlib.decompressobj().decompress(data, size + 1)) > size:
+            return head
+    return None
+
+
 class ChunkIndex:
     """The chunks of a direct dataset, by slab. Chunks that were never written are absent."""
 
@@ -104,7 +114,9 @@ class ChunkIndex:
         # The mask marks filters that were left out of this chunk.
         applied = [code for bit, (code, _) in enumerate(layout.filters) if not mask >> bit & 1]
         if DEFLATE in applied:
-            data = np.frombuffer(self._inflated(data), np.uint8)
+            if (plain := inflated(data.data, self._bytes)) is None:
+                raise Undecodable
+            data = np.frombuffer(plain, np.uint8)
         if len(data) != self._bytes:
             # Not left to h5py, which pads a short chunk with whatever lies next in memory.
             raise damaged_data(layout.name, f"a chunk does not hold {self._bytes:,} bytes")
@@ -112,17 +124,6 @@ class ChunkIndex:
             shuffled, data = data, np.empty_like(data)
             chunks.unshuffle(shuffled, layout.dtype.itemsize, data)
         return data.view(layout.dtype).reshape(self._shape)
-
-    def _inflated(self, data: NDArray[np.uint8]) -> bytes:
-        with suppress(deflate.DeflateError):
-            return deflate.zlib_decompress(data, self._bytes)  # type: ignore[no-any-return]
-        with suppress(zlib.error):  # that error does not tell a long stream from a broken one
-            if (
-                len(head := zlib.decompressobj().decompress(data.data, self._bytes + 1))
-                > self._bytes
-            ):
-                return head
-        raise Undecodable
 
     def _stored(self, offset: int, size: int) -> NDArray[np.uint8]:
         data = np.empty(size, np.uint8)

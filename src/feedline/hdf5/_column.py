@@ -28,6 +28,7 @@ from feedline.hdf5._layout import (
     string_kind,
 )
 from feedline.hdf5._rows import Fail, Rows
+from feedline.hdf5._sizes import require_room
 
 
 class StoredColumn:
@@ -106,8 +107,11 @@ def _lies_elsewhere(dataset: h5py.Dataset, name: str, handle: h5py.File) -> bool
 class Opener:
     """Finds the columns of one open file. Fields of one dataset share its cached chunks."""
 
-    def __init__(self, file: File, handle: h5py.File, cache: ChunkCache) -> None:
-        self._file, self._handle, self._cache = file, handle, cache
+    def __init__(
+        self, file: File, handle: h5py.File, cache: ChunkCache, whole: bool = False
+    ) -> None:
+        """With `whole`, an example is a dataset, and not one of its rows."""
+        self._file, self._handle, self._cache, self._whole = file, handle, cache, whole
         self._opened: dict[str, Rows] = {}
 
     def column(self, path: str) -> StoredColumn:
@@ -150,6 +154,7 @@ class Opener:
         layout = layout_of(dataset, name, self._handle)
         if problem := filter_problem(layout, self._file.path):
             raise problem
+        require_room(layout, self._whole, self._file.path)
         if not layout.direct and (sentence := missing_sources(dataset, name)):
             self.warn(sentence)
         rows = self._opened[name] = Rows(self._file, layout, self._cache)

@@ -10,7 +10,7 @@ import h5py
 
 from feedline._progress import Progress
 from feedline.dataset._source import Access
-from feedline.hdf5._absent import broken_links, missing_sources, unwritten
+from feedline.hdf5._absent import broken_links, is_hollow, missing_sources, unwritten
 from feedline.hdf5._advice import access_advice
 from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.hdf5._file import File
@@ -43,6 +43,8 @@ class FileInfo(NamedTuple):
     columns: list[str]
     #: A sentence for each link or virtual dataset whose data is missing.
     faults: list[str]
+    #: Large datasets that are nearly all fill values, which could take for ever to read.
+    hollow: list[str]
 
 
 def describe(path: str | os.PathLike[str]) -> FileInfo:
@@ -50,12 +52,13 @@ def describe(path: str | os.PathLike[str]) -> FileInfo:
     file = File(os.fspath(path))
     with file.opened() as handle:
         names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
-        growing = True
+        growing, hollow = True, []
         with Progress("Looking at datasets", len(names)) as progress:
             for name in names:
                 layouts.append(layout_of(dataset := handle[name], name, handle))
                 datasets.append(_info(layouts[-1], dataset, file.path))
                 faults += filter(None, [missing_sources(dataset, name)])
+                hollow += [name] * is_hollow(dataset)
                 growing &= dataset.maxshape[0] is None
                 progress.advance()
     weights: Counter[int] = Counter()
@@ -66,7 +69,7 @@ def describe(path: str | os.PathLike[str]) -> FileInfo:
     columns = [each.name for each in layouts if abs(each.rows - rows) <= _NEAR * rows]
     # Datasets that grew in step, as those of write_hdf5 do, are columns whatever their names.
     group = None if growing and len(weights) == 1 else _group_of_examples(layouts)
-    return FileInfo(datasets, group, columns, faults)
+    return FileInfo(datasets, group, columns, faults, hollow)
 
 
 def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:

@@ -99,7 +99,7 @@ class GroupSource(Hdf5Source):
             raise not_found(f"there is no group {self._group!r}.", handle)
         if odd := [key for key in group if isinstance(key, bytes)]:
             raise not_found(unopened(odd[0]), handle)
-        opener, examples = Opener(file, handle, self._cache), []
+        opener, examples = Opener(file, handle, self._cache, whole=True), []
         with Progress("Listing datasets", len(group)) as progress:
             for key in sorted(group, key=natural_key):
                 if (item := group.get(key)) is None:

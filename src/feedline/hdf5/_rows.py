@@ -19,6 +19,7 @@ from feedline.hdf5._cache import ChunkCache, Shelf
 from feedline.hdf5._chunks import ChunkIndex, Undecodable, damaged_data
 from feedline.hdf5._file import H5PY_ERRORS, DamagedFile, File
 from feedline.hdf5._layout import Layout, filter_problem
+from feedline.hdf5._sizes import check_chunks
 
 #: Told the place of each row that is lost, and why.
 Fail = Callable[[int, Exception], None]
@@ -143,10 +144,10 @@ class Rows:
             index.decode(first, slice(count) if within is None else within, out, work)
         except Undecodable:
             if within is None:
-                out[...] = self._ask_h5py(slice(first, first + count))
+                out[...] = self._ask_h5py(slice(first, first + count), first)
             else:
                 unique, inverse = np.unique(within, return_inverse=True)
-                out[...] = self._ask_h5py(first + unique)[inverse]
+                out[...] = self._ask_h5py(first + unique, first)[inverse]
         return _bytes_of(out)
 
     def _by_h5py(self, rows: Indices, out: NDArray[Any], fail: Fail) -> None:
@@ -167,13 +168,15 @@ class Rows:
                     fail(place, CorruptRecordError(error.cause, error.remedy))
         out[...] = values[inverse]
 
-    def _ask_h5py(self, rows: slice | Indices) -> NDArray[Any]:
+    def _ask_h5py(self, rows: slice | Indices, slab_start: int | None = None) -> NDArray[Any]:
         layout = self.layout
         # This process may not be the one that opened the file and loaded its filters.
         if problem := filter_problem(layout, self.file.path):
             raise problem
         try:
             with self.file.dataset(layout.name) as dataset:
+                if slab_start is not None:
+                    check_chunks(dataset, layout, slab_start)
                 if layout.shape:
                     values: NDArray[Any] = dataset[rows]
                 else:

@@ -118,6 +118,9 @@ class EncodedImages:
         from feedline.image._pillow import Picture
 
         picture = Picture(bytes(self._spans[row]))
+        (height, width), limit = picture.tile, self._reading.max_samples
+        if height * width * picture.channels > limit:
+            raise too_large("has tiles of", height, width, picture.channels, limit)
         if picture.is_jpeg and not native.JPEG_LIBRARY_VERSION:
             _announce_slow_route()
         return picture

@@ -35,6 +35,8 @@ class Picture:
             self.channels = len(image.getbands())
             self.is_jpeg = image.format in ("JPEG", "MPO")
             self._tiff_orientation = self.orientation() if image.format == "TIFF" else 1
+            #: The height and width of a TIFF's tiles, which can be larger than the image.
+            self.tile = _tile(image) if image.format == "TIFF" else (1, 1)
             if self._tiff_orientation >= 5:
                 self.height, self.width = self.width, self.height
 
@@ -180,6 +182,11 @@ def _check_outline(data: bytes) -> None:
         raise jpeg_error(native.Fault.CUT_SHORT)
     if scans > native.MOST_SCANS:
         raise jpeg_error(native.Fault.TOO_MANY_SCANS)
+
+
+def _tile(image: ImageFile.ImageFile) -> tuple[int, int]:
+    tags = image.getexif()
+    return int(tags.get(ExifTags.Base.TileLength, 1)), int(tags.get(ExifTags.Base.TileWidth, 1))
 
 
 def _raw_mode(image: ImageFile.ImageFile) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from feedline._buffers import allocate
-from feedline._machine import default_threads
+from feedline._machine import default_threads, memory_limit
 from feedline._native import nufft as native
 from feedline.mri._backend import Array
 from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
-from feedline.mri._memory import memory_limit, require_memory
+from feedline.mri._memory import require_memory
 
 _SORTING_CYCLES = 15  # for each coordinate
 _CYCLES_PER_THREAD = 5e5  # less work than this does not pay for starting a thread

@@ -148,6 +148,9 @@ def as_stack(
                 f" pass np.moveaxis({name}, -1, {-len(tail) - 1})."
             )
         raise ValueError(message)
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        what = f"converting {name}, of shape {array.shape},"
+        require_memory(array.size * dtype.itemsize, what, "Pass fewer at a time.")
     leading = array.shape[: -len(tail)]
     return np.require(array, dtype, ["C", "A"]).reshape(math.prod(leading), *tail), leading
 
@@ -175,6 +178,7 @@ def in_radians(om: ArrayLike, shape: tuple[int, ...], units: str) -> Array:
         elif given.ndim > 2 and given.shape[-1] == ndim:
             message += f" Pass om.reshape(-1, {ndim})."
         raise ValueError(message)
+    require_memory(8 * given.size, f"planning {len(given):,} points", "Use fewer.")
     radians = allocate(given.shape, np.float64)
     with np.errstate(over="ignore"):
         radians[...] = given

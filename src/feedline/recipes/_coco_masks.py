@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._extras import require
+from feedline.image._faults import MAX_SAMPLES
 
 # Rasterising takes memory in proportion to an outline's length, wherever that lies.
 _FARTHEST = 10
@@ -19,6 +20,8 @@ def rasteriser() -> Any:
 
 def draw_mask(segmentation: Any, height: int, width: int) -> NDArray[np.uint8]:
     """1 inside the object and 0 elsewhere. Raises `ValueError` with the cause."""
+    if height * width > MAX_SAMPLES:
+        raise ValueError(f"{height} x {width} is past the limit of {MAX_SAMPLES:,} samples")
     if isinstance(segmentation, list):
         polygons = _polygons(segmentation, _FARTHEST * max(height, width))
         if not polygons:

@@ -93,13 +93,15 @@ def _verify_hdf5(path: str, findings: Findings) -> None:
     if len(lengths) > 1 and not info.group:
         listed = ", ".join(f"{name!r} has {rows:,} rows" for rows, name in lengths.items())
         findings.notes.append(f"{path}: the datasets differ in length: {listed}.")
+    for name in info.hollow[:_MOST_NOTES]:
+        findings.notes.append(f"not checked: {path}: {name!r} is nearly all fill values.")
     if info.group:
         with _noting(findings, path):
             examples = read_hdf5_group(path, info.group, on_error="skip")
             findings.examples = _read_all(examples, path, findings)
     rows = []
     for name in (each.name for each in info.datasets):
-        if f"/{name.rpartition('/')[0]}" == info.group:
+        if f"/{name.rpartition('/')[0]}" == info.group or name in info.hollow:
             continue
         with _noting(findings, path):
             try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterator
 from functools import partial
 from io import FileIO
@@ -78,6 +79,7 @@ class Blocks:
     def __init__(self, file: RemoteFile, errands: Errands) -> None:
         self.file, self._errands = file, errands
         self._identity = entry_name("file", *file.identity)
+        self._checked: dict[int, int] = {}  # the time of each copy whose checksum was right
         self._uncached: tuple[int, bytes] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -104,10 +106,17 @@ class Blocks:
 
     def _from_cache(self, cache: Cache, number: int, parts: list[tuple[int, memoryview]]) -> bool:
         size = min(BLOCK, self.file.size - number * BLOCK)
-        if (copy := _whole(cache, self._name(number), size)) is None:
+        if (copy := _whole(cache, self._name(number), size + 4)) is None:
             return False
         try:
             with copy:
+                # HDF5 seldom has checksums, and a crash can leave a copy that was never written.
+                modified = os.fstat(copy.fileno()).st_mtime_ns
+                if self._checked.get(number) != modified:
+                    data = memoryview(copy.readall())
+                    if data[size:] != _checksum(data[:size]):
+                        return False
+                    self._checked[number] = modified
                 return all(os.preadv(copy.fileno(), [out], at) == len(out) for at, out in parts)
         except OSError:
             return False
@@ -124,7 +133,8 @@ class Blocks:
                 # Blocks of two versions would read as one file, with no checksum to object.
                 self.file.require_unchanged()
                 try:
-                    cache.create(name, lambda out: out.write(data)).close()
+                    with cache.create(name, lambda out: out.write(data + _checksum(data))) as copy:
+                        self._checked[number] = os.fstat(copy.fileno()).st_mtime_ns
                 except OSError:
                     self._uncached = number, data
         for offset, out in parts:
@@ -132,6 +142,10 @@ class Blocks:
 
     def _name(self, number: int) -> str:
         return entry_name("block", self._identity, BLOCK, number)
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "little")
 
 
 def _by_block(begin: int, out: memoryview) -> Iterator[tuple[int, int, memoryview]]:

@@ -72,8 +72,13 @@ def unpack(data: memoryview) -> Index | None:
     return index if version == VERSION and fits and placed else None
 
 
-def build_index(file: native.Extent, check_in: Callable[[], object]) -> Index:
-    """Follow the headers through a file. `check_in` is called now and then, and may raise."""
+def build_index(
+    file: native.Extent, check_in: Callable[[], object], on_damage: Callable[[int], object] = bool
+) -> Index:
+    """Follow the headers through a file.
+
+    `check_in` is called now and then, and `on_damage` with the count so far. Either may raise.
+    """
     parts, damage = [], []
     position = digest = count = 0
     while position < file.size:
@@ -85,6 +90,7 @@ def build_index(file: native.Extent, check_in: Callable[[], object]) -> Index:
         if found.stop not in (native.Stop.END, native.Stop.PAUSE):
             end, cause = measure_damage(file, found, check_in)
             damage.append(Damage(count, position, end - position, cause))
+            on_damage(len(damage))
             position = end
     return Index(np.frombuffer(b"".join(parts), np.uint32), tuple(damage), digest, file.size)
 

@@ -17,6 +17,7 @@ _INPUT = 256 << 10
 _OUTPUT = 1 << 20
 _LONGEST_GAP = 64 << 20  # of inflated bytes without a record
 _MOST_RECORDS = 100_000_000  # bounds the index that a tiny file can ask for
+_MOST_DAMAGE = 1000  # stretches, each of which costs a search and an error
 
 
 class Broken(Exception):
@@ -116,7 +117,7 @@ class _Guard:
 
     def __init__(self, path: str, out: Appender) -> None:
         self._path, self._out = path, out
-        self._position = self._records = self._checked = 0
+        self._position = self._records = self._checked = self._damage = 0
 
     def check(self) -> None:
         size = self._out.size
@@ -129,17 +130,26 @@ class _Guard:
             self._position = found.position
             self._records += len(found.sizes) // 4
             if self._records > _MOST_RECORDS:
-                self._refuse(f"more than {_MOST_RECORDS:,} records")
+                _refuse(self._path, f"more than {_MOST_RECORDS:,} records")
             if found.stop in (native.Stop.BAD_HEADER, native.Stop.TOO_LARGE):
                 header = file.find_header(self._position + 1, size)
                 if header is None and size - self._position > _LONGEST_GAP:
-                    self._refuse(f"more than {_LONGEST_GAP >> 20} MiB in a row without a record")
+                    gap = f"more than {_LONGEST_GAP >> 20} MiB in a row without a record"
+                    _refuse(self._path, gap)
                 if header is None:
                     return
-                self._position = header
+                self._position, self._damage = header, self._damage + 1
+                limit_damage(self._path, self._damage)
             elif found.stop is not native.Stop.PAUSE:
                 return
 
-    def _refuse(self, what: str) -> None:
-        remedy = "If you trust the file, decompress it and read the result."
-        raise StorageError(f"it inflates to {what}.", remedy, Location(self._path))
+
+def limit_damage(path: str, stretches: int) -> None:
+    """Refuse a compressed shard in which so many have been found."""
+    if stretches > _MOST_DAMAGE:
+        _refuse(path, f"more than {_MOST_DAMAGE:,} damaged stretches")
+
+
+def _refuse(path: str, what: str) -> None:
+    remedy = "If you trust the file, decompress it and read the result."
+    raise StorageError(f"it inflates to {what}.", remedy, Location(path))

@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import CorruptRecordError, Location
+from feedline._errors import CorruptRecordError, Location, StorageError
+from feedline._machine import memory_shortage
 from feedline._native import records as native
 from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._ragged import Indices
 from feedline.storage._objects import Pieces
 from feedline.tfrecord._detect import sniffed
 from feedline.tfrecord._index import FRAMING, measure_damage
-from feedline.tfrecord._inflate import Broken, inflated
+from feedline.tfrecord._inflate import Broken, inflated, limit_damage
 
 _BLOCK = 1 << 20
 _LONGEST_SEARCH = 64 << 20  # for the record after a damaged header
+_COPIES = 2  # of a record, while its pieces are joined
 _INCOMPLETE = (native.Stop.END, native.Stop.PAUSE, native.Stop.CUT_HEADER, native.Stop.CUT_PAYLOAD)
 
 
@@ -46,7 +48,7 @@ def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
     """The records and the damage between them. `stored()` gives the file's bytes."""
     compression, stored = sniffed(path, stored)
     with contextlib.closing(inflated(stored, compression) if compression else stored()) as pieces:
-        window, number, need = _Window(pieces), 0, _BLOCK
+        window, number, need, damage = _Window(pieces), 0, _BLOCK, 0
         while True:
             window.fill(need)
             found = window.extent().scan(0, 0)
@@ -60,6 +62,10 @@ def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
             if not window.ended:
                 if found.stop in _INCOMPLETE:
                     need = max(found.claimed + FRAMING, len(window.data) + 1)
+                    if shortage := memory_shortage(_COPIES * need):
+                        cause = f"streaming a record of {found.claimed:,} bytes {shortage}."
+                        remedy = "If the file is sound, read it with more memory."
+                        raise StorageError(cause, remedy, Location(path, number, window.offset))
                     continue
                 if len(window.data) < _LONGEST_SEARCH:
                     need = _LONGEST_SEARCH
@@ -77,7 +83,9 @@ def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
             yield CorruptRecordError(cause, VERIFY_OR_SKIP, Location(path, number, window.offset))
             if last:
                 return
-            number, need = number + 1, _BLOCK
+            number, need, damage = number + 1, _BLOCK, damage + 1
+            if compression:
+                limit_damage(path, damage)
             window.drop(end)
 
 

@@ -21,7 +21,7 @@ from feedline.storage._cache import Appender, Cache, entry_name
 from feedline.storage._objects import File, Pieces, RemoteFile, changed_error
 from feedline.tfrecord._detect import detect_compression, sniffed
 from feedline.tfrecord._index import VERSION, Damage, Index, build_index, unpack
-from feedline.tfrecord._inflate import inflate
+from feedline.tfrecord._inflate import inflate, limit_damage
 from feedline.tfrecord._spill import Spill
 
 _WORTH_A_LOCK = 1 << 20  # smaller plain shards are indexed faster than ranks can take turns
@@ -79,8 +79,8 @@ class Shard(ABC):
     def copied(self, size: int, trusted: set[int], doubt: bool) -> Local:
         """A copy of the `size` plain bytes.
 
-        `trusted` has the times of the copies that this process made, and gains that of a new
-        one. With `doubt`, any other copy is made again.
+        With `doubt`, a copy is made again unless an earlier doubt made it. `trusted` has the
+        times of those, and gains that of the new one.
         """
         name = entry_name("plain", *self._identity)
 
@@ -98,7 +98,7 @@ class Shard(ABC):
         if local := existing():
             return local
         with self._cache.lock(name):
-            return existing() or self._copy(lambda *_: None, trusted, size)
+            return existing() or self._copy(lambda *_: None, trusted if doubt else set(), size)
 
     @property
     def _index_name(self) -> str:
@@ -109,7 +109,8 @@ class Shard(ABC):
         indexes = []
 
         def scan(file: native.Extent, compression: str, problem: str) -> None:
-            index = build_index(file, self._check_in)._replace(compression=compression)
+            limit = partial(limit_damage, self.path) if compression else bool
+            index = build_index(file, self._check_in, limit)._replace(compression=compression)
             indexes.append(_ending_early(index, problem) if problem else index)
 
         self._copy(scan, set(), least)
@@ -233,19 +234,28 @@ def open_shard(
 
 
 def stored_size(file: File) -> int:
+    return stored_stamp(file).size
+
+
+def stored_stamp(file: File) -> Stamp:
     try:
-        return os.stat(file).st_size if isinstance(file, str) else file.size
+        return Stamp.of(os.stat(file)) if isinstance(file, str) else Stamp(file.size, 0, 0)
     except OSError as error:
         raise system_error(str(file), error.errno or errno.EIO) from error
 
 
-def stored_pieces(file: File, lanes: int = 2) -> Pieces:
-    """A shard's bytes as they are stored, by no way of the cache."""
+def stored_pieces(file: File, lanes: int = 2, known: Stamp | None = None) -> Pieces:
+    """A shard's bytes as they are stored, by no way of the cache.
+
+    A local file must have the size and time of `known`, and keep them to the end.
+    """
     if isinstance(file, str):
         with _opened(file) as fd:
             stamp = _stamp_of_file(file, fd)
-            yield from _local_pieces(file, fd)
-            _require_unchanged(file, fd, stamp)
+            for piece in _local_pieces(file, fd):
+                _require_unchanged(file, fd, known or stamp)
+                yield piece
+            _require_unchanged(file, fd, known or stamp)
     else:
         yield from file.pieces(lanes=lanes)
 

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable
 
+from feedline._machine import memory_limit
 from feedline._native import records as native
 from feedline.storage._cache import Appender
 
@@ -46,8 +47,7 @@ class Spill:
             except OSError as error:
                 if error.errno == errno.EFBIG or not hasattr(os, "memfd_create"):
                     raise
-            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-            return self._start(_in_memory(), min(limit, memory // 8), name, fill)
+            return self._start(_in_memory(), min(limit, memory_limit() // 8), name, fill)
 
     def _start(
         self, file: native.Descriptor, room: int, name: str, fill: Callable[[Appender], object]

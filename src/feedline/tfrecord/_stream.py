@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import os
 import posixpath
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -34,7 +35,7 @@ from feedline.tfrecord._index import FRAMING, HEADER
 from feedline.tfrecord._parsing import Parsing
 from feedline.tfrecord._records import Fetched, Records, checksum_error, miscount_error
 from feedline.tfrecord._sequential import Block, Blocks, read_blocks
-from feedline.tfrecord._shard import stored_pieces, stored_size
+from feedline.tfrecord._shard import stored_pieces, stored_stamp
 
 _INTERLEAVED = 8
 _SPARE = 4  # shards that are opened before their turn
@@ -64,7 +65,8 @@ class ShardStream(Flow):
         self, files: list[File], counts: list[int] | None, parsing: Parsing, skips_errors: bool
     ) -> None:
         self._files, self._counts, self._parsing = files, counts, parsing
-        self._sizes = list(map(stored_size, files))
+        self._stamps, self._host = list(map(stored_stamp, files)), os.uname().nodename
+        self._sizes = [stamp.size for stamp in self._stamps]
         self._skips_errors = skips_errors
         self._steps: tuple[Share | int, ...] = ()
         self._fewest = len(files)  # shards that any rank has
@@ -129,9 +131,12 @@ class ShardStream(Flow):
                 parts = parts[step.rank :: step.world_size]
         return parts
 
-    def _stored(self, file: File, width: int) -> Pieces:
+    def _stored(self, shard: int, width: int) -> Pieces:
+        file, known = self._files[shard], self._stamps[shard]
         if isinstance(file, str):
-            return stored_pieces(file)
+            if os.uname().nodename != self._host:  # whose own copy has a time of its own
+                known = stored_stamp(file)._replace(size=known.size)
+            return stored_pieces(file, known=known)
         # Copies that are open take room even after they are evicted.
         cache = user_cache()
         fits = file.size * min(width + _SPARE, len(self._files)) <= cache.budget
@@ -139,7 +144,8 @@ class ShardStream(Flow):
 
     def _blocks(self, part: _Part, width: int) -> Blocks:
         file, seen, sound = self._files[part.shard], 0, True
-        with closing(read_blocks(name_of(file), partial(self._stored, file, width))) as blocks:
+        stored = partial(self._stored, part.shard, width)
+        with closing(read_blocks(name_of(file), stored)) as blocks:
             for block in blocks:
                 if isinstance(block, CorruptRecordError):
                     sound = False
