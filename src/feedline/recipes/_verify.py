@@ -119,6 +119,7 @@ def _read_all(dataset: Dataset, path: str, findings: Findings, payloads: bool = 
     batches = dataset.map(ImageCheck(dataset, payloads)).select(COUNTS).batch(256)
     sound = 0
     with iter(batches) as iterator, Progress(os.path.basename(path), len(batches)) as progress:
+        before = len(findings.faults)
         with _noting(findings, path):
             for batch in iterator:
                 images, turned = np.sum(batch[COUNTS], axis=0).tolist()
@@ -126,6 +127,8 @@ def _read_all(dataset: Dataset, path: str, findings: Findings, payloads: bool = 
                 findings.turned += turned
                 sound += len(batch[COUNTS])
                 progress.advance()
+        if len(iterator.skipped) >= len(dataset) > 0:
+            del findings.faults[before:]  # with nothing sound, a pass raises what it has skipped
         findings.faults += _runs(_fault(error, path) for error in iterator.skipped)
     return sound
 

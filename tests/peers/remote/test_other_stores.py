@@ -32,7 +32,9 @@ def test_a_spoilt_block_of_hdf5_in_the_cache_is_fetched_again(tmp_path, cache):
     url = f"memory://{tmp_path.name}/a.h5"
     peer("fsspec").filesystem("memory").pipe_file(url, path.read_bytes())
     first = fl.read_hdf5(url)
-    assert len(list(first)) == 30 and len(blocks := list(cache.glob("*.block"))) == 2
+    assert len(list(first)) == 30
+    blocks = list(cache.glob("*.block"))
+    assert len(blocks) == 2
     for make in (lambda: first), (lambda: fl.read_hdf5(url)):
         for block in blocks:
             flip(block, 500_000)
