@@ -37,6 +37,8 @@ def bench(
     column: options.Columns = None,
     group: options.Group = None,
     images: options.Images = None,
+    index: options.Index = None,
+    settings: options.StorageOptions = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Time a shuffled pipeline on your data, and name its bottleneck."""
@@ -45,7 +47,14 @@ def bench(
 
     trial = _bench.Trial(seconds, batch_size, step_ms / 1e3, threads, window, preset, augment, fast)
     with reading_data(log_skips=True):
-        data = open_data(path, Reading(column, group, images), skip=True)
+        reading = Reading(
+            column,
+            group,
+            images,
+            index_file=index,
+            storage_options=options.storage_options(settings),
+        )
+        data = open_data(path, reading, skip=True)
         timing = _bench.bench(data, trial)
     if as_json:
         say_json({**timing._asdict(), "notes": data.notes})

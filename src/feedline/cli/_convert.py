@@ -40,6 +40,7 @@ def convert(
     images: options.Images = None,
     masks: options.Masks = False,
     captions: options.Captions = None,
+    index: options.Index = None,
     settings: options.StorageOptions = None,
     ray: options.Ray = None,
     as_json: options.AsJson = False,
@@ -48,10 +49,12 @@ def convert(
     from feedline.recipes import _convert
     from feedline.recipes._open_data import Reading
 
-    reading = Reading(column, group, images, masks, captions)
+    reading = Reading(
+        column, group, images, masks, captions, index, options.storage_options(settings)
+    )
     codec = compression.value if compression else None
     job = _convert.Conversion(prefix, shards, codec, overwrite, skip_damaged, shuffle, seed, window)
-    job = job._replace(storage_options=options.storage_options(settings))
+    job = job._replace(storage_options=reading.storage_options)
     with reading_data(log_skips=True):
         if ray is None:
             report, notes = _convert.convert(source, reading, job)

@@ -29,6 +29,8 @@ def inspect(
     column: options.Columns = None,
     group: options.Group = None,
     images: options.Images = None,
+    index: options.Index = None,
+    settings: options.StorageOptions = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a dataset's files, features and classes, and how to read it."""
@@ -36,8 +38,15 @@ def inspect(
     from feedline.recipes._open_data import Reading
     from feedline.storage._cache import format_size
 
-    with reading_data(log_skips=False):
-        found = _inspect.inspect(path, Reading(column, group, images), label, count_all)
+    with reading_data(log_skips=False, announces=True):
+        reading = Reading(
+            column,
+            group,
+            images,
+            index_file=index,
+            storage_options=options.storage_options(settings),
+        )
+        found = _inspect.inspect(path, reading, label, count_all)
     if as_json:
         say_json(_as_json(found))
         return

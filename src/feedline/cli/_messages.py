@@ -15,9 +15,9 @@ class _SkipLog(logging.Handler):
 
 
 @contextmanager
-def reading_data(*, log_skips: bool) -> Iterator[None]:
+def reading_data(*, log_skips: bool, announces: bool = False) -> Iterator[None]:
     logger, handler = logging.getLogger("feedline"), _SkipLog(logging.WARNING)
-    handler.addFilter(lambda _: log_skips)
+    handler.addFilter(lambda record: log_skips or (announces and hasattr(record, "announcement")))
     logger.addHandler(handler)
     try:
         yield

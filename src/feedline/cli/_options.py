@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 DATA_HELP = (
-    "Shards or HDF5 (a file, a folder, a quoted glob or name@N), an image folder, or COCO JSON."
+    "Shards or HDF5 (a file, a folder, a quoted glob or name@N, each local or a URL), "
+    "an image folder, or COCO JSON."
 )
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help=DATA_HELP, show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
@@ -36,6 +37,9 @@ Window = Annotated[
 Ray = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster: HOST:PORT, or auto."),
+]
+Index = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Shards: what `feedline index` wrote.")
 ]
 StorageOptions = Annotated[
     list[str] | None,

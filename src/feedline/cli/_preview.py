@@ -37,6 +37,8 @@ def preview(
     images: options.Images = None,
     masks: options.Masks = False,
     captions: options.Captions = None,
+    index: options.Index = None,
+    settings: options.StorageOptions = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Draw a contact sheet, with labels, boxes and masks."""
@@ -53,7 +55,10 @@ def preview(
         raise ValueError("--augment needs a --preset, such as resnet_v1")
     transform = image.preset(preset, augment) if preset else None
     with reading_data(log_skips=True):
-        data = open_data(path, Reading(column, group, images, masks, captions), skip=True)
+        reading = Reading(
+            column, group, images, masks, captions, index, options.storage_options(settings)
+        )
+        data = open_data(path, reading, skip=True)
         _preview.check_outside(output, data)
         shown = _preview.preview(data, _preview.View(count, size, key, label, transform, seed))
     contact_sheet(shown.pictures, shown.captions, size).save(output)

@@ -14,6 +14,7 @@ def verify(
     path: options.DataPath,
     images: options.Images = None,
     masks: options.Masks = False,
+    settings: options.StorageOptions = None,
     ray: options.Ray = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -21,16 +22,17 @@ def verify(
     from feedline.recipes import _verify
     from feedline.recipes._open_data import Reading
 
+    reading = Reading(images=images, masks=masks, storage_options=options.storage_options(settings))
     with reading_data(log_skips=False):
         if ray is None:
-            found = _verify.verify(path, Reading(images=images, masks=masks))
+            found = _verify.verify(path, reading)
         else:
             from feedline.integrations._ray_tasks import connected, map_files
 
             # The workers have working folders of their own.
             folder = images and os.path.abspath(os.path.expanduser(images))
             with connected(ray):
-                found = _verify.verify(path, Reading(images=folder, masks=masks), map_files)
+                found = _verify.verify(path, reading._replace(images=folder), map_files)
     if as_json:
         faults = [
             {

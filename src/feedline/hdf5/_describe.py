@@ -15,7 +15,11 @@ from feedline.hdf5._advice import access_advice
 from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.hdf5._file import File
 from feedline.hdf5._layout import Layout, filter_problem, layout_of
+from feedline.hdf5._remote_file import BlockFile
 from feedline.hdf5._table import default_columns
+from feedline.storage._background import Errands
+from feedline.storage._copies import Blocks
+from feedline.storage._objects import RemoteFile
 
 _FEWEST_EXAMPLES = 3  # two numbered datasets are as likely to be columns
 _NEAR = 0.1  # lengths this close were more likely meant to be equal than to be different things
@@ -47,9 +51,13 @@ class FileInfo(NamedTuple):
     hollow: list[str]
 
 
-def describe(path: str | os.PathLike[str]) -> FileInfo:
+def describe(path: str | os.PathLike[str] | RemoteFile) -> FileInfo:
     """Looks at the structure only, so it works without the filters that the data needs."""
-    file = File(os.fspath(path))
+    file = (
+        BlockFile(Blocks(path, Errands(1)))
+        if isinstance(path, RemoteFile)
+        else File(os.fspath(path))
+    )
     with file.opened() as handle:
         names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
         growing, hollow = True, []

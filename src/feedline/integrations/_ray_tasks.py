@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from feedline._errors import FeedlineError, printable
 from feedline._extras import require
 from feedline._machine import mark_pipeline_thread
+from feedline.storage._objects import File
 
 _T = TypeVar("_T")
 _ADDRESS = re.compile(r"(?:ray://)?\[?([^/\[\]]+?)\]?:([0-9]{1,5})")
@@ -79,13 +80,13 @@ def map_tasks(function: Callable[[Any], _T], items: Iterable[Any], cpus: int = 1
             ray.cancel(reference, force=True)
 
 
-def map_files(function: Callable[[str], _T], files: list[str]) -> Iterator[_T]:
+def map_files(function: Callable[[File], _T], files: list[File]) -> Iterator[_T]:
     """For a function that would fill every core. It may, while the cluster has cores to spare."""
     crowded = len(files) >= cluster_cpus()
     return map_tasks(partial(_on_one_core, function) if crowded else function, files)
 
 
-def _on_one_core(function: Callable[[str], _T], file: str) -> _T:
+def _on_one_core(function: Callable[[File], _T], file: File) -> _T:
     mark_pipeline_thread()
     return function(file)
 

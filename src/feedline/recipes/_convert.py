@@ -20,7 +20,7 @@ from feedline.recipes._image_check import ImageCheck
 from feedline.recipes._open_data import Data, Reading, open_data
 from feedline.recipes._roles import Example
 from feedline.storage._patterns import shard_name
-from feedline.storage._remote import Options
+from feedline.storage._remote import Options, is_url, redact
 from feedline.storage._report import WriteReport
 from feedline.tfrecord._encode import as_int64_list, is_byte_string
 from feedline.tfrecord._open import holds_examples
@@ -87,9 +87,13 @@ def examples_to_write(data: Data, job: Conversion) -> Dataset:
 
 def _spare_source(data: Data, job: Conversion) -> None:
     """Refuse to replace the source with anything that holds less."""
+    if is_url(job.target) and job.overwrite:
+        shards = filter(None, map(shard_name, data.located.names))
+        if (shown := redact(job.target)) in {name.prefix for name in shards}:
+            raise ValueError(f"{shown} is the source: use another name")
     target, sources = (
         os.path.expanduser(job.target.removeprefix("file://")),
-        set(map(os.path.realpath, data.located.files)),
+        set(map(os.path.realpath, data.located.names)),
     )
     if job.to_hdf5 and os.path.realpath(target) in sources:
         raise ValueError(f"{job.target} is the source, and its attributes and more would be lost")

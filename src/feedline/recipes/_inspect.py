@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -31,6 +30,7 @@ from feedline.recipes._roles import (
     text_key,
 )
 from feedline.tfrecord._features import Fixed
+from feedline.tfrecord._shard import stored_size
 from feedline.tfrecord._sources import ExampleSource
 
 _COUNTED_BYTES = 500 * 10**6  # a label in a shard costs the read of its whole record
@@ -76,7 +76,7 @@ class Inspection(NamedTuple):
 
 
 def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> Inspection:
-    located = locate(path)
+    located = locate(path, reading.storage_options)
     datasets = describe(located.files[0]).datasets if located.format == "hdf5" else []
     try:
         data = open_located(located, reading, skip=True)
@@ -86,7 +86,7 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
             raise
         # The list of datasets is what the user needs most when they do not form examples.
         notes = [f"{error.cause} {for_command_line(error.remedy)}".strip()]
-        return Inspection("hdf5", located.files, _size(located), 0, [], None, datasets, notes, None)
+        return Inspection("hdf5", located.names, _size(located), 0, [], None, datasets, notes, None)
     size, notes = _size(located), list(data.notes)
     if isinstance(data.source, CocoSource):
         notes += describe_left_out(data.source.left_out)
@@ -102,14 +102,14 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
         notes.append(f"examples are damaged, at least {len(damage):,}: run `feedline verify`.")
     count = len(data.dataset)
     return Inspection(
-        located.format, located.files, size, count, features, balance, datasets, notes, data.python
+        located.format, located.names, size, count, features, balance, datasets, notes, data.python
     )
 
 
 def _size(located: Located) -> int | None:
     if located.format in ("images", "coco"):
         return None
-    return sum(map(os.path.getsize, located.files))
+    return sum(map(stored_size, located.files))
 
 
 def _feature(data: Data, key: str, examples: Sequence[Example]) -> Feature:

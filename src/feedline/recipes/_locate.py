@@ -13,7 +13,10 @@ from typing import Literal, NamedTuple
 from feedline._errors import FeedlineWarning, Location, StorageError, printable
 from feedline.hdf5._source import counts_as_hdf5
 from feedline.recipes._image_folder import IMAGE_SUFFIXES
+from feedline.storage._listing import find_at_hand, joined
+from feedline.storage._objects import File, name_of
 from feedline.storage._patterns import ShardName, find_files, shard_name
+from feedline.storage._remote import Options, is_url, redact, require_local
 from feedline.tfrecord._open import holds_examples
 
 Format = Literal["tfrecord", "hdf5", "images", "coco"]
@@ -25,13 +28,21 @@ class Located(NamedTuple):
     path: str
     format: Format
     #: For an image folder, the folder.
-    files: list[str]
+    files: list[File]
     #: The shards that numbered sets lack.
     missing: list[str]
 
+    @property
+    def names(self) -> list[str]:
+        """The files, fit to be shown."""
+        return list(map(name_of, self.files))
 
-def locate(path: str) -> Located:
+
+def locate(path: str, options: Options | None = None) -> Located:
     """Like a reader's `paths`, for any format. Missing shards are listed, and not an error."""
+    path = path if "::" in path else path.removeprefix("file://")
+    if is_url(path):
+        return _locate_remote(path, options)
     local = os.path.expanduser(path)
     if os.path.isdir(local) and not _holds_data_files(local):
         _refuse_enclosing(local)
@@ -40,10 +51,33 @@ def locate(path: str) -> Located:
     by_format = {_format(file): file for file in reversed(files)}
     if len(by_format) > 1 or ("coco" in by_format and len(files) > 1):
         names = list(by_format.values()) if len(by_format) > 1 else files
-        cause = f"this names more than one dataset: {printable(' and '.join(names[:2]))}."
-        raise StorageError(cause, "Name one file, or give a pattern in quotes.", Location(path))
+        raise _several_error(path, names)
     alone = os.path.isfile(local)  # one shard, named outright, stands for itself
-    return Located(path, next(iter(by_format)), files, [] if alone else _missing(files))
+    return Located(path, next(iter(by_format)), [*files], [] if alone else _missing(files))
+
+
+def _locate_remote(url: str, options: Options | None) -> Located:
+    def belongs(file: File) -> bool:
+        image = name_of(file).lower().endswith(IMAGE_SUFFIXES)
+        return not image and (holds_examples(file) or counts_as_hdf5(file))
+
+    files = find_at_hand(url, options, belongs=belongs, kind="TFRecord or HDF5 files")
+    names, shown = [file.name for file in files], redact(url)
+    if names[0].lower().endswith(".json"):
+        require_local(url)
+    by_format: dict[Format, str] = {
+        "tfrecord" if holds_examples(file) or not counts_as_hdf5(file) else "hdf5": file.name
+        for file in reversed(files)
+    }
+    if len(by_format) > 1:
+        raise _several_error(shown, list(by_format.values()))
+    missing = [] if names == [shown] else _missing(names)
+    return Located(shown, next(iter(by_format)), [*files], missing)
+
+
+def _several_error(path: str, names: list[str]) -> StorageError:
+    cause = f"this names more than one dataset: {printable(' and '.join(names[:2]))}."
+    return StorageError(cause, "Name one file, or give a pattern in quotes.", Location(path))
 
 
 def _format(file: str) -> Format:
@@ -100,7 +134,8 @@ def as_glob(path: str) -> str:
     if match := re.fullmatch(r"(.*)@([0-9]+|\*)(\.[^/]*)?", path, re.DOTALL):
         total = match[2] if match[2] == "*" else match[2].zfill(5)
         return f"{glob.escape(match[1])}-*-of-{total}{glob.escape(match[3] or '') or '*'}"
-    return ""
+    # Any other URL that lacks shards is a folder, unless it is a pattern already.
+    return joined(path, "*") if is_url(path) and not glob.has_magic(path) else ""
 
 
 def _missing(files: list[str]) -> list[str]:

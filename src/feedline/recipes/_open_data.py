@@ -18,6 +18,9 @@ from feedline.hdf5._table import read_hdf5
 from feedline.recipes._coco import CocoSource
 from feedline.recipes._image_folder import read_images
 from feedline.recipes._locate import Located, as_glob, locate
+from feedline.storage._listing import as_paths
+from feedline.storage._objects import File
+from feedline.storage._remote import Options, is_url, redact
 from feedline.tfrecord._open import open_examples, open_records
 
 _FORMAT_OF_OPTION = {
@@ -43,6 +46,8 @@ class Reading(NamedTuple):
     images: str | None = None
     masks: bool = False
     captions: str | None = None
+    index_file: str | None = None
+    storage_options: Options | None = None
 
 
 @dataclass
@@ -62,7 +67,8 @@ def open_data(path: str, reading: Reading, *, skip: bool, payloads: bool = False
 
     Shards give `{"record": bytes}` with `payloads`, or if they do not hold Examples.
     """
-    return open_located(locate(path), reading, skip=skip, payloads=payloads)
+    located = locate(path, reading.storage_options)
+    return open_located(located, reading, skip=skip, payloads=payloads)
 
 
 def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bool = False) -> Data:
@@ -77,14 +83,14 @@ def open_located(located: Located, reading: Reading, *, skip: bool, payloads: bo
         raise StorageError(gap, remedy, Location(located.path))
     on_error = "skip" if skip else "raise"
     if located.format == "tfrecord":
-        data = _open_shards(located, skip, payloads)
+        data = _open_shards(located, reading, skip, payloads)
     elif located.format == "hdf5":
         data = _open_hdf5(located, reading, on_error)
     elif located.format == "images":
         dataset = read_images(located.path, on_error=on_error)
         data = Data(located, dataset, _call("read_images", located))
     else:
-        source = CocoSource(located.files[0], reading.images, reading.masks, reading.captions, skip)
+        source = CocoSource(located.names[0], reading.images, reading.masks, reading.captions, skip)
         options = {"images": reading.images, "masks": reading.masks, "captions": reading.captions}
         data = Data(located, from_source(source), _call("read_coco", located, **options), source)
         data.notes += ["keypoints are not kept."] * source.has_keypoints
@@ -96,21 +102,25 @@ def check_reading(located: Located, reading: Reading) -> None:
     for option, wanted in _FORMAT_OF_OPTION.items():
         if getattr(reading, option) and located.format != wanted:
             raise ValueError(f"--{option} is only for {_FORMAT_NAMES[wanted]}")
+    if reading.index_file and located.format != "tfrecord":
+        raise ValueError("--index is only for shards")
     if reading.column and reading.group:
         raise ValueError("give --column for rows of datasets, or --group for one dataset each")
 
 
-def _open_shards(located: Located, skip: bool, payloads: bool) -> Data:
+def _open_shards(located: Located, reading: Reading, skip: bool, payloads: bool) -> Data:
     source: Source | None = None
-    notes = []
+    notes, paths = [], as_paths(located.files)
+    index, options = reading.index_file, reading.storage_options
     if not payloads:
         try:
-            source = open_examples(located.files, skips_errors=skip)
+            source = open_examples(paths, skips_errors=skip, index=index, options=options)
         except FeatureError as error:
             notes.append(error.cause)
     reader = "read_tfrecord" if source is not None else "read_records"
-    source = open_records(located.files, skip) if source is None else source
-    python = _call(reader, located, on_error="skip" if source.lost() else None)
+    source = open_records(paths, skip, index, options) if source is None else source
+    on_error = "skip" if source.lost() else None
+    python = _call(reader, located, options, on_error=on_error, index=index and redact(index))
     return Data(located, from_source(source), python, source, notes)
 
 
@@ -133,11 +143,11 @@ def _open_hdf5(located: Located, reading: Reading, on_error: str) -> Data:
         if not group and _has_numbered_groups(info):
             notes = [*notes, _NUMBERED_GROUPS]
     if group:
-        dataset = read_hdf5_group(located.files, group, on_error=on_error)
-        python = _call("read_hdf5_group", located, group=group.strip("/"))
+        dataset = read_hdf5_group(as_paths(located.files), group, on_error=on_error)
+        python = _call("read_hdf5_group", located, reading.storage_options, group=group.strip("/"))
     else:
-        dataset = read_hdf5(located.files, columns, on_error=on_error)
-        python = _call("read_hdf5", located, columns=columns)
+        dataset = read_hdf5(as_paths(located.files), columns, on_error=on_error)
+        python = _call("read_hdf5", located, reading.storage_options, columns=columns)
     data = Data(located, dataset, python, notes=list(notes))
     if group and not reading.group:
         data.notes.append("each dataset is read as one example. For rows, name them with --column.")
@@ -154,7 +164,7 @@ def _has_numbered_groups(info: FileInfo) -> bool:
     return len(groups) > 2 and all(any(map(str.isdigit, group)) for group in groups)
 
 
-def _first_description(files: list[str], on_error: str) -> FileInfo:
+def _first_description(files: list[File], on_error: str) -> FileInfo:
     for file in files[:-1] if on_error == "skip" else ():
         try:
             return describe(file)
@@ -171,11 +181,13 @@ def _columns(arguments: Sequence[str]) -> dict[str, str]:
     return columns
 
 
-def _call(reader: str, located: Located, **options: Any) -> str:
+def _call(reader: str, located: Located, storage: Options | None = None, /, **options: Any) -> str:
     path = located.path
     if located.missing:  # which only a pattern can read
         path = as_glob(path) or path
     given = [f"{name}={literal(value)}" for name, value in options.items() if value]
+    if storage and is_url(path):  # whose values may be secrets
+        given.append(f"storage_options={{{', '.join(f'{literal(key)}: ...' for key in storage)}}}")
     return f"fl.{reader}({', '.join([literal(path), *given])})"
 
 

@@ -66,7 +66,7 @@ def check_outside(output: str, data: Data) -> None:
     """A contact sheet inside an image folder would become one of its examples, or replace one."""
     if data.located.format != "images":
         return
-    sheet, folder = Path(os.path.realpath(output)), os.path.realpath(data.located.files[0])
+    sheet, folder = Path(os.path.realpath(output)), os.path.realpath(data.located.names[0])
     if sheet.is_relative_to(folder):
         raise ValueError(f"{output} would join the dataset: give --output a place outside it")
 

@@ -24,6 +24,8 @@ from feedline.recipes._coco import CocoSource, describe_left_out
 from feedline.recipes._image_check import COUNTS, ImageCheck
 from feedline.recipes._locate import Format, Located, locate
 from feedline.recipes._open_data import Reading, check_reading, open_located
+from feedline.storage._listing import as_paths
+from feedline.storage._objects import File, name_of
 
 _MOST_NOTES = 20  # of one kind, for one file
 
@@ -49,12 +51,12 @@ class Findings:
             setattr(self, name, getattr(self, name) + value)
 
 
-Mapper = Callable[[Callable[[str], Findings], list[str]], Iterable[Findings]]
+Mapper = Callable[[Callable[[File], Findings], list[File]], Iterable[Findings]]
 
 
 def verify(path: str, reading: Reading, map_files: Mapper = map) -> Findings:
     """`map_files` runs a function, which can be pickled, on each file, and keeps their order."""
-    located = locate(path)
+    located = locate(path, reading.storage_options)
     check_reading(located, reading)
     total = Findings(faults=[Fault(Location(f), "this shard is missing.") for f in located.missing])
     with Progress("Verifying", len(located.files)) as progress:
@@ -64,27 +66,28 @@ def verify(path: str, reading: Reading, map_files: Mapper = map) -> Findings:
     return total
 
 
-def verify_file(format: Format, reading: Reading, path: str) -> Findings:
+def verify_file(format: Format, reading: Reading, file: File) -> Findings:
     """One shard, HDF5 file, COCO file or image folder, on all cores. Faults are never raised."""
-    findings = Findings()
+    findings, path = Findings(), name_of(file)
     if format == "hdf5":
         # What the readers warn of is among the faults, or is advice on shuffling.
         with (
             _noting(findings, path),
+            _empty_cache(),
             warnings.catch_warnings(action="ignore", category=FeedlineWarning),
         ):
-            _verify_hdf5(path, findings)
+            _verify_hdf5(file, findings)
         return findings
     with _noting(findings, path), _empty_cache():
-        data = open_located(Located(path, format, [path], []), reading, skip=True, payloads=True)
+        data = open_located(Located(path, format, [file], []), reading, skip=True, payloads=True)
         if isinstance(data.source, CocoSource):
             findings.notes += describe_left_out(data.source.left_out)
         findings.examples = _read_all(data.dataset, path, findings, format == "tfrecord")
     return findings
 
 
-def _verify_hdf5(path: str, findings: Findings) -> None:
-    info = describe(path)
+def _verify_hdf5(file: File, findings: Findings) -> None:
+    info, path, paths = describe(file), name_of(file), as_paths([file])
     findings.faults += [Fault(Location(path), cause) for cause in info.faults]
     findings.notes += [f"{path}: {d.name!r}: {d.unwritten}" for d in info.datasets if d.unwritten][
         :_MOST_NOTES
@@ -97,7 +100,7 @@ def _verify_hdf5(path: str, findings: Findings) -> None:
         findings.notes.append(f"not checked: {path}: {name!r} is nearly all fill values.")
     if info.group:
         with _noting(findings, path):
-            examples = read_hdf5_group(path, info.group, on_error="skip")
+            examples = read_hdf5_group(paths, info.group, on_error="skip")
             findings.examples = _read_all(examples, path, findings)
     rows = []
     for name in (each.name for each in info.datasets):
@@ -105,7 +108,7 @@ def _verify_hdf5(path: str, findings: Findings) -> None:
             continue
         with _noting(findings, path):
             try:
-                dataset = read_hdf5(path, [name], on_error="skip")
+                dataset = read_hdf5(paths, [name], on_error="skip")
             except FeatureError as error:  # such as references, which are not values
                 findings.notes.append(f"not checked: {error}".partition("\n")[0])
                 continue

@@ -8,9 +8,9 @@ import os
 import posixpath
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from feedline._errors import FeedlineWarning, Location, StorageError, printable
 from feedline.storage._background import CheckIn, for_each
@@ -52,6 +52,8 @@ def find_data(
 ) -> list[File]:
     """Like `find_files`, but a URL gives `RemoteFile`s. `options` go to fsspec."""
     options = checked_options(options)
+    if isinstance(paths, list) and paths and all(isinstance(p, RemoteFile) for p in paths):
+        return list(paths)  # see `as_paths`
     entries = [_plain(entry) for entry in entries_of(paths)]
     if not any(map(is_url, entries)):
         return list(find_files(entries, belongs=belongs, kind=kind))
@@ -62,6 +64,18 @@ def find_data(
         return list(find_files(entry, belongs=belongs, kind=kind))
 
     return [file for files in for_each(expand, entries, "Finding files") for file in files]
+
+
+def find_at_hand(
+    url: str, options: Options | None, *, belongs: Callable[[File], bool], kind: str
+) -> list[RemoteFile]:
+    """Like `find_data` for one URL, but a numbered set may have gaps."""
+    return _Search(Store(url, checked_options(options)), belongs, kind, gaps=True).files()
+
+
+def as_paths(files: Sequence[File]) -> Paths:
+    """Files that were found already, for a reader's `paths`. Remote ones keep their options."""
+    return cast(Paths, list(files))
 
 
 def read_small(path: str | os.PathLike[str], options: Options | None) -> bytes:
@@ -93,8 +107,10 @@ def _plain(entry: str) -> str:
 class _Search:
     """The files that one URL stands for."""
 
-    def __init__(self, store: Store, belongs: Callable[[File], bool], kind: str) -> None:
-        self._store, self._belongs, self._kind = store, belongs, kind
+    def __init__(
+        self, store: Store, belongs: Callable[[File], bool], kind: str, gaps: bool = False
+    ) -> None:
+        self._store, self._belongs, self._kind, self._gaps = store, belongs, kind, gaps
         self._web = is_web(store.url)
         self._shown = redact(store.url)
         self._path, mark, query = store.path.partition("?") if self._web else (store.path, "", "")
@@ -174,7 +190,7 @@ class _Search:
             raise StorageError("this pattern matches no file.", "", Location(self._shown))
         if not self._web:
             self._refuse_unfinished(files, lambda at: self._store.ask(at, lambda s: s.exists(at)))
-        if gap := missing_shards([file.name for file in files]):
+        if not self._gaps and (gap := missing_shards([file.name for file in files])):
             warnings.warn(f"{printable(self._shown)}: {gap}", FeedlineWarning, stacklevel=2)
         return files
 
@@ -217,7 +233,9 @@ class _Search:
 
     def _complete(self, files: list[RemoteFile], listing: _Listing) -> list[RemoteFile]:
         self._refuse_unfinished(files, listing.__contains__)
-        complete([file.name for file in files], self._shown)
+        names = [file.name for file in files]
+        if not (self._gaps and missing_shards(names)):
+            complete(names, self._shown)
         return files
 
     def _refuse_unfinished(self, files: list[RemoteFile], exists: Callable[[str], bool]) -> None:

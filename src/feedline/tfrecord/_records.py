@@ -379,4 +379,5 @@ def _announce(files: list[File]) -> None:
         "other machines, run `feedline index` and pass index=, or use stream_tfrecord.",
         f"{len(files):,}",
         format_size(sum(map(stored_size, files))),
+        extra={"announcement": True},
     )

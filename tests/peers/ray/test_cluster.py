@@ -184,13 +184,16 @@ def test_a_failed_job_leaves_the_earlier_shards(tmp_path, through_ray_data):
     assert visible(tmp_path) == {"n-00000-of-00001.tfrecord": [b"old"]}
 
 
-def test_workers_write_to_and_read_from_s3(source):
+def test_workers_write_to_and_read_from_s3(cluster, source):
     dataset = fl.read_tfrecord(source).select("label")
     with running_s3() as s3:
         s3.client.create_bucket(Bucket="data")
         report = write_tfrecord(dataset, "s3://data/n", shards=2, storage_options=s3.options)
         assert [f"s3://data/{key}" for key in s3.objects("data")] == report.paths
         rows = to_ray(fl.read_tfrecord("s3://data/n@2", storage_options=s3.options)).take_all()
+        settings = [f"--storage-option={key}={value}" for key, value in s3.options.items()]
+        found = feedline("verify", "s3://data", "--ray", cluster.address, "--json", *settings)
+    assert json.loads(found.stdout)["examples"] == COUNT
     assert sorted(row["label"] for row in rows) == list(range(COUNT))
 
 
