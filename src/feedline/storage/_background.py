@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import resource
 import threading
 import time
 from collections import deque
@@ -88,7 +89,7 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
     def recruit(progress: Progress) -> list[Future[None]]:
         while not all_taken.wait(0.002):
             if time.monotonic() - began > len(results) * _QUICK_SECONDS:
-                return [start(lambda: run(progress)) for _ in range(min(len(items), LANES) - 1)]
+                return [start(lambda: run(progress)) for _ in range(min(len(items), _lanes()) - 1)]
         return []
 
     began, all_taken = time.monotonic(), threading.Event()
@@ -106,6 +107,12 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
     if errors:
         raise errors[min(errors)]
     return [results.pop(place) for place in range(len(items))]
+
+
+def _lanes() -> int:
+    """Fewer under a low limit on open files, since a task may hold five."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return LANES if limit == resource.RLIM_INFINITY else min(LANES, limit // 16)
 
 
 class Errands:
