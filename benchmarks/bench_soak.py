@@ -1,5 +1,6 @@
 """Ten minutes of mixed work in one process, watching its memory, threads and descriptors."""
 
+import gc
 import io
 import itertools
 import os
@@ -29,6 +30,7 @@ def run(options: Options) -> None:
         while time.monotonic() < end:
             for job in jobs:
                 job()
+            gc.collect()  # a traceback's frames refer to each other
             threads, descriptors = (len(os.listdir(f"/proc/self/{x}")) for x in ("task", "fd"))
             samples.append((process_status("VmRSS"), threads, descriptors))
         floors.append(np.min(samples, axis=0))

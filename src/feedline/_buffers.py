@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import mmap
 import os
 import threading
 from typing import Any
@@ -11,9 +13,23 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _SMALLEST = 128 << 10  # below this, malloc recycles well enough
+_MAPPED = 4 << 20
 _SPARE_BYTES = 96 << 20
 _SPARE_BUFFERS = 2  # kept whatever their size
 _ALIGNMENT = 64  # lets JAX take a batch without a copy
+
+
+def _fresh(size: int) -> NDArray[np.uint8]:
+    # Large buffers come straight from the system. Once malloc has freed one, it keeps others of
+    # that size in each thread's own heap, and a long job's memory creeps up by hundreds of MB.
+    if size >= _MAPPED:
+        with contextlib.suppress(OSError, OverflowError):  # NumPy then says what is wrong
+            pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+            with contextlib.suppress(OSError, AttributeError):
+                pages.madvise(mmap.MADV_HUGEPAGE)
+            return np.frombuffer(pages, np.uint8)
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % _ALIGNMENT :]
 
 
 class _Spares:
@@ -33,8 +49,7 @@ class _Spares:
                 if size <= len(self._buffers[place]) <= size + size // 2:
                     return self._buffers.pop(place)
         # The slack lets batches of nearly the same size share buffers.
-        raw = np.empty(size + size // 8 + _ALIGNMENT, np.uint8)
-        return raw[-raw.ctypes.data % _ALIGNMENT :]
+        return _fresh(size + size // 8)
 
     def give(self, buffer: NDArray[np.uint8]) -> None:
         # This runs in a finaliser, perhaps inside `take`, so it must never wait for the lock.

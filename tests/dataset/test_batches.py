@@ -76,6 +76,22 @@ def test_a_buffer_is_recycled_only_once_its_last_view_is_gone():
     assert allocate((777, 1000), np.float32).ctypes.data == address
 
 
+@pytest.mark.parametrize("size", [200_001, 5_000_001])
+def test_a_buffer_is_aligned_and_not_shared_with_a_forked_child(size):
+    code = f"""
+        import os
+        from feedline._buffers import allocate
+        array = allocate(({size},), "uint8")
+        array[:] = 1
+        if os.fork() == 0:
+            array[:] = 2
+            os._exit(0)
+        os.wait()
+        print(array.ctypes.data % 64, array.max())
+    """
+    assert run_python(code).split() == ["0", "1"]
+
+
 @pytest.mark.parametrize("cached", [False, True])
 def test_a_function_that_pads_only_short_values_gives_arrays(cached):
     def pad(example):

@@ -130,7 +130,8 @@ def test_what_is_not_an_image(data, message):
         decode(data)
 
 
-def test_limits_are_checked_before_allocating():
+def test_limits_are_checked_before_allocating(monkeypatch):
+    monkeypatch.setattr("feedline._buffers._MAPPED", 1 << 80)  # tracemalloc misses mapped memory
     jpeg = encode(RGB)
     frame = jpeg.index(b"\xff\xc0") + 5
     bombs = [
