@@ -109,3 +109,14 @@ def test_a_foreign_state_is_refused_with_the_reason(saved, ours, reason):
 def test_a_damaged_or_newer_state_is_refused(change):
     with pytest.raises(fl.CheckpointError, match=r"version 2|damaged"):
         resume(numbers(3), iter(numbers(3)).state_dict() | change)
+
+
+def test_a_windowed_shuffle_resumes_only_on_the_same_blocks():
+    def build(block, rank):
+        return numbers(40, block=block).shard(rank, 3).shuffle(window=4)
+
+    state = iter(build(10, 0)).state_dict()
+    iter(build(10, 2)).load_state_dict(state)
+    with pytest.raises(fl.CheckpointError, match="other blocks"):
+        iter(build(20, 0)).load_state_dict(state)
+    iter(numbers(40, block=20).shuffle()).load_state_dict(iter(numbers(40).shuffle()).state_dict())

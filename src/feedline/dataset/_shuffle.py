@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -73,6 +74,15 @@ class Shuffle(Step):
 
     def route(self, request: Request) -> Request:
         return request._replace(positions=self._order(request), runs=1)
+
+    def signature(self, elastic: bool = False) -> list[str]:
+        if self._window is None:
+            return super().signature()
+        # The same data can come in other blocks, as HDF5 does from a URL, and so in another order.
+        # They are the sources' own, since those of a rank's share differ between ranks.
+        blocks = [source.blocks().tolist() for _, source, _ in self.sources(Access(True))]
+        digest = hashlib.sha256(ascii(blocks).encode()).hexdigest()[:16]
+        return [*super().signature(), f"blocks(fingerprint {digest})"]
 
     def sources(self, access: Access) -> Iterator[tuple[int, Source, Access]]:
         if self._window is None or access == Access(True, None):

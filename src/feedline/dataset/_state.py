@@ -63,6 +63,8 @@ def _difference(saved: str, ours: str) -> str:
         return "a pipeline with other steps"
     if step == "data":
         return "a different dataset"
+    if step == "blocks":
+        return "the same data read in other blocks, as a local HDF5 file and a remote one are"
     if step in ("shard", "batch"):
         return "another world size or batch size, which this pipeline cannot resume on"
     return "a different seed or setting"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError, FeatureError, printable
 from feedline._native import records as native
+from feedline._wording import counted
 from feedline.tfrecord._features import DType, Feature, Fixed, Raw, VarLen, can_be_fixed, convert
 
 SIBLING = "/.array"  # KEY/.array describes the array under KEY
@@ -283,7 +284,7 @@ def _summary(values: NDArray[Any], described: bool) -> str:
     if values.dtype.hasobject and values.size == 1:
         return f"one string of {len(values[0]):,} bytes"
     noun = "byte string" if values.dtype.hasobject else f"{values.dtype} value"
-    return f"{values.size:,} {noun}{'s' * (values.size != 1)}"
+    return counted(values.size, noun)
 
 
 def _origin(wanted: Wanted) -> str:
