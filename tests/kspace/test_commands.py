@@ -40,7 +40,7 @@ def test_recon_writes_arrays_at_the_images_scale(tmp_path):
 def test_recon_takes_every_slice_or_one(tmp_path):
     images = np.stack([IMAGE, 1j * IMAGE.T])
     scan = write_hdf5(tmp_path / "scan.h5", kspace=mri.fft(images) * 16)
-    for options, expected in (([], images), (["--index", 1], images[1:])):
+    for options, expected in (([], images), (["--example", 1], images[1:])):
         feedline("recon", scan, "--complex", "-o", tmp_path / "images.h5", *options)
         with h5py.File(tmp_path / "images.h5") as file:
             assert relative_error(file["image"][()], expected) < 1e-5

@@ -35,7 +35,7 @@ def recon(
     ] = None,
     shape: Annotated[str | None, typer.Option(help="The size to reconstruct, as 384x384.")] = None,
     crop: Annotated[str | None, typer.Option(help="The centre to keep, as 192x192.")] = None,
-    index: Annotated[
+    example: Annotated[
         int | None, typer.Option(min=0, help="Only this slice or frame, from 0.")
     ] = None,
     iterations: Annotated[
@@ -81,10 +81,10 @@ def recon(
     output = output or Path(f"{file.stem or 'recon'}.png")
     target = checked_output(output, [file, trajectory], phase)
     dataset = read_kspace(file, trajectory, units, shape=_sizes("--shape", shape))
-    if index is not None:
-        if index >= len(dataset):
-            raise ValueError(f"--index must be below {len(dataset)}, the number of images")
-        dataset = dataset.skip(index).take(1)
+    if example is not None:
+        if example >= len(dataset):
+            raise ValueError(f"--example must be below {len(dataset)}, the number of images")
+        dataset = dataset.skip(example).take(1)
 
     start = time.perf_counter()
     images = reconstruct_all(dataset, transform, str(file))

@@ -12,9 +12,9 @@ from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
 from feedline.image import Decode, RandomResizedCrop, preset
 from feedline.image._inspection import check_image
-from feedline.recipes._display import as_encoded
 from feedline.recipes._open_data import Data, literal
 from feedline.recipes._roles import Example, encoded_key, sample
+from feedline.recipes._sniff import as_encoded
 
 _CROP = 224
 _IDLE = 0.02  # a consumer that waits less than this share of its time is the bottleneck

@@ -34,7 +34,8 @@ from feedline.dataset._work import Work
 from feedline.image._pillow import Picture
 from feedline.recipes._coco_file import CocoFile, CocoImage, CocoObject
 from feedline.recipes._coco_masks import draw_mask, rasteriser
-from feedline.recipes._display import image_format, to_png
+from feedline.recipes._display import to_png
+from feedline.recipes._sniff import image_format
 from feedline.storage._patterns import PathLike
 from feedline.storage._remote import require_local
 

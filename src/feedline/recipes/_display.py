@@ -1,42 +1,15 @@
-"""From arrays of any type to levels that a screen shows, and from bytes to what they hold."""
+"""From arrays of any type to levels that a screen shows."""
 
 from __future__ import annotations
 
 import io
-import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-# Longer than the formats' own signatures, which raw pixels and text can have by chance.
-_SIGNATURES = {
-    "JPEG": rb"\xff\xd8\xff[\xc0-\xc4\xdb\xdd\xe0-\xef\xfe]",
-    "PNG": rb"\x89PNG\r\n\x1a\n",
-    "WebP": rb"RIFF....WEBP",
-    "GIF": rb"GIF8[79]a",
-    "TIFF": rb"II\*\0|MM\0\*",
-    "BMP": rb"BM....\0\0\0\0..\0\0",
-}
-_FORMAT = re.compile(
-    b"|".join(b"(?P<%s>%s)" % (name.encode(), text) for name, text in _SIGNATURES.items()),
-    re.DOTALL,
-)
 _NOT_FINITE = (255, 0, 0, 255)
-
-
-def as_encoded(value: Any) -> bytes | None:
-    """A byte string, or a row of `uint8` as HDF5 keeps one; None for any other value."""
-    if isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim == 1:
-        return value.tobytes()
-    return value if isinstance(value, bytes) else None
-
-
-def image_format(value: Any) -> str | None:
-    """The name of the format, if the value begins like an encoded image."""
-    match = _FORMAT.match(as_encoded(value) or b"")
-    return match.lastgroup if match else None
 
 
 def to_levels(image: NDArray[Any]) -> NDArray[np.uint8]:

@@ -15,8 +15,8 @@ from feedline.dataset._source import Column
 from feedline.dataset._transform import Transform
 from feedline.dataset._work import Work
 from feedline.image._inspection import check_image
-from feedline.recipes._display import as_encoded, image_format
 from feedline.recipes._roles import Example, entries, holds_images, sample
+from feedline.recipes._sniff import as_encoded, image_format
 from feedline.tfrecord._stored import BYTES, SIBLING, decode_key, malformed_error, quoted
 
 #: The column that the check adds: for each example, its images, and those that EXIF would turn.

@@ -15,7 +15,6 @@ from feedline.dataset._ragged import nbytes
 from feedline.dataset._source import Column
 from feedline.hdf5._describe import DatasetInfo, describe
 from feedline.recipes._coco import CocoSource, describe_left_out
-from feedline.recipes._display import as_encoded, image_format
 from feedline.recipes._locate import Located, locate
 from feedline.recipes._open_data import Data, Reading, open_located
 from feedline.recipes._roles import (
@@ -29,6 +28,7 @@ from feedline.recipes._roles import (
     sample,
     text_key,
 )
+from feedline.recipes._sniff import as_encoded, image_format
 from feedline.tfrecord._features import Fixed
 from feedline.tfrecord._shard import stored_size
 from feedline.tfrecord._sources import ExampleSource

@@ -22,7 +22,7 @@ from feedline.dataset._work import Work
 from feedline.image import Boxes, Decode, decode
 from feedline.image._inspection import displayable
 from feedline.recipes._contact_sheet import fit
-from feedline.recipes._display import as_encoded, image_format, to_levels, to_picture, to_png
+from feedline.recipes._display import to_levels, to_picture, to_png
 from feedline.recipes._open_data import Data
 from feedline.recipes._overlay import draw_objects, tint_regions
 from feedline.recipes._roles import (
@@ -38,6 +38,7 @@ from feedline.recipes._roles import (
     sample,
     text_key,
 )
+from feedline.recipes._sniff import as_encoded, image_format
 
 _EDGES = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
 _OBJECT_NAMES = ("image/object/class/text", "image/object/class/label", "objects/label")

@@ -14,7 +14,7 @@ from feedline._arguments import one_of
 from feedline._errors import FeedlineError
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import Ragged, nbytes
-from feedline.recipes._display import as_encoded, image_format
+from feedline.recipes._sniff import as_encoded, image_format
 
 Example = Mapping[str, Any]
 
