@@ -1,11 +1,12 @@
 # Each target makes its own virtual environment under .venvs/, from one wheel of this checkout.
 PYTHON ?= python3
 VENVS := .venvs
+FUZZ_PYTHON := $(VENVS)/fuzz/bin/python
 PACKAGE := pyproject.toml CMakeLists.txt \
 	$(shell find src native -type f -not -name '*.so' -not -name '*.pyc')
-CPP := $(filter %.cpp %.h,$(PACKAGE) $(wildcard tests/native/*))
+CPP := $(filter %.cpp %.h,$(PACKAGE) $(wildcard tests/native/* tests/fuzz/*))
 
-.PHONY: demo test test-peers test-install lint bench clean
+.PHONY: demo test test-peers test-install test-native fuzz lint bench clean
 .SECONDARY:
 
 # make demo [PHOTOS=folder]
@@ -23,6 +24,17 @@ test-peers: $(VENVS)/peers/installed
 test-install: $(VENVS)/install/created build/wheel/built
 	$(VENVS)/install/bin/pytest tests/install $(ARGS)
 
+# Seeded runs of the fuzz targets under ASan and UBSan, and the threaded kernels under TSan.
+test-native: $(VENVS)/fuzz/installed
+	$(MAKE) -s -j$(shell nproc) fuzzers drivers
+	PYTHONPATH=tests $(FUZZ_PYTHON) -m fuzz $(TARGETS)
+
+# make fuzz [TARGETS="jpeg example"] [SECONDS=3600]
+SECONDS := 300
+fuzz: $(VENVS)/fuzz/installed
+	$(MAKE) -s -j$(shell nproc) fuzzers
+	PYTHONPATH=tests $(FUZZ_PYTHON) -m fuzz --seconds $(SECONDS) $(TARGETS)
+
 lint: $(VENVS)/lint/installed
 	$(VENVS)/lint/bin/ruff check .
 	$(VENVS)/lint/bin/ruff format --check .
@@ -37,6 +49,8 @@ bench: $(VENVS)/bench/installed
 
 clean:
 	rm -rf $(VENVS) build dist
+
+include tests/native/sanitizers.mk
 
 # An environment holds the dependency group of its name, if there is one.
 $(VENVS)/%/created: pyproject.toml

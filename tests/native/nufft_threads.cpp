@@ -1,26 +1,17 @@
 // Runs the native NUFFT on several threads, for a build with a sanitizer or for another processor.
-// Exits with 1 if the number of threads changes a result, or the adjoint is not the adjoint.
+// Fails if the number of threads changes a result, or the adjoint is not the adjoint.
 #include <cmath>
 #include <numeric>
 #include <random>
 
+#include "native/checks.h"
 #include "nufft/plan.h"
 #include "nufft/toeplitz.h"
 
-using feedline::Span;
+using namespace feedline;
 using namespace feedline::nufft;
 
 namespace {
-
-template <typename T>
-Span<T> Writable(std::vector<T>& values) {
-  return {values.data(), values.size()};
-}
-
-template <typename T>
-Span<const T> Readable(const std::vector<T>& values) {
-  return {values.data(), values.size()};
-}
 
 template <typename T>
 std::vector<T> Noise(size_t count) {
@@ -68,7 +59,8 @@ bool Check(size_t ndim, size_t coils) {
 int main() {
   for (size_t ndim : {1, 2, 3}) {
     for (size_t coils : {2, 3, 13}) {
-      if (!Check<float>(ndim, coils) || !Check<double>(ndim, coils)) return 1;
+      REQUIRE(Check<float>(ndim, coils));
+      REQUIRE(Check<double>(ndim, coils));
     }
   }
 }

@@ -1,0 +1,114 @@
+"""Runs fuzz targets from their seeds: for some seconds each, or a fixed number of seeded runs."""
+
+import argparse
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from fuzz.seeds import SEEDS, photos
+
+TESTS = Path(__file__).parents[1]
+BUILD = TESTS.parent / "build" / "sanitized"
+FINDINGS = TESTS.parent / "build" / "findings"
+# A few seconds of each.
+RUNS = {
+    "framing": 5000,
+    "example": 10000,
+    "jpeg": 4000,
+    "resize": 2000,
+    "chunks": 20000,
+    "description": 500,
+    "columns": 500,
+    "index": 20000,
+    "counts": 500,
+    "shard": 500,
+    "hdf5": 300,
+}
+
+
+def write_all(folder, inputs):
+    folder.mkdir()
+    for number, data in enumerate(inputs):
+        (folder / str(number)).write_bytes(data)
+    return folder
+
+
+def run(name, command, **environment):
+    """Whether the command succeeded. Prints one line if so, and else the end of its output."""
+    start, before = time.monotonic(), os.times()
+    paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={
+            **os.environ,
+            "PYTHONPATH": paths,
+            "UBSAN_OPTIONS": "print_stacktrace=1",
+            **environment,
+        },
+    )
+    output = done.stdout.decode(errors="replace")
+    if done.returncode:
+        print(output[-6000:])
+    runs = re.search(r"number_of_executed_units: (\d+)", output)
+    count = f"{int(runs[1]):,} runs in " if runs else ""
+    verdict = "FAILED" if done.returncode else "passed"
+    took, used = time.monotonic() - start, sum(os.times()[2:4]) - sum(before[2:4])
+    print(f"{name}: {verdict}, {count}{took:.0f} s ({used:.0f} s of CPU)", flush=True)
+    return not done.returncode
+
+
+def preloaded():
+    """What lets Python load a sanitized extension. Python itself leaks, by design."""
+    site = Path(importlib.util.find_spec("atheris").origin).parents[1]
+    return {"LD_PRELOAD": str(site / "asan_with_fuzzer.so"), "ASAN_OPTIONS": "detect_leaks=0"}
+
+
+def fuzz(name, seconds):
+    native = (TESTS / "fuzz" / f"{name}.cpp").exists()
+    command = [BUILD / name] if native else [sys.executable, "-m", "fuzz.parsers", BUILD, name]
+    command += ["-timeout=60", "-print_final_stats=1", f"-artifact_prefix={FINDINGS}/{name}-"]
+    command += [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={RUNS[name]}"]
+    if name == "resize":
+        command.append("-max_len=32")  # its input is choices alone
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FEEDLINE_CACHE"] = os.path.join(folder, "cache")
+        command.append(write_all(Path(folder, "corpus"), SEEDS[name]()))
+        passed = run(name, command, TMPDIR=folder, **({} if native else preloaded()))
+        if native and not seconds:
+            passed &= run(
+                f"{name} without vectors", [*command, "-runs=0"], FEEDLINE_SIMD="baseline"
+            )
+    return passed
+
+
+def threads():
+    with tempfile.TemporaryDirectory() as folder:
+        files = write_all(Path(folder, "photos"), photos()).iterdir()
+        passed = run("decode_threads", [BUILD / "decode_threads", *files])
+    for name in ("nufft_threads", "nufft_memory"):
+        passed &= run(name, [BUILD / name])
+        passed &= run(f"{name} without vectors", [BUILD / name], FEEDLINE_SIMD="baseline")
+    return passed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
+    parser.add_argument("targets", nargs="*", help=f"of {', '.join(SEEDS)} and threads")
+    parser.add_argument("--seconds", type=int, help="for each target, with a new random seed")
+    options = parser.parse_args()
+    if unknown := set(options.targets) - {*SEEDS, "threads"}:
+        parser.error(f"there is no target {min(unknown)}")
+    FINDINGS.mkdir(parents=True, exist_ok=True)
+    names = options.targets or [*SEEDS, *([] if options.seconds else ["threads"])]
+    passed = [threads() if name == "threads" else fuzz(name, options.seconds) for name in names]
+    sys.exit(not all(passed))
+
+
+main()
