@@ -67,7 +67,8 @@ def run(name, command, **environment):
 def preloaded():
     """What lets Python load a sanitized extension. Python itself leaks, by design."""
     site = Path(importlib.util.find_spec("atheris").origin).parents[1]
-    return {"LD_PRELOAD": str(site / "asan_with_fuzzer.so"), "ASAN_OPTIONS": "detect_leaks=0"}
+    options = "detect_leaks=0:malloc_context_size=2"
+    return {"LD_PRELOAD": str(site / "asan_with_fuzzer.so"), "ASAN_OPTIONS": options}
 
 
 def fuzz(name, seconds):
