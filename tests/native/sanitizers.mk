@@ -47,6 +47,8 @@ $(SANITIZED)/address/native/image/%.o: COVERAGE += -fno-sanitize-coverage=trace-
 $(SANITIZED)/address/native/nufft/%.o $(SANITIZED)/address/tests/native/%.o: COVERAGE =
 $(SANITIZED)/address/native/bindings/%.o: COMPILE += $(BINDING)
 $(SANITIZED)/%_avx2.o: COMPILE += -mavx2 -mfma
+# Optimising the unrolled kernels with their checks would take minutes.
+$(SANITIZED)/address/native/nufft/kernels_%.o: COMPILE += -O0
 
 $(SANITIZED)/address/%.o: %.cpp tests/native/sanitizers.mk
 	@mkdir -p $(@D)
