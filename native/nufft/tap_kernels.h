@@ -116,7 +116,7 @@ class Taps {
     const size_t shift = block.columns[p] % kVectorCells;
     return {block.rows[p] * window.row_pitch + (block.columns[p] - shift) * kCell,
             block.slab_weights + p, block.row_weights + p,
-            block.column_weights + (kVectorCells > 1 ? p * kWeightPitch<Real> - shift : p)};
+            block.column_weights + (kVectorCells > 1 ? p * kWeightPitch<Real> : p) - shift};
   }
 
   static FEEDLINE_INLINE V ColumnWeight(const Point& point, size_t vector) {
