@@ -22,16 +22,17 @@ std::vector<T> Noise(size_t count) {
 }
 
 template <typename Real>
-bool Check(size_t ndim, size_t coils) {
-  constexpr size_t kPoints = 700, kPixels = 7, kCells = 12;
-  const std::vector<double> linear{0, 0, 0.5, -0.5, 0.5, 0.5};
-  const std::vector<AxisSpec> axes(ndim, {kPixels, kCells, 2, Readable(linear), {}});
-  const std::vector<AxisSpec> plain(ndim, {kPixels, kCells, 1, {}, {}});
-  const size_t pixels = std::pow(kPixels, ndim);
+bool Check(size_t ndim, size_t coils, size_t width) {
+  constexpr size_t kPoints = 500;
+  const size_t cells = width <= 6 ? 12 : 32, side = cells / 2 + 1;
+  const auto kernel = Noise<double>((width + 1) * width);
+  const std::vector<AxisSpec> axes(ndim, {side, cells, width, Readable(kernel), {}});
+  const std::vector<AxisSpec> plain(ndim, {side, cells, 1, {}, {}});
+  const size_t pixels = std::pow(side, ndim);
   auto om = Noise<double>(kPoints * ndim);
   std::fill_n(om.begin(), 100 * ndim, 0.1);
   const auto x = Noise<Real>(2 * pixels), maps = Noise<Real>(2 * pixels * coils);
-  const auto y = Noise<Real>(2 * kPoints * coils), spectrum = Noise<Real>(std::pow(kCells, ndim));
+  const auto y = Noise<Real>(2 * kPoints * coils), spectrum = Noise<Real>(std::pow(cells, ndim));
   const Images<const Real> images{Readable(x), Readable(maps), coils};
 
   const auto run = [&](size_t threads) {
@@ -59,8 +60,15 @@ bool Check(size_t ndim, size_t coils) {
 int main() {
   for (size_t ndim : {1, 2, 3}) {
     for (size_t coils : {2, 3, 13}) {
-      REQUIRE(Check<float>(ndim, coils));
-      REQUIRE(Check<double>(ndim, coils));
+      REQUIRE(Check<float>(ndim, coils, 2 + coils % 3));
+      REQUIRE(Check<double>(ndim, coils, 2 + coils % 3));
+    }
+  }
+  // Each width has kernels of its own, for each size of a group of coils.
+  for (size_t width = 2; width <= kMaxTaps; width += width < 8 ? 1 : 2) {
+    for (size_t coils : {1, 2, 4, 8}) {
+      REQUIRE(width > kMaxWidth<float> || Check<float>(1 + width % 2, coils, width));
+      REQUIRE(Check<double>(1 + width % 2, coils, width));
     }
   }
 }
