@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import logging
 import os
 import re
 import subprocess
@@ -106,6 +107,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.targets) - {*SEEDS, "threads"}:
         parser.error(f"there is no target {min(unknown)}")
+    logging.disable(logging.WARNING)  # some seeds are damaged on purpose
     FINDINGS.mkdir(parents=True, exist_ok=True)
     names = options.targets or [*SEEDS, *([] if options.seconds else ["threads"])]
     passed = [threads() if name == "threads" else fuzz(name, options.seconds) for name in names]
