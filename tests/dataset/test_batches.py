@@ -9,6 +9,7 @@ import pytest
 import feedline as fl
 from feedline._buffers import allocate
 from feedline.dataset._ragged import Spans
+from support.processes import run_python
 from support.sources import numbers
 
 Pair = namedtuple("Pair", "image label")
