@@ -124,7 +124,7 @@ def counts(data):
     with new_path() as path, contextlib.suppress(fl.FeedlineError):
         path.write_bytes(data)
         dataset = fl.read_records(counted, index=path, on_error=["raise", "skip"][len(data) % 2])
-        if len(dataset):
+        if len(dataset):  # an entry that is empty throughout is taken at its word
             assert wire.payloads_of(dataset) == COUNTED
 
 

@@ -6,7 +6,7 @@ import pytest
 import feedline as fl
 from support.commands import command
 from support.numbered import FEATURES, numbered_shards, numbers
-from support.wire import flip
+from support.wire import COMPRESS, flip, header
 
 
 @pytest.fixture
@@ -63,6 +63,7 @@ def test_an_index_of_other_data_is_refused(tmp_path, index):
         (lambda text: text.replace('"version": 1', '"version": 2'), "version 2"),
         (lambda text: text[:-9], "damaged"),
         (lambda text: text.replace('"records": 5', '"records": -5'), "damaged"),
+        (lambda text: text.replace('"records": 5', '"records": 0'), "damaged"),
         (lambda text: text.replace('"records": 5', '"records": 4'), "has 5 records"),
         (lambda text: "[]", "not an index"),
     ],
@@ -83,6 +84,15 @@ def test_damage_is_recorded_when_asked(tmp_path, capsys):
     with pytest.raises(fl.CorruptRecordError):
         fl.read_records(path, index=output)
     assert numbers(fl.read_tfrecord(path, index=output, on_error="skip")) == [1, 2]
+
+
+@pytest.mark.parametrize("compression", COMPRESS)
+@pytest.mark.parametrize("content", [b"", header(99) + b"cut short"])
+def test_a_shard_without_records_can_be_listed(tmp_path, capsys, compression, content):
+    path, output = tmp_path / "a.tfrecord", tmp_path / "i.json"
+    path.write_bytes(COMPRESS[compression](content))
+    command(capsys, "index", path, "-o", output, "--skip-damaged")
+    assert len(fl.read_records(path, index=output, on_error="skip")) == 0
 
 
 def test_only_an_index_is_overwritten(tmp_path, index, capsys):

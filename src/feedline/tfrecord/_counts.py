@@ -123,6 +123,9 @@ def _entry(shard: Any) -> tuple[str, int, Summary]:
     )  # fmt: skip
     if summary.compression not in COMPRESSIONS or summary.records * FRAMING > summary.size:
         raise ValueError
+    # A shard said to be empty is never opened, so no read would show that to be false.
+    if not summary.records and summary.size != sum(one.size for one in damage):
+        raise ValueError
     return str(shard["name"]), _count(shard["bytes"]), summary
 
 
