@@ -12,6 +12,7 @@ SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "RAY_worker_niceness": "0",  # or workers starve on a busy machine
+    "RAY_prestart_worker_first_driver": "0",  # or `init` waits for ever if that worker dies
     "RAY_kill_idle_workers_interval_ms": "0",  # a new one takes seconds to import everything
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",

@@ -76,10 +76,13 @@ def checked_options(storage_options: Options | None) -> dict[str, Any]:
     return dict(storage_options or {})
 
 
-def file_system(url: str, options: Options | None = None) -> tuple[Any, str]:
+def file_system(
+    url: str, options: Options | None = None, web_seconds: float | None = None
+) -> tuple[Any, str]:
     """fsspec's file system for a URL, and the path within it.
 
     Ask anew for each use: fsspec keeps the instances, and one must not cross a fork.
+    `web_seconds` limits a whole request to a web server.
     """
     core = require("fsspec.core", "remote", "A URL")
     settings = dict(options or {})
@@ -88,7 +91,7 @@ def file_system(url: str, options: Options | None = None) -> tuple[Any, str]:
         settings.setdefault("encoded", "%" in url)
         settings["headers"] = {"Accept-Encoding": "identity", **settings.get("headers", {})}
         client = settings.get("client_kwargs") or {}
-        settings["client_kwargs"] = {"timeout": web_timeout(None), **client}
+        settings["client_kwargs"] = {"timeout": _web_timeout(web_seconds), **client}
 
     def connect() -> tuple[Any, str]:
         system, path = core.url_to_fs(url, **settings)
@@ -97,7 +100,7 @@ def file_system(url: str, options: Options | None = None) -> tuple[Any, str]:
     return retrying(url, connect, options, verb="opened")
 
 
-def web_timeout(total: float | None) -> Any:
+def _web_timeout(total: float | None) -> Any:
     """aiohttp's default gives five minutes, to a dead connection and to a long transfer alike."""
     limits = require("aiohttp", "remote", "A web address").ClientTimeout
     return limits(total=total, sock_connect=_SILENT_SECONDS / 2, sock_read=_SILENT_SECONDS)

@@ -12,18 +12,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from feedline.storage._remote import (
-    MissingError,
-    file_system,
-    is_web,
-    redact,
-    retrying,
-    web_timeout,
-)
+from feedline.storage._remote import MissingError, file_system, is_web, redact, retrying
 
 _T = TypeVar("_T")
 _REQUESTS_AT_ONCE = 8
-_SLOWEST_UPLOAD = 100_000  # bytes a second
+_SLOWEST_UPLOAD = 360 * 10**6  # bytes an hour
 _S3_SMALLEST_PART = 5 << 20
 _S3_LARGEST_PART = 5 << 30
 _S3_MOST_PARTS = 10_000
@@ -90,15 +83,17 @@ class Store:
         self._ask(lambda: self._system.pipe_file(self._key(name), data))
 
     def upload(self, path: str, name: str) -> None:
+        system = self._system
         extra: dict[str, Any] = {}
         if is_web(self.url.text):
             # A signed URL takes no body of unknown length.
             size, options = os.path.getsize(path), self.url.options
             headers = options.get("headers", {}) | {"Content-Length": str(size)}
-            # Silence is not noticed while the body is being sent.
-            timeout = options.get("timeout") or web_timeout(300 + size / _SLOWEST_UPLOAD)
-            extra = {"method": "put", "headers": headers, "timeout": timeout}
-        self._ask(lambda: self._system.put_file(path, self._key(name), **extra))
+            extra = {"method": "put", "headers": headers}
+            # Silence is not noticed while the body is being sent, so the whole gets a limit.
+            hours = size // _SLOWEST_UPLOAD + 1
+            system, _ = file_system(self.url.text, options, web_seconds=3600 * hours)
+        self._ask(lambda: system.put_file(path, self._key(name), **extra))
 
     def join(self, pieces: Sequence[tuple[str, int]], name: str, scratch: str) -> None:
         """Make one file of pieces with these sizes: within S3, or else by way of `scratch`."""

@@ -25,7 +25,7 @@ from feedline._errors import (
 )
 from feedline._machine import local_ranks
 from feedline._native import records as native
-from feedline._wording import VERIFY_OR_SKIP, naming
+from feedline._wording import VERIFY_OR_SKIP, counted, naming
 from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Access
 from feedline.dataset._work import Work
@@ -375,9 +375,9 @@ def miscount_error(path: str, found: int, told: int) -> StorageError:
 
 def _announce(files: list[File]) -> None:
     logging.getLogger("feedline").warning(
-        "Counting the records of %s shards, which fetches up to %s once. To start at once on "
+        "Counting the records of %s, which fetches up to %s once. To start at once on "
         "other machines, run `feedline index` and pass index=, or use stream_tfrecord.",
-        f"{len(files):,}",
+        counted(len(files), "shard"),
         format_size(sum(map(stored_size, files))),
         extra={"announcement": True},
     )

@@ -259,7 +259,7 @@ def test_wrong_arguments(tmp_path):
 def test_the_cluster_listens_on_loopback_only(cluster):
     assert len([node for node in ray.nodes() if node["Alive"]]) == 2
     hosts = set()
-    for process in psutil.Process().children(recursive=True):
+    for process in psutil.Process(), *psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             hosts |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
     assert hosts
