@@ -114,3 +114,10 @@ def test_in_a_dataset_of_tuples():
 def test_a_batch_that_lost_every_example_has_the_usual_shape():
     made = apply(Process(crop=8, normalize="tf", layout="CHW"), {"image": BATCH[:0]})["image"]
     assert (made.shape, made.dtype) == ((0, 3, 8, 8), np.float32)
+
+
+def test_channels_that_seem_to_come_first_draw_a_warning():
+    digits = fl.from_arrays({"image": np.zeros((2, 1, 28, 28), np.uint8)})
+    with pytest.warns(fl.FeedlineWarning, match=r'\(1, 28, 28\).* input_layout="CHW"'):
+        digits.map(Process(mirror=True))[0]
+    assert digits.map(Process(crop=20, input_layout="CHW"))[0]["image"].shape == (1, 20, 20)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
-from feedline._errors import FeatureError, ImageError
+from feedline._errors import FeatureError, FeedlineWarning, ImageError
 from feedline._native import image as native
 from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._ragged import Indices, Ragged
@@ -163,6 +164,19 @@ class _Images:
                 "An image has two or three axes. For encoded images, use fl.image.Decode.",
             )
         self.has_channels = first.ndim == 3
+        if (
+            layout == "HWC"
+            and self.has_channels
+            and 0 < len(first) <= 4
+            and min(first.shape[1:]) >= 16
+        ):
+            # Mirroring alone would turn such an image upside down, and keep its shape.
+            warnings.warn(
+                f"{key!r} has shape {first.shape}, which is read as height x width x channels. "
+                'If its channels come first, pass input_layout="CHW".',
+                FeedlineWarning,
+                stacklevel=2,
+            )
         self.dtype = first.dtype.newbyteorder("=")
         self.channels = max(self._seen(first, layout).shape[-1], 1)
         self.values: Any
