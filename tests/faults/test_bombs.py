@@ -181,6 +181,19 @@ def test_a_nufft_too_large_for_memory(tmp_path):
     assert_each(outcomes, "^MemoryError: .* needs at least .* may have 2.0 GiB")
 
 
+def test_a_solve_too_large_for_memory_though_its_transforms_fit(tmp_path):
+    wide, dense = "fl.mri.NUFFT([[0, 0]], (1024, 1024))", "fl.mri.NUFFT(np.zeros(10**5), 8)"
+    outcomes = capped(
+        tmp_path,
+        f"fl.mri.cg({wide}, np.ones((40, 1)))",
+        f"fl.mri.tv({wide}, np.ones((40, 1)), 0.01)",
+        f"fl.mri.gridding({wide}, np.ones((100, 1)))",
+        f"fl.mri.cg(fl.mri.Sense({wide}, np.ones((1, 1024, 1024))), np.ones((40, 1, 1)))",
+        f"fl.mri.tv({dense}, np.zeros((500, 10**5), 'complex64'), 0.01)",
+    )
+    assert_each(outcomes, r"^MemoryError: reconstructing \d+ images .* 2.0 GiB. Pass fewer")
+
+
 @pytest.mark.parametrize(
     ("membership", "file"),
     [

@@ -1,18 +1,31 @@
 """A user's operator, data and weights, checked and brought to a scale of about 1."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from feedline._wording import counted
 from feedline.mri._backend import Array
 from feedline.mri._cartesian import Cartesian
 from feedline.mri._checks import finite, sample_weights
 from feedline.mri._coils import rss
 from feedline.mri._host_space import HostSpace
+from feedline.mri._memory import require_memory
 from feedline.mri._nufft import NUFFT, as_stack
 from feedline.mri._sense import Fourier, Sense, kspace_shape, kspace_stack
 from feedline.mri._space import HasSpace, Space
+
+
+class Footprint(NamedTuple):
+    """How many arrays a solver holds at once for each problem, at the least."""
+
+    images: int  # of an image's size, beside two copies of the data
+    data: int  # of the data's size, the caller's included
+
+
+GRIDDING = Footprint(images=4, data=4)
 
 
 class Problem:
@@ -22,7 +35,13 @@ class Problem:
     squares then stay within single precision whatever units the scanner used.
     """
 
-    def __init__(self, operator: Fourier | Sense, y: ArrayLike, weights: ArrayLike | None) -> None:
+    def __init__(
+        self,
+        operator: Fourier | Sense,
+        y: ArrayLike,
+        weights: ArrayLike | None,
+        footprint: Footprint,
+    ) -> None:
         if not isinstance(operator, NUFFT | Cartesian | Sense):
             raise TypeError(
                 f"operator must be a NUFFT, a Cartesian or a Sense, not {type(operator).__name__}"
@@ -37,11 +56,13 @@ class Problem:
         map_scale = 1.0
         if isinstance(operator, Sense):
             data, self._leading = kspace_stack("y", y, (operator.coils, *samples), self.dtype)
+            self._require_memory(data, operator.maps.nbytes, footprint)
             size = rss(operator.maps).ravel()
             map_scale = float(size.max()) or 1.0
             self.maps, self.sensitivity = operator.maps / map_scale, (size / map_scale) ** 2
         else:
             data, self._leading = as_stack("y", y, samples, self.dtype)
+            self._require_memory(data, 0, footprint)
         finite("y", data.reshape(*self._leading, *data.shape[1:]))
 
         factors = (
@@ -60,6 +81,18 @@ class Problem:
         peaks[peaks == 0] = 1
         self.data: Array = data / peaks[:, None, None]
         self._scales: Array = peaks.astype(np.float64) / map_scale
+
+    def _require_memory(self, data: Array, map_bytes: int, footprint: Footprint) -> None:
+        backend = self.fourier._backend
+        if isinstance(backend, HasSpace) and backend.has_own_memory:
+            footprint = GRIDDING  # the host only sets up, and the device refuses what is too much
+        images = len(data) * self.pixels * self.dtype.itemsize
+        vectors = max(footprint.images * images + 2 * data.nbytes, footprint.data * data.nbytes)
+        require_memory(
+            vectors + 2 * map_bytes,
+            f"reconstructing {counted(len(data), 'image')} of shape {self.shape}",
+            "Pass fewer at a time." if len(data) > 1 else "Use a smaller shape or fewer coils.",
+        )
 
     def rescale(self, divisors: Array) -> None:
         """Divide each problem's data, and so its solution, by a further positive number."""

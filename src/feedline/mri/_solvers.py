@@ -21,7 +21,7 @@ from feedline.mri._iterations import (
     primal_dual,
 )
 from feedline.mri._nufft import NUFFT
-from feedline.mri._problem import Problem
+from feedline.mri._problem import GRIDDING, Footprint, Problem
 from feedline.mri._sense import Fourier, Sense, kspace_shape
 from feedline.mri._space import Space, Vector
 
@@ -29,6 +29,9 @@ from feedline.mri._space import Space, Vector
 _BALANCE = 0.015
 _WEAKEST = {False: 0.003, True: 0.05}  # by whether the data term is absolute
 _DATA_SHARE = 0.65
+
+_CG = Footprint(images=9, data=4)
+_TV = Footprint(images=9, data=6)
 
 
 class Iteration:
@@ -63,7 +66,7 @@ def gridding(operator: Fourier | Sense, y: ArrayLike, *, weights: ArrayLike | No
     A `Sense` gives one image, with the shading of its maps divided out. A `NUFFT` gives one for
     each coil, which `rss` combines.
     """
-    problem = Problem(operator, y, weights)
+    problem = Problem(operator, y, weights, GRIDDING)
     if weights is None:
         weights = density(problem.fourier)
     if problem.is_trivial:
@@ -98,7 +101,7 @@ def cg(
     iterations, l2 = integer("iterations", iterations), non_negative("l2", l2)
     tolerance = non_negative("tolerance", tolerance)
     _check_callback(callback)
-    problem = Problem(operator, y, weights)
+    problem = Problem(operator, y, weights, _CG)
     if problem.is_trivial or iterations == 0:
         return problem.images(None)
     space = problem.space()
@@ -126,7 +129,7 @@ def windowed_cg(
     nufft: NUFFT, y: ArrayLike, window: Array, iterations: int, tolerance: float
 ) -> Array:
     """`cg`, but of the images that fit equally well, the one with the least `|x / window|`."""
-    problem = Problem(nufft, y, None)
+    problem = Problem(nufft, y, None, _CG)
     if problem.is_trivial or iterations == 0:
         return problem.images(None)
     space = problem.space()
@@ -169,7 +172,7 @@ def tv(
     strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
     absolute = one_of("loss", loss, ("l2", "l1")) == "l1"
     _check_callback(callback)
-    problem = Problem(operator, y, weights)
+    problem = Problem(operator, y, weights, _TV)
     if problem.is_trivial:
         return problem.images(None)
     space, count = problem.space(), len(problem.data)

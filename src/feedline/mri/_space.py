@@ -106,5 +106,8 @@ class Space(Protocol):
 class HasSpace(Protocol):
     """A back end whose solves stay on its device."""
 
+    # False for a device that is the processor, whose arrays take the host's memory.
+    has_own_memory: bool
+
     def space(self, maps: NDArray[Any] | None) -> Space:
         """For the SENSE operator with these `maps`, or without them for the bare transform."""

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from feedline import mri
+from feedline import _machine, mri
 from feedline.mri._opencl import _runtime, _transform, why_no_devices
 from support import direct_sum
 from support.direct_sum import noise, relative_error
@@ -128,6 +128,17 @@ def test_an_array_beyond_the_device_is_refused_and_the_plan_survives():
     with pytest.raises(MemoryError, match=r"out of memory.*fewer images"):
         nufft.forward(np.ones((100, 4)))
     np.testing.assert_allclose(nufft.forward(np.ones((9, 4))), 4, 2e-5)
+
+
+def test_a_solve_counts_against_the_host_only_on_a_device_that_shares_its_memory(monkeypatch):
+    nufft, y = mri.NUFFT([0.0], 64, device="opencl"), np.ones((4096, 1))
+    assert nufft._backend.has_own_memory == (mri.devices()[0].kind != "cpu")
+    monkeypatch.setattr(_machine, "memory_limit", lambda: 12 << 20)  # six of its vectors
+    nufft._backend.has_own_memory = False
+    with pytest.raises(MemoryError, match="reconstructing 4,096 images"):
+        mri.cg(nufft, y, 1)
+    nufft._backend.has_own_memory = True
+    np.testing.assert_allclose(mri.cg(nufft, y, 1), 1 / 64, 1e-4)
 
 
 def no_platform():

@@ -17,6 +17,7 @@ class OpenClBackend:
 
     def __init__(self, transform: Transform) -> None:
         self._transform, self.runtime = transform, transform.runtime
+        self.has_own_memory = self.runtime.device.kind != "cpu"
 
     def forward(self, images: Array) -> Array:
         return self._via(self.space(None).forward, images)
