@@ -261,6 +261,6 @@ def test_the_import_is_light():
     code = """
         import sys, feedline
         feedline.read_tfrecord
-        print(*{"PIL", "h5py", "isal", "rich", "scipy", "typer"} & set(sys.modules))
+        print(*{"PIL", "h5py", "rich", "scipy", "typer", "zlib_ng"} & set(sys.modules))
     """
     assert run_python(code) == "\n"

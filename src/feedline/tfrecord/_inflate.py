@@ -45,9 +45,9 @@ def inflate(
 
 def inflated(stored: Callable[[], Pieces], compression: str) -> Pieces:
     """What `stored()` inflates to. Raises `Broken` after the last byte that can be had."""
-    from isal import isal_zlib
+    from zlib_ng import zlib_ng
 
-    fast: Any = isal_zlib
+    fast: Any = zlib_ng
     given = 0
     with contextlib.suppress(fast.error, Broken):
         for piece in _pieces(stored(), compression, fast):
