@@ -1,4 +1,6 @@
 import itertools
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -134,3 +136,28 @@ def test_an_iterator_that_rewinds_itself_serves_many_passes(rewinds):
 def test_a_dataset_unbatches_into_a_stream():
     patches = numbers(4).map(lambda e: {"x": np.full(e["x"], e["x"])}).unbatch()
     assert column(patches) == [1, 2, 2, 3, 3, 3]
+
+
+def test_a_cheap_function_makes_no_trips_between_threads(monkeypatch):
+    monkeypatch.setattr("feedline.dataset._flow._TASK_SECONDS", 100)
+
+    def generate():
+        return ((x, threading.get_ident()) for x in range(300))
+
+    def stays(element):
+        return element[0], element[1] == threading.get_ident(), 1 // (200 - element[0])
+
+    seen = []
+    with pytest.raises(ZeroDivisionError, match="example 200"):
+        seen.extend(fl.from_generator(generate).map(stays).prefetch(threads=2))
+    assert [element[0] for element in seen] == list(range(200))
+    assert all(element[1] for element in seen[100:])
+
+
+def test_a_function_that_turns_costly_gets_its_threads_back():
+    def work(element):
+        if element["x"] >= 300:
+            time.sleep(0.02)
+        return threading.get_ident()
+
+    assert len(set(list(counting(320).map(work).prefetch(threads=4))[305:])) > 1

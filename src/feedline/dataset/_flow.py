@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -29,6 +30,8 @@ _USED_UP = (
     "the function of from_generator gave the same iterator again, which is used up: "
     "it must make a new one for each pass"
 )
+# A stage that takes less than this for a chunk is not worth the trip to another thread.
+_TASK_SECONDS = 1e-4
 
 
 class Lap(NamedTuple):
@@ -220,8 +223,9 @@ class ApplyOnward(Onward):
             return
         pool = run.pool
         assert pool is not None
-        pending: deque[Future[Chunk]] = deque()
+        pending: deque[Future[tuple[Chunk, float]]] = deque()
         limit, failure = 1, None
+        typical = 2 * _TASK_SECONDS  # a slow average, so that a few costly elements count
         with closing(self.child.chunks(lap, run)) as chunks:
             while True:
                 try:
@@ -232,14 +236,25 @@ class ApplyOnward(Onward):
                     given, failure = None, error
                 if given is not None:
                     given.ids[SLOT] = np.arange(len(given))
-                    task = partial(self.stage.apply, given, None, self.child, run)
-                    pending.append(pool.submit(task))
+                    # Without working ahead this is the user's thread, whose state must not leak in.
+                    if typical < _TASK_SECONDS and run.works_ahead and not pending:
+                        made, seconds = self._timed(given, run)
+                        typical += (seconds - typical) / 64
+                        yield from settle(made, run)
+                        continue
+                    pending.append(pool.submit(partial(self._timed, given, run)))
                 while pending and (given is None or len(pending) >= limit or pending[0].done()):
-                    made = pending.popleft().result()
+                    made, seconds = pending.popleft().result()
+                    typical += (seconds - typical) / 64
                     if run.works_ahead:
-                        limit = tasks_in_flight(made.nbytes(), pool.threads)
+                        cheap = typical < _TASK_SECONDS
+                        limit = 1 if cheap else tasks_in_flight(made.nbytes(), pool.threads)
                     yield from settle(made, run)
                 if failure is not None:
                     raise failure
                 if given is None:
                     return
+
+    def _timed(self, chunk: Chunk, run: Run) -> tuple[Chunk, float]:
+        began = time.perf_counter()
+        return self.stage.apply(chunk, None, self.child, run), time.perf_counter() - began
