@@ -113,3 +113,10 @@ def test_control_characters_in_a_name_are_escaped():
 def test_a_long_run_of_damage_is_skipped():
     ds = numbers(12_000, damaged=np.arange(6000), skip=True).batch(2).take(1)
     assert column(ds) == [[]]
+
+
+@pytest.mark.parametrize("key", ["valid", "index"])
+def test_a_column_that_a_function_made_is_not_overwritten(key):
+    ds = numbers(4).map(lambda example: {key: example["x"] * 7})
+    with pytest.raises(fl.FeatureError, match=f"'{key}' would overwrite"):
+        list(ds.shard(0, 2, even="pad").with_index())

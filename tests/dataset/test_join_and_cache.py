@@ -94,3 +94,20 @@ def test_changing_an_image_object_in_place_does_not_change_the_cache():
 def test_image_objects_count_toward_the_budget(caplog):
     list(numbers(9).map(lambda _: Image.new("RGB", (100, 100))).cache(cache_bytes=100_000))
     assert "cache() is full" in caplog.text
+
+
+def test_a_repeated_part_of_a_mix_does_not_make_another_lose_its_turn():
+    small, large = numbers(50).repeat(2), fl.from_arrays({"x": np.arange(100, 200), "y": [0] * 100})
+    ds = fl.mix([small, large], [3, 1]).map(Noise())
+    passes = [plain(ds) for _ in range(2)]
+    assert sorted(e["x"] for one in passes for e in one if e["x"] >= 100) == list(range(100, 200))
+    assert len({e["noise"] for one in passes for e in one}) == 400
+
+
+def test_a_warm_cache_resumes_across_the_laps_of_a_repeat(monkeypatch):
+    monkeypatch.setattr("feedline.dataset._feed._TASK_SECONDS", 100)
+    ds = numbers(10).repeat(4).cache()
+    expected, iterator = column(ds), iter(ds)
+    next(iterator)
+    iterator.load_state_dict(iterator.state_dict())
+    assert column(iterator) == expected[1:]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.dataset._chunk import INDEX, SLOT, Chunk, column_type, gather
+from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
 from feedline.dataset._node import Node, Request, finite
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
@@ -41,6 +41,10 @@ class Join(Node):
     def _assign(self, request: Request) -> tuple[Indices, Request]:
         """For each element, its child, and what to ask of that child."""
 
+    def _adopt(self, owner: int, ids: Indices) -> None:
+        """Turn a child's ids into ours, in place."""
+        ids[INDEX] += self._firsts[owner]
+
     def _pieces(self, request: Request) -> Iterator[tuple[int, Indices, Request]]:
         owners, routed = self._assign(request)
         for owner in np.unique(owners).tolist():
@@ -57,9 +61,8 @@ class Join(Node):
             # Examples of a user's function come whole, and the others must stack with them.
             wanted = None if self.traits.keys is None else part.wanted
             chunk = self._children[owner].fetch(part._replace(wanted=wanted), run)
-            chunk.ids[INDEX] += self._firsts[owner]
-            for members in chunk.members or ():
-                members[INDEX] += self._firsts[owner]
+            for ids in (chunk.ids, *(chunk.members or ())):
+                self._adopt(owner, ids)
             parts.append((rows, self._conform(chunk, request, run)))
         return gather(parts)
 
@@ -98,7 +101,7 @@ class Join(Node):
         parts = []
         for owner, rows, part in self._pieces(request):
             ids = self._children[owner].resolve(part)
-            ids[INDEX] += self._firsts[owner]
+            self._adopt(owner, ids)
             # Batches resolve to their examples; near enough, each takes an equal share.
             ids[SLOT] = rows[np.arange(ids.shape[1]) * len(rows) // ids.shape[1]]
             parts.append(ids)
@@ -153,13 +156,28 @@ class Mix(Join):
         shuffled = self.traits.shuffle_seed is not None
         window = self.traits.window if shuffled else _MIX_WINDOW
         self.traits = self.traits.with_clock(shuffle_seed=seed, window=window)
+        # The laps of a child's `repeat(n)` fit into one epoch here. Were they to use up several,
+        # the other children would lose the stretches that belong to those.
+        self._spans = [1 if child.length is None else child.traits.span for child in children]
+        if self.length is not None:
+            self.traits = self.traits.but(span=1)
+
+    def span_of(self, count: int) -> int:
+        endless = (child.span_of(count) for child in self._children if child.length is None)
+        return max(endless, default=1)
+
+    def _adopt(self, owner: int, ids: Indices) -> None:
+        super()._adopt(owner, ids)
+        if self._spans[owner] > 1:
+            ids[EPOCH], laps = np.divmod(ids[EPOCH], self._spans[owner])
+            ids[DRAW] = fold(ids[DRAW], laps)
 
     def _assign(self, request: Request) -> tuple[Indices, Request]:
         periods, places = np.divmod(request.positions, self._period)
         keys = fold(self._key, request.orders, periods)
         places = within_windows(places, np.array([0, self._period]), _MIX_WINDOW, keys)
         owners, positions = np.zeros_like(places), np.zeros_like(places)
-        orders, draws = request.orders.copy(), request.draws.copy()
+        epochs, orders, draws = request.epochs.copy(), request.orders.copy(), request.draws.copy()
         rows, total = np.arange(len(places)), self._period
         # Spread each child's count evenly over the places that earlier children left.
         for owner, (child, count) in enumerate(zip(self._children, self._counts, strict=True)):
@@ -169,6 +187,7 @@ class Mix(Join):
             mine = _scale(places + 1, count, total) > before
             here = rows[mine]
             owners[here] = owner
+            epochs[here] *= self._spans[owner]
             if child.length is None:
                 positions[here] = periods[here] * count + before[mine]
             else:
@@ -176,7 +195,7 @@ class Mix(Join):
                 laps, positions[here] = np.divmod(drawn, child.length)
                 orders[here], draws[here] = laps * child.traits.span, fold(draws[here], laps)
             rows, places, total = rows[~mine], (places - before)[~mine], total - count
-        return owners, request._replace(positions=positions, orders=orders, draws=draws)
+        return owners, Request(positions, epochs, orders, draws, request.wanted, request.runs)
 
 
 def _only(columns: Columns, wanted: Wanted) -> Columns:

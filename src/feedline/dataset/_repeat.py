@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from feedline.dataset._chunk import Chunk, gather
+from feedline.dataset._chunk import SLOT, Chunk, gather
 from feedline.dataset._node import Node, Request, Step, finite
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
@@ -55,7 +55,9 @@ class Repeat(Step):
         if self._head is self.child:
             return super().resolve(request)
         # Only requests in rising order reach a resumed node, so the head's piece is the first.
-        return np.hstack([node.resolve(part) for _, node, part in self._pieces(request)])
+        ids = np.hstack([node.resolve(part) for _, node, part in self._pieces(request)])
+        ids[SLOT] = np.arange(ids.shape[1])
+        return ids
 
     def signature(self, elastic: bool = False) -> list[str]:
         return [*self.child.signature(True), "repeat"] if elastic else super().signature()

@@ -116,11 +116,16 @@ def with_valid(chunk: Chunk, valid: NDArray[np.bool_]) -> Chunk:
 
 def with_column(chunk: Chunk, key: str, values: Any) -> Chunk:
     """Add one value to each element."""
-    return _edit(
-        chunk,
-        lambda element, row: {**element, key: values if row is None else values[row]},
-        f"adding the column {key!r}",
-    )
+    user = f"adding the column {key!r}"
+
+    def add(element: Mapping[str, Any], row: int | None) -> dict[str, Any]:
+        if key in element:
+            raise FeatureError(
+                f"{user} would overwrite one of that name.", "Rename it or leave it out first."
+            )
+        return {**element, key: values if row is None else values[row]}
+
+    return _edit(chunk, add, user)
 
 
 def _edit(
