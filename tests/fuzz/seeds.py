@@ -1,5 +1,6 @@
 """The inputs that each target starts from, by its name."""
 
+import itertools
 import random
 import struct
 import tempfile
@@ -95,7 +96,10 @@ def index_files():
 def chunks():
     chunk = bytes(range(24))
     stored = [b"\0" + chunk, b"\0" + zlib.compress(chunk), b"\1" + chunk, b"\1" + chunk[:-2]]
-    return [bytes([layout, 0, 0, 0]) + data for layout in range(12) for data in stored]
+    listed = [bytes([layout, 0, 0, 0]) + data for layout in range(12) for data in stored]
+    # A short chunk, in a list with one end of a field changed.
+    ends = itertools.product((0, 1, 6), range(3), (0, 3, 4, 8, 15, 16, 24, 32, 39))
+    return listed + [bytes([*change, 8]) + stored[3] for change in ends]
 
 
 SEEDS = {

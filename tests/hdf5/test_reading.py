@@ -17,6 +17,7 @@ from feedline.hdf5._describe import describe
 from feedline.hdf5._table import TableSource
 from support.hdf5_files import damage_chunk, make, whole
 from support.processes import run_python
+from support.wire import flip
 
 DATA = np.arange(4000, dtype=np.int32).reshape(100, 40)
 LAYOUTS = [{}, {"chunks": (10, 40), "compression": "gzip"}, {"compression": "lzf"}]
@@ -224,6 +225,15 @@ def test_a_chunk_listed_twice(tmp_path, at, field, chunks):
     with h5py.File(path) as file:
         expected = file["x"][:]
     np.testing.assert_array_equal(whole(fl.read_hdf5(path)), expected)
+
+
+def test_a_short_chunk_beside_a_damaged_list(tmp_path):
+    path = make(tmp_path / "a.h5", {"x": DATA[:3]}, chunks=(1, 40), compression="gzip")
+    with h5py.File(path, "r+") as file:
+        file["x"].id.write_direct_chunk((0, 0), zlib.compress(bytes(2)))
+    flip(path, path.read_bytes().index(b"TREE\1") + 24 + 2 * 40 + 15, 0xFF)
+    with pytest.raises(fl.CorruptRecordError, match="does not hold"):
+        fl.read_hdf5(path)[0]
 
 
 def test_a_damaged_dataset_of_a_group(tmp_path):
