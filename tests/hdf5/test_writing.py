@@ -82,6 +82,8 @@ def test_a_generator_may_reuse_its_buffer(tmp_path):
         ([1, 2], [-1, 2**63 + 1], "do not fit"),
         (1, np.array([1], object), "not a 64-bit number"),
         (1, None, "not a 64-bit number"),
+        ([1, 2], [[1, 2], [3]], "entries differ in shape"),
+        (1, np.zeros((), [("text", object)]), "fields of varying length"),
         (1, "a", "it is str"),
         ("a", "a\0", "zero character"),
         ([1, 2], [1], r"shape is \(1,\).*\nPass ragged=\['x'\]"),

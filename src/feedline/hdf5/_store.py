@@ -44,7 +44,12 @@ def normalise(value: Any) -> Value:
         value = list(value)
         if any(all(isinstance(each, kind) for each in value) for kind in (bytes, str)):
             return list(value)
-    array: NDArray[Any] = np.asarray(value).copy()
+    try:
+        array: NDArray[Any] = np.asarray(value).copy()
+    except ValueError as error:
+        raise ValueError("its entries differ in shape; pad them to one") from error
+    if array.dtype.names and array.dtype.hasobject:
+        raise ValueError("it has fields of varying length; give each field a key of its own")
     if array.dtype.hasobject or not (array.dtype.kind in "biufc" or array.dtype.names):
         raise ValueError("it is not a 64-bit number, a string, or a list or an array of these")
     if isinstance(value, list) and array.dtype.kind == "f" and array.tolist() != value:

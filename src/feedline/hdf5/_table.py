@@ -168,7 +168,10 @@ class TableSource(Hdf5Source):
                 opener.warn(f"left out {extra[:8]!r}, which the first file lacks.")
                 self._wants_all = False  # one warning is enough for a thousand files
         if not self._paths:
-            raise not_found("there is no dataset with rows.", handle)
+            raise not_found(
+                "there is no dataset with rows of values: scalars and references do not count.",
+                handle,
+            )
         columns = {key: opener.column(path) for key, path in self._paths.items()}
         by_length: dict[int, list[str]] = {}
         for key, column in columns.items():
