@@ -206,3 +206,12 @@ def test_keypoints_are_not_dropped_in_silence(tmp_path, capsys):
     content["annotations"][0]["keypoints"] = [10, 20, 2]
     made = report(capsys, "convert", coco_file(tmp_path, content), tmp_path / "a")
     assert made["notes"] == ["keypoints are not kept."]
+
+
+def test_a_damaged_first_record_is_told_once(tmp_path, capsys):
+    (path,) = fl.write_tfrecord([{"n": n} for n in range(3)], tmp_path / "a").paths
+    damaged = bytearray(path.read_bytes())
+    damaged[14] ^= 1
+    path.write_bytes(damaged)
+    output = command(capsys, "convert", path, tmp_path / "b", "--skip-damaged")
+    assert output.err.count("record 0 at byte 0") == 1

@@ -98,3 +98,19 @@ def test_classes_are_counted_across_batches(tmp_path, capsys):
         found = report(capsys, "inspect", make(tmp_path / f"{name}.h5", {"label": stored}))
         counts = {each["label"]: each["count"] for each in found["classes"]["counts"]}
         assert counts == dict(enumerate(np.bincount(labels)))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("scan.raw", "may not be a TFRecord file"), ("scan.cfl", "feedline recon")],
+)
+def test_a_file_without_one_record_is_not_shown_as_empty_shards(tmp_path, capsys, name, message):
+    np.linspace(1, 2, 1000, dtype=np.complex64).tofile(tmp_path / name)
+    output = command(capsys, "inspect", tmp_path / name, code=1)
+    assert message in output.err and not output.out
+
+
+def test_a_file_of_references_says_why_it_has_no_rows(tmp_path, capsys):
+    with h5py.File(tmp_path / "cells.h5", "w") as file:
+        file.create_dataset("cell", (3,), h5py.ref_dtype)
+    assert "references do not count" in command(capsys, "inspect", tmp_path, code=1).err

@@ -10,13 +10,22 @@ from feedline.cli._printing import complain
 
 
 class _SkipLog(logging.Handler):
+    """Tells of each skip once, though a command may look at the first examples several times."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._told: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        complain(record.getMessage().partition("\n")[0])
+        line = record.getMessage().partition("\n")[0]
+        if line not in self._told:
+            self._told.add(line)
+            complain(line)
 
 
 @contextmanager
 def reading_data(*, log_skips: bool, announces: bool = False) -> Iterator[None]:
-    logger, handler = logging.getLogger("feedline"), _SkipLog(logging.WARNING)
+    logger, handler = logging.getLogger("feedline"), _SkipLog()
     handler.addFilter(lambda record: log_skips or (announces and hasattr(record, "announcement")))
     logger.addHandler(handler)
     try:

@@ -92,6 +92,10 @@ def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> 
         notes += describe_left_out(data.source.left_out)
     features = [_feature(data, key, examples) for key in (examples[0] if examples else ())]
     balance, damage = None, data.source.lost() if data.source is not None else []
+    if damage and located.format == "tfrecord" and not len(data.dataset):
+        # Without one sound record, nothing shows that these are shards at all.
+        damage[0].remedy = "No record is sound. `feedline verify` lists every fault."
+        raise damage[0]
     if examples and (label := label_key(examples, label)):
         try:
             balance, damage = _balance(data, label, examples, count_all)

@@ -83,6 +83,9 @@ def _several_error(path: str, names: list[str]) -> StorageError:
 def _format(file: str) -> Format:
     if file.lower().endswith(".json"):
         return "coco"
+    if file.lower().endswith(".cfl") and not holds_examples(file):
+        remedy = "Make an image with `feedline recon`, or read it with fl.read_kspace."
+        raise StorageError("this seems to be an array of BART's.", remedy, Location(file))
     # Of a file that is neither, the reader of shards says what it seems to be.
     return "hdf5" if os.path.isfile(file) and counts_as_hdf5(file) else "tfrecord"
 
