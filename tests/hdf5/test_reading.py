@@ -213,6 +213,14 @@ def test_a_chunk_listed_at_an_absurd_address(tmp_path):
     np.testing.assert_array_equal(whole(fl.read_hdf5(path, on_error="skip")), DATA[1:2])
 
 
+@pytest.mark.parametrize("options", [{"compression": "gzip"}, {"fletcher32": True}])
+def test_a_chunk_listed_as_gigabytes(tmp_path, options):
+    path = with_first_chunk_listed_as(tmp_path, 3, b"\xff", chunks=(1, 40), **options)
+    with pytest.raises(fl.CorruptRecordError, match="is listed as 4,278,"):
+        whole(fl.read_hdf5(path))
+    np.testing.assert_array_equal(whole(fl.read_hdf5(path, on_error="skip")), DATA[1:2])
+
+
 @pytest.mark.parametrize("chunks", [(1, 40), (2, 20)])
 def test_a_plain_chunk_listed_with_another_size(tmp_path, chunks):
     path = with_first_chunk_listed_as(tmp_path, 0, b"\1\0", chunks=chunks)

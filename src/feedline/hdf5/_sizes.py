@@ -6,6 +6,7 @@ import itertools
 import math
 
 import h5py
+import numpy as np
 from h5py import h5z
 
 from feedline._errors import Location, StorageError
@@ -51,9 +52,17 @@ def check_chunks(dataset: h5py.Dataset, layout: Layout, first: int) -> None:
         return
     size = math.prod(layout.chunks) * dataset.id.get_type().get_size()
     axes = map(range, itertools.repeat(0), layout.shape[1:], layout.chunks[1:])
+    # More than deflate makes of any chunk. Without it, h5py allocates the size that is listed,
+    # or a chance one if nothing was ever written.
+    room = np.empty(size + size // 4 + 4096, np.uint8)
     for corner in itertools.product([first], *axes):
         try:
-            mask, data = dataset.id.read_direct_chunk(corner)
+            mask, data = dataset.id.read_direct_chunk(corner, out=room)
+        except ValueError:
+            if (listed := dataset.id.get_chunk_info_by_coord(corner).size) > len(room):
+                detail = f"a chunk of {size:,} bytes is listed as {listed:,}"
+                raise damaged_data(layout.name, detail) from None
+            continue
         except H5PY_ERRORS:
             continue  # it was never written, or the read will say what is wrong
         applied = [code for bit, code in enumerate(codes) if not mask >> bit & 1]
