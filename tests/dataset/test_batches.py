@@ -118,3 +118,8 @@ def test_from_arrays_takes_empty_lists_and_dicts():
 def test_padding_that_the_type_cannot_hold_is_refused(value):
     with pytest.raises(ValueError, match="uint8 values cannot be padded"):
         fl.Ragged([np.ones(1, np.uint8), np.ones(2, np.uint8)]).padded(value)
+
+
+def test_a_number_beside_a_string_stays_a_number():
+    ds = fl.from_arrays({"x": [1, 2]}).map(lambda example: {"pair": [int(example["x"]), b"a\0"]})
+    assert ds.batch(2)[0]["pair"].tolist() == [[1, b"a\0"], [2, b"a\0"]]

@@ -109,3 +109,12 @@ def test_ranks_stay_in_step_when_a_lap_ends_between_two_epochs():
     ranks = [column(endless.shard(rank, 2).take(3).repeat(2)) for rank in range(2)]
     assert sorted([*ranks[0][3:], *ranks[1][3:5]]) == list(range(5))
     assert ranks[0][3:] == column(numbers(5).shuffle().repeat(3))[10::2]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_take_that_grows_does_not_repeat_its_draws(stream):
+    ds = numbers(20).map(Noise())
+    ds = ds.filter(len) if stream else ds
+    draws = [draw for n in (4, 5, 6) for draw in column(ds.take(n), "noise")]
+    assert len(set(draws)) == 15
+    assert column(ds.skip(6), "noise") == column(numbers(20).map(Noise()), "noise")[6:]

@@ -201,3 +201,11 @@ def test_shard_finds_the_launchers_rank(monkeypatch):
         numbers(6).shard()
     monkeypatch.setenv("RANK", "1")
     assert column(numbers(6).shard()) == [1, 4]
+
+
+def test_ranks_share_out_the_steps_that_were_taken():
+    def steps():
+        return numbers(50).shuffle(window=20).batch(2).take(9)
+
+    shares = [x for rank in range(3) for x in flat(steps().shard(rank, 3))]
+    assert sorted(shares) == sorted(flat(steps()))

@@ -9,6 +9,15 @@ from typing import Any, Protocol, TypeVar
 _T = TypeVar("_T")
 
 
+def stretch(start: int, stop: int | None) -> range:
+    """The name of a part that `take`, `skip` or `split` cuts."""
+    return range(start, 2**63 if stop is None else stop)
+
+
+def _meet(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
 class Mirror(Protocol):
     """Keeps some clocks in step with other processes, whose passes use up epochs too."""
 
@@ -55,7 +64,15 @@ class Clock:
     def part(self, name: Hashable) -> Clock:
         """The clock of one part; the same one however often the part is cut anew."""
         self._pull()
-        return self._parts.setdefault(name, Clock(self))
+        if name in self._parts:
+            return self._parts[name]
+        part = Clock(self)
+        if isinstance(name, range):
+            # A `take(n)` that grows from pass to pass must go on where the last one stopped.
+            for other, clock in list(self._parts.items()):
+                if clock._epoch > part._epoch and isinstance(other, range) and _meet(name, other):
+                    part._epoch = part._new_parts_start = clock._epoch
+        return self._parts.setdefault(name, part)
 
     def set(self, epoch: int) -> None:
         followers = {later for clock in self._with_parts() for later in list(clock._followers)}

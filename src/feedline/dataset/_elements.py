@@ -119,6 +119,8 @@ def _stack(values: Sequence[Any], key: Any) -> Any:
             arrays.append(np.asarray(value))
         except ValueError:
             raise _mismatch(row, f"{key!r} holds lists of different lengths.", remedy) from None
+        if isinstance(value, list) and arrays[row].dtype.kind in "SU":
+            return Ragged(values)  # numbers beside strings, which NumPy has made strings too
         if arrays[row].shape != arrays[0].shape:
             shapes = f"{arrays[row].shape}, but the first of its batch has {arrays[0].shape}"
             raise _mismatch(row, f"{key!r} has the shape {shapes}.", remedy)

@@ -12,6 +12,7 @@ import numpy as np
 from feedline._errors import FeatureError
 from feedline.dataset._batch import Batching, batch_ids
 from feedline.dataset._chunk import EPOCH, INDEX, Chunk, join, ragged_keys
+from feedline.dataset._clock import stretch
 from feedline.dataset._elements import as_dict, count_rows, take_rows
 from feedline.dataset._feed import Chunks
 from feedline.dataset._flow import Flow, Lap, Onward
@@ -93,7 +94,7 @@ class SliceFlow(Onward):
         self._start, self._stop = start, stop
         self.label = f"slice({start}, {stop})"
         if not child.traits.stepwise:
-            self.traits = child.traits.as_part((start, stop))
+            self.traits = child.traits.as_part(stretch(start, stop))
 
     def chunks(self, lap: Lap, run: Run) -> Chunks:
         if self.traits.stepwise:

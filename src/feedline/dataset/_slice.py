@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from feedline.dataset._clock import stretch
 from feedline.dataset._node import Node, Request, Step
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
@@ -27,7 +28,8 @@ class Slice(Step):
         return super().span_of(count + self._start)
 
     def route(self, request: Request) -> Request:
-        return request.at(request.positions + self._start)
+        # A later `shard` must not reshape the windows below, or other steps would lie here.
+        return request._replace(positions=request.positions + self._start, runs=1)
 
     def blocks(self) -> Indices:
         if self.child.length is None:
@@ -40,7 +42,7 @@ class Subset(Slice):
 
     def __init__(self, child: Node, start: int, stop: int | None) -> None:
         super().__init__(child, start, stop)
-        self.traits = child.traits.as_part((self._start, self._stop))
+        self.traits = child.traits.as_part(stretch(self._start, self._stop))
         self._order = None
         seed, window, length = child.traits.shuffle_seed, child.traits.window, self.length
         if seed is not None and length:
