@@ -71,6 +71,13 @@ def test_two_sets_of_one_name(tmp_path):
     assert find_files(tmp_path / "a@3") == files[2:]
 
 
+@pytest.mark.parametrize("pattern", ["", "a@1", "a-*"])
+def test_a_shard_beside_its_compressed_copy(tmp_path, pattern):
+    files = touch(tmp_path, "a-0-of-1", "a-0-of-1.gz")
+    with pytest.warns(fl.FeedlineWarning, match="both a-0-of-1 and a-0-of-1.gz"):
+        assert find_files(tmp_path / pattern) == files
+
+
 def test_an_interrupted_write(tmp_path):
     files = touch(tmp_path, *numbered("a", 3)[1:], *numbered("b", 1), ".a.publishing")
     for paths in (tmp_path, tmp_path / "a-*", tmp_path / "a@3", files[0]):

@@ -27,6 +27,7 @@ from feedline.storage._patterns import (
     no_such_set,
     shard_name,
     unfinished_error,
+    warn_of_twins,
 )
 from feedline.storage._remote import (
     DeniedError,
@@ -192,6 +193,7 @@ class _Search:
             self._refuse_unfinished(files, lambda at: self._store.ask(at, lambda s: s.exists(at)))
         if not self._gaps and (gap := missing_shards([file.name for file in files])):
             warnings.warn(f"{printable(self._shown)}: {gap}", FeedlineWarning, stacklevel=2)
+        warn_of_twins([file.name for file in files], self._shown)
         return files
 
     def _walk(self, folder: str, parts: list[str]) -> _Listing:

@@ -19,6 +19,7 @@ Paths = PathLike | Iterable[PathLike]
 
 _NUMBERED = re.compile(r"(.*)-([0-9]+)-of-([0-9]+)(.*)", re.DOTALL)
 AT_COUNT = re.compile(r"(.*)@([0-9]+|\*)(\..*)?", re.DOTALL)
+_COMPRESSED = re.compile(r"(.*)\.(gz|gzip|zlib|zz?)", re.DOTALL | re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -122,6 +123,7 @@ def _expand(pattern: str, belongs: Callable[[str], bool], kind: str) -> list[str
     _refuse_unfinished(files)
     if gap := missing_shards(files):
         warnings.warn(f"{printable(pattern)}: {gap}", FeedlineWarning, stacklevel=4)
+    warn_of_twins(files, pattern)
     return files
 
 
@@ -184,7 +186,23 @@ def complete(files: list[str], pattern: str) -> list[str]:
             prefix = printable(name.prefix)
             cause = f"there are two sets named {prefix}, of {first} and {int(name.total)} shards."
             raise StorageError(cause, f"Choose one, as in {prefix}@{first}.", Location(pattern))
+    warn_of_twins(files, pattern)
     return files
+
+
+def warn_of_twins(files: list[str], pattern: str) -> None:
+    """A file beside its compressed copy, as `gunzip --keep` leaves it, would be read twice."""
+    present = set(files)
+    for file in files:
+        if (match := _COMPRESSED.fullmatch(file)) and match[1] in present:
+            plain, packed = (printable(os.path.basename(name)) for name in (match[1], file))
+            warnings.warn(
+                f"{printable(pattern)}: both {plain} and {packed} are read. If one is a copy of "
+                "the other, its examples come twice: pass a glob that matches only one.",
+                FeedlineWarning,
+                stacklevel=5,
+            )
+            return
 
 
 def missing_shards(files: list[str]) -> str:
