@@ -108,6 +108,8 @@ def test_a_warm_cache_resumes_across_the_laps_of_a_repeat(monkeypatch):
     monkeypatch.setattr("feedline.dataset._feed._TASK_SECONDS", 100)
     ds = numbers(10).repeat(4).cache()
     expected, iterator = column(ds), iter(ds)
-    next(iterator)
-    iterator.load_state_dict(iterator.state_dict())
-    assert column(iterator) == expected[1:]
+    given = []
+    for count in (1, 14):
+        given += column(next(iterator) for _ in range(count))
+        iterator.load_state_dict(iterator.state_dict())
+    assert given + column(iterator) == expected
