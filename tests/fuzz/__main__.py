@@ -56,7 +56,7 @@ def run(name, command, **environment):
     )
     output = done.stdout.decode(errors="replace")
     if done.returncode:
-        print(output[-30000:])
+        print(re.sub(r"^(#\d+\t|INFO: ).*\n", "", output, flags=re.MULTILINE)[-30000:])
     runs = re.search(r"number_of_executed_units: (\d+)", output)
     count = f"{int(runs[1]):,} runs in " if runs else ""
     verdict = "FAILED" if done.returncode else "passed"

@@ -5,6 +5,7 @@ sanitized extensions, the target, and libFuzzer's own.
 """
 
 import contextlib
+import gc
 import itertools
 import os
 import sys
@@ -24,8 +25,7 @@ from support import wire
 EXTENSIONS, TARGET, *ARGUMENTS = sys.argv[1:]
 feedline._native.__path__.insert(0, EXTENSIONS)
 
-# Not the engine, whose threads would make the coverage of one input vary.
-with atheris.instrument_imports(include=["feedline.tfrecord", "feedline.hdf5"]):
+with atheris.instrument_imports(include=["feedline"]):
     if TARGET == "hdf5":
         import feedline.hdf5._table
     else:
@@ -153,6 +153,9 @@ def shard(data):
 
 def hdf5(data):
     """The layout, a change to the list of chunks, whether to deflate, and one chunk's bytes."""
+    # Only here: h5py 3.16 reads freed memory if garbage is collected while it words an error.
+    gc.disable()
+    gc.collect()
     (layout, entry, place, bits, pack), stored = data[:5].ljust(5, b"\0"), data[5:]
     deflated, shuffled = layout % 3 > 0, layout % 3 == 2
     dtype, shape = "<>"[layout // 3 % 2] + "u2", [(4, 3), (2, 6)][layout // 6 % 2]
@@ -185,5 +188,6 @@ if __name__ == "__main__":
     warnings.simplefilter("error")
     warnings.simplefilter("ignore", fl.FeedlineWarning)
     os.environ["FEEDLINE_CACHE_SIZE"] = "2MB"
+    gc.freeze()
     atheris.Setup([sys.argv[0], *ARGUMENTS], globals()[TARGET])
     atheris.Fuzz()
