@@ -106,10 +106,12 @@ def test_a_repeated_part_of_a_mix_does_not_make_another_lose_its_turn():
 
 def test_a_warm_cache_resumes_across_the_laps_of_a_repeat(monkeypatch):
     monkeypatch.setattr("feedline.dataset._feed._TASK_SECONDS", 100)
-    ds = numbers(10).repeat(4).cache()
+    ds = numbers(11).repeat(4).cache()
     expected, iterator = column(ds), iter(ds)
-    given = []
-    for count in (1, 14):
-        given += column(next(iterator) for _ in range(count))
-        iterator.load_state_dict(iterator.state_dict())
-    assert given + column(iterator) == expected
+    next(iterator)
+    iterator.load_state_dict(iterator.state_dict())
+    for done, _ in enumerate(iterator, 2):
+        resumed = iter(ds)
+        resumed.load_state_dict(iterator.state_dict())
+        assert column(resumed) == expected[done:]
+    assert done == 44
