@@ -24,6 +24,7 @@ from feedline.recipes._coco import CocoSource, describe_left_out
 from feedline.recipes._image_check import COUNTS, ImageCheck
 from feedline.recipes._locate import Format, Located, locate
 from feedline.recipes._open_data import Reading, check_reading, open_located
+from feedline.storage._background import waiting_for_threads
 from feedline.storage._listing import as_paths
 from feedline.storage._objects import File, name_of
 
@@ -167,10 +168,14 @@ def _noting(findings: Findings, path: str) -> Iterator[None]:
 def _empty_cache() -> Iterator[None]:
     """An index or an inflated copy from earlier would vouch for bytes that have since rotted."""
     earlier = os.environ.get("FEEDLINE_CACHE")
-    with tempfile.TemporaryDirectory(prefix="feedline-verify-") as folder:
+    with tempfile.TemporaryDirectory(
+        prefix="feedline-verify-", ignore_cleanup_errors=True
+    ) as folder:
         os.environ["FEEDLINE_CACHE"] = folder
         try:
-            yield
+            # A fetch ahead that comes late would fill the folder again while it is removed.
+            with waiting_for_threads(5):
+                yield
         finally:
             del os.environ["FEEDLINE_CACHE"]
             os.environ.update({} if earlier is None else {"FEEDLINE_CACHE": earlier})

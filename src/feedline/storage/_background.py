@@ -9,7 +9,7 @@ import resource
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -52,6 +52,16 @@ def start(task: Callable[[], _R]) -> Future[_R]:
     _running.add(thread)
     thread.start()
     return future
+
+
+@contextlib.contextmanager
+def waiting_for_threads(seconds: float) -> Iterator[None]:
+    """Unless the block raises, give the threads that were started during it this long to end."""
+    earlier = _running.copy()
+    yield
+    deadline = time.monotonic() + seconds
+    while _running.copy() - earlier and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def in_order(tasks: Iterable[Callable[[], _R]], lanes: int) -> Generator[_R, None, None]:

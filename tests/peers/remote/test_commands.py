@@ -1,11 +1,15 @@
 """The commands give for a URL what they give for the same files on a disk."""
 
 import json
+import tempfile
+import threading
+import time
 
 import numpy as np
 import pytest
 
 import feedline as fl
+from feedline.storage._background import Errands
 from support.commands import command
 from support.faulty_s3 import SECRET, running_s3
 from support.images import encode, picture
@@ -78,3 +82,25 @@ def test_storage_options_serve_both_ends_and_stay_secret(capsys):
         )
     assert first == second and "is the source" in refusal.err
     assert '"secret": ...' in shown and SECRET not in shown
+
+
+def test_verify_outlasts_a_fetch_ahead_that_comes_late(web, tmp_path, capsys, monkeypatch):
+    numbered_shards(tmp_path / "d", [2])
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    add, begun, ended = Errands.add, threading.Event(), threading.Event()
+
+    def add_late(errands, key, task):
+        def late():
+            begun.set()
+            time.sleep(0.3)
+            task()
+            ended.set()
+
+        add(errands, key, late)
+        begun.wait()
+
+    monkeypatch.setattr(Errands, "add", add_late)
+    command(capsys, "verify", f"{web.url}/d")
+    assert ended.wait(60)
+    assert not list(scratch.iterdir())
