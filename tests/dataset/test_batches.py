@@ -123,3 +123,9 @@ def test_padding_that_the_type_cannot_hold_is_refused(value):
 def test_a_number_beside_a_string_stays_a_number():
     ds = fl.from_arrays({"x": [1, 2]}).map(lambda example: {"pair": [int(example["x"]), b"a\0"]})
     assert ds.batch(2)[0]["pair"].tolist() == [[1, b"a\0"], [2, b"a\0"]]
+
+
+def test_masked_values_are_not_read_as_data():
+    with pytest.raises(ValueError, match="'x' has masked values"):
+        fl.from_arrays({"x": np.ma.masked_equal([1, -999], -999)})
+    assert fl.from_arrays({"x": np.ma.masked_equal([1, 2], -999)})[1]["x"] == 2

@@ -115,3 +115,11 @@ def test_a_warm_cache_resumes_across_the_laps_of_a_repeat(monkeypatch):
         resumed.load_state_dict(iterator.state_dict())
         assert column(resumed) == expected[done:]
     assert done == 44
+
+
+def test_joined_integers_are_not_rounded_to_floats():
+    parts = [fl.from_arrays({"id": np.array([2**62 + 1], dtype)}) for dtype in ("i8", "u8")]
+    with pytest.raises(fl.FeatureError, match="'id' is uint64"):
+        list(fl.concat(parts))
+    parts[1] = parts[1].map(fl.transforms.Cast("id", "int64"))
+    assert fl.concat(parts).batch(2)[0]["id"].tolist() == [2**62 + 1] * 2

@@ -46,6 +46,8 @@ def _as_column(key: Any, values: Any) -> Any:
             return _uneven(values)
     if isinstance(values, Ragged):
         return values.tolist()
+    if np.ma.is_masked(values):
+        raise ValueError(f"the column {key!r} has masked values: pass its .filled(value) instead")
     array = np.asarray(values)
     if not array.ndim:
         raise TypeError(f"the column {key!r} must have a row for each example, not be {values!r}")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._errors import FeatureError
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
 from feedline.dataset._node import Node, Request, finite
 from feedline.dataset._ragged import Indices, Ragged
@@ -89,13 +90,7 @@ class Join(Node):
                     for key, column in _only(sample.data, request.wanted).items():
                         seen.setdefault(key, set()).add(column_type(column))
                     break
-        return {
-            key: None
-            if None in types or len({shape for shape, _ in types}) > 1
-            else np.result_type(*(dtype for _, dtype in types))
-            for key, types in seen.items()
-            if len(types) > 1
-        }
+        return {key: _common_type(key, types) for key, types in seen.items() if len(types) > 1}
 
     def resolve(self, request: Request) -> Indices:
         parts = []
@@ -196,6 +191,19 @@ class Mix(Join):
                 orders[here], draws[here] = laps * child.traits.span, fold(draws[here], laps)
             rows, places, total = rows[~mine], (places - before)[~mine], total - count
         return owners, Request(positions, epochs, orders, draws, request.wanted, request.runs)
+
+
+def _common_type(key: str, types: set[Any]) -> np.dtype[Any] | None:
+    if None in types or len({shape for shape, _ in types}) > 1:
+        return None
+    dtypes = [dtype for _, dtype in types]
+    common = np.result_type(*dtypes)
+    if common.kind == "f" and all(dtype.kind in "biu" for dtype in dtypes):
+        raise FeatureError(
+            f"{key!r} is uint64 in one dataset and signed in another, and no type holds both.",
+            "Give them one type with fl.transforms.Cast before joining them.",
+        )
+    return common
 
 
 def _only(columns: Columns, wanted: Wanted) -> Columns:
