@@ -17,6 +17,8 @@ class S3:
         server = peer("moto.server")
         self.fault = None
         self._app = server.DomainDispatcherApplication(server.create_backend_app)
+        # Moto's buckets belong to the process, and would outlive an earlier server.
+        peer("werkzeug.test").Client(self._app).post("/moto-api/reset").close()
         self.server = peer("werkzeug.serving").make_server("127.0.0.1", 0, self, threaded=True)
         self.endpoint = f"http://127.0.0.1:{self.server.server_port}"
         self.options = {"key": "dummy", "secret": SECRET, "endpoint_url": self.endpoint}

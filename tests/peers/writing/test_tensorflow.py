@@ -94,6 +94,7 @@ def real_example(number):
     return tf.train.Example(features=tf.train.Features(feature=features)), 1
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")  # other tests leave JAX's threads in this process
 @pytest.mark.parametrize("processes", [0, 2])
 def test_tfrecord_lib_with_real_examples(tmp_path, processes):
     assert (
