@@ -85,6 +85,11 @@ def test_a_cached_index_that_no_shard_could_have(size, before, gap):
     assert unpack(memoryview(index.pack())) is None
 
 
+def test_a_cached_index_that_is_cut_short():
+    packed = memoryview(Index(np.uint32([]), (Damage(0, 0, 9, "a cause."),), 0, 9).pack())
+    assert unpack(packed) and not any(unpack(packed[:size]) for size in range(len(packed)))
+
+
 @pytest.mark.parametrize("compression", ["plain", "gzip"])
 @pytest.mark.parametrize("harm", ["delete", "flip", "empty"])
 def test_the_cache_can_be_harmed_at_any_moment(tmp_path, cache, compression, harm):

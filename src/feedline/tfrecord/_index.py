@@ -68,7 +68,7 @@ def unpack(data: memoryview) -> Index | None:
         return None
     covered = int(sizes.sum(dtype=np.int64)) + FRAMING * len(sizes) + sum(d.size for d in damage)
     fits = covered == size < 1 << 63 and sizes.max(initial=0) <= native.LARGEST_RECORD
-    placed = all(d.before <= len(sizes) for d in damage)
+    placed = at <= len(data) and all(d.before <= len(sizes) for d in damage)
     return index if version == VERSION and fits and placed else None
 
 
