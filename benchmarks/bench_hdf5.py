@@ -62,6 +62,7 @@ def run(options: Options) -> None:
     with h5py.File(plain) as file:
         contenders = {
             "feedline": _ours(fl.read_hdf5(plain).shuffle()),
+            "feedline, with no cache": _ours(fl.read_hdf5(plain, cache_bytes=0).shuffle()),
             "h5py, sorted indices": by_sorted_indices(file["x"]),
             "h5py, row by row": by_row(file["x"]),
             "limit: NumPy gather": lambda: (data.take(rows, axis=0) for rows in order()),

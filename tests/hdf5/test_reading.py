@@ -14,6 +14,7 @@ import feedline as fl
 from feedline.dataset._work import Work
 from feedline.hdf5 import _chunks
 from feedline.hdf5._describe import describe
+from feedline.hdf5._file import File
 from feedline.hdf5._table import TableSource
 from support.hdf5_files import damage_chunk, make, whole
 from support.processes import run_python
@@ -330,3 +331,23 @@ def test_a_checkpoint_tells_apart_files_of_one_structure(tmp_path, read):
     for names in ("a", "copy"), ("b", "a"):
         with pytest.raises(fl.CheckpointError, match="different dataset"):
             iter(read([tmp_path / f"{name}.h5" for name in names])).load_state_dict(state)
+
+
+@pytest.mark.parametrize("chunks", [None, (70, 25)])
+@pytest.mark.parametrize("fits", [True, False])
+def test_small_plain_rows_are_kept_if_all_fit(tmp_path, monkeypatch, chunks, fits):
+    data = np.arange(3000 * 25, dtype=">i4").reshape(3000, 25)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=data, chunks=chunks)
+    rows = fl.read_hdf5(tmp_path / "a.h5", cache_bytes=400_000 if fits else 200_000)
+    batches, reads, read = rows.with_index().shuffle().batch(64), [], File.read
+    monkeypatch.setattr(File, "read", lambda *given: reads.append(1) or read(*given))
+    for _ in range(2):
+        reads.clear()
+        for batch in batches:
+            np.testing.assert_array_equal(batch["x"], data[batch["index"]])
+            batch["x"][:] = 0
+    assert bool(reads) != fits
+    os.truncate(tmp_path / "a.h5", 100_000)
+    with pytest.raises(fl.StorageError, match="changed"):
+        list(batches)

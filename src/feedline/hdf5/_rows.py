@@ -25,6 +25,8 @@ from feedline.hdf5._sizes import check_chunks
 Fail = Callable[[int, Exception], None]
 
 _GRAIN_BYTES = 1 << 20
+_CALL_BYTES = 2048  # a system call costs as much as copying this
+_PLAIN_SLAB_BYTES = 1 << 16
 _H5PY_ROWS = 128  # the cost of one selection grows with the square of its rows
 
 
@@ -37,6 +39,7 @@ class Rows:
         self._direct = layout.direct
         self._index: ChunkIndex | None = None
         self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
+        self._keeps_plain = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (self.file, self.layout, self._cache)
@@ -47,15 +50,27 @@ class Rows:
         out = allocate((len(rows), *layout.row_shape), layout.native)
         if not out.size:
             return out
-        if layout.offset is not None:
-            self._by_offset(layout.offset + rows * layout.row_bytes, out, work)
-        elif self._shelf is not None:
+        if self._keeps_plain and self._shelf is None and self._offsets(rows[:0]) is not None:
+            self._slab_rows = _PLAIN_SLAB_BYTES // layout.row_bytes
+            self._shelf = Shelf(-(-layout.rows // self._slab_rows))
+        if self._shelf is not None:
             self._by_slab(self._shelf, rows, out, work, fail)
-        elif (index := self._chunks()) and index.has_plain_rows:
-            self._by_offset(index.offsets(rows), out, work)
+        elif (offsets := self._offsets(rows)) is not None:
+            self._by_offset(offsets, out, work)
         else:
             self._by_h5py(rows, out, fail)
         return out
+
+    @property
+    def worth_keeping(self) -> bool:
+        """Whether the rows are plain, but so small that a call for each is most of their cost."""
+        layout = self.layout
+        plain = layout.direct and not layout.slab_rows and not self.file.remote
+        return plain and layout.row_bytes <= _CALL_BYTES
+
+    def keep(self) -> None:
+        """From now on, read plain rows in runs and keep those in the cache."""
+        self._keeps_plain = True
 
     def anticipate(self, rows: Indices) -> None:
         """Tell the file where these rows lie, if that is known without h5py."""
@@ -82,9 +97,16 @@ class Rows:
                 self._direct = False  # h5py may still reach most of them
         return self._index
 
+    def _offsets(self, rows: Indices) -> Indices | None:
+        """Where rows begin in the file, if they lie there as they are."""
+        if self.layout.offset is not None:
+            return self.layout.offset + rows * self.layout.row_bytes
+        index = None if self.layout.slab_rows else self._chunks()
+        return index.offsets(rows) if index and index.has_plain_rows else None
+
     def _by_offset(self, offsets: Indices, out: NDArray[Any], work: Work) -> None:
         raw = _bytes_of(out)
-        grain = max(1, _GRAIN_BYTES // (raw.shape[1] + 2048))  # a call costs as much as 2 kB
+        grain = max(1, _GRAIN_BYTES // (raw.shape[1] + _CALL_BYTES))
         work.parallel(len(raw), lambda a, b: self.file.read(offsets[a:b], raw[a:b]), grain)
         if self.layout.dtype != out.dtype:
             out[...] = out.view(self.layout.dtype).astype(out.dtype)
@@ -138,6 +160,10 @@ class Rows:
         first = slab * self._slab_rows
         count = min(self._slab_rows, layout.rows - first)
         out = np.empty((count if within is None else len(within), *layout.row_shape), layout.native)
+        rows = first + (np.arange(count) if within is None else within)
+        if (offsets := self._offsets(rows)) is not None:
+            self._by_offset(offsets, out, work)
+            return _bytes_of(out)
         try:
             if (index := self._chunks()) is None:
                 raise Undecodable

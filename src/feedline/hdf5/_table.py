@@ -19,7 +19,7 @@ from feedline.dataset._source import Access, Column, Columns
 from feedline.dataset._work import Work
 from feedline.hdf5._absent import broken_links
 from feedline.hdf5._advice import access_advice
-from feedline.hdf5._cache import DEFAULT_CACHE_BYTES
+from feedline.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
 from feedline.hdf5._column import Opener, StoredColumn
 from feedline.hdf5._file import File
 from feedline.hdf5._layout import KIND_ATTRIBUTE, SIZES, datasets_in, has_values, not_found
@@ -143,6 +143,12 @@ class TableSource(Hdf5Source):
         if advice := access_advice(layouts, len(self), self._cache.budget, access):
             path = printable(_first(self._files[0]).rows.file.path)
             warnings.warn(f"{path}: {advice}", FeedlineWarning, stacklevel=2)
+        small = [rows for rows in stores.values() if rows.worth_keeping]
+        cached = [rows.layout for rows in small] + [one for one in layouts if one.slab_rows]
+        size = sum(layout.rows * layout.row_bytes + ENTRY_BYTES for layout in cached)
+        if access.shuffled and size <= 0.95 * self._cache.budget:  # the rest is for bookkeeping
+            for rows in small:
+                rows.keep()
 
     def anticipate(self, indices: Indices) -> None:
         if self._read_keys:
