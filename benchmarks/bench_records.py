@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 
 import feedline as fl
 from benchmarks.harness import Options, race, report
+from feedline._machine import usable_cores
+from feedline._native.chunks import read_rows
 
 SHARDS = 8
 
@@ -47,7 +50,7 @@ def _small_records(tf: Any, options: Options) -> None:
     title = f"{size}-byte records of four features, batch 256"
     seconds = _compare(tf, paths, ours, theirs, 256, options.rounds)
     report(f"{title}, in order", _without(seconds, "shuffled"), count, target=3)
-    report(f"{title}, against tf.data in order", _without(seconds, "feedline, in order"), count, 2)
+    report(f"{title}, against tf.data in order", _without(seconds, ", in order"), count, 2)
 
 
 def _float_lists(tf: Any, options: Options) -> None:
@@ -86,7 +89,30 @@ def _compare(
         "tf.data, 4 MB buffer": tf_data(buffer_size=4 << 20),
         "tf.data, parallel reads": tf_data(num_parallel_reads=tf.data.AUTOTUNE),
     }
-    return race({name: _one_pass(pipeline) for name, pipeline in pipelines.items()}, rounds)
+    passes = {name: _one_pass(pipeline) for name, pipeline in pipelines.items()}
+    passes["limit: the reads alone, shuffled"] = _reads(paths, len(dataset), True)
+    passes["limit: the reads alone, in order"] = _reads(paths, len(dataset), False)
+    return race(passes, rounds)
+
+
+def _reads(paths: list[Any], count: int, shuffled: bool) -> Callable[[], object]:
+    """A system call for each record, or for 128 kB of them in order. Nothing is checked."""
+    rows = count // len(paths)
+    places = np.random.default_rng(0).permutation(rows) if shuffled else np.arange(rows)
+
+    def read(path: Any) -> None:
+        size = os.path.getsize(path) // rows
+        out = np.empty((max(1, (1 << 20 if shuffled else 1 << 17) // size), size), np.uint8)
+        with open(path, "rb") as file:
+            for start in range(0, rows, len(out)):
+                offsets = places[start : start + len(out)] * size
+                assert not read_rows(file.fileno(), offsets, out[: len(offsets)])
+
+    def read_all() -> None:
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            list(pool.map(read, paths))
+
+    return read_all
 
 
 def _imports(options: Options) -> None:
