@@ -18,7 +18,7 @@ from feedline.dataset._source import Access
 
 BYTES_IN_FLIGHT = 128 << 20
 # Cheap elements are fetched in groups, so that Python's cost for a task is shared among them.
-_TASK_SECONDS = 0.008
+_TASK_SECONDS = 0.025
 _TASK_BYTES = 8 << 20
 _TASK_ROWS = 1 << 14
 
