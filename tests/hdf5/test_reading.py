@@ -341,8 +341,10 @@ def test_small_plain_rows_are_kept_if_all_fit(tmp_path, monkeypatch, chunks, fit
         file.create_dataset("x", data=data, chunks=chunks)
     rows = fl.read_hdf5(tmp_path / "a.h5", cache_bytes=400_000 if fits else 200_000)
     batches, reads, read = rows.with_index().shuffle().batch(64), [], File.read
-    monkeypatch.setattr(File, "read", lambda *given: reads.append(1) or read(*given))
-    for _ in range(2):
+    monkeypatch.setattr(File, "read", lambda *given: reads.append(given[2].size) or read(*given))
+    list(batches.take(2))
+    assert sum(reads) == 2 * 64 * 100  # a part is read without the rest
+    for _ in range(3):
         reads.clear()
         for batch in batches:
             np.testing.assert_array_equal(batch["x"], data[batch["index"]])

@@ -39,7 +39,7 @@ class Rows:
         self._direct = layout.direct
         self._index: ChunkIndex | None = None
         self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
-        self._keeps_plain = False
+        self._keeps_plain, self._served = False, 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (self.file, self.layout, self._cache)
@@ -50,9 +50,12 @@ class Rows:
         out = allocate((len(rows), *layout.row_shape), layout.native)
         if not out.size:
             return out
-        if self._keeps_plain and self._shelf is None and self._offsets(rows[:0]) is not None:
-            self._slab_rows = _PLAIN_SLAB_BYTES // layout.row_bytes
-            self._shelf = Shelf(-(-layout.rows // self._slab_rows))
+        if self._keeps_plain and self._shelf is None:
+            # A task that reads only its share, once, must not pay for reading all the rest.
+            if self._served >= layout.rows and self._offsets(rows[:0]) is not None:
+                self._slab_rows = _PLAIN_SLAB_BYTES // layout.row_bytes
+                self._shelf = Shelf(-(-layout.rows // self._slab_rows))
+            self._served += len(rows)
         if self._shelf is not None:
             self._by_slab(self._shelf, rows, out, work, fail)
         elif (offsets := self._offsets(rows)) is not None:
@@ -69,7 +72,7 @@ class Rows:
         return plain and layout.row_bytes <= _CALL_BYTES
 
     def keep(self) -> None:
-        """From now on, read plain rows in runs and keep those in the cache."""
+        """After as many reads as there are rows, read them in runs and keep those in the cache."""
         self._keeps_plain = True
 
     def anticipate(self, rows: Indices) -> None:

@@ -44,7 +44,7 @@ def read_hdf5(
         columns: the datasets to read, or a dict from column names to them; by default all.
             `"table/field"` is one field of a compound dataset.
         on_error: "raise", or "skip" to pass over the rows of damaged chunks.
-        cache_bytes: how much memory may hold inflated chunks, from one epoch to the next.
+        cache_bytes: how much memory may hold inflated chunks and small rows, across epochs.
         storage_options: for the file system of paths that are URLs.
     """
     wanted = _column_paths(columns)
