@@ -46,7 +46,8 @@ def run(options: Options) -> None:
             }
             first, *others = (run() for run in runs.values())
             for other in others:
-                assert np.linalg.norm(other - first) <= 1e-4 * np.linalg.norm(first), job
+                tolerance = 0 if first.dtype.kind == "i" else 1e-4
+                assert np.linalg.norm(other - first) <= tolerance * np.linalg.norm(first), job
             seconds = race(runs, options.rounds)
             print(f"\nfeedline alone: {job}")
             for name, taken in seconds.items():
