@@ -1,5 +1,7 @@
 import os
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -15,7 +17,7 @@ def test_the_least_used_go_first_and_indexes_last(tmp_path):
         os.utime(tmp_path / name, (age, age))
     assert cache.load(copies[0]) == bytes(1000)
     cache.store(copies[2], bytes(1000))
-    assert set(os.listdir(tmp_path)) == {"thesis.txt", index, copies[0], copies[2]}
+    assert set(os.listdir(tmp_path)) == {"thesis.txt", "locks", index, copies[0], copies[2]}
 
 
 def test_an_entry_over_the_budget_leaves_nothing(tmp_path):
@@ -55,3 +57,11 @@ def test_the_budget_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "plenty")
     with pytest.raises(ValueError, match="FEEDLINE_CACHE_SIZE"):
         user_cache()
+
+
+def test_entries_that_finish_together_stay_within_the_budget(tmp_path, monkeypatch):
+    cache, replace = Cache(str(tmp_path), 3500), os.replace
+    monkeypatch.setattr(os, "replace", lambda *paths: time.sleep(0.02) or replace(*paths))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: cache.store(entry_name("plain", n), bytes(1000)), range(8)))
+    assert len(list(tmp_path.glob("*.plain"))) == 3

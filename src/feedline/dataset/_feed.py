@@ -64,6 +64,9 @@ def feed(node: Node, start: int, epoch: int, run: Run) -> Chunks:
                 count * _TASK_BYTES // max(size, 1),
                 _TASK_ROWS // node.traits.rows,
             )
+            if reach := herald.reach():
+                # Tasks that ran far apart would evict each other's copies from a tight cache.
+                group = min(group, reach // (2 * pool.threads))
             if ahead is None:
                 group = max(group, 1)
                 limit = tasks_in_flight(size * group // count, pool.threads)
@@ -106,11 +109,14 @@ class _Herald:
         sources = node.sources(Access())
         self._sources = [(first, source) for first, source, _ in sources if source.lookahead()]
 
+    def reach(self) -> int:
+        """How many elements ahead the sources want to be told of; 0 if none does."""
+        examples = max((source.lookahead() for _, source in self._sources), default=0)
+        return examples and examples // (self._node.traits.rows * self._node.traits.stride) + 1
+
     def announce(self, reached: int) -> None:
-        if not self._sources:
+        if not (reach := self.reach()):
             return
-        examples = max(source.lookahead() for _, source in self._sources)
-        reach = examples // (self._node.traits.rows * self._node.traits.stride) + 1
         stop = self._node._clamp(reached + reach)
         if self._told >= min(stop, reached + reach * 3 // 4):
             return

@@ -67,8 +67,8 @@ class Cache:
         try:
             out = Appender(file.fileno(), 0, self.budget)
             fill(out)
-            self._make_room(out.size)
-            with contextlib.suppress(FileNotFoundError):  # the folder was deleted meanwhile
+            # The folder may have been deleted meanwhile.
+            with self._room_for(out.size), contextlib.suppress(FileNotFoundError):
                 os.replace(partial, self.path(name))
         except BaseException as error:
             file.close()
@@ -129,11 +129,18 @@ class Cache:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             return os.open(path, flags, 0o666)
 
-    def _make_room(self, size: int) -> None:
+    @contextlib.contextmanager
+    def _room_for(self, size: int) -> Iterator[None]:
         self._room -= size
-        if self._room < 0:
+        if self._room >= 0:
+            yield
+            return
+        # Entries that finish together would all count on the same room. No entry's name begins
+        # as this lock's does, so it may be taken inside theirs.
+        with self.lock("room"):
             # Other processes add entries too, so look again well before the budget could be met.
             self._room = min(self._evict(self.budget - size), self.budget // 16)
+            yield
 
     def _evict(self, allowed: int) -> int:
         """Bring the entries within `allowed` bytes, and return how many more would fit."""
