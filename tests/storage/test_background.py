@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -8,7 +9,13 @@ from feedline.storage._background import for_each
 
 def test_quick_items_stay_on_one_thread(monkeypatch):
     monkeypatch.setattr(_background, "_QUICK_SECONDS", 100)
-    threads = for_each(lambda *_: threading.get_ident(), range(5000))
+
+    def task(item, _):
+        if item == 0:
+            time.sleep(0.05)  # so that the pace is judged before any item is done
+        return threading.get_ident()
+
+    threads = for_each(task, range(5000))
     assert threads == [threading.get_ident()] * 5000
 
 

@@ -98,7 +98,7 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
 
     def recruit(progress: Progress) -> list[Future[None]]:
         while not all_taken.wait(0.002):
-            if time.monotonic() - began > len(results) * _QUICK_SECONDS:
+            if time.monotonic() - began > (len(results) + 1) * _QUICK_SECONDS:
                 return [start(lambda: run(progress)) for _ in range(min(len(items), _lanes()) - 1)]
         return []
 
