@@ -123,3 +123,17 @@ def test_joined_integers_are_not_rounded_to_floats():
         list(fl.concat(parts))
     parts[1] = parts[1].map(fl.transforms.Cast("id", "int64"))
     assert fl.concat(parts).batch(2)[0]["id"].tolist() == [2**62 + 1] * 2
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [lambda ds: ds, lambda ds: ds.repeat_each(2), lambda ds: ds.batch(2)],
+    ids=["plain", "repeat_each", "batch"],
+)
+@pytest.mark.parametrize("draw", [Noise(), lambda e, rng: {"noise": rng.random(np.shape(e["x"]))}])
+def test_parts_with_one_seed_do_not_draw_alike(shape, draw):
+    a, b, c, d = (shape(span(0, 4)).map(draw) for _ in range(4))
+    nested = fl.concat([fl.concat([a, b]), fl.concat([c, d])])
+    for ds in nested, fl.mix([a, b, c, d], [1] * 4), fl.concat([a, a, a]):
+        draws = np.ravel(column(ds, "noise"))
+        assert len(set(draws)) == len(draws)

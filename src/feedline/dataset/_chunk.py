@@ -13,7 +13,7 @@ from feedline.dataset._ragged import Indices, Ragged, join_ragged, nbytes
 from feedline.dataset._source import Column, Columns
 
 # The rows of an array of ids. SLOT is the element's place in the request that asked for it,
-# and DRAW tells apart the copies that `repeat_each` and `mix` make within one epoch.
+# and DRAW tells apart the parts of a join, and the copies that `repeat_each` and `mix` make.
 SLOT, INDEX, EPOCH, DRAW = range(4)
 
 

@@ -45,16 +45,16 @@ class Join(Node):
     def _adopt(self, owner: int, ids: Indices) -> None:
         """Turn a child's ids into ours, in place."""
         ids[INDEX] += self._firsts[owner]
+        ids[DRAW] -= self._firsts[owner]
 
     def _pieces(self, request: Request) -> Iterator[tuple[int, Indices, Request]]:
         owners, routed = self._assign(request)
         for owner in np.unique(owners).tolist():
             rows = np.flatnonzero(owners == owner)
             part = routed.take(rows)._replace(runs=1)
-            if self._children.index(self._children[owner]) != owner:
-                # The same dataset given twice should not bring the same crops twice.
-                part = part._replace(draws=fold(part.draws, owner))
-            yield owner, rows, part
+            # Every child counts its indices from 0, so random maps with one seed would draw alike.
+            # Above the join the index tells examples apart, and `_adopt` takes this off again.
+            yield owner, rows, part._replace(draws=part.draws + self._firsts[owner])
 
     def fetch(self, request: Request, run: Run) -> Chunk:
         parts = []
