@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import numpy as np
 import psutil
 import pytest
 
@@ -102,6 +103,32 @@ def test_skips_by_reason(tmp_path):
     assert "skipped 2 parts, box past the edge: c.jpg" in str(report) and "\x1b" not in str(report)
     with pytest.warns(fl.FeedlineWarning, match="Every example was skipped"):
         fl.write_tfrecord(range(2), tmp_path / "u", process=lambda _: None)
+
+
+@pytest.mark.parametrize("processes", [False, True])
+@pytest.mark.parametrize("count", [2, 5000])
+def test_a_key_that_changes_its_type_draws_one_warning(tmp_path, count, processes):
+    def process(n):
+        return {"area": n if n < count // 2 else n + 0.5, "id": n}
+
+    with pytest.warns(fl.FeedlineWarning, match='t: "area" holds floats .* integers') as caught:
+        fl.write_tfrecord(range(count), tmp_path / "t", process=process, processes=processes)
+    assert sum(each.category is fl.FeedlineWarning for each in caught) == 1
+
+
+def test_a_change_of_type_in_one_file_or_between_steps(tmp_path):
+    with (
+        pytest.warns(fl.FeedlineWarning, match='"x" holds bytes .* integers'),
+        fl.TFRecordWriter(tmp_path / "a", sequence_features=["x"]) as writer,
+    ):
+        writer.write({"x": [1, b"two"]})
+
+
+def test_empty_lists_and_described_arrays_are_no_change_of_type(tmp_path):
+    empty = {"int64_list": {"value": []}}
+    examples = [{"x": empty, "y": np.ones(2, "u1")}, {"x": [0.5], "y": np.ones(2, "f4")}]
+    fl.write_tfrecord(examples, tmp_path / "t")
+    assert [each["y"].dtype for each in fl.read_tfrecord(tmp_path)] == ["u1", "f4"]
 
 
 def test_salvage_in_place_reports_what_the_reader_passed_over(tmp_path):

@@ -23,6 +23,7 @@ from feedline.storage._report import Skip, WriteReport
 from feedline.storage._spool import Spool, Staged
 from feedline.storage._store import Url
 from feedline.tfrecord._encode import encode_record, sequence_keys
+from feedline.tfrecord._kinds import KindWatch
 from feedline.tfrecord._sink import BLOCK_BYTES, Background, Sink, compression_name
 from feedline.tfrecord._workers import Workers
 
@@ -200,6 +201,7 @@ class Shards:
         self._target, self._count, self._compression, _ = layout
         self._background = background
         self._label = label
+        self._kinds = KindWatch(self._target)
         self._sinks: list[Sink] = []
         for _ in range(self._count or 1):
             self._begin()
@@ -215,10 +217,12 @@ class Shards:
         except OSError:
             with writing(self._target):
                 raise
+        self._kinds.add(record)
         self.records += 1
 
     def finish(self) -> list[Staged]:
         """Sync or upload every file."""
+        self._kinds.check()
         with writing(self._target):
             for sink in self._sinks:
                 sink.flush()

@@ -17,6 +17,7 @@ from feedline.storage._publish_url import UrlPublication, WebPublication
 from feedline.storage._remote import Options, is_web
 from feedline.storage._store import Url
 from feedline.tfrecord._encode import encode_record, sequence_keys
+from feedline.tfrecord._kinds import KindWatch
 from feedline.tfrecord._sink import Sink, compression_name
 
 _BLOCK_BYTES = 256 << 10  # scripts hold a writer open for each of a thousand shards
@@ -44,6 +45,7 @@ class TFRecordWriter:
         self._sequences = sequence_keys(sequence_features)
         compression = compression_name(compression)
         self._records = 0
+        self._kinds = KindWatch(self._path)
         self._failed = False
         self._lock = threading.Lock()
         self._process = os.getpid()
@@ -72,6 +74,7 @@ class TFRecordWriter:
                 with writing(self._path):
                     raise
             self._records += 1
+            self._kinds.add(record)
 
     def flush(self) -> None:
         """Empty the buffer. The file still has no name until `close`."""
@@ -101,6 +104,7 @@ class TFRecordWriter:
         self._sink = Sink(self._spool, "new.0", compression, block_bytes=_BLOCK_BYTES)
 
     def _publish(self) -> None:
+        self._kinds.check()
         self._sink.flush()
         file = self._sink.finish()
         self._spool.wait()
