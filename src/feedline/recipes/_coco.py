@@ -33,7 +33,7 @@ from feedline.dataset._source import Columns, Source
 from feedline.dataset._work import Work
 from feedline.image._pillow import Picture
 from feedline.recipes._coco_file import CocoFile, CocoImage, CocoObject
-from feedline.recipes._coco_masks import draw_mask, rasteriser
+from feedline.recipes._coco_masks import draw_mask, encloses_nothing, rasteriser
 from feedline.recipes._display import to_png
 from feedline.recipes._sniff import image_format
 from feedline.storage._patterns import PathLike
@@ -203,6 +203,8 @@ class CocoSource(Source):
                 file.leave_out("the box passes the image's edge", each.id, image.id)
             elif masks and not each.segmentation:
                 file.leave_out("the object has no mask", each.id, image.id)
+            elif masks and encloses_nothing(each.segmentation):
+                file.leave_out("no polygon of the mask has three corners", each.id, image.id)
             else:
                 kept.append(each)
         return image._replace(objects=kept)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,18 @@ def rasteriser() -> Any:
     return require("pycocotools.mask", "coco", "Drawing COCO's polygons")
 
 
+def encloses_nothing(segmentation: Any) -> bool:
+    """Whether it is polygons, none with three corners. Other faults are left to `draw_mask`."""
+    if not isinstance(segmentation, list):
+        return False
+    if any(isinstance(outline, list) and len(outline) >= 6 for outline in segmentation):
+        return False  # the usual case, without the cost of arrays
+    try:
+        return not _polygons(segmentation, math.inf)
+    except ValueError:
+        return False
+
+
 def draw_mask(segmentation: Any, height: int, width: int) -> NDArray[np.uint8]:
     """1 inside the object and 0 elsewhere. Raises `ValueError` with the cause."""
     if height * width > MAX_SAMPLES:
@@ -25,7 +38,7 @@ def draw_mask(segmentation: Any, height: int, width: int) -> NDArray[np.uint8]:
     if isinstance(segmentation, list):
         polygons = _polygons(segmentation, _FARTHEST * max(height, width))
         if not polygons:
-            return np.zeros((height, width), np.uint8)
+            raise ValueError("no polygon has three corners")
         tools = rasteriser()
         counts = tools.merge(tools.frPyObjects(polygons, height, width))["counts"].decode()
     elif isinstance(segmentation, dict) and "counts" in segmentation:
@@ -50,7 +63,7 @@ def _numbers(values: Any) -> NDArray[np.float64]:
     raise ValueError("it holds something other than lists of finite numbers")
 
 
-def _polygons(segmentation: list[Any], limit: int) -> list[list[float]]:
+def _polygons(segmentation: list[Any], limit: float) -> list[list[float]]:
     """Those with three corners or more; pycocotools would take two corners for a box."""
     outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
     polygons = [_numbers(outline).ravel() for outline in outlines]
