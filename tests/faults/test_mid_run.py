@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from support.hdf5_files import make
 from support.wire import COMPRESS
 
 SHARDS, EACH, WIDTH = 8, 40, 100_000
@@ -146,3 +147,38 @@ def test_an_hdf5_file_that_changes_never_mixes_old_and_new(tmp_path, layout, cha
     with pytest.raises(fl.StorageError, match="changed or replaced"):
         batches.extend(iterator)
     assert all((batch["x"] == 1).all() for batch in batches) and not iterator.skipped
+
+
+def touched(path, change):
+    """Repeat a change until the file system's clock, which may be coarse, shows it."""
+    before = path.stat().st_ctime_ns
+    while path.stat().st_ctime_ns == before:
+        change()
+        aged([path])
+
+
+@pytest.mark.parametrize("change", ["overwrite", "replace"])
+@pytest.mark.parametrize("layout", ["contiguous", "h5py"])
+def test_an_hdf5_file_that_changes_but_keeps_its_size_and_time(tmp_path, layout, change):
+    old, new = (
+        make(tmp_path / v, {"x": np.full((80, 50_000), int(v), "u1")}, **LAYOUTS[layout])
+        for v in "12"
+    )
+    assert old.stat().st_size == new.stat().st_size
+    dataset = fl.read_hdf5(aged([old]))
+    assert dataset[0]["x"][0] == 1
+    touched(old, lambda: harm(old, new, change))
+    with pytest.raises(fl.StorageError, match="changed or replaced"):
+        dataset[79]
+
+
+def test_an_hdf5_file_with_new_rights_links_or_inode_is_still_read(tmp_path):
+    path = make(tmp_path / "a.h5", {"x": np.arange(100_000)})
+    dataset, links = fl.read_hdf5(aged([path])), itertools.count()
+    for change in (
+        lambda: path.chmod(0o640),
+        lambda: os.link(path, tmp_path / str(next(links))),
+        lambda: harm(path, path, "replace"),
+    ):
+        touched(path, change)
+        assert dataset[99_999]["x"] == 99_999

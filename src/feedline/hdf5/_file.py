@@ -7,6 +7,7 @@ import itertools
 import os
 import threading
 import weakref
+import zlib
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 from feedline._errors import Location, StorageError, printable
 from feedline._native import chunks
 from feedline.dataset._ragged import Indices
+from feedline.storage._formats import HEAD, seems_to_be
 
 #: What h5py raises for a structure that is damaged.
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
@@ -26,15 +28,7 @@ H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OPEN_FILES = 32
 _OPEN_DATASETS = 64
-_LOOKALIKES = {
-    b"version https://git-lfs": "a Git LFS pointer: run `git lfs pull`",
-    b"MATLAB 5.0": "an older MATLAB file: save it with -v7.3, or use scipy.io.loadmat",
-    b"CDF": "classic NetCDF: convert it with `nccopy -k nc4`",
-    b"\x0e\x03\x13\x01": "HDF4: convert it with `h4toh5`",
-    b"\x1f\x8b": "gzip: unpack it first",
-    b"PK": "a zip archive",
-    b"\x93NUMPY": "a NumPy file: use from_arrays",
-}
+_SPOTS, _SPOT_BYTES = 8, 4096  # each is a seek, for every file that is opened
 
 # h5py runs one call at a time anyway. Holding our lock over a fork keeps our threads out of it.
 _lock = threading.RLock()
@@ -63,6 +57,15 @@ def is_hdf5(path: str) -> bool:
     return False
 
 
+def _sample(path: str, size: int) -> int:
+    """A checksum of some spots, from the file's start to its end."""
+    checksum, last = 0, max(0, size - _SPOT_BYTES)
+    with open(path, "rb", buffering=0) as file:
+        for start in sorted({last * n // (_SPOTS - 1) for n in range(_SPOTS)}):
+            checksum = zlib.crc32(os.pread(file.fileno(), _SPOT_BYTES, start), checksum)
+    return checksum
+
+
 class File:
     """Holds no descriptor between reads by offset, so it survives fork and pickling."""
 
@@ -71,6 +74,8 @@ class File:
     def __init__(self, path: str) -> None:
         self.path = path
         self._stamp: tuple[int, int] | None = None
+        self._inode: tuple[int, int] | None = None  # its number, and when it last changed
+        self._content: int | None = None
         self._token: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -147,10 +152,23 @@ class File:
     def _compare(self, status: os.stat_result) -> None:
         stamp = status.st_size, status.st_mtime_ns
         self._stamp = self._stamp or stamp
-        if stamp != self._stamp:
+        if stamp != self._stamp or not self._seems_the_same(status):
             raise self._error(
                 "the file was changed or replaced while in use.", "Make the dataset again."
             )
+
+    def _seems_the_same(self, status: os.stat_result) -> bool:
+        """`cp -p` and `rsync -t` keep a file's time, but not its inode's.
+
+        Nor do `chmod`, a new link or another machine, so then a sample of the bytes decides.
+        """
+        inode = status.st_ino, status.st_ctime_ns
+        if inode != self._inode:
+            content = _sample(self.path, status.st_size)
+            if self._content not in (None, content):
+                return False
+            self._content, self._inode = content, inode
+        return True
 
     def _open(self) -> h5py.File:
         try:
@@ -184,18 +202,18 @@ class File:
             return self._damage(
                 "the file is truncated." if cut else f"it is damaged: {printable(str(error))}."
             )
-        start = self._start()
-        guesses = [what for magic, what in _LOOKALIKES.items() if start.startswith(magic)]
-        if not start:
+        if not (start := self._start()):
             return self._damage("the file is empty.")
-        return self._error("this is not an HDF5 file.", *(f"It seems to be {g}." for g in guesses))
+        if guess := seems_to_be(start):
+            return self._error(f"this is not an HDF5 file: it seems to be {guess[0]}.", guess[1])
+        return self._error("this is not an HDF5 file.")
 
     def _has_signature(self) -> bool:
         return is_hdf5(self.path)
 
     def _start(self) -> bytes:
         with suppress(OSError), open(self.path, "rb") as file:
-            return file.read(32)
+            return file.read(HEAD)
         return b""
 
     def _damage(self, cause: str) -> StorageError:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from feedline.dataset._ragged import Indices
 from feedline.hdf5._file import SIGNATURE, File
 from feedline.storage._copies import Blocks
+from feedline.storage._formats import HEAD
 from feedline.storage._objects import RemoteFile
 
 _USER_BLOCKS = 8  # a larger user block is found only in a file with the usual suffix
@@ -57,7 +58,7 @@ class BlockFile(File):
         return is_remote_hdf5(self._blocks.file)
 
     def _start(self) -> bytes:
-        return self._blocks.file.read(0, 32)
+        return self._blocks.file.read(0, HEAD)
 
 
 class _Reader(io.RawIOBase):
