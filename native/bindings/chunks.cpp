@@ -39,6 +39,8 @@ void Unshuffle(const Input& shuffled, size_t item_size, const Output& out) {
   chunks::Unshuffle({shuffled.data(), shuffled.size()}, item_size, {out.data(), out.size()});
 }
 
+int64_t LzfSize(const Input& packed) { return chunks::LzfSize({packed.data(), packed.size()}); }
+
 nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const Output& out) {
   if (slab_rows == 0) throw nb::value_error("a slab has no rows");
   const size_t size = RowSize(out, rows.size());
@@ -77,5 +79,6 @@ nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const
 NB_MODULE(chunks, module) {
   module.def("read_rows", ReadRows, "descriptor"_a, "offsets"_a, "out"_a.noconvert());
   module.def("unshuffle", Unshuffle, "shuffled"_a, "item_size"_a, "out"_a.noconvert());
+  module.def("lzf_size", LzfSize, "packed"_a);
   module.def("gather", Gather, "slabs"_a, "slab_rows"_a, "rows"_a, "out"_a.noconvert());
 }

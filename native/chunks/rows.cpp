@@ -62,4 +62,24 @@ void Unshuffle(Bytes shuffled, size_t item_size, Span<uint8_t> out) {
   }
 }
 
+int64_t LzfSize(Bytes packed) {
+  int64_t size = 0;
+  size_t at = 0;
+  while (at < packed.size()) {
+    const unsigned code = packed[at], length = code >> 5;
+    if (length == 0) {  // literal bytes
+      size += code + 1;
+      at += code + 2;
+    } else if (length < 7) {  // a copy, with one more byte of distance
+      size += length + 2;
+      at += 2;
+    } else {  // a copy, with a byte of length before that
+      if (at + 1 == packed.size()) return -1;
+      size += length + 2 + packed[at + 1];
+      at += 3;
+    }
+  }
+  return at == packed.size() ? size : -1;
+}
+
 }  // namespace feedline::chunks

@@ -15,4 +15,7 @@ int ReadRows(int descriptor, Span<const int64_t> offsets, Span<uint8_t> out);
 // Both spans have one size, a multiple of `item_size`.
 void Unshuffle(Bytes shuffled, size_t item_size, Span<uint8_t> out);
 
+// How many bytes an LZF stream decodes to, or -1 if it ends within a code.
+int64_t LzfSize(Bytes packed);
+
 }  // namespace feedline::chunks

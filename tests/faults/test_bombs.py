@@ -6,12 +6,14 @@ import re
 import zlib
 
 import h5py
+import numpy as np
 import pytest
 
 import feedline as fl
 from feedline import _machine
 from support.bombs import SIDE, huge_images, repeated, tiff, zlib_zeros
 from support.capped import capped
+from support.hdf5_files import make, rewrite_chunk
 from support.images import encode, picture
 from support.wire import example, framed, header, ints
 
@@ -163,6 +165,29 @@ def test_hdf5_chunks_that_inflate_to_far_more_or_less(tmp_path):
             declare(path, shape, chunk, chunks=shape, compression="gzip", **options)
     outcomes = capped(tmp_path, *(f"fl.read_hdf5({n!r})[3]" for n in os.listdir(tmp_path)))
     assert_each(outcomes, "CorruptRecordError: .* row 3: .* does not hold 4,194,304 bytes")
+
+
+def test_a_variable_length_row_with_a_damaged_length(tmp_path):
+    """HDF5 would fill 1 GiB before it found that the row is shorter."""
+
+    def longer(data):
+        return data[:19] + b"\x40" + data[20:]  # the high byte of the second row's length
+
+    rows = np.array([b"a", b"bb", b"ccc"] * 20, h5py.string_dtype("ascii"))
+    rewrite_chunk(make(tmp_path / "chunked.h5", {"x": rows}, chunks=(30,)), "x", (0,), longer)
+    path = make(tmp_path / "deflated.h5", {"x": rows}, chunks=(30,), compression="gzip")
+    rewrite_chunk(path, "x", (0,), lambda data: zlib.compress(longer(zlib.decompress(data))))
+    with h5py.File(path := make(tmp_path / "contiguous.h5", {"x": rows})) as file:
+        start = file["x"].id.get_offset()
+    path.write_bytes((data := path.read_bytes())[:start] + longer(data[start:]))
+    names = os.listdir(tmp_path)
+    outcomes = capped(
+        tmp_path,
+        *(f"list(fl.read_hdf5({name!r}))" for name in names),
+        *(f"print(len(list(fl.read_hdf5({name!r}, on_error='skip'))))" for name in names),
+    )
+    assert_each(outcomes[:3], "CorruptRecordError: .* row 1: .* longer than the file")
+    assert_each(outcomes[3:], r"\b59\n")
 
 
 def test_a_nufft_too_large_for_memory(tmp_path):

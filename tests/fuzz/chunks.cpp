@@ -50,5 +50,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
   CheckUnshuffle(input.bytes(), input);
   CheckRows(input.bytes(), input);
+  // No code of three bytes makes more than 264.
+  REQUIRE(LzfSize({data, size}) <= 88 * static_cast<int64_t>(size));
   return 0;
 }

@@ -16,7 +16,7 @@ from feedline.hdf5 import _chunks
 from feedline.hdf5._describe import describe
 from feedline.hdf5._file import File
 from feedline.hdf5._table import TableSource
-from support.hdf5_files import damage_chunk, make, whole
+from support.hdf5_files import damage_chunk, make, rewrite_chunk, whole
 from support.processes import run_python
 from support.wire import flip
 
@@ -151,6 +151,21 @@ def test_files_that_are_not_whole(tmp_path):
     (tmp_path / "lfs.h5").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(fl.StorageError, match="Git LFS"):
         fl.read_hdf5(tmp_path / "lfs.h5")
+
+
+@pytest.mark.parametrize(
+    ("head", "name"),
+    [
+        (b"CDF\x01\0\0\0\0", "classic NetCDF"),
+        (b"MATLAB 5.0 MAT-file", "an older MATLAB file"),
+        (b"CDF,value\n0.5,1\n", "CSV text"),
+        (b"<!DOCTYPE html><html>Sign in", "a web page"),
+    ],
+)
+def test_a_file_of_another_format_is_named(tmp_path, head, name):
+    (tmp_path / "a.h5").write_bytes(head)
+    with pytest.raises(fl.StorageError, match=f"a.h5: this is not an HDF5 file: .* be {name}"):
+        fl.read_hdf5(tmp_path / "a.h5")
 
 
 def test_a_filter_that_is_not_installed(tmp_path, monkeypatch):
@@ -353,3 +368,24 @@ def test_small_plain_rows_are_kept_if_all_fit(tmp_path, monkeypatch, chunks, fit
     os.truncate(tmp_path / "a.h5", 100_000)
     with pytest.raises(fl.StorageError, match="changed"):
         list(batches)
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"fletcher32": True}])
+def test_sound_lzf_chunks_pass_the_check_of_their_size(tmp_path, options):
+    rng = np.random.default_rng(0)
+    # Runs of every length, and noise, which LZF leaves as it is.
+    data = np.repeat(rng.integers(0, 2**16, 9000, np.uint16), rng.geometric(0.05, 9000))[:80_000]
+    data[:4000] = rng.integers(0, 2**16, 4000)
+    data = data.reshape(-1, 100)
+    path = make(tmp_path / "a.h5", {"x": data}, chunks=(30, 70), compression="lzf", **options)
+    assert np.array_equal(whole(fl.read_hdf5(path)), data)
+
+
+@pytest.mark.parametrize("lost", [512, 513, 514])  # LZF itself notices some, by luck
+def test_an_lzf_chunk_with_a_lost_sector_is_not_padded_from_memory(tmp_path, lost):
+    data = np.full((8, 1 << 16), 7, np.uint8)
+    path = make(tmp_path / "a.h5", {"x": data}, chunks=(4, 1 << 16), compression="lzf")
+    rewrite_chunk(path, "x", (4, 0), lambda old: old[:1000] + bytes(lost) + old[1000 + lost :])
+    with pytest.raises(fl.CorruptRecordError, match=r"row 4: .* does not hold 262,144 bytes"):
+        whole(fl.read_hdf5(path))
+    assert np.array_equal(whole(fl.read_hdf5(path, on_error="skip")), data[:4])

@@ -16,6 +16,13 @@ def whole(dataset, key="x"):
     return batch[key]
 
 
+def rewrite_chunk(path, name, corner, change):
+    """Store one chunk anew, as `change` makes it from its stored bytes."""
+    with h5py.File(path, "r+") as file:
+        mask, data = file[name].id.read_direct_chunk(corner)
+        file[name].id.write_direct_chunk(corner, change(data), mask)
+
+
 def damage_chunk(path, name, number):
     with h5py.File(path) as file:
         chunk = file[name].id.get_chunk_info(number)

@@ -8,5 +8,8 @@ def read_rows(descriptor: int, offsets: _Ints, out: _Bytes) -> int:
     """Fill the equal rows of `out` from a file. Gives 0, -1 at the file's end, or an errno."""
 
 def unshuffle(shuffled: _Bytes, item_size: int, out: _Bytes) -> None: ...
+def lzf_size(packed: _Bytes) -> int:
+    """How many bytes an LZF stream decodes to, or -1 if it ends within a code."""
+
 def gather(slabs: dict[int, memoryview], slab_rows: int, rows: _Ints, out: _Bytes) -> list[int]:
     """Copy the rows whose slabs are at hand, and give the places in `rows` of the others."""

@@ -19,7 +19,7 @@ from feedline.hdf5._cache import ChunkCache, Shelf
 from feedline.hdf5._chunks import ChunkIndex, Undecodable, damaged_data
 from feedline.hdf5._file import H5PY_ERRORS, DamagedFile, File
 from feedline.hdf5._layout import Layout, filter_problem
-from feedline.hdf5._sizes import check_chunks
+from feedline.hdf5._sizes import RowLengths, check_chunks
 
 #: Told the place of each row that is lost, and why.
 Fail = Callable[[int, Exception], None]
@@ -40,6 +40,7 @@ class Rows:
         self._index: ChunkIndex | None = None
         self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
         self._keeps_plain, self._served = False, 0
+        self._lengths = RowLengths(file, layout) if layout.dtype.kind == "O" else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (self.file, self.layout, self._cache)
@@ -163,8 +164,9 @@ class Rows:
         first = slab * self._slab_rows
         count = min(self._slab_rows, layout.rows - first)
         out = np.empty((count if within is None else len(within), *layout.row_shape), layout.native)
-        rows = first + (np.arange(count) if within is None else within)
-        if (offsets := self._offsets(rows)) is not None:
+        if not layout.slab_rows:  # plain rows that are kept
+            offsets = self._offsets(first + (np.arange(count) if within is None else within))
+            assert offsets is not None
             self._by_offset(offsets, out, work)
             return _bytes_of(out)
         try:
@@ -206,6 +208,8 @@ class Rows:
             with self.file.dataset(layout.name) as dataset:
                 if slab_start is not None:
                     check_chunks(dataset, layout, slab_start)
+                if self._lengths is not None:
+                    self._lengths.check(dataset, rows)
                 if layout.shape:
                     values: NDArray[Any] = dataset[rows]
                 else:

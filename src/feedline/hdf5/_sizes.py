@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 
 import h5py
 import numpy as np
-from h5py import h5z
+from h5py import h5i, h5z
 
 from feedline._errors import Location, StorageError
 from feedline._machine import memory_shortage
+from feedline._native import chunks
+from feedline.dataset._ragged import Indices
 from feedline.hdf5._chunks import damaged_data, inflated
-from feedline.hdf5._file import H5PY_ERRORS
+from feedline.hdf5._file import H5PY_ERRORS, File
 from feedline.hdf5._layout import DEFLATE, SHUFFLE, Layout
 
 _COPIES = 3  # of an example that is not read straight into its batch
 _BLOCK_BYTES = 24  # what the cache and a windowed shuffle keep for each run of rows
 _BLOCK_ROWS = 1024
-_CHECKSUM = h5z.FILTER_FLETCHER32
+_CHECKSUM, _LZF, _BLOSC = h5z.FILTER_FLETCHER32, h5z.FILTER_LZF, 32001
 
 
 def require_room(layout: Layout, whole: bool, path: str) -> None:
@@ -47,29 +50,93 @@ def check_chunks(dataset: h5py.Dataset, layout: Layout, first: int) -> None:
 
     HDF5 would read past the end of a short one, and inflate a long one without limit.
     """
-    codes = [code for code, _ in layout.filters]
-    if not (layout.chunks and codes and {*codes} <= {SHUFFLE, DEFLATE, _CHECKSUM}):
-        return
-    size = math.prod(layout.chunks) * dataset.id.get_type().get_size()
+    if layout.filters:
+        for corner in _corners(layout, first):
+            _checked_chunk(dataset, layout, corner, dataset.id.get_type().get_size())
+
+
+class RowLengths:
+    """The lengths that variable-length rows declare, each looked at once. Used under h5py's lock.
+
+    HDF5 fills as much memory as a row declares, up to 2^32 values, before it notices damage.
+    """
+
+    def __init__(self, file: File, layout: Layout) -> None:
+        self._file, self._layout = file, layout
+        self._step = layout.chunks[0] if layout.chunks else _BLOCK_ROWS
+        self._seen = np.zeros(-(-layout.rows // self._step), bool)
+        self._too_long: set[int] = set()
+
+    def check(self, dataset: h5py.Dataset, rows: slice | Indices) -> None:
+        for row in range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist():
+            if not self._seen[block := row // self._step]:
+                self._look(dataset, block * self._step)
+                self._seen[block] = True
+            if row in self._too_long:
+                raise damaged_data(self._layout.name, "a value claims to be longer than the file")
+
+    def _look(self, dataset: h5py.Dataset, first: int) -> None:
+        layout, holder = self._layout, h5i.get_file_id(dataset.id)
+        # A value is stored as its length, then the address and number of its place in a heap.
+        entry = 8 + holder.get_create_plist().get_sizes()[0]
+        inner = h5py.check_vlen_dtype(layout.dtype)
+        most = holder.get_filesize() // (inner.itemsize if isinstance(inner, np.dtype) else 1)
+        parts: list[bytes | None] = []
+        width = math.prod((layout.chunks or layout.shape)[1:])
+        if layout.chunks:
+            parts += (_checked_chunk(dataset, layout, at, entry) for at in _corners(layout, first))
+        elif (start := dataset.id.get_offset()) and dataset.file.filename == self._file.path:
+            data = np.empty(min(self._step, layout.rows - first) * width * entry, np.uint8)
+            self._file.read(np.array([start + first * width * entry], np.int64), data)
+            parts.append(data.tobytes())
+        for part in filter(None, parts):
+            lengths = np.ndarray(len(part) // entry, "<u4", part, strides=entry)
+            self._too_long.update((first + np.flatnonzero(lengths > most) // width).tolist())
+
+
+def _corners(layout: Layout, first: int) -> Iterator[tuple[int, ...]]:
+    assert layout.chunks
     axes = map(range, itertools.repeat(0), layout.shape[1:], layout.chunks[1:])
-    # More than deflate makes of any chunk. Without it, h5py allocates the size that is listed,
-    # or a chance one if nothing was ever written.
+    return itertools.product([first], *axes)
+
+
+def _checked_chunk(
+    dataset: h5py.Dataset, layout: Layout, corner: tuple[int, ...], item_size: int
+) -> bytes | None:
+    """Raise if the chunk decodes to a wrong size. Gives its values, if finding that out did."""
+    codes = [code for code, _ in layout.filters]
+    packers = [code for code in codes if code not in (SHUFFLE, _CHECKSUM)]
+    if packers not in ([], [DEFLATE], [_LZF], [_BLOSC]):
+        return None
+    size = math.prod(layout.chunks or ()) * item_size
+    # More than these filters make of any chunk. Without it, h5py allocates the size that is
+    # listed, or a chance one if nothing was ever written.
     room = np.empty(size + size // 4 + 4096, np.uint8)
-    for corner in itertools.product([first], *axes):
-        try:
-            mask, data = dataset.id.read_direct_chunk(corner, out=room)
-        except ValueError:
-            if (listed := dataset.id.get_chunk_info_by_coord(corner).size) > len(room):
-                detail = f"a chunk of {size:,} bytes is listed as {listed:,}"
-                raise damaged_data(layout.name, detail) from None
-            continue
-        except H5PY_ERRORS:
-            continue  # it was never written, or the read will say what is wrong
-        applied = [code for bit, code in enumerate(codes) if not mask >> bit & 1]
-        sound = not data or len(data) >= size
-        if DEFLATE in applied:
-            expected = size + 4 * (_CHECKSUM in applied[: applied.index(DEFLATE)])
-            found = inflated(data, expected)
-            sound = found is None or len(found) == expected
-        if not sound:
-            raise damaged_data(layout.name, f"a chunk does not hold {size:,} bytes")
+    try:
+        mask, data = dataset.id.read_direct_chunk(corner, out=room)
+    except ValueError:
+        if (listed := dataset.id.get_chunk_info_by_coord(corner).size) > len(room):
+            detail = f"a chunk of {size:,} bytes is listed as {listed:,}"
+            raise damaged_data(layout.name, detail) from None
+        return None
+    except H5PY_ERRORS:
+        return None  # it was never written, or the read will say what is wrong
+    applied = [code for bit, code in enumerate(codes) if not mask >> bit & 1]
+    plain, sound = None, True
+    if not packers or packers[0] not in applied:
+        plain, sound = data, not data or len(data) >= size
+    elif data:
+        place = applied.index(packers[0])
+        expected = size + 4 * (_CHECKSUM in applied[:place])
+        packed = data[: len(data) - 4 * (_CHECKSUM in applied[place:])]
+        if packers == [DEFLATE]:
+            plain = inflated(packed, expected)
+            sound = plain is None or len(plain) == expected
+        elif packers == [_LZF]:
+            sound = chunks.lzf_size(np.frombuffer(packed, np.uint8)) == expected
+        else:  # Blosc's header has the sizes before and after
+            before, after = (int.from_bytes(packed[at : at + 4], "little") for at in (4, 12))
+            sound = before == expected and after <= len(packed)
+    if not sound:
+        raise damaged_data(layout.name, f"a chunk does not hold {size:,} bytes")
+    return None if plain is None or SHUFFLE in applied else plain[:size]

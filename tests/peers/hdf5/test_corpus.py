@@ -6,10 +6,11 @@ import pytest
 
 import feedline as fl
 from feedline.hdf5._describe import describe
+from support.hdf5_files import make, rewrite_chunk
 from support.peers import corpus, peer
 from support.processes import run_python
 
-peer("hdf5plugin")
+hdf5plugin = peer("hdf5plugin")
 
 
 def assert_same(ours, theirs):
@@ -69,3 +70,16 @@ def test_one_dataset_an_example():
 def test_the_extra_is_loaded_when_a_file_needs_it():
     code = "import sys, feedline as fl; print(fl.read_hdf5(sys.argv[1])[1]['dset'][0, 1])"
     assert float(run_python(code, corpus("hdf5", "hdf5plugin_blosc.h5"))) == 10_001
+
+
+def test_a_short_blosc_chunk_is_not_padded_from_memory(tmp_path):
+    full, short = (
+        make(tmp_path / str(n), {"x": np.ones((8, n), "u1")}, chunks=(4, n), **hdf5plugin.Blosc())
+        for n in (4096, 256)
+    )
+    with h5py.File(short) as file:
+        rewrite_chunk(full, "x", (4, 0), lambda _: file["x"].id.read_direct_chunk((0, 0))[1])
+    dataset = fl.read_hdf5(full)
+    assert dataset[3]["x"].all()
+    with pytest.raises(fl.CorruptRecordError, match="does not hold 16,384 bytes"):
+        dataset[4]
