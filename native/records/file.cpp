@@ -54,7 +54,7 @@ Descriptor::Descriptor(int fd) : fd_(fcntl(fd, F_DUPFD_CLOEXEC, 0)) {
 Descriptor::~Descriptor() { close(fd_); }
 
 File::File(std::string path, Stamp stamp, bool keep)
-    : path_(std::move(path)), stamp_(stamp), keep_(keep) {}
+    : path_(std::move(path)), stamp_(stamp), quota_(keep ? kMostKept : 0) {}
 
 File::File(std::shared_ptr<Descriptor> descriptor, uint64_t base, int64_t size)
     : stamp_{size}, descriptor_(std::move(descriptor)), base_(base) {}
@@ -75,7 +75,7 @@ OpenFile::OpenFile(File& file) : file_(file) {
   } while (extent_.fd < 0 && errno == EINTR);
   owned_ = extent_.fd >= 0;
   if (!owned_) error_ = errno;
-  if (owned_ && file.keep_) Keep();
+  if (owned_ && files_kept < file.quota_) Keep();
 }
 
 OpenFile::~OpenFile() {
@@ -88,7 +88,8 @@ void OpenFile::Keep() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   // Where there is room, leave the low numbers to libraries that still call select().
   const bool roomy = limit.rlim_cur >= 4 * FD_SETSIZE;
-  if (files_kept >= std::min(limit.rlim_cur / (roomy ? 2 : 4), kMostKept)) return;
+  file_.quota_ = std::min(limit.rlim_cur / (roomy ? 2 : 4), kMostKept);
+  if (files_kept >= file_.quota_) return;
   const int fd = fcntl(extent_.fd, F_DUPFD_CLOEXEC, roomy ? FD_SETSIZE : 0);
   if (fd < 0) return;
   if (int none = -1; file_.kept_.compare_exchange_strong(none, fd)) {

@@ -57,10 +57,11 @@ class File {
 
   const std::string path_;
   const Stamp stamp_;
-  const bool keep_ = false;
   const std::shared_ptr<Descriptor> descriptor_;
   const uint64_t base_ = 0;
   std::atomic<int> kept_{-1};
+  // It is kept while fewer files than this are. Remembered, since to ask is a system call.
+  std::atomic<uint64_t> quota_{0};
 };
 
 // One thread's use of a File.
