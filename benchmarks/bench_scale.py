@@ -1,9 +1,11 @@
 """Each job at its usual size and at ten times that: time per item, memory and the first batch.
 
 Every run is a new process. A cold one has no index, and its files are dropped from the page
-cache. Times leave out the imports. This needs Linux and 12 GB of disk.
+cache. Times leave out the imports. Payloads are checked in an epoch that is not timed. This needs
+Linux and 12 GB of disk.
 """
 
+import functools
 import multiprocessing
 import os
 import shutil
@@ -39,7 +41,7 @@ def run(options: Options) -> None:
             folder.mkdir()
             expected = make(folder, size)
             cold = [_cold(folder, read) for _ in range(rounds)]
-            _fresh(_epoch, read, folder)  # fills the page cache
+            assert _fresh(_checked_epoch, read, folder) == expected  # and fills the page cache
             warm = [_fresh(_epoch, read, folder) for _ in range(rounds)]
             assert {tuple(one[3:]) for one in warm} == {expected}
             _row(title.format(size), statistics.median(cold), *np.median(warm, axis=0)[:3])
@@ -85,8 +87,39 @@ def _epoch(read, folder):
     return first, (time.perf_counter() - began) / count, process_status("VmHWM"), count, total
 
 
+def _checked_epoch(read, folder):
+    """The count and sum of the ids, in an epoch that is not timed and checks every payload."""
+    count = total = 0
+    for batch in read(folder):
+        ids = batch["id"].tolist()
+        if "payload" in batch:
+            assert list(batch["payload"]) == list(map(_payload, ids))
+        else:
+            assert np.array_equal(batch["image"], _images(ids))
+        count, total = count + len(ids), total + sum(ids)
+    return count, total
+
+
+def _payload(number):
+    return b"%064d" % number
+
+
+def _images(ids):
+    """Rows that deflate about as MNIST does. Each begins with its id, so no two are alike."""
+    rows = np.tile(_strokes(), (len(ids), 1))
+    rows[:, :8] = np.array(ids, "<u8")[:, None].view(np.uint8)
+    return rows
+
+
+@functools.cache
+def _strokes():
+    rng = np.random.default_rng(0)
+    inked = np.repeat(rng.random(ROW_BYTES // 4) < 0.19, 4)
+    return rng.integers(1, 256, ROW_BYTES, np.uint8) * inked
+
+
 def _write_copies(folder: Path, records: int, shards: int, copies: int):
-    examples = ({"id": n, "payload": b"%064d" % n} for n in range(records))
+    examples = ({"id": n, "payload": _payload(n)} for n in range(records))
     paths = fl.write_tfrecord(examples, folder / "copy0", shards=shards).paths
     for copy in range(1, copies):
         for path in paths:
@@ -115,23 +148,22 @@ def _write_hdf5(folder, gigabytes, fill, **layout):
 
 
 def _contiguous(folder, gigabytes):
-    block = np.random.default_rng(0).integers(0, 256, (625, ROW_BYTES), np.uint8)
-
     def fill(dataset):
-        for start in range(0, len(dataset), len(block)):
-            dataset[start : start + len(block)] = block
+        for start in range(0, len(dataset), 625):
+            dataset[start : start + 625] = _images(range(start, start + 625))
 
     return _write_hdf5(folder, gigabytes, fill)
 
 
 def _deflated(folder, gigabytes):
-    rng = np.random.default_rng(0)
-    strokes = np.repeat(rng.random(ROW_BYTES // 4) < 0.19, 4)
-    chunk = zlib.compress(rng.integers(1, 256, ROW_BYTES, np.uint8) * strokes)
+    # To deflate each row would take minutes. So its id is a block of its own, before the rest.
+    rest = zlib.compress(_strokes()[8:], wbits=-15)
 
     def fill(dataset):
         for row in range(len(dataset)):
-            dataset.id.write_direct_chunk((row, 0), chunk)
+            (image,), stream = _images([row]), zlib.compressobj()
+            head = stream.compress(image[:8]) + stream.flush(zlib.Z_FULL_FLUSH)
+            dataset.id.write_direct_chunk((row, 0), head + rest + zlib.adler32(image).to_bytes(4))
 
     return _write_hdf5(folder, gigabytes, fill, chunks=(1, ROW_BYTES), compression="gzip")
 
