@@ -26,6 +26,7 @@ BATCHES_PER_CORE = 6
 MEAN = [123.68, 116.779, 103.939]
 MEMORY_LIMIT_MB = 400
 THREADS = usable_cores()
+REGION_LIMIT = "limit: libjpeg-turbo's region decode alone"
 
 MEMORY_SCRIPT = f"""
 import sys, feedline as fl
@@ -59,7 +60,7 @@ def run(options: Options) -> None:
             # others while it is timed; and a pause lets it make the next without slowing them.
             "DALI (CPU)": lambda dali=dali: consume(dali.run() for _ in range(count // BATCH + 1)),
             "pause": lambda: time.sleep(0.4),
-            "limit: libjpeg-turbo's region decode alone": region_decoder(records, augment),
+            REGION_LIMIT: region_decoder(records, fl.image.preset("resnet_v1", augment)),
         }
         seconds = race(contenders, options.rounds)
         del seconds["pause"]
@@ -192,11 +193,11 @@ def dali_pipeline(shards: list[str], augment: bool):
     return built
 
 
-def region_decoder(records: list[bytes], augment: bool):
+def region_decoder(records: list[bytes], decode: fl.image.Decode):
     """libjpeg-turbo with its own Huffman decoder, on bytes in memory, for just the pixels that
-    the crop needs. Nothing is read, checked, resized or normalised."""
+    the crop of `decode` needs, with its DCT and upsampling. Nothing is read, checked, resized or
+    normalised."""
     spans, work = byte_spans(records), Work(len(records))
-    decode = fl.image.preset("resnet_v1", augment)
     crops = decode._plan(decode._read_headers(spans, decode._style(), work).sizes, 3, work)
     step = crops.length / crops.resized
     plans = Plans.whole(crops.length)
@@ -205,7 +206,8 @@ def region_decoder(records: list[bytes], augment: bool):
     largest = plans.select([plans.canvas.prod(axis=1).argmax()])
     style = Style(native.Filter.NEAREST, np.dtype(np.uint8), 3, "HWC")
     canvases = [Canvas(style, largest) for _ in range(THREADS)]
-    stock = native.JpegOptions(True, False, False, own_entropy_decoder=False)
+    fast_dct = decode.dct == "fast"
+    stock = native.JpegOptions(fast_dct, decode.fancy_upsampling, False, own_entropy_decoder=False)
     offsets = np.zeros(len(records), np.int64)
 
     def decode_share(rows, canvas):

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 import feedline as fl
+from benchmarks.bench_imagenet import REGION_LIMIT, region_decoder
 from benchmarks.harness import Options, jpeg_photos, race, report
 from feedline._machine import usable_cores
 from feedline.integrations.torch import to_torch
@@ -87,7 +88,8 @@ def run(options: Options) -> None:
         path.symlink_to(photo)
     torch.set_num_threads(1)  # its idle threads spin, which would slow the workers
     loaders = {workers: pillow_loader(paths, workers) for workers in (CORES, 2 * CORES)}
-    batches = fl.read_images(options.scratch).map(fl.image.preset("torchvision")).batch(BATCH)
+    preset = fl.image.preset("torchvision")
+    batches = fl.read_images(options.scratch).map(preset).batch(BATCH)
     ours = to_torch(batches)
     for batch, expected in zip(ours, loaders[CORES](), strict=True):
         # Each is within one level of resizing the whole photo and then cropping.
@@ -97,6 +99,7 @@ def run(options: Options) -> None:
     contenders = {"feedline to_torch": lambda: consume(ours)}
     for workers, loader in loaders.items():
         contenders[f"DataLoader with Pillow, {workers} workers"] = lambda go=loader: consume(go())
+    contenders[REGION_LIMIT] = region_decoder([path.read_bytes() for path in paths], preset)
     seconds = race(contenders, options.rounds)
     report(f"Photos to normalised tensors, batch {BATCH}", seconds, len(paths), target=2.0)
 
