@@ -1,3 +1,4 @@
+import json
 import os
 import re
 
@@ -7,7 +8,7 @@ import pytest
 from PIL import Image
 
 from feedline import mri
-from support.commands import feedline
+from support.commands import feedline, report
 from support.direct_sum import relative_error
 from support.kspace_files import (
     IMAGE,
@@ -46,6 +47,14 @@ def test_recon_takes_every_slice_or_one(tmp_path):
             assert relative_error(file["image"][()], expected) < 1e-5
 
 
+def test_recon_reports_as_json(tmp_path, capsys):
+    scan = write_hdf5(tmp_path / "scan.h5", kspace=mri.fft(np.stack([IMAGE, IMAGE.T])))
+    output = tmp_path / "x.npy"
+    found = report(capsys, "recon", scan, "-m", "CG-SENSE", "--crop", "8x10", "-o", output)
+    assert found.pop("seconds") > 0 and np.load(found.pop("file")).shape == (2, 8, 10)
+    assert found == {"shapes": [[8, 10]] * 2, "method": "cg", "device": "cpu", "notes": []}
+
+
 def test_a_volume_is_shown_by_its_middle_planes(tmp_path):
     scan = write_cfl(tmp_path / "volume", mri.fft(mri.phantom((8, 10, 12)), ndim=3))
     result = feedline("recon", scan, "-t", "cartesian", cwd=tmp_path)
@@ -76,6 +85,8 @@ def test_without_opencl_both_commands_say_what_to_install(tmp_path):
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     env = {**os.environ, "PYTHONPATH": path}
     assert re.match(r"cpu .*feedline\[opencl\]", feedline("devices", env=env).stdout, re.S)
+    found = json.loads(feedline("devices", "--json", env=env).stdout)
+    assert found["cores"] >= 1 and found["opencl"] == [] and "feedline[opencl]" in found["notes"][0]
     scan = write_challenge(tmp_path / "scan.h5")
     result = feedline("recon", scan, "--device", "opencl", env=env, cwd=tmp_path, code=1)
     assert "feedline[opencl]" in result.stderr

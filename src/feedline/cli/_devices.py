@@ -1,22 +1,28 @@
 """`feedline devices`."""
 
+from dataclasses import asdict
+
 from feedline._wording import counted
-from feedline.cli._printing import say
+from feedline.cli._options import AsJson
+from feedline.cli._printing import say, say_json
 
 
-def devices() -> None:
+def devices(as_json: AsJson = False) -> None:
     """List what the NUFFT can run on, or say why there is no OpenCL device."""
     from feedline._machine import usable_cores
     from feedline.mri import _opencl
 
-    cores = usable_cores()
+    cores, found = usable_cores(), _opencl.devices()
+    notes = [] if found else [f"There is no OpenCL device. {_opencl.why_no_devices()}"]
+    if as_json:
+        say_json({"cores": cores, "opencl": list(map(asdict, found)), "notes": notes})
+        return
     say(f"cpu       native code on {counted(cores, 'core')}")
-    found = _opencl.devices()
     for device in found:
         precision = "single and double" if device.double else "single"
         say(
             f"opencl:{device.index:<2} {device.name} ({device.kind}, {device.platform}), "
             f"{device.memory / 2**30:.1f} GiB, {precision} precision"
         )
-    if not found:
-        say(f"\nThere is no OpenCL device. {_opencl.why_no_devices()}")
+    for note in notes:
+        say(f"\n{note}")

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from feedline._wording import counted
-from feedline.cli._printing import say
+from feedline.cli._options import AsJson
+from feedline.cli._printing import say, say_json
 
 # Options that only some methods use. To accept one and ignore it would mislead.
 _USED_BY = {"iterations": ("cg", "tv"), "l2": ("cg",), "strength": ("tv",), "loss": ("tv",)}
@@ -53,6 +54,7 @@ def recon(
         bool, typer.Option("--complex", help="Keep the phase, in .npy and .h5.")
     ] = False,
     device: Annotated[str, typer.Option(help="cpu, opencl or opencl:N.")] = "cpu",
+    as_json: AsJson = False,
 ) -> None:
     """Reconstruct images from raw MRI data."""
     from feedline import mri
@@ -90,6 +92,11 @@ def recon(
     images = reconstruct_all(dataset, transform, str(file))
     seconds = time.perf_counter() - start
     save_images(images, target)
+    if as_json:
+        shapes = [image.shape for image in images]
+        how = {"method": method, "device": device, "seconds": seconds}
+        say_json({"file": str(output), "shapes": shapes, **how, "notes": []})
+        return
     count = counted(len(images), "image")
     sizes = ", ".join(dict.fromkeys(" x ".join(map(str, image.shape)) for image in images))
     say(f"Reconstructed {count} of {sizes} by {method} on {device} in {seconds:.2f} s.")

@@ -9,7 +9,7 @@ from PIL import Image
 import feedline as fl
 from feedline import mri
 from feedline.compat.pynufft import NUFFT, NUFFT_hsa, NUFFT_hsa_legacy, helper
-from support.commands import feedline
+from support.commands import feedline, report
 from support.direct_sum import relative_error
 from support.kspace_files import COILS, IMAGE, KSPACE, MAPS, OM, SHAPE, write_challenge
 from support.pages import ROOT
@@ -55,7 +55,9 @@ def test_transforms_run_on_a_device():
     assert relative_error(batch["input"], batch["image"]) < 0.005
 
 
-def test_the_commands_find_and_use_a_device(tmp_path):
+def test_the_commands_find_and_use_a_device(tmp_path, capsys):
+    found = report(capsys, "devices")
+    assert [mri.Device(**fields) for fields in found["opencl"]] == mri.devices()
     assert mri.devices()[0].name in feedline("devices").stdout
     scan = write_challenge(tmp_path / "scan.h5")
     feedline("recon", scan, "-m", "cg", "--device", "opencl:0", "-o", tmp_path / "x.npy")
