@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "encode/example.h"
+#include "records/wire.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -80,9 +81,36 @@ nb::object ExampleRecord(const nb::dict& features, const nb::dict& feature_lists
   return Record(example.size(), limit, [&](Span<uint8_t> out) { example.Write(out); });
 }
 
+// Looks only at the heads of lists, so its cost does not grow with their lengths.
+nb::list FilledLists(const nb::bytes& record) {
+  if (record.size() < kHeaderSize + kFooterSize) throw nb::value_error("not a record");
+  const Bytes payload(static_cast<const uint8_t*>(record.data()) + kHeaderSize,
+                      record.size() - kHeaderSize - kFooterSize);
+  nb::list found;
+  const auto visit = [&](bool sequence, std::string_view key, Bytes value) {
+    unsigned kinds = 0;
+    const auto feature = [&](Bytes lists) {
+      return records::ForEachField(lists, [&](uint64_t kind, records::WireType type, Bytes list) {
+        if (kind > records::kInt64 || type != records::kDelimited) return true;
+        records::ForEachRunIn(list, static_cast<records::Kind>(kind), [&](Bytes run) {
+          if (kind != records::kBytes && run.empty()) return true;
+          kinds |= 1u << kind;
+          return false;
+        });
+        return true;
+      });
+    };
+    if (!(sequence ? records::ForEachItem(value, feature) : feature(value))) return false;
+    found.append(nb::make_tuple(sequence, nb::bytes(key.data(), key.size()), kinds));
+    return true;
+  };
+  return records::ForEachEntry(payload, visit) ? found : nb::list();
+}
+
 }  // namespace
 
 NB_MODULE(encode, module) {
+  module.def("filled_lists", FilledLists, "record"_a);
   module.def("payload_record", PayloadRecord, "payload"_a, "limit"_a);
   module.def("example_record", ExampleRecord, "features"_a, "feature_lists"_a, "limit"_a);
 }

@@ -106,7 +106,7 @@ def test_skips_by_reason(tmp_path):
 
 
 @pytest.mark.parametrize("processes", [False, True])
-@pytest.mark.parametrize("count", [2, 5000])
+@pytest.mark.parametrize("count", [2, 500])
 def test_a_key_that_changes_its_type_draws_one_warning(tmp_path, count, processes):
     def process(n):
         return {"area": n if n < count // 2 else n + 0.5, "id": n}

@@ -8,3 +8,8 @@ def payload_record(payload: Any, limit: int) -> bytes | None: ...
 def example_record(
     features: dict[bytes, _Feature], feature_lists: dict[bytes, list[_Feature]], limit: int
 ) -> bytes | None: ...
+def filled_lists(record: bytes) -> list[tuple[bool, bytes, int]]:
+    """For each entry: whether it is a sequence, its key, and a bit for each kind with values.
+
+    Empty if the framed record is not an Example.
+    """

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import warnings
 
-import numpy as np
-
 from feedline._errors import FeedlineWarning, printable
-from feedline._native import records as native
+from feedline._native import encode
 from feedline.tfrecord._stored import BYTES, FLOAT, INT64, SIBLING, decode_key, quoted
 
 _NOUNS = {BYTES: "bytes", FLOAT: "floats", INT64: "integers"}
-_HEADER, _FOOTER = 12, 4
-_WAITING_BYTES = 32 << 10  # small records share a call
-_SURVEY_RECORDS = 1024  # then a new survey begins, so that its memory stays flat
-_MOST_KEYS = 10_000
+_MOST_KEYS = 10_000  # so that memory stays flat where each record has keys of its own
 
 
 class KindWatch:
@@ -25,47 +20,32 @@ class KindWatch:
 
     def __init__(self, target: object) -> None:
         self._target = printable(str(target))
-        self._waiting: list[bytes] = []
-        self._bytes = 0
-        self._survey = native.Survey()
-        self._kinds: dict[tuple[bool, bytes], set[int]] = {}
+        self._latest: list[tuple[bool, bytes, int]] = []
+        # A bit for each kind: of plain lists, and of all. Arrays come back whatever their types.
+        self._kinds: dict[tuple[bool, bytes], tuple[int, int]] = {}
 
     def add(self, record: bytes) -> None:
-        self._waiting.append(record)
-        self._bytes += len(record)
-        if self._bytes >= _WAITING_BYTES:
-            self._look()
-            if self._survey.examples >= _SURVEY_RECORDS:
-                self.check()
+        if (entries := encode.filled_lists(record)) == self._latest:
+            return
+        self._latest, keys = entries, {key for _, key, _ in entries}
+        for sequence, key, kinds in entries:
+            plain, every = before = self._kinds.get((sequence, key), (0, 0))
+            after = plain | (0 if key + SIBLING.encode() in keys else kinds), every | kinds
+            if after != before and (every or len(self._kinds) < _MOST_KEYS):
+                self._kinds[sequence, key] = after
+                if _is_mixed(*after) and not _is_mixed(*before):
+                    self._warn(key, after[1])
 
-    def check(self) -> None:
-        """Warn of each key that has become mixed since the last call."""
-        self._look()
-        survey, self._survey = self._survey, native.Survey()
-        for sequence in False, True:
-            summaries = survey.summaries(sequence)
-            counts = {summary[0]: summary[1] for summary in summaries}
-            for key, count, filled, *_ in summaries:
-                # Arrays that describe themselves come back whatever their types.
-                if counts.get(key + SIBLING.encode()) != count:
-                    self._note(sequence, key, {kind for kind in _NOUNS if filled[kind]})
+    def _warn(self, key: bytes, kinds: int) -> None:
+        first, second, *_ = (noun for kind, noun in _NOUNS.items() if kinds >> kind & 1)
+        warnings.warn(
+            f"{self._target}: {quoted(decode_key(key))} holds {first} in some records "
+            f"and {second} in others, so no feature of one type can read it. "
+            "Give it one type in every example, such as with float().",
+            FeedlineWarning,
+            stacklevel=4,
+        )
 
-    def _look(self) -> None:
-        bounds = np.array([0, *map(len, self._waiting)], np.int64).cumsum()
-        buffer = np.frombuffer(b"".join(self._waiting), np.uint8)
-        self._survey.add(buffer, bounds[:-1] + _HEADER, bounds[1:] - _FOOTER)
-        self._waiting, self._bytes = [], 0
 
-    def _note(self, sequence: bool, key: bytes, kinds: set[int]) -> None:
-        before = self._kinds.get((sequence, key), set())
-        if before or len(self._kinds) < _MOST_KEYS:
-            self._kinds[sequence, key] = before | kinds
-        if len(before) < 2 <= len(before | kinds):
-            first, second = (_NOUNS[kind] for kind in sorted(before | kinds)[:2])
-            warnings.warn(
-                f"{self._target}: {quoted(decode_key(key))} holds {first} in some records and "
-                f"{second} in others, so no Fixed or VarLen feature of one type can read it. "
-                "Give it one type in every example, such as with float().",
-                FeedlineWarning,
-                stacklevel=2,
-            )
+def _is_mixed(plain: int, every: int) -> bool:
+    return bool(plain) and every.bit_count() > 1

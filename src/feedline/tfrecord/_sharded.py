@@ -222,7 +222,6 @@ class Shards:
 
     def finish(self) -> list[Staged]:
         """Sync or upload every file."""
-        self._kinds.check()
         with writing(self._target):
             for sink in self._sinks:
                 sink.flush()

@@ -67,6 +67,7 @@ class TFRecordWriter:
             raise error._at(Location(str(self._path), self._records)) from None
         with self._lock:
             self._check_open()
+            self._kinds.add(record)
             try:
                 self._sink.add(record)
             except BaseException:
@@ -74,7 +75,6 @@ class TFRecordWriter:
                 with writing(self._path):
                     raise
             self._records += 1
-            self._kinds.add(record)
 
     def flush(self) -> None:
         """Empty the buffer. The file still has no name until `close`."""
@@ -104,7 +104,6 @@ class TFRecordWriter:
         self._sink = Sink(self._spool, "new.0", compression, block_bytes=_BLOCK_BYTES)
 
     def _publish(self) -> None:
-        self._kinds.check()
         self._sink.flush()
         file = self._sink.finish()
         self._spool.wait()
