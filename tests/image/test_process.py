@@ -4,6 +4,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.image import Decode, Normalize, Process, RandomCrop, RandomResizedCrop
+from support.hdf5_files import make
 from support.images import apply, attempt, bilinear, decoded, encode, picture
 
 BATCH = np.stack([picture(24, 36, seed) for seed in range(6)])
@@ -121,3 +122,19 @@ def test_channels_that_seem_to_come_first_draw_a_warning():
     with pytest.warns(fl.FeedlineWarning, match=r'\(1, 28, 28\).* input_layout="CHW"'):
         digits.map(Process(mirror=True))[0]
     assert digits.map(Process(crop=20, input_layout="CHW"))[0]["image"].shape == (1, 20, 20)
+
+
+@pytest.mark.parametrize(
+    ("transform", "second", "message"),
+    [
+        (Process(crop=2), np.ones((4, 4), "u1"), r"dataset 1 \(b\): 'image' mixes"),
+        (Process("name"), np.ones((4, 4, 3), "u1"), r"dataset 0 \(a\): .* not an image"),
+        (fl.image.Decode("image"), np.ones((4, 4, 3), "u1"), r"dataset 0 \(a\): .* encoded image"),
+    ],
+)
+def test_a_column_that_a_transform_refuses_is_traced_to_its_file(
+    tmp_path, transform, second, message
+):
+    path = make(tmp_path / "a.h5", {"a": np.ones((4, 4, 3), "u1"), "b": second})
+    with pytest.raises(fl.FeatureError, match=rf"a\.h5: {message}"):
+        list(fl.read_hdf5_group(path).map(transform).batch(2))

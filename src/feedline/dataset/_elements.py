@@ -101,7 +101,7 @@ def collate(examples: Sequence[Any], ragged: Collection[Any], key: Any = None) -
     tables = [example if type(example) is dict else as_dict(example) for example in examples]
     for row, table in enumerate(tables):
         if table.keys() != tables[0].keys():
-            raise _mismatch(
+            raise mismatch(
                 row,
                 f"has the keys {list(table)}, but the first of its batch has {list(tables[0])}.",
                 "Give every example the same keys.",
@@ -118,12 +118,12 @@ def _stack(values: Sequence[Any], key: Any) -> Any:
         try:
             arrays.append(np.asarray(value))
         except ValueError:
-            raise _mismatch(row, f"{key!r} holds lists of different lengths.", remedy) from None
+            raise mismatch(row, f"{key!r} holds lists of different lengths.", remedy) from None
         if isinstance(value, list) and arrays[row].dtype.kind in "SU":
             return Ragged(values)  # numbers beside strings, which NumPy has made strings too
         if arrays[row].shape != arrays[0].shape:
             shapes = f"{arrays[row].shape}, but the first of its batch has {arrays[0].shape}"
-            raise _mismatch(row, f"{key!r} has the shape {shapes}.", remedy)
+            raise mismatch(row, f"{key!r} has the shape {shapes}.", remedy)
     dtype = np.result_type(*{array.dtype for array in arrays})
     if dtype.kind == "f" and all(array.dtype.kind in "biu" for array in arrays):
         # Integers on both sides of 2^63, such as hashes, which NumPy would round to floats.
@@ -148,7 +148,7 @@ def _length(value: Any) -> int | None:
     return len(value) if has_rows else None
 
 
-def _mismatch(row: int, cause: str, remedy: str) -> MismatchError:
+def mismatch(row: int, cause: str, remedy: str) -> MismatchError:
     error = MismatchError(cause, remedy)
     error.row = row
     return error

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.dataset._chunk import DRAW, SLOT, Chunk, Fault, ragged_keys
-from feedline.dataset._elements import as_dict, check_keys, collate, like, take_rows
+from feedline._errors import FeedlineError
+from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Fault, ragged_keys
+from feedline.dataset._elements import MismatchError, as_dict, check_keys, collate, like, take_rows
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._run import Origin, Run
@@ -48,7 +49,7 @@ class MapTransform(Stage):
             return chunk
         with run.timed(self._name):
             if isinstance(chunk.data, dict):
-                columns, failures = self._run(chunk.data, chunk.ids, run)
+                columns, failures = self._run(chunk.data, chunk.ids, origin, run)
                 return replace(chunk, data=columns).without(run.faults(failures, chunk.ids, origin))
             if chunk.members is None:
                 return self._apply_to_examples(chunk, origin, run)
@@ -62,13 +63,19 @@ class MapTransform(Stage):
         return {k: v for k, v in before.items() if k in made or k not in inputs} | made
 
     def _run(
-        self, columns: dict[Any, Any], ids: Indices, run: Run
+        self, columns: dict[Any, Any], ids: Indices, origin: Origin, run: Run
     ) -> tuple[dict[Any, Any], dict[int, Exception]]:
-        check_keys(self._transform._inputs, columns, self._name)
         random = self._random
         keys: Callable[[], Indices] | None = (lambda: random.of_examples(ids)) if random else None
         work = Work(ids.shape[1], run.pool, keys)
-        made = self._transform._apply({k: columns[k] for k in self._transform._inputs}, work)
+        try:
+            check_keys(self._transform._inputs, columns, self._name)
+            made = self._transform._apply({k: columns[k] for k in self._transform._inputs}, work)
+        except FeedlineError as error:  # about a whole column, for which one example stands
+            if work.rows:
+                row = error.row if isinstance(error, MismatchError) else 0
+                error._at(origin.locate(int(ids[INDEX, row])))
+            raise
         return self._merged(columns, made), work.failures
 
     def _apply_to_examples(self, chunk: Chunk, origin: Origin, run: Run) -> Chunk:
@@ -82,7 +89,7 @@ class MapTransform(Stage):
             for row in range(start, stop):
                 values = as_dict(elements[row])
                 values |= {k: collate([values[k]], ragged[row], k) for k in inputs if k in values}
-                values, failed = self._run(values, chunk.ids[:, row : row + 1], run)
+                values, failed = self._run(values, chunk.ids[:, row : row + 1], origin, run)
                 if failed:
                     failures[row] = failed[0]
                     continue
@@ -105,7 +112,7 @@ class MapTransform(Stage):
             check_keys(self._transform._inputs, values, self._name)
             values |= {key: _as_column(values[key]) for key in self._transform._inputs}
             ids = fit_ids(members[row], chunk.ids[:, row], len(values[self._transform._inputs[0]]))
-            values, failures = self._run(values, ids, run)
+            values, failures = self._run(values, ids, origin, run)
             batches[row] = like(batch, values)
             if not failures:
                 continue

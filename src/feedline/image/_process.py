@@ -14,6 +14,7 @@ from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError, FeedlineWarning, ImageError
 from feedline._native import image as native
 from feedline._wording import VERIFY_OR_SKIP
+from feedline.dataset._elements import mismatch
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
@@ -187,10 +188,11 @@ class _Images:
             self.sizes = np.tile(self.values.shape[1:3], (len(column), 1))
             empty = np.full(len(column), first.size == 0)
         else:
-            for array in arrays:
+            for row, array in enumerate(arrays):
                 alike = array.ndim == first.ndim and array.dtype.newbyteorder("=") == self.dtype
                 if not alike or self._seen(array, layout).shape[-1] not in (0, self.channels):
-                    raise FeatureError(
+                    raise mismatch(
+                        row,
                         f"{key!r} mixes {first.dtype} {first.shape} "
                         f"and {array.dtype} {array.shape}",
                         "Its images need one dtype and one number of channels; check input_layout.",
