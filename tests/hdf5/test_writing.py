@@ -140,3 +140,18 @@ def test_what_hdf5_refuses_is_named(tmp_path, example):
     with pytest.raises(fl.FeatureError, match=r"'odd.* cannot be stored"):
         fl.write_hdf5([example], tmp_path / "a.h5")
     assert not os.listdir(tmp_path)
+
+
+def test_a_list_with_text_that_is_not_utf8_is_refused_with_its_key(tmp_path):
+    with pytest.raises(fl.FeatureError, match="example 0: 'names' cannot be stored"):
+        fl.write_hdf5([{"names": ["\ud800"]}], tmp_path / "c.h5")
+
+
+def test_only_matlabs_own_groups_are_passed_over(tmp_path):
+    fl.write_hdf5([{"#1/x": 1, "#refs#/a": 2, "y": 3}], tmp_path / "a.h5")
+    assert fl.read_hdf5(tmp_path / "a.h5")[0] == {"#1/x": 1, "y": 3}
+
+
+def test_a_chunk_that_memory_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(fl.FeatureError, match=r"'x' cannot be stored: .*chunk_rows"):
+        fl.write_hdf5([{"x": np.ones(4)}], tmp_path / "a.h5", chunk_rows=10**14)

@@ -21,6 +21,7 @@ SIZED_KINDS = ("array", "bytes list", "str list")
 SIZES = ".sizes"
 
 DEFLATE, SHUFFLE = h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE
+_MATLABS = ("#refs#", "#subsystem#")  # groups in which it keeps the contents of cells and objects
 _FILTER_NAMES = {
     1: "deflate",
     2: "shuffle",
@@ -157,8 +158,7 @@ def members_of(group: h5py.Group) -> Iterator[tuple[Any, Any]]:
                 yield prefix.encode() + key, None
                 continue
             yield prefix + key, (item := parent.get(key))
-            # MATLAB keeps the contents of cells under names such as "#refs#".
-            if isinstance(item, h5py.Group) and item.id not in seen and key[0] != "#":
+            if isinstance(item, h5py.Group) and item.id not in seen and key not in _MATLABS:
                 seen.add(item.id)
                 waiting.append((f"{prefix}{key}/", item))
 

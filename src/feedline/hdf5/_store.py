@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._machine import memory_shortage
 from feedline.dataset._ragged import Ragged
 from feedline.hdf5._layout import KIND_ATTRIBUTE, SIZED_KINDS, SIZES
 
@@ -43,6 +44,9 @@ def normalise(value: Any) -> Value:
     if isinstance(value, list | tuple | Ragged):
         value = list(value)
         if any(all(isinstance(each, kind) for each in value) for kind in (bytes, str)):
+            for each in value:
+                if isinstance(each, str):
+                    each.encode()  # which refuses half a surrogate pair
             return list(value)
     try:
         array: NDArray[Any] = np.asarray(value).copy()
@@ -100,6 +104,8 @@ class Store:
         def make(name: str, shape: tuple[int, ...], dtype: Any) -> h5py.Dataset:
             fixed = not np.dtype(dtype).hasobject
             row_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+            if rows and (shortage := memory_shortage(rows * row_bytes)):
+                raise ValueError(f"with chunk_rows={rows}, a chunk {shortage}")
             fitting = min(_CHUNK_BYTES[deflate] // row_bytes, most or _LONGEST_CHUNK)
             return handle.create_dataset(
                 name,
