@@ -4,8 +4,6 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "common/simd.h"
-
 namespace feedline::nufft {
 namespace {
 
@@ -33,21 +31,9 @@ std::vector<size_t> Radices(size_t length) {
 }  // namespace
 
 template <typename Real>
-const Kernels<Real>& ActiveKernels() {
-  [[maybe_unused]] const Simd level = ActiveSimd();
-#if defined(__x86_64__)
-  if (level != Simd::kBaseline) return Avx2Kernels<Real>();
-#endif
-  return BaselineKernels<Real>();
-}
-
-template <typename Real>
 Axis<Real>::Axis(const AxisSpec& spec)
-    : kernels_(ActiveKernels<Real>()),
-      pixels_(spec.pixels),
-      cells_(spec.cells),
-      width_(spec.width) {
-  if (pixels_ < 1 || width_ > kMaxTaps || kernels_.spread[0][width_] == nullptr ||
+    : pixels_(spec.pixels), cells_(spec.cells), width_(spec.width) {
+  if (pixels_ < 1 || width_ > kMaxTaps || BaselineKernels<Real>().spread[0][width_] == nullptr ||
       cells_ < pixels_ || cells_ < width_ || cells_ > INT32_MAX ||
       (!spec.coefficients.empty() && spec.coefficients.size() != (width_ + 1) * width_) ||
       (!spec.apodisation.empty() && spec.apodisation.size() != pixels_)) {
@@ -96,26 +82,26 @@ void Axis<Real>::PlanFft() {
 }
 
 template <typename Real>
-void Axis<Real>::Expand(const Lines<Real>& from, size_t from_order, const Lines<Real>& to,
-                        size_t to_order, size_t count, Real* buffer, Prefetch ahead) const {
-  const size_t step = 2 * kernels_.lanes, centre = pixels_ / 2;
-  kernels_.load[from_order](from, 0, centre, buffer + (cells_ - centre) * step);
-  kernels_.load[from_order](from, centre, pixels_ - centre, buffer);
+void Axis<Real>::Expand(const Kernels<Real>& kernels, const Lines<Real>& from, size_t from_order,
+                        const Lines<Real>& to, size_t to_order, size_t count, Real* buffer,
+                        Prefetch ahead) const {
+  const size_t step = 2 * kernels.lanes, centre = pixels_ / 2;
+  kernels.load[from_order](from, 0, centre, buffer + (cells_ - centre) * step);
+  kernels.load[from_order](from, centre, pixels_ - centre, buffer);
   std::fill_n(buffer + (pixels_ - centre) * step, (cells_ - pixels_) * step, Real{0});
-  kernels_.fft(passes_.data(), passes_.size(), buffer, ahead);
-  kernels_.store[to_order](buffer, cell_places_.data(), count, to);
+  kernels.fft(passes_.data(), passes_.size(), buffer, ahead);
+  kernels.store[to_order](buffer, cell_places_.data(), count, to);
 }
 
 template <typename Real>
-void Axis<Real>::Collapse(const Lines<Real>& from, size_t from_order, const Lines<Real>& to,
-                          size_t to_order, Real* buffer, Prefetch ahead) const {
-  kernels_.load[from_order](from, 0, cells_, buffer);
-  kernels_.fft(passes_.data(), passes_.size(), buffer, ahead);
-  kernels_.store[to_order](buffer, pixel_places_.data(), pixels_, to);
+void Axis<Real>::Collapse(const Kernels<Real>& kernels, const Lines<Real>& from, size_t from_order,
+                          const Lines<Real>& to, size_t to_order, Real* buffer,
+                          Prefetch ahead) const {
+  kernels.load[from_order](from, 0, cells_, buffer);
+  kernels.fft(passes_.data(), passes_.size(), buffer, ahead);
+  kernels.store[to_order](buffer, pixel_places_.data(), pixels_, to);
 }
 
-template const Kernels<float>& ActiveKernels();
-template const Kernels<double>& ActiveKernels();
 template class Axis<float>;
 template class Axis<double>;
 

@@ -13,9 +13,6 @@ struct AxisSpec {
   Span<const double> apodisation;   // [pixels], or empty for ones
 };
 
-template <typename Real>
-const Kernels<Real>& ActiveKernels();
-
 // One axis of the oversampled grid: its padded FFT, kernel and apodisation.
 template <typename Real>
 class Axis {
@@ -32,21 +29,22 @@ class Axis {
   const Real* apodisation() const { return apodisation_.data(); }
 
   // Pixels to `count` cells, at most padded_cells(). `buffer` has room for cells() elements.
-  void Expand(const Lines<Real>& from, size_t from_order, const Lines<Real>& to, size_t to_order,
-              size_t count, Real* buffer, Prefetch ahead = {}) const;
+  void Expand(const Kernels<Real>& kernels, const Lines<Real>& from, size_t from_order,
+              const Lines<Real>& to, size_t to_order, size_t count, Real* buffer,
+              Prefetch ahead = {}) const;
   // Its adjoint: cells() cells to pixels.
-  void Collapse(const Lines<Real>& from, size_t from_order, const Lines<Real>& to, size_t to_order,
-                Real* buffer, Prefetch ahead = {}) const;
+  void Collapse(const Kernels<Real>& kernels, const Lines<Real>& from, size_t from_order,
+                const Lines<Real>& to, size_t to_order, Real* buffer, Prefetch ahead = {}) const;
 
-  void Weights(const Real* t, size_t count, bool by_point, Real* out) const {
-    const auto& by_width = by_point ? kernels_.weights_by_point : kernels_.weights_by_tap;
+  void Weights(const Kernels<Real>& kernels, const Real* t, size_t count, bool by_point,
+               Real* out) const {
+    const auto& by_width = by_point ? kernels.weights_by_point : kernels.weights_by_tap;
     by_width[width_](coefficients_.data(), t, count, out);
   }
 
  private:
   void PlanFft();
 
-  const Kernels<Real>& kernels_;
   size_t pixels_, cells_, width_;
   std::vector<Real> coefficients_, apodisation_, twiddles_;
   std::vector<FftPass<Real>> passes_;

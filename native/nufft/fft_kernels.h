@@ -93,7 +93,11 @@ FEEDLINE_INLINE void Butterfly(Real* data, size_t stride, const Real* twiddles, 
   constexpr size_t kFetches = (kRadix + 2) / 3;  // done within about three passes
   if (ahead.count >= kFetches) {
     FEEDLINE_UNROLL
-    for (size_t i = 0; i < kFetches; ++i) __builtin_prefetch(ahead.next + i * ahead.stride_bytes);
+    for (size_t i = 0; i < kFetches; ++i) {
+      __builtin_prefetch(ahead.next + i * ahead.stride_bytes);
+      if constexpr (kVectorBytes == 64)
+        __builtin_prefetch(ahead.next + i * ahead.stride_bytes + 64);
+    }
     ahead.next += kFetches * ahead.stride_bytes;
     ahead.count -= kFetches;
   }

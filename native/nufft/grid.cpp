@@ -20,37 +20,51 @@ AxisSpec Named(Span<const AxisSpec> axes, size_t name) {
   return name + axes.size() < 3 ? AxisSpec{} : axes[name + axes.size() - 3];
 }
 
+// With less than a vector in a cell, AVX-512 would spend its gain on shuffles.
+template <typename Real>
+const Kernels<Real>& KernelsFor([[maybe_unused]] Simd level, [[maybe_unused]] size_t coils) {
+#if defined(__x86_64__)
+  if (level == Simd::kAvx512 && 2 * coils * sizeof(Real) >= 64) return Avx512Kernels<Real>();
+  if (level != Simd::kBaseline) return Avx2Kernels<Real>();
+#endif
+  return BaselineKernels<Real>();
+}
+
+size_t RoundUp(size_t count, size_t step) { return (count + step - 1) / step * step; }
+
 }  // namespace
 
 template <typename Real>
 Grid<Real>::Grid(Span<const AxisSpec> axes)
-    : kernels_(ActiveKernels<Real>()),
+    : level_(ActiveSimd()),
       ndim_(axes.size()),
       axes_{Axis<Real>(Named(axes, kRow)), Axis<Real>(Named(axes, kColumn)),
             Axis<Real>(Named(axes, kSlab))},
       image_lines_(axes_[kRow].pixels() * axes_[kColumn].pixels()),
-      line_pitch_(OddPitch<Real>(2 * axes_[kSlab].pixels())) {
-  while (size_t{1} << full_order_ < kernels_.lanes) ++full_order_;
-}
+      line_pitch_(OddPitch<Real>(2 * axes_[kSlab].pixels())) {}
 
 template <typename Real>
-std::vector<Group> Grid<Real>::Groups(size_t coils) const {
+auto Grid<Real>::Groups(size_t coils) const -> std::vector<Group> {
+  const size_t most = KernelsFor<Real>(level_, 1).lanes;
   std::vector<Group> groups;
   for (size_t first = 0; first < coils; first += groups.back().coils) {
     Group group{};
     // One empty place in a cell costs less than another group; more do not.
     const size_t left = coils - first;
-    group.order = full_order_;
-    while (size_t{1} << group.order > left + (left > 2)) --group.order;
+    while (size_t{2} << group.order <= std::min(most, left + (left > 2))) ++group.order;
+    group.kernels = &KernelsFor<Real>(level_, size_t{1} << group.order);
+    const size_t lanes = group.kernels->lanes;
+    while (size_t{1} << group.strip_order < lanes) ++group.strip_order;
     group.first = first;
     group.coils = std::min(left, size_t{1} << group.order);
     group.cell = size_t{2} << group.order;
-    group.lines = kernels_.lanes >> group.order;
+    group.lines = lanes >> group.order;
     group.batch = ndim_ == 2 ? group.lines : 1;
-    group.halfway_pitch = OddPitch<Real>(image_lines_ * group.cell);
+    group.halfway_pitch = OddPitch<Real>(RoundUp(image_lines_ * group.cell, 2 * lanes));
     // The last point's run of vectors may end a vector past its last tap.
-    group.row_pitch = OddPitch<Real>(axes_[kColumn].padded_cells() * group.cell +
-                                     (group.cell < kernels_.lanes ? kernels_.lanes : 0));
+    const size_t row =
+        axes_[kColumn].padded_cells() * group.cell + (group.cell < lanes ? lanes : 0);
+    group.row_pitch = OddPitch<Real>(RoundUp(row, 2 * lanes));
     group.slab_pitch = OddPitch<Real>(axes_[kRow].padded_cells() * group.row_pitch);
     groups.push_back(group);
   }
@@ -61,17 +75,17 @@ template <typename Real>
 Workspace<Real> Grid<Real>::Reserve(const std::vector<Group>& groups, size_t workers,
                                     Arena& arena) const {
   if (workers == 0) throw std::invalid_argument("there must be a thread");
-  size_t halfway = 0, slabs = 0, longest = 0;
+  size_t halfway = 0, slabs = 0, lanes = 0, longest = 0;
   for (const Group& group : groups) {
     halfway = std::max(halfway, axes_[kSlab].cells() * group.halfway_pitch);
     slabs = std::max(slabs, SlabsHeld(group) * group.slab_pitch);
+    lanes = std::max(lanes, group.kernels->lanes);
   }
   for (const Axis<Real>& axis : axes_) longest = std::max(longest, axis.cells());
   Workspace<Real> space{arena.Take<Real>(halfway), {}};
   for (size_t i = 0; i < workers; ++i) {
-    space.workers.push_back({arena.Take<Real>(longest * 2 * kernels_.lanes),
-                             arena.Take<Real>(line_pitch_ * kernels_.lanes),
-                             arena.Take<Real>(slabs)});
+    space.workers.push_back({arena.Take<Real>(longest * 2 * lanes),
+                             arena.Take<Real>(line_pitch_ * lanes), arena.Take<Real>(slabs)});
   }
   return space;
 }
@@ -101,11 +115,12 @@ void Grid<Real>::EachStrip(const Group& group, const Workspace<Real>& space, Tea
   const size_t shares = std::min(strips, 8 * space.workers.size());
   team.Run(shares, [&](size_t share, size_t worker) {
     Lines<Real> lines{{}, 2};
-    for (size_t lane = 0; lane < kernels_.lanes; ++lane) {
+    for (size_t lane = 0; lane < group.kernels->lanes; ++lane) {
       lines.start[lane] = space.workers[worker].lines + lane * line_pitch_;
     }
     for (size_t strip = strips * share / shares; strip < strips * (share + 1) / shares; ++strip) {
-      const Lines<Real> halfway{{space.halfway + strip * 2 * kernels_.lanes}, group.halfway_pitch};
+      const Lines<Real> halfway{{space.halfway + strip * 2 * group.kernels->lanes},
+                                group.halfway_pitch};
       const Prefetch column{reinterpret_cast<const char*>(halfway.start[0]),
                             group.halfway_pitch * sizeof(Real), axes_[kSlab].cells()};
       visit(strip * group.lines, lines, halfway, space.workers[worker].fft, column);
@@ -120,7 +135,7 @@ void Grid<Real>::FromImages(const Images<const Real>& images, const Group& group
   const bool mapped = !images.maps.empty();
   EachStrip(
       group, space, team, [&](size_t first, auto& lines, auto& halfway, Real* fft, auto ahead) {
-        for (size_t lane = 0; lane < kernels_.lanes; ++lane) {
+        for (size_t lane = 0; lane < group.kernels->lanes; ++lane) {
           const size_t line = first + (lane >> group.order), coil = lane % (group.cell / 2);
           if (line >= image_lines_ || coil >= group.coils) {
             std::fill_n(lines.start[lane], 2 * axis.pixels(), Real{0});
@@ -128,10 +143,11 @@ void Grid<Real>::FromImages(const Images<const Real>& images, const Group& group
           }
           const size_t at = 2 * line * axis.pixels(),
                        own = at + 2 * (group.first + coil) * pixels();
-          kernels_.shade(&images.pixels[mapped ? at : own], mapped ? &images.maps[own] : nullptr,
-                         axis.apodisation(), LineScale(line), axis.pixels(), lines.start[lane]);
+          group.kernels->shade(&images.pixels[mapped ? at : own],
+                               mapped ? &images.maps[own] : nullptr, axis.apodisation(),
+                               LineScale(line), axis.pixels(), lines.start[lane]);
         }
-        axis.Expand(lines, 0, halfway, full_order_, axis.cells(), fft, ahead);
+        axis.Expand(*group.kernels, lines, 0, halfway, group.strip_order, axis.cells(), fft, ahead);
       });
 }
 
@@ -140,20 +156,21 @@ void Grid<Real>::ToImages(const Images<Real>& images, const Group& group,
                           const Workspace<Real>& space, Team& team) const {
   const Axis<Real>& axis = axes_[kSlab];
   const bool mapped = !images.maps.empty();
-  EachStrip(
-      group, space, team, [&](size_t first, auto& lines, auto& halfway, Real* fft, auto ahead) {
-        ahead.next += 2 * kernels_.lanes * sizeof(Real);
-        axis.Collapse(halfway, full_order_, lines, 0, fft, ahead);
-        for (size_t lane = 0; lane < kernels_.lanes; ++lane) {
-          const size_t line = first + (lane >> group.order), coil = lane % (group.cell / 2);
-          if (line >= image_lines_ || coil >= group.coils) continue;
-          const size_t at = 2 * line * axis.pixels(),
-                       own = at + 2 * (group.first + coil) * pixels();
-          kernels_.unshade(lines.start[lane], mapped ? &images.maps[own] : nullptr,
-                           axis.apodisation(), LineScale(line), axis.pixels(),
-                           mapped && group.first + coil > 0, &images.pixels[mapped ? at : own]);
-        }
-      });
+  EachStrip(group, space, team,
+            [&](size_t first, auto& lines, auto& halfway, Real* fft, auto ahead) {
+              ahead.next += 2 * group.kernels->lanes * sizeof(Real);
+              axis.Collapse(*group.kernels, halfway, group.strip_order, lines, 0, fft, ahead);
+              for (size_t lane = 0; lane < group.kernels->lanes; ++lane) {
+                const size_t line = first + (lane >> group.order), coil = lane % (group.cell / 2);
+                if (line >= image_lines_ || coil >= group.coils) continue;
+                const size_t at = 2 * line * axis.pixels(),
+                             own = at + 2 * (group.first + coil) * pixels();
+                group.kernels->unshade(lines.start[lane], mapped ? &images.maps[own] : nullptr,
+                                       axis.apodisation(), LineScale(line), axis.pixels(),
+                                       mapped && group.first + coil > 0,
+                                       &images.pixels[mapped ? at : own]);
+              }
+            });
 }
 
 // Lines from `first` on, enough for one FFT. Lanes to spare repeat the last line, to no effect.
@@ -170,8 +187,9 @@ template <typename Real>
 Prefetch Grid<Real>::SlabsAhead(const Group& group, const Workspace<Real>& space,
                                 size_t slab) const {
   const size_t cells = axes_[kSlab].cells(), count = std::min(group.batch, cells - slab % cells);
-  return {reinterpret_cast<const char*>(Halfway(group, space, slab)), kCacheLine,
-          count * group.halfway_pitch * sizeof(Real) / kCacheLine};
+  const size_t step = std::max(kCacheLine, 2 * group.kernels->lanes * sizeof(Real));
+  return {reinterpret_cast<const char*>(Halfway(group, space, slab)), step,
+          count * group.halfway_pitch * sizeof(Real) / step};
 }
 
 template <typename Real>
@@ -191,14 +209,15 @@ void Grid<Real>::ExpandSlabs(const Group& group, const Workspace<Real>& space, s
     const auto to = Bundle(group, line, lines, cell, [&](size_t i) {
       return slabs[i / height] + i % height * group.row_pitch;
     });
-    columns.Expand(from, group.order, to, group.order, columns.padded_cells(), fft,
+    columns.Expand(*group.kernels, from, group.order, to, group.order, columns.padded_cells(), fft,
                    ndim_ == 2 ? SlabsAhead(group, space, first + count) : Prefetch{});
   }
   if (ndim_ == 2) return;
   // Neighbouring columns fill the lanes as they lie, and the pitch has room for the last few.
-  for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * kernels_.lanes) {
+  for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * group.kernels->lanes) {
     const Lines<Real> strip{{slabs[0] + at}, group.row_pitch};
-    rows.Expand(strip, full_order_, strip, full_order_, rows.padded_cells(), fft);
+    rows.Expand(*group.kernels, strip, group.strip_order, strip, group.strip_order,
+                rows.padded_cells(), fft);
   }
 }
 
@@ -209,29 +228,29 @@ void Grid<Real>::CollapseSlabs(const Group& group, const Workspace<Real>& space,
   Real* const fft = space.workers[worker].fft;
   const size_t height = rows.pixels(), lines = count * height, cell = group.cell;
   if (ndim_ == 3) {
-    kernels_.add(slabs[0] + rows.cells() * group.row_pitch, (rows.width() - 1) * group.row_pitch,
-                 slabs[0]);
-    for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * kernels_.lanes) {
+    group.kernels->add(slabs[0] + rows.cells() * group.row_pitch,
+                       (rows.width() - 1) * group.row_pitch, slabs[0]);
+    for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * group.kernels->lanes) {
       const Lines<Real> strip{{slabs[0] + at}, group.row_pitch};
-      rows.Collapse(strip, full_order_, strip, full_order_, fft);
+      rows.Collapse(*group.kernels, strip, group.strip_order, strip, group.strip_order, fft);
     }
   }
   const auto row = [&](size_t i) { return slabs[i / height] + i % height * group.row_pitch; };
   for (size_t line = 0; line < lines; ++line) {
-    kernels_.add(row(line) + columns.cells() * cell, (columns.width() - 1) * cell, row(line));
+    group.kernels->add(row(line) + columns.cells() * cell, (columns.width() - 1) * cell, row(line));
   }
   if (ndim_ == 1) std::copy_n(slabs[0], cell, Halfway(group, space, first));
   for (size_t line = 0; ndim_ > 1 && line < lines; line += group.lines) {
     const auto to = Bundle(group, line, lines, cell, [&](size_t i) {
       return Halfway(group, space, first + i / height) + i % height * columns.pixels() * cell;
     });
-    columns.Collapse(Bundle(group, line, lines, cell, row), group.order, to, group.order, fft,
-                     ndim_ == 2 ? SlabsAhead(group, space, first) : Prefetch{});
+    columns.Collapse(*group.kernels, Bundle(group, line, lines, cell, row), group.order, to,
+                     group.order, fft, ndim_ == 2 ? SlabsAhead(group, space, first) : Prefetch{});
   }
   // The last strip is read whole, and stale bytes could be denormal numbers, which are slow.
   const size_t used = image_lines_ * cell;
   for (size_t slab = first; slab < first + count; ++slab) {
-    std::fill_n(Halfway(group, space, slab) + used, -used % (2 * kernels_.lanes), Real{0});
+    std::fill_n(Halfway(group, space, slab) + used, -used % (2 * group.kernels->lanes), Real{0});
   }
 }
 

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "common/simd.h"
 #include "nufft/arena.h"
 #include "nufft/axis.h"
 #include "nufft/points.h"
@@ -15,11 +16,14 @@
 
 namespace feedline::nufft {
 
-// Coils that go through together, and the strides that follow from their number.
+// Coils that go through together, and the kernels and strides that follow from their number.
+template <typename Real>
 struct Group {
+  const Kernels<Real>* kernels;
   size_t first, coils;
   size_t order, cell;  // a cell has room for 2^order coils, which is `cell` Reals
   size_t lines;        // that one FFT takes
+  size_t strip_order;  // of those lines' cells together, where they lie side by side
   size_t batch;        // slabs that are finished together
   size_t halfway_pitch, row_pitch, slab_pitch;
 };
@@ -46,9 +50,10 @@ struct Workspace {
 template <typename Real>
 class Grid {
  public:
+  using Group = nufft::Group<Real>;
+
   explicit Grid(Span<const AxisSpec> axes);
 
-  const Kernels<Real>& kernels() const { return kernels_; }
   const Axis<Real>& axis(size_t name) const { return axes_[name]; }
   size_t pixels() const { return image_lines_ * axes_[kSlab].pixels(); }
 
@@ -83,10 +88,10 @@ class Grid {
   Prefetch SlabsAhead(const Group& group, const Workspace<Real>& space, size_t slab) const;
   Real LineScale(size_t line) const;
 
-  const Kernels<Real>& kernels_;
+  Simd level_;
   size_t ndim_;
   Axis<Real> axes_[3];
-  size_t image_lines_, line_pitch_, full_order_ = 0;
+  size_t image_lines_, line_pitch_;
 };
 
 }  // namespace feedline::nufft

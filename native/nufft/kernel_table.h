@@ -74,9 +74,11 @@ constexpr void FillOrders(Kernels<Real>& table, std::index_sequence<kWidths...> 
   constexpr size_t kCoils = size_t{1} << kOrder;
   table.load[kOrder] = LoadLines<Real, kCoils>;
   table.store[kOrder] = StoreLines<Real, kCoils>;
-  table.scale_cells[kOrder] = ScaleCells<Real, kCoils>;
-  ((table.interpolate[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Interpolate), ...);
-  ((table.spread[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Spread), ...);
+  if constexpr (kVectorBytes < 64 || 2 * kCoils == kLanes<Real>) {
+    table.scale_cells[kOrder] = ScaleCells<Real, kCoils>;
+    ((table.interpolate[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Interpolate), ...);
+    ((table.spread[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Spread), ...);
+  }
   if constexpr (kCoils < kLanes<Real>) FillOrders<Real, kOrder + 1>(table, widths);
 }
 
@@ -86,7 +88,9 @@ constexpr Kernels<Real> MakeKernels(std::index_sequence<kWidths...> widths) {
   table.lanes = kLanes<Real>;
   table.fft = Fft<Real>;
   ((table.weights_by_tap[kWidths] = WeightsByTap<Real, kWidths>), ...);
-  ((table.weights_by_point[kWidths] = WeightsByPoint<Real, kWidths>), ...);
+  if constexpr (kVectorBytes < 64) {
+    ((table.weights_by_point[kWidths] = WeightsByPoint<Real, kWidths>), ...);
+  }
   table.shade = Shade<Real>;
   table.unshade = Unshade<Real>;
   table.add = Add<Real>;

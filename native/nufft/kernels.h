@@ -9,8 +9,8 @@
 
 namespace feedline::nufft {
 
-constexpr size_t kMaxLanes = 8;
-constexpr size_t kOrders = 4;
+constexpr size_t kMaxLanes = 16;
+constexpr size_t kOrders = 5;
 constexpr size_t kMaxTaps = 16;
 // Weights are worked out for this many points at a time.
 constexpr size_t kBlock = 128;
@@ -31,7 +31,7 @@ struct Lines {
   size_t stride;
 };
 
-// Cache lines to fetch while an FFT computes.
+// What to fetch while an FFT computes: at each step, the cache lines of one of its elements.
 struct Prefetch {
   const char* next = nullptr;
   size_t stride_bytes = 0;
@@ -98,5 +98,8 @@ template <typename Real>
 const Kernels<Real>& BaselineKernels();
 template <typename Real>
 const Kernels<Real>& Avx2Kernels();
+// It has taps only for cells of 64 bytes.
+template <typename Real>
+const Kernels<Real>& Avx512Kernels();
 
 }  // namespace feedline::nufft

@@ -1,4 +1,4 @@
-// AVX2 with FMA, which also serves processors with AVX-512.
+// AVX2 with FMA, which also serves small groups of coils on processors with AVX-512.
 #define FEEDLINE_VECTOR_BYTES 32
 #include "nufft/kernel_table.h"
 

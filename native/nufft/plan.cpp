@@ -27,13 +27,13 @@ class Plan<Real>::Sweep {
     // Also for interpolation, which multiplies the rows' unused ends by zero.
     std::fill_n(space.workers[worker].slabs, held_ * group.slab_pitch, Real{0});
     if (points_.offsets[kColumn] == nullptr) {
-      const size_t step = group.cell < grid_.kernels().lanes ? kWeightPitch<Real> : 1;
+      const size_t step = group.cell < group.kernels->lanes ? kWeightPitch<Real> : 1;
       for (size_t p = 0; p < kBlock; ++p) Weights(kColumn)[p * step] = 1;
     }
   }
 
   void Interpolate(size_t begin, size_t end) {
-    const Taps taps = grid_.kernels().interpolate[group_.order][grid_.axis(kColumn).width()];
+    const Taps taps = group_.kernels->interpolate[group_.order][grid_.axis(kColumn).width()];
     for (size_t slab = begin, ready = begin; slab < end; ++slab) {
       const size_t first = points_.slab_starts[slab], stop = points_.slab_starts[slab + 1];
       if (first == stop) continue;
@@ -47,7 +47,7 @@ class Plan<Real>::Sweep {
   }
 
   void Spread(size_t begin, size_t end) {
-    const Taps taps = grid_.kernels().spread[group_.order][grid_.axis(kColumn).width()];
+    const Taps taps = group_.kernels->spread[group_.order][grid_.axis(kColumn).width()];
     // Slabs are counted from one period earlier, so that none is negative.
     const size_t period = grid_.axis(kSlab).cells();
     begin += period, end += period;
@@ -112,8 +112,9 @@ class Plan<Real>::Sweep {
       Fetch(first + count, std::min(first + count + kBlock, points_.count));
       for (size_t name : {kRow, kColumn, kSlab}) {
         if (points_.offsets[name] == nullptr) continue;
-        const bool by_point = name == kColumn && group_.cell < grid_.kernels().lanes;
-        grid_.axis(name).Weights(points_.offsets[name] + first, count, by_point, Weights(name));
+        const bool by_point = name == kColumn && group_.cell < group_.kernels->lanes;
+        grid_.axis(name).Weights(*group_.kernels, points_.offsets[name] + first, count, by_point,
+                                 Weights(name));
       }
       taps(window,
            {count, at_origin ? kOrigin : Cells(kRow, first),
@@ -171,7 +172,7 @@ Plan<Real>::Plan(Span<const double> om, Span<const AxisSpec> axes, Span<uint8_t>
 
 template <typename Real>
 size_t Plan<Real>::PatchPitch(const Group& group) const {
-  const size_t lanes = grid_.kernels().lanes;
+  const size_t lanes = group.kernels->lanes;
   return (grid_.axis(kColumn).width() * group.cell / lanes + 2) * lanes;
 }
 

@@ -23,6 +23,7 @@ class Plan {
                size_t threads) const;
 
  private:
+  using Group = nufft::Group<Real>;
   struct Space : Workspace<Real> {
     Real* staged;  // the samples as cells, in the caller's order
     std::vector<Real*> waste, patches;

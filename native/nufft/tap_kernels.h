@@ -76,7 +76,8 @@ class Taps {
   static void Spread(const Window<Real>& slabs, const PointBlock<Real>& points, Real* samples) {
     const Window<Real> window = slabs;
     const PointBlock<Real> block = points;
-    if constexpr (kVectorCells == 1 && kWidth > 1) {
+    // Where one store writes a whole cell, saving stores is not worth the branches that it takes.
+    if constexpr (kVectorCells == 1 && kWidth > 1 && kVectorBytes < 64) {
       SpreadByColumn(window, block, samples);
     } else {
       for (size_t p = 0; p < block.count; ++p) {
@@ -103,7 +104,8 @@ class Taps {
   // Overlapping stores then match exactly, so the processor can forward them.
   static constexpr size_t kVectors = ((kWidth + kVectorCells - 1) * kCell + kN - 1) / kN;
   // A longer run would not fit the registers, and is taken in parts.
-  static constexpr size_t kParts = (kVectors + 13) / 14;
+  static constexpr size_t kFreeRegisters = kVectorBytes == 64 ? 30 : 14;
+  static constexpr size_t kParts = (kVectors + kFreeRegisters - 1) / kFreeRegisters;
   static constexpr size_t kPart = (kVectors + kParts - 1) / kParts;
 
   struct Point {

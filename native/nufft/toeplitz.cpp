@@ -20,11 +20,11 @@ void Toeplitz<Real>::Apply(Span<const Real> spectrum, const Images<const Real>& 
   grid_.Check(in.pixels.size(), in.maps, in.coils);
   grid_.Check(out.size(), in.maps, in.coils);
   if (spectrum.size() != slabs * rows * columns) throw std::invalid_argument("wrong spectrum size");
-  const std::vector<Group> groups = grid_.Groups(in.coils);
+  const auto groups = grid_.Groups(in.coils);
   Arena arena(memory);
   const Workspace<Real> space = grid_.Reserve(groups, threads, arena);
   Team team(threads);
-  for (const Group& group : groups) {
+  for (const auto& group : groups) {
     grid_.FromImages(in, group, space, team);
     const size_t batches = (slabs + group.batch - 1) / group.batch;
     const size_t shares = std::min(batches, 4 * threads);
@@ -39,7 +39,7 @@ void Toeplitz<Real>::Apply(Span<const Real> spectrum, const Images<const Real>& 
         const size_t first = batch * group.batch, count = std::min(group.batch, slabs - first);
         grid_.ExpandSlabs(group, space, worker, first, count, held);
         for (size_t line = 0; line < count * rows; ++line) {
-          grid_.kernels().scale_cells[group.order](
+          group.kernels->scale_cells[group.order](
               &spectrum[(first * rows + line) * columns], columns,
               held[line / rows] + line % rows * group.row_pitch);
         }

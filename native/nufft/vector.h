@@ -93,6 +93,8 @@ struct RepeatEach {
 // from[0] kTimes over, from[1] kTimes over, ... It reads 16 bytes.
 template <size_t kTimes, typename Real>
 FEEDLINE_INLINE Vector<Real> LoadRepeated(const Real* from) {
+  static_assert(kVectorBytes < 64 || kTimes >= kLanes<Real>);
+  if constexpr (kTimes >= kLanes<Real>) return Splat(*from);
 #if FEEDLINE_VECTOR_BYTES == 32
   const auto halves =
       reinterpret_cast<Vector<Real>>(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(from)));

@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from feedline._native.order import simd_levels
 from fuzz.seeds import SEEDS, photos
 
 TESTS = Path(__file__).parents[1]
@@ -95,8 +96,8 @@ def threads():
         files = write_all(Path(folder, "photos"), photos()).iterdir()
         passed = run("decode_threads", [BUILD / "decode_threads", *files])
     for name in ("nufft_threads", "nufft_memory"):
-        passed &= run(name, [BUILD / name])
-        passed &= run(f"{name} without vectors", [BUILD / name], FEEDLINE_SIMD="baseline")
+        for level in simd_levels():
+            passed &= run(f"{name} at {level}", [BUILD / name], FEEDLINE_SIMD=level)
     return passed
 
 

@@ -153,7 +153,7 @@ def test_every_instruction_set(level, pytestconfig):
             om = np.concatenate([scattered(rng, 200, shape), np.zeros((40, len(shape)))])
             for digits in range(1, 13):
                 nufft = NUFFT(om, shape, 10.0**-digits, "c8" if digits <= 5 else "c16")
-                for coils in (2, 13):
+                for coils in (2, 7, 13):
                     assert_matches_direct_sum(nufft, rng, (coils,))
             for coils in (2, 13):
                 nufft = NUFFT(np.tile(om, (10, 1)), shape)

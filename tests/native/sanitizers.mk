@@ -14,7 +14,7 @@ NANOBIND = $(shell $(FUZZ_PYTHON) -c 'import nanobind; print(nanobind.__path__[0
 BINDING = -DNB_DOMAIN=sanitized -isystem $(NANOBIND)/include -isystem $(NANOBIND)/ext/robin_map/include \
 	-isystem $(shell $(FUZZ_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-LEFT_OUT := %/jpeg_absent.cpp $(if $(filter x86_64,$(shell uname -m)),,%_avx2.cpp)
+LEFT_OUT := %/jpeg_absent.cpp $(if $(filter x86_64,$(shell uname -m)),,%_avx2.cpp %_avx512.cpp)
 # $(call objects,SANITIZER,PARTS)
 objects = $(patsubst %.cpp,$(SANITIZED)/$1/%.o,$(filter-out $(LEFT_OUT),$(wildcard $(2:%=native/%/*.cpp))))
 
@@ -47,6 +47,7 @@ $(SANITIZED)/address/native/image/%.o: COVERAGE += -fno-sanitize-coverage=trace-
 $(SANITIZED)/address/native/nufft/%.o $(SANITIZED)/address/tests/native/%.o: COVERAGE =
 $(SANITIZED)/address/native/bindings/%.o: COMPILE += $(BINDING)
 $(SANITIZED)/%_avx2.o: COMPILE += -mavx2 -mfma
+$(SANITIZED)/%_avx512.o: COMPILE += -mavx512f -mavx512dq -mavx512vl -mfma
 # Optimising the unrolled kernels with their checks would take minutes.
 $(SANITIZED)/address/native/nufft/kernels_%.o: COMPILE += -O0
 
