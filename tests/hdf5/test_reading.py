@@ -389,3 +389,15 @@ def test_an_lzf_chunk_with_a_lost_sector_is_not_padded_from_memory(tmp_path, los
     with pytest.raises(fl.CorruptRecordError, match=r"row 4: .* does not hold 262,144 bytes"):
         whole(fl.read_hdf5(path))
     assert np.array_equal(whole(fl.read_hdf5(path, on_error="skip")), data[:4])
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
+@pytest.mark.parametrize("data", [np.arange(4), np.array(list("abcd"), h5py.string_dtype())])
+def test_reading_does_not_change_a_file_that_this_process_still_writes(tmp_path, data, compression):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        stored = file.create_dataset("x", data=data, chunks=(2,), compression=compression)
+        dataset = fl.read_hdf5(path)
+        # Until a coarse clock would give a write another time.
+        while make(tmp_path / "clock.h5", {}).stat().st_mtime_ns <= path.stat().st_mtime_ns:
+            pass
+        assert whole(dataset).tolist() == data.tolist() and len(stored) == 4

@@ -95,6 +95,8 @@ def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> Layout:
         codes = [code for code, _ in filters]
         # Some versions of HDF5 list the chunks wrongly when a later axis can grow.
         direct &= dataset.maxshape[1:] == shape[1:] and hasattr(identifier, "chunk_iter")
+        # Where this process is writing the file, listing the chunks would store them anew.
+        direct &= handle.mode == "r"
         direct &= codes in ([], [DEFLATE], [SHUFFLE, DEFLATE])
         direct &= SHUFFLE not in codes or pipeline[0][2] == (dtype.itemsize,)
     elif direct:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import h5py
 import numpy as np
-from h5py import h5i, h5z
+from h5py import h5f, h5i, h5z
 
 from feedline._errors import Location, StorageError
 from feedline._machine import memory_shortage
@@ -108,6 +108,8 @@ def _checked_chunk(
     packers = [code for code in codes if code not in (SHUFFLE, _CHECKSUM)]
     if packers not in ([], [DEFLATE], [_LZF], [_BLOSC]):
         return None
+    if h5i.get_file_id(dataset.id).get_intent() & h5f.ACC_RDWR:
+        return None  # this process is writing the file, and HDF5 would store the chunk anew
     size = math.prod(layout.chunks or ()) * item_size
     # More than these filters make of any chunk. Without it, h5py allocates the size that is
     # listed, or a chance one if nothing was ever written.
