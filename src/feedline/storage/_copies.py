@@ -38,7 +38,7 @@ def through_cache(file: RemoteFile, cache: Cache) -> Pieces:
 
     def fill(out: Appender) -> None:
         descriptor = Descriptor(out.fd)
-        for piece in file.pieces() if wanted else [b""]:
+        for piece in file.pieces(vouched=True) if wanted else [b""]:
             if not wanted:
                 raise Abandoned
             out.write(piece)
@@ -63,7 +63,7 @@ def through_cache(file: RemoteFile, cache: Cache) -> Pieces:
                 yield piece
         outcome.result()
     except OSError:  # the cache is full, or cannot be written
-        yield from file.pieces(done)
+        yield from file.pieces(done, vouched=True)
     finally:
         wanted = False
 

@@ -151,18 +151,31 @@ class RemoteFile(NamedTuple):
         data = self._request(start, stop) if start < stop else b""
         return data if len(data) <= stop - start else data[start:stop]
 
-    def pieces(self, start: int = 0, lanes: int = 2) -> Pieces:
-        """The bytes from `start` on, with `lanes` requests in flight. A retry repeats one piece."""
+    def pieces(self, start: int = 0, lanes: int = 2, *, vouched: bool = False) -> Pieces:
+        """The bytes from `start` on, with `lanes` requests in flight. A retry repeats one piece.
+
+        A change of the file raises at the end. With `vouched`, for a reader that hands on what it
+        gets, it raises before the first piece of the new version, at the cost of a request each.
+        """
+
+        def checked(fetch: Callable[[int, int], bytes], start: int, stop: int) -> bytes:
+            data = fetch(start, stop)
+            if vouched:
+                self.require_unchanged()
+            return data
+
         if start < self.size:
             stop = min(start + _FIRST_PIECE, self.size)
-            data = self._request(start, stop)
+            data = checked(self._request, start, stop)
             if len(data) > stop - start:
                 yield data[start:]
             else:
                 yield data
                 rest = range(stop, self.size, _PIECE)
-                yield from in_order((partial(self.read, at, at + _PIECE) for at in rest), lanes)
-        self.require_unchanged()
+                tasks = (partial(checked, self.read, at, at + _PIECE) for at in rest)
+                yield from in_order(tasks, lanes)
+        if not vouched:
+            self.require_unchanged()
 
     def require_unchanged(self) -> None:
         info, (key, version) = self.store.info(self.path), self.version

@@ -140,7 +140,7 @@ class ShardStream(Flow):
         # Copies that are open take room even after they are evicted.
         cache = user_cache()
         fits = file.size * min(width + _SPARE, len(self._files)) <= cache.budget
-        return through_cache(file, cache) if fits else file.pieces()
+        return through_cache(file, cache) if fits else file.pieces(vouched=True)
 
     def _blocks(self, part: _Part, width: int) -> Blocks:
         file, seen, sound = self._files[part.shard], 0, True
