@@ -225,6 +225,8 @@ class _Share(Step):
     def __init__(self, child: Node, first: int, stride: int) -> None:
         super().__init__(child)
         self._first, self._stride = first, stride
+        # Or each worker would fetch so far ahead that it evicts the shards which are being read.
+        self.traits = child.traits.but(stride=child.traits.stride * stride)
         if child.length is not None:
             self.length = len(range(first, child.length, stride))
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import pickle
@@ -17,7 +18,7 @@ from feedline.storage import _copies, _objects, _remote
 from feedline.tfrecord import _records
 from support.commands import command
 from support.numbered import FEATURES, numbered_shards, numbers
-from support.peers import corpus
+from support.peers import corpus, peer
 from support.wire import flip, framed
 
 FIRST = "train-00000-of-00002"
@@ -169,6 +170,17 @@ def test_a_strided_share_does_not_fetch_too_far_ahead(web, index, monkeypatch):
     assert 20 < max(wanted) < 20 * 6  # where the cache holds 13 shards of 20
 
 
+def test_a_loaders_worker_does_not_fetch_too_far_ahead(web, index, monkeypatch):
+    module = peer("feedline.integrations._torch_dataset")
+    monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "1300kB")
+    dataset = fl.read_tfrecord(f"{web.url}/train@32", FEATURES, index=index)
+    wanted, worker = [], SimpleNamespace(id=1, num_workers=10, seed=0)
+    monkeypatch.setattr(_records.Records, "anticipate", lambda _, indices: wanted.extend(indices))
+    monkeypatch.setattr(module, "get_worker_info", lambda: worker)
+    next(iter(module.to_torch(dataset.prefetch(0))))
+    assert 20 < max(wanted) < 20 * 6
+
+
 def test_a_shuffle_too_wide_for_the_cache_is_noticed(web, index, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "1MB")
     dataset = fl.read_tfrecord(f"{web.url}/train@32", FEATURES, index=index)
@@ -216,6 +228,32 @@ def test_a_shard_that_changes_is_an_error(web, index, tmp_path):
     os.utime(tmp_path / "train-00000-of-00032", (0, 0))
     with pytest.raises(fl.StorageError, match="has changed"):
         dataset[0]
+
+
+@pytest.mark.parametrize("cache_size", ["0", "1GB"])
+@pytest.mark.parametrize("when", [0, 1], ids=["before", "midway"])
+def test_a_stream_gives_nothing_of_a_shards_next_version(
+    web, tmp_path, monkeypatch, cache_size, when
+):
+    def write(version):
+        with fl.TFRecordWriter(tmp_path / "a", overwrite=True) as writer:
+            for _ in range(40):
+                writer.write({"n": version, "padding": bytes(100_000)})
+        os.utime(tmp_path / "a", (1000 * version,) * 2)
+
+    def replacing(file, start, stop):
+        if next(requests) == when:
+            write(2)
+        return request(file, start, stop)
+
+    write(1)
+    request, requests, given = _objects.RemoteFile._request, itertools.count(), []
+    monkeypatch.setenv("FEEDLINE_CACHE_SIZE", cache_size)
+    stream = fl.stream_tfrecord(f"{web.url}/a", FEATURES, on_error="skip")
+    monkeypatch.setattr(_objects.RemoteFile, "_request", replacing)
+    with pytest.raises(fl.StorageError, match="has changed"):
+        given.extend(example["n"] for example in stream)
+    assert set(given) == ({1} if when else set())
 
 
 def tfds_folder(folder, counts, told):
