@@ -114,3 +114,8 @@ def test_the_sheet_never_joins_an_image_folder(tmp_path, capsys, monkeypatch):
     assert [image["image"].shape for image in fl.read_images(".").map(fl.image.Decode())] == [
         (9, 9, 3)
     ]
+
+
+def test_a_url_for_the_sheet_is_refused_without_its_password(tmp_path, capsys):
+    error = command(capsys, "preview", tmp_path, "-o", "memory://me:hunter2@b/x.png", code=2).err
+    assert "local path" in error and "hunter2" not in error

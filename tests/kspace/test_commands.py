@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from feedline import mri
-from support.commands import feedline, report
+from support.commands import command, feedline, report
 from support.direct_sum import relative_error
 from support.kspace_files import (
     IMAGE,
@@ -78,6 +78,16 @@ def test_recon_refuses_what_would_lose_data_or_be_ignored(tmp_path, options, mes
     before = [scan.read_bytes() for scan in scans]
     assert message in feedline("recon", "scan.h5", *options, cwd=tmp_path, code=2).stderr
     assert [path.read_bytes() for path in sorted(tmp_path.iterdir())] == before
+
+
+@pytest.mark.parametrize(
+    ("before", "code"), [([], 1), (["scan.h5", "-t"], 1), (["scan.h5", "-o"], 2)]
+)
+def test_recon_takes_no_url_for_a_local_name(tmp_path, monkeypatch, capsys, before, code):
+    monkeypatch.chdir(tmp_path)
+    write_challenge(tmp_path / "scan.h5")
+    error = command(capsys, "recon", *before, "memory://me:hunter2@bucket/x.npy", code=code).err
+    assert "local" in error and "hunter2" not in error and os.listdir() == ["scan.h5"]
 
 
 def test_without_opencl_both_commands_say_what_to_install(tmp_path):

@@ -49,7 +49,9 @@ def preview(
     from feedline.recipes import _preview
     from feedline.recipes._contact_sheet import check_sheet_path, contact_sheet
     from feedline.recipes._open_data import Reading, open_data
+    from feedline.storage._publish import destination
 
+    destination(output, "the contact sheet")  # refuses a URL, without quoting its credentials
     check_sheet_path(output)
     if augment and not preset:
         raise ValueError("--augment needs a --preset, such as resnet_v1")

@@ -17,10 +17,10 @@ _USED_BY = {"iterations": ("cg", "tv"), "l2": ("cg",), "strength": ("tv",), "los
 
 def recon(
     file: Annotated[
-        Path, typer.Argument(help="K-space from BART, ISMRMRD, fastMRI or the CG-SENSE challenge.")
+        str, typer.Argument(help="K-space from BART, ISMRMRD, fastMRI or the CG-SENSE challenge.")
     ],
     output: Annotated[
-        Path | None,
+        str | None,
         typer.Option("--output", "-o", help="A .png, .npy or .h5 file. By default NAME.png, here."),
     ] = None,
     method: Annotated[
@@ -60,7 +60,10 @@ def recon(
     from feedline import mri
     from feedline.recipes._kspace import read_kspace
     from feedline.recipes._recon import checked_output, reconstruct_all, save_images
+    from feedline.storage._remote import require_local
 
+    require_local(file)
+    require_local(trajectory)
     method = {"cg-sense": "cg"}.get(method.lower(), method.lower())
     chosen = {"iterations": iterations, "l2": l2, "strength": strength, "loss": loss}
     try:
@@ -80,7 +83,7 @@ def recon(
     for name, methods in _USED_BY.items():
         if chosen[name] is not None and method not in methods:
             raise ValueError(f"--{name} goes with --method {' or '.join(methods)}, not {method}")
-    output = output or Path(f"{file.stem or 'recon'}.png")
+    output = output or f"{Path(file).stem or 'recon'}.png"
     target = checked_output(output, [file, trajectory], phase)
     dataset = read_kspace(file, trajectory, units, shape=_sizes("--shape", shape))
     if example is not None:
@@ -89,13 +92,13 @@ def recon(
         dataset = dataset.skip(example).take(1)
 
     start = time.perf_counter()
-    images = reconstruct_all(dataset, transform, str(file))
+    images = reconstruct_all(dataset, transform, file)
     seconds = time.perf_counter() - start
     save_images(images, target)
     if as_json:
         shapes = [image.shape for image in images]
         how = {"method": method, "device": device, "seconds": seconds}
-        say_json({"file": str(output), "shapes": shapes, **how, "notes": []})
+        say_json({"file": output, "shapes": shapes, **how, "notes": []})
         return
     count = counted(len(images), "image")
     sizes = ", ".join(dict.fromkeys(" x ".join(map(str, image.shape)) for image in images))
