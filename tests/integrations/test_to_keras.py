@@ -8,6 +8,7 @@ from feedline.dataset._dataset import from_source
 from feedline.integrations.keras import to_keras
 from support.processes import run_python
 from support.sources import Numbers, numbers
+from support.wire import flip
 
 
 def test_keys_become_inputs_targets_and_weights():
@@ -47,6 +48,15 @@ def test_class_weights_for_each_form_of_label(labels):
 def test_wrong_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         to_keras(numbers(4).batch(2), **arguments)
+
+
+def test_a_batch_that_skipping_has_emptied(tmp_path):
+    (path,) = fl.write_tfrecord(({"x": n} for n in range(5)), tmp_path / "a").paths
+    flip(path, path.stat().st_size - 1)
+    examples = fl.read_tfrecord(path, on_error="skip")
+    with pytest.raises(ValueError, match=r"empty batch.*drop_remainder=True"):
+        list(to_keras(examples.batch(2), x="x"))
+    assert len(list(to_keras(examples.batch(2, drop_remainder=True), x="x"))) == 2
 
 
 def test_elements_that_keras_cannot_take():

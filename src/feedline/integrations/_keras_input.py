@@ -114,6 +114,11 @@ def check_arrays(batch: Any) -> None:
                     f"Keras takes arrays, but {key!r} is a Ragged: bring its values to one size, "
                     "or call .padded() on it in a map after batch()"
                 )
+            if getattr(value, "shape", ())[:1] == (0,):
+                raise ValueError(
+                    'Keras cannot take an empty batch, as on_error="skip" leaves when all of its '
+                    "examples are damaged: pass drop_remainder=True to batch(), to fill it"
+                )
 
         map_values(check, values)
 
