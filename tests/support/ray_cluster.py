@@ -3,7 +3,7 @@
 import os
 import secrets
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 # Ray reads some of these when it is imported.
@@ -23,6 +23,19 @@ os.environ.update(SETTINGS)
 @contextmanager
 def two_nodes(store_bytes=150 << 20):
     """Start the cluster and connect to it. Each node has one CPU."""
+    with ExitStack() as stack:
+        try:
+            cluster = stack.enter_context(_cluster(store_bytes))
+        except Exception as error:
+            # On a busy machine a node now and then misses the 30 seconds that Ray gives it.
+            if "timed out during startup" not in str(error):
+                raise
+            cluster = stack.enter_context(_cluster(store_bytes))
+        yield cluster
+
+
+@contextmanager
+def _cluster(store_bytes):
     import ray
     from ray._private import ray_constants
     from ray._private.node import Node
