@@ -9,6 +9,7 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 # Spinning BLAS threads, left over from the direct sums, would slow whoever runs next.
@@ -213,9 +214,17 @@ def settled(runs: dict[str, Callable[[], object]], rounds: int) -> dict[str, flo
 def transform(
     title: str, problem: Problem, coils: int, eps: float, target: float | None, rounds: int
 ) -> None:
-    runs = dict(contenders(problem, eps, *problem.data(coils)))
+    x, y = problem.data(coils)
+    runs = dict(contenders(problem, eps, x, y))
     title = f"{title}, {coils} coil{'s' * (coils > 1)}, eps {eps:g}: forward plus adjoint"
-    report(title, settled(runs, rounds), target=target)
+    # Forward and adjoint each read one of the two arrays and write the other.
+    parts = [np.array_split(array.ravel(), THREADS) for array in (x, y)]
+    pairs = [[(np.empty_like(part), part) for part in share] for share in zip(*parts, strict=True)]
+    with ThreadPoolExecutor(THREADS) as pool:
+        runs["limit: copying the images and the samples"] = lambda: list(
+            pool.map(lambda share: [np.copyto(*pair) for pair in share], pairs)
+        )
+        report(title, settled(runs, rounds), target=target)
 
 
 def planning(problem: Problem, rounds: int) -> None:
