@@ -205,3 +205,29 @@ def test_other_files_are_called_what_they_are(tmp_path, scan, traj):
             fl.read_kspace(path, traj)
     with pytest.raises(fl.StorageError, match="not a trajectory"):
         fl.read_kspace(scan, tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(("values", "cause"), [(OM * 1j, "real numbers"), (OM * np.nan, "NaN")])
+def test_a_faulty_numpy_trajectory_is_named(tmp_path, scan, values, cause):
+    np.save(tmp_path / "om.npy", values)
+    with pytest.raises(fl.StorageError, match=rf"om\.npy.*{cause}"):
+        fl.read_kspace(scan, tmp_path / "om.npy")
+
+
+def test_a_trajectory_url_is_refused_without_its_password(scan):
+    with pytest.raises(fl.StorageError, match="only local files") as caught:
+        fl.read_kspace(scan, "https://user:secret@127.0.0.1/om.npy")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "field"),
+    [("f4", "head/flags"), ([("head", [("flags", "u8")])], "head/encoding_space_ref")],
+)
+def test_a_table_that_is_not_of_readouts_is_named(tmp_path, dtype, field):
+    size = "<encodedSpace><matrixSize><x>8</x><y>8</y></matrixSize></encodedSpace>"
+    with h5py.File(tmp_path / "odd.h5", "w") as file:
+        file["dataset/xml"] = f"<header><encoding>{size}</encoding></header>"
+        file["dataset/data"] = np.zeros(3, dtype)
+    with pytest.raises(fl.StorageError, match=rf"odd\.h5.*lacks {field}"):
+        fl.read_kspace(tmp_path / "odd.h5")

@@ -63,7 +63,6 @@ def recon(
     from feedline.storage._remote import require_local
 
     require_local(file)
-    require_local(trajectory)
     method = {"cg-sense": "cg"}.get(method.lower(), method.lower())
     chosen = {"iterations": iterations, "l2": l2, "strength": strength, "loss": loss}
     try:

@@ -28,6 +28,24 @@ _CALIBRATION_ONLY, _CALIBRATION_AND_IMAGING, _REVERSED = (1 << (flag - 1) for fl
 # Readouts that differ in one of these belong to different images. The last counts fastest.
 _IMAGE_COUNTERS = ("repetition", "set", "phase", "contrast", "slice")
 _ROWS_AT_ONCE = 256
+_HEAD = (
+    "flags",
+    "encoding_space_ref",
+    "number_of_samples",
+    "active_channels",
+    "center_sample",
+    "trajectory_dimensions",
+    "discard_pre",
+    "discard_post",
+)
+_COUNTERS = (*_IMAGE_COUNTERS, "kspace_encode_step_1", "kspace_encode_step_2")
+# What is read of each row.
+_FIELDS = (
+    *(f"head/{name}" for name in _HEAD),
+    *(f"head/idx/{name}" for name in _COUNTERS),
+    "traj",
+    "data",
+)
 
 
 class _Encoding(NamedTuple):
@@ -50,6 +68,11 @@ class IsmrmrdScan(Scan):
         with file.opened() as handle:
             encodings = _encodings(np.ravel(handle[f"{group}/xml"][()])[0], file.path)
             table = handle[self._name]
+            if missing := [path for path in _FIELDS if not _has_field(table, path)]:
+                cause = (
+                    f"{printable(self._name)} lacks {missing[0]}, a field of ISMRMRD's readouts."
+                )
+                raise StorageError(cause, "Read other layouts with read_hdf5.", Location(file.path))
             # In blocks, since a row's samples come along with its header.
             blocks = [table[n : n + _ROWS_AT_ONCE]["head"].copy() for n in _starts(len(table))]
             heads = np.concatenate([np.empty(0, table.dtype["head"]), *blocks])
@@ -160,6 +183,15 @@ class IsmrmrdScan(Scan):
 
     def _damage(self, cause: str) -> CorruptRecordError:
         return CorruptRecordError(cause, "", Location(self.path))
+
+
+def _has_field(table: Any, path: str) -> bool:
+    dtype = getattr(table, "dtype", np.dtype(object))  # it may be a group
+    for name in path.split("/"):
+        if name not in (dtype.names or ()):
+            return False
+        dtype = dtype[name]
+    return True
 
 
 def _starts(rows: int) -> range:

@@ -14,6 +14,7 @@ from feedline.hdf5._file import File, is_hdf5
 from feedline.mri._backend import Array
 from feedline.mri._nufft import in_radians
 from feedline.recipes._kspace_cfl import Cfl, cfl_path
+from feedline.storage._remote import require_local
 
 UNIT_CHOICES = 'units (--units) as "cycles/fov", "cycles/pixel" or "radians/pixel"'
 
@@ -39,6 +40,7 @@ def load_trajectory(given: Any) -> Trajectory:
     """From an array, or from a BART, NumPy or HDF5 file."""
     if not isinstance(given, str | os.PathLike):
         return Trajectory(_coordinates(np.array(given)))
+    require_local(given)
     path = os.path.abspath(os.path.expanduser(os.fsdecode(given)))
     if pair := cfl_path(path):
         cfl = Cfl(pair)
@@ -56,12 +58,12 @@ def load_trajectory(given: Any) -> Trajectory:
             return stored_trajectory(np.real(handle["trajectory"][()]), path)
     try:
         with open(path, "rb") as file:
-            values = np.lib.format.read_array(file)
-    except (ValueError, OSError) as error:
+            values = _coordinates(np.lib.format.read_array(file))
+    except (TypeError, ValueError, OSError) as error:
         cause = f"this is not a trajectory that can be read ({printable(str(error))})."
         remedy = "Give a BART .cfl, a NumPy .npy, or an HDF5 file with a dataset 'trajectory'."
         raise StorageError(cause, remedy, Location(path)) from error
-    return Trajectory(_coordinates(values), None, path)
+    return Trajectory(values, None, path)
 
 
 def stored_trajectory(values: Array, path: str) -> Trajectory:
