@@ -186,7 +186,7 @@ class IsmrmrdScan(Scan):
 
 
 def _has_field(table: Any, path: str) -> bool:
-    dtype = getattr(table, "dtype", np.dtype(object))  # it may be a group
+    dtype: Any = getattr(table, "dtype", np.dtype(object))  # it may be a group
     for name in path.split("/"):
         if name not in (dtype.names or ()):
             return False
