@@ -142,6 +142,17 @@ def test_more_than_the_budget(tmp_path, cache, monkeypatch, budget):
     assert sum(entry.stat().st_size for entry in entries(cache)) <= budget
 
 
+def test_parts_that_fit_the_cache_only_apart_draw_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "15000")
+    records = [bytes([n]) * 1000 for n in range(20)]
+    a = fl.read_records(shard(tmp_path / "a", records[:10], "gzip"))
+    b = fl.read_records(shard(tmp_path / "b", records[10:], "gzip"))
+    assert len(list(fl.concat([a, a]).shuffle())) == 20
+    assert payloads_of(fl.concat([a, b])) == records
+    with pytest.warns(fl.FeedlineWarning, match="together.*window="):
+        assert sorted(payloads_of(fl.concat([a, b]).shuffle())) == records
+
+
 @pytest.mark.parametrize("compression", ["plain", "gzip"])
 @pytest.mark.parametrize("change", ["shrink", "overwrite", "replace", "delete"])
 def test_a_file_that_changes_while_open(tmp_path, compression, change):

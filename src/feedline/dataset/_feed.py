@@ -27,8 +27,11 @@ Chunks = Generator[Chunk, None, None]
 
 def prepare(node: Node) -> None:
     """Let the sources refuse a pass that they cannot serve."""
-    for _, source, access in node.sources(Access()):
-        source.prepare(access)
+    visits = [(source, access) for _, source, access in node.sources(Access())]
+    copied = {id(one): one.copied_bytes() for one, access in visits if access == Access(True)}
+    total = sum(copied.values())
+    for source, access in visits:
+        source.prepare(access._replace(others=total - copied.get(id(source), 0)))
 
 
 def tasks_in_flight(task_bytes: int, threads: int) -> int:

@@ -23,6 +23,7 @@ class Access(NamedTuple):
 
     shuffled: bool = False
     window: int | None = None  # with `shuffled`: mixed within this many examples; None for all
+    others: int = 0  # the `copied_bytes` of the pass's other sources that are fully shuffled
 
 
 class Source(ABC):
@@ -60,6 +61,10 @@ class Source(ABC):
     def lost(self) -> list[FeedlineError]:
         """The damage that `skip` passed over while opening, which `len` leaves out."""
         return []
+
+    def copied_bytes(self) -> int:
+        """The room that all of it takes in the cache folder."""
+        return 0
 
     def prepare(self, access: Access) -> None:  # noqa: B027
         """Called before each pass; raises or warns if the source cannot serve it well."""

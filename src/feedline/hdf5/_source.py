@@ -46,11 +46,14 @@ class Hdf5Source(Source):
     def lost(self) -> list[FeedlineError]:
         return list(self._lost)
 
+    def copied_bytes(self) -> int:
+        return self._remote_bytes
+
     def prepare(self, access: Access) -> None:
-        budget = user_cache().budget
-        if access.shuffled and access.window is None and self._remote_bytes > budget:
+        budget, needed = user_cache().budget, self._remote_bytes + access.others
+        if access.shuffled and access.window is None and self._remote_bytes and needed > budget:
             warnings.warn(
-                f"the remote HDF5 data has {format_size(self._remote_bytes)} and the cache holds "
+                f"this remote data has {format_size(needed)} and the cache holds "
                 f"{format_size(budget)}, so a full shuffle may fetch {format_size(BLOCK)} for "
                 "every example. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE.",
                 FeedlineWarning,

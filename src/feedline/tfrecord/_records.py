@@ -117,7 +117,7 @@ class Records:
         self.size = sum(shard.size for shard in shards)
         self.remote = any(not isinstance(shard.file, str) for shard in shards)
         self._copied = [number for number, shard in enumerate(shards) if shard.copied]
-        self._copied_size = sum(shards[number].size for number in self._copied)
+        self.copied_size = sum(shards[number].size for number in self._copied)
         self._largest = max(shard.size for shard in shards)
         self._grain = max(1, _GRAIN_BYTES * len(self) // max(1, self.size))
         self._table = native.Shards(self.bounds.tolist())
@@ -142,7 +142,7 @@ class Records:
     @property
     def fits_cache(self) -> bool:
         """Whether every compressed or remote shard can have its copy at once."""
-        return self._copied_size <= self._cache.budget
+        return self.copied_size <= self._cache.budget
 
     def summaries(self) -> list[Summary]:
         return [Summary(*shard[2:]) for shard in self._shards]
@@ -160,6 +160,8 @@ class Records:
     def prepare(self, access: Access) -> None:
         if access.shuffled and not self.fits_cache:
             self._check_room(access.window)
+        elif access.shuffled and access.window is None and self.copied_size:
+            self._check_shared_room(self.copied_size + access.others)
         self._anticipated = set()
         # Reads go to the copies, so they would never notice that an original had changed.
         for number in self._copied:
@@ -178,7 +180,7 @@ class Records:
         if window is None:
             what = "shards fetched" if self.remote else "compressed shards inflated"
             raise StorageError(
-                f"a full shuffle needs all {format_size(self._copied_size)} of the {what}, and "
+                f"a full shuffle needs all {format_size(self.copied_size)} of the {what}, and "
                 f"the cache holds {budget}.",
                 naming(
                     "Pass {}, or raise FEEDLINE_CACHE_SIZE.",
@@ -192,6 +194,17 @@ class Records:
                 f"a window of {window:,} examples spans {format_size(needed)} and the cache holds "
                 f"{budget}, so shards will be fetched again and again. Pass a smaller window, or "
                 "raise FEEDLINE_CACHE_SIZE.",
+                FeedlineWarning,
+                stacklevel=2,
+            )
+
+    def _check_shared_room(self, needed: int) -> None:
+        # No error, since parts that are shuffled apart and read in turn do well enough.
+        if needed > self._cache.budget:
+            warnings.warn(
+                f"the shuffled parts of this dataset need {format_size(needed)} together and the "
+                f"cache holds {format_size(self._cache.budget)}, so shards may be fetched or "
+                "inflated again and again. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE.",
                 FeedlineWarning,
                 stacklevel=2,
             )

@@ -45,6 +45,9 @@ class RecordSource(Source):
     def lost(self) -> list[FeedlineError]:
         return self._records.lost()
 
+    def copied_bytes(self) -> int:
+        return self._records.copied_size
+
     def prepare(self, access: Access) -> None:
         self._records.prepare(access)
 
