@@ -26,8 +26,6 @@ from feedline.tfrecord._stored import (
     encode_key,
     interpret,
     list_kind,
-    malformed_error,
-    missing_error,
     parse_description,
 )
 
@@ -201,7 +199,7 @@ class _Strings(Reader):
 
     def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
         (places, marks), feature = parsed[0], self.wanted.feature
-        starts, ends, bounds = _split(rows.buffer, places, steps=False)
+        starts, ends, bounds = split(rows.buffer, places, steps=False)
         strings: list[Any] = native.strings(rows.buffer, starts, ends)
         odd = marks == native.ODD
         if feature.dtype is str:
@@ -220,67 +218,12 @@ class _Strings(Reader):
         return self._patched(Ragged(arrays), odd, rows)
 
 
-class _Sequence(Reader):
-    """A feature list: another reader takes all the steps of a batch as its rows."""
-
-    def __init__(self, wanted: Wanted) -> None:
-        super().__init__(wanted, native.Column(encode_key(wanted.key), native.Mode.STEPS, b""))
-        self._step = _reader_of_values(wanted)
-        self._schema = native.Schema(self._step.columns, False)
-        feature = wanted.feature
-        defaults = isinstance(feature, Fixed) and feature.default is not None
-        self._optional = wanted.inferred or defaults or isinstance(feature, VarLen)
-
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
-        places, marks = parsed[0]
-        for row in np.flatnonzero(marks).tolist():
-            try:
-                if marks[row] == native.ODD:
-                    raise malformed_error()
-                if not self._optional:
-                    stored = rows.look_up(row, self.wanted.key)._replace(feature=None)
-                    raise missing_error(self.wanted, stored)
-            except FeedlineError as error:
-                rows.fail(row, error)
-        starts, ends, bounds = _split(rows.buffer, places, steps=True)
-
-        def look_up(step: int, _: str) -> Stored:
-            return Stored(rows.buffer[starts[step] : ends[step]].tobytes())
-
-        def fail(step: int, error: Exception) -> None:
-            row = int(np.searchsorted(bounds, step, "right")) - 1
-            if isinstance(error, FeedlineError):
-                error.cause = f"at step {step - bounds[row]}, {error.cause}"
-            rows.fail(row, error)
-
-        outputs = self._step.allocate(len(starts))
-        step_marks = np.zeros((1, len(starts)), np.uint8)
-        batch = native.Batch(self._schema, len(starts), step_marks, [as_bytes(outputs[0])])
-        batch.parse_features(rows.buffer, starts, ends)
-        steps = self._step.finish(
-            [Parsed(outputs[0], step_marks[0])], Rows(rows.buffer, look_up, fail)
-        )
-        feature = self.wanted.feature
-        if isinstance(steps, np.ndarray):
-            return Spans(steps, bounds[:-1], bounds[1:])
-        if isinstance(feature, Fixed):  # strings, which stack as objects
-            strings = np.empty((len(steps), *feature.shape), object)
-            for step, value in enumerate(steps):
-                if getattr(value, "shape", ()) == feature.shape:  # else it has failed
-                    strings[step] = value
-            steps = strings
-        return Ragged(steps[start:stop] for start, stop in pairwise(bounds.tolist()))
-
-
-def reader_for(wanted: Wanted) -> Reader:
-    return _Sequence(wanted) if wanted.sequence else _reader_of_values(wanted)
-
-
 def as_bytes(array: NDArray[Any]) -> Bytes:
     return array.reshape(-1).view(np.uint8)
 
 
-def _reader_of_values(wanted: Wanted) -> Reader:
+def reader_for(wanted: Wanted) -> Reader:
+    """For a feature, or for the steps of a feature list."""
     feature, dtype = wanted.feature, wanted.feature.dtype
     if dtype is None:
         return _AsStored(wanted)
@@ -319,7 +262,7 @@ def _in_native_order(values: NDArray[Any]) -> NDArray[Any]:
     return values.byteswap(inplace=True).view(values.dtype.newbyteorder("="))
 
 
-def _split(buffer: Bytes, places: Indices, steps: bool) -> tuple[Indices, Indices, Indices]:
+def split(buffer: Bytes, places: Indices, steps: bool) -> tuple[Indices, Indices, Indices]:
     """The starts and ends of all rows' strings or steps, and the bounds of each row's share."""
     bounds = np.zeros(places.shape[1] + 1, np.int64)
     np.cumsum(places[2], out=bounds[1:])

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from feedline._errors import FeatureError
 from feedline._native import encode
 from feedline.dataset._ragged import Ragged
-from feedline.tfrecord._stored import SIBLING, Description, encode_key
+from feedline.tfrecord._stored import SIBLING, Description, encode_key, parse_description
 
 LONGEST_RECORD = 2**31 - 1  # protobuf's limit
 _DESCRIPTION = SIBLING.encode()
@@ -94,22 +94,41 @@ def _features(
                 raise ValueError("keys must be strings")
             name = encode_key(key)
             if key in sequences:
-                lists[name] = [_feature(step)[0] for step in _steps(value)]
-                continue
-            features[name], description = _feature(value)
-            if description:
+                lists[name], descriptions = _steps(value)
+            else:
+                features[name], description = _feature(value)
+                descriptions = (description,) if description else ()
+            if descriptions:
                 if key + SIBLING in example:
                     raise ValueError(f"the key {key + SIBLING!r} is needed for its shape")
-                features[name + _DESCRIPTION] = _BYTES, (description,)
+                features[name + _DESCRIPTION] = _BYTES, descriptions
         except (ValueError, TypeError, OverflowError) as error:
             raise FeatureError(f"{key!r} cannot be stored: {error}.", _STORABLE) from None
     return features, lists
 
 
-def _steps(value: Any) -> Iterable[Any]:
+def _steps(value: Any) -> tuple[list[_Feature], tuple[bytes, ...]]:
+    """The steps; and the description of the array that they stack to, or else one for each."""
     if isinstance(value, (*_STRINGS, Mapping)) or not isinstance(value, Iterable):
         raise ValueError("a sequence feature needs a list or an array, with one entry a step")
-    return value
+    if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
+        if not len(value):
+            return [], (_array(value)[1] or b"",)
+        if value.ndim == 1 and value.dtype.kind == "u" and value.itemsize == 8:
+            # As scalars, these would go into two kinds of list, depending on their values.
+            value = [value[step, ...] for step in range(len(value))]
+    encoded = [_feature(step) for step in value]
+    steps, texts = [step for step, _ in encoded], tuple(text or b"" for _, text in encoded)
+    if not any(texts):
+        return steps, ()
+    found = list(map(parse_description, set(texts)))
+    if len(found) == 1 and found[0]:
+        if len(found[0].shape) == 64:
+            raise ValueError("its steps would stack to more than 64 axes")
+        return steps, (Description(found[0].dtype, (len(steps), *found[0].shape)).text(),)
+    # Flat lists of one of their own two types read back as they are, and far faster.
+    forms = {each and (each.dtype.str, len(each.shape)) for each in found}
+    return steps, () if forms in ({("<f4", 1)}, {("<i8", 1)}) else texts
 
 
 def _feature(value: Any) -> tuple[_Feature, bytes | None]:

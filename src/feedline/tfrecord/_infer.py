@@ -61,16 +61,18 @@ def infer(files: Sequence[File], records: Records | None, skips_errors: bool) ->
             "Use read_records to get their bytes.",
             place,
         )
-    columns, room = [], survey.longest
+    columns, room, keys = [], survey.longest, features.keys() | lists.keys()
     for key, seen in features.items():
-        if not (key.endswith(SIBLING) and key.removesuffix(SIBLING) in features):
+        if not (key.endswith(SIBLING) and key.removesuffix(SIBLING) in keys):
             regular = seen.records == survey.examples and not key.startswith("image/object/")
             sibling = features.get(key + SIBLING)
             feature = _array(seen, sibling, regular, room) if sibling else _list(seen, regular)
             columns.append(Wanted(key, feature, inferred=True))
     for key, seen in lists.items():
-        feature = _list(seen, not key.startswith("image/object/"))
-        columns.append(Wanted(key, feature, inferred=True, sequence=True))
+        regular, shared = not key.startswith("image/object/"), key in features
+        sibling = None if shared else features.get(key + SIBLING)
+        feature = _steps(seen, sibling, regular, room) if sibling else _list(seen, regular)
+        columns.append(Wanted(key, feature, inferred=True, sequence=True, may_share_key=shared))
     return columns
 
 
@@ -137,3 +139,24 @@ def _array(seen: _Seen, sibling: _Seen, regular: bool, room: int) -> Feature:
         if kinds not in ([FLOAT], [INT64]) or dtypes != {LIST_TYPES[kinds[0]]}:
             return VarLen(None, shaped=True)
     return VarLen(dtypes.pop() if len(dtypes) == 1 else None, shaped=True)
+
+
+def _steps(seen: _Seen, sibling: _Seen, regular: bool, room: int) -> Feature:
+    """One step of a feature list that some records describe. `room` is as for `_array`."""
+    parsed = [(parse_description(text), count) for text, count in sibling.descriptions.items()]
+    wholes = [(whole, count) for whole, count in parsed if whole and whole.shape]
+    steps = {whole.step() for whole, _ in wholes}
+    dtypes = {step.dtype for step in steps}
+    if sibling.most > 1 or len(dtypes) != 1:  # the survey keeps no descriptions of single steps
+        return VarLen(None, shaped=True)
+    dtype, shape = next(iter(steps))
+    if sum(whole.shape[0] * count for whole, count in wholes) >= sum(seen.filled + seen.empty):
+        if regular and len(steps) == 1 and can_be_fixed(shape, dtype) and math.prod(shape) <= room:
+            return Fixed(shape, dtype)
+        return VarLen(dtype, shaped=True)
+    plain = _list(seen, regular)  # some steps have no description, and so types of their own
+    if sum(map(bool, seen.filled)) > 1 or plain.dtype is bytes or plain.dtype != dtype:
+        return VarLen(None, shaped=True)
+    if isinstance(plain, VarLen):
+        return VarLen(dtype, shaped=any(len(step.shape) != 1 for step in steps))
+    return plain if steps == {(dtype, plain.shape)} else VarLen(dtype, shaped=True)

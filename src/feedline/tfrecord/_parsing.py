@@ -14,6 +14,7 @@ from feedline.dataset._source import Columns
 from feedline.dataset._work import Work
 from feedline.tfrecord._columns import Parsed, Reader, Rows, as_bytes, reader_for
 from feedline.tfrecord._records import Fetched
+from feedline.tfrecord._sequences import SequenceReader
 from feedline.tfrecord._stored import Stored, Wanted, look_up, malformed_error, unknown_key_error
 
 
@@ -76,7 +77,8 @@ class Parsing:
 
     def _plan(self, keys: tuple[str, ...]) -> tuple[list[Reader], native.Schema]:
         if keys not in self._plans:
-            readers = [reader_for(self.columns[key]) for key in keys]
+            wanted = [self.columns[key] for key in keys]
+            readers = [(SequenceReader if one.sequence else reader_for)(one) for one in wanted]
             columns = [column for reader in readers for column in reader.columns]
             closed = self._closed and set(keys) == set(self.keys)
             self._plans[keys] = readers, native.Schema(columns, closed)

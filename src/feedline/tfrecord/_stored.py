@@ -16,7 +16,7 @@ from feedline._native import records as native
 from feedline._wording import counted
 from feedline.tfrecord._features import DType, Feature, Fixed, Raw, VarLen, can_be_fixed, convert
 
-SIBLING = "/.array"  # KEY/.array describes the array under KEY
+SIBLING = "/.array"  # KEY/.array describes the array under KEY: a feature, else a feature list
 NO_KIND, BYTES, FLOAT, INT64 = range(4)
 LIST_TYPES: dict[int, DType] = {BYTES: bytes, FLOAT: np.dtype("f4"), INT64: np.dtype("i8")}
 
@@ -30,6 +30,10 @@ class Description(NamedTuple):
     def text(self) -> bytes:
         return f"{self.dtype.str}[{','.join(map(str, self.shape))}]".encode()
 
+    def step(self) -> Description:
+        """Of one entry along the first axis."""
+        return Description(self.dtype, self.shape[1:])
+
 
 class Wanted(NamedTuple):
     """One column of a dataset."""
@@ -38,6 +42,7 @@ class Wanted(NamedTuple):
     feature: Feature
     inferred: bool = False
     sequence: bool = False
+    may_share_key: bool = True  # of a feature list, with a feature
 
 
 class Stored(NamedTuple):
@@ -46,6 +51,7 @@ class Stored(NamedTuple):
     feature: bytes | None
     sibling: bytes | None = None
     entries: tuple[dict[bytes, bytes], dict[bytes, bytes]] = ({}, {})  # the whole record
+    step_description: bytes = b""  # in place of a sibling, for a step of a feature list
 
 
 def encode_key(key: str) -> bytes:
@@ -68,6 +74,21 @@ def parse_description(text: bytes) -> Description | None:
         return Description(np.dtype(match[1].decode()), shape)
     except TypeError:
         return None
+
+
+def steps_are_listed(step: Description) -> bool:
+    """Whether the writer puts such steps of an array into lists of numbers, not byte strings."""
+    label = not step.shape and step.dtype.kind in "biu" and step.dtype != np.uint64
+    return label or step.dtype.str in ("<f4", "<i8")
+
+
+def false_description_error(key: str, held: str, texts: list[bytes]) -> CorruptRecordError:
+    text = printable(b", ".join(texts)[:80].decode(errors="replace"))
+    return CorruptRecordError(
+        f"{quoted(key)} holds {held}, which is not the array that "
+        f"{quoted(key + SIBLING)} describes ({text}).",
+        "A tool that changed the values should have changed or dropped their description.",
+    )
 
 
 def malformed_error() -> CorruptRecordError:
@@ -179,17 +200,18 @@ def missing_error(wanted: Wanted, stored: Stored) -> FeatureError:
 def unknown_key_error(payload: bytes, columns: Iterable[Wanted]) -> FeatureError:
     """The error for a record with a key that inference never saw."""
     known = {(wanted.sequence, wanted.key) for wanted in columns}
-    known |= {(False, key + SIBLING) for sequence, key in known if not sequence}
     entries = look_up(payload, "").entries
-    sequence, key = min(
-        {(bool(part), decode_key(key)) for part in (0, 1) for key in entries[part]} - known
-    )
+    present = {(bool(part), decode_key(key)) for part in (0, 1) for key in entries[part]}
+    siblings = {(False, key + SIBLING) for _, key in known | present}
+    sequence, key = min(present - known, key=lambda entry: (entry in siblings, entry))
     stored = look_up(payload, key)
+    arrays = sequence and stored.sibling is not None
     if sequence:
         stored = Stored(native.first_step(entries[1][encode_key(key)]))
     wanted = Wanted(key, VarLen(None, shaped=True), True, sequence)
     values, described = _decode(wanted, stored)
     better = VarLen(np.float32) if values is None else _suitable(wanted, values, described)
+    better = wanted.feature if arrays else better
     return FeatureError(
         f"the record has a key {quoted(key)} that the records sampled for inference lack.",
         f"{_remedy(wanted, better)} To do without it, select the other keys.",
@@ -210,9 +232,10 @@ def _decode(wanted: Wanted, stored: Stored) -> tuple[NDArray[Any] | None, bool]:
     if kind in (FLOAT, INT64):
         values = np.frombuffer(parts[0], LIST_TYPES[kind]).copy()
     as_stored = isinstance(wanted.feature.dtype, type) and not wanted.inferred
-    if stored.sibling is None or stored.feature is None or as_stored:
+    bare = stored.sibling is None and not stored.step_description
+    if bare or stored.feature is None or as_stored:
         return None if kind == NO_KIND else values, False
-    texts = sibling[1] if sibling[0] == BYTES else []
+    texts = sibling[1] if sibling[0] == BYTES else [stored.step_description]
     description = parse_description(texts[0]) if len(texts) == 1 else None
     if description:
         dtype, shape = description
@@ -224,12 +247,7 @@ def _decode(wanted: Wanted, stored: Stored) -> tuple[NDArray[Any] | None, bool]:
         listed = kind == INT64 == list_kind(dtype) and values.size == size
         if listed and (integers := convert(values, dtype)) is not None:
             return integers.reshape(shape), True
-    text = printable(b", ".join(texts)[:80].decode(errors="replace"))
-    raise CorruptRecordError(
-        f"{quoted(wanted.key)} holds {_summary(values, False)}, which is not the array that "
-        f"{quoted(wanted.key + SIBLING)} describes ({text}).",
-        "A tool that changed the values should have changed or dropped their description.",
-    )
+    raise false_description_error(wanted.key, _summary(values, False), texts)
 
 
 def _from_bytes(feature: Raw, values: NDArray[Any], described: bool) -> NDArray[Any] | None:

@@ -78,6 +78,31 @@ def test_sequence_examples(tmp_path):
     assert lists["words"].to_list() == [[b"a", b"b"], [], [b"c"]]
 
 
+def test_arrays_as_steps(tmp_path):
+    clip = {
+        "video": np.arange(72, dtype=np.uint8).reshape(2, 3, 4, 3),
+        "time": np.array([0.1, 0.2]),
+        "pose": np.arange(12, dtype=np.float32).reshape(2, 2, 3),
+        "label": np.uint8([3, 250]),
+        "hash": np.uint64([1, 2**64 - 1]),
+        "points": [np.int16([[1, 2]]), np.int16([[3, 4], [5, 6]])],
+    }
+    (record,) = records(fl.write_tfrecord([clip], tmp_path / "t", sequence_features=clip).paths)
+    steps = tf.io.FixedLenSequenceFeature
+    wanted = dict.fromkeys(clip, steps((), tf.string))
+    wanted |= {"pose": steps((2, 3), tf.float32), "label": steps((), tf.int64)}
+    context, lists = tf.io.parse_single_sequence_example(
+        record, {"video/.array": tf.io.FixedLenFeature((), tf.string)}, wanted
+    )
+    assert context["video/.array"] == b"|u1[2,3,4,3]"
+    for key in "pose", "label":
+        np.testing.assert_array_equal(lists[key], clip[key])
+    for key in "video", "time", "points":
+        for found, step in zip(lists[key], clip[key], strict=True):
+            np.testing.assert_array_equal(tf.io.decode_raw(found, step.dtype), step.ravel())
+    assert b"".join(lists["hash"].numpy()) == clip["hash"].tobytes()
+
+
 def test_no_shard_pattern_matches_work_in_progress(tmp_path):
     def examples():
         yield bytes(2 << 20)
