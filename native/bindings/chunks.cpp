@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "chunks/frames.h"
 #include "chunks/rows.h"
 
 namespace nb = nanobind;
@@ -40,6 +41,12 @@ void Unshuffle(const Input& shuffled, size_t item_size, const Output& out) {
 }
 
 int64_t LzfSize(const Input& packed) { return chunks::LzfSize({packed.data(), packed.size()}); }
+
+template <auto Check, typename... Options>
+bool IsChunk(const Input& packed, uint64_t size, Options... options) {
+  nb::gil_scoped_release released;
+  return Check({packed.data(), packed.size()}, size, options...);
+}
 
 nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const Output& out) {
   if (slab_rows == 0) throw nb::value_error("a slab has no rows");
@@ -80,5 +87,9 @@ NB_MODULE(chunks, module) {
   module.def("read_rows", ReadRows, "descriptor"_a, "offsets"_a, "out"_a.noconvert());
   module.def("unshuffle", Unshuffle, "shuffled"_a, "item_size"_a, "out"_a.noconvert());
   module.def("lzf_size", LzfSize, "packed"_a);
+  module.def("is_zstd_chunk", IsChunk<chunks::IsZstdChunk>, "packed"_a, "size"_a);
+  module.def("is_lz4_chunk", IsChunk<chunks::IsLz4Chunk>, "packed"_a, "size"_a);
+  module.def("is_bitshuffle_chunk", IsChunk<chunks::IsBitshuffleChunk, uint64_t, bool>, "packed"_a,
+             "size"_a, "item_size"_a, "zstd"_a);
   module.def("gather", Gather, "slabs"_a, "slab_rows"_a, "rows"_a, "out"_a.noconvert());
 }

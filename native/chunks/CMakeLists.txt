@@ -1,1 +1,1 @@
-feedline_part(chunks rows.cpp)
+feedline_part(chunks frames.cpp rows.cpp)

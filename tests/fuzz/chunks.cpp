@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "chunks/frames.h"
 #include "chunks/rows.h"
 #include "fuzz/input.h"
 
@@ -44,12 +45,26 @@ void CheckRows(Bytes file, Input& input) {
   }
 }
 
+// Sizes are taken from the headers, so that the walks get past them.
+void CheckFrames(Bytes packed, Input& input) {
+  uint64_t size = 0;
+  for (size_t at = 0; at < 8 && at < packed.size(); ++at) size = size << 8 | packed[at];
+  // No byte of LZ4 makes more than 255.
+  if (IsLz4Chunk(packed, size)) REQUIRE(size <= 255 * packed.size());
+  const uint64_t item_size = input.Between(0, 9);
+  if (IsBitshuffleChunk(packed, size, item_size, false)) REQUIRE(size <= 255 * packed.size());
+  IsBitshuffleChunk(packed, size, item_size, true);
+  size = packed.size() > 5 ? packed[5] : 0;
+  if (IsZstdChunk(packed, size)) REQUIRE(!IsZstdChunk(packed.subspan(0, packed.size() - 1), size));
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
   CheckUnshuffle(input.bytes(), input);
   CheckRows(input.bytes(), input);
+  CheckFrames({data, size}, input);
   // No code of three bytes makes more than 264.
   REQUIRE(LzfSize({data, size}) <= 88 * static_cast<int64_t>(size));
   return 0;

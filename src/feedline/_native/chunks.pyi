@@ -11,5 +11,10 @@ def unshuffle(shuffled: _Bytes, item_size: int, out: _Bytes) -> None: ...
 def lzf_size(packed: _Bytes) -> int:
     """How many bytes an LZF stream decodes to, or -1 if it ends within a code."""
 
+def is_zstd_chunk(packed: _Bytes, size: int) -> bool:
+    """Whether a plugin's chunk is whole and decodes to `size` bytes, as far as its headers tell."""
+
+def is_lz4_chunk(packed: _Bytes, size: int) -> bool: ...
+def is_bitshuffle_chunk(packed: _Bytes, size: int, item_size: int, zstd: bool) -> bool: ...
 def gather(slabs: dict[int, memoryview], slab_rows: int, rows: _Ints, out: _Bytes) -> list[int]:
     """Copy the rows whose slabs are at hand, and give the places in `rows` of the others."""

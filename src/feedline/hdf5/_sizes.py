@@ -21,7 +21,9 @@ from feedline.hdf5._layout import DEFLATE, SHUFFLE, Layout
 _COPIES = 3  # of an example that is not read straight into its batch
 _BLOCK_BYTES = 24  # what the cache and a windowed shuffle keep for each run of rows
 _BLOCK_ROWS = 1024
-_CHECKSUM, _LZF, _BLOSC = h5z.FILTER_FLETCHER32, h5z.FILTER_LZF, 32001
+_CHECKSUM, _LZF = h5z.FILTER_FLETCHER32, h5z.FILTER_LZF
+_BLOSC, _LZ4, _BITSHUFFLE, _ZSTD = 32001, 32004, 32008, 32015
+_BITSHUFFLE_LZ4, _BITSHUFFLE_ZSTD = 2, 3
 
 
 def require_room(layout: Layout, whole: bool, path: str) -> None:
@@ -106,14 +108,15 @@ def _checked_chunk(
     """Raise if the chunk decodes to a wrong size. Gives its values, if finding that out did."""
     codes = [code for code, _ in layout.filters]
     packers = [code for code in codes if code not in (SHUFFLE, _CHECKSUM)]
-    if packers not in ([], [DEFLATE], [_LZF], [_BLOSC]):
+    if packers not in ([], [DEFLATE], [_LZF], [_BLOSC], [_LZ4], [_BITSHUFFLE], [_ZSTD]):
         return None
     if h5i.get_file_id(dataset.id).get_intent() & h5f.ACC_RDWR:
         return None  # this process is writing the file, and HDF5 would store the chunk anew
     size = math.prod(layout.chunks or ()) * item_size
     # More than these filters make of any chunk. Without it, h5py allocates the size that is
     # listed, or a chance one if nothing was ever written.
-    room = np.empty(size + size // 4 + 4096, np.uint8)
+    growth = 4 * size if packers in ([_LZ4], [_BITSHUFFLE]) else size // 4  # with tiny blocks
+    room = np.empty(size + growth + 4096, np.uint8)
     try:
         mask, data = dataset.id.read_direct_chunk(corner, out=room)
     except ValueError:
@@ -134,11 +137,27 @@ def _checked_chunk(
         if packers == [DEFLATE]:
             plain = inflated(packed, expected)
             sound = plain is None or len(plain) == expected
-        elif packers == [_LZF]:
-            sound = chunks.lzf_size(np.frombuffer(packed, np.uint8)) == expected
-        else:  # Blosc's header has the sizes before and after
-            before, after = (int.from_bytes(packed[at : at + 4], "little") for at in (4, 12))
-            sound = before == expected and after <= len(packed)
+        else:
+            sound = _decodes_to(expected, packed, packers[0], dataset)
     if not sound:
         raise damaged_data(layout.name, f"a chunk does not hold {size:,} bytes")
     return None if plain is None or SHUFFLE in applied else plain[:size]
+
+
+def _decodes_to(size: int, packed: bytes, packer: int, dataset: h5py.Dataset) -> bool:
+    """As far as can be told without decoding."""
+    if packer == _BLOSC:  # its header has the sizes before and after
+        before, after = (int.from_bytes(packed[at : at + 4], "little") for at in (4, 12))
+        return before == size and after <= len(packed)
+    data = np.frombuffer(packed, np.uint8)
+    if packer == _LZF:
+        return chunks.lzf_size(data) == size
+    if packer == _LZ4:
+        return chunks.is_lz4_chunk(data, size)
+    if packer == _ZSTD:
+        return chunks.is_zstd_chunk(data, size)
+    options = dataset.id.get_create_plist().get_filter_by_id(_BITSHUFFLE)[1]
+    item_size, _, codec = (*options[2:], 0, 0, 0)[:3]
+    if codec in (_BITSHUFFLE_LZ4, _BITSHUFFLE_ZSTD):
+        return chunks.is_bitshuffle_chunk(data, size, item_size, codec == _BITSHUFFLE_ZSTD)
+    return item_size > 0 and len(data) == size
