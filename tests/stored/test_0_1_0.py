@@ -57,6 +57,13 @@ def test_sequence_examples(folder):
     assert_holds(fl.read_tfrecord(folder / "clips@1"), map(stored.clip, range(3)))
 
 
+def test_arrays_in_sequence_examples(folder):
+    videos = fl.read_tfrecord(folder / "videos@1")
+    for found, expected in zip(videos, map(stored.video, range(3)), strict=True):
+        assert bits(found["frames"]) == bits(expected["frames"])
+        assert list(map(bits, found["parts"])) == list(map(bits, expected["parts"]))
+
+
 def test_hdf5(folder):
     assert_holds(fl.read_hdf5(folder / "rows.h5"), map(stored.example, range(stored.COUNT)))
 

@@ -57,6 +57,12 @@ def clip(n):
     return {"n": n, "frames": frames, "words": [b"w%d" % step for step in range(n + 1)]}
 
 
+def video(n):
+    """Steps with one description for them all, and with one each."""
+    frames = np.stack([array("uint16", step) for step in range(n + 1)])
+    return {"n": n, "frames": frames, "parts": [array("int8", n), array("float64", n)[0]]}
+
+
 def _png():
     """Each pixel holds its own place, so a crop shows where it was taken."""
     file = io.BytesIO()
@@ -159,6 +165,9 @@ def make(folder):
     fl.write_tfrecord(examples, folder / "gzip", shards=3, compression="gzip")
     clips = map(clip, range(3))
     fl.write_tfrecord(clips, folder / "clips", compression="zlib", sequence_features=SEQUENCES)
+    fl.write_tfrecord(
+        map(video, range(3)), folder / "videos", sequence_features=["frames", "parts"]
+    )
     fl.write_tfrecord([{"image/encoded": _png()}] * 8, folder / "pictures")
     fl.write_hdf5(examples, folder / "rows.h5", compression="gzip", chunk_rows=6)
     images = [{"id": n, "file_name": f"{n}.png"} for n in range(4)]
