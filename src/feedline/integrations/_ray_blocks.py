@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._buffers import allocate
 from feedline.dataset._ragged import Ragged, Spans
 from feedline.integrations._ray_tasks import import_ray
 
@@ -71,7 +72,8 @@ def _from_spans(column: Spans) -> Any:
     if np.array_equal(starts[1:], ends[:-1]):
         values = buffer[starts[0] : ends[-1]]
     else:  # they lie among the other features of their records, and Arrow allows no gaps
-        values = np.concatenate(list(Spans(buffer, starts, ends)))
+        values = allocate((offsets[-1],), buffer.dtype)
+        np.concatenate(list(Spans(buffer, starts, ends)), out=values)
     if column.kind is None:
         return arrow.LargeListArray.from_arrays(offsets, values)
     kind = arrow.large_string() if column.kind is str else arrow.large_binary()

@@ -16,7 +16,8 @@ from feedline.integrations._ray_tasks import cluster_cpus, import_ray
 # Ray spends some milliseconds on each task, and redoes a whole one when its worker dies.
 _TASK_BYTES = 64 << 20
 _TASKS_PER_CPU = 2
-_BATCH_BYTES = 16 << 20
+# Enough for a task whose ends have moved to those of files. Ray would copy to join smaller batches.
+_BATCH_BYTES = _TASK_BYTES * 5 // 4
 _BATCH_ROWS = 1 << 14
 _SAMPLE = 8
 
@@ -41,7 +42,7 @@ def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
     whole = Pass.begin(dataset, "to_ray")
     size, length = _element_bytes(whole), len(dataset)
     least = _TASKS_PER_CPU * cluster_cpus() // cpus
-    tasks = max(1, min(tasks or max(least, length * size // _TASK_BYTES), length))
+    tasks = max(1, min(tasks or max(least, -(-length * size // _TASK_BYTES)), length))
     rows = None if dataset._traits.batched else max(1, min(_BATCH_BYTES // size, _BATCH_ROWS))
     read = partial(_read, import_ray().put(whole), rows, cpus)
     runs = whole.cut(tasks)
