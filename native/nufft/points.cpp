@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -22,27 +23,49 @@ class Locator {
     scale_error_ = std::fma(cells_, kHigh, -scale_) + cells_ * kLow;
   }
 
-  // The first cell that a point reaches, and the argument of the kernel's polynomials.
-  void Locate(double angle, uint32_t& cell, Real& offset) const {
-    if (!(std::abs(angle) < 1e4)) {
-      // Callers refuse what is not finite. Here it need only stay on the grid.
-      angle = std::isfinite(angle) ? std::atan2(std::sin(angle), std::cos(angle)) : 0;
+  // For every kStride-th angle, the first cell that it reaches and the argument of the kernel's
+  // polynomials.
+  template <size_t kStride>
+  void Locate(const double* angles, size_t count, uint32_t* __restrict cells,
+              Real* __restrict offsets) const {
+    // Angles within a turn of zero need no branch, so that this loop is vectorised.
+    const uint32_t period = cells_;
+    uint64_t far = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t index = Place(angles[i * kStride], offsets[i]);
+      far |= ((index + period) | (period - 1 - index)) >> 32;
+      cells[i] = static_cast<uint32_t>(index) + (static_cast<int32_t>(index) < 0 ? period : 0);
     }
-    // A point on a grid line may round either way: both ends of the polynomials are sound.
+    for (size_t i = 0; far && i < count; ++i) {
+      double angle = angles[i * kStride];
+      if (!(std::abs(angle) < 1e4)) {
+        // Callers refuse what is not finite. Here it need only stay on the grid.
+        angle = std::isfinite(angle) ? std::atan2(std::sin(angle), std::cos(angle)) : 0;
+      }
+      cells[i] = (static_cast<int64_t>(Place(angle, offsets[i])) % cells_ + cells_) % cells_;
+    }
+  }
+
+ private:
+  // The first cell before it is wrapped, modulo 2^64. Far from the grid if the angle is huge.
+  uint64_t Place(double angle, Real& offset) const {
+    // Adding this rounds to a whole number, which is then in the lowest bits.
     constexpr double kRounder = 0x1.8p52;
-    const double position = angle * scale_, first = position - middle_ + kRounder - kRounder;
+    constexpr uint64_t kRounderBits = 0x4338000000000000;
+    // A point on a grid line may round either way: both ends of the polynomials are sound.
+    const double position = angle * scale_, rounded = position - middle_ + kRounder;
+    const double first = rounded - kRounder;
     double distance = first - position;
     if constexpr (sizeof(Real) == 8) {
       // On a long axis the product's rounding would be the largest error of all.
       distance = std::fma(-angle, scale_, first) - angle * scale_error_;
     }
     offset = 2 * (distance + middle_);
-    int64_t index = static_cast<int64_t>(first);
-    index += index < 0 ? cells_ : 0;
-    cell = index >= 0 && index < cells_ ? index : (index % cells_ + cells_) % cells_;
+    uint64_t bits;
+    std::memcpy(&bits, &rounded, sizeof bits);
+    return bits - kRounderBits;
   }
 
- private:
   int64_t cells_;
   double middle_, scale_, scale_error_;
 };
@@ -54,13 +77,13 @@ struct Record {
   std::array<uint32_t, kAxes> cells;
 };
 
-// A stable counting sort of `order` into `sorted`.
-template <typename Key>
-void SortBy(Key key, const uint32_t* order, size_t count, Span<uint32_t> next, uint32_t* sorted) {
+// A stable counting sort of the numbers from `begin` to `end`, which calls move(number, place).
+template <typename Key, typename Move>
+void SortBy(uint32_t begin, uint32_t end, Span<uint32_t> next, Key key, Move move) {
   std::fill(next.begin(), next.end(), 0);
-  for (size_t i = 0; i < count; ++i) ++next[key(order[i])];
-  std::exclusive_scan(next.begin(), next.end(), next.begin(), uint32_t{0});
-  for (size_t i = 0; i < count; ++i) sorted[next[key(order[i])]++] = order[i];
+  for (uint32_t i = begin; i < end; ++i) ++next[key(i)];
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), begin);
+  for (uint32_t i = begin; i < end; ++i) move(i, next[key(i)]++);
 }
 
 }  // namespace
@@ -116,12 +139,20 @@ void Points<Real>::Sort(Span<const double> om, Span<const AxisSpec> axes, Arena 
 
   // The slab is worked out once and kept, so that counting and placing cannot disagree.
   std::vector<std::vector<uint32_t>> next(threads, std::vector<uint32_t>(slabs));
-  team.Run(threads, [&](size_t share, size_t) {
-    const Locator<Real> locator = locators[kLast];
-    for (size_t i = count * share / threads, end = count * (share + 1) / threads; i < end; ++i) {
-      locator.Locate(om[i * kAxes + kLast], samples[i], offsets[kSlab][i]);
-      ++next[share][samples[i]];
-    }
+  // Calls visit(first, size, the share's counters) on runs of points that fit the first cache.
+  const auto each_run = [&](auto visit) {
+    team.Run(threads, [&](size_t share, size_t) {
+      const size_t end = count * (share + 1) / threads;
+      for (size_t first = count * share / threads; first < end; first += kBlock) {
+        visit(first, std::min(kBlock, end - first), next[share].data());
+      }
+    });
+  };
+  each_run([&](size_t first, size_t size, uint32_t* counts) {
+    uint32_t* const own = samples + first;
+    locators[kLast].template Locate<kAxes>(&om[first * kAxes + kLast], size, own,
+                                           offsets[kSlab] + first);
+    for (size_t i = 0; i < size; ++i) ++counts[own[i]];
   });
   slab_starts.resize(slabs + 1);
   for (size_t slab = 0; slab < slabs; ++slab) {
@@ -129,39 +160,58 @@ void Points<Real>::Sort(Span<const double> om, Span<const AxisSpec> axes, Arena 
     for (std::vector<uint32_t>& counts : next) at += std::exchange(counts[slab], at);
     slab_starts[slab + 1] = at;
   }
-  team.Run(threads, [&](size_t share, size_t) {
-    const auto locator = locators;
-    for (size_t i = count * share / threads, end = count * (share + 1) / threads; i < end; ++i) {
-      Record<Real, kAxes>& record = records[next[share][samples[i]]++];
-      for (size_t k = 0; k + 1 < kAxes; ++k) {
-        locator[k].Locate(om[i * kAxes + k], record.cells[k], record.offsets[k]);
+  each_run([&](size_t first, size_t size, uint32_t* places) {
+    uint32_t found[kAxes][kBlock];
+    Real between[kAxes][kBlock];
+    for (size_t k = 0; k + 1 < kAxes; ++k) {
+      locators[k].template Locate<kAxes>(&om[first * kAxes + k], size, found[k], between[k]);
+    }
+    std::iota(found[kLast], found[kLast] + size, first);
+    std::copy_n(offsets[kSlab] + first, size, between[kLast]);
+    const uint32_t* const own = samples + first;
+    for (size_t i = 0; i < size; ++i) {
+      Record<Real, kAxes>& record = records[places[own[i]]++];
+      // The processor's own prefetchers cannot follow hundreds of slabs at once.
+      __builtin_prefetch(reinterpret_cast<const char*>(&record) + 64, 1);
+      for (size_t k = 0; k < kAxes; ++k) {
+        record.cells[k] = found[k][i];
+        record.offsets[k] = between[k][i];
       }
-      record.cells[kLast] = i;
-      record.offsets[kLast] = offsets[kSlab][i];
     }
   });
 
   for (std::vector<uint32_t>& counts : next) {
     for (size_t k = 0; k + 1 < kAxes; ++k) counts.resize(std::max(counts.size(), axes[k].cells));
   }
+  const auto put = [&](size_t from, size_t to) {
+    const Record<Real, kAxes> record = records[from];
+    for (size_t k = 0; k < kAxes; ++k) {
+      offsets[k + kMissing][to] = record.offsets[k];
+      (k == kLast ? samples : cells[k + kMissing])[to] = record.cells[k];
+    }
+  };
   const size_t shares = std::min(slabs, 8 * threads);
   team.Run(shares, [&](size_t share, size_t worker) {
     for (size_t slab = slabs * share / shares; slab < slabs * (share + 1) / shares; ++slab) {
       const size_t begin = slab_starts[slab], end = slab_starts[slab + 1];
       if (begin == end) continue;
-      // The arrays that are about to be filled hold the order meanwhile.
-      uint32_t *order = samples, *spare = cells[kColumn];
-      std::iota(order + begin, order + end, begin);
-      for (size_t k = kLast; k-- > 0; std::swap(order, spare)) {
-        SortBy([&](uint32_t i) { return records[i].cells[k]; }, order + begin, end - begin,
-               {next[worker].data(), axes[k].cells}, spare + begin);
-      }
-      for (size_t i = begin; i < end; ++i) {
-        const Record<Real, kAxes>& record = records[order[i]];
-        for (size_t k = 0; k < kAxes; ++k) {
-          offsets[k + kMissing][i] = record.offsets[k];
-          (k == kLast ? samples : cells[k + kMissing])[i] = record.cells[k];
-        }
+      [[maybe_unused]] const auto sort = [&](size_t k, auto from, auto move) {
+        const auto key = [&](uint32_t i) { return records[from(i)].cells[k]; };
+        SortBy(begin, end, {next[worker].data(), axes[k].cells}, key, move);
+      };
+      [[maybe_unused]] const auto same = [](uint32_t i) { return i; };
+      if constexpr (kAxes == 1) {
+        for (size_t i = begin; i < end; ++i) put(i, i);
+      } else if constexpr (kAxes == 2) {
+        sort(0, same, put);
+      } else {
+        // The arrays that are about to be filled hold the order meanwhile.
+        uint32_t *const by_column = cells[kColumn], *const order = samples;
+        sort(1, same, [=](uint32_t i, uint32_t place) { by_column[place] = i; });
+        sort(
+            0, [=](uint32_t i) { return by_column[i]; },
+            [=](uint32_t i, uint32_t place) { order[place] = by_column[i]; });
+        for (size_t i = begin; i < end; ++i) put(order[i], i);
       }
     }
   });

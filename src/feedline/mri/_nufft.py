@@ -184,7 +184,8 @@ def in_radians(om: ArrayLike, shape: tuple[int, ...], units: str) -> Array:
         radians[...] = given
         if units.startswith("cycles"):
             radians *= 2 * np.pi / (np.array(shape) if units == "cycles/fov" else 1)
-    if not np.isfinite(radians).all():
+    # Narrower numbers cannot overflow on the way, and are quicker to check.
+    if not np.isfinite(given if given.itemsize < 8 else radians).all():
         row = int(np.argmin(np.isfinite(radians).all(axis=1)))
         raise ValueError(f"om must be finite, but om[{row}] is {given[row].tolist()}")
     radians.flags.writeable = False
