@@ -3,12 +3,35 @@
 #include <chrono>
 #include <exception>
 
+#if defined(__linux__)
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace feedline::nufft {
+namespace {
+
+// Linux often queues a new thread behind its maker until the next tick, milliseconds later, though
+// another core is idle. Barring it from this core for a moment moves it at once.
+void SendElsewhere([[maybe_unused]] std::thread& thread) {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  const int here = sched_getcpu();
+  if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(here, &others);
+  if (pthread_setaffinity_np(thread.native_handle(), sizeof others, &others) == 0) {
+    pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+  }
+#endif
+}
+
+}  // namespace
 
 Team::Team(size_t workers) {
   try {
     for (size_t worker = 1; worker < workers; ++worker) {
-      threads_.emplace_back(&Team::Serve, this, worker);
+      SendElsewhere(threads_.emplace_back(&Team::Serve, this, worker));
     }
   } catch (const std::exception&) {
     // Out of threads or memory: go on with those that started.
