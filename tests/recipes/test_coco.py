@@ -136,15 +136,6 @@ def test_unusable_boxes_are_left_out_with_a_warning(tmp_path, fields, reason):
     assert len(dataset[0].get("image/object/area", ())) == 0
 
 
-@pytest.mark.parametrize("outline", [[[6, 10, 21, 30]], [6, 10, 21, 30], [[]], [[6, 10], [9, 9]]])
-def test_an_outline_that_encloses_nothing_is_left_out_with_a_warning(tmp_path, outline):
-    content = coco_content()
-    content["annotations"].append({**content["annotations"][0], "id": 2, "segmentation": outline})
-    with pytest.warns(fl.FeedlineWarning, match="left out 1 .*three corners.*annotation 2 of"):
-        example = fl.read_coco(coco_file(tmp_path, content), masks=True)[0]
-    assert len(example["image/object/mask"]) == len(example["image/object/area"]) == 1
-
-
 @pytest.mark.parametrize(
     ("segmentation", "message"),
     [

@@ -9,6 +9,7 @@ from feedline.recipes._coco_masks import draw_mask
 from support.commands import report
 from support.examples import run_example
 from support.peers import corpus, peer
+from support.small_datasets import coco_content, coco_file
 
 tools = peer("pycocotools.mask")
 # pycocotools' own decoder predates NumPy 2.
@@ -69,3 +70,12 @@ def test_in_the_example_boxes_and_masks_sit_on_their_objects(tmp_path, monkeypat
             rows, columns = mask.nonzero()
             assert ((left - 2 <= columns) & (columns <= right + 2)).all()
             assert ((top - 2 <= rows) & (rows <= bottom + 2)).all()
+
+
+@pytest.mark.parametrize("outline", [[[6, 10, 21, 30]], [6, 10, 21, 30], [[]], [[6, 10], [9, 9]]])
+def test_an_outline_that_encloses_nothing_is_left_out_with_a_warning(tmp_path, outline):
+    content = coco_content()
+    content["annotations"].append({**content["annotations"][0], "id": 2, "segmentation": outline})
+    with pytest.warns(fl.FeedlineWarning, match="left out 1 .*three corners.*annotation 2 of"):
+        example = fl.read_coco(coco_file(tmp_path, content), masks=True)[0]
+    assert len(example["image/object/mask"]) == len(example["image/object/area"]) == 1
