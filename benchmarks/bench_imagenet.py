@@ -15,8 +15,8 @@ import feedline as fl
 from benchmarks.harness import Options, jpeg_photos, race, report
 from feedline._machine import usable_cores
 from feedline._native import image as native
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import byte_spans
-from feedline.dataset._work import Work
 from feedline.image._canvas import Canvas, Style
 from feedline.image._geometry import Plans
 
@@ -197,8 +197,8 @@ def region_decoder(records: list[bytes], decode: fl.image.Decode):
     """libjpeg-turbo with its own Huffman decoder, on bytes in memory, for just the pixels that
     the crop of `decode` needs, with its DCT and upsampling. Nothing is read, checked, resized or
     normalised."""
-    spans, work = byte_spans(records), Work(len(records))
-    crops = decode._plan(decode._read_headers(spans, decode._style(), work).sizes, 3, work)
+    spans, context = byte_spans(records), Context(len(records))
+    crops = decode._plan(decode._read_headers(spans, decode._style(), context).sizes, 3, context)
     step = crops.length / crops.resized
     plans = Plans.whole(crops.length)
     plans.length[:] = plans.resized[:] = plans.size[:] = plans.canvas[:] = crops.size * step

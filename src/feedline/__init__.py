@@ -16,16 +16,16 @@ _HOMES = {
     "ImageError": "_errors",
     "StorageError": "_errors",
     "Ragged": "dataset._ragged",
-    "read_imagenet": "recipes._imagenet",
-    "read_images": "recipes._image_folder",
-    "Fixed": "tfrecord._features",
-    "Raw": "tfrecord._features",
-    "VarLen": "tfrecord._features",
-    "read_records": "tfrecord._reader",
-    "read_tfrecord": "tfrecord._reader",
-    "stream_tfrecord": "tfrecord._reader",
-    "TFRecordWriter": "tfrecord._writer",
-    "write_tfrecord": "tfrecord._sharded",
+    "read_imagenet": "formats.tfrecord._imagenet",
+    "read_images": "formats.images._reader",
+    "Fixed": "formats.tfrecord._features",
+    "Raw": "formats.tfrecord._features",
+    "VarLen": "formats.tfrecord._features",
+    "read_records": "formats.tfrecord._reader",
+    "read_tfrecord": "formats.tfrecord._reader",
+    "stream_tfrecord": "formats.tfrecord._reader",
+    "TFRecordWriter": "formats.tfrecord._writer",
+    "write_tfrecord": "formats.tfrecord._sharded",
     "Skip": "storage._report",
     "WriteReport": "storage._report",
     "Dataset": "dataset._dataset",
@@ -35,11 +35,11 @@ _HOMES = {
     "from_generator": "dataset._stream",
     "from_arrays": "dataset._arrays",
     "DataIterator": "dataset._iterator",
-    "read_hdf5": "hdf5._table",
-    "read_hdf5_group": "hdf5._group",
-    "write_hdf5": "hdf5._writer",
-    "read_kspace": "recipes._kspace",
-    "read_coco": "recipes._coco",
+    "read_hdf5": "formats.hdf5._table",
+    "read_hdf5_group": "formats.hdf5._group",
+    "write_hdf5": "formats.hdf5._writer",
+    "read_kspace": "formats.kspace._reader",
+    "read_coco": "formats.coco._reader",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -64,23 +64,23 @@ if _TYPE_CHECKING:
     from feedline.dataset._ragged import Ragged as Ragged
     from feedline.dataset._stream import Stream as Stream
     from feedline.dataset._stream import from_generator as from_generator
-    from feedline.hdf5._group import read_hdf5_group as read_hdf5_group
-    from feedline.hdf5._table import read_hdf5 as read_hdf5
-    from feedline.hdf5._writer import write_hdf5 as write_hdf5
-    from feedline.recipes._coco import read_coco as read_coco
-    from feedline.recipes._image_folder import read_images as read_images
-    from feedline.recipes._imagenet import read_imagenet as read_imagenet
-    from feedline.recipes._kspace import read_kspace as read_kspace
+    from feedline.formats.coco._reader import read_coco as read_coco
+    from feedline.formats.hdf5._group import read_hdf5_group as read_hdf5_group
+    from feedline.formats.hdf5._table import read_hdf5 as read_hdf5
+    from feedline.formats.hdf5._writer import write_hdf5 as write_hdf5
+    from feedline.formats.images._reader import read_images as read_images
+    from feedline.formats.kspace._reader import read_kspace as read_kspace
+    from feedline.formats.tfrecord._features import Fixed as Fixed
+    from feedline.formats.tfrecord._features import Raw as Raw
+    from feedline.formats.tfrecord._features import VarLen as VarLen
+    from feedline.formats.tfrecord._imagenet import read_imagenet as read_imagenet
+    from feedline.formats.tfrecord._reader import read_records as read_records
+    from feedline.formats.tfrecord._reader import read_tfrecord as read_tfrecord
+    from feedline.formats.tfrecord._reader import stream_tfrecord as stream_tfrecord
+    from feedline.formats.tfrecord._sharded import write_tfrecord as write_tfrecord
+    from feedline.formats.tfrecord._writer import TFRecordWriter as TFRecordWriter
     from feedline.storage._report import Skip as Skip
     from feedline.storage._report import WriteReport as WriteReport
-    from feedline.tfrecord._features import Fixed as Fixed
-    from feedline.tfrecord._features import Raw as Raw
-    from feedline.tfrecord._features import VarLen as VarLen
-    from feedline.tfrecord._reader import read_records as read_records
-    from feedline.tfrecord._reader import read_tfrecord as read_tfrecord
-    from feedline.tfrecord._reader import stream_tfrecord as stream_tfrecord
-    from feedline.tfrecord._sharded import write_tfrecord as write_tfrecord
-    from feedline.tfrecord._writer import TFRecordWriter as TFRecordWriter
 else:
 
     def __getattr__(name: str) -> object:

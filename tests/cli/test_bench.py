@@ -1,7 +1,7 @@
 import pytest
 
 import feedline as fl
-from feedline.recipes._bench import find_bottleneck
+from feedline.tools._bench import find_bottleneck
 from support.commands import command, report
 from support.small_datasets import digits_file, photo_shards
 

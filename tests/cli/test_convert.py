@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.recipes._convert import Conversion, examples_to_write
-from feedline.recipes._open_data import Reading, open_data
+from feedline.tools._convert import Conversion, examples_to_write
+from feedline.tools._open_data import Reading, open_data
 from support.commands import command, feedline, report
 from support.small_datasets import (
     coco_content,

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.recipes import _inspect
+from feedline.tools import _inspect
 from support.commands import command, report
 from support.hdf5_files import make
 from support.small_datasets import coco_file, digits_file, photo_shards

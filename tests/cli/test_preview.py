@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from feedline.recipes._open_data import Reading, open_data
-from feedline.recipes._preview import View, preview
+from feedline.tools._open_data import Reading, open_data
+from feedline.tools._preview import View, preview
 from support.commands import command, report
 from support.small_datasets import (
     coco_file,

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from feedline.recipes._open_data import Reading
-from feedline.recipes._verify import verify
+from feedline.tools._open_data import Reading
+from feedline.tools._verify import verify
 from support.commands import command, feedline, report
 from support.small_datasets import (
     coco_file,

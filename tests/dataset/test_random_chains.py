@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.dataset import _feed
+from feedline.dataset import _prefetch
 from support.sources import Noise, numbers, plain
 
 CHAINS = int(os.environ.get("FEEDLINE_TEST_CHAINS", "100"))
@@ -187,7 +187,7 @@ def check_passes(chain, r):
 @pytest.mark.parametrize("seed", range(CHAINS))
 def test_a_random_chain(seed, monkeypatch):
     r = random.Random(seed)
-    monkeypatch.setattr(_feed, "_TASK_SECONDS", r.choice([0, 100, 100]))  # how work is grouped
+    monkeypatch.setattr(_prefetch, "_TASK_SECONDS", r.choice([0, 100, 100]))  # how work is grouped
     chain = random_chain(r, r.randint(1, 6))
     print(chain)
     first = check_passes(chain, r)

@@ -27,12 +27,12 @@ feedline._native.__path__.insert(0, EXTENSIONS)
 
 with atheris.instrument_imports(include=["feedline"]):
     if TARGET == "hdf5":
-        import feedline.hdf5._table
+        import feedline.formats.hdf5._table
     else:
-        import feedline.tfrecord._reader
+        import feedline.formats.tfrecord._reader
         from feedline._native import records as native
-        from feedline.tfrecord._index import FRAMING, HEADER, unpack
-        from feedline.tfrecord._sequential import Block, read_blocks
+        from feedline.formats.tfrecord._index import FRAMING, HEADER, unpack
+        from feedline.formats.tfrecord._sequential import Block, read_blocks
 
         assert native.__file__.startswith(EXTENSIONS)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from feedline.tfrecord._index import Damage, Index
-from feedline.tfrecord._index_file import write_index
+from feedline.formats.tfrecord._index import Damage, Index
+from feedline.formats.tfrecord._index_file import write_index
 from support import wire
 from support.images import encode, picture
 

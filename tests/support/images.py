@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from feedline import Ragged
-from feedline.dataset._work import Work
+from feedline.dataset._context import Context
 
 
 def picture(height, width, seed=0, noise=40):
@@ -52,8 +52,8 @@ def deep_png(samples, size=None):
 def attempt(transform, columns):
     """The columns that a transform makes, and its failures by row. A list is a `Ragged`."""
     columns = {k: Ragged(v) if isinstance(v, list) else v for k, v in columns.items()}
-    work = Work(len(next(iter(columns.values()))))
-    return transform._apply(columns, work), work.failures
+    context = Context(len(next(iter(columns.values()))))
+    return transform.apply(columns, context), context._errors
 
 
 def apply(transform, columns):

@@ -6,11 +6,11 @@ import feedline as fl
 from feedline._errors import Location
 from feedline.dataset._dataset import from_source
 from feedline.dataset._random import uniform
-from feedline.dataset._source import Source
+from feedline.dataset._source import BuiltinSource
 from feedline.dataset._transform import Transform
 
 
-class Numbers(Source):
+class Numbers(BuiltinSource):
     """`x` is the index and `y` is twice that, stored in blocks; `damaged` rows fail."""
 
     keys = ("x", "y")
@@ -22,10 +22,10 @@ class Numbers(Source):
     def __len__(self):
         return self.count
 
-    def read(self, indices, keys, work):
+    def read(self, indices, keys, context):
         self.reads.append((indices.tolist(), keys))
         for row in np.flatnonzero(np.isin(indices, self.damaged)):
-            work.fail(row, fl.CorruptRecordError("is damaged."))
+            context.fail(row, fl.CorruptRecordError("is damaged."))
         return {key: indices * (1 + self.keys.index(key)) for key in keys}
 
     def locate(self, index):
@@ -41,15 +41,15 @@ class Numbers(Source):
 class Noise(Transform):
     """Adds the random column `noise`, and fails where `x` is in `damaged`."""
 
-    _inputs, _outputs, _seed = ("x",), ("x", "noise"), 0
+    inputs, outputs, random = ("x",), ("x", "noise"), True
 
     def __init__(self, damaged=()):
         self.damaged = damaged
 
-    def _apply(self, columns, work):
+    def apply(self, columns, context):
         for row in np.flatnonzero(np.isin(columns["x"], self.damaged)):
-            work.fail(row, fl.ImageError("cannot be decoded."))
-        return {"x": columns["x"], "noise": uniform(work.random_keys(), 0)}
+            context.fail(row, fl.ImageError("cannot be decoded."))
+        return {"x": columns["x"], "noise": uniform(context._random_keys(), 0)}
 
 
 def numbers(count, **options):

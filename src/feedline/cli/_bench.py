@@ -42,8 +42,8 @@ def bench(
     as_json: options.AsJson = False,
 ) -> None:
     """Time a shuffled pipeline on your data, and name its bottleneck."""
-    from feedline.recipes import _bench
-    from feedline.recipes._open_data import Reading, open_data
+    from feedline.tools import _bench
+    from feedline.tools._open_data import Reading, open_data
 
     trial = _bench.Trial(seconds, batch_size, step_ms / 1e3, threads, window, preset, augment, fast)
     with reading_data(log_skips=True):

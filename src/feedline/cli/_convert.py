@@ -46,8 +46,8 @@ def convert(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a dataset as TFRecord shards, or as one HDF5 file."""
-    from feedline.recipes import _convert
-    from feedline.recipes._open_data import Reading
+    from feedline.tools import _convert
+    from feedline.tools._open_data import Reading
 
     reading = Reading(
         column, group, images, masks, captions, index, options.storage_options(settings)

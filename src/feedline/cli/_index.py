@@ -26,8 +26,8 @@ def index(
     ] = False,
 ) -> None:
     """Count the records of shards once, for index= to use on any machine."""
+    from feedline.formats.tfrecord._index_file import write_index
     from feedline.storage._remote import redact
-    from feedline.tfrecord._index_file import write_index
 
     storage_options = options.storage_options(settings)
     with reading_data(log_skips=True):

@@ -12,8 +12,8 @@ from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table
 
 if TYPE_CHECKING:
-    from feedline.hdf5._describe import DatasetInfo
-    from feedline.recipes._inspect import Balance, Inspection
+    from feedline.formats.hdf5._describe import DatasetInfo
+    from feedline.tools._inspect import Balance, Inspection
 
 _FORMATS = {"tfrecord": "TFRecord", "hdf5": "HDF5", "images": "Image folder", "coco": "COCO"}
 _MOST_ROWS = 12
@@ -34,9 +34,9 @@ def inspect(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a dataset's files, features and classes, and how to read it."""
-    from feedline.recipes import _inspect
-    from feedline.recipes._open_data import Reading
     from feedline.storage._cache import format_size
+    from feedline.tools import _inspect
+    from feedline.tools._open_data import Reading
 
     with reading_data(log_skips=False, announces=True):
         reading = Reading(

@@ -46,10 +46,10 @@ def preview(
 
     from feedline import image
     from feedline.integrations.tensorboard import ImageWriter
-    from feedline.recipes import _preview
-    from feedline.recipes._contact_sheet import check_sheet_path, contact_sheet
-    from feedline.recipes._open_data import Reading, open_data
     from feedline.storage._publish import destination
+    from feedline.tools import _preview
+    from feedline.tools._contact_sheet import check_sheet_path, contact_sheet
+    from feedline.tools._open_data import Reading, open_data
 
     destination(output, "the contact sheet")  # refuses a URL, without quoting its credentials
     check_sheet_path(output)

@@ -19,8 +19,8 @@ def verify(
     as_json: options.AsJson = False,
 ) -> None:
     """Check every checksum and image, and list all faults."""
-    from feedline.recipes import _verify
-    from feedline.recipes._open_data import Reading
+    from feedline.tools import _verify
+    from feedline.tools._open_data import Reading
 
     reading = Reading(images=images, masks=masks, storage_options=options.storage_options(settings))
     with reading_data(log_skips=False):

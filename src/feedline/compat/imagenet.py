@@ -19,14 +19,14 @@ from numpy.typing import ArrayLike, NDArray
 from feedline._arguments import integer, one_of
 from feedline._errors import FeedlineError, Location
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._node import Node
+from feedline.dataset.indexed._node import Node
+from feedline.formats.tfrecord._features import Feature, Fixed
+from feedline.formats.tfrecord._reader import read_tfrecord
+from feedline.formats.tfrecord._stored import Wanted, interpret, look_up
 from feedline.image._decode import Decode, decode_with
 from feedline.image._presets import MODELS, preset
 from feedline.integrations._keras_input import KerasInput
 from feedline.storage._patterns import PathLike
-from feedline.tfrecord._features import Feature, Fixed
-from feedline.tfrecord._reader import read_tfrecord
-from feedline.tfrecord._stored import Wanted, interpret, look_up
 
 __all__ = [
     "get_filenames",

@@ -16,10 +16,10 @@ from PIL import Image
 
 from feedline._arguments import integer, one_of
 from feedline._errors import printable
+from feedline.formats.tfrecord._encode import encode_payload
+from feedline.formats.tfrecord._sharded import write_tfrecord
 from feedline.storage._remote import Options, redact
 from feedline.storage._report import Skip
-from feedline.tfrecord._encode import encode_payload
-from feedline.tfrecord._sharded import write_tfrecord
 
 __all__ = [
     "Example",

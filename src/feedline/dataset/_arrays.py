@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from feedline._errors import Location
-from feedline.dataset._cache import take_copies
+from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._elements import MismatchError, collate
 from feedline.dataset._ragged import Indices, Ragged
-from feedline.dataset._source import Columns, Source
-from feedline.dataset._work import Work
+from feedline.dataset._source import BuiltinSource, Columns
+from feedline.dataset.indexed._cache import take_copies
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:
@@ -66,7 +66,7 @@ def _uneven(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-class _Arrays(Source):
+class _Arrays(BuiltinSource):
     def __init__(self, columns: dict[str, Any]) -> None:
         self._columns = columns
         self.keys = tuple(columns)
@@ -74,7 +74,7 @@ class _Arrays(Source):
     def __len__(self) -> int:
         return len(self._columns[self.keys[0]])
 
-    def read(self, indices: Indices, keys: tuple[str, ...], work: Work) -> Columns:
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         return {key: take_copies(self._columns[key], indices) for key in keys}
 
     def locate(self, index: int) -> Location:

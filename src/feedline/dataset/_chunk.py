@@ -17,7 +17,7 @@ from feedline.dataset._source import Column, Columns
 SLOT, INDEX, EPOCH, DRAW = range(4)
 
 
-class Fault(NamedTuple):
+class Failure(NamedTuple):
     """Why the element in a slot is missing, or, for a batch, lacks an example."""
 
     slot: int
@@ -40,7 +40,7 @@ class Chunk:
 
     ids: Indices
     data: Columns | list[Any]
-    faults: list[Fault] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     members: list[Indices] | None = None  # for batches: the ids of each one's examples
     ragged: list[frozenset[Any]] | None = None  # for a list: each one's keys of ragged values
 
@@ -81,12 +81,12 @@ class Chunk:
             None if self.ragged is None else _pick(self.ragged, rows),
         )
 
-    def without(self, faults: dict[int, Fault]) -> Chunk:
+    def without(self, failures: dict[int, Failure]) -> Chunk:
         """The chunk less the rows that failed."""
-        if not faults:
+        if not failures:
             return self
-        rest = self.take(np.delete(np.arange(len(self)), list(faults)))
-        rest.faults = [*self.faults, *(faults[row] for row in sorted(faults))]
+        rest = self.take(np.delete(np.arange(len(self)), list(failures)))
+        rest.failures = [*self.failures, *(failures[row] for row in sorted(failures))]
         return rest
 
 
@@ -103,7 +103,9 @@ def gather(parts: Sequence[tuple[Indices, Chunk]]) -> Chunk:
     """Put together the answers to pieces of one request, each given with its slots there."""
     for slots, chunk in parts:
         chunk.ids[SLOT] = slots[chunk.ids[SLOT]]
-        chunk.faults = [fault._replace(slot=int(slots[fault.slot])) for fault in chunk.faults]
+        chunk.failures = [
+            failure._replace(slot=int(slots[failure.slot])) for failure in chunk.failures
+        ]
     chunks = [chunk for _, chunk in parts]
     if len(chunks) == 1:
         return chunks[0]
@@ -111,21 +113,21 @@ def gather(parts: Sequence[tuple[Indices, Chunk]]) -> Chunk:
 
 
 def _merge(parts: Sequence[Chunk], order: Indices | None) -> Chunk:
-    faults = [fault for part in parts for fault in part.faults]
+    failures = [failure for part in parts for failure in part.failures]
     parts = [part for part in parts if len(part)] or parts[:1]
     rows = slice(None) if order is None else order
     ids = np.concatenate([part.ids for part in parts], axis=1)[:, rows]
     tables = [part.data for part in parts if isinstance(part.data, dict)]
     if len(tables) == len(parts) and all(_alike(tables[0], table) for table in tables[1:]):
         columns = {key: _merge_column([t[key] for t in tables], order) for key in tables[0]}
-        return Chunk(ids, columns, faults)
+        return Chunk(ids, columns, failures)
     parts = [part.as_items() for part in parts]
     members = None
     if parts[0].members is not None:
         members = _pick([ids for part in parts for ids in part.members or ()], rows)
     items = _pick([item for part in parts for item in part.items()], rows)
     ragged = _pick([keys for part in parts for keys in part.ragged_by_row()], rows)
-    return Chunk(ids, items, faults, members, ragged)
+    return Chunk(ids, items, failures, members, ragged)
 
 
 def column_type(column: Column) -> tuple[tuple[int, ...], np.dtype[Any]] | None:

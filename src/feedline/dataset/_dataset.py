@@ -11,25 +11,25 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from feedline._arguments import integer
-from feedline.dataset._batch import Batch, Batching
-from feedline.dataset._cache import Cache
-from feedline.dataset._flow import FromDataset
+from feedline.dataset._execution import Execution
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator, DatasetIterator
-from feedline.dataset._join import Concat, Mix
 from feedline.dataset._map_transform import MapTransform
-from feedline.dataset._node import Apply, Node, Read, Request, finite
 from feedline.dataset._pipeline import Pipeline
 from feedline.dataset._ranks import Share
-from feedline.dataset._repeat import Repeat, RepeatEach
-from feedline.dataset._run import Run
-from feedline.dataset._shard import deal
-from feedline.dataset._shuffle import Shuffle
-from feedline.dataset._slice import cut
-from feedline.dataset._source import Source
+from feedline.dataset._source import BuiltinSource
 from feedline.dataset._stages import Stage
 from feedline.dataset._stream import Stream
-from feedline.dataset._traits import Traits
 from feedline.dataset._transform import Transform
+from feedline.dataset.indexed._batch import Batch, Batching
+from feedline.dataset.indexed._cache import Cache
+from feedline.dataset.indexed._join import Concat, Mix
+from feedline.dataset.indexed._node import Apply, Node, Read, Request, finite
+from feedline.dataset.indexed._repeat import Repeat, RepeatEach
+from feedline.dataset.indexed._shard import deal
+from feedline.dataset.indexed._shuffle import Shuffle
+from feedline.dataset.indexed._slice import cut
+from feedline.dataset.streaming._node import FromDataset
 
 
 class Dataset(Pipeline):
@@ -60,19 +60,19 @@ class Dataset(Pipeline):
         if position < 0 or (length is not None and position >= length):
             size = "without end" if length is None else f"of length {length}"
             raise IndexError(f"index {index} is outside a dataset {size}")
-        chunk = self._node.fetch(Request.of(position, position + 1, self._traits.epoch), Run())
-        if chunk.faults:
-            raise chunk.faults[0].error
+        chunk = self._node.fetch(Request.of(position, position + 1, self._info.epoch), Execution())
+        if chunk.failures:
+            raise chunk.failures[0].error
         return chunk.items()[0]
 
     def __iter__(self) -> DataIterator:
         return DatasetIterator(self._node)
 
     def __repr__(self) -> str:
-        length, traits = self._node.length, self._traits
+        length, info = self._node.length, self._info
         size = "endless" if length is None else f"{length:,}"
-        keys = "" if traits.keys is None else f" with the keys {list(traits.keys)}"
-        return f"<Dataset of {size} {'batches' if traits.batched else 'examples'}{keys}>"
+        keys = "" if info.keys is None else f" with the keys {list(info.keys)}"
+        return f"<Dataset of {size} {'batches' if info.batched else 'examples'}{keys}>"
 
     def shuffle(self, seed: int = 0, *, window: int | None = None) -> Self:
         """A new permutation of everything for each epoch.
@@ -113,17 +113,17 @@ class Dataset(Pipeline):
         return derived
 
     @property
-    def _traits(self) -> Traits:
-        return self._node.traits
+    def _info(self) -> PipelineInfo:
+        return self._node.info
 
     def _with_stage(self, stage: Stage) -> Self:
         return self._with(Apply(self._node, stage))
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
         node = self._node
-        if isinstance(node, Batch) and node.traits.keys is not None and not node.batching.ragged:
+        if isinstance(node, Batch) and node.info.keys is not None and not node.batching.ragged:
             # The same result, but one call can then serve several batches.
-            below = Apply(node.child, MapTransform(node.child.traits, transform, seed))
+            below = Apply(node.child, MapTransform(node.child.info, transform, seed))
             return self._with(Batch(below, node.batching))
         return super()._with_transform(transform, seed)
 
@@ -140,7 +140,7 @@ class Dataset(Pipeline):
         return self._with(Repeat(self._node, count))
 
 
-def from_source(source: Source) -> Dataset:
+def from_source(source: BuiltinSource) -> Dataset:
     return Dataset(Read(source))
 
 

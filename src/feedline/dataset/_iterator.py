@@ -14,15 +14,15 @@ from typing import Any, Self
 
 from feedline._errors import FeedlineError, FeedlineWarning, log_skip
 from feedline._machine import default_threads
-from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Fault
-from feedline.dataset._feed import Chunks, feed, in_background, prepare
-from feedline.dataset._flow import Flow, Lap
-from feedline.dataset._flow_steps import sliced
-from feedline.dataset._node import Node
-from feedline.dataset._pool import Pool
-from feedline.dataset._run import Run
-from feedline.dataset._state import State
-from feedline.dataset._traits import Traits
+from feedline.dataset._checkpoint import State
+from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Failure
+from feedline.dataset._execution import Execution
+from feedline.dataset._info import PipelineInfo
+from feedline.dataset._prefetch import Chunks, in_background, prefetched, prepare
+from feedline.dataset._threads import ThreadPool
+from feedline.dataset.indexed._node import Node
+from feedline.dataset.streaming._node import StreamEpoch, StreamNode
+from feedline.dataset.streaming._steps import sliced
 
 _iterators: weakref.WeakSet[DataIterator] = weakref.WeakSet()
 
@@ -45,17 +45,17 @@ class DataIterator(ABC):
     """One pass, as `iter(dataset)` gives it. Its threads start with the first `next`."""
 
     # No thread ever refers to the iterator, so dropping it stops them.
-    _pool: Pool | None = None
+    _pool: ThreadPool | None = None
     _chunks: Chunks | None = None
 
-    def __init__(self, traits: Traits, lost: list[FeedlineError], epoch: int | None) -> None:
-        self._traits = traits
-        self._threads = max(traits.threads or default_threads(), 2 * traits.processes)
+    def __init__(self, info: PipelineInfo, lost: list[FeedlineError], epoch: int | None) -> None:
+        self._info = info
+        self._threads = max(info.threads or default_threads(), 2 * info.processes)
         self._skips = _Skips(lost)
         self._seconds: dict[str, float] = {}
         self._elements = 0
         self._began = self._ended = self._first_wait = self._waited = 0.0
-        self._epoch = self._next_epoch = traits.epoch if epoch is None else epoch
+        self._epoch = self._next_epoch = info.epoch if epoch is None else epoch
         self._rewind(0, None)
         self._turn = threading.RLock()  # among threads that share the iterator
         _iterators.add(self)
@@ -87,7 +87,7 @@ class DataIterator(ABC):
                 self._refill()
                 continue
             self._position, epoch, element = self._ready.popleft()
-            if type(element) is not Fault:
+            if type(element) is not Failure:
                 break
             if not element.skipped or not isinstance(element.error, FeedlineError):
                 self._stop()
@@ -103,8 +103,8 @@ class DataIterator(ABC):
 
     def _use_epoch(self) -> None:
         self._next_epoch = max(self._next_epoch, self._latest_epoch + 1)
-        for clock in self._traits.clocks:
-            clock.advance(self._next_epoch)
+        for counter in self._info.counters:
+            counter.advance(self._next_epoch)
 
     def _refill(self) -> None:
         if self._closed:
@@ -115,10 +115,10 @@ class DataIterator(ABC):
         self._began = self._began or began
         try:
             if self._chunks is None:
-                self._pool = Pool(self._threads)
-                works_ahead = self._traits.steps_ahead != 0
+                self._pool = ThreadPool(self._threads)
+                works_ahead = self._info.steps_ahead != 0
                 self._chunks = self._start(
-                    Run(self._pool, self._seconds, self._skips.add, works_ahead), self._pool
+                    Execution(self._pool, self._seconds, self._skips.add, works_ahead), self._pool
                 )
             # Queued here, so that after Ctrl-C a chunk in hand is fetched again and not lost.
             if (chunk := next(self._chunks, None)) is not None:
@@ -194,7 +194,7 @@ class DataIterator(ABC):
         loaded = State.from_dict(state, self._signature(), len(self._progress()))
         self._stop()
         self._epoch, self._next_epoch, self._ended = loaded.epoch, loaded.next_epoch, 0.0
-        self._traits.set_epoch(loaded.next_epoch)
+        self._info.set_epoch(loaded.next_epoch)
         self._resume(loaded.progress)
 
     def _pass_over(self, count: int) -> None:
@@ -204,10 +204,10 @@ class DataIterator(ABC):
         self._position += count
         self._begun = self._position > 0
         if count:
-            self._next_epoch = max(self._next_epoch, self._epoch + self._traits.span)
+            self._next_epoch = max(self._next_epoch, self._epoch + self._info.span)
 
     @abstractmethod
-    def _start(self, run: Run, pool: Pool) -> Chunks:
+    def _start(self, execution: Execution, pool: ThreadPool) -> Chunks:
         """The chunks that have not been queued yet."""
 
     @abstractmethod
@@ -227,25 +227,25 @@ class DatasetIterator(DataIterator):
     """Can always start its threads anew, so it outlives an error, Ctrl-C and `fork`."""
 
     def __init__(self, node: Node, epoch: int | None = None) -> None:
-        super().__init__(node.traits, node.lost(), epoch)
+        super().__init__(node.info, node.lost(), epoch)
         prepare(node)
         self._whole = self._node = node
         self._length = node.length
         self._queued = 0
         self._pipeline: list[str] | None = None
 
-    def _start(self, run: Run, pool: Pool) -> Chunks:
-        return feed(self._node, self._queued, self._epoch, run)
+    def _start(self, execution: Execution, pool: ThreadPool) -> Chunks:
+        return prefetched(self._node, self._queued, self._epoch, execution)
 
     def _queue(self, chunk: Chunk) -> None:
         ends, epochs = (chunk.ids[SLOT] + 1).tolist(), chunk.ids[EPOCH].tolist()
         entries = list(zip(ends, epochs, chunk.items(), strict=True))
-        if chunk.faults:
+        if chunk.failures:
             # A fault keeps its own position, so that a checkpoint after an error loses nothing.
             # The sort is stable, which puts it after the element that ends there.
-            entries += [(fault.slot, 0, fault) for fault in chunk.faults]
+            entries += [(failure.slot, 0, failure) for failure in chunk.failures]
             entries.sort(key=lambda entry: entry[0])
-        self._queued = max(ends[-1:] + [fault.slot + 1 for fault in chunk.faults])
+        self._queued = max(ends[-1:] + [failure.slot + 1 for failure in chunk.failures])
         self._ready.extend(entries)
 
     def _pass_over(self, count: int) -> None:
@@ -268,14 +268,14 @@ class DatasetIterator(DataIterator):
 class StreamIterator(DataIterator):
     """Resumes by running the stream again and passing over what was delivered."""
 
-    def __init__(self, flow: Flow, epoch: int | None = None) -> None:
-        super().__init__(flow.traits, flow.lost(), epoch)
-        if flow.traits.uneven:
-            warnings.warn(flow.traits.uneven, FeedlineWarning, stacklevel=3)
-        self._flow = flow
+    def __init__(self, node: StreamNode, epoch: int | None = None) -> None:
+        super().__init__(node.info, node.lost(), epoch)
+        if node.info.uneven:
+            warnings.warn(node.info.uneven, FeedlineWarning, stacklevel=3)
+        self._node = node
         self._started = False
 
-    def _start(self, run: Run, pool: Pool) -> Chunks:
+    def _start(self, execution: Execution, pool: ThreadPool) -> Chunks:
         if self._started:
             # A generator may not give the same elements twice, so only the user may ask for that.
             raise RuntimeError(
@@ -283,10 +283,10 @@ class StreamIterator(DataIterator):
                 "make a new iterator, and give it this one's state_dict() to go on from here"
             )
         self._started = True
-        chunks = self._flow.chunks(Lap(self._epoch, self._epoch), run)
+        chunks = self._node.chunks(StreamEpoch(self._epoch, self._epoch), execution)
         if self._position:
             chunks = sliced(chunks, self._position, None)
-        return in_background(chunks, pool, self._traits.steps_ahead)
+        return in_background(chunks, pool, self._info.steps_ahead)
 
     def _queue(self, chunk: Chunk) -> None:
         ends = range(self._position + 1, self._position + 1 + len(chunk))
@@ -296,7 +296,7 @@ class StreamIterator(DataIterator):
         return [self._position]
 
     def _signature(self) -> list[str]:
-        return self._flow.signature()
+        return self._node.signature()
 
     def _resume(self, progress: list[int]) -> None:
         self._started = False

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from feedline.dataset._chunk import INDEX, SLOT, Chunk, Fault
+from feedline.dataset._chunk import INDEX, SLOT, Chunk, Failure
+from feedline.dataset._context import Context
 from feedline.dataset._elements import as_dict
+from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
-from feedline.dataset._run import Origin, Run
 from feedline.dataset._stages import Randomness, Stage, Wanted
-from feedline.dataset._traits import Traits
-from feedline.dataset._work import Work
 
 if TYPE_CHECKING:
     from feedline.dataset._processes import Processes
@@ -59,7 +59,7 @@ class MapFunction(Stage):
     _verb = "map"
 
     def __init__(
-        self, before: Traits, function: Callable[..., Any], seed: int, processes: int = 0
+        self, before: PipelineInfo, function: Callable[..., Any], seed: int, processes: int = 0
     ) -> None:
         if not callable(function):
             raise TypeError(f"{self._verb} needs a function, not {function!r}")
@@ -71,8 +71,8 @@ class MapFunction(Stage):
             from feedline.dataset import _processes
 
             self._processes = _processes.Processes(function, processes)
-        traits = self._random.traits if self._random else before
-        self.traits = traits.but(keys=None, processes=max(processes, before.processes))
+        info = self._random.info if self._random else before
+        self.info = info.but(keys=None, processes=max(processes, before.processes))
 
     def needs(self, wanted: Wanted) -> Wanted:
         return None
@@ -80,9 +80,9 @@ class MapFunction(Stage):
     def signature(self) -> list[str]:
         return [self._random.signature] if self._random else []
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         chunk = chunk.as_items()
-        outcomes = self._call_all(chunk, run)
+        outcomes = self._call_all(chunk, execution)
         for row, outcome in enumerate(outcomes):
             if outcome.error is None and outcome.value is None:
                 error = TypeError(f"the function of {self._name} returned None: add a return")
@@ -94,7 +94,7 @@ class MapFunction(Stage):
         )
         return made.without(self._faults(chunk, outcomes, origin))
 
-    def _call_all(self, chunk: Chunk, run: Run) -> list[Outcome]:
+    def _call_all(self, chunk: Chunk, execution: Execution) -> list[Outcome]:
         jobs = list(
             zip(chunk.items(), self._random_keys(chunk), chunk.ragged_by_row(), strict=True)
         )
@@ -102,13 +102,13 @@ class MapFunction(Stage):
         processes = self._processes
 
         def body(start: int, stop: int) -> None:
-            if processes and run.pool and processes.allowed():
-                outcomes[start:stop] = processes.call(jobs[start:stop], run.pool)
+            if processes and execution.pool and processes.allowed():
+                outcomes[start:stop] = processes.call(jobs[start:stop], execution.pool)
             else:
                 outcomes[start:stop] = [call(self._function, *job) for job in jobs[start:stop]]
 
-        with run.timed(self._name):
-            Work(len(jobs), run.pool).parallel(len(jobs), body)
+        with execution.timed(self._name):
+            Context(len(jobs), execution.pool).parallel(len(jobs), body)
         return outcomes
 
     def _random_keys(self, chunk: Chunk) -> list[Any]:
@@ -118,8 +118,8 @@ class MapFunction(Stage):
             return list(self._random.of_examples(chunk.ids).tolist())
         return [self._random.of_batch(members) for members in chunk.members]
 
-    def _faults(self, chunk: Chunk, outcomes: list[Outcome], origin: Origin) -> dict[int, Fault]:
-        faults = {}
+    def _faults(self, chunk: Chunk, outcomes: list[Outcome], origin: Origin) -> dict[int, Failure]:
+        failures = {}
         for row, (_, error, _) in enumerate(outcomes):
             if error is None:
                 continue
@@ -132,19 +132,19 @@ class MapFunction(Stage):
             elif (location := origin.locate(index)).path:
                 place += f" ({location})"
             error.add_note(f"Raised in {self._name}, for {place}.")
-            faults[row] = Fault(int(chunk.ids[SLOT, row]), error)
-        return faults
+            failures[row] = Failure(int(chunk.ids[SLOT, row]), error)
+        return failures
 
 
 class Filter(MapFunction):
     _verb = "filter"
 
-    def __init__(self, before: Traits, predicate: Callable[..., Any]) -> None:
+    def __init__(self, before: PipelineInfo, predicate: Callable[..., Any]) -> None:
         super().__init__(before, predicate, seed=0)
-        self.traits = self.traits.but(keys=before.keys)
+        self.info = self.info.but(keys=before.keys)
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
-        outcomes = self._call_all(chunk, run)
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+        outcomes = self._call_all(chunk, execution)
         keep = np.zeros(len(chunk), bool)
         for row, outcome in enumerate(outcomes):
             if isinstance(outcome.value, Mapping | Ragged) or np.size(outcome.value) != 1:
@@ -152,7 +152,7 @@ class Filter(MapFunction):
             else:
                 keep[row] = bool(outcome.value)
         kept = chunk.take(np.flatnonzero(keep))
-        kept.faults = [*chunk.faults, *self._faults(chunk, outcomes, origin).values()]
+        kept.failures = [*chunk.failures, *self._faults(chunk, outcomes, origin).values()]
         return kept
 
 

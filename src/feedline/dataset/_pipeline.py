@@ -8,20 +8,20 @@ from typing import Any, Self
 
 from feedline._arguments import integer, process_count
 from feedline._machine import default_threads
-from feedline.dataset._batch import Batching
 from feedline.dataset._elements import check_keys
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._ranks import Even, Share, share_of
 from feedline.dataset._stages import Select, Stage, Tuning, WithIndex
-from feedline.dataset._traits import Traits
 from feedline.dataset._transform import Transform
+from feedline.dataset.indexed._batch import Batching
 
 
 class Pipeline(ABC):
     @property
     @abstractmethod
-    def _traits(self) -> Traits: ...
+    def _info(self) -> PipelineInfo: ...
 
     @abstractmethod
     def _with_stage(self, stage: Stage) -> Self: ...
@@ -38,8 +38,12 @@ class Pipeline(ABC):
     @abstractmethod
     def _with_repeat(self, count: int | None) -> Self: ...
 
+    def _with_info(self, info: PipelineInfo) -> Self:
+        """Return the same elements and checkpoints, with other epoch counters or settings."""
+        return self._with_stage(Tuning(info, None, None))
+
     def _with_transform(self, transform: Transform, seed: int) -> Self:
-        return self._with_stage(MapTransform(self._traits, transform, seed))
+        return self._with_stage(MapTransform(self._info, transform, seed))
 
     def map(
         self,
@@ -59,7 +63,7 @@ class Pipeline(ABC):
         if isinstance(function, type) and issubclass(function, Transform):
             raise TypeError(f"map needs an instance: {function.__name__}(...)")
         if not isinstance(function, Transform):
-            return self._with_stage(MapFunction(self._traits, function, seed, count))
+            return self._with_stage(MapFunction(self._info, function, seed, count))
         if count:
             raise ValueError("built-in transforms release the GIL, and take no processes=")
         return self._with_transform(function, seed)
@@ -68,11 +72,11 @@ class Pipeline(ABC):
         """Keep these columns. A dataset reads no others."""
         if not keys or not all(isinstance(key, str) for key in keys):
             raise TypeError(f'select takes names, as in select("image", "label"), not {keys!r}')
-        return self._with_stage(Select(self._traits, tuple(dict.fromkeys(keys))))
+        return self._with_stage(Select(self._info, tuple(dict.fromkeys(keys))))
 
     def with_index(self) -> Self:
         """Add the column `index`: each example's place in its source."""
-        return self._with_stage(WithIndex(self._traits))
+        return self._with_stage(WithIndex(self._info))
 
     def shard(
         self, rank: int | None = None, world_size: int | None = None, *, even: Even = "drop"
@@ -93,8 +97,8 @@ class Pipeline(ABC):
         The values that a function of yours makes must stack, unless `ragged` names them.
         """
         keys = frozenset([ragged] if isinstance(ragged, str | int) else ragged)
-        if self._traits.keys is not None:
-            check_keys(keys, self._traits.keys, "batch(ragged=)")
+        if self._info.keys is not None:
+            check_keys(keys, self._info.keys, "batch(ragged=)")
         return self._with_batches(Batching(integer("size", size, 1), bool(drop_remainder), keys))
 
     def repeat(self, count: int | None = None) -> Self:
@@ -116,8 +120,10 @@ class Pipeline(ABC):
         """
         steps = None if steps is None else integer("steps", steps)
         threads = None if threads is None else integer("threads", threads, 1)
-        return self._with_stage(Tuning(self._traits, steps, threads))
+        steps = self._info.steps_ahead if steps is None else steps
+        threads = threads or self._info.threads
+        return self._with_info(self._info.but(steps_ahead=steps, threads=threads))
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""
-        self._traits.set_epoch(integer("epoch", epoch))
+        self._info.set_epoch(integer("epoch", epoch))

@@ -20,7 +20,7 @@ import loky
 
 from feedline._machine import mark_pipeline_thread
 from feedline.dataset._map_function import Job, Outcome, call
-from feedline.dataset._pool import Pool
+from feedline.dataset._threads import ThreadPool
 
 _function: Callable[..., Any]  # in a worker
 
@@ -52,7 +52,7 @@ class Processes:
         """A daemon, such as a worker of PyTorch's loader, may not have children."""
         return not multiprocessing.current_process().daemon
 
-    def call(self, jobs: list[Job], pool: Pool) -> list[Outcome]:
+    def call(self, jobs: list[Job], pool: ThreadPool) -> list[Outcome]:
         try:
             future = self._submit(jobs)
             while not wait([future], timeout=0.05).done:

@@ -7,8 +7,8 @@ import sys
 from typing import Literal, NamedTuple
 
 from feedline._arguments import integer, one_of
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._stages import with_key
-from feedline.dataset._traits import Traits
 
 Even = Literal["drop", "pad"] | None
 
@@ -26,11 +26,11 @@ class Share(NamedTuple):
     world_size: int
     even: Even
 
-    def traits(self, before: Traits) -> Traits:
-        traits = before.as_part(self)
+    def info(self, before: PipelineInfo) -> PipelineInfo:
+        info = before.as_part(self)
         if self.even == "pad":
-            return with_key(traits, "valid", 'shard(even="pad")').but(padded=True)
-        return traits
+            return with_key(info, "valid", 'shard(even="pad")').but(padded=True)
+        return info
 
 
 def share_of(rank: int | None, world_size: int | None, even: Even) -> Share:

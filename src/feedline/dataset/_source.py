@@ -12,7 +12,7 @@ from feedline._errors import FeedlineError, Location
 from feedline.dataset._ragged import Indices, Ragged
 
 if TYPE_CHECKING:
-    from feedline.dataset._work import Work
+    from feedline.dataset._context import Context
 
 Column = NDArray[Any] | Ragged
 Columns = dict[str, Column]
@@ -26,7 +26,7 @@ class Access(NamedTuple):
     others: int = 0  # the `copied_bytes` of the pass's other sources that are fully shuffled
 
 
-class Source(ABC):
+class BuiltinSource(ABC):
     """Examples by index. Shared by threads, and must survive `fork` and pickling."""
 
     #: The names of the columns.
@@ -38,12 +38,12 @@ class Source(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def read(self, indices: Indices, keys: tuple[str, ...], work: Work) -> Columns:
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         """The columns `keys` (perhaps none) of the examples at `indices`.
 
         `indices` is contiguous and in range, in any order, perhaps with repeats. Every column
         has a row for each index, in new and writable memory, and is an array or a `Ragged` as
-        the schema says. A row that cannot be read holds anything and goes to `work.fail`.
+        the schema says. A row that cannot be read holds anything and goes to `context.fail`.
         """
 
     @abstractmethod

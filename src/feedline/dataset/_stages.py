@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from feedline._errors import FeatureError
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, Chunk
 from feedline.dataset._elements import check_keys
+from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
-from feedline.dataset._run import Origin, Run
-from feedline.dataset._traits import Traits
 
 # The keys that later steps will use; None for all.
 Wanted = frozenset[Any] | None
@@ -24,12 +24,14 @@ Wanted = frozenset[Any] | None
 
 class Stage(ABC):
     #: The traits of the pipeline after this stage.
-    traits: Traits
+    info: PipelineInfo
     #: Whether it is worth a task of its own in a stream.
     costly = False
 
     @abstractmethod
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk: ...
+    def apply(
+        self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution
+    ) -> Chunk: ...
 
     def needs(self, wanted: Wanted) -> Wanted:
         """The keys that the stage must be given to make `wanted`."""
@@ -43,10 +45,10 @@ class Stage(ABC):
 class Randomness:
     """The random keys of one `map`."""
 
-    def __init__(self, seed: int, before: Traits) -> None:
+    def __init__(self, seed: int, before: PipelineInfo) -> None:
         # Only random maps are numbered, so that adding any other step changes no draw.
         self._key = fold(seed, before.random_maps)
-        self.traits = before.with_clock(random_maps=before.random_maps + 1)
+        self.info = before.with_epoch_counter(random_maps=before.random_maps + 1)
         self.signature = f"random map(seed={seed})"
 
     def of_examples(self, ids: Indices) -> Indices:
@@ -59,25 +61,25 @@ class Randomness:
 class Tuning(Stage):
     """`prefetch`: settings for the iterator, and no work."""
 
-    def __init__(self, before: Traits, steps: int | None, threads: int | None) -> None:
+    def __init__(self, before: PipelineInfo, steps: int | None, threads: int | None) -> None:
         steps = before.steps_ahead if steps is None else steps
-        self.traits = before.but(steps_ahead=steps, threads=threads or before.threads)
+        self.info = before.but(steps_ahead=steps, threads=threads or before.threads)
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         return chunk
 
 
 class Select(Stage):
-    def __init__(self, before: Traits, keys: tuple[str, ...]) -> None:
+    def __init__(self, before: PipelineInfo, keys: tuple[str, ...]) -> None:
         if before.keys is not None:
             check_keys(keys, before.keys, "select")
         self._keys = keys
-        self.traits = before.but(keys=None if before.keys is None else keys)
+        self.info = before.but(keys=None if before.keys is None else keys)
 
     def needs(self, wanted: Wanted) -> Wanted:
         return frozenset(self._keys) if wanted is None else wanted.intersection(self._keys)
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         keys = [key for key in self._keys if wanted is None or key in wanted]
 
         def select(element: Mapping[str, Any], _: int | None) -> dict[str, Any]:
@@ -88,22 +90,22 @@ class Select(Stage):
 
 
 class WithIndex(Stage):
-    def __init__(self, before: Traits) -> None:
-        self.traits = with_key(before, "index", "with_index")
+    def __init__(self, before: PipelineInfo) -> None:
+        self.info = with_key(before, "index", "with_index")
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if chunk.members is None:
             return with_column(chunk, "index", chunk.ids[INDEX].copy())
         return with_column(chunk, "index", [ids[INDEX].copy() for ids in chunk.members])
 
 
-def with_key(traits: Traits, key: str, user: str) -> Traits:
+def with_key(info: PipelineInfo, key: str, user: str) -> PipelineInfo:
     """The traits after a step that adds a column."""
-    if traits.keys is None:
-        return traits
-    if key in traits.keys:
+    if info.keys is None:
+        return info
+    if key in info.keys:
         raise ValueError(f"{user} would overwrite the column {key!r}: rename or leave it out first")
-    return traits.but(keys=(*traits.keys, key))
+    return info.but(keys=(*info.keys, key))
 
 
 def with_valid(chunk: Chunk, valid: NDArray[np.bool_]) -> Chunk:

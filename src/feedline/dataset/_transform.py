@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from feedline.dataset._context import Context
     from feedline.dataset._source import Column
-    from feedline.dataset._work import Work
 
 # A name in a dict, or a position in a tuple; a bare array is position 0.
 Key = str | int
@@ -20,17 +20,19 @@ class Transform(ABC):
     into calls must not change the result.
     """
 
-    #: The columns that it consumes. One that should stay belongs in `_outputs` too.
-    _inputs: tuple[Key, ...]
+    #: The columns that it consumes. One that should stay belongs in `outputs` too.
+    inputs: tuple[Key, ...]
     #: The columns that it makes. All others pass by untouched.
-    _outputs: tuple[Key, ...]
-    #: None unless it draws random numbers, which it takes from `work.random_keys`.
-    _seed: int | None = None
+    outputs: tuple[Key, ...]
+    #: Whether it draws random numbers, which it takes from the context.
+    random: bool = False
+    #: The seed of those draws.
+    seed: int = 0
 
     @abstractmethod
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
-        """`_outputs` from `_inputs`, with the same rows; the first axis is the example.
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        """`outputs` from `inputs`, with the same rows; the first axis is the example.
 
         An input may be an array or a `Ragged`, and must not be changed. A row that cannot be
-        made holds anything and goes to `work.fail`.
+        made holds anything and goes to `context.fail`.
         """

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from feedline._arguments import one_of
 from feedline._errors import FeatureError
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged, Spans
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.dataset._work import Work
 from feedline.image._geometry import Plans
 from feedline.image._sizes import settle
 
@@ -68,9 +68,14 @@ class MovedBoxes:
     """The boxes of a batch after its plans, and which of them are left."""
 
     def __init__(
-        self, boxes: Boxes, columns: dict[Any, Column], sizes: Indices, plans: Plans, work: Work
+        self,
+        boxes: Boxes,
+        columns: dict[Any, Column],
+        sizes: Indices,
+        plans: Plans,
+        context: Context,
     ) -> None:
-        self._keys, self._work = as_keys("boxes", boxes.keys), work
+        self._keys, self._context = as_keys("boxes", boxes.keys), context
         stored = [[np.asarray(value) for value in columns[key]] for key in self._keys]
         tables = [self._table(row, parts) for row, parts in enumerate(zip(*stored, strict=True))]
         self.counts = [len(table) for table in tables]
@@ -80,7 +85,7 @@ class MovedBoxes:
             for row in np.unique(owners[(corners > _LARGEST_FRACTION).any(axis=(1, 2))]):
                 cause = f"the boxes reach {tables[row].max():g}, so they are not fractions"
                 remedy = "For boxes in pixels, pass boxes=fl.image.Boxes(keys, normalized=False)."
-                work.fail(row, FeatureError(cause, remedy))
+                context.fail(row, FeatureError(cause, remedy))
             corners *= sizes[owners, None]
         corners = _follow(corners, plans.select(owners))
         kept = (corners[:, 1] > corners[:, 0]).all(axis=1)
@@ -107,7 +112,7 @@ class MovedBoxes:
         """Whether `count` entries of `key` are one for each box; if not, the row fails."""
         if count != self.counts[row]:
             cause = f"{key!r} has {count} entries for {self.counts[row]} boxes"
-            self._work.fail(row, FeatureError(cause, "Each box needs exactly one."))
+            self._context.fail(row, FeatureError(cause, "Each box needs exactly one."))
         return count == self.counts[row]
 
     def filter(self, key: Key, column: Column) -> Ragged:
@@ -140,7 +145,7 @@ class MovedBoxes:
             for key, part in zip(self._keys, parts, strict=True)
         )
         remedy = "Boxes are one column of shape (n, 4) or (4 n,), or four of n numbers each."
-        self._work.fail(row, FeatureError(f"these are not boxes: {found}", remedy))
+        self._context.fail(row, FeatureError(f"these are not boxes: {found}", remedy))
         return np.empty((0, 4))
 
 

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from feedline._arguments import one_of
 from feedline._native import image as native
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.dataset._work import Work
 from feedline.image._boxes import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
 from feedline.image._encoded import EncodedImages, Reading, encoded_spans, is_encoded
@@ -103,18 +103,18 @@ class Decode(Warp):
         normalize = as_normalize(self.normalize, 2**self._bits - 1)
         return Style(self._filter, self._dtype, int(self.channels), self.layout, normalize, fill)
 
-    def _read_headers(self, column: Column, style: Style, work: Work) -> EncodedImages:
+    def _read_headers(self, column: Column, style: Style, context: Context) -> EncodedImages:
         jpeg = native.JpegOptions(
             self.dct == "fast", bool(self.fancy_upsampling), style.bgr, own_entropy_decoder=True
         )
         reading = Reading(jpeg, self.max_samples, self._bits, self.exif, self.channels == "mask")
-        return EncodedImages(encoded_spans(self.key, column), reading, work)
+        return EncodedImages(encoded_spans(self.key, column), reading, context)
 
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
         style, fixed = self._style(), self._geometry.fixed_size
-        images = self._read_headers(columns[self.key], style, work)
-        plans = self._plan(images.sizes, style.channels, work)
-        followers = self._follow(columns, images.sizes, plans, fixed, work)
+        images = self._read_headers(columns[self.key], style, context)
+        plans = self._plan(images.sizes, style.channels, context)
+        followers = self._follow(columns, images.sizes, plans, fixed, context)
         plans.orientation[:] = images.orientations
         if self.fast and style.filter != native.Filter.NEAREST:
             plans.reduce(np.flatnonzero(images.native))
@@ -141,8 +141,8 @@ def decode_with(transform: Decode, data: object) -> NDArray[Any]:
     """One image through `transform`, on this thread."""
     if not is_encoded(data):
         raise TypeError(f"data must be the bytes of an image, not {type(data).__name__}")
-    work = Work(1)
-    image: NDArray[Any] = transform._apply({transform.key: Ragged([data])}, work)[transform.to][0]
-    if work.failures:
-        raise work.failures[0]
+    context = Context(1)
+    image: NDArray[Any] = transform.apply({transform.key: Ragged([data])}, context)[transform.to][0]
+    if context._errors:
+        raise context._errors[0]
     return image

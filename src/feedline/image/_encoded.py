@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from feedline._errors import FeatureError, ImageError
 from feedline._native import image as native
 from feedline._wording import VERIFY_OR_SKIP
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans, byte_spans
 from feedline.dataset._source import Column
-from feedline.dataset._work import Work
 from feedline.image._canvas import Canvas
 from feedline.image._faults import jpeg_error, too_large
 
@@ -41,10 +41,10 @@ def jpeg_library() -> str | None:
 
 
 class EncodedImages:
-    """Reads the headers. An image that cannot be decoded goes to `work`, and has size 1 x 1."""
+    """Reads the headers. An image that cannot be decoded goes to `context`, and has size 1 x 1."""
 
-    def __init__(self, spans: Spans, reading: Reading, work: Work) -> None:
-        self._spans, self._reading, self._work = spans, reading, work
+    def __init__(self, spans: Spans, reading: Reading, context: Context) -> None:
+        self._spans, self._reading, self._context = spans, reading, context
         headers = np.empty((len(spans), 6), np.int64)
         native.read_headers(spans.buffer, spans.starts, spans.ends, headers)
         self.sizes = headers[:, :2]
@@ -58,14 +58,14 @@ class EncodedImages:
             try:
                 picture = self._pictures[row] = self._open(row, int(precision[row]))
             except ImageError as error:
-                work.fail(row, error)
+                context.fail(row, error)
                 self.sizes[row] = 1
             else:
                 self.sizes[row], channels[row] = (picture.height, picture.width), picture.channels
                 self.orientations[row] = picture.orientation() if reading.exif else 1
         for row in np.flatnonzero(past_limit(self.sizes, channels, reading.max_samples)).tolist():
             height, width = self.sizes[row]
-            work.fail(row, too_large("is", height, width, channels[row], reading.max_samples))
+            context.fail(row, too_large("is", height, width, channels[row], reading.max_samples))
             self.sizes[row] = 1
         if reading.exif:
             turned = self.orientations >= 5
@@ -75,8 +75,8 @@ class EncodedImages:
 
     def draw(self, canvas: Canvas) -> None:
         """Decode into the canvas every row that has not failed."""
-        work = self._work
-        sound = sound_rows(work)
+        context = self._context
+        sound = sound_rows(context)
         jpegs, others = np.flatnonzero(sound & self.native), sound & ~self.native
         before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
         has_others = others.any()
@@ -98,17 +98,17 @@ class EncodedImages:
                     canvas.bytes,
                 )
                 for row, fault, detail in faults:
-                    work.fail(row, jpeg_error(fault, detail))
+                    context.fail(row, jpeg_error(fault, detail))
             if has_others:
                 for row in (start + np.flatnonzero(others[start:stop])).tolist():
                     try:
                         canvas.draw(row, self._pixels(row, canvas)[None])
                     except ImageError as error:
-                        work.fail(row, error)
+                        context.fail(row, error)
 
         # Decoding takes about a millisecond for 100 kB.
         mean_bytes = int((ends - starts).sum()) // max(len(sound), 1)
-        work.parallel(len(sound), draw_rows, grain=max(1, 100_000 // (mean_bytes + 5000)))
+        context.parallel(len(sound), draw_rows, grain=max(1, 100_000 // (mean_bytes + 5000)))
 
     def _open(self, row: int, precision: int) -> Picture:
         if precision not in (0, 8):
@@ -174,10 +174,10 @@ def past_limit(sizes: Indices, channels: int | Indices, limit: int) -> NDArray[n
     return past
 
 
-def sound_rows(work: Work) -> NDArray[np.bool_]:
+def sound_rows(context: Context) -> NDArray[np.bool_]:
     """Which rows have not failed so far."""
-    sound = np.ones(work.rows, bool)
-    sound[list(work.failures)] = False
+    sound = np.ones(context.rows, bool)
+    sound[list(context._errors)] = False
     return sound
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from feedline._errors import ImageError
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, uniform
-from feedline.dataset._work import Work
 from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, Size
 
 _ATTEMPTS = 10
@@ -86,24 +86,24 @@ class Geometry:
                 return step
         return None
 
-    def plan(self, sizes: Indices, work: Work) -> Plans:
-        """Plans for images of these positive sizes; those that cannot have one go to `work`."""
+    def plan(self, sizes: Indices, context: Context) -> Plans:
+        """Plans for images of these positive sizes; those that cannot have one go to `context`."""
         plans = Plans.whole(sizes)
-        keys = work.random_keys() if self.is_random else np.empty(0, np.int64)
+        keys = context._random_keys() if self.is_random else np.empty(0, np.int64)
         if isinstance(self.crop, RandomResizedCrop):
             plans.length[:] = _random_windows(sizes, self.crop, keys, plans.start)
             plans.resized[:] = plans.size[:] = self.crop.size
         else:
             plans.resized[:] = plans.size[:] = self._resized(sizes)
             if self.crop is not None:
-                self._crop(plans, keys, work)
+                self._crop(plans, keys, context)
         if self.mirror:
             plans.mirror[:] = uniform(keys, _MIRROR_DRAW) < 0.5
         plans.canvas[:] = self.fixed_size or plans.size
         if self.pad is not None:
             for row in np.flatnonzero((plans.size > plans.canvas).any(axis=1)).tolist():
                 cause = f"the image is {show(plans.size[row])}, larger than pad={self.pad}"
-                work.fail(row, ImageError(cause, f"Pass resize=Fit({self.pad}), or a crop."))
+                context.fail(row, ImageError(cause, f"Pass resize=Fit({self.pad}), or a crop."))
         return plans
 
     def _resized(self, sizes: Indices) -> Indices | Size:
@@ -123,7 +123,7 @@ class Geometry:
         positive: Indices = np.maximum(resized, 1)
         return positive
 
-    def _crop(self, plans: Plans, keys: Indices, work: Work) -> None:
+    def _crop(self, plans: Plans, keys: Indices, context: Context) -> None:
         wanted = np.array(getattr(self.crop, "size", self.crop))
         plans.size[:] = np.minimum(plans.resized, wanted)
         spare = plans.resized - plans.size
@@ -139,7 +139,7 @@ class Geometry:
                     f"too small for a crop of {show(wanted)}"
                 )
                 remedy = f"Resize it to be larger, or pass pad={tuple(wanted.tolist())}."
-                work.fail(row, ImageError(cause, remedy))
+                context.fail(row, ImageError(cause, remedy))
 
 
 def show(size: Indices | tuple[int, ...]) -> str:

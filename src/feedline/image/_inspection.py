@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
-from feedline.dataset._work import Work
 from feedline.image._decode import Decode, decode_with
 
 # Every row is decoded, but little is kept. Floats take images of any depth.
@@ -20,7 +20,7 @@ def check_image(data: bytes) -> tuple[int, int, int]:
     """Decode all of an image, or raise `ImageError`. Gives its stored height and width, and its
     EXIF orientation (1 if it has none)."""
     decode_with(_WHOLE, data)
-    headers = _TURNED._read_headers(Ragged([data]), _TURNED._style(), Work(1))
+    headers = _TURNED._read_headers(Ragged([data]), _TURNED._style(), Context(1))
     height, width = headers.sizes[0].tolist()
     orientation = int(headers.orientations[0])
     return (width, height, orientation) if orientation >= 5 else (height, width, orientation)

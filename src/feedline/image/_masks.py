@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from feedline._errors import FeatureError, ImageError
 from feedline._wording import VERIFY_OR_SKIP
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.dataset._work import Work
 from feedline.image._boxes import MovedBoxes
 from feedline.image._canvas import Canvas, Style
 from feedline.image._encoded import as_labels, is_encoded
@@ -23,9 +23,9 @@ class MovedMasks:
     """One column of masks. Each example has one, or a list of them with one for each object."""
 
     def __init__(
-        self, key: Key, column: Column, sizes: Indices, boxes: MovedBoxes | None, work: Work
+        self, key: Key, column: Column, sizes: Indices, boxes: MovedBoxes | None, context: Context
     ) -> None:
-        self._key, self._sizes, self._work = key, sizes, work
+        self._key, self._sizes, self._context = key, sizes, context
         values = [
             value[..., 0] if getattr(value, "shape", None) == (*size, 1) else value
             for value, size in zip(column, sizes.tolist(), strict=True)
@@ -46,24 +46,24 @@ class MovedMasks:
 
     def draw(self, style: Style, plans: Plans, fixed: tuple[int, int] | None) -> Column:
         """`(height, width)` for one mask, and `(count, height, width)` for a list."""
-        canvas, work = Canvas(style, plans.select(self._owners)), self._work
+        canvas, context = Canvas(style, plans.select(self._owners)), self._context
 
         def draw_masks(start: int, stop: int) -> None:
             canvas.clear(start, stop)
             for place, row in enumerate(self._owners[start:stop].tolist(), start):
-                if row in work.failures:
+                if row in context._errors:
                     continue
                 try:
                     labels = as_labels(_labels(self._masks[place], self._sizes[row]), style.dtype)
                     canvas.draw(place, labels[None, ..., None])
                 except ImageError as error:
-                    work.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
+                    context.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
 
-        work.parallel(len(self._masks), draw_masks, grain=2)
+        context.parallel(len(self._masks), draw_masks, grain=2)
         if not any(self._listed):
             return canvas.column(fixed)
         if self._stacked and fixed:
-            return canvas.values.reshape(work.rows, len(self._masks) // work.rows, *fixed)
+            return canvas.values.reshape(context.rows, len(self._masks) // context.rows, *fixed)
         ends = canvas.offsets[self._bounds].tolist()
         return Ragged(
             canvas.values[ends[row] : ends[row + 1]].reshape((-1,) * listed + tuple(size))
@@ -76,7 +76,7 @@ class MovedMasks:
             if all(map(_is_one_mask, masks)):
                 return masks
         remedy = "A mask is an encoded image or a (height, width) array; or give a list of these."
-        self._work.fail(row, FeatureError(f"{self._key!r} does not hold masks", remedy))
+        self._context.fail(row, FeatureError(f"{self._key!r} does not hold masks", remedy))
         return []
 
 

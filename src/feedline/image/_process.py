@@ -14,11 +14,11 @@ from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError, FeedlineWarning, ImageError
 from feedline._native import image as native
 from feedline._wording import VERIFY_OR_SKIP
+from feedline.dataset._context import Context
 from feedline.dataset._elements import mismatch
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.dataset._work import Work
 from feedline.image._boxes import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
 from feedline.image._encoded import sound_rows
@@ -70,12 +70,12 @@ class Process(Warp):
         settle(self, keys=keys)
         self._set_up(keys, keys)
 
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
-        if not work.rows:
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        if not context.rows:
             return self._apply_to_nothing(columns)
         keys = as_keys("keys", self.keys)
         scales = self.scales or (1,) * len(keys)
-        inputs = [_Images(key, columns[key], self.input_layout, work) for key in keys]
+        inputs = [_Images(key, columns[key], self.input_layout, context) for key in keys]
         sizes = np.maximum(inputs[0].sizes // scales[0], 1)
         for images, scale in zip(inputs, scales, strict=True):
             for row in np.flatnonzero((images.sizes != sizes * scale).any(axis=1)).tolist():
@@ -83,8 +83,8 @@ class Process(Warp):
                     f"{images.key!r} is {show(images.sizes[row])}, "
                     f"where {show(sizes[row] * scale)} would go with {keys[0]!r}"
                 )
-                work.fail(row, FeatureError(cause, "For different resolutions, pass scales."))
-        plans = self._plan(sizes, inputs[0].channels, work)
+                context.fail(row, FeatureError(cause, "For different resolutions, pass scales."))
+        plans = self._plan(sizes, inputs[0].channels, context)
         made: dict[Any, Column] = {}
         for images, scale in zip(inputs, scales, strict=True):
             scaled = plans.magnified(scale)
@@ -92,19 +92,19 @@ class Process(Warp):
             if self._geometry.fixed_size or inputs[0].stacked:
                 fixed = int(scaled.canvas[0, 0]), int(scaled.canvas[0, 1])
             if not made:
-                made |= self._follow(columns, sizes * scale, scaled, fixed, work)
-            made[images.key] = self._draw(images, scaled, fixed, work)
+                made |= self._follow(columns, sizes * scale, scaled, fixed, context)
+            made[images.key] = self._draw(images, scaled, fixed, context)
         return made
 
     def _apply_to_nothing(self, columns: dict[Any, Column]) -> dict[Any, Column]:
         """A batch that lost every example still needs the shapes and types of the others."""
         stacked = {key: column for key, column in columns.items() if isinstance(column, np.ndarray)}
         if len(stacked) < len(columns):
-            return {key: columns[key] for key in self._outputs}
+            return {key: columns[key] for key in self.outputs}
         blank = {key: np.zeros((1, *c.shape[1:]), c.dtype) for key, c in stacked.items()}
-        return {key: column[:0] for key, column in self._apply({**blank}, Work(1)).items()}
+        return {key: column[:0] for key, column in self.apply({**blank}, Context(1)).items()}
 
-    def _draw(self, images: _Images, plans: Plans, fixed: Size | None, work: Work) -> Column:
+    def _draw(self, images: _Images, plans: Plans, fixed: Size | None, context: Context) -> Column:
         stored = images.dtype
         normalize = as_normalize(self.normalize, 65535 if stored == np.uint16 else 255)
         dtype = np.dtype("float32" if normalize else stored)
@@ -133,7 +133,7 @@ class Process(Warp):
             self.fill if self.pad else None,
         )
         canvas = Canvas(style, plans)
-        sound = sound_rows(work)
+        sound = sound_rows(context)
         whole = images.stacked and sound.all()
 
         def draw_rows(start: int, stop: int) -> None:
@@ -144,8 +144,8 @@ class Process(Warp):
             for row in (start + np.flatnonzero(sound[start:stop])).tolist():
                 canvas.draw(row, np.asarray(images.values[row], source)[None])
 
-        samples = int(canvas.offsets[-1]) // work.rows
-        work.parallel(work.rows, draw_rows, grain=max(1, 1_000_000 // (samples + 1000)))
+        samples = int(canvas.offsets[-1]) // context.rows
+        context.parallel(context.rows, draw_rows, grain=max(1, 1_000_000 // (samples + 1000)))
         if drawn != dtype:
             canvas.values = _convert(canvas.values, dtype)
         return canvas.column(fixed)
@@ -154,7 +154,7 @@ class Process(Warp):
 class _Images:
     """A column of arrays, each seen as `(height, width, channels)`."""
 
-    def __init__(self, key: Key, column: Column, layout: str, work: Work) -> None:
+    def __init__(self, key: Key, column: Column, layout: str, context: Context) -> None:
         self.key = key
         self.stacked = isinstance(column, np.ndarray) and not column.dtype.hasobject
         arrays = [np.asarray(value) for value in (column[:1] if self.stacked else column)]
@@ -201,7 +201,7 @@ class _Images:
             self.sizes = np.array([value.shape[:2] for value in self.values], np.int64)
             empty = np.array([array.size == 0 for array in arrays])
         for row in np.flatnonzero(empty).tolist():
-            work.fail(row, ImageError(f"{key!r} has no pixels", VERIFY_OR_SKIP))
+            context.fail(row, ImageError(f"{key!r} has no pixels", VERIFY_OR_SKIP))
 
     def _seen(self, array: NDArray[Any], layout: str) -> NDArray[Any]:
         if not self.has_channels:

@@ -13,10 +13,10 @@ from numpy.typing import DTypeLike
 
 from feedline._arguments import integer, one_of
 from feedline._native import image as native
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
-from feedline.dataset._work import Work
 from feedline.image._boxes import Boxes, MovedBoxes, as_boxes, as_keys
 from feedline.image._canvas import Style
 from feedline.image._encoded import past_limit
@@ -75,9 +75,10 @@ class Warp(Transform):
             masks=masks,
             boxes=boxes,
             per_box=per_box,
-            _inputs=inputs + followers,
-            _outputs=outputs + followers,
-            _seed=seed if geometry.is_random else None,
+            inputs=inputs + followers,
+            outputs=outputs + followers,
+            seed=seed,
+            random=geometry.is_random,
         )
 
     def _make_geometry(self) -> Geometry:
@@ -118,14 +119,14 @@ class Warp(Transform):
             return native.Filter.NEAREST
         return native.Filter.ANTIALIAS if self.antialias else native.Filter.BILINEAR
 
-    def _plan(self, sizes: Indices, channels: int, work: Work) -> Plans:
-        plans = self._geometry.plan(sizes, work)
+    def _plan(self, sizes: Indices, channels: int, context: Context) -> Plans:
+        plans = self._geometry.plan(sizes, context)
         if self._geometry.fixed_size is None:
             for row in np.flatnonzero(
                 past_limit(plans.canvas, channels, self.max_samples)
             ).tolist():
                 height, width = plans.canvas[row]
-                work.fail(row, too_large("would be", height, width, channels, self.max_samples))
+                context.fail(row, too_large("would be", height, width, channels, self.max_samples))
                 plans.canvas[row] = 1
         return plans
 
@@ -135,14 +136,14 @@ class Warp(Transform):
         sizes: Indices,
         plans: Plans,
         fixed: Size | None,
-        work: Work,
+        context: Context,
     ) -> dict[Any, Column]:
         """The masks, the boxes and the boxes' entries of images that have these plans."""
         made: dict[Any, Column] = {}
         masks = as_keys("masks", self.masks)
         boxes = None
         if isinstance(self.boxes, Boxes):
-            boxes = MovedBoxes(self.boxes, columns, sizes, plans, work)
+            boxes = MovedBoxes(self.boxes, columns, sizes, plans, context)
             made |= boxes.columns()
             for key in as_keys("per_box", self.per_box):
                 if key not in masks:
@@ -150,7 +151,9 @@ class Warp(Transform):
         for key in masks:
             fill = self.mask_fill if self.pad else None
             style = Style(native.Filter.NEAREST, np.dtype(self.mask_dtype), 1, "HW", fill=fill)
-            made[key] = MovedMasks(key, columns[key], sizes, boxes, work).draw(style, plans, fixed)
+            made[key] = MovedMasks(key, columns[key], sizes, boxes, context).draw(
+                style, plans, fixed
+            )
         return made
 
 

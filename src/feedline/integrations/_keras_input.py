@@ -98,7 +98,7 @@ class KerasInput(ABC):
     def _keras_pass(self, peek: bool) -> Iterator[Any]:
         # A generator reads the epoch when Keras takes the first batch, after the user's callbacks.
         batches = self._keras_batches()
-        with begin(detached(batches) if peek else batches, batches._traits.epoch) as iterator:
+        with begin(detached(batches) if peek else batches, batches._info.epoch) as iterator:
             for batch in iterator:
                 check_arrays(batch)
                 yield batch

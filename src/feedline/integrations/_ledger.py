@@ -14,8 +14,8 @@ from contextlib import AbstractContextManager
 from multiprocessing.context import get_spawning_popen
 from typing import Any, NamedTuple
 
-from feedline.dataset._clock import Clock
-from feedline.dataset._traits import Traits
+from feedline.dataset._epochs import EpochCounter
+from feedline.dataset._info import PipelineInfo
 from feedline.integrations._shared_record import SharedRecord
 
 # Passes that some worker has yet to join. One stays for ever only if a worker was killed first.
@@ -43,12 +43,12 @@ class Ledger:
 
     def __init__(
         self,
-        traits: Traits,
+        info: PipelineInfo,
         in_worker: Callable[[], object],
         record: SharedRecord | None = None,
         resume: dict[str, Any] | None = None,
     ) -> None:
-        self._traits, self._in_worker, self._record = traits, in_worker, record
+        self._info, self._in_worker, self._record = info, in_worker, record
         self._resume = resume  # what a copy starts its own record with
         _ledgers.add(self)
         if record is None:
@@ -67,14 +67,14 @@ class Ledger:
         """
         if self._owner == os.getpid() or (self._record is not None and self._in_worker()):
             return
-        epoch, self._record = self._traits.epoch, SharedRecord()
+        epoch, self._record = self._info.epoch, SharedRecord()
         with self._record.edit() as record:
             record.update(epoch=epoch, used=0, settings=0, resume=self._resume)
             record.update(latest=None, open=[])
         self._owner = os.getpid()
-        for clock in self._traits.clocks:
-            clock.mirrors.add(self)
-        weakref.finalize(self, _settle, self._record, self._traits, self._owner).atexit = False
+        for counter in self._info.counters:
+            counter.mirrors.add(self)
+        weakref.finalize(self, _settle, self._record, self._info, self._owner).atexit = False
 
     def pull(self) -> None:
         if self._owner != os.getpid():
@@ -83,14 +83,14 @@ class Ledger:
             used, record["used"] = record["used"], 0
             record["epoch"] = max(record["epoch"], used)
             self._resume = record["resume"]
-        for clock in self._traits.clocks if used else ():
-            clock.advance(used)
+        for counter in self._info.counters if used else ():
+            counter.advance(used)
 
-    def push(self, were_set: Sequence[Clock]) -> None:
+    def push(self, were_set: Sequence[EpochCounter]) -> None:
         if self._owner != os.getpid():
             return
-        epoch = self._traits.epoch
-        set_to = [clock.epoch for clock in self._traits.clocks if clock in were_set]
+        epoch = self._info.epoch
+        set_to = [counter.epoch for counter in self._info.counters if counter in were_set]
         with self._edit() as record:
             record["epoch"] = epoch
             if set_to:
@@ -156,7 +156,7 @@ class Ledger:
         return moved
 
     def _after(self, start: Start) -> int:
-        return max(start.epoch + self._traits.span, start.state["next_epoch"] if start.state else 0)
+        return max(start.epoch + self._info.span, start.state["next_epoch"] if start.state else 0)
 
     def _edit(self) -> AbstractContextManager[dict[str, Any]]:
         assert self._record is not None
@@ -169,14 +169,14 @@ def _coming(record: dict[str, Any]) -> Start:
     return Start(epoch, state, record["settings"])
 
 
-def _settle(shared: SharedRecord, traits: Traits, owner: int) -> None:
+def _settle(shared: SharedRecord, info: PipelineInfo, owner: int) -> None:
     """Keep what a ledger's workers used up: a loop may wrap its dataset anew for each epoch."""
     if owner == os.getpid():
         with shared.edit() as record:
             used = record["used"]
         # This is a finaliser, which may have interrupted another ledger that holds its lock.
-        for clock in traits.clocks:
-            clock.advance(used, push=False)
+        for counter in info.counters:
+            counter.advance(used, push=False)
 
 
 def _before_fork() -> None:

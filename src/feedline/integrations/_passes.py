@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from feedline.dataset._dataset import Dataset
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator, DatasetIterator, StreamIterator
 from feedline.dataset._stages import Tuning
 from feedline.dataset._stream import Stream
-from feedline.dataset._traits import Traits
 
 
 def check_dataset(dataset: object, user: str) -> None:
@@ -17,14 +17,14 @@ def check_dataset(dataset: object, user: str) -> None:
         raise TypeError(f"{user} needs a Dataset or a Stream, not {type(dataset).__name__}")
 
 
-def with_traits(dataset: Dataset | Stream, traits: Traits) -> Dataset | Stream:
+def with_traits(dataset: Dataset | Stream, info: PipelineInfo) -> Dataset | Stream:
     """The same elements and checkpoints, with other clocks or settings."""
-    return dataset._with_stage(Tuning(traits, None, None))
+    return dataset._with_stage(Tuning(info, None, None))
 
 
 def detached(dataset: Dataset | Stream) -> Dataset | Stream:
     """The same elements, in passes that use up no epoch."""
-    return with_traits(dataset, dataset._traits.but(clocks=()))
+    return with_traits(dataset, dataset._info.but(counters=()))
 
 
 def begin(
@@ -35,7 +35,7 @@ def begin(
     if isinstance(dataset, Dataset):
         iterator = DatasetIterator(dataset._node, epoch)
     else:
-        iterator = StreamIterator(dataset._flow, epoch)
+        iterator = StreamIterator(dataset._node, epoch)
     if state is not None:
         iterator.load_state_dict(state)
     return iterator

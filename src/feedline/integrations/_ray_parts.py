@@ -9,8 +9,8 @@ import numpy as np
 
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._iterator import DataIterator, DatasetIterator
-from feedline.dataset._node import Node, Request, Step, finite
 from feedline.dataset._stages import Tuning
+from feedline.dataset.indexed._node import Node, Request, Step, finite
 
 Bounds = tuple[int, int]
 
@@ -36,11 +36,11 @@ class Pass(NamedTuple):
     def begin(cls, dataset: Dataset, user: str) -> Pass:
         """The coming pass, which uses up its epoch as a loop over the dataset would."""
         finite(dataset._node, user)
-        traits = dataset._traits
-        epoch = traits.epoch
-        for clock in traits.clocks:
-            clock.advance(epoch + traits.span)
-        return cls(dataset._with_stage(Tuning(traits.but(clocks=()), None, None)), epoch)
+        info = dataset._info
+        epoch = info.epoch
+        for counter in info.counters:
+            counter.advance(epoch + info.span)
+        return cls(dataset._with_stage(Tuning(info.but(counters=()), None, None)), epoch)
 
     def part(self, start: int, stop: int) -> Dataset:
         return self.dataset._with(_Run(self.dataset._node, start, stop))

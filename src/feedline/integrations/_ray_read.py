@@ -43,7 +43,7 @@ def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
     size, length = _element_bytes(whole), len(dataset)
     least = _TASKS_PER_CPU * cluster_cpus() // cpus
     tasks = max(1, min(tasks or max(least, -(-length * size // _TASK_BYTES)), length))
-    rows = None if dataset._traits.batched else max(1, min(_BATCH_BYTES // size, _BATCH_ROWS))
+    rows = None if dataset._info.batched else max(1, min(_BATCH_BYTES // size, _BATCH_ROWS))
     read = partial(_read, import_ray().put(whole), rows, cpus)
     runs = whole.cut(tasks)
 
@@ -74,7 +74,7 @@ def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
 
 def _element_bytes(whole: Pass) -> int:
     """From the first few, which also brings a mistake in the pipeline to light at once."""
-    count = min(len(whole.dataset), 1 if whole.dataset._traits.batched else _SAMPLE)
+    count = min(len(whole.dataset), 1 if whole.dataset._info.batched else _SAMPLE)
     with whole.read(whole.part(0, count), 1) as elements:
         sizes = list(map(nbytes, elements))
     return max(1, sum(sizes) // max(len(sizes), 1))

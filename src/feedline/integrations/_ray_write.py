@@ -14,6 +14,7 @@ from feedline._arguments import integer
 from feedline._errors import FeedlineError
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
+from feedline.formats.tfrecord import _sharded as sharded
 from feedline.integrations._ray_blocks import to_examples
 from feedline.integrations._ray_parts import Bounds, Pass
 from feedline.integrations._ray_tasks import import_ray, map_tasks
@@ -22,7 +23,6 @@ from feedline.storage._publish import destination_or_url
 from feedline.storage._remote import Options
 from feedline.storage._report import Skip, WriteReport
 from feedline.storage._spool import Spool, Staged
-from feedline.tfrecord import _sharded as sharded
 
 _SAMPLE = 16
 

@@ -11,10 +11,10 @@ import torch
 
 from feedline.dataset._chunk import Chunk
 from feedline.dataset._elements import map_values
+from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
-from feedline.dataset._run import Origin, Run
 from feedline.dataset._stages import Stage, Wanted
-from feedline.dataset._traits import Traits
 
 _DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefdFD"))  # those that PyTorch has
 
@@ -22,8 +22,8 @@ _DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefdFD"))  # those that PyTorch has
 class ToTensors(Stage):
     """Runs on the pipeline's threads, so that the copy to pinned memory costs the loop nothing."""
 
-    def __init__(self, traits: Traits, pin: bool, device: torch.device | None) -> None:
-        self.traits, self.costly = traits, pin
+    def __init__(self, info: PipelineInfo, pin: bool, device: torch.device | None) -> None:
+        self.info, self.costly = info, pin
         self._pin = pin
         # A new thread is on the first GPU, where every rank would otherwise open a context.
         self._gpu = None
@@ -31,8 +31,8 @@ class ToTensors(Stage):
             named = device is not None and device.type == "cuda" and device.index is not None
             self._gpu = device if named else torch.cuda.current_device()
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, run: Run) -> Chunk:
-        with run.timed("to_torch"):
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+        with execution.timed("to_torch"):
             elements = [as_tensors(element) for element in chunk.items()]
             if self._pin:
                 with nullcontext() if self._gpu is None else torch.cuda.device(self._gpu):

@@ -16,8 +16,8 @@ from feedline._errors import FeedlineError
 from feedline._machine import usable_cores
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._iterator import DataIterator, DatasetIterator
-from feedline.dataset._node import Node, Request, Step
 from feedline.dataset._stream import Stream
+from feedline.dataset.indexed._node import Node, Request, Step
 from feedline.integrations._ledger import Ledger, Start
 from feedline.integrations._passes import begin, check_dataset, detached, with_traits
 from feedline.integrations._tensors import ToTensors, map_tensors
@@ -51,10 +51,10 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         if self._pin and not _can_pin():
             warnings.warn("pin_memory=True is ignored: there is no accelerator", stacklevel=3)
             self._pin = False
-        if not dataset._traits.clocks:  # so that a checkpoint still knows its epoch
-            dataset = with_traits(dataset, dataset._traits.with_clock())
+        if not dataset._info.counters:  # so that a checkpoint still knows its epoch
+            dataset = with_traits(dataset, dataset._info.with_epoch_counter())
         self._dataset = dataset
-        self._ledger = Ledger(dataset._traits, get_worker_info)
+        self._ledger = Ledger(dataset._info, get_worker_info)
         self._worker_passes = 0
 
     def __len__(self) -> int:
@@ -72,7 +72,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         worker = get_worker_info()
         if worker is None:
             start = self._ledger.coming()
-            stage = ToTensors(self._dataset._traits, self._pin, self._device)
+            stage = ToTensors(self._dataset._info, self._pin, self._device)
             inner = begin(self._dataset._with_stage(stage), start.epoch, start.state)
             self._ledger.began(start, peeking=True)
             return TorchIterator(inner, self, start)
@@ -117,7 +117,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _dataset=pickle.loads(state["_dataset"]))
-        self._ledger = Ledger(self._dataset._traits, get_worker_info, *state["_ledger"])
+        self._ledger = Ledger(self._dataset._info, get_worker_info, *state["_ledger"])
 
 
 class TorchIterator:
@@ -181,10 +181,10 @@ class _WorkerIterator:
         # A stream cannot leave out the others' elements without making them, so one worker runs it.
         self._workers = workers if isinstance(dataset, Dataset) else 1
         self._worker, self._ledger = worker, ledger
-        traits = dataset._traits
-        threads = max(1, (traits.threads or usable_cores()) // self._workers)
-        traits = traits.but(threads=threads, clocks=(), processes=0)
-        self._dataset = dataset._with_stage(ToTensors(traits, False, None))
+        info = dataset._info
+        threads = max(1, (info.threads or usable_cores()) // self._workers)
+        info = info.but(threads=threads, counters=(), processes=0)
+        self._dataset = dataset._with_stage(ToTensors(info, False, None))
         self._begin(start, 0)
 
     def _begin(self, start: Start, taken: int) -> None:
@@ -226,7 +226,7 @@ class _Share(Step):
         super().__init__(child)
         self._first, self._stride = first, stride
         # Or each worker would fetch so far ahead that it evicts the shards which are being read.
-        self.traits = child.traits.but(stride=child.traits.stride * stride)
+        self.info = child.info.but(stride=child.info.stride * stride)
         if child.length is not None:
             self.length = len(range(first, child.length, stride))
 

@@ -40,19 +40,19 @@ def to_keras(
     """
     check_dataset(dataset, "to_keras")
     keys = [*_listed("x", x), *_listed("y", y), *_listed("sample_weight", sample_weight)]
-    traits = dataset._traits
-    if x is None and (keys or traits.keys is not None):
-        present = f" The keys present: {list(traits.keys)}." if traits.keys else ""
+    info = dataset._info
+    if x is None and (keys or info.keys is not None):
+        present = f" The keys present: {list(info.keys)}." if info.keys else ""
         raise ValueError(f'to_keras needs x, as in x="image", y="label".{present}')
     if sample_weight is not None and class_weight is not None:
         raise ValueError("to_keras takes sample_weight or class_weight, not both")
     if x is not None and y is None and (sample_weight is not None or class_weight is not None):
         raise ValueError("weights need targets: pass y")
     # A generator's elements may be batches already.
-    if not traits.batched and (isinstance(dataset, Dataset) or traits.keys is not None):
+    if not info.batched and (isinstance(dataset, Dataset) or info.keys is not None):
         raise ValueError("to_keras needs batches: call .batch(size) first")
-    if traits.keys is not None:
-        check_keys(keys, traits.keys, "to_keras")
+    if info.keys is not None:
+        check_keys(keys, info.keys, "to_keras")
         dataset = dataset.select(*map(str, keys))
     weights = None
     if class_weight is not None:

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
 from feedline._extras import require
-from feedline.recipes._display import to_levels, to_picture, to_png
+from feedline.formats.tfrecord._encode import encode_record
+from feedline.image._display import to_levels, to_picture, to_png
 from feedline.storage._publish import writing
-from feedline.tfrecord._encode import encode_record
 
 __all__ = ["ImageWriter", "log_images"]
 

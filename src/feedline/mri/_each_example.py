@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._errors import CorruptRecordError, FeatureError
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
-from feedline.dataset._work import Work
 from feedline.mri._backend import Array
 from feedline.mri._checks import finite, numeric
 from feedline.mri._nufft import in_radians
@@ -38,7 +38,7 @@ class EachExample(Transform):
     def _run(
         self,
         columns: dict[Any, Column],
-        work: Work,
+        context: Context,
         make: Callable[[int, dict[Any, Array]], dict[Key, Array]],
         ragged: Collection[Key],
     ) -> dict[Any, Column]:
@@ -52,26 +52,26 @@ class EachExample(Transform):
                         values = {key: numeric(repr(key), columns[key][row]) for key in columns}
                     if unsound := [key for key, v in values.items() if not np.isfinite(v).all()]:
                         cause = f"{name}: {unsound[0]!r} holds a NaN or an infinity."
-                        work.fail(row, CorruptRecordError(cause))
+                        context.fail(row, CorruptRecordError(cause))
                     else:
                         made[row] = make(row, values)
                 except _Unfit as error:
-                    work.fail(row, FeatureError(f"{name}: {error}."))
+                    context.fail(row, FeatureError(f"{name}: {error}."))
 
-        work.parallel(work.rows, body)
-        result = {key: columns[key] for key in self._outputs if key in columns}
+        context.parallel(context.rows, body)
+        result = {key: columns[key] for key in self.outputs if key in columns}
         if not made:
-            return {key: np.zeros(work.rows) for key in self._outputs}
+            return {key: np.zeros(context.rows) for key in self.outputs}
         first = made[min(made)]
         for key, model in first.items():
-            rows = [made.get(row, first)[key] for row in range(work.rows)]
+            rows = [made.get(row, first)[key] for row in range(context.rows)]
             if key in ragged:
                 result[key] = Ragged(np.array(value) for value in rows)
                 continue
             for row, value in enumerate(rows):
                 if value.shape != model.shape:
                     cause = f"{name}: {key!r} has shape {value.shape}, and others {model.shape}."
-                    work.fail(row, FeatureError(cause, "Bring the images to one size."))
+                    context.fail(row, FeatureError(cause, "Bring the images to one size."))
                     rows[row] = model
             result[key] = np.stack(rows)
         return result

@@ -9,10 +9,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from feedline._arguments import integer, one_of
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.dataset._work import Work
 from feedline.mri._backend import Array
 from feedline.mri._checks import non_negative
 from feedline.mri._each_example import EachExample, blaming_data, checked_maps, checked_trajectory
@@ -92,22 +92,22 @@ class Reconstruct(EachExample):
             self._settings.window(self._shape)
             if self._om is not None:
                 in_radians(self._om, self._shape, units)
-        self._inputs = (
+        self.inputs = (
             key,
             *(["om"] if trajectory is None else []),
             *(["shape"] if shape is None and not self._on_grid else []),
             *([maps] if isinstance(maps, str) else []),
         )
-        self._outputs = tuple(dict.fromkeys([*(self._inputs if keep else ()), to]))
+        self.outputs = tuple(dict.fromkeys([*(self.inputs if keep else ()), to]))
 
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
         def make(_: int, values: dict[Any, Array]) -> dict[Key, Array]:
             with blaming_data():
                 return {self._to: self._image(values)}
 
         sized_by = columns[self._key] if self._on_grid else columns.get("shape")
         varies = isinstance(sized_by, Ragged) and not (self._shape or self._settings.crop)
-        return self._run(columns, work, make, [self._to] if varies else [])
+        return self._run(columns, context, make, [self._to] if varies else [])
 
     def _image(self, values: dict[Any, Array]) -> Array:
         kspace = values[self._key]

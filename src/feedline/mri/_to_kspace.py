@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._arguments import integer
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.dataset._work import Work
 from feedline.mri._backend import Array
 from feedline.mri._checks import non_negative
 from feedline.mri._each_example import EachExample, blaming_data, checked_maps, checked_trajectory
@@ -61,15 +61,14 @@ class Simulate(EachExample):
         self._coils, self._noise = integer("coils", coils, 1), non_negative("noise", noise)
         self._key, self._maps, self._maps_to = key, checked_maps(maps), maps_to
         self._plans = Plans(eps, device)
-        seed = integer("seed", seed)
-        self._seed = seed if self._draw or self._noise else None
-        self._inputs = (key, *([maps] if isinstance(maps, str) else []))
-        self._outputs = (*self._inputs, "kspace", "om", "shape", *([maps_to] if maps_to else []))
-        if len(set(self._outputs)) < len(self._outputs):
-            raise ValueError(f"the columns must have different names, not {self._outputs}")
+        self.seed, self.random = integer("seed", seed), bool(self._draw or self._noise)
+        self.inputs = (key, *([maps] if isinstance(maps, str) else []))
+        self.outputs = (*self.inputs, "kspace", "om", "shape", *([maps_to] if maps_to else []))
+        if len(set(self.outputs)) < len(self.outputs):
+            raise ValueError(f"the columns must have different names, not {self.outputs}")
 
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
-        keys = None if self._seed is None else work.random_keys().view(np.uint64)
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        keys = context._random_keys().view(np.uint64) if self.random else None
 
         def make(row: int, values: dict[Any, Array]) -> dict[Key, Array]:
             rng = np.random.default_rng(0 if keys is None else keys[row])
@@ -83,7 +82,7 @@ class Simulate(EachExample):
             ragged += ["shape", self._maps_to]
         if isinstance(self._maps, str) and isinstance(columns[self._maps], Ragged):
             ragged += ["kspace", self._maps_to]
-        return self._run(columns, work, make, ragged)
+        return self._run(columns, context, make, ragged)
 
     def _scan(
         self, values: dict[Any, Array], points: Array, rng: np.random.Generator

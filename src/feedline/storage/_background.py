@@ -125,7 +125,7 @@ def _lanes() -> int:
     return LANES if limit == resource.RLIM_INFINITY else min(LANES, limit // 16)
 
 
-class Errands:
+class BackgroundTasks:
     """Work that is done ahead, in order, and only saves time: the real read meets any error."""
 
     def __init__(self, lanes: int) -> None:
@@ -140,7 +140,7 @@ class Errands:
         self._workers = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Errands, (self._lanes,)
+        return BackgroundTasks, (self._lanes,)
 
     def add(self, key: Hashable, task: Callable[[], object]) -> None:
         """Queue a task, unless one with this key is waiting or under way."""

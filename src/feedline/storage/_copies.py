@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._native.records import Descriptor
-from feedline.storage._background import Abandoned, Errands, for_each, start
+from feedline.storage._background import Abandoned, BackgroundTasks, for_each, start
 from feedline.storage._cache import Appender, Cache, entry_name, user_cache
 from feedline.storage._objects import Pieces, RemoteFile
 
@@ -76,7 +76,7 @@ def discard_copy(file: RemoteFile, cache: Cache) -> None:
 class Blocks:
     """Any bytes of a file of any size, fetched and kept in blocks."""
 
-    def __init__(self, file: RemoteFile, errands: Errands) -> None:
+    def __init__(self, file: RemoteFile, errands: BackgroundTasks) -> None:
         self.file, self._errands = file, errands
         self._identity = entry_name("file", *file.identity)
         self._checked: dict[int, int] = {}  # the time of each copy whose checksum was right

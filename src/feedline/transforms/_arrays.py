@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from feedline._errors import FeatureError
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
-from feedline.dataset._work import Work
 
 Keys = Key | Iterable[Key]
 
@@ -42,7 +42,7 @@ class ArrayTransform(Transform):
     """Replaces each of its columns with a function of it."""
 
     def __init__(self, keys: Keys) -> None:
-        self._inputs = self._outputs = checked_keys(keys)
+        self.inputs = self.outputs = checked_keys(keys)
 
     @abstractmethod
     def _convert(self, rows: NDArray[Any]) -> NDArray[Any]:
@@ -51,10 +51,10 @@ class ArrayTransform(Transform):
     def _convert_ragged(self, value: NDArray[Any]) -> Any:
         return self._convert(value[None])[0]
 
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
-        return {key: self._column(key, columns[key], work) for key in self._inputs}
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        return {key: self._column(key, columns[key], context) for key in self.inputs}
 
-    def _column(self, key: Key, column: Column, work: Work) -> Column:
+    def _column(self, key: Key, column: Column, context: Context) -> Column:
         if not isinstance(column, Ragged):
             try:
                 return self._convert(_numbers(column))
@@ -68,7 +68,7 @@ class ArrayTransform(Transform):
                 else:
                     results.append(self._convert(_numbers(column[row : row + 1]))[0])
             except Unfit as error:
-                work.fail(row, FeatureError(f"{type(self).__name__}: {key!r} {error}."))
+                context.fail(row, FeatureError(f"{type(self).__name__}: {key!r} {error}."))
                 results.append(None)
         filler = next((result for result in results if result is not None), np.zeros(()))
         results = [filler if result is None else result for result in results]

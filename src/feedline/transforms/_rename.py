@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from feedline.dataset._context import Context
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
-from feedline.dataset._work import Work
 from feedline.transforms._arrays import checked_keys
 
 
@@ -17,7 +17,7 @@ class Rename(Transform):
     def __init__(self, names: Mapping[Key, Key]) -> None:
         if not isinstance(names, Mapping):
             raise TypeError(f"names must be a dict from old names to new ones, not {names!r}")
-        self._inputs, self._outputs = checked_keys(names), checked_keys(names.values())
+        self.inputs, self.outputs = checked_keys(names), checked_keys(names.values())
 
-    def _apply(self, columns: dict[Any, Column], work: Work) -> dict[Any, Column]:
-        return {new: columns[old] for old, new in zip(self._inputs, self._outputs, strict=True)}
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        return {new: columns[old] for old, new in zip(self.inputs, self.outputs, strict=True)}

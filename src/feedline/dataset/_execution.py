@@ -1,0 +1,66 @@
+"""What the steps of one pass share: threads, timings and the handling of failures."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from feedline._errors import FeedlineError, Location
+from feedline.dataset._chunk import INDEX, SLOT, Failure
+from feedline.dataset._ragged import Indices
+from feedline.dataset._threads import ThreadPool, helped_seconds
+
+
+class Origin(Protocol):
+    """The part of a pipeline that examples came from, which knows them by source index."""
+
+    def locate(self, index: int) -> Location: ...
+
+    def skips_errors(self, index: int) -> bool: ...
+
+
+class Execution:
+    """Without a pool, all work happens on the calling thread."""
+
+    def __init__(
+        self,
+        pool: ThreadPool | None = None,
+        seconds: dict[str, float] | None = None,
+        on_skip: Callable[[FeedlineError], None] | None = None,
+        works_ahead: bool = True,
+    ) -> None:
+        self.pool = pool
+        self.works_ahead = works_ahead
+        self.on_skip = on_skip  # None when nothing may be skipped
+        self._seconds = {} if seconds is None else seconds
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        """Add the block's time, with that of the threads that help it, to a stage's total."""
+        began = time.perf_counter() + helped_seconds()
+        try:
+            yield
+        finally:
+            taken = time.perf_counter() + helped_seconds() - began
+            with self._lock:
+                self._seconds[stage] = self._seconds.get(stage, 0.0) + taken
+
+    def failures(
+        self, errors: dict[int, Exception], ids: Indices, origin: Origin
+    ) -> dict[int, Failure]:
+        """Give the rows that a source or transform lost their place, and decide their fate."""
+        failures = {}
+        for row, error in errors.items():
+            index, skipped = int(ids[INDEX, row]), False
+            if isinstance(error, FeedlineError):
+                if error._location is None:
+                    error._at(origin.locate(index))
+                skipped = bool(self.on_skip and error._skippable and origin.skips_errors(index))
+            else:
+                error.add_note(f"Raised for example {index} ({origin.locate(index)}).")
+            failures[row] = Failure(int(ids[SLOT, row]), error, skipped)
+        return failures

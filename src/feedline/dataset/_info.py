@@ -1,0 +1,52 @@
+"""What is known of a pipeline without reading any data."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from feedline.dataset._epochs import EpochCounter
+
+
+@dataclass(frozen=True)
+class PipelineInfo:
+    keys: tuple[str, ...] | None = None  # None once a user's function has made the elements
+    counters: tuple[EpochCounter, ...] = ()
+    random_maps: int = 0
+    span: int = 1  # epochs in one pass
+    rows: int = 1  # examples in one element
+    stride: int = 1  # how far apart its examples lie in what a rank's share was taken from
+    batched: bool = False
+    full_batches: bool = False  # a batch that loses an example must keep its size
+    stepwise: bool = False  # after `batch` or `repeat`, where `take` counts steps
+    padded: bool = False
+    shuffle_seed: int | None = None  # None if the order is the same in every epoch
+    window: int | None = None  # how far the shuffle mixes; None for all the way
+    in_runs: bool = False  # `shard` should deal out runs of blocks
+    uneven: str = ""  # a warning that ranks may differ in length, which an endless pass settles
+    processes: int = 0
+    steps_ahead: int | None = None
+    threads: int | None = None
+
+    def but(self, **changes: Any) -> PipelineInfo:
+        return replace(self, **changes)
+
+    def with_epoch_counter(self, **changes: Any) -> PipelineInfo:
+        """The traits after a step that differs from epoch to epoch."""
+        return self.but(counters=(*self.counters, EpochCounter(leaders=self.counters)), **changes)
+
+    def as_part(self, name: Hashable) -> PipelineInfo:
+        """The traits of a split or shard, which counts its epochs for itself."""
+        return self.but(counters=tuple(counter.part(name) for counter in self.counters))
+
+    def in_batches(self, size: int, full: bool) -> PipelineInfo:
+        return self.but(rows=self.rows * size, batched=True, full_batches=full, stepwise=True)
+
+    @property
+    def epoch(self) -> int:
+        return max((counter.epoch for counter in self.counters), default=0)
+
+    def set_epoch(self, epoch: int) -> None:
+        for counter in self.counters:
+            counter.set(epoch)

@@ -1,0 +1,186 @@
+"""The threads of one pass."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from typing import Any, TypeVar
+
+from feedline._machine import mark_pipeline_thread
+
+_T = TypeVar("_T")
+# A slice cannot be interrupted, so its length is how long stopping takes.
+_SLICE_SECONDS = 0.05
+_running: set[threading.Thread] = set()
+_open: set[ThreadPool] = set()
+_thread = threading.local()
+
+
+def helped_seconds() -> float:
+    """The time that other threads have worked for this one, less the time it waited for them."""
+    return float(getattr(_thread, "helped", 0.0))
+
+
+class _Loop:
+    """One call of `parallel`. Guarded by the pool's lock."""
+
+    def __init__(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
+        self.count, self.body, self.grain = count, body, grain
+        self.next = 0
+        self.longest = grain
+        self.active = 0
+        self.seconds = 0.0
+        self.error: BaseException | None = None
+        self.finished = threading.Event()
+
+
+class ThreadPool:
+    """Runs tasks in order of arrival. A thread with no task helps with another's loop."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self.closed = False
+        self._pid = os.getpid()
+        self._wake = threading.Condition()
+        self._tasks: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        self._loops: deque[_Loop] = deque()
+        self._started: list[threading.Thread] = []
+        self._workers = 0
+        self._idle = 0
+        _open.add(self)
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child, which has the pool but not its threads."""
+        return self._pid != os.getpid()
+
+    def submit(self, task: Callable[[], _T]) -> Future[_T]:
+        future: Future[_T] = Future()
+        with self._wake:
+            self.check()
+            self._tasks.append((future, task))
+            self._rouse(1)
+        return future
+
+    def spawn(self, target: Callable[[], None]) -> None:
+        """Run `target` on a thread of its own, which `close` waits for."""
+
+        def run() -> None:
+            try:
+                target()
+            finally:
+                _running.discard(thread)
+
+        thread = threading.Thread(target=run, name="feedline", daemon=True)
+        _running.add(thread)
+        thread.start()
+        self._started.append(thread)
+
+    def parallel(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
+        loop = _Loop(count, body, max(1, grain))
+        began = time.perf_counter()
+        with self._wake:
+            self._loops.append(loop)
+            self._rouse(min(self.threads - 1, count // loop.grain))
+        self._help(loop)
+        loop.finished.wait()
+        _thread.helped = helped_seconds() + loop.seconds - (time.perf_counter() - began)
+        if loop.error is not None:
+            raise loop.error
+        self.check()
+
+    def check(self) -> None:
+        """Abandon the calling task if the pass is over."""
+        if self.closed:
+            raise CancelledError
+
+    def close(self, patience: float = 0.5) -> None:
+        """Stop the threads. One that is stuck in a user's function ends when that returns."""
+        _open.discard(self)
+        if self.inherited:
+            return
+        with self._wake:
+            self.closed = True
+            while self._tasks:
+                self._tasks.pop()[0].cancel()
+            self._wake.notify_all()
+        _join(self._started, patience)
+
+    def _rouse(self, wanted: int) -> None:
+        woken = min(wanted, self._idle)
+        self._idle -= woken
+        self._wake.notify(woken)
+        for _ in range(0 if self.closed else min(wanted - woken, self.threads - self._workers)):
+            self._workers += 1
+            self.spawn(self._work)
+
+    def _work(self) -> None:
+        mark_pipeline_thread()
+        while self._work_once():
+            pass
+
+    def _work_once(self) -> bool:
+        with self._wake:
+            while not (self.closed or self._tasks or self._loops):
+                self._idle += 1
+                self._wake.wait()
+            if self.closed:
+                return False
+            # Tasks come first: a thread with a task of its own never waits for another's slice.
+            job = self._tasks.popleft() if self._tasks else self._loops[0]
+        if isinstance(job, _Loop):
+            self._help(job)
+        elif job[0].set_running_or_notify_cancel():
+            try:
+                job[0].set_result(job[1]())
+            except BaseException as error:
+                job[0].set_exception(error)
+        return True
+
+    def _help(self, loop: _Loop) -> None:
+        while (bounds := self._claim(loop)) is not None:
+            began = time.perf_counter()
+            try:
+                loop.body(*bounds)
+            except BaseException as error:
+                loop.error = loop.error or error
+            seconds = time.perf_counter() - began
+            with self._wake:
+                loop.active -= 1
+                loop.seconds += seconds
+                loop.longest = int((bounds[1] - bounds[0]) * _SLICE_SECONDS / (seconds + 1e-9))
+
+    def _claim(self, loop: _Loop) -> tuple[int, int] | None:
+        with self._wake:
+            start = loop.count if self.closed or loop.error else loop.next
+            if start == loop.count:
+                if loop in self._loops:
+                    self._loops.remove(loop)
+                if not loop.active:
+                    loop.finished.set()
+                return None
+            # Slices shrink toward the end, so that all threads finish together.
+            size = max(loop.grain, min(loop.longest, (loop.count - start) // self.threads))
+            loop.next = min(start + size, loop.count)
+            loop.active += 1
+            return start, loop.next
+
+
+def _join(threads: list[threading.Thread], patience: float) -> None:
+    deadline = time.monotonic() + patience
+    for thread in threads:
+        if thread is not threading.current_thread() and thread.is_alive():
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+
+@atexit.register
+def _stop_all() -> None:
+    # A thread that returns from native code while Python shuts down would abort the process.
+    for pool in list(_open):
+        pool.close(patience=0)
+    _join(list(_running), 1.0)

@@ -1,0 +1,1 @@
+"""The steps of a `Dataset`. Most only do arithmetic on indices."""

@@ -1,0 +1,160 @@
+"""`batch`."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
+from feedline.dataset._elements import MismatchError, collate, take_rows
+from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset.indexed._node import Node, Request, Step
+
+# When a whole batch is damaged, a sound example is sought at this many places after it, and then
+# at as many all over the data, since damage comes in runs.
+_PROBES = 256
+
+
+class Batching(NamedTuple):
+    size: int
+    drop_remainder: bool
+    ragged: frozenset[Any]
+
+    def stack(self, examples: Chunk, origin: Origin, execution: Execution) -> Any:
+        """One batch from a chunk of examples."""
+        if isinstance(examples.data, dict):
+            columns = examples.data
+            return columns | {key: Ragged(columns[key]) for key in self.ragged & columns.keys()}
+        # A function that changes some values of a key has made that key its own.
+        passed_on = frozenset.intersection(*set(examples.ragged_by_row()))
+        try:
+            with execution.timed("batch"):
+                return collate(examples.data, self.ragged | passed_on)
+        except MismatchError as error:
+            raise error._at(origin.locate(int(examples.ids[INDEX, error.row]))) from None
+
+
+def batch_ids(ids: Indices, starts: Indices) -> Indices:
+    """Each batch goes by its first example, and belongs to the latest epoch in it."""
+    own = ids[:, starts]
+    own[SLOT], own[EPOCH] = np.arange(len(starts)), np.maximum.reduceat(ids[EPOCH], starts)
+    return own
+
+
+class Batch(Step):
+    """After a checkpoint, `child` is the rest of `whole`."""
+
+    def __init__(self, child: Node, batching: Batching, whole: Node | None = None) -> None:
+        super().__init__(child)
+        self._whole = whole or child
+        self.batching = batching
+        size, drop, _ = batching
+        if child.length is not None:
+            self.length = child.length // size if drop else -(-child.length // size)
+        self.label = f"batch({size}, drop_remainder={drop})"
+        self.info = child.info.in_batches(size, drop)
+
+    def _sizes(self, request: Request) -> Indices:
+        size, total = self.batching.size, self.child.length
+        if total is None:
+            return np.full(len(request.positions), size)
+        return np.minimum(size, total - request.positions * size)
+
+    def route(self, request: Request) -> Request:
+        sizes = self._sizes(request)
+        shifts = request.positions * self.batching.size - (np.cumsum(sizes) - sizes)
+        arrays = shifts, request.epochs, request.orders, request.draws
+        positions, epochs, orders, draws = (array.repeat(sizes) for array in arrays)
+        positions += np.arange(len(positions))
+        return Request(positions, epochs, orders, draws, request.wanted, request.runs)
+
+    def fetch(self, request: Request, execution: Execution) -> Chunk:
+        routed = self.route(request)
+        examples = self.child.fetch(routed, execution)
+        bounds = np.concatenate([[0], np.cumsum(self._sizes(request))])
+        if examples.failures or isinstance(examples.data, list) or self.batching.ragged:
+            return self._assemble(examples, routed, bounds, execution)
+        cuts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
+        columns, ids = examples.data.items(), examples.ids
+        return Chunk(
+            batch_ids(ids, bounds[:-1]),
+            [{key: column[cut] for key, column in columns} for cut in cuts],
+            members=[ids[:, cut] for cut in cuts],
+        )
+
+    def _assemble(
+        self, examples: Chunk, routed: Request, bounds: Indices, execution: Execution
+    ) -> Chunk:
+        """The general case: a user's values, or examples that are missing."""
+        ids = self.child.resolve(routed) if examples.failures else examples.ids
+        if self.child.info.batched and examples.failures:
+            ids = np.repeat(ids[:, :1], bounds[-1], axis=1)
+        rows = np.searchsorted(examples.ids[SLOT], bounds).tolist()
+        batches: list[Any] = [None] * (len(bounds) - 1)
+        members, skipped = [], []
+        failed: dict[int, Failure] = {}
+        for failure in sorted(examples.failures, key=lambda failure: failure.slot):
+            slot = int(np.searchsorted(bounds, failure.slot, "right")) - 1
+            if failure.skipped:
+                skipped.append(failure._replace(slot=slot))
+            else:
+                failed.setdefault(slot, failure._replace(slot=slot))
+        for slot in range(len(batches)):
+            part = examples.take(slice(rows[slot], rows[slot + 1]))
+            if slot not in failed:
+                try:
+                    first = routed.take(bounds[slot : slot + 1])
+                    batches[slot], part = self._complete(part, first, execution)
+                except MismatchError as error:
+                    failed[slot] = Failure(slot, error)
+                except _NothingSoundError:
+                    failed[slot] = Failure(slot, next(f.error for f in skipped if f.slot == slot))
+            members.append(part.ids)
+        return Chunk(batch_ids(ids, bounds[:-1]), batches, skipped, members).without(failed)
+
+    def _complete(self, part: Chunk, first: Request, execution: Execution) -> tuple[Any, Chunk]:
+        """One batch from the sound examples of its step, and the examples that it holds."""
+        sound = len(part)
+        part = part if sound else self._find_sound(first, execution)
+        if self.batching.drop_remainder and sound < self.batching.size:
+            part = part.take(np.resize(np.arange(len(part)), self.batching.size))
+        batch = self.batching.stack(part, self.child, execution)
+        if not sound and not self.batching.drop_remainder:
+            # Still a step, with the usual columns, so that ranks stay level.
+            return take_rows(batch, slice(0, 0)), part.take(slice(0, 0))
+        if self.info.padded and isinstance(batch, dict) and "valid" in batch:
+            batch["valid"][sound:] = False
+        return batch, part
+
+    def _find_sound(self, near: Request, execution: Execution) -> Chunk:
+        after = int(near.positions[0]) + self.batching.size
+        total = self._whole.length or 1 << 31
+        for node, positions in (
+            (self.child, range(after, self.child._clamp(after + _PROBES))),
+            (self._whole, range(0, total, (total // _PROBES) | 1)),
+        ):
+            for position in positions:
+                if len(found := node.fetch(near.at(np.array([position])), execution)):
+                    return found
+        raise _NothingSoundError
+
+    def signature(self, elastic: bool = False) -> list[str]:
+        return self.child.signature(True) if elastic else super().signature()
+
+    def blocks(self) -> Indices:
+        return np.unique(np.append(self.child.blocks() // self.batching.size, self.length or 0))
+
+    def span_of(self, count: int) -> int:
+        return super().span_of(count * self.batching.size)
+
+    def progress(self, done: int) -> list[int]:
+        return self.child.progress(self._clamp(done) * self.batching.size)
+
+    def resumed(self, progress: list[int]) -> Node:
+        return Batch(self.child.resumed(progress), self.batching, self._whole)
+
+
+class _NothingSoundError(Exception):
+    """No example could be found to show what a batch looks like."""

@@ -1,0 +1,213 @@
+"""The tree behind a `Dataset`: requests for positions go down, chunks come up."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._errors import FeedlineError, Location
+from feedline.dataset._chunk import Chunk, make_ids
+from feedline.dataset._context import Context
+from feedline.dataset._execution import Execution
+from feedline.dataset._info import PipelineInfo
+from feedline.dataset._ragged import Indices
+from feedline.dataset._source import Access, BuiltinSource
+from feedline.dataset._stages import Stage, Wanted
+
+
+class Request(NamedTuple):
+    """Elements to fetch. The arrays have one entry for each, since a batch can span epochs."""
+
+    positions: Indices
+    epochs: Indices
+    orders: Indices  # the epochs that shuffles use: held at 0 below a split, to fix its members
+    draws: Indices
+    wanted: Wanted = None
+    runs: int = 1  # how many ranks will each take a run of a windowed shuffle
+
+    @classmethod
+    def of(cls, start: int, stop: int, epoch: int) -> Request:
+        epochs = np.full(stop - start, epoch, np.int64)
+        return cls(np.arange(start, stop, dtype=np.int64), epochs, epochs, np.zeros_like(epochs))
+
+    def at(self, positions: Indices) -> Request:
+        return self._replace(positions=positions)
+
+    def take(self, rows: Indices | slice) -> Request:
+        arrays = self.positions[rows], self.epochs[rows], self.orders[rows], self.draws[rows]
+        return Request(*arrays, self.wanted, self.runs)
+
+
+class Node(ABC):
+    length: int | None  # None if endless
+    extent: int  # the number of source indices
+    info: PipelineInfo
+
+    @abstractmethod
+    def fetch(self, request: Request, execution: Execution) -> Chunk: ...
+
+    @abstractmethod
+    def resolve(self, request: Request) -> Indices:
+        """The ids of the examples that `fetch` would read, without reading them."""
+
+    @abstractmethod
+    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+        """Each source, after its first source index, with how a pass will visit it."""
+
+    @abstractmethod
+    def signature(self, elastic: bool = False) -> list[str]:
+        """What a checkpoint must agree on. `elastic` holds for the steps that `progress` passes."""
+
+    def blocks(self) -> Indices:
+        """The bounds of the runs of positions that are stored together."""
+        return np.array([0, self.length], np.int64)
+
+    def span_of(self, count: int) -> int:
+        """How many epochs the first `count` elements may draw on; the same on every rank."""
+        return self.info.span
+
+    def progress(self, done: int) -> list[int]:
+        """How far all ranks have come once each has had `done` elements.
+
+        That is the lap of each `repeat`, then a count of examples: a form that does not depend
+        on the world size or the batch size.
+        """
+        return [self._clamp(done)]
+
+    def resumed(self, progress: list[int]) -> Node:
+        """What is left of this node after `progress`."""
+        return Range(self, self._clamp(progress[0]))
+
+    def locate(self, index: int) -> Location:
+        source, local = self._source_of(index)
+        return source.locate(local)
+
+    def skips_errors(self, index: int) -> bool:
+        return self._source_of(index)[0].skips_errors
+
+    def lost(self) -> list[FeedlineError]:
+        return [error for _, source, _ in self.sources(Access()) for error in source.lost()]
+
+    def _source_of(self, index: int) -> tuple[BuiltinSource, int]:
+        for first, source, _ in self.sources(Access()):
+            if index < first + len(source):
+                return source, index - first
+        raise IndexError(index)
+
+    def _clamp(self, count: int) -> int:
+        return count if self.length is None else min(count, self.length)
+
+
+class Read(Node):
+    def __init__(self, source: BuiltinSource) -> None:
+        self._source = source
+        self.length = self.extent = len(source)
+        self.info = PipelineInfo(keys=tuple(source.keys))
+
+    def fetch(self, request: Request, execution: Execution) -> Chunk:
+        wanted, ids = request.wanted, self.resolve(request)
+        keys = tuple(key for key in self._source.keys if wanted is None or key in wanted)
+        context = Context(len(request.positions), execution.pool)
+        with execution.timed("read"):
+            columns = self._source.read(np.ascontiguousarray(request.positions), keys, context)
+        return Chunk(ids, columns).without(execution.failures(context._errors, ids, self))
+
+    def resolve(self, request: Request) -> Indices:
+        return make_ids(request.positions, request.epochs, request.draws)
+
+    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+        yield 0, self._source, access
+
+    def signature(self, elastic: bool = False) -> list[str]:
+        return [f"data({self.length} examples, fingerprint {self._source.fingerprint()})"]
+
+    def blocks(self) -> Indices:
+        return self._source.blocks()
+
+
+class Step(Node):
+    """A node with one child. Most only do arithmetic on positions, in `route`."""
+
+    label = ""  # for the signature
+
+    def __init__(self, child: Node) -> None:
+        self.child = child
+        self.length, self.extent, self.info = child.length, child.extent, child.info
+
+    def route(self, request: Request) -> Request:
+        return request
+
+    def fetch(self, request: Request, execution: Execution) -> Chunk:
+        return self.child.fetch(self.route(request), execution)
+
+    def resolve(self, request: Request) -> Indices:
+        return self.child.resolve(self.route(request))
+
+    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+        return self.child.sources(access)
+
+    def span_of(self, count: int) -> int:
+        return self.child.span_of(count) if self.length is None else self.info.span
+
+    def signature(self, elastic: bool = False) -> list[str]:
+        return [*self.child.signature(), self.label]
+
+
+class Apply(Step):
+    """Runs a stage on what its child gives."""
+
+    def __init__(self, child: Node, stage: Stage) -> None:
+        super().__init__(child)
+        self._stage = stage
+        self.info = stage.info
+
+    def fetch(self, request: Request, execution: Execution) -> Chunk:
+        chunk = self.child.fetch(
+            request._replace(wanted=self._stage.needs(request.wanted)), execution
+        )
+        return (
+            self._stage.apply(chunk, request.wanted, self.child, execution) if len(chunk) else chunk
+        )
+
+    def signature(self, elastic: bool = False) -> list[str]:
+        return [*self.child.signature(elastic), *self._stage.signature()]
+
+    def blocks(self) -> Indices:
+        return self.child.blocks()
+
+    def progress(self, done: int) -> list[int]:
+        return self.child.progress(done)
+
+    def resumed(self, progress: list[int]) -> Node:
+        return Apply(self.child.resumed(progress), self._stage)
+
+
+class Range(Step):
+    """The positions `range(start, stop, step)` of the current pass, whatever lies there.
+
+    It gives what is left after a checkpoint, or the part of a pass that one worker makes.
+    """
+
+    def __init__(self, child: Node, start: int, stop: int | None = None, step: int = 1) -> None:
+        super().__init__(child)
+        self._start, self._step = start, step
+        stop = child.length if stop is None else stop
+        self.length = None if stop is None else len(range(start, stop, step))
+        # Without the stride, each worker would read so far ahead that it evicts shards in use.
+        self.info = child.info.but(stride=child.info.stride * step)
+
+    def route(self, request: Request) -> Request:
+        return request.at(request.positions * self._step + self._start)
+
+    def progress(self, done: int) -> list[int]:
+        return [self._start + self._clamp(done)]
+
+
+def finite(node: Node, user: str) -> int:
+    """The length of a node that must have one."""
+    if node.length is None:
+        raise ValueError(f"{user} needs a dataset with an end: put it before repeat()")
+    return node.length

@@ -1,0 +1,65 @@
+"""`take`, `skip` and `split`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from feedline.dataset._epochs import stretch
+from feedline.dataset._ragged import Indices
+from feedline.dataset._random import fold
+from feedline.dataset.indexed._node import Node, Request, Step
+from feedline.dataset.indexed._shuffle import Order
+
+
+class Slice(Step):
+    """The steps from `start` to `stop` of the current pass."""
+
+    def __init__(self, child: Node, start: int, stop: int | None) -> None:
+        super().__init__(child)
+        self._start = child._clamp(start)
+        self._stop = child.length if stop is None else child._clamp(stop)
+        self.length = None if self._stop is None else self._stop - self._start
+        self.label = f"slice({self._start}, {self._stop})"
+        if child.length is None and self._stop:
+            # Only now is it known how many epochs a pass takes, and so where the next one starts.
+            self.info = child.info.but(span=child.span_of(self._stop))
+
+    def span_of(self, count: int) -> int:
+        return super().span_of(count + self._start)
+
+    def route(self, request: Request) -> Request:
+        # A later `shard` must not reshape the windows below, or other steps would lie here.
+        return request._replace(positions=request.positions + self._start, runs=1)
+
+    def blocks(self) -> Indices:
+        if self.child.length is None:
+            return super().blocks()
+        return np.unique(np.clip(self.child.blocks() - self._start, 0, self.length))
+
+
+class Subset(Slice):
+    """The examples that lie from `start` to `stop` in epoch 0, in every epoch."""
+
+    def __init__(self, child: Node, start: int, stop: int | None) -> None:
+        super().__init__(child, start, stop)
+        self.info = child.info.as_part(stretch(self._start, self._stop))
+        self._order = None
+        seed, window, length = child.info.shuffle_seed, child.info.window, self.length
+        if seed is not None and length:
+            blocks = None
+            if window is not None:
+                # The child's windows serve as blocks, which keeps reads close together.
+                edges = np.arange(-self._start % window, length, window)
+                blocks = np.unique(np.concatenate([[0], edges, [length]]))
+            self._order = Order(length, int(fold(seed, self._start)[0]), window, blocks)
+
+    def route(self, request: Request) -> Request:
+        positions = request.positions
+        if self._order is not None:
+            positions = np.where(request.orders == 0, positions, self._order(request))
+        orders = np.zeros_like(positions)
+        return request._replace(positions=positions + self._start, orders=orders, runs=1)
+
+
+def cut(node: Node, start: int, stop: int | None) -> Node:
+    return (Slice if node.info.stepwise else Subset)(node, start, stop)

@@ -1,0 +1,1 @@
+"""The steps of a `Stream`, as a chain of generators."""

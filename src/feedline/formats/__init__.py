@@ -1,0 +1,1 @@
+"""The formats that feedline reads and writes, one in each folder."""

@@ -1,0 +1,42 @@
+"""Whether an order of reading suits the chunks and the cache, and what would suit them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from feedline.dataset._source import Access
+from feedline.formats.hdf5._layout import Layout
+
+
+def access_advice(layouts: Sequence[Layout], examples: int, budget: int, access: Access) -> str:
+    """Why chunks would be inflated again and again, and the remedy; "" if they would not."""
+    shared = [layout for layout in layouts if layout.slab_rows > 1 and layout.rows > 1]
+    total = sum(layout.rows * layout.row_bytes for layout in layouts if layout.slab_rows)
+    if not shared or total <= budget:
+        return ""
+    worst = max(shared, key=_slab_bytes)
+    chunks = f"{worst.name!r} has chunks of {worst.chunks}"
+    rewrite = "or write it anew with write_hdf5"
+    if _slab_bytes(worst) > budget:
+        return (
+            f"{chunks}, so one row needs {_size(_slab_bytes(worst))} inflated, and the chunk cache "
+            f"holds {_size(budget)}. Pass cache_bytes={2 * _slab_bytes(worst):_}, {rewrite}."
+        )
+    fitting = budget * examples // total
+    # At the seam of two windows both are in use, and eviction needs some slack.
+    window = max(fitting // 4 // worst.slab_rows, 1) * worst.slab_rows
+    if not access.shuffled or (access.window or examples) <= max(fitting, window):
+        return ""
+    return (
+        f"{chunks}, and the data inflates to {_size(total)}, more than the chunk cache's "
+        f"{_size(budget)}: this shuffle would inflate each chunk many times in an epoch. "
+        f"Use shuffle(window={window}), pass cache_bytes={total * 9 // 8:_}, {rewrite}."
+    )
+
+
+def _slab_bytes(layout: Layout) -> int:
+    return min(layout.slab_rows, layout.rows) * layout.row_bytes
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:,.0f} MB" if count >= 10**7 else f"{count / 1e3:,.0f} kB"

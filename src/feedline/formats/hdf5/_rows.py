@@ -1,0 +1,226 @@
+"""Any rows of one dataset, in any order: by offset, through the chunk cache, or through h5py."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._buffers import allocate
+from feedline._errors import CorruptRecordError, printable
+from feedline._native import chunks
+from feedline.dataset._context import Context
+from feedline.dataset._ragged import Indices
+from feedline.formats.hdf5._byte_order import mend_byte_order
+from feedline.formats.hdf5._cache import ChunkCache, Shelf
+from feedline.formats.hdf5._chunks import ChunkIndex, Undecodable, damaged_data
+from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, File
+from feedline.formats.hdf5._layout import Layout, filter_problem
+from feedline.formats.hdf5._sizes import RowLengths, check_chunks
+
+#: Told the place of each row that is lost, and why.
+Fail = Callable[[int, Exception], None]
+
+_GRAIN_BYTES = 1 << 20
+_CALL_BYTES = 2048  # a system call costs as much as copying this
+_PLAIN_SLAB_BYTES = 1 << 16
+_H5PY_ROWS = 128  # the cost of one selection grows with the square of its rows
+
+
+class Rows:
+    """One dataset of one file."""
+
+    def __init__(self, file: File, layout: Layout, cache: ChunkCache) -> None:
+        self.file, self.layout, self._cache = file, layout, cache
+        self._slab_rows = layout.slab_rows
+        self._direct = layout.direct
+        self._index: ChunkIndex | None = None
+        self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
+        self._keeps_plain, self._served = False, 0
+        self._lengths = RowLengths(file, layout) if layout.dtype.kind == "O" else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.file, self.layout, self._cache)
+
+    def read(self, rows: Indices, context: Context, fail: Fail) -> NDArray[Any]:
+        """The rows, in native byte order."""
+        layout = self.layout
+        out = allocate((len(rows), *layout.row_shape), layout.native)
+        if not out.size:
+            return out
+        if self._keeps_plain and self._shelf is None:
+            # A task that reads only its share, once, must not pay for reading all the rest.
+            if self._served >= layout.rows and self._offsets(rows[:0]) is not None:
+                self._slab_rows = _PLAIN_SLAB_BYTES // layout.row_bytes
+                self._shelf = Shelf(-(-layout.rows // self._slab_rows))
+            self._served += len(rows)
+        if self._shelf is not None:
+            self._by_slab(self._shelf, rows, out, context, fail)
+        elif (offsets := self._offsets(rows)) is not None:
+            self._by_offset(offsets, out, context)
+        else:
+            self._by_h5py(rows, out, fail)
+        return out
+
+    @property
+    def worth_keeping(self) -> bool:
+        """Whether the rows are plain, but so small that a call for each is most of their cost."""
+        layout = self.layout
+        plain = layout.direct and not layout.slab_rows and not self.file.remote
+        return plain and layout.row_bytes <= _CALL_BYTES
+
+    def keep(self) -> None:
+        """After as many reads as there are rows, read them in runs and keep those in the cache."""
+        self._keeps_plain = True
+
+    def anticipate(self, rows: Indices) -> None:
+        """Tell the file where these rows lie, if that is known without h5py."""
+        layout = self.layout
+        if layout.offset is not None:
+            self.file.anticipate(layout.offset + rows * layout.row_bytes, layout.row_bytes)
+        elif len(rows) and (index := self._chunks()):
+            self.file.anticipate(*index.extents(rows))
+
+    def read_all(self, out: NDArray[Any]) -> bool:
+        """Fill `out` with the whole dataset in one read, if it is contiguous; else say no."""
+        offset = self.layout.offset
+        if offset is None or out.dtype != self.layout.dtype:
+            return False
+        self.file.read(np.array([offset]), _bytes_of(out))
+        return True
+
+    def _chunks(self) -> ChunkIndex | None:
+        """The index, made on first use; None where h5py must read the chunks."""
+        if self._index is None and self._direct:
+            try:
+                self._index = ChunkIndex(self.file, self.layout)
+            except DamagedFile:
+                self._direct = False  # h5py may still reach most of them
+        return self._index
+
+    def _offsets(self, rows: Indices) -> Indices | None:
+        """Where rows begin in the file, if they lie there as they are."""
+        if self.layout.offset is not None:
+            return self.layout.offset + rows * self.layout.row_bytes
+        index = None if self.layout.slab_rows else self._chunks()
+        return index.offsets(rows) if index and index.has_plain_rows else None
+
+    def _by_offset(self, offsets: Indices, out: NDArray[Any], context: Context) -> None:
+        raw = _bytes_of(out)
+        grain = max(1, _GRAIN_BYTES // (raw.shape[1] + _CALL_BYTES))
+        context.parallel(len(raw), lambda a, b: self.file.read(offsets[a:b], raw[a:b]), grain)
+        if self.layout.dtype != out.dtype:
+            out[...] = out.view(self.layout.dtype).astype(out.dtype)
+
+    def _by_slab(
+        self, shelf: Shelf, rows: Indices, out: NDArray[Any], context: Context, fail: Fail
+    ) -> None:
+        self.file.check()
+        raw, step = _bytes_of(out), self._slab_rows
+        shelf.used[rows // step] = True
+        wanted: dict[int, list[int]] = {}
+        for place in chunks.gather(shelf.held, step, rows, raw):
+            wanted.setdefault(int(rows[place]) // step, []).append(place)
+        if not wanted:
+            return
+        inner = context if len(wanted) == 1 else Context(0)
+        fits = min(step, self.layout.rows) * raw.shape[1] <= self._cache.budget
+        busy: list[int] = []
+
+        def serve(slab: int, wait: bool) -> None:
+            places = wanted[slab]
+            within = rows[places] - slab * step
+            try:
+                if not fits:
+                    raw[places] = self._decode(slab, within, inner)
+                    return
+                decode = partial(self._decode, slab, None, inner)
+                if (data := self._cache.fetch(shelf, slab, decode, wait)) is None:
+                    busy.append(slab)
+                else:
+                    raw[places] = np.asarray(data)[within]
+            except CorruptRecordError as error:
+                raw[places] = 0
+                for place in places:
+                    fail(place, CorruptRecordError(error.cause, error.remedy))
+
+        def serve_free(start: int, stop: int) -> None:
+            for slab in slabs[start:stop]:
+                serve(slab, False)
+
+        slabs = list(wanted)
+        grain = max(1, _GRAIN_BYTES // 4 // (step * raw.shape[1] + 8192))
+        context.parallel(len(slabs), serve_free, grain)
+        # Slabs that another thread is decoding come last, so that nobody waits with work to do.
+        for slab in busy:
+            serve(slab, True)
+
+    def _decode(self, slab: int, within: Indices | None, context: Context) -> NDArray[np.uint8]:
+        """The bytes of a whole slab, or of some of its rows."""
+        layout = self.layout
+        first = slab * self._slab_rows
+        count = min(self._slab_rows, layout.rows - first)
+        out = np.empty((count if within is None else len(within), *layout.row_shape), layout.native)
+        if not layout.slab_rows:  # plain rows that are kept
+            offsets = self._offsets(first + (np.arange(count) if within is None else within))
+            assert offsets is not None
+            self._by_offset(offsets, out, context)
+            return _bytes_of(out)
+        try:
+            if (index := self._chunks()) is None:
+                raise Undecodable
+            index.decode(first, slice(count) if within is None else within, out, context)
+        except Undecodable:
+            if within is None:
+                out[...] = self._ask_h5py(slice(first, first + count), first)
+            else:
+                unique, inverse = np.unique(within, return_inverse=True)
+                out[...] = self._ask_h5py(first + unique, first)[inverse]
+        return _bytes_of(out)
+
+    def _by_h5py(self, rows: Indices, out: NDArray[Any], fail: Fail) -> None:
+        unique, inverse = np.unique(rows, return_inverse=True)
+        values = np.zeros((len(unique), *out.shape[1:]), out.dtype)
+        waiting = [(a, min(a + _H5PY_ROWS, len(unique))) for a in range(0, len(unique), _H5PY_ROWS)]
+        while waiting:
+            start, stop = waiting.pop()
+            low, high = int(unique[start]), int(unique[stop - 1]) + 1
+            try:
+                run = high - low == stop - start
+                values[start:stop] = self._ask_h5py(slice(low, high) if run else unique[start:stop])
+            except CorruptRecordError as error:
+                if stop - start > 1:
+                    waiting += [(row, row + 1) for row in range(start, stop)]
+                    continue
+                for place in np.flatnonzero(inverse == start).tolist():
+                    fail(place, CorruptRecordError(error.cause, error.remedy))
+        out[...] = values[inverse]
+
+    def _ask_h5py(self, rows: slice | Indices, slab_start: int | None = None) -> NDArray[Any]:
+        layout = self.layout
+        # This process may not be the one that opened the file and loaded its filters.
+        if problem := filter_problem(layout, self.file.path):
+            raise problem
+        try:
+            with self.file.dataset(layout.name) as dataset:
+                if slab_start is not None:
+                    check_chunks(dataset, layout, slab_start)
+                if self._lengths is not None:
+                    self._lengths.check(dataset, rows)
+                if layout.shape:
+                    values: NDArray[Any] = dataset[rows]
+                else:
+                    values = np.empty((1, *layout.row_shape), layout.native)
+                    values[0] = dataset[()]
+                if layout.dtype.hasobject:
+                    mend_byte_order(values, layout.dtype)
+                return values
+        except H5PY_ERRORS as error:
+            raise damaged_data(layout.name, printable(str(error))) from error
+
+
+def _bytes_of(rows: NDArray[Any]) -> NDArray[np.uint8]:
+    return rows.reshape(len(rows), -1).view(np.uint8)

@@ -1,0 +1,132 @@
+"""What both HDF5 sources share: many files, their errors and one chunk cache."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+
+from feedline._arguments import integer, skips_errors
+from feedline._errors import FeedlineError, FeedlineWarning, log_skip
+from feedline._machine import local_ranks
+from feedline._progress import Progress
+from feedline.dataset._ragged import Indices
+from feedline.dataset._source import Access, BuiltinSource
+from feedline.formats.hdf5._cache import ChunkCache
+from feedline.formats.hdf5._file import DamagedFile, File, is_hdf5
+from feedline.formats.hdf5._remote_file import BlockFile, is_remote_hdf5
+from feedline.storage._background import LANES, BackgroundTasks, for_each
+from feedline.storage._cache import format_size, user_cache
+from feedline.storage._copies import BLOCK, Blocks
+from feedline.storage._listing import find_data
+from feedline.storage._objects import RemoteFile, name_of
+from feedline.storage._patterns import Paths
+from feedline.storage._remote import Options
+
+_T = TypeVar("_T")
+_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+_MOST_AHEAD = 1 << 18
+_SPOT_BYTES = 2048
+
+
+class Hdf5Source(BuiltinSource):
+    def __init__(self, on_error: str, cache_bytes: int, options: Options | None) -> None:
+        self.skips_errors = skips_errors(on_error)
+        self._cache = ChunkCache(integer("cache_bytes", cache_bytes))
+        self._lost: list[FeedlineError] = []
+        self._options, self._errands = options, BackgroundTasks(LANES)
+        self._remote_bytes = 0
+
+    def lost(self) -> list[FeedlineError]:
+        return list(self._lost)
+
+    def copied_bytes(self) -> int:
+        return self._remote_bytes
+
+    def prepare(self, access: Access) -> None:
+        budget, needed = user_cache().budget, self._remote_bytes + access.others
+        if access.shuffled and access.window is None and self._remote_bytes and needed > budget:
+            warnings.warn(
+                f"this remote data has {format_size(needed)} and the cache holds "
+                f"{format_size(budget)}, so a full shuffle may fetch {format_size(BLOCK)} for "
+                "every example. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE.",
+                FeedlineWarning,
+                stacklevel=2,
+            )
+
+    def lookahead(self) -> int:
+        if not self._remote_bytes:
+            return 0
+        size = min(2 * LANES * BLOCK, user_cache().budget // local_ranks() // 4)
+        return min(size * len(self) // self._remote_bytes + 1, _MOST_AHEAD)
+
+    def anticipate(self, indices: Indices) -> None:
+        # Finding where rows lie may itself have to read.
+        self._errands.add(object(), partial(self._announce, indices))
+
+    def forget(self) -> None:
+        self._errands.forget()
+
+    @abstractmethod
+    def _announce(self, indices: Indices) -> None:
+        """Call `Rows.anticipate` for these examples."""
+
+    def _survey(self, paths: Paths, look: Callable[[File, h5py.File], _T]) -> list[_T]:
+        """What `look` finds in each file. Under `skip`, one that is damaged is left out."""
+        names = find_data(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
+        files = [
+            File(name) if isinstance(name, str) else BlockFile(Blocks(name, self._errands))
+            for name in names
+        ]
+        self._remote_bytes = sum(file.size for file in files)
+        found, sound = [], []
+        with Progress("Opening HDF5 files", len(names)) as progress:
+            for place, file in enumerate(files):
+                for coming in files[place + 1 : place + LANES]:
+                    coming.anticipate(np.zeros(1, np.int64), 1)
+                try:
+                    with file.opened() as handle:
+                        found.append(look(file, handle))
+                    sound.append(file)
+                except DamagedFile as error:
+                    if not self.skips_errors:
+                        raise
+                    log_skip(error)
+                    self._lost.append(error)
+                progress.advance()
+        if not found:
+            raise self._lost[0]
+        self._sample = _sample(sound)
+        return found
+
+
+def _sample(files: list[File]) -> str:
+    """What tells apart files of one structure. Taken now, since a checkpoint must not wait."""
+    chosen = dict.fromkeys(files[n * (len(files) - 1) // 3] for n in range(4))
+    spots = [(file, file.size * eighths // 8) for file in chosen for eighths in (1, 3, 5, 7)]
+
+    def peek(spot: tuple[File, int], _: object = None) -> bytes:
+        return spot[0].peek(spot[1], min(_SPOT_BYTES, spot[0].size // 4))
+
+    return digest(for_each(peek, spots) if files[0].remote else map(peek, spots))
+
+
+def digest(facts: Iterable[Any]) -> str:
+    """A fingerprint from things that have a stable `repr`."""
+    state = hashlib.sha256()
+    for fact in facts:
+        state.update(ascii(fact).encode())
+    return state.hexdigest()[:16]
+
+
+def counts_as_hdf5(file: str | RemoteFile) -> bool:
+    # A damaged file with the usual suffix must be reported, not taken for clutter.
+    if name_of(file).lower().endswith(_SUFFIXES):
+        return True
+    return is_hdf5(file) if isinstance(file, str) else is_remote_hdf5(file)

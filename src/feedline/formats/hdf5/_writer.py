@@ -1,0 +1,139 @@
+"""`write_hdf5`: examples as the rows of one file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import h5py
+
+from feedline._arguments import integer, one_of
+from feedline._errors import FeatureError, Location, printable
+from feedline.dataset._ragged import nbytes
+from feedline.formats.hdf5._layout import SIZES
+from feedline.formats.hdf5._output import Output
+from feedline.formats.hdf5._store import Store, Unstorable, Value, is_untyped, normalise
+from feedline.storage._examples import check_examples, consuming
+from feedline.storage._publish import Publication, destination, staged_path, sync, writing
+from feedline.storage._report import WriteReport
+
+_BLOCK_BYTES = 16 << 20
+_BLOCK_ROWS = 8192
+
+_Block = list[dict[str, Value]]
+
+
+def write_hdf5(
+    examples: Iterable[Mapping[str, Any]],
+    path: str | os.PathLike[str],
+    *,
+    compression: str | None = None,
+    overwrite: bool = False,
+    ragged: Iterable[str] = (),
+    chunk_rows: int | None = None,
+) -> WriteReport:
+    """Write a dataset, or any iterable of dicts, with a dataset for each key and a row an example.
+
+    Args:
+        compression: None or "gzip".
+        ragged: keys whose arrays differ in shape. Those that do so among the first examples,
+            and those under `image/object/`, need not be named.
+        chunk_rows: the rows in a chunk, in place of a number that suits shuffled reading.
+
+    The file takes its name only when it is whole and synced.
+    """
+    target = destination(path, "path")
+    check_examples(examples)
+    deflate = one_of("compression", compression, (None, "gzip")) is not None
+    chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
+    ragged = {ragged} if isinstance(ragged, str) else set(ragged)
+    report = WriteReport()
+    with Publication(target, overwrite=overwrite) as publication:
+        staged = staged_path(publication.staging, 0)
+        with writing(target):
+            output = Output(staged)
+        with output, h5py.File(output, "w") as handle, consuming(examples, target, report) as run:
+            stores: dict[str, Store] = {}
+            for block, last in _blocks(run.items, str(target)):
+                for key in block[0]:
+                    values = [example[key] for example in block]
+                    if (
+                        key in stores
+                        and not stores[key].is_typed
+                        and not all(map(is_untyped, values))
+                    ):
+                        # The first list with a type has come: the empty ones are written anew.
+                        del stores[key], handle[key]
+                        values = [*([] for _ in range(report.records)), *values]
+                    if key not in stores:
+                        varies = key in ragged or key.startswith("image/object/")
+                        stores[key] = Store(key, values, varies)
+                        most = len(values) if last else None
+                        try:
+                            stores[key].create(handle, deflate, chunk_rows, most)
+                        except (TypeError, ValueError) as error:
+                            cause = printable(f"HDF5 refuses it ({error})")
+                            raise _refusal(key, cause, "", str(target), report.records) from None
+                    try:
+                        stores[key].append(values)
+                    except Unstorable as error:
+                        row = report.records + len(block) - len(values) + error.row
+                        raise _refusal(key, error.cause, error.remedy, str(target), row) from None
+                with writing(target):
+                    output.check()
+                report.records += len(block)
+                run.progress.advance(len(block))
+        with writing(target):
+            output.check()
+            sync(staged)
+        report.paths = publication.publish([target.name])
+    report.bytes = target.stat().st_size
+    return report
+
+
+def _blocks(examples: Iterator[Any], path: str) -> Iterator[tuple[_Block, bool]]:
+    """Runs of checked examples, each with whether it is the last."""
+    block: _Block = []
+    size, keys = 0, None
+    for row, example in enumerate(examples):
+        if not isinstance(example, Mapping):
+            raise TypeError(f"an example must be a dict, not {type(example).__name__}")
+        if keys is None:
+            keys = set(example)
+            _check_keys(keys, path)
+        if odd := keys ^ example.keys():
+            key = min(odd, key=str)
+            cause = "this example lacks it" if key in keys else "the first example lacks it"
+            raise _refusal(key, cause, "Give every example the same keys.", path, row)
+        block.append({})
+        for key, value in example.items():
+            try:
+                block[-1][key] = normalise(value)
+            except (ValueError, TypeError, OverflowError) as error:
+                raise _refusal(key, str(error).rstrip("."), "", path, row) from None
+        size += nbytes(block[-1])
+        if size >= _BLOCK_BYTES or len(block) >= _BLOCK_ROWS:
+            yield block, False
+            block, size = [], 0
+    if block:
+        yield block, True
+
+
+def _check_keys(keys: set[Any], path: str) -> None:
+    if not keys:
+        raise FeatureError("the example has no keys.", "", Location(path, 0, noun="example"))
+    for key in keys:
+        parts = key.split("/") if isinstance(key, str) and "\0" not in key else [""]
+        if {"", "."} & set(parts):
+            raise _refusal(key, "it is not a name that HDF5 takes", "Rename it.", path, 0)
+        taken = ["/".join(parts[:end]) for end in range(1, len(parts))]
+        taken += [key.removesuffix(SIZES)] * key.endswith(SIZES)
+        if clash := keys.intersection(taken):
+            cause = f"its name clashes with that of {min(clash)!r}"
+            raise _refusal(key, cause, "Rename one of them.", path, 0)
+
+
+def _refusal(key: object, cause: str, remedy: str, path: str, row: int) -> FeatureError:
+    place = Location(path, row, noun="example")
+    return FeatureError(f"{key!r} cannot be stored: {cause}.", remedy, place)

@@ -1,0 +1,149 @@
+"""`read_images`: a folder of image files as a dataset."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from feedline._arguments import skips_errors
+from feedline._errors import ImageError, Location, StorageError, printable
+from feedline._wording import or_skip
+from feedline.dataset._context import Context
+from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._source import BuiltinSource, Column, Columns
+from feedline.storage._patterns import PathLike, natural_key
+from feedline.storage._remote import require_local
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
+)
+_CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "lost+found")
+_LARGEST_FILE = 2**31 - 1  # as for a record
+
+
+def read_images(folder: PathLike, *, on_error: str = "raise") -> Dataset:
+    """The image files in a folder and below it, still encoded, in natural order.
+
+    Each example has `image/encoded` and `image/filename`, the path within the folder. If the
+    images lie in subfolders, each of those is a class: `image/class/text` is its name, and
+    `image/class/label` its place among the sorted names, from 0. Hidden files are passed over.
+    """
+    skip = skips_errors(on_error)
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
+    require_local(folder)
+    return from_source(_ImageFolder(os.path.realpath(os.path.expanduser(folder)), skip))
+
+
+class _ImageFolder(BuiltinSource):
+    def __init__(self, root: str, skip: bool) -> None:
+        self.skips_errors = skip
+        self._root = root
+        loose, self._classes = _entries(root)
+        groups = [list(_walk(root, name, (root,))) for name in self._classes]
+        nested = [name for group in groups for name in group]
+        if loose and nested:
+            raise StorageError(
+                f"has images of its own ({printable(loose[0])}) as well as in subfolders "
+                f"({printable(nested[0])}), so some would have no class.",
+                "Move the loose ones into a subfolder, or name one of the subfolders.",
+                Location(root),
+            )
+        if not loose and not nested:
+            remedy = f"Files count if their names end in {', '.join(IMAGE_SUFFIXES)}, in any case."
+            raise StorageError("this folder holds no images.", remedy, Location(root))
+        # One array, because a million small strings would be copied into every forked worker.
+        names = [os.fsencode(name) for name in loose or nested]
+        self._names = b"".join(names)
+        self._bounds = np.cumsum([0, *map(len, names)])
+        self._class_ends = np.cumsum([len(group) for group in groups])
+        self.keys = ("image/encoded", "image/filename")
+        if nested:
+            self.keys += ("image/class/label", "image/class/text")
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
+        names = [self._name(index) for index in indices.tolist()]
+        labels = np.searchsorted(self._class_ends, indices, side="right").astype(np.int64)
+        makers: dict[str, Callable[[], Column]] = {
+            "image/encoded": lambda: self._contents(names, context),
+            "image/filename": lambda: Ragged(names),
+            "image/class/label": lambda: labels,
+            "image/class/text": lambda: Ragged(os.fsencode(self._classes[n]) for n in labels),
+        }
+        return {key: makers[key]() for key in keys}
+
+    def locate(self, index: int) -> Location:
+        return Location(self._path(self._name(index)), index, noun="image")
+
+    def blocks(self) -> Indices:
+        # Each file stands alone, so small blocks let a windowed shuffle mix the classes.
+        return np.append(np.arange(0, len(self), len(self) // 65536 + 1), len(self))
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._names).hexdigest()[:16]
+
+    def _name(self, index: int) -> bytes:
+        return self._names[self._bounds[index] : self._bounds[index + 1]]
+
+    def _path(self, name: bytes) -> str:
+        return os.path.join(self._root, os.fsdecode(name))
+
+    def _contents(self, names: list[bytes], context: Context) -> Ragged:
+        contents = [b""] * len(names)
+
+        def read_files(start: int, stop: int) -> None:
+            for row in range(start, stop):
+                try:
+                    with open(self._path(names[row]), "rb", buffering=0) as file:
+                        if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
+                            context.fail(row, ImageError("the file is past the limit of 2 GiB"))
+                        else:
+                            contents[row] = file.read()
+                except OSError as error:
+                    remedy = or_skip("Restore it")
+                    context.fail(
+                        row, ImageError(f"the file cannot be read: {error.strerror}", remedy)
+                    )
+
+        context.parallel(len(names), read_files, grain=8)
+        return Ragged(contents)
+
+
+def _entries(folder: str) -> tuple[list[str], list[str]]:
+    """The names of a folder's images, in natural order, and of its subfolders, sorted."""
+    images, folders = [], []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name in _CLUTTER:
+                    continue
+                if entry.is_dir():
+                    folders.append(entry.name)
+                elif entry.name.lower().endswith(IMAGE_SUFFIXES) and (
+                    # A broken link counts, so that it is reported. A pipe would block.
+                    entry.is_file() or not os.path.exists(entry.path)
+                ):
+                    images.append(entry.name)
+    except OSError as error:
+        raise StorageError(
+            f"cannot be listed as a folder: {error.strerror}.", "", Location(folder)
+        ) from None
+    return sorted(images, key=natural_key), sorted(folders)
+
+
+def _walk(root: str, folder: str, above: tuple[str, ...]) -> Iterator[str]:
+    real = os.path.realpath(os.path.join(root, folder))
+    if real in above:  # a link back to a folder that holds it
+        return
+    images, folders = _entries(real)
+    yield from (f"{folder}/{name}" for name in images)
+    for name in sorted(folders, key=natural_key):
+        yield from _walk(root, f"{folder}/{name}", (*above, real))

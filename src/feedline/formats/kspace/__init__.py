@@ -1,0 +1,1 @@
+"""Raw MRI data: fastMRI, ISMRMRD, BART and the CG-SENSE challenge."""

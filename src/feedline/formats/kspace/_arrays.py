@@ -1,0 +1,170 @@
+"""The formats that store k-space as one array: BART, the CG-SENSE challenge and fastMRI."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from feedline._errors import CorruptRecordError, Location, StorageError, printable
+from feedline._wording import or_skip
+from feedline.formats.hdf5._file import H5PY_ERRORS, File
+from feedline.formats.kspace._cfl import Cfl
+from feedline.formats.kspace._scan import Scan, Sizes
+from feedline.formats.kspace._trajectory import (
+    Given,
+    Trajectory,
+    arrange,
+    image_size,
+    stored_trajectory,
+    units_of,
+    warn_if_folded,
+)
+from feedline.mri._backend import Array
+from feedline.mri._nufft import in_radians
+from feedline.mri._reconstruct import grid_frequencies
+
+_PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
+
+
+class _Readouts:
+    """Where the samples of equally long readouts lie, in each frame."""
+
+    def __init__(
+        self, trajectory: Trajectory, given: Given, dims: tuple[int, ...], path: str
+    ) -> None:
+        read, spokes, _, *frames = dims
+        self._stack, self._which = arrange(trajectory.values, read, spokes, tuple(frames), path)
+        self._units = units_of(trajectory, given)
+        self.shape = image_size(self._stack, self._units, given, path)
+        warn_if_folded(self._stack, self.shape, self._units, path)
+
+    def om(self, frame: int) -> Array:
+        points = self._stack[self._which[frame]].reshape(-1, len(self.shape))
+        return in_radians(points, self.shape, self._units)
+
+
+class BartScan(Scan):
+    """Each index of the axes after the coils is an example, the first of them counting fastest."""
+
+    def __init__(self, path: str, given: Given) -> None:
+        self.path, self._cfl = path, Cfl(path)
+        space, (coils, *frames) = self._cfl.dims[:3], self._cfl.dims[3:]
+        self._readouts = None
+        if given.cartesian:
+            image = tuple(size for size in space if size > 1) or (1,)
+            sizes = _on_grid(coils, image, given, path)
+        elif given.trajectory is None:
+            # Radial data is also stored as read x spokes, which looks just like a grid.
+            raise ValueError(
+                f"{printable(path)} holds {self._cfl} samples, but BART's files do not say where "
+                "they lie. Give trajectory (--trajectory): a file, or 'cartesian' for a grid"
+            )
+        else:
+            read, spokes = space[1:] if space[0] == 1 else (space[0], space[1] * space[2])
+            self._readouts = _Readouts(
+                given.trajectory, given, (read, spokes, coils, *frames), path
+            )
+            sizes = Sizes((coils, read * spokes), self._readouts.shape)
+        self.sizes = [sizes] * math.prod(frames)
+
+    def read(self, index: int) -> tuple[Array, Array]:
+        (coils, *samples), image = self.sizes[index]
+        count = coils * math.prod(samples)
+        values = self._cfl.read(index * count, count)
+        if self._readouts is not None:
+            return values.reshape(coils, -1), self._readouts.om(index)
+        grid = values.reshape(*image, coils, order="F")
+        return np.moveaxis(grid, -1, 0), grid_frequencies(image)
+
+
+class ChallengeScan(Scan):
+    """`rawdata` is `(1, read, spokes, coils)`: one example."""
+
+    def __init__(self, file: File, given: Given) -> None:
+        self.path, self._file = file.path, file
+        trajectory = given.trajectory
+        with file.opened() as handle:
+            dims = _complex_shape(handle, "rawdata", file.path)
+            if trajectory is None and "trajectory" in handle:
+                trajectory = stored_trajectory(np.real(handle["trajectory"][()]), file.path)
+        if len(dims) != 4 or dims[0] != 1:
+            cause = f"'rawdata' must have shape (1, read, spokes, coils), not {dims}."
+            raise StorageError(cause, "", Location(file.path))
+        if trajectory is None or given.cartesian:
+            raise ValueError(
+                f"{printable(file.path)} holds readouts, which need a trajectory: "
+                "its own dataset 'trajectory', or one given as trajectory (--trajectory)"
+            )
+        self._readouts = _Readouts(trajectory, given, dims[1:], file.path)
+        self.sizes = [Sizes((dims[3], dims[1] * dims[2]), self._readouts.shape)]
+
+    def read(self, index: int) -> tuple[Array, Array]:
+        with stored(self._file, "rawdata") as dataset:
+            values = _complex(dataset[0])
+        return values.T.reshape(self.sizes[0].kspace), self._readouts.om(0)
+
+
+class FastMriScan(Scan):
+    """`kspace` is `(slices, coils, height, width)`, or has no coils. A slice is an example."""
+
+    def __init__(self, file: File, given: Given) -> None:
+        self.path, self._file = file.path, file
+        with file.opened() as handle:
+            dims = _complex_shape(handle, "kspace", file.path)
+            has_trajectory = "om" in handle or "trajectory" in handle
+        if len(dims) not in (3, 4) or has_trajectory:
+            raise StorageError(
+                f"'kspace' of shape {dims} is not fastMRI's, which is (slices, coils, height, "
+                "width) and has no trajectory.",
+                "Read other layouts with read_hdf5.",
+                Location(file.path),
+            )
+        if given.trajectory is not None:
+            raise ValueError(f"{printable(file.path)} is Cartesian, and takes no trajectory")
+        coils = dims[1] if len(dims) == 4 else 1
+        self.sizes = [_on_grid(coils, dims[-2:], given, file.path)] * dims[0]
+
+    def read(self, index: int) -> tuple[Array, Array]:
+        with stored(self._file, "kspace") as dataset:
+            values = _complex(dataset[index])
+        return values.reshape(self.sizes[index].kspace), grid_frequencies(self.sizes[index].image)
+
+
+@contextmanager
+def stored(file: File, name: str) -> Iterator[Any]:
+    """A dataset to read from, whose failures are damage to one example."""
+    try:
+        with file.dataset(name) as dataset:
+            yield dataset
+    except H5PY_ERRORS as error:
+        cause = f"'{printable(name)}' cannot be read: {printable(str(error))}."
+        remedy = or_skip("Copy the file again")
+        raise CorruptRecordError(cause, remedy) from error
+
+
+def _on_grid(coils: int, image: tuple[int, ...], given: Given, path: str) -> Sizes:
+    if given.shape not in (None, image):
+        raise ValueError(
+            f"{printable(path)} is a grid of {image}, so its shape cannot be {given.shape}. "
+            "Crop the image instead"
+        )
+    return Sizes((coils, *image), image)
+
+
+def _complex_shape(handle: Any, name: str, path: str) -> tuple[int, ...]:
+    dataset = handle[name]
+    if dataset.dtype.kind != "c" and dataset.dtype.names not in _PARTS:
+        cause = f"'{name}' must be complex, or a compound of r and i, not {dataset.dtype}."
+        raise StorageError(printable(cause), "Read other layouts with read_hdf5.", Location(path))
+    if not dataset.size:
+        raise StorageError(f"'{name}' is empty.", "", Location(path))
+    return tuple(dataset.shape)
+
+
+def _complex(values: Array) -> Array:
+    if values.dtype.names is None:
+        return values
+    real, imaginary = values.dtype.names
+    return np.asarray(values[real] + 1j * values[imaginary])

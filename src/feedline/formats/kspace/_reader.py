@@ -1,0 +1,209 @@
+"""Raw MRI data, in any of four formats, as a dataset."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline._arguments import one_of, skips_errors
+from feedline._errors import (
+    CorruptRecordError,
+    FeedlineError,
+    Location,
+    StorageError,
+    log_skip,
+    printable,
+)
+from feedline._progress import Progress
+from feedline.dataset._context import Context
+from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._source import BuiltinSource, Columns
+from feedline.formats.hdf5._file import DamagedFile, File, is_hdf5
+from feedline.formats.hdf5._source import digest
+from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
+from feedline.formats.kspace._cfl import cfl_path
+from feedline.formats.kspace._ismrmrd import IsmrmrdScan
+from feedline.formats.kspace._scan import Scan, Sizes
+from feedline.formats.kspace._trajectory import Given, load_trajectory
+from feedline.mri._nufft import UNITS, image_shape
+from feedline.storage._formats import HEAD, seems_to_be
+from feedline.storage._patterns import PathLike, Paths, find_files
+
+_DTYPES = {"kspace": np.complex64, "om": np.float64, "shape": np.int64}
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".mrd")
+_FORMATS = "K-space is read from BART's .cfl and from ISMRMRD, fastMRI and CG-SENSE challenge HDF5."
+
+
+def read_kspace(
+    paths: Paths,
+    trajectory: ArrayLike | PathLike | None = None,
+    units: str | None = None,
+    *,
+    shape: Iterable[int] | None = None,
+    on_error: str = "raise",
+) -> Dataset:
+    """BART, ISMRMRD, fastMRI or CG-SENSE challenge files, with an example for each image.
+
+    `kspace` is complex64 `(coils, M)`, `om` is `(M, ndim)` in radians per pixel, and `shape` is
+    the image's. A file that stores a whole grid gives `kspace` as `(coils, *shape)`, and `om`
+    lists the grid's cells in that order. Columns that differ between examples are `Ragged`.
+
+    Args:
+        trajectory: where the samples lie, in place of what the files say: an array, a BART,
+            NumPy or HDF5 file, or "cartesian". BART's data always needs one.
+        units: the trajectory's: "radians/pixel", "cycles/pixel" or "cycles/fov". By default the
+            first for arrays and .npy files, and the last for BART's and the challenge's files.
+        shape: the image's size, in place of the header's or the one that the trajectory implies.
+    """
+    skips = skips_errors(on_error)
+    cartesian = isinstance(trajectory, str) and trajectory.lower() == "cartesian"
+    given = Given(
+        None if trajectory is None or cartesian else load_trajectory(trajectory),
+        cartesian,
+        None if units is None else one_of("units", units, UNITS),
+        None if shape is None else image_shape(shape),
+    )
+    scans: list[Scan] = []
+    lost: list[FeedlineError] = []
+    names = _find(paths, given)
+    with Progress("Opening k-space files", len(names)) as progress:
+        for name in names:
+            try:
+                scans.append(_open(name, given))
+            except (DamagedFile, CorruptRecordError) as error:
+                if not skips:
+                    raise
+                log_skip(error)
+                lost.append(error)
+            progress.advance()
+    if not scans:
+        raise lost[0]
+    return from_source(_KspaceSource(scans, lost, skips))
+
+
+def _find(paths: Any, given: Given) -> list[str]:
+    def named(entry: Any) -> Any:
+        if not isinstance(entry, str | os.PathLike) or os.path.isdir(entry):
+            return entry
+        return cfl_path(os.path.expanduser(os.fsdecode(entry))) or entry
+
+    def belongs(path: str) -> bool:
+        if given.trajectory and os.path.abspath(path) == given.trajectory.path:
+            return False
+        return path.lower().endswith((".cfl", *_HDF5_SUFFIXES)) or is_hdf5(path)
+
+    if isinstance(paths, set | frozenset):
+        paths = set(map(named, paths))
+    elif isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
+        paths = list(map(named, paths))
+    return find_files(named(paths), belongs=belongs, kind="k-space files")
+
+
+def _open(path: str, given: Given) -> Scan:
+    if pair := cfl_path(path):
+        return BartScan(pair, given)
+    if not is_hdf5(path) and not path.lower().endswith(_HDF5_SUFFIXES) and os.access(path, os.R_OK):
+        with open(path, "rb") as stream:
+            seems = seems_to_be(stream.read(HEAD))
+        cause = f"this seems to be {seems[0]}, not k-space." if seems else "this is not k-space."
+        raise StorageError(cause, _FORMATS, Location(path))
+    file = File(path)
+    with file.opened() as handle:
+        members = {name: handle.get(name) for name in handle}
+        arrays = {name for name, member in members.items() if isinstance(member, h5py.Dataset)}
+        groups = [
+            name
+            for name, member in members.items()
+            if isinstance(member, h5py.Group) and "xml" in member and "data" in member
+        ]
+    if "rawdata" in arrays:
+        return ChallengeScan(file, given)
+    if "kspace" in arrays:
+        return FastMriScan(file, given)
+    if "dataset" in groups or len(groups) == 1:
+        return IsmrmrdScan(file, "dataset" if "dataset" in groups else groups[0], given)
+    held = printable(", ".join(list(members)[:8])) or "nothing"
+    cause = f"it has no 'kspace', 'rawdata' or 'dataset/data', but holds {held}."
+    raise StorageError(cause, f"{_FORMATS} Read other layouts with read_hdf5.", Location(path))
+
+
+class _KspaceSource(BuiltinSource):
+    keys = tuple(_DTYPES)
+
+    def __init__(self, scans: list[Scan], lost: list[FeedlineError], skips: bool) -> None:
+        self._scans, self._lost, self.skips_errors = scans, lost, skips
+        self._bounds = np.cumsum([0, *(len(scan.sizes) for scan in scans)])
+        distinct = {sizes for scan in scans for sizes in scan.sizes}
+        self._ragged = {
+            key for key in ("kspace", "om") if len({_shape(key, sizes) for sizes in distinct}) > 1
+        }
+        # Transforms learn from this column whether the images will stack.
+        if len({sizes.image for sizes in distinct}) > 1:
+            self._ragged.add("shape")
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
+        places = [self._place(index) for index in indices.tolist()]
+        sizes = [scan.sizes[number] for scan, number in places]
+        columns: Columns = {}
+        for key in keys:
+            if key in self._ragged:
+                columns[key] = Ragged(np.zeros(_shape(key, s), _DTYPES[key]) for s in sizes)
+            else:
+                shape = _shape(key, self._scans[0].sizes[0])
+                columns[key] = np.zeros((len(places), *shape), _DTYPES[key])
+
+        def fill(start: int, stop: int) -> None:
+            for row in range(start, stop):
+                scan, number = places[row]
+                values: dict[str, Any] = {"shape": sizes[row].image}
+                try:
+                    if "kspace" in keys or "om" in keys:
+                        values["kspace"], values["om"] = scan.read(number)
+                except FeedlineError as error:
+                    context.fail(row, error)
+                    continue
+                for key in keys:
+                    columns[key][row][...] = values[key]
+
+        context.parallel(len(places), fill)
+        return columns
+
+    def locate(self, index: int) -> Location:
+        scan, number = self._place(index)
+        return Location(scan.path, number, noun="image")
+
+    def fingerprint(self) -> str:
+        # Plain numbers, since a checkpoint outlives the names of our classes.
+        return digest(
+            (os.path.basename(scan.path), [int(size) for size in (*sizes.kspace, *sizes.image)])
+            for scan in self._scans
+            for sizes in scan.sizes
+        )
+
+    def blocks(self) -> Indices:
+        return self._bounds.astype(np.int64)
+
+    def lost(self) -> list[FeedlineError]:
+        return list(self._lost)
+
+    def _place(self, index: int) -> tuple[Scan, int]:
+        number = int(np.searchsorted(self._bounds, index, "right")) - 1
+        return self._scans[number], index - int(self._bounds[number])
+
+
+def _shape(key: str, sizes: Sizes) -> tuple[int, ...]:
+    """The shape of one example's value in a column."""
+    ndim = len(sizes.image)
+    return {"kspace": sizes.kspace, "om": (math.prod(sizes.kspace[1:]), ndim), "shape": (ndim,)}[
+        key
+    ]

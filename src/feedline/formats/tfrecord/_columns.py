@@ -1,0 +1,282 @@
+"""From what the native parser leaves to finished columns: one reader for each kind of feature."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._buffers import allocate
+from feedline._errors import FeedlineError
+from feedline._native import records as native
+from feedline.dataset._ragged import Indices, Ragged, Spans, byte_spans
+from feedline.dataset._source import Column
+from feedline.formats.tfrecord._features import Fixed, Raw, VarLen
+from feedline.formats.tfrecord._stored import (
+    INT64,
+    SIBLING,
+    Description,
+    Stored,
+    Wanted,
+    encode_key,
+    interpret,
+    list_kind,
+    parse_description,
+)
+
+Bytes = NDArray[np.uint8]
+
+_NEVER = b"!"  # no description begins so
+
+
+class Rows(NamedTuple):
+    """The records of a batch, or the steps of their feature lists."""
+
+    buffer: Bytes
+    look_up: Callable[[int, str], Stored]
+    fail: Callable[[int, Exception], None]
+
+
+class Parsed(NamedTuple):
+    """What the parser made for one native column."""
+
+    values: NDArray[Any]  # the numbers; or the starts, ends and counts of what it found
+    marks: Bytes
+
+
+class Reader(ABC):
+    """Has one or more native columns. Rows that the parser marks take the general path."""
+
+    needs_buffer = True
+
+    def __init__(self, wanted: Wanted, *columns: native.Column) -> None:
+        self.wanted, self.columns = wanted, columns
+
+    def allocate(self, rows: int) -> list[NDArray[Any]]:
+        return [np.zeros((3, rows), np.int64) for _ in self.columns]
+
+    @abstractmethod
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column: ...
+
+    def _general(self, marked: NDArray[Any], rows: Rows) -> Iterator[tuple[int, NDArray[Any]]]:
+        for row in np.flatnonzero(marked).tolist():
+            try:
+                yield row, interpret(self.wanted, rows.look_up(row, self.wanted.key))
+            except FeedlineError as error:
+                rows.fail(row, error)
+
+    def _patched(self, column: Ragged, marked: NDArray[Any], rows: Rows) -> Ragged:
+        if not marked.any():
+            return column
+        items = column.tolist()
+        for row, value in self._general(marked, rows):
+            items[row] = value
+        return Ragged(items)
+
+
+class _Dense(Reader):
+    needs_buffer = False
+
+    def __init__(self, wanted: Wanted, feature: Fixed | Raw, dtype: np.dtype[Any]) -> None:
+        self._shape, self._dtype = feature.shape, dtype
+        self._default = feature.default if isinstance(feature, Fixed) else None
+        description = Description(dtype, feature.shape).text()
+        if len(feature.shape) <= 1 and not wanted.inferred:
+            description = _any_shape(dtype)
+        count = math.prod(feature.shape)
+        super().__init__(wanted, _numbers(wanted, native.Mode.DENSE, description, dtype, count))
+
+    def allocate(self, rows: int) -> list[NDArray[Any]]:
+        return [allocate((rows, *self._shape), self._dtype)]
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        values, marks = parsed[0]
+        if marks.any():
+            if self._default is not None:
+                values[marks == native.ABSENT] = self._default
+                marks = marks * (marks != native.ABSENT)
+            for row, value in self._general(marks, rows):
+                values[row] = value
+        return _in_native_order(values)
+
+
+class _Numbers(Reader):
+    def __init__(self, wanted: Wanted, dtype: np.dtype[Any], description: bytes) -> None:
+        self._dtype = dtype
+        super().__init__(wanted, _numbers(wanted, native.Mode.NUMBERS, description, dtype))
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        return self._patched(self._flat(parsed[0], rows), parsed[0].marks == native.ODD, rows)
+
+    def _flat(self, parsed: Parsed, rows: Rows) -> Spans:
+        starts, ends, counts = parsed.values
+        stops = np.cumsum(counts)
+        values = allocate((int(counts.sum()),), self._dtype)
+        self.columns[0].fill(rows.buffer, starts, ends, counts, parsed.marks, as_bytes(values))
+        return Spans(_in_native_order(values), stops - counts, stops)
+
+
+class _Shaped(_Numbers):
+    """Arrays that take their shapes from their descriptions."""
+
+    def __init__(self, wanted: Wanted, dtype: np.dtype[Any]) -> None:
+        super().__init__(wanted, dtype, _any_shape(dtype))
+        sibling = native.Column(encode_key(wanted.key + SIBLING), native.Mode.STRING, b"")
+        self.columns += (sibling,)
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        arrays = self._flat(parsed[0], rows).tolist()
+        odd = (parsed[0].marks == native.ODD) | (parsed[1].marks == native.ODD)
+        for row, text in enumerate(native.strings(rows.buffer, *parsed[1].values[:2])):
+            if text:
+                found = parse_description(text)
+                if found and found.dtype == self._dtype and math.prod(found[1]) == arrays[row].size:
+                    arrays[row] = arrays[row].reshape(found.shape)
+                else:
+                    odd[row] = True
+        return self._patched(Ragged(arrays), odd, rows)
+
+
+class _FreeAxis(_Numbers):
+    """Raw bytes with one axis as long as they make it."""
+
+    def __init__(self, wanted: Wanted, feature: Raw) -> None:
+        self._shape = feature.shape
+        super().__init__(wanted, feature.dtype, _NEVER)
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        flat = self._flat(parsed[0], rows)
+        odd = (parsed[0].marks != 0) | (parsed[0].values[2] % -math.prod(self._shape) != 0)
+        arrays = [a if bad else a.reshape(self._shape) for a, bad in zip(flat, odd, strict=True)]
+        for row, value in self._general(odd, rows):
+            arrays[row] = _in_native_order(value)
+        return Ragged(arrays)
+
+
+class _AsStored(Reader):
+    """Values that each keep the type that they were stored with."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        super().__init__(wanted, native.Column(encode_key(wanted.key), native.Mode.STRING, _NEVER))
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        (_, _, counts), marks = parsed[0]
+        empty = Ragged(np.empty(0, np.float32) for _ in marks)
+        return self._patched(empty, (marks != 0) | (counts != 0), rows)
+
+
+class _String(Reader):
+    def __init__(self, wanted: Wanted, feature: Fixed) -> None:
+        self._kind = str if feature.dtype is str else bytes
+        self._default = None if feature.default is None else feature.default.item()
+        key, description = encode_key(wanted.key), _NEVER * wanted.inferred
+        text = self._kind is str
+        super().__init__(wanted, native.Column(key, native.Mode.STRING, description, text=text))
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        (starts, ends, _), marks = parsed[0]
+        column = _compacted(rows.buffer, starts, ends, self._kind)
+        if not marks.any():
+            return column
+        absent = (marks == native.ABSENT) & (self._default is not None)
+        others = {row: value.item() for row, value in self._general(marks * ~absent, rows)}
+        if not others and not (absent.any() and self._default):
+            return column
+        items = [self._default if gone else item for item, gone in zip(column, absent, strict=True)]
+        items = [others.get(row, item) for row, item in enumerate(items)]
+        return byte_spans(items) if self._kind is bytes else Ragged(items)
+
+
+class _Strings(Reader):
+    def __init__(self, wanted: Wanted) -> None:
+        key, description = encode_key(wanted.key), _NEVER * wanted.inferred
+        super().__init__(wanted, native.Column(key, native.Mode.STRINGS, description))
+
+    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+        (places, marks), feature = parsed[0], self.wanted.feature
+        starts, ends, bounds = split(rows.buffer, places, steps=False)
+        strings: list[Any] = native.strings(rows.buffer, starts, ends)
+        odd = marks == native.ODD
+        if feature.dtype is str:
+            for place, string in enumerate(strings):
+                try:
+                    strings[place] = string.decode()
+                except UnicodeDecodeError:
+                    odd[np.searchsorted(bounds, place, "right") - 1] = True
+        values = np.array(strings, object)
+        arrays = [values[start:stop] for start, stop in pairwise(bounds.tolist())]
+        if isinstance(feature, Fixed):
+            size = math.prod(feature.shape)
+            arrays = [a.reshape(feature.shape) if a.size == size else a for a in arrays]
+            # A row that has failed already has no values either, and keeps its first error.
+            odd |= (marks != 0) | (places[2] != size)
+        return self._patched(Ragged(arrays), odd, rows)
+
+
+def as_bytes(array: NDArray[Any]) -> Bytes:
+    return array.reshape(-1).view(np.uint8)
+
+
+def reader_for(wanted: Wanted) -> Reader:
+    """For a feature, or for the steps of a feature list."""
+    feature, dtype = wanted.feature, wanted.feature.dtype
+    if dtype is None:
+        return _AsStored(wanted)
+    if isinstance(dtype, type):
+        if isinstance(feature, Fixed) and feature.shape == ():
+            return _String(wanted, feature)
+        return _Strings(wanted)
+    if isinstance(feature, VarLen):
+        if feature.shaped and not wanted.sequence:
+            return _Shaped(wanted, dtype)
+        return _Numbers(wanted, dtype, _NEVER if wanted.inferred else _any_shape(dtype))
+    if isinstance(feature, Raw) and -1 in feature.shape:
+        return _FreeAxis(wanted, feature)
+    return _Dense(wanted, feature, dtype)
+
+
+def _any_shape(dtype: np.dtype[Any]) -> bytes:
+    return f"{dtype.str}[".encode()
+
+
+def _numbers(
+    wanted: Wanted, mode: native.Mode, description: bytes, dtype: np.dtype[Any], count: int = 0
+) -> native.Column:
+    kind = list_kind(dtype)
+    lowest, highest = 0, 1
+    if kind == INT64 and dtype.kind != "b":
+        lowest, highest = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
+    raw = isinstance(wanted.feature, Raw)
+    key = encode_key(wanted.key)
+    return native.Column(key, mode, description, kind, count, dtype.itemsize, lowest, highest, raw)
+
+
+def _in_native_order(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.isnative:
+        return values
+    return values.byteswap(inplace=True).view(values.dtype.newbyteorder("="))
+
+
+def split(buffer: Bytes, places: Indices, steps: bool) -> tuple[Indices, Indices, Indices]:
+    """The starts and ends of all rows' strings or steps, and the bounds of each row's share."""
+    bounds = np.zeros(places.shape[1] + 1, np.int64)
+    np.cumsum(places[2], out=bounds[1:])
+    starts, ends = np.empty((2, bounds[-1]), np.int64)
+    native.split(buffer, places[0], places[1], steps, starts, ends)
+    return starts, ends, bounds
+
+
+def _compacted(buffer: Bytes, starts: Indices, ends: Indices, kind: type) -> Spans:
+    """Strings where they lie; or a copy, if a few names would keep whole images in memory."""
+    sizes = ends - starts
+    total = int(sizes.sum())
+    if total > len(buffer) // 2:
+        return Spans(buffer, starts, ends, kind)
+    own, stops = allocate((total,), np.uint8), np.cumsum(sizes)
+    native.gather(buffer, starts, ends, own)
+    return Spans(own, stops - sizes, stops, kind)

@@ -1,0 +1,93 @@
+"""From records, wherever they are held, to the columns that were asked for."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+
+from feedline._errors import FeedlineError
+from feedline._native import records as native
+from feedline.dataset._context import Context
+from feedline.dataset._ragged import Indices
+from feedline.dataset._source import Columns
+from feedline.formats.tfrecord._columns import Parsed, Reader, Rows, as_bytes, reader_for
+from feedline.formats.tfrecord._records import Fetched
+from feedline.formats.tfrecord._sequences import SequenceReader
+from feedline.formats.tfrecord._stored import (
+    Stored,
+    Wanted,
+    look_up,
+    malformed_error,
+    unknown_key_error,
+)
+
+
+class Payloads(Protocol):
+    def fetch(
+        self, indices: Indices, context: Context, batch: native.Batch, keep: bool
+    ) -> Fetched: ...
+
+    def payload(self, index: int) -> bytes: ...
+
+
+class Parsing:
+    """Of Example or SequenceExample records. `closed` says that `columns` has every key."""
+
+    def __init__(self, columns: dict[str, Wanted], closed: bool) -> None:
+        self.keys = tuple(columns)
+        self.columns, self._closed = columns, closed
+        self._plans: dict[tuple[str, ...], tuple[list[Reader], native.Schema]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parsing, (self.columns, self._closed)
+
+    def read(
+        self, records: Payloads, indices: Indices, keys: tuple[str, ...], context: Context
+    ) -> Columns:
+        readers, schema = self._plan(keys)
+        outputs = [output for reader in readers for output in reader.allocate(len(indices))]
+        marks = np.zeros((len(outputs), len(indices)), np.uint8)
+        batch = native.Batch(schema, len(indices), marks, list(map(as_bytes, outputs)))
+        keep = any(reader.needs_buffer for reader in readers)
+        payloads, status = records.fetch(indices, context, batch, keep)
+
+        def payload(row: int) -> bytes:
+            if status[row] not in (native.SOUND, native.UNKNOWN_KEY):
+                raise malformed_error()  # a row keeps its first error, which this is not
+            return payloads[row] if keep else records.payload(int(indices[row]))
+
+        def stored(row: int, key: str) -> Stored:
+            return look_up(payload(row), key)
+
+        if status.any():
+            for row in np.flatnonzero(status == native.MALFORMED).tolist():
+                context.fail(row, malformed_error())
+            for row in np.flatnonzero(status == native.UNKNOWN_KEY).tolist():
+                try:
+                    raise unknown_key_error(payload(row), self.columns.values())
+                except FeedlineError as error:
+                    context.fail(row, error)
+            # A first attempt at these rows may have left places that mean nothing now.
+            failed = status != native.SOUND
+            marks[:, failed] = 0
+            places = iter(outputs)
+            for reader in readers:
+                for output in islice(places, len(reader.columns)):
+                    output[(slice(None), failed) if reader.needs_buffer else failed] = 0
+        rows = Rows(payloads.buffer, stored, context.fail)
+        parsed = map(Parsed, outputs, marks)
+        return {
+            key: reader.finish(list(islice(parsed, len(reader.columns))), rows)
+            for key, reader in zip(keys, readers, strict=True)
+        }
+
+    def _plan(self, keys: tuple[str, ...]) -> tuple[list[Reader], native.Schema]:
+        if keys not in self._plans:
+            wanted = [self.columns[key] for key in keys]
+            readers = [(SequenceReader if one.sequence else reader_for)(one) for one in wanted]
+            columns = [column for reader in readers for column in reader.columns]
+            closed = self._closed and set(keys) == set(self.keys)
+            self._plans[keys] = readers, native.Schema(columns, closed)
+        return self._plans[keys]

@@ -1,0 +1,119 @@
+"""The records of one shard from front to back, with no index and no inflated copy."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Generator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._errors import CorruptRecordError, Location, StorageError
+from feedline._machine import memory_shortage
+from feedline._native import records as native
+from feedline._wording import VERIFY_OR_SKIP
+from feedline.dataset._ragged import Indices
+from feedline.formats.tfrecord._detect import sniffed
+from feedline.formats.tfrecord._index import FRAMING, measure_damage
+from feedline.formats.tfrecord._inflate import Broken, inflated, limit_damage
+from feedline.storage._objects import Pieces
+
+_BLOCK = 1 << 20
+_LONGEST_SEARCH = 64 << 20  # for the record after a damaged header
+_COPIES = 2  # of a record, while its pieces are joined
+_INCOMPLETE = (native.Stop.END, native.Stop.PAUSE, native.Stop.CUT_HEADER, native.Stop.CUT_PAYLOAD)
+
+
+class Block(NamedTuple):
+    """Whole records side by side, whose payloads have not been checked."""
+
+    data: NDArray[np.uint8]
+    bounds: Indices  # record i, with its framing, is data[bounds[i]:bounds[i + 1]]
+    first: int  # the number of record 0 in its shard
+    offset: int  # of data[0] in the shard's plain bytes
+
+    @property
+    def records(self) -> int:
+        return len(self.bounds) - 1
+
+    def part(self, start: int, stop: int) -> Block:
+        return self._replace(bounds=self.bounds[start : stop + 1], first=self.first + start)
+
+
+Blocks = Generator[Block | CorruptRecordError, None, None]
+
+
+def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
+    """The records and the damage between them. `stored()` gives the file's bytes."""
+    compression, stored = sniffed(path, stored)
+    with contextlib.closing(inflated(stored, compression) if compression else stored()) as pieces:
+        window, number, need, damage = _Window(pieces), 0, _BLOCK, 0
+        while True:
+            window.fill(need)
+            found = window.extent().scan(0, 0)
+            if sizes := found.sizes:
+                bounds = np.zeros(len(sizes) // 4 + 1, np.int64)
+                np.cumsum(np.frombuffer(sizes, np.uint32) + FRAMING, dtype=np.int64, out=bounds[1:])
+                yield Block(np.frombuffer(window.data, np.uint8), bounds, number, window.offset)
+                number, need = number + len(bounds) - 1, _BLOCK
+                window.drop(found.position)
+                continue
+            if not window.ended:
+                if found.stop in _INCOMPLETE:
+                    need = max(found.claimed + FRAMING, len(window.data) + 1)
+                    if shortage := memory_shortage(_COPIES * need):
+                        cause = f"streaming a record of {found.claimed:,} bytes {shortage}."
+                        remedy = "If the file is sound, read it with more memory."
+                        raise StorageError(cause, remedy, Location(path, number, window.offset))
+                    continue
+                if len(window.data) < _LONGEST_SEARCH:
+                    need = _LONGEST_SEARCH
+                    continue
+            if not window.data and not window.problem:
+                return
+            end, cause = 0, ""
+            if window.data:
+                end, cause = measure_damage(window.extent(), found, lambda: None)
+            last = end == len(window.data)
+            if last:
+                cause = window.problem or cause + " The rest of the shard is lost." * (
+                    not window.ended
+                )
+            yield CorruptRecordError(cause, VERIFY_OR_SKIP, Location(path, number, window.offset))
+            if last:
+                return
+            number, need, damage = number + 1, _BLOCK, damage + 1
+            if compression:
+                limit_damage(path, damage)
+            window.drop(end)
+
+
+class _Window:
+    """The bytes that have come and have not been used."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self.data = memoryview(b"")
+        self.offset = 0
+        self.ended = False
+        self.problem = ""  # why a compressed stream broke off
+
+    def fill(self, size: int) -> None:
+        parts: list[bytes | memoryview] = [self.data] if self.data else []
+        held = len(self.data)
+        try:
+            while held < size and not self.ended:
+                parts.append(next(self._pieces))
+                held += len(parts[-1])
+        except StopIteration:
+            self.ended = True
+        except Broken as error:
+            self.ended, self.problem = True, str(error)
+        self.data = memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
+
+    def extent(self) -> native.Extent:
+        return native.Extent(np.frombuffer(self.data, np.uint8))
+
+    def drop(self, size: int) -> None:
+        self.data, self.offset = self.data[size:], self.offset + size

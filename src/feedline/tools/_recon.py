@@ -1,0 +1,105 @@
+"""From a dataset of k-space to a file of images."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from feedline._errors import FeatureError, Location, printable
+from feedline._progress import Progress
+from feedline.dataset._dataset import Dataset
+from feedline.formats.hdf5._file import File, is_hdf5
+from feedline.formats.hdf5._writer import write_hdf5
+from feedline.mri._backend import Array
+from feedline.mri._to_image import Reconstruct
+from feedline.storage._patterns import PathLike
+from feedline.storage._publish import Publication, destination, staged_path, sync, writing
+from feedline.tools._contact_sheet import contact_sheet
+
+_SUFFIXES = (".png", ".npy", ".h5", ".hdf5")
+# A few bright pixels, as at an edge or in a vessel, should not darken the whole picture.
+_WHITE_PERCENTILE = 99.9
+
+
+def checked_output(path: PathLike, inputs: Iterable[PathLike | None], phase: bool) -> Path:
+    """The absolute path to write to. It may replace an earlier result, but never raw data."""
+    target, name = destination(path, "the output"), printable(os.fspath(path))
+    suffix = target.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"the output must end in {', '.join(_SUFFIXES)}, not be {name}")
+    if phase and suffix == ".png":
+        raise ValueError("a PNG cannot hold complex values: write to .npy or .h5")
+    if target.exists():
+        if any(other and os.path.exists(other) and target.samefile(other) for other in inputs):
+            raise ValueError(f"{name} is one of the inputs: choose another output")
+        if is_hdf5(str(target)):
+            with File(str(target)).opened() as handle:
+                foreign = set(handle) - {"image"}
+            if foreign:
+                raise ValueError(f"{name} holds other data than images: choose another output")
+    return target
+
+
+def reconstruct_all(dataset: Dataset, transform: Reconstruct, path: str) -> list[Array]:
+    """Several images take a core each. A single one takes all, and reports its iterations."""
+    if len(dataset) > 1:
+        images = []
+        with Progress("Reconstructing", len(dataset)) as progress:
+            for example in dataset.map(transform):
+                images.append(example["image"])
+                progress.advance()
+        return images
+    example, settings = dataset[0], transform._settings
+    if not np.isfinite(example["kspace"]).all():
+        raise FeatureError("the samples hold a NaN or an infinity.", "", Location(path))
+    with Progress("Reconstructing", settings.iterations or None) as progress:
+        image = settings.image(
+            example["kspace"],
+            example["om"],
+            tuple(example["shape"].tolist()),
+            callback=lambda _: progress.advance(),
+        )
+    return [image]
+
+
+def save_images(images: list[Array], target: Path) -> None:
+    """HDF5 has a row for each image. A .npy has such an axis only if there are several."""
+    suffix, ragged = target.suffix.lower(), len({image.shape for image in images}) > 1
+    if suffix not in (".png", ".npy"):
+        rows = ({"image": image} for image in images)
+        write_hdf5(rows, target, overwrite=True, ragged=["image"] if ragged else [])
+        return
+    if suffix == ".npy" and ragged:
+        raise ValueError("images of different sizes do not fit a .npy: crop them, or write to .h5")
+    with Publication(target, overwrite=True) as publication:
+        staged = staged_path(publication.staging, 0)
+        with writing(target):
+            with open(staged, "wb") as file:
+                if suffix == ".npy":
+                    np.save(file, images[0] if len(images) == 1 else np.stack(images))
+                else:
+                    _picture(images).save(file, "PNG")
+            sync(staged)
+        publication.publish([publication.target.name])
+
+
+def _picture(images: list[Array]) -> Image.Image:
+    """One image pixel for pixel, or several on a sheet. A volume shows its three middle planes."""
+    planes = {}
+    for number, image in enumerate(images):
+        if image.ndim < 3:
+            planes[str(number)] = np.atleast_2d(image)
+            continue
+        for axis, size in enumerate(image.shape):
+            planes[f"{number}, axis {axis}"] = image.take(size // 2, axis)
+    values = np.concatenate([plane.ravel() for plane in planes.values()])
+    white = np.percentile(values, _WHITE_PERCENTILE) or values.max() or 1
+    pictures = [
+        Image.fromarray(np.rint(255 * np.minimum(plane / white, 1)).astype(np.uint8))
+        for plane in planes.values()
+    ]
+    if len(pictures) == 1:
+        return pictures[0]
+    return contact_sheet(pictures, list(planes), max(96, *(max(p.size) for p in pictures)))

@@ -1,0 +1,172 @@
+"""Which key of a stranger's dataset holds the image, and which the label."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._arguments import one_of
+from feedline._errors import FeedlineError
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._ragged import Ragged, nbytes
+from feedline.image._signatures import as_encoded, image_format
+
+Example = Mapping[str, Any]
+
+_SAMPLE = 32
+_SAMPLE_BYTES = 64 << 20
+_SMALLEST_SIDE = 8  # of an image that nobody has named
+_CHANNELS = (1, 3, 4)
+_LABEL = re.compile(r"(.*[/_ ])?(labels?|targets?|class(es)?|category|y)([/_ ].*)?", re.IGNORECASE)
+_NOT_THE_IMAGE = re.compile("mask|segment|label|box", re.IGNORECASE)
+_RAW_TYPES = {1: "uint8", 2: "<u2", 4: "<f4", 8: "<f8"}
+
+
+def sample(dataset: Dataset) -> list[Example]:
+    """A few sound examples, spread evenly. Raises the first error if there is no sound one."""
+    examples: list[Example] = []
+    errors, size = [], 0
+    for index in np.linspace(0, len(dataset) - 1, min(len(dataset), _SAMPLE)).round().tolist():
+        try:
+            examples.append(dataset[int(index)])
+        except FeedlineError as error:
+            errors.append(error)
+            continue
+        if (size := size + nbytes(examples[-1])) > _SAMPLE_BYTES:
+            break
+    if errors and not examples:
+        raise errors[0]
+    return examples
+
+
+def entries(value: Any) -> list[Any]:
+    """The strings of a value that may be a list of them; any other value, as a list of one."""
+    listed = isinstance(value, np.ndarray) and value.dtype.hasobject
+    return list(value) if listed or isinstance(value, list | tuple | Ragged) else [value]
+
+
+def holds_images(values: Sequence[Any]) -> bool:
+    """Whether a sample of one key's values is of encoded images, though some may be damaged."""
+    found = [image_format(entry) for value in values for entry in entries(value)]
+    return bool(found) and 2 * found.count(None) <= len(found)
+
+
+def encoded_key(examples: Sequence[Example]) -> str | None:
+    """The key with one encoded image for each example."""
+    keys = [
+        key
+        for key in (examples[0] if examples else ())
+        if all(as_encoded(example[key]) is not None for example in examples)
+        and holds_images([example[key] for example in examples])
+    ]
+    return min(keys, key=lambda k: (k != "image/encoded", _is_annotation(k)), default=None)
+
+
+def image_key(examples: Sequence[Example]) -> str | None:
+    """The key of encoded images, or else that of the largest pixels."""
+    if key := encoded_key(examples):
+        return key
+    sizes = {
+        key: pixels.size
+        for key in examples[0]
+        if (pixels := as_pixels(examples[0], key)) is not None
+        and min(pixels.shape[:2]) >= _SMALLEST_SIDE
+    }
+    return min(sizes, key=lambda key: (_is_annotation(key), -sizes[key]), default=None)
+
+
+def label_key(examples: Sequence[Example], given: str | None) -> str | None:
+    """`given`, checked; or else the likeliest key."""
+
+    def fits(key: str) -> bool:
+        return all(labels_of(example[key]) is not None for example in examples)
+
+    if given is not None:
+        if not fits(one_of("--label", given, examples[0])):
+            raise ValueError(f"--label {given!r} holds neither whole numbers nor short texts")
+        return given
+    keys = [key for key in (examples[0] if examples else ()) if _LABEL.fullmatch(key) and fits(key)]
+    # ImageNet's shards label their boxes too, and the image's own label comes first.
+    return min(keys, key=lambda k: ("object" in k, not k.endswith("label"), len(k)), default=None)
+
+
+def text_key(label: str, example: Example) -> str | None:
+    """The key that spells a label out."""
+    key = label.removesuffix("label") + "text"
+    return key if key in example else None
+
+
+def labels_of(value: Any) -> list[int | str] | None:
+    """Whole numbers or short texts; None for what cannot be labels."""
+    values = entries(value)
+    if all(isinstance(each, bytes | str) for each in values):
+        texts = list(map(as_text, values))
+        return [*texts] if all(len(t) <= 200 and t.isprintable() for t in texts) else None
+    numbers = np.asarray(value).squeeze()
+    if numbers.dtype.kind not in "biuf" or numbers.ndim > 1 or not np.isfinite(numbers).all():
+        return None
+    return None if (numbers % 1).any() else [int(number) for number in numbers.reshape(-1)]
+
+
+def is_one_hot(value: Any) -> bool:
+    labels = labels_of(value) or []
+    return len(labels) > 1 and labels.count(1) == 1 and labels.count(0) == len(labels) - 1
+
+
+def as_text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def as_pixels(example: Example, key: str) -> NDArray[Any] | None:
+    """`(height, width, channels)` from an array in either layout, a flat list or raw bytes.
+
+    Of a volume it is the middle slice.
+    """
+    value = example[key]
+    if isinstance(value, bytes) or (isinstance(value, np.ndarray) and value.ndim == 1):
+        value = _unflattened(example, value)
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+        return None
+    if value.ndim < 2 or not value.size:
+        return None
+    while value.ndim > 3:
+        value = value[len(value) // 2]
+    if value.ndim == 3 and value.shape[-1] not in _CHANNELS:
+        if value.shape[-1] < min(value.shape[:2]):
+            value = np.moveaxis(value, -1, 0)
+        value = np.moveaxis(value, 0, -1) if len(value) in _CHANNELS else value[len(value) // 2]
+    return np.atleast_3d(value)
+
+
+def _is_annotation(key: str) -> bool:
+    return bool(_NOT_THE_IMAGE.search(key))
+
+
+def _stated(example: Example, *names: str) -> int:
+    for key in (prefix + name for name in names for prefix in ("", "image/")):
+        if key in example and (found := labels_of(example[key])) and isinstance(found[0], int):
+            return max(found[0], 0)
+    return 0
+
+
+def _unflattened(example: Example, flat: bytes | NDArray[Any]) -> NDArray[Any] | None:
+    """By the example's own height and width, or else as a square."""
+    height, width = _stated(example, "height", "rows"), _stated(example, "width", "cols")
+    if not height or not width:
+        height = width = math.isqrt(len(flat))
+        if height * width != len(flat):
+            height = width = math.isqrt(len(flat) // 3)
+    if not height or not len(flat) or len(flat) % (height * width):
+        return None
+    each = len(flat) // (height * width)
+    if isinstance(flat, bytes):
+        channels = _stated(example, "depth", "channels") or (1 if each % 3 else 3)
+        if each % channels or each // channels not in _RAW_TYPES:
+            return None
+        flat = np.frombuffer(flat, _RAW_TYPES[each // channels])
+    return flat.reshape(height, width, -1)

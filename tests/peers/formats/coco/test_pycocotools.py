@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import feedline as fl
+from feedline.formats.coco._masks import draw_mask
+from support.commands import report
+from support.examples import run_example
+from support.peers import corpus, peer
+from support.small_datasets import coco_content, coco_file
+
+tools = peer("pycocotools.mask")
+# pycocotools' own decoder predates NumPy 2.
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
+
+
+def test_real_annotations_give_pycocotools_boxes_masks_and_captions(tmp_path, capsys):
+    folder = corpus("coco", "tiny_coco", "annotations")
+    instances, captions = (folder / f"{name}_val2017.json" for name in ("instances", "captions"))
+    made = report(capsys, "convert", instances, tmp_path / "a", "--masks", "--captions", captions)
+    coco = peer("pycocotools.coco").COCO(instances)
+    texts = json.loads(captions.read_text())["annotations"]
+    objects = 0
+    for example in fl.read_tfrecord(made["files"]):
+        number = int(example["image/source_id"])
+        annotations, image = coco.imgToAnns[number], coco.imgs[number]
+        assert list(example["image/caption"]) == [
+            each["caption"].encode() for each in texts if each["image_id"] == number
+        ]
+        edges = [example[f"image/object/bbox/{e}"] for e in ("xmin", "ymin", "xmax", "ymax")]
+        boxes = np.column_stack(edges) * ([image["width"], image["height"]] * 2)
+        boxes[:, 2:] -= boxes[:, :2]
+        for each, box, mask in zip(annotations, boxes, example["image/object/mask"], strict=True):
+            assert np.allclose(box, each["bbox"], atol=1e-3)
+            assert np.array_equal(fl.image.decode(mask, channels="mask"), coco.annToMask(each))
+            objects += 1
+    assert objects == len(json.loads(instances.read_text())["annotations"])
+
+
+@pytest.mark.parametrize("density", [0, 0.001, 0.5, 0.999, 1])
+def test_compressed_run_lengths(density):
+    mask = (np.random.default_rng(0).random((70, 90)) < density).astype(np.uint8)
+    runs = tools.encode(np.asfortranarray(mask))
+    assert np.array_equal(draw_mask({**runs, "counts": runs["counts"].decode()}, 70, 90), mask)
+
+
+def test_odd_polygons():
+    square = [2, 2, 6, 2, 6, 6, 2, 6]
+    assert draw_mask([[0, 0, 9, 9], square], 10, 10).sum() == draw_mask(square, 10, 10).sum() == 16
+    for polygon, message in ([1, 2, 3], "odd"), ([0, 0, 1e12, 0, 5, 5], "far outside"):
+        with pytest.raises(ValueError, match=message):
+            draw_mask([polygon], 10, 10)
+
+
+def test_in_the_example_boxes_and_masks_sit_on_their_objects(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_example("sample_data.py")
+    examples = run_example("coco_round_trip.py", "sample-data/coco/instances.json")["examples"]
+    with Image.open("coco.png") as sheet:
+        red, _, blue = np.asarray(sheet).transpose(2, 0, 1)
+    # Objects are bright, and tinting takes their blue.
+    assert ((red > 200) & (blue > 150)).sum() < 0.05 * ((red > 200) & (blue < 90)).sum()
+    for example in examples:
+        edges = [example[f"image/object/bbox/{e}"] * 256 for e in ("xmin", "ymin", "xmax", "ymax")]
+        for left, top, right, bottom, mask in zip(
+            *edges, example["image/object/mask"], strict=True
+        ):
+            rows, columns = mask.nonzero()
+            assert ((left - 2 <= columns) & (columns <= right + 2)).all()
+            assert ((top - 2 <= rows) & (rows <= bottom + 2)).all()
+
+
+@pytest.mark.parametrize("outline", [[[6, 10, 21, 30]], [6, 10, 21, 30], [[]], [[6, 10], [9, 9]]])
+def test_an_outline_that_encloses_nothing_is_left_out_with_a_warning(tmp_path, outline):
+    content = coco_content()
+    content["annotations"].append({**content["annotations"][0], "id": 2, "segmentation": outline})
+    with pytest.warns(fl.FeedlineWarning, match="left out 1 .*three corners.*annotation 2 of"):
+        example = fl.read_coco(coco_file(tmp_path, content), masks=True)[0]
+    assert len(example["image/object/mask"]) == len(example["image/object/area"]) == 1
