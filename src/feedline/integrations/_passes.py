@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator, DatasetIterator, StreamIterator
-from feedline.dataset._stages import Tuning
 from feedline.dataset._stream import Stream
 
 
@@ -17,14 +15,9 @@ def check_dataset(dataset: object, user: str) -> None:
         raise TypeError(f"{user} needs a Dataset or a Stream, not {type(dataset).__name__}")
 
 
-def with_traits(dataset: Dataset | Stream, info: PipelineInfo) -> Dataset | Stream:
-    """The same elements and checkpoints, with other clocks or settings."""
-    return dataset._with_stage(Tuning(info, None, None))
-
-
 def detached(dataset: Dataset | Stream) -> Dataset | Stream:
     """The same elements, in passes that use up no epoch."""
-    return with_traits(dataset, dataset._info.but(counters=()))
+    return dataset._with_info(dataset._info.but(counters=()))
 
 
 def begin(

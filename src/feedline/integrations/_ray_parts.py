@@ -9,21 +9,9 @@ import numpy as np
 
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._iterator import DataIterator, DatasetIterator
-from feedline.dataset._stages import Tuning
-from feedline.dataset.indexed._node import Node, Request, Step, finite
+from feedline.dataset.indexed._node import Range, finite
 
 Bounds = tuple[int, int]
-
-
-class _Run(Step):
-    """Positions of the pass itself, unlike `take`, which fixes its members for all epochs."""
-
-    def __init__(self, child: Node, start: int, stop: int) -> None:
-        super().__init__(child)
-        self._start, self.length = start, stop - start
-
-    def route(self, request: Request) -> Request:
-        return request.at(request.positions + self._start)
 
 
 class Pass(NamedTuple):
@@ -40,10 +28,10 @@ class Pass(NamedTuple):
         epoch = info.epoch
         for counter in info.counters:
             counter.advance(epoch + info.span)
-        return cls(dataset._with_stage(Tuning(info.but(counters=()), None, None)), epoch)
+        return cls(dataset._with_info(info.but(counters=())), epoch)
 
     def part(self, start: int, stop: int) -> Dataset:
-        return self.dataset._with(_Run(self.dataset._node, start, stop))
+        return self.dataset._with(Range(self.dataset._node, start, stop))
 
     def read(self, part: Dataset, threads: int) -> DataIterator:
         return DatasetIterator(part.prefetch(threads=threads)._node, self.epoch)

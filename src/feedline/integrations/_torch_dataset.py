@@ -17,9 +17,9 @@ from feedline._machine import usable_cores
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._iterator import DataIterator, DatasetIterator
 from feedline.dataset._stream import Stream
-from feedline.dataset.indexed._node import Node, Request, Step
+from feedline.dataset.indexed._node import Range
 from feedline.integrations._ledger import Ledger, Start
-from feedline.integrations._passes import begin, check_dataset, detached, with_traits
+from feedline.integrations._passes import begin, check_dataset, detached
 from feedline.integrations._tensors import ToTensors, map_tensors
 
 _END = object()
@@ -52,7 +52,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             warnings.warn("pin_memory=True is ignored: there is no accelerator", stacklevel=3)
             self._pin = False
         if not dataset._info.counters:  # so that a checkpoint still knows its epoch
-            dataset = with_traits(dataset, dataset._info.with_epoch_counter())
+            dataset = dataset._with_info(dataset._info.with_epoch_counter())
         self._dataset = dataset
         self._ledger = Ledger(dataset._info, get_worker_info)
         self._worker_passes = 0
@@ -191,7 +191,8 @@ class _WorkerIterator:
         self._start, self._taken, self._reported = start, taken, start.epoch + 1
         self._inner = begin(self._dataset, start.epoch, start.state)
         if isinstance(self._inner, DatasetIterator):
-            share = _Share(self._inner._node, self._worker + taken * self._workers, self._workers)
+            first = self._worker + taken * self._workers
+            share = Range(self._inner._node, first, step=self._workers)
             self._inner = DatasetIterator(share, start.epoch)
         elif self._worker:
             self._inner.close()
@@ -217,21 +218,6 @@ class _WorkerIterator:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         start = begin(self._dataset, 0, state["start"]).state_dict()
         self._begin(self._ledger.move(self._start, start), state["taken"])
-
-
-class _Share(Step):
-    """Every `stride`-th element from `first` on."""
-
-    def __init__(self, child: Node, first: int, stride: int) -> None:
-        super().__init__(child)
-        self._first, self._stride = first, stride
-        # Or each worker would fetch so far ahead that it evicts the shards which are being read.
-        self.info = child.info.but(stride=child.info.stride * stride)
-        if child.length is not None:
-            self.length = len(range(first, child.length, stride))
-
-    def route(self, request: Request) -> Request:
-        return request.at(request.positions * self._stride + self._first)
 
 
 def _usable(device: Any) -> torch.device | None:
