@@ -11,7 +11,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.compat import imagenet
-from feedline.integrations.keras import to_keras
+from feedline.integrations.keras import KerasDataset, to_keras
 
 X = np.arange(24, dtype=np.float32)[:, None]
 EXAMPLES = {"x": X, "y": 2 * X, "label": np.arange(24) % 2, "weight": X[:, 0] % 3}
@@ -79,8 +79,29 @@ def check_weights_and_predictions(keras):
     assert loss == pytest.approx((X * (X % 3)).mean())
     with pytest.raises(ValueError, match=r"use to_keras\(dataset, class_weight="):
         model.fit(to_keras(batches, x="x", y="label"), class_weight={0: 2.0})
+    with pytest.raises(ValueError, match="cannot apply y="):
+        model.evaluate(to_keras(batches, x="x"), X)
+    with pytest.raises(ValueError, match="cannot apply sample_weight="):
+        model.fit(to_keras(batches, x="x", y="y"), sample_weight=X[:, 0])
     with pytest.raises(ValueError, match="no batches"):
         model.fit(to_keras(batches.take(0), x="x", y="label"))
+
+
+def check_building_uses_no_epoch(keras):
+    """Taking a second batch, or the last, would count as an epoch in any other loop."""
+    for count, options in (1, {}), (6, {"steps_per_execution": 2}):
+        dataset, twin = shuffled().take(count), shuffled().take(count)
+        identity(keras, **options).fit(to_keras(dataset, x="x", y="y"), verbose=0)
+        list(twin)
+        assert [b["x"].tolist() for b in dataset] == [b["x"].tolist() for b in twin], options
+
+
+def check_is_an_adapter(*inputs):
+    from keras.src.trainers.data_adapters.data_adapter import DataAdapter
+
+    for data in inputs:
+        for each in data, pickle.loads(pickle.dumps(data)):
+            assert issubclass(type(each), DataAdapter) and each.__class__ is type(data)
 
 
 def imagenet_splits(folder):
@@ -109,10 +130,16 @@ def check_imagenet(keras, splits):
 
 def main():
     splits = imagenet_splits(Path(sys.argv[1]))
+    early = to_keras(shuffled(), x="x", y="y")
     assert not {"keras", "tensorflow", "torch", "jax"} & sys.modules.keys()
     import keras
 
+    late = to_keras(shuffled(), x="x", y="y")
+    assert type(early) is type(late) is KerasDataset
+    check_is_an_adapter(early, late, splits["train"])
+    assert trained_on(keras, identity(keras), early) == means(0)
     check_epochs(keras)
+    check_building_uses_no_epoch(keras)
     check_weights_and_predictions(keras)
     check_imagenet(keras, splits)
     print(keras.backend.backend())

@@ -1,17 +1,17 @@
-"""What makes Keras 3 take a dataset in `fit`, `evaluate` and `predict`.
+"""The subclass of Keras's `DataAdapter` through which `fit`, `evaluate` and `predict` get batches.
 
-Of the kinds of input that Keras takes, `PyDataset` is asked for batches by index and in an order
-of Keras's own, which defeats prefetching and windowed shuffles; a generator has no length and
-lasts one epoch. So this speaks the protocol of Keras's `DataAdapter`, which is one pass at a time.
+Keras's public kinds of input do not fit. A `PyDataset` is asked for batches by index, in an order
+of Keras's own, and cannot end without a length. A generator has no length and lasts one epoch.
+An adapter is asked for one pass at a time, which is how a dataset works.
 """
 
 from __future__ import annotations
 
 import itertools
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from importlib import import_module
+from types import FrameType
 from typing import Any
 
 from feedline.dataset._dataset import Dataset
@@ -21,6 +21,7 @@ from feedline.dataset._stream import Stream
 from feedline.integrations._passes import begin, detached
 
 _ADAPTERS = "keras.src.trainers.data_adapters"
+_EPOCH_ITERATOR = "keras.src.trainers.epoch_iterator"
 _REMEDIES = {
     "y": "to_keras(dataset, x=..., y=...)",
     "sample_weight": "to_keras(dataset, x=..., y=..., sample_weight=...)",
@@ -28,32 +29,24 @@ _REMEDIES = {
 }
 
 
-class KerasInput(ABC):
-    """Passes for a `DataAdapter` without importing Keras, which may come later or never."""
+class _KerasNotImported:
+    """The base of `KerasInput` until Keras is imported. Python cannot swap `object` for it."""
+
+
+class KerasInput(_KerasNotImported):
+    """Gives Keras a dataset's batches. Its base is `DataAdapter` once the program imports Keras."""
 
     batch_size = has_partial_batch = partial_batch_size = None
     builtin_prefetch = True
     _building = False
 
-    @abstractmethod
     def _keras_batches(self) -> Dataset | Stream:
-        """The batches, in the form that Keras takes."""
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        # isinstance() asks this. Only the function with which Keras picks an adapter is misled.
-        caller = sys._getframe().f_back
-        if caller is None or caller.f_globals.get("__name__") != _ADAPTERS:
-            return type(self)
-        # Keras would pass over these arguments without a word.
-        for name, remedy in _REMEDIES.items():
-            if caller.f_locals.get(name) is not None:
-                raise ValueError(f"Keras cannot apply {name}= to a feedline dataset: use {remedy}")
-        adapter: type = import_module(f"{_ADAPTERS}.data_adapter").DataAdapter
-        return adapter
+        """Return the batches, in the form that Keras takes."""
+        raise NotImplementedError
 
     @property
     def num_batches(self) -> int | None:
+        _refuse_ignored_arguments(sys._getframe().f_back)
         batches = self._keras_batches()
         length = batches._node.length if isinstance(batches, Dataset) else None
         if length == 0:
@@ -61,20 +54,14 @@ class KerasInput(ABC):
         return length
 
     def on_epoch_begin(self) -> None:
-        # Keras reads a few batches to build the model, and they must not use up an epoch.
-        frame = sys._getframe().f_back
-        while frame is not None and not frame.f_code.co_name.endswith("symbolic_build"):
-            frame = frame.f_back
-        self._building = frame is not None
+        # TensorFlow asks for the iterator later and on another thread, so the answer is kept.
+        self._building = _keras_is_building()
 
     def on_epoch_end(self) -> None:
         self._building = False
 
     def get_numpy_iterator(self) -> Iterator[Any]:
-        return self._keras_pass(self._building)
-
-    def get_native_iterator(self) -> Iterator[Any]:
-        return self.get_numpy_iterator()
+        return self._keras_pass(peek=self._building or _keras_is_building())
 
     def get_jax_iterator(self, super_batch: int | None = None) -> Any:
         batches = self.get_numpy_iterator()
@@ -104,6 +91,43 @@ class KerasInput(ABC):
                 yield batch
 
 
+class _KerasImportListener:
+    """An entry of `sys.meta_path` that finds no module, and only notices that Keras is imported.
+
+    Importing Keras here would fix its back end before the program has chosen one. The entry stays,
+    because `keras.config.set_backend` imports Keras again and so makes a new `DataAdapter`.
+    """
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name.startswith("keras."):
+            _inherit_from_adapter()
+
+
+def _inherit_from_adapter() -> None:
+    adapter = getattr(sys.modules.get(f"{_ADAPTERS}.data_adapter"), "DataAdapter", None)
+    if adapter is not None and not issubclass(KerasInput, adapter):
+        KerasInput.__bases__ = (adapter,)
+
+
+# Keras tells an adapter neither of the following two things, so they are read from its frames.
+
+
+def _refuse_ignored_arguments(caller: FrameType | None) -> None:
+    """Refuse the arguments of `fit` that Keras drops in silence when it is given an adapter."""
+    if caller is not None and caller.f_globals.get("__name__") == _EPOCH_ITERATOR:
+        for name, remedy in _REMEDIES.items():
+            if caller.f_locals.get(name) is not None:
+                raise ValueError(f"Keras cannot apply {name}= to a feedline dataset: use {remedy}")
+
+
+def _keras_is_building() -> bool:
+    """Whether Keras wants batches only to build the model, which must not use up an epoch."""
+    frame = sys._getframe().f_back
+    while frame is not None and not frame.f_code.co_name.endswith("symbolic_build"):
+        frame = frame.f_back
+    return frame is not None
+
+
 def check_arrays(batch: Any) -> None:
     """Refuse what Keras would fail on with a message about something else."""
     for key, values in as_dict(batch).items():
@@ -125,3 +149,7 @@ def check_arrays(batch: Any) -> None:
 
 def _tools() -> Any:
     return import_module(f"{_ADAPTERS}.data_adapter_utils")
+
+
+sys.meta_path.insert(0, _KerasImportListener())
+_inherit_from_adapter()
