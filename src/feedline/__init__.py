@@ -25,7 +25,7 @@ _HOMES = {
     "read_tfrecord": "formats.tfrecord._reader",
     "stream_tfrecord": "formats.tfrecord._reader",
     "TFRecordWriter": "formats.tfrecord._writer",
-    "write_tfrecord": "formats.tfrecord._sharded",
+    "write_tfrecord": "formats.tfrecord._writer",
     "Skip": "storage._report",
     "WriteReport": "storage._report",
     "Dataset": "dataset._dataset",
@@ -77,8 +77,8 @@ if _TYPE_CHECKING:
     from feedline.formats.tfrecord._reader import read_records as read_records
     from feedline.formats.tfrecord._reader import read_tfrecord as read_tfrecord
     from feedline.formats.tfrecord._reader import stream_tfrecord as stream_tfrecord
-    from feedline.formats.tfrecord._sharded import write_tfrecord as write_tfrecord
     from feedline.formats.tfrecord._writer import TFRecordWriter as TFRecordWriter
+    from feedline.formats.tfrecord._writer import write_tfrecord as write_tfrecord
     from feedline.storage._report import Skip as Skip
     from feedline.storage._report import WriteReport as WriteReport
 else:

@@ -17,7 +17,7 @@ from PIL import Image
 from feedline._arguments import integer, one_of
 from feedline._errors import printable
 from feedline.formats.tfrecord._encode import encode_payload
-from feedline.formats.tfrecord._sharded import write_tfrecord
+from feedline.formats.tfrecord._writer import write_tfrecord
 from feedline.storage._remote import Options, redact
 from feedline.storage._report import Skip
 
@@ -153,11 +153,22 @@ def write_tf_record_dataset(
         raise TypeError(f"process_func must be a function, not {process_func!r}")
     if multiple_processes is not None:
         integer("multiple_processes", multiple_processes)
+
+    def process(item: Any) -> list[Any]:
+        made = process_func(*item) if unpack_arguments else process_func(item)
+        if not isinstance(made, tuple | list) or len(made) != 2:
+            raise TypeError(
+                f"process_func must return (example, skipped), not {type(made).__name__}"
+            )
+        example, skipped = made
+        # The script gives only a count, which travels in the place of an id.
+        return [example, Skip("annotations", int(skipped), partial=True)] if skipped else [example]
+
     report = write_tfrecord(
         _logged(annotation_iterator),
         output_path,
         shards=integer("num_shards", num_shards, 1),
-        process=_Process(process_func, unpack_arguments),
+        process=process,
         workers=multiple_processes,
         processes=True,
         overwrite=True,
@@ -178,19 +189,3 @@ def _logged(items: Iterable[Any]) -> Iterator[Any]:
         if position % _LOG_EVERY == 0:
             _log.info("On image %d", position)
         yield item
-
-
-@dataclass(frozen=True)
-class _Process:
-    function: Callable[..., tuple[Any, int]]
-    unpacks: bool
-
-    def __call__(self, item: Any) -> list[Any]:
-        made = self.function(*item) if self.unpacks else self.function(item)
-        if not isinstance(made, tuple | list) or len(made) != 2:
-            raise TypeError(
-                f"process_func must return (example, skipped), not {type(made).__name__}"
-            )
-        example, skipped = made
-        # The script gives only a count, which travels in the place of an id.
-        return [example, Skip("annotations", int(skipped), partial=True)] if skipped else [example]

@@ -6,21 +6,19 @@ import inspect
 import multiprocessing
 import os
 import pickle
-import signal
 import threading
-import time
-import traceback
 import weakref
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, wait
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import loky
 
-from feedline._machine import mark_pipeline_thread
 from feedline.dataset._map_function import Job, Outcome, call
 from feedline.dataset._threads import ThreadPool
+from feedline.dataset._worker_process import portable_error, prepare_worker
 
 _function: Callable[..., Any]  # in a worker
 
@@ -89,32 +87,13 @@ def _stop(executors: dict[int, Any]) -> None:
 
 def _start(pickled: bytes, file: str | None, parent: int) -> None:
     global _function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    mark_pipeline_thread()
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    prepare_worker(parent)
     _function = pickle.loads(pickled)
     if file is not None:  # cloudpickle drops it, and tracebacks would have no source lines
         _function.__code__ = _function.__code__.replace(co_filename=file)
 
 
-def _end_with(parent: int) -> None:
-    """Leave no orphan behind a job that was killed."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
-
-
 def _call_all(jobs: list[Job]) -> list[Outcome]:
     outcomes = [call(_function, *job) for job in jobs]
-    return [o if o.error is None else Outcome(error=_portable(o.error)) for o in outcomes]
-
-
-def _portable(error: Exception) -> Exception:
-    """The error with its traceback as text, in a form that the parent can unpickle."""
-    text = "".join(traceback.format_exception(error))
-    try:
-        pickle.loads(cloudpickle.dumps(error))
-    except Exception:
-        error = RuntimeError(f"{type(error).__name__}: {error}")
-    error.add_note(f"In the worker process:\n{text}")
-    return error
+    portable = partial(portable_error, dumps=cloudpickle.dumps)
+    return [o if o.error is None else Outcome(error=portable(o.error)) for o in outcomes]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,15 +14,15 @@ from feedline._arguments import integer
 from feedline._errors import FeedlineError
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
-from feedline.formats.tfrecord import _sharded as sharded
+from feedline.formats.sharded._writer import MOST_SHARDS, SHARD_BYTES, FilledShards, ShardWriter
+from feedline.formats.tfrecord._writer import tfrecord_encoding
 from feedline.integrations._ray_blocks import to_examples
 from feedline.integrations._ray_parts import Bounds, Pass
 from feedline.integrations._ray_tasks import import_ray, map_tasks
-from feedline.storage._examples import skips_of
-from feedline.storage._publish import destination_or_url
 from feedline.storage._remote import Options
 from feedline.storage._report import Skip, WriteReport
-from feedline.storage._spool import Spool, Staged
+from feedline.storage._spool import Spool
+from feedline.storage._writer_input import skips_of
 
 _SAMPLE = 16
 
@@ -53,103 +53,96 @@ def write_tfrecord(
         raise TypeError(
             f"examples must be a Ray dataset or a feedline Dataset, not {type(examples).__name__}"
         )
-    target = destination_or_url(prefix, "prefix", storage_options)
-    layout = sharded.shard_layout(target, shards, compression, suffix)
-    encoder = sharded.make_encoder(target, process, sequence_features)
+    encoding = tfrecord_encoding(sequence_features)
+    writer = ShardWriter(encoding, prefix, shards, process, compression, suffix, storage_options)
     cpus = integer("cpus", cpus, 1)
     report = WriteReport()
-    with sharded.shard_publication(target, layout.suffix, overwrite) as publication:
-        # A task fills one shard if their number is given, and otherwise as many as it needs.
-        each = layout._replace(shards=None if shards is None else 1)
-        job = _Job(publication.open_spool, each, encoder, cpus)
+    with writer.begin(overwrite) as publication:
+        task = _WriteTask(writer, publication.open_spool, cpus)
         write = _from_dataset if isinstance(examples, Dataset) else _from_blocks
-        files, passed_over = [], {}
-        for written in write(examples, job, shards):
-            files += written.files if written.records or shards else []
-            report.records += written.records
-            passed_over.update(dict.fromkeys(written.passed_over))
-            for skip in written.skips:
+        files, read_skips = [], {}
+        for result in write(examples, task, shards):
+            files += result.filled.files if result.filled.records or shards else []
+            report.records += result.filled.records
+            read_skips.update(dict.fromkeys(result.read_skips))
+            for skip in result.skips:
                 report._count(skip)
-        for skip in passed_over:  # every task hears of what was lost while indexing
+        for skip in read_skips:  # once each, since every task hears of what indexing skipped
             report._count(skip)
         while len(files) < (shards or 1):
-            files += job.write(()).files
-        sharded.publish_shards(publication, layout, files, report)
+            files += task.write(()).filled.files
+        writer.publish(publication, files, report, stacklevel=3)
     return report
 
 
-class _Written(NamedTuple):
-    """What one task did."""
+class _WriteResult(NamedTuple):
+    """What one task wrote, what `process` skipped, and what the dataset's reader skipped."""
 
-    files: list[Staged]
-    items: int
-    records: int
+    filled: FilledShards
     skips: list[Skip]
-    passed_over: tuple[Skip, ...] = ()
+    read_skips: tuple[Skip, ...] = ()
 
 
-class _Position(int):
+class _ItemPosition(int):
     """A skip's id that is its item's position, and not one that the user chose."""
 
 
-@dataclass(frozen=True)
-class _Job:
+class _WriteTask(NamedTuple):
+    """What a worker needs in order to fill shards of the driver's publication."""
+
+    writer: ShardWriter
     open_spool: Callable[[], Spool]
-    layout: sharded.Layout
-    encoder: sharded.Encoder
     cpus: int
 
-    def write(self, items: Iterable[Any], first: int = 0) -> _Written:
-        # Names of its own for every attempt: a worker that Ray gave up on may still be writing.
-        label, skips, count = secrets.token_hex(8), [], 0
-        with sharded.filling(self.open_spool, self.layout, self.cpus, label) as files:
-            for count, item in enumerate(items, 1):
-                for result in self.encoder(_Position(first + count - 1), item):
-                    if isinstance(result, Skip):
-                        skips.append(result)
-                    else:
-                        files.add(result)
-            return _Written(files.finish(), count, files.records, skips)
+    def write(self, items: Iterable[Any], first: int = 0) -> _WriteResult:
+        """Fill one shard if their number was given, and otherwise as many as the items need."""
+        writer, count = self.writer, 1 if self.writer.shards else None
+        results = (writer.encoder(_ItemPosition(n), item) for n, item in enumerate(items, first))
+        skips: list[Skip] = []
+        # Every attempt has its own names, since a worker that Ray gave up on may still be writing.
+        label = secrets.token_hex(8)
+        filled = writer.fill(self.open_spool, results, skips.append, count, self.cpus, label=label)
+        return _WriteResult(filled, skips)
 
 
-def _numbered(written: _Written, offset: int) -> _Written:
+def _numbered(written: _WriteResult, offset: int) -> _WriteResult:
     skips = [
-        replace(skip, id=offset + skip.id) if isinstance(skip.id, _Position) else skip
+        replace(skip, id=offset + skip.id) if isinstance(skip.id, _ItemPosition) else skip
         for skip in written.skips
     ]
     return written._replace(skips=skips)
 
 
-def _from_dataset(dataset: Dataset, job: _Job, shards: int | None) -> Iterator[_Written]:
+def _from_dataset(dataset: Dataset, task: _WriteTask, shards: int | None) -> Iterator[_WriteResult]:
     whole = Pass.begin(dataset, "write_tfrecord")
-    runs = whole.cut(shards or _enough_shards(whole, job))
-    with Progress(f"Writing {job.layout.target.name}", len(dataset)) as progress:
-        for written in map_tasks(partial(_write_run, whole, job), runs, job.cpus):
-            progress.advance(written.items)
+    runs = whole.cut(shards or _enough_shards(whole, task))
+    with Progress(f"Writing {task.writer.target.name}", len(dataset)) as progress:
+        for written in map_tasks(partial(_write_run, whole, task), runs, task.cpus):
+            progress.advance(written.filled.items)
             yield _numbered(written, 0)
 
 
-def _enough_shards(whole: Pass, job: _Job) -> int:
-    """From the size of the first records, with room to spare, so that few tasks need two."""
+def _enough_shards(whole: Pass, task: _WriteTask) -> int:
+    """Estimate the count from the first records, generously, so that few tasks fill two shards."""
     length = len(whole.dataset)
     count = min(length, _SAMPLE)
     with whole.read(whole.part(0, count), 1) as items:
-        results = chain.from_iterable(job.encoder(*pair) for pair in enumerate(items))
+        results = chain.from_iterable(task.writer.encoder(*pair) for pair in enumerate(items))
         size = sum(len(result) for result in results if not isinstance(result, Skip))
-    needed = size * length * 5 // (4 * max(count, 1) * sharded.SHARD_BYTES) + 1
-    return max(1, min(needed, length, sharded.MOST_SHARDS))
+    needed = size * length * 5 // (4 * max(count, 1) * SHARD_BYTES) + 1
+    return max(1, min(needed, length, MOST_SHARDS))
 
 
-def _write_run(whole: Pass, job: _Job, bounds: Bounds) -> _Written:
-    with whole.read(whole.part(*bounds), job.cpus) as items:
-        return job.write(items, bounds[0])._replace(passed_over=tuple(skips_of(items.skipped)))
+def _write_run(whole: Pass, task: _WriteTask, bounds: Bounds) -> _WriteResult:
+    with whole.read(whole.part(*bounds), task.cpus) as items:
+        return task.write(items, bounds[0])._replace(read_skips=tuple(skips_of(items.skipped)))
 
 
-def _from_blocks(dataset: Any, job: _Job, shards: int | None) -> Iterator[_Written]:
+def _from_blocks(dataset: Any, task: _WriteTask, shards: int | None) -> Iterator[_WriteResult]:
     data = import_ray("ray.data")
 
-    def write(_: object, blocks: Iterable[Any], context: Any) -> tuple[int, _Written]:
-        return context.task_idx, job.write(chain.from_iterable(map(to_examples, blocks)))
+    def write(_: object, blocks: Iterable[Any], context: Any) -> tuple[int, _WriteResult]:
+        return context.task_idx, task.write(chain.from_iterable(map(to_examples, blocks)))
 
     # Made here, since this module must import without Ray.
     sink = type(
@@ -159,7 +152,7 @@ def _from_blocks(dataset: Any, job: _Job, shards: int | None) -> Iterator[_Writt
     dataset.context.execution_options.preserve_order = True
     try:
         (dataset.repartition(shards) if shards else dataset).write_datasink(
-            sink, ray_remote_args={"num_cpus": job.cpus}
+            sink, ray_remote_args={"num_cpus": task.cpus}
         )
     except import_ray().exceptions.RayTaskError as error:
         if isinstance(error.cause, FeedlineError):
@@ -169,7 +162,7 @@ def _from_blocks(dataset: Any, job: _Job, shards: int | None) -> Iterator[_Writt
     offset = 0
     for _, written in results:
         yield _numbered(written, offset)
-        offset += written.items
+        offset += written.filled.items
 
 
 def _keep(sink: Any, result: Any) -> None:

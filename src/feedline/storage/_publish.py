@@ -1,7 +1,7 @@
-"""Files appear under their names whole and together, or not at all.
+"""Makes new files appear under their names whole and together, or not at all.
 
-A `Publication` owns a hidden folder beside its destination. Any process fills the files that
-`staged_path` names and syncs them; the owner then calls `publish`.
+Files are filled in a hidden folder beside their destination, by any process. The process that
+made the `BasePublication` then gives them their names.
 """
 
 from __future__ import annotations
@@ -13,17 +13,20 @@ import json
 import os
 import shutil
 import threading
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 from feedline._errors import Location, StorageError, printable
 from feedline._wording import RENAME_OR_OVERWRITE, counted
-from feedline.storage._remote import Options, checked_options, is_url, redact
-from feedline.storage._spool import Spool, Staged
-from feedline.storage._store import Url
+from feedline.storage._remote import redact
+from feedline.storage._remote_folder import Url
+from feedline.storage._spool import Spool, StagedFile
+
+#: Tells whether a file name belongs to the set that is being replaced.
+IsMember = Callable[[str], object]
 
 _MARKER_TEXT = "These shards are being replaced. If no writer is running, write them again.\n"
 
@@ -42,44 +45,6 @@ def destination(path: str | os.PathLike[str], argument: str) -> Path:
     if os.path.basename(text) in ("", ".", ".."):
         raise ValueError(f"{argument} must end in a name, such as 'data/train', not {text!r}")
     return Path(text).expanduser().absolute()
-
-
-def destination_or_url(
-    path: str | os.PathLike[str], argument: str, storage_options: Options | None
-) -> Path | Url:
-    """Like `destination`, for a writer that takes URLs too."""
-    options, text = checked_options(storage_options), os.fspath(path)
-    if not is_url(text):
-        return destination(path, argument)
-    if text.startswith("file://"):  # where locks and renames do better
-        return destination(text.removeprefix("file://"), argument)
-    url = Url(text, options)
-    if url.name in ("", ".", ".."):
-        raise ValueError(
-            f"{argument} must end in a name, such as 's3://bucket/train', not {str(url)!r}"
-        )
-    return url
-
-
-def staging_name(name: str) -> str:
-    # No part of the name is kept, since TensorFlow's `*` matches hidden files too.
-    return f".feedline.{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
-
-
-def marker_name(name: str) -> str:
-    return f".{name}.publishing"
-
-
-def refuse_earlier(target: str, names: Sequence[str], *, is_set: bool) -> None:
-    """Raise if there are files that a writer would replace."""
-    if names:
-        raise StorageError(
-            f"has {counted(len(names), 'shard')} already, from {printable(names[0])}."
-            if is_set
-            else "exists already.",
-            RENAME_OR_OVERWRITE,
-            Location(target),
-        )
 
 
 @contextmanager
@@ -114,105 +79,120 @@ def sync(path: str | Path) -> None:
         os.close(descriptor)
 
 
-def staged_path(staging: str, number: int) -> str:
-    """Where to write the file that will take the `number`-th name."""
-    return f"{staging}/new.{number}"
+@contextmanager
+def publishing(target: Path, *, overwrite: bool) -> Iterator[str]:
+    """Give a path to fill. Unless the block raises, that file is synced and becomes `target`."""
+    with LocalPublication(target, overwrite) as publication:
+        with publication.open_spool() as spool:
+            yield (path := spool.path("new.0"))
+        with writing(target):
+            sync(path)
+            file = StagedFile("new.0", os.path.getsize(path))
+        publication.publish([target.name], [file])
 
 
-class Publication:
-    """The sole right to replace `target`: one file, or the set whose names `is_member` accepts.
+class BasePublication(AbstractContextManager["BasePublication"]):
+    """The right to replace `target`: one file, or the set whose names `is_member` accepts.
 
-    Making one undoes what an interrupted writer left. Closing it drops whatever is unpublished.
+    Leaving its `with` block drops whatever was not published.
     """
 
-    def __init__(
-        self, target: Path, *, overwrite: bool, is_member: Callable[[str], object] | None = None
-    ) -> None:
+    #: Opens the folder to fill files in. For a set it can be pickled, and used in other processes.
+    open_spool: Callable[[], Spool]
+
+    def __init__(self, target: Path | Url, overwrite: bool, is_member: IsMember | None) -> None:
+        self._overwrite, self._is_member = overwrite, is_member
+        self._location = Location(str(target))
+        self._owner: int | None = os.getpid()
+        # No part of the name is kept, since TensorFlow's `*` matches hidden files too.
+        digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()
+        self._staging_name = f".feedline.{digest[:16]}.tmp"
+        self._marker_name = f".{target.name}.publishing"
+
+    @abstractmethod
+    def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
+        """Give the finished files these names, in place of the earlier files."""
+
+    @abstractmethod
+    def _clean_up(self) -> None: ...
+
+    def __exit__(self, *_: object) -> None:
+        if self._owner == os.getpid():  # a forked child must leave its parent's files alone
+            self._owner = None
+            self._clean_up()
+
+    def _check_overwrite(self, names: Sequence[str]) -> None:
+        """Raise if there are earlier files that may not be replaced."""
+        if names and not self._overwrite:
+            shards = f"has {counted(len(names), 'shard')} already, from {printable(names[0])}."
+            cause = shards if self._is_member else "exists already."
+            raise StorageError(cause, RENAME_OR_OVERWRITE, self._location)
+
+
+class LocalPublication(BasePublication):
+    """Publishes by renaming, under a lock. It first undoes what an interrupted writer left."""
+
+    def __init__(self, target: Path, overwrite: bool, is_member: IsMember | None = None) -> None:
         # One file is written through a link, as `open` would.
         self.target = target if is_member else Path(os.path.realpath(target))
+        super().__init__(self.target, overwrite, is_member)
         self._folder = Path(os.path.realpath(self.target.parent))
-        self._overwrite = overwrite
-        self._is_member = is_member
-        self._staging = self._folder / staging_name(self.target.name)
-        #: Can be pickled, for another process that has the same disk.
-        self.open_spool: Callable[[], Spool] = partial(_open_spool, self._staging, self.target)
+        self._staging = self._folder / self._staging_name
+        self.open_spool = partial(_open_spool, self._staging, self._location)
         self._journal = self._staging / "journal"
-        self._marker = self._folder / marker_name(self.target.name)
-        self._owner = os.getpid()
-        self._lock: int | None = None
+        self._marker = self._folder / self._marker_name
         with writing(self.target):
-            self._claim()
+            self._lock = self._claim()
             try:
                 self._undo()
-                self._clear()
+                for path in self._staging.iterdir():
+                    if path.name != "lock":
+                        path.unlink()
                 self._earlier()
             except BaseException:
-                self.close()
+                self._clean_up()
                 raise
 
-    @property
-    def staging(self) -> str:
-        """The argument of `staged_path`, for this process or another."""
-        return str(self._staging)
-
-    def publish(self, names: Sequence[str], files: Sequence[Staged] = ()) -> list[Path]:
-        """Give the synced `files`, or those at `staged_path`, these names in place of the old."""
+    def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
         with writing(self.target):
-            for number, file in enumerate(files):
-                if (path := f"{self.staging}/{file.name}") != staged_path(self.staging, number):
-                    os.replace(path, staged_path(self.staging, number))
             earlier = self._earlier()
             if self._is_member and (len({*names, *earlier}) > 1 or self._marker.exists()):
-                self._swap(earlier, names)
+                self._swap(earlier, names, files)
             else:  # one rename is atomic by itself
-                staged = staged_path(self.staging, 0)
+                staged = self._staging / files[0].name
                 final = self._folder / (names[0] if self._is_member else self.target.name)
                 if earlier:
                     with suppress(OSError):
                         shutil.copymode(final, staged)
                 os.replace(staged, final)
                 sync(self._folder)
-        return [self.target.with_name(name) for name in names]
 
-    def close(self) -> None:
-        if self._lock is None or self._owner != os.getpid():
-            return
+    def _clean_up(self) -> None:
         try:
             # A swap that could not be undone holds the earlier files: the next run needs them.
             if not self._journal.exists():
                 shutil.rmtree(self._staging, ignore_errors=True)
         finally:
             os.close(self._lock)
-            self._lock = None
-            _claimed.discard((self._owner, self._staging))
+            _claimed.discard((os.getpid(), self._staging))
             with suppress(OSError):
                 self._staging.rmdir()  # NFS keeps a name for the lock file while it is open
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _claim(self) -> None:
+    def _claim(self) -> int:
+        """Lock the hidden folder, and return the lock's descriptor."""
+        claim = os.getpid(), self._staging
         with _claiming:
-            if (self._owner, self._staging) not in _claimed:
-                self._lock = _lock_folder(self._staging)
-            if self._lock is None:
+            if claim in _claimed or (lock := _lock_folder(self._staging)) is None:
                 raise StorageError(
                     "another writer is writing it now.",
                     "Wait for that one to finish, or give each writer a name of its own.",
-                    Location(str(self.target)),
+                    self._location,
                 )
-            _claimed.add((self._owner, self._staging))
-
-    def _clear(self) -> None:
-        for path in self._staging.iterdir():
-            if path.name != "lock":
-                path.unlink()
+            _claimed.add(claim)
+        return lock
 
     def _earlier(self) -> list[str]:
-        """The names that publishing would replace, if it may."""
+        """The names that publishing would replace. Raises if it may not."""
         if self._is_member:
             names = sorted(filter(self._is_member, os.listdir(self._folder)))
         else:
@@ -224,14 +204,13 @@ class Publication:
                     "Choose another name.",
                     Location(str(path)),
                 )
-        if not self._overwrite:
-            refuse_earlier(str(self.target), names, is_set=bool(self._is_member))
+        self._check_overwrite(names)
         return names
 
-    def _swap(self, earlier: Sequence[str], names: Sequence[str]) -> None:
+    def _swap(self, earlier: list[str], names: Sequence[str], files: Sequence[StagedFile]) -> None:
         # Every old file leaves before the first new one arrives, so the two are never mixed.
         moves = [(name, f"{self._staging.name}/old.{n}") for n, name in enumerate(earlier)]
-        moves += [(staged_path(self._staging.name, n), name) for n, name in enumerate(names)]
+        moves += [(f"{self._staging.name}/{f.name}", n) for f, n in zip(files, names, strict=True)]
         for source, _ in moves:
             os.lstat(self._folder / source)  # `_undo` takes a missing source for a move made
         plan = {"moves": moves, "leaving": len(earlier), "marked": self._marker.exists()}
@@ -270,12 +249,12 @@ class Publication:
         self._journal.unlink()
 
 
-def _open_spool(staging: Path, target: Path) -> Spool:
+def _open_spool(staging: Path, location: Location) -> Spool:
     if not staging.is_dir():
         raise StorageError(
             f"its folder is not shared with the machine {printable(os.uname().nodename)}.",
             "Write to a URL, or to a folder that every node has mounted at the same path.",
-            Location(str(target)),
+            location,
         )
     return Spool(str(staging))
 
@@ -302,3 +281,19 @@ def _lock_folder(folder: Path) -> int | None:
             if os.path.samestat(os.fstat(descriptor), os.stat(folder / "lock")):
                 return descriptor
         os.close(descriptor)
+
+
+class Publication(LocalPublication):  # TEMPORARY: use `publishing`
+    @property
+    def staging(self) -> str:
+        return str(self._staging)
+
+    def __enter__(self) -> Publication:
+        return self
+
+    def publish(self, names: Sequence[str], files: Sequence[StagedFile] = ()) -> None:
+        super().publish(names, [StagedFile("new.0", 0)])
+
+
+def staged_path(staging: str, number: int) -> str:  # TEMPORARY
+    return f"{staging}/new.{number}"

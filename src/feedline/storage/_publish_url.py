@@ -11,74 +11,83 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from feedline._errors import FeedlineError, Location, StorageError
-from feedline.storage._publish import marker_name, refuse_earlier, staging_name
-from feedline.storage._remote import is_web
-from feedline.storage._spool import Spool, Staged, UploadSpool
-from feedline.storage._store import Store, Url
+from feedline._errors import FeedlineError, StorageError
+from feedline.storage._publish import BasePublication, IsMember, LocalPublication, destination
+from feedline.storage._remote import Options, checked_options, is_url, is_web
+from feedline.storage._remote_folder import RemoteFolder, Url
+from feedline.storage._spool import Spool, StagedFile, UploadSpool
 
 _NOTE = "These shards are being replaced. The next writer of this prefix finishes that first."
 _CLAIM = "claim"
 
 
-@dataclass(frozen=True)
-class _Uploads:
-    """Opens a spool, in any process."""
+def destination_or_url(
+    path: str | os.PathLike[str], argument: str, storage_options: Options | None
+) -> Path | Url:
+    """Like `destination`, for a writer that takes URLs too."""
+    options, text = checked_options(storage_options), os.fspath(path)
+    if not is_url(text):
+        return destination(path, argument)
+    if text.startswith("file://"):  # where locks and renames do better
+        return destination(text.removeprefix("file://"), argument)
+    url = Url(text, options)
+    if url.name in ("", ".", ".."):
+        raise ValueError(
+            f"{argument} must end in a name, such as 's3://bucket/train', not {str(url)!r}"
+        )
+    return url
 
-    target: Url
-    prefix: str
 
-    def __call__(self) -> Spool:
-        return UploadSpool(Store(self.target), self.prefix)
+def open_publication(
+    target: Path | Url, overwrite: bool, is_member: IsMember | None = None
+) -> BasePublication:
+    """Begin the kind of publication that suits the target."""
+    if isinstance(target, Path):
+        return LocalPublication(target, overwrite, is_member)
+    if is_web(target.text) and is_member is None:
+        return WebPublication(target, overwrite)
+    return UrlPublication(target, overwrite, is_member)
 
 
-class UrlPublication:
-    """Replaces `target`: one file, or the set whose names `is_member` accepts.
+class UrlPublication(BasePublication):
+    """Publishes by copying within the store. Any earlier writer can then no longer publish."""
 
-    Making one ends the claim of any earlier writer, which can then no longer publish.
-    """
-
-    def __init__(
-        self, target: Url, *, overwrite: bool, is_member: Callable[[str], object] | None = None
-    ) -> None:
+    def __init__(self, target: Url, overwrite: bool, is_member: IsMember | None) -> None:
         if is_web(target.text):
             raise ValueError(
                 f"{target}: HTTP cannot list, copy or remove files, so a set of shards cannot be "
                 "published through it. Use the store's own scheme, such as s3:// or webdav://, "
                 "or TFRecordWriter for one file."
             )
-        self.target = target
-        self._store = Store(target)
-        self._overwrite, self._is_member = overwrite, is_member
-        self._staging, self._marker = staging_name(target.name), marker_name(target.name)
+        super().__init__(target, overwrite, is_member)
+        self._name, self._remote = target.name, RemoteFolder(target)
         self._run = f"{secrets.token_hex(8)}."
-        self._owner: int | None = os.getpid()
-        self._needed = False  # whether a marker may refer to the staged files
-        self.open_spool: Callable[[], Spool] = _Uploads(target, self._hidden(""))
+        self._keep_staged = False  # whether a marker may refer to the staged files
+        self.open_spool = partial(UploadSpool, target, self._hidden(""))
         if is_member:
-            self._finish_earlier()
+            self._finish_earlier(is_member)
         self._earlier()
         self._clear("")
-        self._store.make_folder(self._staging)
-        self._store.write(self._hidden(_CLAIM), b"")
+        self._remote.make_folder(self._staging_name)
+        self._remote.write(self._hidden(_CLAIM), b"")
 
-    def publish(self, names: Sequence[str], files: Sequence[Staged]) -> list[str]:
-        """Give the staged files these names, in place of the earlier ones."""
+    def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
         earlier = self._earlier()
         self._check(files)
         arriving = [[self._run + f.name, f.size, n] for f, n in zip(files, names, strict=True)]
-        marked = self._is_member and self._store.size(self._marker) is not None
+        marked = self._is_member and self._remote.size(self._marker_name) is not None
         if len({*names, *earlier}) == 1 and not marked:  # one object arrives whole by itself
-            self._store.place(self._hidden(files[0].name), names[0])
-            return [self.target.with_name(names[0])]
+            self._remote.place(self._hidden(files[0].name), names[0])
+            return
         plan = {"note": _NOTE, "leaving": earlier, "arriving": arriving}
-        self._needed = True
-        self._store.write(self._marker, json.dumps(plan).encode())
+        self._keep_staged = True
+        self._remote.write(self._marker_name, json.dumps(plan).encode())
         try:
             self._carry_out(plan)
         except StorageError as error:
@@ -87,45 +96,36 @@ class UrlPublication:
                 "will finish publishing them."
             ).strip()
             raise
-        self._needed = False
-        return list(map(self.target.with_name, names))
+        self._keep_staged = False
 
-    def close(self) -> None:
-        owner, self._owner = self._owner, None
-        if owner == os.getpid() and not self._needed:
+    def _clean_up(self) -> None:
+        if not self._keep_staged:
             with suppress(FeedlineError):  # the next writer clears what is left
                 self._clear(self._run)
-                self._store.remove_folder(self._staging)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+                self._remote.remove_folder(self._staging_name)
 
     def _hidden(self, name: str) -> str:
-        return f"{self._staging}/{self._run}{name}"
+        return f"{self._staging_name}/{self._run}{name}"
 
     def _clear(self, run: str) -> None:
-        names = [name for name in self._store.sizes(self._staging) if name.startswith(run)]
-        self._store.each(self._store.remove, [f"{self._staging}/{name}" for name in names])
+        names = [name for name in self._remote.sizes(self._staging_name) if name.startswith(run)]
+        self._remote.each(self._remote.remove, [f"{self._staging_name}/{name}" for name in names])
 
     def _earlier(self) -> list[str]:
         if self._is_member:
-            names = sorted(filter(self._is_member, self._store.sizes()))
+            names = sorted(filter(self._is_member, self._remote.sizes()))
         else:
-            names = [] if self._store.size(self.target.name) is None else [self.target.name]
-        if not self._overwrite:
-            refuse_earlier(str(self.target), names, is_set=bool(self._is_member))
+            names = [] if self._remote.size(self._name) is None else [self._name]
+        self._check_overwrite(names)
         return names
 
-    def _check(self, files: Sequence[Staged]) -> None:
-        found, place = self._store.sizes(self._staging), Location(str(self.target))
+    def _check(self, files: Sequence[StagedFile]) -> None:
+        found = self._remote.sizes(self._staging_name)
         if self._run + _CLAIM not in found:
             raise StorageError(
                 "another writer has begun to write it, so this one published nothing.",
                 "Give each writer a name of its own.",
-                place,
+                self._location,
             )
         for number, (name, size) in enumerate(files):
             if (stored := found.get(self._run + name, 0)) != size or self._run + name not in found:
@@ -133,32 +133,32 @@ class UrlPublication:
                     f"the store holds {stored:,} of the {size:,} bytes of file {number}, so "
                     "nothing was published.",
                     "Write it again.",
-                    place,
+                    self._location,
                 )
 
     def _carry_out(self, plan: dict[str, Any]) -> None:
-        """Safe to cut off and to repeat."""
-        store = self._store
+        """Replace the old files by the new ones. This is safe to cut off and to repeat."""
+        remote = self._remote
         if plan["leaving"]:
             # Every old file leaves before the first new one arrives, so the two are never mixed.
-            store.each(store.remove, store.sizes().keys() & plan["leaving"])
-            store.write(self._marker, json.dumps(plan | {"leaving": []}).encode())
-        present = store.sizes()
+            remote.each(remote.remove, remote.sizes().keys() & plan["leaving"])
+            remote.write(self._marker_name, json.dumps(plan | {"leaving": []}).encode())
+        present = remote.sizes()
         owed = [entry for entry in plan["arriving"] if present.get(entry[2]) != entry[1]]
-        store.each(lambda entry: store.place(f"{self._staging}/{entry[0]}", entry[2]), owed)
-        store.remove(self._marker)  # the moment of publishing
+        remote.each(lambda entry: remote.place(f"{self._staging_name}/{entry[0]}", entry[2]), owed)
+        remote.remove(self._marker_name)  # the moment of publishing
 
-    def _finish_earlier(self) -> None:
-        """A marker whose plan cannot be carried out stays, until a new set is published."""
-        text = self._store.read(self._marker)
-        if text is None or self._is_member is None:
+    def _finish_earlier(self, is_member: IsMember) -> None:
+        """Carry out an interrupted writer's plan. If that is impossible, its marker stays."""
+        text = self._remote.read(self._marker_name)
+        if text is None:
             return
-        staged, present = self._store.sizes(self._staging), self._store.sizes()
+        staged, present = self._remote.sizes(self._staging_name), self._remote.sizes()
         try:
             plan = json.loads(text)
             names = [*plan["leaving"], *(name for _, _, name in plan["arriving"])]
             # The marker is only a file: it has no say over anything but this prefix's shards.
-            feasible = all(map(self._is_member, names)) and all(
+            feasible = all(map(is_member, names)) and all(
                 staged.get(source) == size or (not plan["leaving"] and present.get(name) == size)
                 for source, size, name in plan["arriving"]
             )
@@ -169,22 +169,19 @@ class UrlPublication:
             self._clear("")
 
 
-class WebPublication:
-    """One file by one PUT request, as a signed URL allows. The file waits on the local disk."""
+class WebPublication(BasePublication):
+    """Sends one file in one PUT request, as a signed URL allows. It waits on the local disk."""
 
-    def __init__(self, target: Url, *, overwrite: bool) -> None:
-        self.target = target
-        self._store = Store(target)
-        if not overwrite and self._store.size(target.name) is not None:
-            refuse_earlier(str(target), [target.name], is_set=False)
+    def __init__(self, target: Url, overwrite: bool) -> None:
+        super().__init__(target, overwrite, None)
+        self._remote = RemoteFolder(target)
+        if not overwrite and self._remote.size(target.name) is not None:
+            self._check_overwrite([target.name])
         self._folder = tempfile.mkdtemp(prefix="feedline-upload-")
+        self.open_spool = partial(Spool, self._folder)
 
-    def open_spool(self) -> Spool:
-        return Spool(self._folder)
+    def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
+        self._remote.upload(f"{self._folder}/{files[0].name}", names[0])
 
-    def publish(self, names: Sequence[str], files: Sequence[Staged]) -> list[str]:
-        self._store.upload(self.open_spool().path(files[0].name), names[0])
-        return [str(self.target)]
-
-    def close(self) -> None:
+    def _clean_up(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

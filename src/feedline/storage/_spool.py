@@ -1,4 +1,4 @@
-"""Where one process fills the files of a publication: in place, or on their way to a store."""
+"""The local folder in which one process fills files, until they are published or uploaded."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from feedline.storage._store import Store
+from feedline.storage._remote_folder import RemoteFolder, Url
 
 #: What the unfinished files may hold on the local disk: this much, or a piece's worth for each.
 SPOOL_BYTES = 256 << 20
@@ -21,14 +21,14 @@ PIECE_BYTES = 8 << 20
 _UPLOADS_AT_ONCE = 4
 
 
-class Staged(NamedTuple):
+class StagedFile(NamedTuple):
     """A finished file that waits for its name."""
 
     name: str
     size: int
 
 
-class Spool:
+class Spool(AbstractContextManager["Spool"]):
     """The publication's own folder, on a disk that this process has."""
 
     #: Whether these files are the ones that get published, and so must be synced.
@@ -50,19 +50,13 @@ class Spool:
     def wait(self) -> None:
         """Return once every sealed file is in the publication."""
 
-    def close(self) -> None:
-        pass
-
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
-        self.close()
+        pass
 
 
 @dataclass
-class _Filling:
-    held: int = 0
+class _UnfinishedFile:
+    held: int = 0  # the bytes that are still on the local disk
     pieces: list[tuple[str, int]] = field(default_factory=list)
     uploads: list[Future[None]] = field(default_factory=list)
 
@@ -70,24 +64,25 @@ class _Filling:
 class UploadSpool(Spool):
     """A temporary folder, whose files go to the store as `PREFIX + name` once they are sealed.
 
-    Past the budget, the longest unfinished file goes ahead as a piece, to be joined at its end.
+    When the folder is over its budget, what the longest unfinished file holds so far is uploaded
+    as a piece. The pieces are joined when that file is complete.
     """
 
     durable = False
 
-    def __init__(self, store: Store, prefix: str) -> None:
+    def __init__(self, target: Url, prefix: str) -> None:
+        self._remote, self._prefix = RemoteFolder(target), prefix
         super().__init__(tempfile.mkdtemp(prefix="feedline-upload-"))
-        self._store, self._prefix = store, prefix
-        self._files: dict[str, _Filling] = {}
+        self._files: dict[str, _UnfinishedFile] = {}
         self._held = 0
         self._lock = threading.Lock()
-        self._width = min(_UPLOADS_AT_ONCE, store.threads)
+        self._width = min(_UPLOADS_AT_ONCE, self._remote.threads)
         self._threads = ThreadPoolExecutor(self._width, "feedline-upload")
         self._pending: deque[Future[None]] = deque()
 
     def path(self, name: str) -> str:
         with self._lock:
-            self._files.setdefault(name, _Filling())
+            self._files.setdefault(name, _UnfinishedFile())
         return super().path(name)
 
     def grew(self, name: str, size: int) -> None:
@@ -113,7 +108,7 @@ class UploadSpool(Spool):
             while self._pending:
                 self._pending.popleft().result()
 
-    def close(self) -> None:
+    def __exit__(self, *_: object) -> None:
         with suppress(RuntimeError):  # the collector may call this on one of those threads
             self._threads.shutdown(cancel_futures=True)
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -136,11 +131,11 @@ class UploadSpool(Spool):
         return self._pending[-1]
 
     def _upload(self, path: str, name: str) -> None:
-        self._store.upload(path, name)
+        self._remote.upload(path, name)
         os.unlink(path)
 
-    def _join(self, file: _Filling, name: str, scratch: str) -> None:
+    def _join(self, file: _UnfinishedFile, name: str, scratch: str) -> None:
         for upload in file.uploads:
             upload.result()
-        self._store.join(file.pieces, self._prefix + name, scratch)
-        self._store.each(self._store.remove, [piece for piece, _ in file.pieces])
+        self._remote.join(file.pieces, self._prefix + name, scratch)
+        self._remote.each(self._remote.remove, [piece for piece, _ in file.pieces])

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import feedline as fl
-from feedline.formats.tfrecord import _sharded
+from feedline.formats.sharded import _writer
 from support.processes import run_python
 from support.written import payloads, visible
 
@@ -35,7 +35,7 @@ def test_round_robin(tmp_path):
 
 
 def test_shards_by_size_keep_the_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(_sharded, "SHARD_BYTES", 50)
+    monkeypatch.setattr(_writer, "SHARD_BYTES", 50)
     report = fl.write_tfrecord(map(numbered, range(6)), tmp_path / "t", suffix="")
     assert list(map(payloads, report.paths)) == [[b"0", b"1", b"2"], [b"3", b"4", b"5"]]
     assert report.paths[1].name == "t-00001-of-00002"

@@ -11,12 +11,18 @@ import h5py
 from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError, Location, printable
 from feedline.dataset._ragged import nbytes
+from feedline.formats.hdf5._column_writer import (
+    ColumnWriter,
+    UnstorableValueError,
+    Value,
+    is_untyped,
+    normalise,
+)
+from feedline.formats.hdf5._deferred_errors import DeferredErrorFile
 from feedline.formats.hdf5._layout import SIZES
-from feedline.formats.hdf5._output import Output
-from feedline.formats.hdf5._store import Store, Unstorable, Value, is_untyped, normalise
-from feedline.storage._examples import check_examples, consuming
-from feedline.storage._publish import Publication, destination, staged_path, sync, writing
+from feedline.storage._publish import destination, publishing, writing
 from feedline.storage._report import WriteReport
+from feedline.storage._writer_input import check_examples, consuming
 
 _BLOCK_BYTES = 16 << 20
 _BLOCK_ROWS = 8192
@@ -49,45 +55,47 @@ def write_hdf5(
     chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
     ragged = {ragged} if isinstance(ragged, str) else set(ragged)
     report = WriteReport()
-    with Publication(target, overwrite=overwrite) as publication:
-        staged = staged_path(publication.staging, 0)
+    with publishing(target, overwrite=overwrite) as staged:
         with writing(target):
-            output = Output(staged)
-        with output, h5py.File(output, "w") as handle, consuming(examples, target, report) as run:
-            stores: dict[str, Store] = {}
-            for block, last in _blocks(run.items, str(target)):
+            output = DeferredErrorFile(staged)
+        with (
+            output,
+            h5py.File(output, "w") as handle,
+            consuming(examples, target, report) as (items, progress),
+        ):
+            columns: dict[str, ColumnWriter] = {}
+            for block, last in _blocks(items, str(target)):
                 for key in block[0]:
                     values = [example[key] for example in block]
                     if (
-                        key in stores
-                        and not stores[key].is_typed
+                        key in columns
+                        and not columns[key].is_typed
                         and not all(map(is_untyped, values))
                     ):
                         # The first list with a type has come: the empty ones are written anew.
-                        del stores[key], handle[key]
+                        del columns[key], handle[key]
                         values = [*([] for _ in range(report.records)), *values]
-                    if key not in stores:
+                    if key not in columns:
                         varies = key in ragged or key.startswith("image/object/")
-                        stores[key] = Store(key, values, varies)
+                        columns[key] = ColumnWriter(key, values, varies)
                         most = len(values) if last else None
                         try:
-                            stores[key].create(handle, deflate, chunk_rows, most)
+                            columns[key].create(handle, deflate, chunk_rows, most)
                         except (TypeError, ValueError) as error:
                             cause = printable(f"HDF5 refuses it ({error})")
                             raise _refusal(key, cause, "", str(target), report.records) from None
                     try:
-                        stores[key].append(values)
-                    except Unstorable as error:
+                        columns[key].append(values)
+                    except UnstorableValueError as error:
                         row = report.records + len(block) - len(values) + error.row
                         raise _refusal(key, error.cause, error.remedy, str(target), row) from None
                 with writing(target):
                     output.check()
                 report.records += len(block)
-                run.progress.advance(len(block))
+                progress.advance(len(block))
         with writing(target):
             output.check()
-            sync(staged)
-        report.paths = publication.publish([target.name])
+    report.paths = [target.resolve()]
     report.bytes = target.stat().st_size
     return report
 

@@ -1,4 +1,4 @@
-"""One TFRecord file, written a record at a time."""
+"""`write_tfrecord` for a set of shards, and `TFRecordWriter` for one file."""
 
 from __future__ import annotations
 
@@ -6,21 +6,65 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self
 
 from feedline._errors import FeatureError, FeedlineWarning, Location, printable
+from feedline.formats.sharded._sink import Sink, compression_name
+from feedline.formats.sharded._writer import ShardEncoding, ShardWriter
 from feedline.formats.tfrecord._encode import encode_record, sequence_keys
-from feedline.formats.tfrecord._kinds import KindWatch
-from feedline.formats.tfrecord._sink import Sink, compression_name
-from feedline.storage._publish import Publication, destination_or_url, writing
-from feedline.storage._publish_url import UrlPublication, WebPublication
-from feedline.storage._remote import Options, is_web
-from feedline.storage._store import Url
+from feedline.formats.tfrecord._mixed_types import MixedTypeCheck
+from feedline.storage._publish import writing
+from feedline.storage._publish_url import destination_or_url, open_publication
+from feedline.storage._remote import Options
+from feedline.storage._report import WriteReport
 
+_SUFFIXES = (".tfrecord", ".tfrecords", ".tfrec", ".tfr", ".record", ".records")
 _BLOCK_BYTES = 256 << 10  # scripts hold a writer open for each of a thousand shards
+
+
+def write_tfrecord(
+    examples: Iterable[Any],
+    prefix: str | os.PathLike[str],
+    *,
+    shards: int | None = None,
+    process: Callable[[Any], Any] | None = None,
+    workers: int | None = None,
+    compression: str | None = None,
+    overwrite: bool = False,
+    processes: int | bool | None = None,
+    sequence_features: Iterable[str] | None = None,
+    suffix: str | None = None,
+    storage_options: Options | None = None,
+) -> WriteReport:
+    """Write a dataset, or any iterable, as `PREFIX-00000-of-0000N.tfrecord`.
+
+    Args:
+        examples: dicts of values, payloads of bytes, or messages with `SerializeToString()`;
+            with `process`, whatever that takes.
+        shards: how many to fill in turn. By default a new one is begun every 200 MB.
+        process: from an item to an example, a `Skip`, or a list of these.
+        workers: how many run `process` at once. By default one a core; 0 is the calling thread.
+        compression: None, "gzip" or "zlib".
+        overwrite: whether to replace earlier shards of this prefix, whatever their number.
+        processes: run `process` in this many processes, if it holds the GIL. True is `workers`.
+        sequence_features: keys that hold one entry a step, which makes SequenceExample records.
+        suffix: the end of each name, in place of ".tfrecord" or ".tfrecord.gz".
+        storage_options: for fsspec, if `prefix` is a URL such as `s3://bucket/train`.
+
+    The shards appear together, once all are synced. The bytes do not depend on the workers.
+    """
+    encoding = tfrecord_encoding(sequence_features)
+    writer = ShardWriter(encoding, prefix, shards, process, compression, suffix, storage_options)
+    return writer.write(examples, overwrite, workers, processes)
+
+
+def tfrecord_encoding(sequence_features: Iterable[str] | None) -> ShardEncoding:
+    sequences = sequence_keys(sequence_features)
+    encode = partial(encode_record, sequences=sequences) if sequences else encode_record
+    return ShardEncoding(encode, _SUFFIXES, new_check=MixedTypeCheck)
 
 
 class TFRecordWriter:
@@ -45,16 +89,20 @@ class TFRecordWriter:
         self._sequences = sequence_keys(sequence_features)
         compression = compression_name(compression)
         self._records = 0
-        self._kinds = KindWatch(self._path)
+        self._types = MixedTypeCheck(str(self._path))
         self._failed = False
         self._lock = threading.Lock()
         self._process = os.getpid()
-        self._held = ExitStack()
+        self._resources = ExitStack()
         with writing(self._path):
-            self._publication = _publication(self._path, overwrite)
-        self._held.callback(self._publication.close)
-        self._open = weakref.finalize(self, _abandon, self._held, str(self._path), self._process)
-        self._guarded(lambda: self._start(compression))
+            self._publication = open_publication(self._path, overwrite)
+        self._resources.enter_context(self._publication)
+        self._open = weakref.finalize(
+            self, _abandon, self._resources, str(self._path), self._process
+        )
+        with self._discarding_on_error():
+            self._spool = self._resources.enter_context(self._publication.open_spool())
+            self._sink = Sink(self._spool, "new.0", compression, block_bytes=_BLOCK_BYTES)
 
     def write(self, example: Any) -> None:
         """Add a dict of values, a payload of bytes, or a message with `SerializeToString()`.
@@ -67,12 +115,11 @@ class TFRecordWriter:
             raise error._at(Location(str(self._path), self._records)) from None
         with self._lock:
             self._check_open()
-            self._kinds.add(record)
+            self._types.add(record)
             try:
                 self._sink.add(record)
             except BaseException:
-                self._discard()
-                with writing(self._path):
+                with self._discarding_on_error():
                     raise
             self._records += 1
 
@@ -80,14 +127,21 @@ class TFRecordWriter:
         """Empty the buffer. The file still has no name until `close`."""
         with self._lock:
             self._check_open()
-            self._guarded(self._sink.flush)
+            with self._discarding_on_error():
+                self._sink.flush()
 
     def close(self) -> None:
         """Sync the file and publish it. Closing again does nothing."""
         with self._lock:
             if self._open.alive or self._failed:
                 self._check_open()
-                self._guarded(self._publish)
+                with self._discarding_on_error():
+                    self._sink.flush()
+                    file = self._sink.finish()
+                    self._spool.wait()
+                    self._publication.publish([self._path.name], [file])
+                    self._open.detach()
+                    self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -99,23 +153,12 @@ class TFRecordWriter:
             with self._lock:
                 self._discard()
 
-    def _start(self, compression: str | None) -> None:
-        self._spool = self._held.enter_context(self._publication.open_spool())
-        self._sink = Sink(self._spool, "new.0", compression, block_bytes=_BLOCK_BYTES)
-
-    def _publish(self) -> None:
-        self._sink.flush()
-        file = self._sink.finish()
-        self._spool.wait()
-        self._publication.publish([self._path.name], [file])
-        self._open.detach()
-        self._held.close()
-
-    def _guarded(self, step: Callable[[], None]) -> None:
-        """Run a step after whose failure the file may hold half a record."""
+    @contextmanager
+    def _discarding_on_error(self) -> Iterator[None]:
+        """Publish nothing if the block fails, since the file may then hold half a record."""
         try:
             with writing(self._path):
-                step()
+                yield
         except BaseException:
             self._discard()
             raise
@@ -123,7 +166,7 @@ class TFRecordWriter:
     def _discard(self) -> None:
         self._failed = True
         self._open.detach()
-        self._held.close()
+        self._resources.close()
 
     def _check_open(self) -> None:
         if self._process != os.getpid():
@@ -135,17 +178,9 @@ class TFRecordWriter:
         raise ValueError(f"the writer of {printable(str(self._path))} {state}")
 
 
-def _publication(
-    target: Path | Url, overwrite: bool
-) -> Publication | UrlPublication | WebPublication:
-    if isinstance(target, Path):
-        return Publication(target, overwrite=overwrite)
-    return (WebPublication if is_web(target.text) else UrlPublication)(target, overwrite=overwrite)
-
-
-def _abandon(held: ExitStack, target: str, process: int) -> None:
+def _abandon(resources: ExitStack, target: str, process: int) -> None:
     if process == os.getpid():
-        held.close()
+        resources.close()
         warnings.warn(
             f"{printable(target)} was not written, because its TFRecordWriter "
             "was never closed. Use a `with` block, or call close().",

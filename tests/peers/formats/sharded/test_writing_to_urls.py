@@ -11,9 +11,9 @@ import pytest
 
 import feedline as fl
 from feedline.compat import tfrecord_lib
-from feedline.formats.tfrecord import _sharded
+from feedline.formats.sharded import _writer
 from feedline.storage import _remote, _spool
-from feedline.storage._store import Store
+from feedline.storage._remote_folder import RemoteFolder
 from support.commands import command
 from support.faulty_s3 import SECRET, running_s3
 from support.peers import peer
@@ -90,7 +90,7 @@ def test_the_local_disk_holds_only_a_part(
     monkeypatch.setattr(_spool, "SPOOL_BYTES", 2 << 20)
     monkeypatch.setattr(_spool, "PIECE_BYTES", piece)
     monkeypatch.setattr(_spool, "_UPLOADS_AT_ONCE", 1)
-    monkeypatch.setattr(_sharded, "SHARD_BYTES", 1 << 20)
+    monkeypatch.setattr(_writer, "SHARD_BYTES", 1 << 20)
     records = [np.random.default_rng(n).bytes(1 << 18) for n in range(200)]
     held = []
 
@@ -164,7 +164,7 @@ def test_a_kill_at_any_request_leaves_the_old_set_the_new_one_or_a_marker(
     # The sets have the same names and sizes, which is when a mix would pass unnoticed.
     sets = [[letter * 5] * 3 for letter in (b"a", b"b")]
     old, new = (on_disk(tmp_path, records, shards=3) for records in sets)
-    ask, marked = Store._ask, 0
+    ask, marked = RemoteFolder._ask, 0
     for limit in itertools.count():
         folder = uuid.uuid4().hex
         url = f"{scheme}{folder}/train"
@@ -179,7 +179,7 @@ def test_a_kill_at_any_request_leaves_the_old_set_the_new_one_or_a_marker(
             return ask(store, request)
 
         with monkeypatch.context() as patch, suppress(Killed):
-            patch.setattr(Store, "_ask", until_killed)
+            patch.setattr(RemoteFolder, "_ask", until_killed)
             fl.write_tfrecord(sets[1], url, overwrite=True, **arguments)
             break
         left = in_memory(f"memory://{folder}")

@@ -42,7 +42,7 @@ class Url:
         return str(self).removesuffix(self.name) + name
 
 
-class Store:
+class RemoteFolder:
     """The folder that holds a URL. Every name here is relative to it, and is never a pattern."""
 
     def __init__(self, url: Url) -> None:

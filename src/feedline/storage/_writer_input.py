@@ -1,21 +1,16 @@
-"""One pass over the examples that a writer is given."""
+"""Checks and iterates over the examples that a writer is given."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from feedline._errors import FeedlineError
 from feedline._progress import Progress
+from feedline.storage._remote_folder import Url
 from feedline.storage._report import Skip, WriteReport
-from feedline.storage._store import Url
-
-
-class Pass(NamedTuple):
-    items: Iterator[Any]
-    progress: Progress
 
 
 def check_examples(examples: object) -> None:
@@ -28,7 +23,7 @@ def check_examples(examples: object) -> None:
 
 
 def skips_of(errors: Iterable[object]) -> list[Skip]:
-    """What an iterator passed over, as a report lists it."""
+    """The errors that an iterator skipped, in the form that a report lists."""
     return [
         Skip(type(error).__name__, str(error._location or error.cause))
         for error in errors
@@ -37,15 +32,17 @@ def skips_of(errors: Iterable[object]) -> list[Skip]:
 
 
 @contextmanager
-def consuming(examples: Any, target: Path | Url, report: WriteReport) -> Iterator[Pass]:
-    """An iterator and a progress bar. What the iterator passes over goes into the report."""
+def consuming(
+    examples: Any, target: Path | Url, report: WriteReport
+) -> Iterator[tuple[Iterator[Any], Progress]]:
+    """Give an iterator and a progress bar. What the iterator skips is added to the report."""
     total = None
     with suppress(TypeError, OverflowError):
         total = len(examples)
     items = iter(examples)
     try:
         with Progress(f"Writing {target.name}", total) as progress:
-            yield Pass(items, progress)
+            yield items, progress
         for skip in skips_of(getattr(items, "skipped", ())):
             report._count(skip)
     finally:

@@ -1,4 +1,4 @@
-"""Notices a key that goes into one kind of list in some records, and another in others."""
+"""Warns of a key that holds one type in some records, and another type in others."""
 
 from __future__ import annotations
 
@@ -12,16 +12,17 @@ _NOUNS = {BYTES: "bytes", FLOAT: "floats", INT64: "integers"}
 _MOST_KEYS = 10_000  # so that memory stays flat where each record has keys of its own
 
 
-class KindWatch:
+class MixedTypeCheck:
     """Looks at finished records, so it sees those of every worker, and messages made elsewhere.
 
     It only warns, since TensorFlow's writer takes such records too.
     """
 
-    def __init__(self, target: object) -> None:
-        self._target = printable(str(target))
+    def __init__(self, target: str) -> None:
+        self._target = printable(target)
         self._latest: list[tuple[bool, bytes, int]] = []
-        # A bit for each kind: of plain lists, and of all. Arrays come back whatever their types.
+        # For each key, a bit for each kind of list seen: among plain lists, and among all. The two
+        # are kept apart because arrays have a description, and read back whatever their types.
         self._kinds: dict[tuple[bool, bytes], tuple[int, int]] = {}
 
     def add(self, record: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Framed records into staged files: buffering, compression and syncing."""
+"""Buffers, compresses and syncs the records of the files that are being written."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from typing import Any, Self
 
 from feedline._arguments import one_of
 from feedline.storage._publish import sync
-from feedline.storage._spool import Spool, Staged
+from feedline.storage._spool import Spool, StagedFile
 
 BLOCK_BYTES = 1 << 20
 _WRITEBACK_BYTES = 1 << 20
 _EARLY_SYNC_BYTES = 4 << 20
 _QUEUED_BYTES = 16 << 20
+_SYNC_THREADS = 8
 _MOST_BUFFERS = 256  # in one `writev`; systems take 1,024
 _HEADERS = {None: b"", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff", "zlib": b"\x78\x9c"}
 _LAST_BLOCK = b"\x03\0"
@@ -32,7 +33,7 @@ def compression_name(compression: str | None) -> str | None:
     return one_of("compression", name, _HEADERS)
 
 
-class Background:
+class BlockWriter:
     """Threads that compress blocks, and one that writes them in order."""
 
     def __init__(self, threads: int) -> None:
@@ -49,13 +50,19 @@ class Background:
             job = self._writer.submit(sink.store, records, None)
         self._queue.append((job, size))
         self._bytes += size
-        self.drain(_QUEUED_BYTES)
+        self._drain(_QUEUED_BYTES)
 
-    def finish(self, sink: Sink) -> None:
-        """End a file after its last block."""
+    def finish_later(self, sink: Sink) -> None:
+        """Finish a file once its last block is written, without waiting for that."""
         self._queue.append((self._writer.submit(sink.finish), 0))
 
-    def drain(self, leave: int = 0) -> None:
+    def finish(self, sinks: list[Sink]) -> list[StagedFile]:
+        """Write the remaining blocks, and finish every file."""
+        self._drain()
+        with ThreadPoolExecutor(_SYNC_THREADS, "feedline-sync") as pool:
+            return list(pool.map(Sink.finish, sinks))
+
+    def _drain(self, leave: int = 0) -> None:
         """Wait until at most `leave` bytes are unwritten, and raise what writing raised."""
         while self._queue and (not leave or self._bytes > leave or self._queue[0][0].done()):
             job, size = self._queue.popleft()
@@ -78,13 +85,13 @@ class Sink:
         spool: Spool,
         name: str,
         compression: str | None,
-        background: Background | None = None,
+        blocks: BlockWriter | None = None,
         block_bytes: int = BLOCK_BYTES,
     ) -> None:
         self.compression = compression
         self.size = 0  # before compression
         self._spool, self._name, self._path = spool, name, spool.path(name)
-        self._background = background
+        self._blocks = blocks
         self._block_bytes = block_bytes
         self._records: list[bytes] = []
         self._flushed = 0
@@ -102,13 +109,18 @@ class Sink:
         if self.size - self._flushed >= self._block_bytes:
             self.flush()
 
+    def end_records(self, trailer: bytes) -> None:
+        if trailer:
+            self.add(trailer)
+        self.flush()
+
     def flush(self) -> None:
         records, size = self._records, self.size - self._flushed
         self._records, self._flushed = [], self.size
         if len(records) > _MOST_BUFFERS or (self.compression and records):
             records = [b"".join(records)]
-        if records and self._background:
-            self._background.submit(self, records, size)
+        if records and self._blocks:
+            self._blocks.submit(self, records, size)
         elif records:
             self.store(records, _deflate(records) if self.compression else None)
 
@@ -121,13 +133,13 @@ class Sink:
         self._append(records if deflated is None else [deflated])
         self._spool.grew(self._name, self._stored - before)
 
-    def finish(self) -> Staged:
+    def finish(self) -> StagedFile:
         """End the file and sync it or send it off, once every block is stored."""
         if not self._finished:
             self._end()
             self._spool.seal(self._name)
             self._finished = True
-        return Staged(self._name, self._stored)
+        return StagedFile(self._name, self._stored)
 
     def _end(self) -> None:
         if self.compression == "gzip":

@@ -21,7 +21,7 @@ _LONGEST_CHUNK = 8192
 Value = bytes | str | list[Any] | NDArray[Any]
 
 
-class Unstorable(Exception):
+class UnstorableValueError(Exception):
     """A value does not fit its dataset. `row` is its place among the values given."""
 
     def __init__(self, row: int, cause: str, remedy: str = "") -> None:
@@ -75,8 +75,8 @@ def _form(value: Value) -> str:
     return "array" if isinstance(value, np.ndarray) else type(value).__name__
 
 
-class Store:
-    """The dataset of one key. Its first values decide its type and shape."""
+class ColumnWriter:
+    """Fills the HDF5 dataset of one key. The first values decide its type and shape."""
 
     def __init__(self, key: str, first: Sequence[Value], ragged: bool) -> None:
         self._key = key
@@ -147,7 +147,7 @@ class Store:
         """The stored values, and their sizes."""
         empty = is_untyped(value)
         if _form(value) != self._form and not (empty and self._form.endswith("list")):
-            raise Unstorable(row, f"it is {_form(value)}, but was {self._form} before")
+            raise UnstorableValueError(row, f"it is {_form(value)}, but was {self._form} before")
         if isinstance(value, str):
             return value, None
         if isinstance(value, bytes):
@@ -157,10 +157,12 @@ class Store:
             return np.frombuffer(b"".join(parts), np.uint8), np.array([*map(len, parts)], np.int64)
         array = np.empty((0,) * max(self._rank, 1), self._dtype) if empty else np.asarray(value)
         if array.ndim != self._rank:
-            raise Unstorable(row, f"it has {array.ndim} axes, but had {self._rank} before")
+            raise UnstorableValueError(
+                row, f"it has {array.ndim} axes, but had {self._rank} before"
+            )
         if self._shape not in (None, array.shape):
             cause = f"its shape is {array.shape}, but was {self._shape} before"
-            raise Unstorable(row, cause, f"Pass ragged=[{self._key!r}].")
+            raise UnstorableValueError(row, cause, f"Pass ragged=[{self._key!r}].")
         if array.dtype != self._dtype:
             array = self._cast(row, array)
         if self._shape is not None:
@@ -176,4 +178,4 @@ class Store:
             if all(np.array_equal(each, array, equal_nan=True) for each in (cast, back)):
                 return cast
         cause = f"its {array.dtype} values would change as {self._dtype}, which it was before"
-        raise Unstorable(row, cause, "Give it one dtype in every example.")
+        raise UnstorableValueError(row, cause, "Give it one dtype in every example.")

@@ -7,10 +7,10 @@ import os
 from typing import Any
 
 
-class Output(io.RawIOBase):
-    """HDF5 cannot close a file after a failed write, and may crash the process at exit.
+class DeferredErrorFile(io.RawIOBase):
+    """Keeps the first error until `check` is called, and keeps later writes in memory.
 
-    So the first error waits for `check`, and later writes are kept in memory until then.
+    HDF5 cannot close a file after a failed write, and may then crash the process at exit.
     """
 
     def __init__(self, path: str) -> None:

@@ -1,24 +1,27 @@
-"""A user's function over a stream of items: in parallel, in order, and in bounded memory."""
+"""Runs a function over a stream of items: in parallel, in order, and in bounded memory."""
 
 from __future__ import annotations
 
 import multiprocessing
+import os
 import pickle
 import queue
 import signal
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Self
 
 from feedline._errors import FeedlineError
 from feedline._machine import mark_pipeline_thread
 from feedline.dataset._ragged import nbytes
+from feedline.dataset._worker_process import portable_error, prepare_worker
 
-Job = Callable[[int, Any], list[Any]]  # from an item's position and the item
+#: Takes an item's position in the input, and the item.
+ItemFunction = Callable[[int, Any], list[Any]]
 
 # Items travel in small groups, so that handing them over costs little beside the work.
 _GROUP_ITEMS = 32
@@ -27,43 +30,44 @@ _GROUP_BYTES = 1 << 20
 _BYTES_IN_FLIGHT = 128 << 20
 
 
-class _Done(NamedTuple):
+class _GroupResult(NamedTuple):
     results: list[list[Any]]
     seconds: float
     size: int
 
 
-def _run(job: Job, start: int, items: list[Any]) -> _Done:
+def _run_group(function: ItemFunction, start: int, items: list[Any]) -> _GroupResult:
     began = time.perf_counter()
-    results = [job(position, item) for position, item in enumerate(items, start)]
-    return _Done(results, time.perf_counter() - began, nbytes(results))
+    results = [function(position, item) for position, item in enumerate(items, start)]
+    return _GroupResult(results, time.perf_counter() - began, nbytes(results))
 
 
 class Workers:
-    """Threads, or processes that each have a thread to wait for them. With 0, the caller works."""
+    """Threads, or processes with a thread to wait for each. With none, the caller does the work."""
 
-    def __init__(self, job: Job, count: int, processes: bool) -> None:
-        self._job = job
+    def __init__(self, function: ItemFunction, count: int, processes: bool) -> None:
+        self._function = function
         self._count = count
-        self._children: list[_Child] = []
-        self._idle: queue.SimpleQueue[_Child] = queue.SimpleQueue()
+        self._children: list[_WorkerProcess] = []
+        self._idle: queue.SimpleQueue[_WorkerProcess] = queue.SimpleQueue()
         self._threads = ThreadPoolExecutor(count or 1, "feedline-process", mark_pipeline_thread)
         try:
             # They start now, before this process has threads of ours to fork.
+            sent = _sendable(function) if processes and count else function
             for _ in range(count if processes else 0):
-                self._children.append(_Child(job))
+                self._children.append(_WorkerProcess(sent))
                 self._idle.put(self._children[-1])
         except BaseException:
             self.__exit__(BaseException)
             raise
 
     def map(self, items: Iterable[Any]) -> Iterator[list[Any]]:
-        """The job's result for each item."""
+        """The function's result for each item."""
         numbered = enumerate(items)
         if not self._count:
-            yield from (self._job(position, item) for position, item in numbered)
+            yield from (self._function(position, item) for position, item in numbered)
             return
-        pending: deque[Future[_Done]] = deque()
+        pending: deque[Future[_GroupResult]] = deque()
         group: list[Any] = []
         group_size, group_bytes, result_bytes, start = 1, 0, 0, 0
         for position, item in numbered:
@@ -85,9 +89,9 @@ class Workers:
         while pending:
             yield from pending.popleft().result().results
 
-    def _work(self, start: int, items: list[Any]) -> _Done:
+    def _work(self, start: int, items: list[Any]) -> _GroupResult:
         if not self._children:
-            return _run(self._job, start, items)
+            return _run_group(self._function, start, items)
         child = self._idle.get()
         try:
             return child.run(start, items)
@@ -108,28 +112,13 @@ class Workers:
             child.connection.close()
 
 
-class _Portable:
-    """A job that reaches a spawned process even if it is a lambda. A forked one has it as it is."""
+class _WorkerProcess:
+    """A process with a pipe of its own, so that its death is noticed even in mid-message."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-
-    def __call__(self, position: int, item: Any) -> list[Any]:
-        return self._job(position, item)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return pickle.loads, (cloudpickle.dumps(self._job),)
-
-
-class _Child:
-    """A process with a pipe of its own: its death, even in mid-message, is the pipe's end."""
-
-    def __init__(self, job: Job) -> None:
+    def __init__(self, function: ItemFunction | bytes) -> None:
         self.connection, far_end = multiprocessing.Pipe()
         self._process = multiprocessing.Process(
-            target=_serve, args=(_Portable(job), far_end, self.connection), daemon=True
+            target=_serve, args=(function, far_end, self.connection), daemon=True
         )
         with far_end:
             try:
@@ -138,10 +127,10 @@ class _Child:
                 self.connection.close()
                 raise
 
-    def run(self, start: int, items: list[Any]) -> _Done:
+    def run(self, start: int, items: list[Any]) -> _GroupResult:
         try:
             self.connection.send((start, items))
-            reply: _Done | BaseException = self.connection.recv()
+            reply: _GroupResult | BaseException = self.connection.recv()
         except (EOFError, OSError):
             self._process.join(5)
             code = self._process.exitcode or 0
@@ -159,36 +148,30 @@ class _Child:
 
     def stop(self, at_once: bool) -> None:
         if not at_once:
-            try:
+            with suppress(OSError):
                 self.connection.send(None)
                 self._process.join(5)  # lets it flush what it printed
-            except OSError:
-                pass
         self._process.kill()
         self._process.join()
 
 
-def _serve(job: Job, connection: Connection, parents_end: Connection) -> None:
+def _sendable(function: ItemFunction) -> ItemFunction | bytes:
+    """A forked process inherits any function. Others need cloudpickle, which takes lambdas."""
+    if multiprocessing.get_start_method() == "fork":
+        return function
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(function))
+
+
+def _serve(sent: ItemFunction | bytes, connection: Connection, parents_end: Connection) -> None:
     parents_end.close()  # or the pipe would stay open when the parent is killed
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    mark_pipeline_thread()
-    try:
+    prepare_worker(os.getppid())
+    function = pickle.loads(sent) if isinstance(sent, bytes) else sent
+    with suppress(EOFError, OSError):
         while (message := connection.recv()) is not None:
             try:
-                reply = pickle.dumps(_run(job, *message))
+                reply = pickle.dumps(_run_group(function, *message))
             except Exception as error:
-                reply = _pickled(error)
+                reply = pickle.dumps(portable_error(error))
             connection.send_bytes(reply)
-    except (EOFError, OSError):
-        pass
-
-
-def _pickled(error: Exception) -> bytes:
-    trace = "".join(traceback.format_exception(error))
-    try:
-        error.add_note(f"In the worker process:\n{trace}")
-        data = pickle.dumps(error)
-        pickle.loads(data)
-    except Exception:
-        data = pickle.dumps(RuntimeError(f"a worker process raised:\n{trace}"))
-    return data
