@@ -34,6 +34,11 @@ _HOMES = {
     "Stream": "dataset._stream",
     "from_generator": "dataset._stream",
     "from_arrays": "dataset._arrays",
+    "Context": "dataset._context",
+    "Source": "dataset._source",
+    "Transform": "dataset._transform",
+    "from_source": "dataset._dataset",
+    "from_sequence": "dataset._sequence",
     "DataIterator": "dataset._iterator",
     "read_hdf5": "formats.hdf5._table",
     "read_hdf5_group": "formats.hdf5._group",
@@ -57,13 +62,18 @@ if _TYPE_CHECKING:
     from feedline._errors import ImageError as ImageError
     from feedline._errors import StorageError as StorageError
     from feedline.dataset._arrays import from_arrays as from_arrays
+    from feedline.dataset._context import Context as Context
     from feedline.dataset._dataset import Dataset as Dataset
     from feedline.dataset._dataset import concat as concat
+    from feedline.dataset._dataset import from_source as from_source
     from feedline.dataset._dataset import mix as mix
     from feedline.dataset._iterator import DataIterator as DataIterator
     from feedline.dataset._ragged import Ragged as Ragged
+    from feedline.dataset._sequence import from_sequence as from_sequence
+    from feedline.dataset._source import Source as Source
     from feedline.dataset._stream import Stream as Stream
     from feedline.dataset._stream import from_generator as from_generator
+    from feedline.dataset._transform import Transform as Transform
     from feedline.formats.coco._reader import read_coco as read_coco
     from feedline.formats.hdf5._group import read_hdf5_group as read_hdf5_group
     from feedline.formats.hdf5._table import read_hdf5 as read_hdf5

@@ -17,7 +17,7 @@ NEEDS_TORCH = "feedline.integrations.torch"
 COMMAND_LINE = "command line"
 # Users get these from feedline, so their constructors are no promise.
 _NOT_CONSTRUCTED = {
-    *("DataIterator", "Dataset", "Device", "Iteration", "KerasDataset", "Stream"),
+    *("Context", "DataIterator", "Dataset", "Device", "Iteration", "KerasDataset", "Stream"),
     *("TorchDataset", "TorchIterator", "WriteReport"),
 }
 # What Keras and PyTorch call is theirs to change.

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import Location
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._elements import MismatchError, collate
@@ -77,20 +76,17 @@ class _Arrays(BuiltinSource):
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         return {key: take_copies(self._columns[key], indices) for key in keys}
 
-    def locate(self, index: int) -> Location:
-        return Location(index_in_file=index, noun="example")
-
-    def blocks(self) -> Indices:
-        # Memory has no blocks, so make them small enough for a windowed shuffle to mix well.
-        return np.append(np.arange(0, len(self), len(self) // 65536 + 1), len(self))
-
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for key, column in self._columns.items():
             digest.update(ascii(key).encode())
             for value in column[:: len(self) // 64 + 1]:
-                if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-                    digest.update(value.tobytes())
-                elif isinstance(value, bytes | str):
-                    digest.update(ascii(value[:4096]).encode())
+                digest.update(sampled_bytes(value))
         return digest.hexdigest()[:16]
+
+
+def sampled_bytes(value: Any) -> bytes:
+    """Return what a value adds to a fingerprint. Only arrays and strings add anything."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        return value.tobytes()
+    return ascii(value[:4096]).encode() if isinstance(value, bytes | str) else b""

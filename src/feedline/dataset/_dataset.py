@@ -10,17 +10,18 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from feedline._arguments import integer
+from feedline._arguments import integer, skips_errors
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator, DatasetIterator
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._pipeline import Pipeline
 from feedline.dataset._ranks import Share
-from feedline.dataset._source import BuiltinSource
+from feedline.dataset._source import BuiltinSource, Source
 from feedline.dataset._stages import Stage
 from feedline.dataset._stream import Stream
 from feedline.dataset._transform import Transform
+from feedline.dataset._user_source import UserSource
 from feedline.dataset.indexed._batch import Batch, Batching
 from feedline.dataset.indexed._cache import Cache
 from feedline.dataset.indexed._join import Concat, Mix
@@ -35,7 +36,7 @@ from feedline.dataset.streaming._node import FromDataset
 class Dataset(Pipeline):
     """Examples with a length and an index. Each method returns a new dataset.
 
-    Get one from a `read_*` function or `from_arrays`.
+    Get one from a `read_*` function, `from_arrays`, `from_sequence` or `from_source`.
     """
 
     def __init__(self, _node: Node) -> None:
@@ -121,7 +122,8 @@ class Dataset(Pipeline):
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
         node = self._node
-        if isinstance(node, Batch) and node.info.keys is not None and not node.batching.ragged:
+        movable = transform.scope == "example" and node.info.keys is not None
+        if movable and isinstance(node, Batch) and not node.batching.ragged:
             # The same result, but one call can then serve several batches.
             below = Apply(node.child, MapTransform(node.child.info, transform, seed))
             return self._with(Batch(below, node.batching))
@@ -140,7 +142,18 @@ class Dataset(Pipeline):
         return self._with(Repeat(self._node, count))
 
 
-def from_source(source: BuiltinSource) -> Dataset:
+def from_source(source: Source, *, on_error: str = "raise") -> Dataset:
+    """A dataset of the examples of your own `Source`.
+
+    With `on_error="skip"`, the rows that it or a later transform reports as lost are passed over.
+    """
+    if not isinstance(source, Source):
+        raise TypeError(
+            f"from_source needs an instance of a subclass of Source, not {source!r:.80}: "
+            "for anything with __len__ and __getitem__, use from_sequence"
+        )
+    if not isinstance(source, BuiltinSource):
+        source = UserSource(source, skips_errors(on_error))
     return Dataset(Read(source))
 
 

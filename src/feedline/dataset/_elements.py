@@ -66,11 +66,32 @@ def copied(value: Any) -> Any:
         return map_values(copied, value)
     if hasattr(value, "clone") and hasattr(value, "__array__"):  # a PyTorch tensor
         return value.clone()
-    # Looked up on the type, since Pillow's images make their pixels anew for each access.
-    array_like = hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__")
-    if (array_like or isinstance(value, bytearray | set)) and not isinstance(value, np.generic):
+    if is_array_like(value) or isinstance(value, bytearray | set):
         return value.copy() if hasattr(value, "copy") else value
     return value
+
+
+def is_array_like(value: Any) -> bool:
+    """Whether the value is another library's array, such as a tensor or a Pillow image."""
+    # Look at the type, since a Pillow image makes its pixels anew for each access.
+    known = hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__")
+    return known and not isinstance(value, np.ndarray | np.generic | Ragged)
+
+
+def to_numpy(value: Any) -> Any:
+    """Return a copy of a user's value, with NumPy arrays for its tensors and Pillow images."""
+    if isinstance(value, Mapping | tuple):
+        return map_values(to_numpy, value)
+    if isinstance(value, list):
+        return list(map(to_numpy, value))
+    if not is_array_like(value):
+        return copied(value)
+    if hasattr(value, "detach"):  # This is a PyTorch tensor. NumPy has no bfloat16.
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
+        return value.numpy(force=True).copy()
+    if hasattr(value, "getbands") and value.mode == "CMYK":  # It would be taken for RGBA.
+        value = value.convert("RGB")
+    return np.asarray(value).copy()
 
 
 def count_rows(batch: Any) -> int:
@@ -110,6 +131,8 @@ def collate(examples: Sequence[Any], ragged: Collection[Any], key: Any = None) -
 
 
 def _stack(values: Sequence[Any], key: Any) -> Any:
+    if (stacked := _stack_alike(values)) is not None:
+        return stacked
     if any(map(_is_opaque, values)):
         return Ragged(values)
     remedy = f"Bring the values to one shape, or pass ragged=[{key!r}] to batch()."
@@ -134,6 +157,24 @@ def _stack(values: Sequence[Any], key: Any) -> Any:
     if not arrays[0].ndim:
         return np.array(arrays, dtype)
     return np.stack(arrays, out=allocate((len(arrays), *arrays[0].shape), dtype))
+
+
+def _stack_alike(values: Sequence[Any]) -> Any:
+    """Stack NumPy numbers or arrays of one shape and dtype quickly. Return None for all else."""
+    first = values[0]
+    if not isinstance(first, np.ndarray | np.generic) or first.dtype.kind not in "biufc":
+        return None
+    if len(set(map(type, values))) > 1:
+        return None
+    if isinstance(first, np.generic):
+        return np.array(values, first.dtype)
+    if type(first) is not np.ndarray or not first.ndim:
+        return None
+    if len({(value.shape, value.dtype) for value in values}) > 1:
+        return None
+    out = allocate((len(values), *first.shape), first.dtype.newbyteorder("="))
+    np.concatenate(values, out=out.reshape(len(values) * len(first), *first.shape[1:]))
+    return out
 
 
 def _is_opaque(value: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from feedline._errors import FeedlineError, Location
+from feedline._errors import CorruptRecordError, FeedlineError, Location, printable
 from feedline.dataset._chunk import INDEX, SLOT, Failure
 from feedline.dataset._ragged import Indices
 from feedline.dataset._threads import ThreadPool, helped_seconds
@@ -52,15 +52,34 @@ class Execution:
     def failures(
         self, errors: dict[int, Exception], ids: Indices, origin: Origin
     ) -> dict[int, Failure]:
-        """Give the rows that a source or transform lost their place, and decide their fate."""
+        """Say where each lost row is stored, and decide whether it is skipped or raised."""
         failures = {}
         for row, error in errors.items():
-            index, skipped = int(ids[INDEX, row]), False
-            if isinstance(error, FeedlineError):
+            index = int(ids[INDEX, row])
+            skipped = self.on_skip is not None and origin.skips_errors(index)
+            if skipped and not isinstance(error, FeedlineError):
+                # A user's source or transform may report damage with an exception of any type.
+                cause, error = (
+                    error,
+                    CorruptRecordError(printable(f"{type(error).__name__}: {error}")),
+                )
+                error.__cause__ = cause
+            if not isinstance(error, FeedlineError):
+                error.add_note(f"Raised for example {index}{described(origin.locate(index))}.")
+            else:
+                skipped = skipped and error._skippable
                 if error._location is None:
                     error._at(origin.locate(index))
-                skipped = bool(self.on_skip and error._skippable and origin.skips_errors(index))
-            else:
-                error.add_note(f"Raised for example {index} ({origin.locate(index)}).")
             failures[row] = Failure(int(ids[SLOT, row]), error, skipped)
         return failures
+
+
+def described(location: Location) -> str:
+    """Return a file's place in brackets, to follow an example's index in a note."""
+    return f" ({location})" if location.path else ""
+
+
+def listed(indices: Indices) -> str:
+    """Return the first few indices of a call's examples, for a note."""
+    more = f" and {len(indices) - 16} more" if len(indices) > 16 else ""
+    return f"{indices[:16].tolist()}{more}"

@@ -12,9 +12,10 @@ import numpy as np
 from feedline.dataset._chunk import INDEX, SLOT, Chunk, Failure
 from feedline.dataset._context import Context
 from feedline.dataset._elements import as_dict
-from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._execution import Execution, Origin, described, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
+from feedline.dataset._random import generator, key_of_batch
 from feedline.dataset._stages import Randomness, Stage, Wanted
 
 if TYPE_CHECKING:
@@ -37,10 +38,7 @@ def call(
     """Run the user's function on one element, with a generator if there is a random key."""
     given = [value for name, value in as_dict(element).items() if name in ragged] if ragged else ()
     try:
-        if key is None:
-            value = function(element)
-        else:
-            value = function(element, rng=np.random.Generator(np.random.PCG64(key % 2**64)))
+        value = function(element) if key is None else function(element, rng=generator(key))
     except StopIteration as error:
         # Raised as it is, it would look like the end of the data.
         wrapped = RuntimeError("the function raised StopIteration")
@@ -116,7 +114,7 @@ class MapFunction(Stage):
             return [None] * len(chunk)
         if chunk.members is None:
             return list(self._random.of_examples(chunk.ids).tolist())
-        return [self._random.of_batch(members) for members in chunk.members]
+        return [key_of_batch(self._random.of_examples(members)) for members in chunk.members]
 
     def _faults(self, chunk: Chunk, outcomes: list[Outcome], origin: Origin) -> dict[int, Failure]:
         failures = {}
@@ -126,11 +124,9 @@ class MapFunction(Stage):
             index = int(chunk.ids[INDEX, row])
             place = f"example {index}"
             if chunk.members is not None:
-                indices = chunk.members[row][INDEX].tolist()
-                more = f" and {len(indices) - 16} more" if len(indices) > 16 else ""
-                place = f"the batch of examples {indices[:16]}{more}"
-            elif (location := origin.locate(index)).path:
-                place += f" ({location})"
+                place = f"the batch of examples {listed(chunk.members[row][INDEX])}"
+            else:
+                place += described(origin.locate(index))
             error.add_note(f"Raised in {self._name}, for {place}.")
             failures[row] = Failure(int(chunk.ids[SLOT, row]), error)
         return failures

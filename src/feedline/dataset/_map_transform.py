@@ -1,23 +1,37 @@
-"""`map` with a built-in transform."""
+"""`map` with a `Transform`, and a transform's call on one example."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from feedline._errors import FeedlineError
-from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Failure, ragged_keys
+from feedline._arguments import integer, one_of
+from feedline._errors import FeedlineError, Location
+from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Failure, make_ids, ragged_keys
 from feedline.dataset._context import Context
-from feedline.dataset._elements import MismatchError, as_dict, check_keys, collate, like, take_rows
-from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._elements import (
+    MismatchError,
+    as_dict,
+    check_keys,
+    collate,
+    count_rows,
+    is_array_like,
+    like,
+    take_rows,
+)
+from feedline.dataset._execution import Execution, Origin, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._stages import Randomness, Stage, Wanted
-from feedline.dataset._transform import Transform
+from feedline.dataset._transform import Key, Transform
+from feedline.dataset._user_columns import call_checked
 
 
 class MapTransform(Stage):
@@ -26,20 +40,29 @@ class MapTransform(Stage):
     def __init__(self, before: PipelineInfo, transform: Transform, seed: int) -> None:
         self._transform = transform
         self._name = type(transform).__name__
+        self._inputs, self._outputs = (
+            _declared(transform, "inputs"),
+            _declared(transform, "outputs"),
+        )
+        self._builtin = type(transform).__module__.startswith("feedline.")
+        scope = one_of(f"{self._name}.scope", transform.scope, ("example", "batch"))
+        self._takes_batches = scope == "batch"
+        if self._takes_batches and not before.batched:
+            raise ValueError(f'{self._name} has scope "batch": map it after batch()')
         self._random = None
         if transform.random:
-            both = int(fold(transform.seed, seed)[0]) if seed else transform.seed
-            self._random = Randomness(both, before)
+            own = integer(f"{self._name}.seed", transform.seed)
+            self._random = Randomness(int(fold(own, seed)[0]) if seed else own, before)
         self.info = self._random.info if self._random else before
         if before.keys is not None:
-            check_keys(transform.inputs, before.keys, self._name)
-            keys = self._merged(dict.fromkeys(before.keys), dict.fromkeys(transform.outputs))
+            check_keys(self._inputs, before.keys, self._name)
+            keys = self._merged(dict.fromkeys(before.keys), dict.fromkeys(self._outputs))
             self.info = self.info.but(keys=tuple(keys))
 
     def needs(self, wanted: Wanted) -> Wanted:
         if wanted is None or self._unwanted(wanted):
             return wanted
-        return wanted.difference(self._transform.outputs).union(self._transform.inputs)
+        return wanted.difference(self._outputs).union(self._inputs)
 
     def signature(self) -> list[str]:
         return [self._random.signature] if self._random else []
@@ -49,59 +72,111 @@ class MapTransform(Stage):
             return chunk
         with execution.timed(self._name):
             if isinstance(chunk.data, dict):
-                columns, errors = self._run(chunk.data, chunk.ids, origin, execution)
-                return replace(chunk, data=columns).without(
-                    execution.failures(errors, chunk.ids, origin)
-                )
+                made, errors = self._run(chunk.data, chunk.ids, origin, execution)
+                failures = execution.failures(errors, chunk.ids, origin)
+                return replace(chunk, data=self._merged(chunk.data, made)).without(failures)
             if chunk.members is None:
                 return self._apply_to_examples(chunk, origin, execution)
             return self._apply_to_batches(chunk, chunk.members, origin, execution)
 
     def _unwanted(self, wanted: Wanted) -> bool:
-        return wanted is not None and wanted.isdisjoint(self._transform.outputs)
+        return wanted is not None and wanted.isdisjoint(self._outputs)
 
     def _merged(self, before: dict[Any, Any], made: dict[Any, Any]) -> dict[Any, Any]:
-        inputs = self._transform.inputs
-        return {k: v for k, v in before.items() if k in made or k not in inputs} | made
+        return {k: v for k, v in before.items() if k in made or k not in self._inputs} | made
 
     def _run(
         self, columns: dict[Any, Any], ids: Indices, origin: Origin, execution: Execution
     ) -> tuple[dict[Any, Any], dict[int, Exception]]:
-        random = self._random
-        keys: Callable[[], Indices] | None = (lambda: random.of_examples(ids)) if random else None
-        context = Context(ids.shape[1], execution.pool, keys)
+        """Call the transform once. Return the columns that it made, and the rows that it lost."""
+        draws = partial(self._random.of_examples, ids) if self._random else None
+        context = Context(ids.shape[1], execution.pool, draws, self._takes_batches)
+
+        def apply_to_rows(rows: slice, context: Context) -> Any:
+            return self._transform.apply({k: columns[k][rows] for k in self._inputs}, context)
+
         try:
-            check_keys(self._transform.inputs, columns, self._name)
-            made = self._transform.apply({k: columns[k] for k in self._transform.inputs}, context)
-        except FeedlineError as error:  # about a whole column, for which one example stands
+            check_keys(self._inputs, columns, self._name)
+            if self._builtin:
+                made = dict(self._transform.apply({k: columns[k] for k in self._inputs}, context))
+            else:
+                name = f"{self._name}.apply"
+                made = call_checked(name, apply_to_rows, self._outputs, self._outputs, context)
+        except FeedlineError as error:
+            # The error is about a whole column, so one example stands for all.
             if context.rows:
                 row = error.row if isinstance(error, MismatchError) else 0
                 error._at(origin.locate(int(ids[INDEX, row])))
             raise
-        return self._merged(columns, made), context._errors
+        except Exception as error:
+            error.add_note(f"Raised in {self._name}, for the examples {listed(ids[INDEX])}.")
+            raise
+        return made, context._errors
 
     def _apply_to_examples(self, chunk: Chunk, origin: Origin, execution: Execution) -> Chunk:
-        """A user's examples go one at a time: a column of several might stack only by luck."""
-        inputs, outputs = self._transform.inputs, self._transform.outputs
-        elements = list(chunk.items())
-        ragged = list(chunk.ragged_by_row())
+        """Apply the transform to a user's examples, with a call for each group that stacks.
+
+        Which examples meet in a chunk depends on timing. So only values of the same shape and
+        dtype share a call, and an example that fails beside others is tried again alone.
+        """
+        elements, ragged = list(chunk.items()), list(chunk.ragged_by_row())
+        tables = [element if type(element) is dict else as_dict(element) for element in elements]
+        values = {key: self._values_of(key, tables, chunk.ids, origin) for key in self._inputs}
+        kinds = [list(map(_kind, column)) for column in values.values()]
+        groups = defaultdict(list)
+        for row, kind in enumerate(zip(ragged, *kinds, strict=True)):
+            groups[kind].append(row)
         errors: dict[int, Exception] = {}
 
-        def body(start: int, stop: int) -> None:
-            for row in range(start, stop):
-                values = as_dict(elements[row])
-                values |= {k: collate([values[k]], ragged[row], k) for k in inputs if k in values}
-                values, failed = self._run(values, chunk.ids[:, row : row + 1], origin, execution)
-                if failed:
+        def apply_to_group(rows: list[int]) -> None:
+            before = ragged[rows[0]]
+            columns = {
+                key: _stacked([column[row] for row in rows], key in before)
+                for key, column in values.items()
+            }
+            try:
+                made, failed = self._run(columns, chunk.ids[:, rows], origin, execution)
+            except FeedlineError:
+                if len(rows) == 1:
+                    raise
+                for row in rows:
+                    apply_to_group([row])
+                return
+            after = before.difference(self._outputs) | ragged_keys(made)
+            consumed = [key for key in self._inputs if key not in made]
+            results = zip(*made.values(), strict=True) if made else [()] * len(rows)
+            for place, (row, result) in enumerate(zip(rows, results, strict=True)):
+                if place not in failed:
+                    table = tables[row].copy()
+                    table.update(zip(made, result, strict=False))
+                    for key in consumed:
+                        del table[key]
+                    plain = tables[row] is elements[row]
+                    elements[row], ragged[row] = (
+                        table if plain else like(elements[row], table),
+                        after,
+                    )
+                elif len(rows) > 1:
+                    apply_to_group([row])
+                else:
                     errors[row] = failed[0]
-                    continue
-                made = {key: values[key] for key in outputs}
-                ragged[row] = ragged[row].difference(outputs) | ragged_keys(made)
-                elements[row] = like(elements[row], values | {k: v[0] for k, v in made.items()})
 
-        Context(len(chunk), execution.pool).parallel(len(chunk), body)
+        work = list(groups.values())
+        context = Context(len(chunk), execution.pool)
+        context.parallel(len(work), lambda start, stop: list(map(apply_to_group, work[start:stop])))
         made = replace(chunk, data=elements, ragged=ragged)
         return made.without(execution.failures(errors, chunk.ids, origin))
+
+    def _values_of(
+        self, key: Key, tables: list[dict[Any, Any]], ids: Indices, origin: Origin
+    ) -> list[Any]:
+        for row, table in enumerate(tables):
+            if key not in table:
+                try:
+                    check_keys([key], table, self._name)
+                except FeedlineError as error:
+                    raise error._at(origin.locate(int(ids[INDEX, row]))) from None
+        return [table[key] for table in tables]
 
     def _apply_to_batches(
         self, chunk: Chunk, members: list[Indices], origin: Origin, execution: Execution
@@ -111,10 +186,12 @@ class MapTransform(Stage):
         failed: dict[int, Failure] = {}
         for row, batch in enumerate(batches):
             values = as_dict(batch)
-            check_keys(self._transform.inputs, values, self._name)
-            values |= {key: _as_column(values[key]) for key in self._transform.inputs}
-            ids = fit_ids(members[row], chunk.ids[:, row], len(values[self._transform.inputs[0]]))
-            values, errors = self._run(values, ids, origin, execution)
+            check_keys(self._inputs, values, self._name)
+            values |= {key: _as_column(values[key]) for key in self._inputs}
+            size = len(values[self._inputs[0]]) if self._inputs else count_rows(batch)
+            ids = fit_ids(members[row], chunk.ids[:, row], size)
+            made, errors = self._run(values, ids, origin, execution)
+            values = self._merged(values, made)
             batches[row] = like(batch, values)
             if not errors:
                 continue
@@ -132,8 +209,64 @@ class MapTransform(Stage):
             batches[row], members[row] = take_rows(batches[row], rows), ids[:, rows]
             if self.info.padded and "valid" in values:
                 batches[row]["valid"][len(sound) :] = False
-        made = replace(chunk, data=batches, members=members, failures=[*chunk.failures, *skipped])
-        return made.without(failed)
+        done = replace(chunk, data=batches, members=members, failures=[*chunk.failures, *skipped])
+        return done.without(failed)
+
+
+class _NoOrigin:
+    """The origin of an example that belongs to no dataset."""
+
+    def locate(self, index: int) -> Location:
+        return Location()
+
+    def skips_errors(self, index: int) -> bool:
+        return False
+
+
+def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: int) -> Any:
+    """Do the work of `Transform.__call__`. A transform of batches gets a batch of one."""
+    stage = MapTransform(PipelineInfo(batched=True), transform, seed=0)
+    bare = not isinstance(example, Mapping | tuple) and len(stage._inputs) == 1
+    # The system's random numbers differ between forked workers, unlike a generator's of ours.
+    number = int.from_bytes(os.urandom(7)) if index is None else integer("index", index)
+    ids = make_ids(np.array([number]), integer("epoch", epoch))
+    chunk = Chunk(ids, [{stage._inputs[0]: example} if bare else example])
+    chunk = stage.apply(chunk, None, _NoOrigin(), Execution())
+    if chunk.failures:
+        raise chunk.failures[0].error
+    (made,) = chunk.items()
+    return made[stage._outputs[0]] if bare and len(made) == 1 else made
+
+
+def _declared(transform: Transform, name: str) -> tuple[Key, ...]:
+    keys = getattr(transform, name, None)
+    if not isinstance(keys, tuple | list) or not all(isinstance(key, Key) for key in keys):
+        raise TypeError(
+            f'{type(transform).__name__}.{name} must be a tuple of keys, as in ("image",), '
+            f"not {keys!r}"
+        )
+    return tuple(keys)
+
+
+def _kind(value: Any) -> object:
+    """Return what values must share to make one column that treats each as it would be alone."""
+    if type(value) is np.ndarray:
+        return value.shape, value.dtype
+    if isinstance(value, bytes | str | float | np.number | np.bool_):
+        return type(value)
+    if type(value) is int:
+        return int, abs(value) < 2**63 or value
+    if hasattr(value, "getbands"):  # This is a Pillow image.
+        return value.mode, value.size
+    if is_array_like(value) and hasattr(value, "shape") and hasattr(value, "dtype"):
+        return type(value), tuple(value.shape), value.dtype
+    return object()  # Any other value gets a call of its own.
+
+
+def _stacked(values: list[Any], ragged: bool) -> Any:
+    return (
+        Ragged(values) if ragged or isinstance(values[0], Mapping | tuple) else collate(values, ())
+    )
 
 
 def _as_column(value: Any) -> Any:

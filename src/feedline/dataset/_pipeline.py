@@ -52,7 +52,7 @@ class Pipeline(ABC):
         seed: int = 0,
         processes: int | bool | None = None,
     ) -> Self:
-        """Apply a function or a built-in transform to each example; after `batch`, to each batch.
+        """Apply a function or a `Transform` to each example; after `batch`, to each batch.
 
         A function with a parameter named `rng` gets a NumPy generator keyed by seed, stage, epoch
         and source index. Functions run on threads, several at once; `processes=n` moves one that
@@ -65,7 +65,10 @@ class Pipeline(ABC):
         if not isinstance(function, Transform):
             return self._with_stage(MapFunction(self._info, function, seed, count))
         if count:
-            raise ValueError("built-in transforms release the GIL, and take no processes=")
+            raise ValueError(
+                "a Transform runs on threads and takes no processes=: the built-in ones release "
+                "the GIL, and Python code that holds it belongs in a plain function"
+            )
         return self._with_transform(function, seed)
 
     def select(self, *keys: str) -> Self:

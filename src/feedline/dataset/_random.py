@@ -1,5 +1,7 @@
 """Randomness as pure functions of integers, the same under every version of NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,9 +26,18 @@ def permute(positions: Indices, size: int | Indices, key: int | Indices) -> Indi
     return out
 
 
-def uniform(keys: Indices, draw: int) -> NDArray[np.float64]:
+def uniform(keys: Indices, draw: int | Indices) -> NDArray[np.float64]:
     """The `draw`-th number in [0, 1) of each key."""
     return (fold(keys, draw).view(np.uint64) >> np.uint64(11)) * 2.0**-53
+
+
+def key_of_batch(keys: Indices) -> int:
+    """Combine the keys of a batch's examples, in their order, into one."""
+    return int(fold(keys, np.arange(len(keys))).sum())
+
+
+def generator(key: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(key % 2**64))
 
 
 def _vector(value: int | Indices) -> Indices:

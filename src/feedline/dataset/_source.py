@@ -1,8 +1,9 @@
-"""What a file format implements to become a `Dataset`."""
+"""`Source`: examples by index, from a built-in format or from a user's own class."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -26,55 +27,84 @@ class Access(NamedTuple):
     others: int = 0  # the `copied_bytes` of the pass's other sources that are fully shuffled
 
 
-class BuiltinSource(ABC):
-    """Examples by index. Shared by threads, and must survive `fork` and pickling."""
+class Source(ABC):
+    """Examples by index. Subclass it, and pass an instance to `from_source`.
+
+    Several threads call `read` at once. For worker processes, it must survive `fork` and pickling.
+    """
 
     #: The names of the columns.
     keys: tuple[str, ...]
-    #: Whether damaged examples are passed over, here and in built-in transforms downstream.
-    skips_errors: bool = False
+    #: Whether `read` draws random numbers from its context.
+    random: bool = False
+    #: The seed of those draws.
+    seed: int = 0
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
-        """The columns `keys` (perhaps none) of the examples at `indices`.
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Mapping[str, Any]:
+        """Return the columns `keys` of the examples at `indices`, as a dict.
 
-        `indices` is contiguous and in range, in any order, perhaps with repeats. Every column
-        has a row for each index, in new and writable memory, and is an array or a `Ragged` as
-        the schema says. A row that cannot be read holds anything and goes to `context.fail`.
+        `indices` is an int64 array in any order, perhaps with repeats, and `keys` may be empty.
+        A column is an array, a `Ragged` or a list, with a row for each index. A row that cannot
+        be read may hold anything, and goes to `context.fail`.
         """
 
-    @abstractmethod
-    def locate(self, index: int) -> Location:
-        """Where an example is stored. Called for errors only, so it may read; it never raises."""
+    def locate(self, index: int) -> object:
+        """Return where an example is stored, such as its file's path, for error messages."""
+        return Location(index_in_file=index, noun="example")
+
+    def fingerprint(self) -> str:
+        """Return a text that tells this data from other data in a checkpoint.
+
+        It must be the same on every machine, and after the files move.
+        """
+        return f"{type(self).__name__}({', '.join(self.keys)})"
+
+    def blocks(self) -> Indices | Sequence[int]:
+        """Return the bounds of the examples that are stored together: `[0, ..., len(self)]`.
+
+        A windowed shuffle keeps each block together. By default they are small, so it mixes well.
+        """
+        return np.append(np.arange(0, len(self), len(self) // 65536 + 1), len(self))
+
+
+class BuiltinSource(Source):
+    """A source whose results the engine takes unchecked, with hooks for slow storage."""
+
+    #: Whether damaged examples are passed over, here and in the transforms that follow.
+    skips_errors: bool = False
 
     @abstractmethod
-    def fingerprint(self) -> str:
-        """Tells this data from other data in a checkpoint. The same after the files move."""
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
+        """Return exactly the columns `keys`, as arrays or `Ragged` in new and writable memory."""
+
+    def locate(self, index: int) -> Location:
+        """Return where an example is stored. This may read from storage, but it never raises."""
+        return Location(index_in_file=index, noun="example")
 
     def blocks(self) -> Indices:
-        """The bounds of the runs that are stored together (shards, chunks): `[0, ..., len]`."""
-        return np.array([0, len(self)], np.int64)
+        return np.asarray(super().blocks())
 
     def lost(self) -> list[FeedlineError]:
-        """The damage that `skip` passed over while opening, which `len` leaves out."""
+        """Return the damage that was skipped while opening, which `len` leaves out."""
         return []
 
     def copied_bytes(self) -> int:
-        """The room that all of it takes in the cache folder."""
+        """Return the room that all of the data takes in the cache folder."""
         return 0
 
-    def prepare(self, access: Access) -> None:  # noqa: B027
-        """Called before each pass; raises or warns if the source cannot serve it well."""
+    def prepare(self, access: Access) -> None:
+        """Raise or warn, before a pass, if the source cannot serve it well."""
 
     def lookahead(self) -> int:
-        """How many examples ahead of the reads `anticipate` wants to hear of; 0 for none."""
+        """Return how many examples in advance `anticipate` should be told of; 0 for none."""
         return 0
 
-    def anticipate(self, indices: Indices) -> None:  # noqa: B027
-        """These examples will be read next, in this order. Must return at once."""
+    def anticipate(self, indices: Indices) -> None:
+        """Start to fetch these examples, which will be read next. This must not wait."""
 
-    def forget(self) -> None:  # noqa: B027
-        """The pass is over: what was anticipated will not be read. Must not take a lock."""
+    def forget(self) -> None:
+        """Stop fetching, since the pass is over. This must not take a lock."""

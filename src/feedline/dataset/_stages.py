@@ -54,9 +54,6 @@ class Randomness:
     def of_examples(self, ids: Indices) -> Indices:
         return fold(self._key, ids[EPOCH], ids[INDEX], ids[DRAW])
 
-    def of_batch(self, members: Indices) -> int:
-        return int(fold(self.of_examples(members), np.arange(members.shape[1])).sum())
-
 
 class Tuning(Stage):
     """`prefetch`: settings for the iterator, and no work."""

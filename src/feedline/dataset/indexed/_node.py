@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
-from feedline.dataset._stages import Stage, Wanted
+from feedline.dataset._stages import Randomness, Stage, Wanted
 
 
 class Request(NamedTuple):
@@ -102,15 +103,23 @@ class Node(ABC):
 
 
 class Read(Node):
-    def __init__(self, source: BuiltinSource) -> None:
+    """The leaf of a tree, which reads from a source."""
+
+    def __init__(self, source: BuiltinSource, known_keys: bool = True) -> None:
         self._source = source
         self.length = self.extent = len(source)
-        self.info = PipelineInfo(keys=tuple(source.keys))
+        info = PipelineInfo(keys=tuple(source.keys) if known_keys else None)
+        self._random = Randomness(source.seed, info) if source.random else None
+        self.info = self._random.info if self._random else info
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
         wanted, ids = request.wanted, self.resolve(request)
-        keys = tuple(key for key in self._source.keys if wanted is None or key in wanted)
-        context = Context(len(request.positions), execution.pool)
+        if self.info.keys is None:
+            keys = tuple(wanted or ())
+        else:
+            keys = tuple(key for key in self.info.keys if wanted is None or key in wanted)
+        draws = partial(self._random.of_examples, ids) if self._random else None
+        context = Context(len(request.positions), execution.pool, draws)
         with execution.timed("read"):
             columns = self._source.read(np.ascontiguousarray(request.positions), keys, context)
         return Chunk(ids, columns).without(execution.failures(context._errors, ids, self))
@@ -122,7 +131,8 @@ class Read(Node):
         yield 0, self._source, access
 
     def signature(self, elastic: bool = False) -> list[str]:
-        return [f"data({self.length} examples, fingerprint {self._source.fingerprint()})"]
+        data = f"data({self.length} examples, fingerprint {self._source.fingerprint()})"
+        return [data, self._random.signature] if self._random else [data]
 
     def blocks(self) -> Indices:
         return self._source.blocks()

@@ -1,0 +1,78 @@
+"""The engine's view of a user's `Source`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from feedline._arguments import integer
+from feedline._errors import Location
+from feedline.dataset._context import Context
+from feedline.dataset._elements import copied
+from feedline.dataset._execution import listed
+from feedline.dataset._ragged import Indices
+from feedline.dataset._source import BuiltinSource, Columns, Source
+from feedline.dataset._user_columns import call_checked
+
+
+class UserSource(BuiltinSource):
+    """Checks all that a user's source gives. Its class may then use any name for itself."""
+
+    def __init__(self, source: Source, skips_errors: bool) -> None:
+        self._source, self._name = source, type(source).__name__
+        self._length = len(source)
+        self.skips_errors = skips_errors
+        keys = getattr(source, "keys", None)
+        names = isinstance(keys, tuple | list) and all(isinstance(key, str) for key in keys)
+        if not (keys and names) or len(set(keys)) < len(keys):
+            raise TypeError(
+                f'{self._name}.keys must be a tuple of different names, as in ("image",), '
+                f"not {keys!r}"
+            )
+        self.keys = tuple(keys)
+        if source.random is True:
+            self.random, self.seed = True, integer(f"{self._name}.seed", source.seed)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
+        def read_rows(rows: slice, context: Context) -> object:
+            try:
+                return self._source.read(indices[rows].copy(), keys, context)
+            except Exception as error:
+                error.add_note(
+                    f"Raised in {self._name}.read, for the examples {listed(indices[rows])}. "
+                    "To lose only one example, call context.fail(row, error)."
+                )
+                raise
+
+        columns = call_checked(f"{self._name}.read", read_rows, keys, self.keys, context)
+        # The source may keep what it returned, and later steps may write to their columns.
+        return {key: copied(column) for key, column in columns.items()}
+
+    def locate(self, index: int) -> Location:
+        with suppress(Exception):  # A fault here must not hide the error that is being reported.
+            place = self._source.locate(index)
+            if isinstance(place, Location):
+                return place
+            return Location(None if place is None else str(place), index, noun="example")
+        return super().locate(index)
+
+    def fingerprint(self) -> str:
+        fingerprint: object = self._source.fingerprint()
+        if not isinstance(fingerprint, str):
+            found = type(fingerprint).__name__
+            raise TypeError(f"{self._name}.fingerprint must return a string, not {found}")
+        return fingerprint
+
+    def blocks(self) -> Indices:
+        bounds = np.asarray(self._source.blocks())
+        whole = bounds.ndim == 1 and len(bounds) and bounds.dtype.kind in "iu"
+        if not whole or (bounds[0], bounds[-1]) != (0, len(self)) or any(bounds[1:] < bounds[:-1]):
+            raise ValueError(
+                f"{self._name}.blocks must return integers that rise from 0 to {len(self)}, "
+                f"not {bounds}"
+            )
+        return np.unique(bounds).astype(np.int64)
