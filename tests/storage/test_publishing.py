@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import feedline as fl
-from feedline.storage._patterns import find_files
 from support.interruptions import interrupt_at, killed_at
 from support.processes import run_python
 from support.written import visible
@@ -34,7 +33,7 @@ def check_what_readers_see(folder, old, new):
     assert found.items() <= old.items() or found.items() <= new.items()
     if found not in (old, new):
         with pytest.raises(fl.StorageError):
-            find_files(folder / "t-*")
+            fl.read_records(folder / "t-*")
 
 
 @pytest.mark.parametrize("shards", [2, 3])
@@ -48,7 +47,7 @@ def test_a_kill_at_each_step(tmp_path, shards):
         with pytest.raises(fl.StorageError, match="already"):
             write(tmp_path, b"next", 1, overwrite=False)
         outcomes.append([old, new].index(visible(tmp_path)))
-        assert len(os.listdir(tmp_path)) == len(find_files(tmp_path))
+        assert len(os.listdir(tmp_path)) == len(fl.read_records(tmp_path))  # one record a shard
     assert outcomes == sorted(outcomes) and outcomes.count(0) > 3 + shards and 1 in outcomes
 
 
@@ -81,7 +80,7 @@ def test_a_marker_without_its_journal_stays_until_a_write_succeeds(tmp_path):
     with pytest.raises(fl.StorageError, match="already"):
         write(tmp_path, b"next", 1, overwrite=False)
     with pytest.raises(fl.StorageError, match="interrupted"):
-        find_files(tmp_path)
+        fl.read_records(tmp_path)
     write(tmp_path, b"next", 1)
     assert os.listdir(tmp_path) == list(complete(b"next", 1))
 
@@ -101,7 +100,7 @@ def test_an_error_at_each_step(tmp_path, monkeypatch, error):
             except (fl.StorageError, KeyboardInterrupt):
                 restored += visible(tmp_path) == complete(b"old", 3)
         assert visible(tmp_path) in (complete(b"old", 3), complete(b"new", 2))
-        assert find_files(tmp_path)
+        assert len(fl.read_records(tmp_path))
         if next(calls) <= step:
             break
     assert restored > 5

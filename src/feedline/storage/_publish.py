@@ -148,14 +148,14 @@ class LocalPublication(BasePublication):
                 for path in self._staging.iterdir():
                     if path.name != "lock":
                         path.unlink()
-                self._earlier()
+                self._earlier_names()
             except BaseException:
                 self._clean_up()
                 raise
 
     def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
         with writing(self.target):
-            earlier = self._earlier()
+            earlier = self._earlier_names()
             if self._is_member and (len({*names, *earlier}) > 1 or self._marker.exists()):
                 self._swap(earlier, names, files)
             else:  # one rename is atomic by itself
@@ -191,7 +191,7 @@ class LocalPublication(BasePublication):
             _claimed.add(claim)
         return lock
 
-    def _earlier(self) -> list[str]:
+    def _earlier_names(self) -> list[str]:
         """The names that publishing would replace. Raises if it may not."""
         if self._is_member:
             names = sorted(filter(self._is_member, os.listdir(self._folder)))
@@ -231,7 +231,7 @@ class LocalPublication(BasePublication):
             self._undo()
 
     def _undo(self) -> None:
-        """Take back a swap, unless it was finished. Safe to cut off and to repeat."""
+        """Take back an unfinished swap. This is safe to cut off and to repeat."""
         if not self._journal.exists():
             return
         if self._marker.exists():

@@ -1,7 +1,7 @@
-"""Publishing where nothing can be renamed or locked: object stores and other URLs.
+"""Publishing to URLs, where files cannot be renamed or locked.
 
-Files are uploaded under hidden names. The marker, which readers honour, then holds the plan for
-giving them their own, so that the next writer can finish what a killed one began.
+Files are uploaded under hidden names. A marker file then tells readers to stay away, and holds the
+plan for giving the files their real names, so that the next writer can finish after a kill.
 """
 
 from __future__ import annotations
@@ -67,23 +67,23 @@ class UrlPublication(BasePublication):
             )
         super().__init__(target, overwrite, is_member)
         self._name, self._remote = target.name, RemoteFolder(target)
-        self._run = f"{secrets.token_hex(8)}."
+        self._token = f"{secrets.token_hex(8)}."  # begins the names of this writer's uploads
         self._keep_staged = False  # whether a marker may refer to the staged files
         self.open_spool = partial(UploadSpool, target, self._hidden(""))
         if is_member:
             self._finish_earlier(is_member)
-        self._earlier()
+        self._earlier_names()
         self._clear("")
         self._remote.make_folder(self._staging_name)
         self._remote.write(self._hidden(_CLAIM), b"")
 
     def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
-        earlier = self._earlier()
-        self._check(files)
-        arriving = [[self._run + f.name, f.size, n] for f, n in zip(files, names, strict=True)]
+        earlier = self._earlier_names()
+        self._check_uploads(files)
+        arriving = [[self._token + f.name, f.size, n] for f, n in zip(files, names, strict=True)]
         marked = self._is_member and self._remote.size(self._marker_name) is not None
         if len({*names, *earlier}) == 1 and not marked:  # one object arrives whole by itself
-            self._remote.place(self._hidden(files[0].name), names[0])
+            self._remote.copy(self._hidden(files[0].name), names[0])
             return
         plan = {"note": _NOTE, "leaving": earlier, "arriving": arriving}
         self._keep_staged = True
@@ -101,17 +101,17 @@ class UrlPublication(BasePublication):
     def _clean_up(self) -> None:
         if not self._keep_staged:
             with suppress(FeedlineError):  # the next writer clears what is left
-                self._clear(self._run)
+                self._clear(self._token)
                 self._remote.remove_folder(self._staging_name)
 
     def _hidden(self, name: str) -> str:
-        return f"{self._staging_name}/{self._run}{name}"
+        return f"{self._staging_name}/{self._token}{name}"
 
-    def _clear(self, run: str) -> None:
-        names = [name for name in self._remote.sizes(self._staging_name) if name.startswith(run)]
+    def _clear(self, prefix: str) -> None:
+        names = [name for name in self._remote.sizes(self._staging_name) if name.startswith(prefix)]
         self._remote.each(self._remote.remove, [f"{self._staging_name}/{name}" for name in names])
 
-    def _earlier(self) -> list[str]:
+    def _earlier_names(self) -> list[str]:
         if self._is_member:
             names = sorted(filter(self._is_member, self._remote.sizes()))
         else:
@@ -119,16 +119,17 @@ class UrlPublication(BasePublication):
         self._check_overwrite(names)
         return names
 
-    def _check(self, files: Sequence[StagedFile]) -> None:
+    def _check_uploads(self, files: Sequence[StagedFile]) -> None:
         found = self._remote.sizes(self._staging_name)
-        if self._run + _CLAIM not in found:
+        if self._token + _CLAIM not in found:
             raise StorageError(
                 "another writer has begun to write it, so this one published nothing.",
                 "Give each writer a name of its own.",
                 self._location,
             )
         for number, (name, size) in enumerate(files):
-            if (stored := found.get(self._run + name, 0)) != size or self._run + name not in found:
+            if found.get(self._token + name) != size:
+                stored = found.get(self._token + name, 0)
                 raise StorageError(
                     f"the store holds {stored:,} of the {size:,} bytes of file {number}, so "
                     "nothing was published.",
@@ -144,8 +145,12 @@ class UrlPublication(BasePublication):
             remote.each(remote.remove, remote.sizes().keys() & plan["leaving"])
             remote.write(self._marker_name, json.dumps(plan | {"leaving": []}).encode())
         present = remote.sizes()
-        owed = [entry for entry in plan["arriving"] if present.get(entry[2]) != entry[1]]
-        remote.each(lambda entry: remote.place(f"{self._staging_name}/{entry[0]}", entry[2]), owed)
+        copies = [
+            (f"{self._staging_name}/{source}", name)
+            for source, size, name in plan["arriving"]
+            if present.get(name) != size
+        ]
+        remote.each(lambda pair: remote.copy(*pair), copies)
         remote.remove(self._marker_name)  # the moment of publishing
 
     def _finish_earlier(self, is_member: IsMember) -> None:
@@ -157,7 +162,7 @@ class UrlPublication(BasePublication):
         try:
             plan = json.loads(text)
             names = [*plan["leaving"], *(name for _, _, name in plan["arriving"])]
-            # The marker is only a file: it has no say over anything but this prefix's shards.
+            # Anyone may have written the marker, so it may name only this prefix's shards.
             feasible = all(map(is_member, names)) and all(
                 staged.get(source) == size or (not plan["leaving"] and present.get(name) == size)
                 for source, size, name in plan["arriving"]

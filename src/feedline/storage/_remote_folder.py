@@ -1,4 +1,4 @@
-"""The few requests that a writer makes of a URL's file system, each tried again if it may pass."""
+"""The requests that a writer makes of a URL's file system. Temporary failures are retried."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _S3_MOST_PARTS = 10_000
 
 @dataclass(frozen=True)
 class Url:
-    """A place to write to. It prints without its credentials."""
+    """A URL to write to, with its storage options. It prints without its credentials."""
 
     text: str = field(repr=False)
     options: dict[str, Any] = field(repr=False)
@@ -50,9 +50,9 @@ class RemoteFolder:
         self._system, self._path = file_system(url.text, url.options)
         self._folder = posixpath.dirname(self._path)
         # fsspec's asynchronous systems are the object stores: no folders, and whole objects only.
-        self._flat = bool(self._system.async_impl)
+        self._is_object_store = bool(self._system.async_impl)
         #: Others, such as FTP, may have one connection, which threads cannot share.
-        self.threads = _REQUESTS_AT_ONCE if self._flat else 1
+        self.threads = _REQUESTS_AT_ONCE if self._is_object_store else 1
 
     def sizes(self, folder: str = "") -> dict[str, int]:
         """The files in a folder as they are now; none if there is no such folder."""
@@ -67,7 +67,7 @@ class RemoteFolder:
         return {posixpath.basename(entry["name"]): entry["size"] for entry in files}
 
     def size(self, name: str) -> int | None:
-        """None if there is no such file."""
+        """The size of a file, or None if there is no such file."""
         self._system.invalidate_cache()
         try:
             return int(self._ask(lambda: self._system.info(self._key(name)))["size"] or 0)
@@ -111,10 +111,10 @@ class RemoteFolder:
         self.upload(scratch, name)
         os.unlink(scratch)
 
-    def place(self, source: str, name: str) -> None:
-        """Give a file's bytes another name. The source may stay."""
+    def copy(self, source: str, name: str) -> None:
+        """Copy a file within the store. It is moved instead where that is cheap."""
         old, new = self._key(source), self._key(name)
-        if self._flat or glob.has_magic(old + new):  # `mv` would take it for a pattern
+        if self._is_object_store or glob.has_magic(old + new):  # `mv` would take it for a pattern
             self._ask(lambda: self._system.cp_file(old, new))
         else:
             self._ask(lambda: self._system.exists(old) and self._system.mv(old, new))
@@ -124,12 +124,12 @@ class RemoteFolder:
             self._ask(lambda: self._system.rm_file(self._key(name)))
 
     def make_folder(self, folder: str) -> None:
-        if not self._flat:  # where it would make a bucket of any misspelt name
+        if not self._is_object_store:  # where it would make a bucket of any misspelt name
             self._ask(lambda: self._system.makedirs(self._key(folder), exist_ok=True))
 
     def remove_folder(self, folder: str) -> None:
-        """If it is empty."""
-        if not self._flat:
+        """Remove a folder if it is empty."""
+        if not self._is_object_store:
             with suppress(Exception):
                 self._system.rmdir(self._key(folder))
 

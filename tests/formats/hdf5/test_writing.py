@@ -127,6 +127,13 @@ def test_a_full_disk(tmp_path, limit):
     assert os.listdir(tmp_path) == ["a.h5"] and fl.read_hdf5(tmp_path)[0] == {"x": 1}
 
 
+def test_a_link_is_written_through_and_the_report_names_the_file(tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "link.h5").symlink_to(real := tmp_path / "disk" / "real.h5")
+    assert fl.write_hdf5([{"x": 1}], tmp_path / "link.h5").paths == [real]
+    assert (tmp_path / "link.h5").is_symlink() and fl.read_hdf5(real)[0] == {"x": 1}
+
+
 def test_empty_lists_wait_for_a_type(tmp_path, monkeypatch):
     monkeypatch.setattr(_writer, "_BLOCK_ROWS", 2)
     examples = [{"text": [], "id": []}] * 5 + [{"text": [b"a"], "id": [2**60 + 1]}] * 2

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tarfile
 import threading
 
 import numpy as np
@@ -195,6 +196,52 @@ def test_processes_under_each_start_method(tmp_path, method):
     """
     run_python(code, tmp_path / "t", method)
     assert list(visible(tmp_path).values()) == [[b"", b"\0", b"\0\0"]]
+
+
+def test_forked_processes_take_a_function_that_cannot_be_pickled(tmp_path):
+    code = """
+        import multiprocessing, os, sys, threading, cloudpickle, pytest, feedline as fl
+        from feedline.compat import tfrecord_lib
+        multiprocessing.set_start_method("fork")
+        lock, parent = threading.Lock(), os.getpid()
+        def process(n):
+            with lock:
+                return b"%d %d" % (n, os.getpid() != parent)
+        with pytest.raises(TypeError, match="cannot pickle"):
+            cloudpickle.dumps(process)
+        fl.write_tfrecord(range(2), sys.argv[1] + "/a", process=process, processes=2)
+        tfrecord_lib.write_tf_record_dataset(
+            sys.argv[1] + "/b", range(2), lambda n: (process(n), 0), 1, 2, False
+        )
+    """
+    run_python(code, tmp_path)
+    assert list(visible(tmp_path).values()) == [[b"0 1", b"1 1"]] * 2
+
+
+def test_an_os_error_of_the_users_is_not_blamed_on_the_shards(tmp_path):
+    with pytest.raises(FileNotFoundError, match="item 0"):
+        fl.write_tfrecord([tmp_path / "absent"], tmp_path / "t", process=open)
+
+
+@pytest.mark.parametrize(
+    ("shards", "compression", "ending", "members"),
+    [(2, None, ".tar", ["024", "13"]), (None, "gzip", ".tar.gz", ["01", "23", "4"])],
+)
+def test_another_format_supplies_only_its_bytes(
+    tmp_path, monkeypatch, shards, compression, ending, members
+):
+    monkeypatch.setattr(_writer, "SHARD_BYTES", 1024)
+    (tmp_path / "t-00000-of-00009.tar").touch()
+    (other,) = fl.write_tfrecord([b""], tmp_path / "t").paths
+    encoding = _writer.ShardEncoding(lambda n: tarfile.TarInfo(n).tobuf(), [".tar"], bytes(1024))
+    writer = _writer.ShardWriter(encoding, tmp_path / "t", shards, compression=compression)
+    paths = writer.write(list("01234"), overwrite=True).paths
+    assert set(tmp_path.iterdir()) == {*paths, other}
+    for path, names in zip(paths, members, strict=True):
+        with tarfile.open(path) as archive:
+            assert path.name.endswith(ending) and archive.getnames() == list(names)
+            archive.fileobj.seek(512 * len(names))
+            assert archive.fileobj.read() == bytes(1024)
 
 
 def test_more_shards_than_may_be_open(tmp_path):

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._errors import FeatureError, Location
 from feedline._machine import memory_shortage
 from feedline.dataset._ragged import Ragged
 from feedline.formats.hdf5._layout import KIND_ATTRIBUTE, SIZED_KINDS, SIZES
@@ -21,11 +22,9 @@ _LONGEST_CHUNK = 8192
 Value = bytes | str | list[Any] | NDArray[Any]
 
 
-class UnstorableValueError(Exception):
-    """A value does not fit its dataset. `row` is its place among the values given."""
-
-    def __init__(self, row: int, cause: str, remedy: str = "") -> None:
-        self.row, self.cause, self.remedy = row, cause, remedy
+def refusal(key: object, cause: str, remedy: str, path: str, row: int) -> FeatureError:
+    place = Location(path, row, noun="example")
+    return FeatureError(f"{key!r} cannot be stored: {cause}.", remedy, place)
 
 
 def normalise(value: Any) -> Value:
@@ -78,8 +77,8 @@ def _form(value: Value) -> str:
 class ColumnWriter:
     """Fills the HDF5 dataset of one key. The first values decide its type and shape."""
 
-    def __init__(self, key: str, first: Sequence[Value], ragged: bool) -> None:
-        self._key = key
+    def __init__(self, path: str, key: str, first: Sequence[Value], ragged: bool) -> None:
+        self._path, self._key = path, key
         typed = [value for value in first if not is_untyped(value)]
         self._form = _form(typed[0]) if typed else "array"
         #: False if there were only empty lists, so that the type is a guess.
@@ -129,7 +128,8 @@ class ColumnWriter:
                 self._datasets.append(make(self._key + SIZES, (), h5py.vlen_dtype(np.int64)))
 
     def append(self, values: Sequence[Value]) -> None:
-        rows = [self._row(row, value) for row, value in enumerate(values)]
+        start = len(self._datasets[0])
+        rows = [self._row(row, value) for row, value in enumerate(values, start)]
         for number, dataset in enumerate(self._datasets):
             parts = [row[number] for row in rows]
             if self._shape is not None:
@@ -138,7 +138,6 @@ class ColumnWriter:
                 block = np.empty(len(parts), dataset.dtype)
                 for place, part in enumerate(parts):
                     block[place] = part
-            start = len(dataset)
             dataset.resize(start + len(block), axis=0)
             # Assigning would take rows of equal length for one two-dimensional array.
             dataset.write_direct(block, dest_sel=np.s_[start:])
@@ -147,7 +146,7 @@ class ColumnWriter:
         """The stored values, and their sizes."""
         empty = is_untyped(value)
         if _form(value) != self._form and not (empty and self._form.endswith("list")):
-            raise UnstorableValueError(row, f"it is {_form(value)}, but was {self._form} before")
+            raise self._refusal(row, f"it is {_form(value)}, but was {self._form} before")
         if isinstance(value, str):
             return value, None
         if isinstance(value, bytes):
@@ -157,12 +156,10 @@ class ColumnWriter:
             return np.frombuffer(b"".join(parts), np.uint8), np.array([*map(len, parts)], np.int64)
         array = np.empty((0,) * max(self._rank, 1), self._dtype) if empty else np.asarray(value)
         if array.ndim != self._rank:
-            raise UnstorableValueError(
-                row, f"it has {array.ndim} axes, but had {self._rank} before"
-            )
+            raise self._refusal(row, f"it has {array.ndim} axes, but had {self._rank} before")
         if self._shape not in (None, array.shape):
             cause = f"its shape is {array.shape}, but was {self._shape} before"
-            raise UnstorableValueError(row, cause, f"Pass ragged=[{self._key!r}].")
+            raise self._refusal(row, cause, f"Pass ragged=[{self._key!r}].")
         if array.dtype != self._dtype:
             array = self._cast(row, array)
         if self._shape is not None:
@@ -178,4 +175,7 @@ class ColumnWriter:
             if all(np.array_equal(each, array, equal_nan=True) for each in (cast, back)):
                 return cast
         cause = f"its {array.dtype} values would change as {self._dtype}, which it was before"
-        raise UnstorableValueError(row, cause, "Give it one dtype in every example.")
+        raise self._refusal(row, cause, "Give it one dtype in every example.")
+
+    def _refusal(self, row: int, cause: str, remedy: str = "") -> FeatureError:
+        return refusal(self._key, cause, remedy, self._path, row)

@@ -11,13 +11,7 @@ import h5py
 from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError, Location, printable
 from feedline.dataset._ragged import nbytes
-from feedline.formats.hdf5._column_writer import (
-    ColumnWriter,
-    UnstorableValueError,
-    Value,
-    is_untyped,
-    normalise,
-)
+from feedline.formats.hdf5._column_writer import ColumnWriter, Value, is_untyped, normalise, refusal
 from feedline.formats.hdf5._deferred_errors import DeferredErrorFile
 from feedline.formats.hdf5._layout import SIZES
 from feedline.storage._publish import destination, publishing, writing
@@ -72,23 +66,19 @@ def write_hdf5(
                         and not columns[key].is_typed
                         and not all(map(is_untyped, values))
                     ):
-                        # The first list with a type has come: the empty ones are written anew.
+                        # This is the first list with a type, so the empty ones are written again.
                         del columns[key], handle[key]
                         values = [*([] for _ in range(report.records)), *values]
                     if key not in columns:
                         varies = key in ragged or key.startswith("image/object/")
-                        columns[key] = ColumnWriter(key, values, varies)
+                        columns[key] = ColumnWriter(str(target), key, values, varies)
                         most = len(values) if last else None
                         try:
                             columns[key].create(handle, deflate, chunk_rows, most)
                         except (TypeError, ValueError) as error:
                             cause = printable(f"HDF5 refuses it ({error})")
-                            raise _refusal(key, cause, "", str(target), report.records) from None
-                    try:
-                        columns[key].append(values)
-                    except UnstorableValueError as error:
-                        row = report.records + len(block) - len(values) + error.row
-                        raise _refusal(key, error.cause, error.remedy, str(target), row) from None
+                            raise refusal(key, cause, "", str(target), report.records) from None
+                    columns[key].append(values)
                 with writing(target):
                     output.check()
                 report.records += len(block)
@@ -101,7 +91,7 @@ def write_hdf5(
 
 
 def _blocks(examples: Iterator[Any], path: str) -> Iterator[tuple[_Block, bool]]:
-    """Runs of checked examples, each with whether it is the last."""
+    """Check the examples and yield them in blocks, each with whether it is the last."""
     block: _Block = []
     size, keys = 0, None
     for row, example in enumerate(examples):
@@ -113,13 +103,13 @@ def _blocks(examples: Iterator[Any], path: str) -> Iterator[tuple[_Block, bool]]
         if odd := keys ^ example.keys():
             key = min(odd, key=str)
             cause = "this example lacks it" if key in keys else "the first example lacks it"
-            raise _refusal(key, cause, "Give every example the same keys.", path, row)
+            raise refusal(key, cause, "Give every example the same keys.", path, row)
         block.append({})
         for key, value in example.items():
             try:
                 block[-1][key] = normalise(value)
             except (ValueError, TypeError, OverflowError) as error:
-                raise _refusal(key, str(error).rstrip("."), "", path, row) from None
+                raise refusal(key, str(error).rstrip("."), "", path, row) from None
         size += nbytes(block[-1])
         if size >= _BLOCK_BYTES or len(block) >= _BLOCK_ROWS:
             yield block, False
@@ -134,14 +124,9 @@ def _check_keys(keys: set[Any], path: str) -> None:
     for key in keys:
         parts = key.split("/") if isinstance(key, str) and "\0" not in key else [""]
         if {"", "."} & set(parts):
-            raise _refusal(key, "it is not a name that HDF5 takes", "Rename it.", path, 0)
+            raise refusal(key, "it is not a name that HDF5 takes", "Rename it.", path, 0)
         taken = ["/".join(parts[:end]) for end in range(1, len(parts))]
         taken += [key.removesuffix(SIZES)] * key.endswith(SIZES)
         if clash := keys.intersection(taken):
             cause = f"its name clashes with that of {min(clash)!r}"
-            raise _refusal(key, cause, "Rename one of them.", path, 0)
-
-
-def _refusal(key: object, cause: str, remedy: str, path: str, row: int) -> FeatureError:
-    place = Location(path, row, noun="example")
-    return FeatureError(f"{key!r} cannot be stored: {cause}.", remedy, place)
+            raise refusal(key, cause, "Rename one of them.", path, 0)

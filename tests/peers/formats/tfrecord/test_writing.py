@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.compat import tfrecord_lib as lib
-from feedline.formats.tfrecord._encode import encode_payload
 from support.commands import report
 from support.hdf5_files import make
 from support.peers import peer
@@ -30,7 +29,8 @@ def records(paths, compression=""):
 def test_the_same_bytes_as_protobuf(key, drawn):
     kind, values = drawn
     theirs = tf.train.Example(features={"feature": {key: {kind: {"value": values}}}})
-    assert encode_payload({key: values}) == theirs.SerializeToString()
+    ours = lib.Example(lib.Features({key: values}))
+    assert ours.SerializeToString() == theirs.SerializeToString()
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
