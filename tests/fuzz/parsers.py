@@ -31,8 +31,11 @@ with atheris.instrument_imports(include=["feedline"]):
     else:
         import feedline.formats.tfrecord._reader
         from feedline._native import records as native
-        from feedline.formats.tfrecord._index import FRAMING, HEADER, unpack
-        from feedline.formats.tfrecord._sequential import Block, read_blocks
+        from feedline.formats.sharded._index import unpack
+        from feedline.formats.sharded._interleave import RecordBlock
+        from feedline.formats.tfrecord._index import FRAMING, HEADER
+        from feedline.formats.tfrecord._sequential import read_blocks
+        from feedline.storage._file import LocalFile
 
         assert native.__file__.startswith(EXTENSIONS)
 
@@ -105,9 +108,9 @@ def columns(data):
 
 def index(data):
     """An entry of the cache is refused, or else fit for use."""
-    if found := unpack(memoryview(data)):
+    if found := unpack(memoryview(data), FRAMING):
         assert found.pack() == data
-        starts = found.starts()
+        starts = found.starts(FRAMING)
         native.Shards([0, len(starts)]).set_index(0, starts, found.sizes)
         native.Extent(-1, 0, found.size)
         assert all(
@@ -130,8 +133,8 @@ def counts(data):
 
 def streamed(path):
     """The sound payloads that a stream finds."""
-    for block in read_blocks(str(path), lambda: (piece for piece in [path.read_bytes()])):
-        if isinstance(block, Block):
+    for block in read_blocks(file := LocalFile(path), file.stream):
+        if isinstance(block, RecordBlock):
             for start, end in itertools.pairwise(block.bounds):
                 record = block.data[start:end].tobytes()
                 if wire.framed([payload := record[HEADER : HEADER - FRAMING]]) == record:

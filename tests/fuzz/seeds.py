@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from feedline.formats.tfrecord._index import Damage, Index
-from feedline.formats.tfrecord._index_file import write_index
+from feedline.formats.sharded._index import Damage, ShardIndex
+from feedline.formats.sharded._index_file import write_index
+from feedline.formats.tfrecord._index import TFRECORD
+from feedline.storage._file import LocalFile
 from support import wire
 from support.images import encode, picture
 
@@ -81,14 +83,16 @@ def descriptions():
 def indexes():
     sizes = np.array([0, 5, 700], np.uint32)
     damage = (Damage(0, 0, 9, "a cause."), Damage(3, 762, 0, "é"))
-    return [Index(sizes, (), 1, 753).pack(), Index(sizes, damage, 2, 762, "gzip").pack()]
+    return [ShardIndex(sizes, (), 1, 753).pack(), ShardIndex(sizes, damage, 2, 762, "gzip").pack()]
 
 
 def index_files():
     with tempfile.TemporaryDirectory() as folder:
         path, index = wire.shard(Path(folder, "counted"), COUNTED), Path(folder, "index")
         for _ in range(2):
-            write_index(path, str(index), None, skips_errors=True, overwrite=False)
+            write_index(
+                TFRECORD, [LocalFile(path)], str(index), {}, skips_errors=True, overwrite=False
+            )
             yield from [index.read_bytes(), index.read_bytes() + b" "]
             wire.flip(path, 17)
 

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from feedline.storage._cache import Cache, entry_name, user_cache
+from feedline.storage._cache import DiskCache, entry_name, user_cache
 
 
 def test_the_least_used_go_first_and_indexes_last(tmp_path):
-    cache = Cache(str(tmp_path), 3500)
+    cache = DiskCache(str(tmp_path), 3500)
     (tmp_path / "thesis.txt").write_bytes(bytes(9000))
     index, *copies = names = [entry_name("plain" if i else "index", i) for i in range(4)]
     for age, name in enumerate(names[:3]):
@@ -22,7 +22,7 @@ def test_the_least_used_go_first_and_indexes_last(tmp_path):
 
 def test_an_entry_over_the_budget_leaves_nothing(tmp_path):
     with pytest.raises(OSError, match="more than 10 bytes"):
-        Cache(str(tmp_path), 10).create(entry_name("plain"), lambda out: out.write(bytes(11)))
+        DiskCache(str(tmp_path), 10).create(entry_name("plain"), lambda out: out.write(bytes(11)))
     assert not os.listdir(tmp_path)
 
 
@@ -31,12 +31,12 @@ def test_what_a_killed_process_left_is_removed(tmp_path):
     old.touch()
     recent.touch()
     os.utime(old, (0, 0))
-    Cache(str(tmp_path), 100).store(entry_name("index"), b"")
+    DiskCache(str(tmp_path), 100).store(entry_name("index"), b"")
     assert recent.exists() and not old.exists()
 
 
 def test_a_lock_keeps_others_out(tmp_path):
-    cache, name, entered = Cache(str(tmp_path), 100), entry_name("index"), threading.Event()
+    cache, name, entered = DiskCache(str(tmp_path), 100), entry_name("index"), threading.Event()
 
     def enter():
         with cache.lock(name):
@@ -60,7 +60,7 @@ def test_the_budget_comes_from_the_environment(monkeypatch):
 
 
 def test_entries_that_finish_together_stay_within_the_budget(tmp_path, monkeypatch):
-    cache, replace = Cache(str(tmp_path), 3500), os.replace
+    cache, replace = DiskCache(str(tmp_path), 3500), os.replace
     monkeypatch.setattr(os, "replace", lambda *paths: time.sleep(0.02) or replace(*paths))
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: cache.store(entry_name("plain", n), bytes(1000)), range(8)))

@@ -27,13 +27,13 @@ _running: set[threading.Thread] = set()
 _exiting = False
 
 
-class Abandoned(Exception):
+class AbandonedError(Exception):
     """Ends work whose result nobody will use."""
 
 
 def check_exit() -> None:
     if _exiting:
-        raise Abandoned
+        raise AbandonedError
 
 
 def start(task: Callable[[], _R]) -> Future[_R]:
@@ -86,7 +86,7 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
 
             def check_in(place: int = place) -> None:
                 if errors and min(errors.copy()) < place:
-                    raise Abandoned
+                    raise AbandonedError
 
             try:
                 check_in()
@@ -174,7 +174,7 @@ class BackgroundTasks:
                 task()
 
 
-class Ahead(Generic[_T]):
+class BackgroundGenerator(Generic[_T]):
     """Runs a generator on a thread of its own, up to `depth` items before whoever takes them."""
 
     def __init__(self, items: Generator[_T, None, None], depth: int) -> None:

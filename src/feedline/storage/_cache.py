@@ -43,7 +43,7 @@ class Appender:
             rest = rest[written:]
 
 
-class Cache:
+class DiskCache:
     """Entries by name (see `entry_name`). Those used longest ago go first, indexes last."""
 
     def __init__(self, folder: str, budget: int) -> None:
@@ -175,7 +175,7 @@ def entry_name(kind: str, *identity: object) -> str:
     return f"{hashlib.blake2b(ascii(identity).encode(), digest_size=16).hexdigest()}.{kind}"
 
 
-def user_cache() -> Cache:
+def user_cache() -> DiskCache:
     """The cache that FEEDLINE_CACHE and FEEDLINE_CACHE_SIZE name now."""
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     folder = os.path.expanduser(os.environ.get("FEEDLINE_CACHE") or os.path.join(home, "feedline"))
@@ -191,14 +191,14 @@ def format_size(size: float) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _cache(folder: str, size: str) -> Cache:
+def _cache(folder: str, size: str) -> DiskCache:
     if not size:
-        return Cache(folder, min(_DEFAULT_BUDGET, _disk_size(folder) // 4 or _DEFAULT_BUDGET))
+        return DiskCache(folder, min(_DEFAULT_BUDGET, _disk_size(folder) // 4 or _DEFAULT_BUDGET))
     match = _SIZE.fullmatch(size)
     if not match:
         raise ValueError(f"FEEDLINE_CACHE_SIZE must be a size like 20GB, not '{printable(size)}'")
     power = " kmgt".index((match[2] or " ").lower())
-    return Cache(folder, int(float(match[1]) * (1024 if match[3] else 1000) ** power))
+    return DiskCache(folder, int(float(match[1]) * (1024 if match[3] else 1000) ** power))
 
 
 def _disk_size(folder: str) -> int:

@@ -1,4 +1,4 @@
-"""Remote bytes by way of the cache, so that the processes of a machine fetch them once."""
+"""Copies of remote bytes in the cache, so that the processes of a machine fetch them once."""
 
 from __future__ import annotations
 
@@ -6,27 +6,31 @@ import os
 import zlib
 from collections.abc import Iterator
 from functools import partial
-from io import FileIO
+from io import SEEK_SET, FileIO, RawIOBase
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feedline._native.records import Descriptor
-from feedline.storage._background import Abandoned, BackgroundTasks, for_each, start
-from feedline.storage._cache import Appender, Cache, entry_name, user_cache
-from feedline.storage._objects import Pieces, RemoteFile
+from feedline.storage._background import AbandonedError, BackgroundTasks, for_each, start
+from feedline.storage._cache import Appender, DiskCache, entry_name, user_cache
+from feedline.storage._file import File, Offsets, Pieces
 
 BLOCK = 2 << 20
 _PIECE = 1 << 20
 
 
-def through_cache(file: RemoteFile, cache: Cache) -> Pieces:
+def copy_name(file: File) -> str:
+    return entry_name("copy", *file.cache_key())
+
+
+def through_cache(file: File, cache: DiskCache) -> Pieces:
     """A file's bytes in order, from a copy that is read while it grows.
 
     The download does not wait for the reader, since other processes may wait for the download.
     """
-    name = entry_name("copy", *file.identity)
+    name = copy_name(file)
     arrived: SimpleQueue[tuple[Descriptor, int] | None] = SimpleQueue()
     wanted = True
 
@@ -38,9 +42,9 @@ def through_cache(file: RemoteFile, cache: Cache) -> Pieces:
 
     def fill(out: Appender) -> None:
         descriptor = Descriptor(out.fd)
-        for piece in file.pieces(vouched=True) if wanted else [b""]:
+        for piece in file.stream(strict=True) if wanted else [b""]:
             if not wanted:
-                raise Abandoned
+                raise AbandonedError
             out.write(piece)
             arrived.put((descriptor, out.size))
 
@@ -63,35 +67,27 @@ def through_cache(file: RemoteFile, cache: Cache) -> Pieces:
                 yield piece
         outcome.result()
     except OSError:  # the cache is full, or cannot be written
-        yield from file.pieces(done, vouched=True)
+        yield from file.stream(done, strict=True)
     finally:
         wanted = False
 
 
-def discard_copy(file: RemoteFile, cache: Cache) -> None:
-    """Make the next `through_cache` ask the store again."""
-    cache.remove(entry_name("copy", *file.identity))
+class BlockCache:
+    """Reads any bytes of a file of any size, by fetching blocks and keeping them in the cache."""
 
-
-class Blocks:
-    """Any bytes of a file of any size, fetched and kept in blocks."""
-
-    def __init__(self, file: RemoteFile, errands: BackgroundTasks) -> None:
-        self.file, self._errands = file, errands
-        self._identity = entry_name("file", *file.identity)
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self._identity = entry_name("file", *file.cache_key())
         self._checked: dict[int, int] = {}  # the time of each copy whose checksum was right
         self._uncached: tuple[int, bytes] | None = None
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Blocks, (self.file, self._errands)
-
-    def anticipate(self, starts: NDArray[np.int64], sizes: NDArray[np.int64] | int) -> None:
+    def prefetch(self, starts: Offsets, sizes: Offsets | int, tasks: BackgroundTasks) -> None:
         """Have these ranges fetched, in this order."""
         ends = np.minimum(starts + sizes, self.file.size)
         bounds = zip((starts // BLOCK).tolist(), ((ends - 1) // BLOCK).tolist(), strict=True)
         for first, last in dict.fromkeys(bounds):
             for number in range(max(first, 0), last + 1):
-                self._errands.add((self._identity, number), partial(self._copy, number, []))
+                tasks.add((self._identity, number), partial(self._copy, number, []))
 
     def read(self, starts: list[int], outs: list[memoryview]) -> None:
         """Fill each of `outs` from its start. All must lie within the file."""
@@ -104,7 +100,9 @@ class Blocks:
         if missing:
             for_each(lambda number, _: self._copy(number, wanted[number]), missing)
 
-    def _from_cache(self, cache: Cache, number: int, parts: list[tuple[int, memoryview]]) -> bool:
+    def _from_cache(
+        self, cache: DiskCache, number: int, parts: list[tuple[int, memoryview]]
+    ) -> bool:
         size = min(BLOCK, self.file.size - number * BLOCK)
         if (copy := _whole(cache, self._name(number), size + 4)) is None:
             return False
@@ -144,6 +142,26 @@ class Blocks:
         return entry_name("block", self._identity, BLOCK, number)
 
 
+class BlockReader(RawIOBase):
+    """A seekable file object over a file's blocks."""
+
+    def __init__(self, blocks: BlockCache) -> None:
+        self._blocks, self._at = blocks, 0
+
+    def __repr__(self) -> str:
+        return self._blocks.file.name  # h5py takes this for the file's name.
+
+    def seek(self, offset: int, whence: int = SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._blocks.file.size)[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        out = memoryview(buffer).cast("B")[: max(0, self._blocks.file.size - self._at)]
+        self._blocks.read([self._at], [out])
+        self._at += len(out)
+        return len(out)
+
+
 def _checksum(data: bytes | memoryview) -> bytes:
     return zlib.crc32(data).to_bytes(4, "little")
 
@@ -155,9 +173,13 @@ def _by_block(begin: int, out: memoryview) -> Iterator[tuple[int, int, memoryvie
         begin, out = begin + BLOCK - offset, out[BLOCK - offset :]
 
 
-def _whole(cache: Cache, name: str, size: int) -> FileIO | None:
+def _whole(cache: DiskCache, name: str, size: int) -> FileIO | None:
     copy = cache.open(name)
     if copy is not None and os.fstat(copy.fileno()).st_size != size:
         copy.close()
         return None
     return copy
+
+
+def Blocks(file: File, _: object) -> File:  # TEMPORARY
+    return file

@@ -1,17 +1,15 @@
-"""From what a user gives as `paths` to a list of files."""
+"""The rules for names: what `paths` may hold, natural order, and numbered sets of shards."""
 
 from __future__ import annotations
 
-import glob
 import os
 import re
-import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import filterfalse
 from typing import NamedTuple
 
-from feedline._errors import FeedlineWarning, Location, StorageError, printable
 from feedline.storage._remote import redact, require_local
 
 PathLike = str | os.PathLike[str]
@@ -19,7 +17,6 @@ Paths = PathLike | Iterable[PathLike]
 
 _NUMBERED = re.compile(r"(.*)-([0-9]+)-of-([0-9]+)(.*)", re.DOTALL)
 AT_COUNT = re.compile(r"(.*)@([0-9]+|\*)(\..*)?", re.DOTALL)
-_COMPRESSED = re.compile(r"(.*)\.(gz|gzip|zlib|zz?)", re.DOTALL | re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -42,22 +39,6 @@ def natural_key(text: str) -> tuple[list[str | int], str]:
     """A sort key that puts 2 before 10."""
     parts = _DIGITS.split(text)
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
-
-
-def find_files(
-    paths: Paths, *, belongs: Callable[[str], bool] = lambda _: True, kind: str = "files"
-) -> list[str]:
-    """The absolute paths that a file, a folder, a glob, `name@N` or a list of these stands for.
-
-    A list keeps its order, and each entry's matches are in natural order. `belongs(path)` tells
-    data from the clutter beside it; a file named outright always counts. `kind` is the plural
-    by which errors call the data, such as "HDF5 files".
-    """
-    files = [file for pattern in entries_of(paths) for file in _expand(pattern, belongs, kind)]
-    _refuse_unfinished(files)
-    here = "" if all(map(os.path.isabs, files)) else os.getcwd()
-    # `abspath` would fold "link/.." into another folder than the system finds.
-    return [os.path.join(here, f) if ".." in f else os.path.abspath(f) for f in files]
 
 
 def entries_of(paths: Paths) -> list[str]:
@@ -90,82 +71,8 @@ def in_set(base: str, prefix: str, total: str, suffix: str) -> bool:
     )
 
 
-def no_such_set(prefix: str, total: str, suffix: str) -> str:
-    example = f"{prefix}-00000-of-{'NNNNN' if total == '*' else total.zfill(5)}{suffix}"
-    return f"there are no shards named like {printable(example)}."
-
-
-def unfinished_error(prefix: str) -> StorageError:
-    return StorageError(
-        "the write of these shards was interrupted or is still going on, so old and new ones may "
-        "be mixed.",
-        "Wait for the writer to finish, or run it again.",
-        Location(prefix),
-    )
-
-
-def _expand(pattern: str, belongs: Callable[[str], bool], kind: str) -> list[str]:
-    require_local(pattern)
-    path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
-    if os.path.isdir(path):
-        return _in_folder(path, belongs, kind)
-    if os.path.exists(path):
-        return [path]
-    if match := AT_COUNT.fullmatch(os.path.basename(path)):
-        return _numbered_set(path, match[1], match[2], match[3] or "", belongs)
-    if not glob.has_magic(path):
-        raise StorageError("there is no such file or folder.", _nearby(path), Location(pattern))
-    matches = [match for match in glob.glob(path, recursive=True) if not os.path.isdir(match)]
-    if not matches:
-        raise StorageError("this pattern matches no file.", _nearby(path), Location(pattern))
-    # If nothing belongs, the reader is best placed to say what the files are instead.
-    files = sorted(list(filter(belongs, matches)) or matches, key=natural_key)
-    _refuse_unfinished(files)
-    if gap := missing_shards(files):
-        warnings.warn(f"{printable(pattern)}: {gap}", FeedlineWarning, stacklevel=4)
-    warn_of_twins(files, pattern)
-    return files
-
-
-def _in_folder(folder: str, belongs: Callable[[str], bool], kind: str) -> list[str]:
-    files = list(filter(belongs, _visible_files(folder)))
-    if not files:
-        raise StorageError(f"this folder holds no {kind}.", _contents(folder), Location(folder))
-    return complete(files, folder)
-
-
-def _numbered_set(
-    path: str, prefix: str, total: str, suffix: str, belongs: Callable[[str], bool]
-) -> list[str]:
-    folder = os.path.dirname(path) or os.curdir
-    files = [
-        file
-        for file in (_visible_files(folder) if os.path.isdir(folder) else [])
-        if in_set(os.path.basename(file), prefix, total, suffix) and (suffix or belongs(file))
-    ]
-    if not files:
-        raise StorageError(no_such_set(prefix, total, suffix), _nearby(path), Location(path))
-    return complete(files, path)
-
-
-def _visible_files(folder: str) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            # A broken link stays in, so that the reader reports it.
-            files = [
-                entry.path
-                for entry in entries
-                if not entry.name.startswith(".")
-                and (entry.is_file() or not os.path.exists(entry.path))
-            ]
-    except OSError as error:
-        cause = f"this folder cannot be listed: {error.strerror}."
-        raise StorageError(cause, "", Location(folder)) from error
-    return sorted(files, key=natural_key)
-
-
-def _numbered_sets(files: list[str]) -> dict[tuple[str, ShardName], set[int]]:
-    """The numbers present, by folder and by name without its number."""
+def numbered_sets(files: Iterable[str]) -> dict[tuple[str, ShardName], set[int]]:
+    """The numbers that are present, by folder and by name. The name's number is all zeros."""
     sets = defaultdict(set)
     for file in files:
         folder, base = os.path.split(file)
@@ -174,81 +81,40 @@ def _numbered_sets(files: list[str]) -> dict[tuple[str, ShardName], set[int]]:
     return sets
 
 
-def complete(files: list[str], pattern: str) -> list[str]:
-    _refuse_unfinished(files)
-    if gap := missing_shards(files):
-        remedy = "Restore what is missing, or pass a glob or a list to read the shards at hand."
-        raise StorageError(gap, remedy, Location(pattern))
-    totals: dict[tuple[str, str, str], int] = {}
-    for folder, name in _numbered_sets(files):
-        first = totals.setdefault((folder, name.prefix, name.suffix), int(name.total))
-        if first != int(name.total):
-            prefix = printable(name.prefix)
-            cause = f"there are two sets named {prefix}, of {first} and {int(name.total)} shards."
-            raise StorageError(cause, f"Choose one, as in {prefix}@{first}.", Location(pattern))
-    warn_of_twins(files, pattern)
-    return files
+class ShardGap(NamedTuple):
+    """The shards that a numbered set lacks."""
+
+    missing: int
+    total: int
+    paths: Iterator[str]  # These are made on demand, since a name can claim any total.
 
 
-def warn_of_twins(files: list[str], pattern: str) -> None:
-    """A file beside its compressed copy, as `gunzip --keep` leaves it, would be read twice."""
-    present = set(files)
-    for file in files:
-        if (match := _COMPRESSED.fullmatch(file)) and match[1] in present:
-            plain, packed = (printable(os.path.basename(name)) for name in (match[1], file))
-            warnings.warn(
-                f"{printable(pattern)}: both {plain} and {packed} are read. If one is a copy of "
-                "the other, its examples come twice: pass a glob that matches only one.",
-                FeedlineWarning,
-                stacklevel=5,
-            )
-            return
-
-
-def missing_shards(files: list[str]) -> str:
-    """A sentence that names the first gap in a numbered set, or "" if there is none."""
-    merged: dict[tuple[str, str, int], tuple[ShardName, set[int]]] = {}
+def shard_gaps(files: Iterable[str]) -> Iterator[ShardGap]:
+    merged: dict[tuple[str, str, int], tuple[str, ShardName, set[int]]] = {}
     # A set may be spread over folders, and its numbers need not be padded to one width.
-    for (_, name), numbers in _numbered_sets(files).items():
+    for (folder, name), numbers in numbered_sets(files).items():
         key = name.prefix, name.suffix, int(name.total)
-        merged.setdefault(key, (name, set()))[1].update(numbers)
-    for (prefix, suffix, total), (name, numbers) in merged.items():
-        first = 1 if total in numbers and 0 not in numbers else 0  # some tools count from 1
+        merged.setdefault(key, (folder, name, set()))[2].update(numbers)
+    for (_, _, total), (folder, name, numbers) in merged.items():
+        first = 1 if total in numbers and 0 not in numbers else 0  # Some tools count from 1.
         wanted = range(first, first + total)
         if count := total - sum(number in wanted for number in numbers):
-            names = [
-                f"{prefix}-{number:0{len(name.number)}}-of-{name.total}{suffix}"
-                for number in islice((n for n in wanted if n not in numbers), 3)
-            ]
-            verb = "is" if count == 1 else "are"
-            listed = printable(", ".join(names)) + (", ..." if count > 3 else ".")
-            return f"{count:,} of {total:,} shards {verb} missing: {listed}"
-    return ""
+            absent = filterfalse(numbers.__contains__, wanted)
+            yield ShardGap(count, total, map(partial(_shard_path, folder, name), absent))
 
 
-def _refuse_unfinished(files: list[str]) -> None:
-    for folder, name in _numbered_sets(files):
-        marker = os.path.join(folder, f".{name.prefix}.publishing")
-        if os.path.lexists(marker):
-            raise unfinished_error(os.path.join(folder, name.prefix))
+def _shard_path(folder: str, name: ShardName, number: int) -> str:
+    base = f"{name.prefix}-{number:0{len(name.number)}}-of-{name.total}{name.suffix}"
+    return os.path.join(folder, base)
 
 
-def _nearby(path: str) -> str:
-    folder = os.path.dirname(path) or os.curdir
-    if glob.has_magic(folder):
-        return ""
-    if not os.path.isdir(folder):
-        return f"The folder {printable(os.path.abspath(folder))} does not exist."
-    if glob.glob(f"{glob.escape(path)}-[0-9]*-of-[0-9]*"):  # the prefix that a writer was given
-        return f"For the shards with this prefix, name {printable(path)}@*."
-    return _contents(folder)
+def find_files(  # TEMPORARY
+    paths: Paths, *, belongs: Callable[[str], bool] = lambda _: True, kind: str = "files"
+) -> list[str]:
+    from feedline.storage import _listing
 
-
-def _contents(folder: str) -> str:
-    try:
-        names = sorted((n for n in os.listdir(folder) if not n.startswith(".")), key=natural_key)
-    except OSError:
-        return ""
-    shown = [name + "/" * os.path.isdir(os.path.join(folder, name)) for name in names[:5]]
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return printable(f"{os.path.abspath(folder)} holds {', '.join(shown) or 'nothing'}{more}.")
+    for entry in (entries := entries_of(paths)):
+        require_local(entry)
+    return [
+        f.name for f in _listing.find_files(entries, belongs=lambda f: belongs(f.name), kind=kind)
+    ]

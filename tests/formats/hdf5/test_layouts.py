@@ -11,7 +11,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.dataset._context import Context
-from feedline.formats.hdf5._file import File
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._table import TableSource
 from support.hdf5_files import make, whole
 
@@ -50,7 +50,7 @@ def test_rows_in_any_order(tmp_path, monkeypatch, layout, dtype):
     data = values(dtype)
     path = make(tmp_path / "a.h5", {"x": data}, **(DIRECT | OTHER)[layout])
     if layout in DIRECT:
-        monkeypatch.delattr(File, "dataset")  # the only way to h5py's data
+        monkeypatch.delattr(Hdf5File, "dataset")  # the only way to h5py's data
     for cache_bytes in 0, 2000, 1 << 20:
         result = rows_of(path, ROWS, cache_bytes=cache_bytes)
         assert result.dtype == data.dtype.newbyteorder("=") and result.flags.writeable

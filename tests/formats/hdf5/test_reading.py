@@ -14,7 +14,7 @@ import feedline as fl
 from feedline.dataset._context import Context
 from feedline.formats.hdf5 import _chunks
 from feedline.formats.hdf5._describe import describe
-from feedline.formats.hdf5._file import File
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._table import TableSource
 from support.hdf5_files import damage_chunk, make, rewrite_chunk, whole
 from support.processes import run_python
@@ -86,7 +86,7 @@ def test_the_cache_keeps_its_budget(tmp_path):
     source = TableSource(make(tmp_path / "a.h5", {"x": DATA}, **LAYOUTS[1]), None, "raise", 7000)
     for _ in range(3):
         source.read(np.arange(100), ("x",), Context(100))
-        held = source._files[0]["x"].rows._shelf.held
+        held = source._files[0]["x"].rows._cached.held
         assert 0 < sum(slab.nbytes for slab in held.values()) <= 7000
 
 
@@ -355,8 +355,10 @@ def test_small_plain_rows_are_kept_if_all_fit(tmp_path, monkeypatch, chunks, fit
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", data=data, chunks=chunks)
     rows = fl.read_hdf5(tmp_path / "a.h5", cache_bytes=400_000 if fits else 200_000)
-    batches, reads, read = rows.with_index().shuffle().batch(64), [], File.read
-    monkeypatch.setattr(File, "read", lambda *given: reads.append(given[2].size) or read(*given))
+    batches, reads, read = rows.with_index().shuffle().batch(64), [], Hdf5File.read
+    monkeypatch.setattr(
+        Hdf5File, "read", lambda *given: reads.append(given[2].size) or read(*given)
+    )
     list(batches.take(2))
     assert sum(reads) == 2 * 64 * 100  # a part is read without the rest
     for _ in range(3):

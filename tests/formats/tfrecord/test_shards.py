@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.dataset._context import Context
-from feedline.formats.tfrecord import _shard, _spill
-from feedline.formats.tfrecord._index import Damage, Index, unpack
+from feedline.formats.sharded import _shard, _spill
+from feedline.formats.sharded._index import Damage, ShardIndex, unpack
+from feedline.formats.tfrecord._index import FRAMING, TFRECORD
 from feedline.formats.tfrecord._open import open_records
 from feedline.storage import _cache
 from support.processes import run_python
@@ -74,20 +75,21 @@ def test_an_empty_file(tmp_path):
 def test_the_work_is_done_once(tmp_path, cache, monkeypatch, compression):
     records = write_set(tmp_path, compression)
     fl.read_records(tmp_path)
-    monkeypatch.delattr(_shard, "build_index")
-    monkeypatch.delattr(_shard, "inflate")
+    monkeypatch.setattr(TFRECORD, "build_index", None)
+    monkeypatch.delattr(_shard, "plain_pieces")
     assert payloads_of(fl.read_records(tmp_path)) == records
 
 
 @pytest.mark.parametrize(("size", "before", "gap"), [(5, 2, 9), (2**31 + 1, 0, 9), (5, 0, 2**63)])
 def test_a_cached_index_that_no_shard_could_have(size, before, gap):
-    index = Index(np.uint32([size]), (Damage(before, 0, gap, ""),), 0, size + 16 + gap)
-    assert unpack(memoryview(index.pack())) is None
+    index = ShardIndex(np.uint32([size]), (Damage(before, 0, gap, ""),), 0, size + 16 + gap)
+    assert unpack(memoryview(index.pack()), FRAMING) is None
 
 
 def test_a_cached_index_that_is_cut_short():
-    packed = memoryview(Index(np.uint32([]), (Damage(0, 0, 9, "a cause."),), 0, 9).pack())
-    assert unpack(packed) and not any(unpack(packed[:size]) for size in range(len(packed)))
+    packed = memoryview(ShardIndex(np.uint32([]), (Damage(0, 0, 9, "a cause."),), 0, 9).pack())
+    assert unpack(packed, FRAMING)
+    assert not any(unpack(packed[:size], FRAMING) for size in range(len(packed)))
 
 
 @pytest.mark.parametrize("compression", ["plain", "gzip"])
@@ -251,9 +253,9 @@ def test_eight_ranks_start_at_once(tmp_path, cache):
     write_set(tmp_path, "gzip", shards=6)
     code = """if True:
         import sys, feedline as fl
-        from feedline.formats.tfrecord import _shard
-        inflate, calls = _shard.inflate, []
-        _shard.inflate = lambda *arguments: calls.append(1) or inflate(*arguments)
+        from feedline.formats.sharded import _shard
+        inflate, calls = _shard.plain_pieces, []
+        _shard.plain_pieces = lambda *arguments: calls.append(1) or inflate(*arguments)
         read = fl.read_records
         print(flush=True)
         sys.stdin.read()

@@ -14,8 +14,9 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.formats.tfrecord import _records
-from feedline.storage import _copies, _objects, _remote
+from feedline.formats.sharded._source import ShardedSource
+from feedline.storage import _connection, _copies, _remote, _remote_file
+from feedline.storage._listing import file_at
 from support.commands import command
 from support.numbered import FEATURES, numbered_shards, numbers
 from support.peers import corpus, peer
@@ -54,8 +55,8 @@ def test_a_missing_shard_is_named(web, tmp_path):
 @pytest.mark.parametrize("fault", ["drop", "cut", "short", 503, 429])
 @pytest.mark.parametrize("read", READERS)
 def test_passing_failures_are_retried(web, tmp_path, monkeypatch, read, fault):
-    monkeypatch.setattr(_objects, "_FIRST_PIECE", 4000)
-    monkeypatch.setattr(_objects, "_PIECE", 7000)
+    monkeypatch.setattr(_remote_file, "_FIRST_PIECE", 4000)
+    monkeypatch.setattr(_remote_file, "_PIECE", 7000)
     numbered_shards(tmp_path, [30, 30], "gzip", 1000)
     web.faults[FIRST] = [fault, None, fault, fault, None, fault]
     assert numbers(read(f"{web.url}/train@2", FEATURES)) == list(range(60))
@@ -97,13 +98,12 @@ def test_a_silent_server_is_asked_again(web, tmp_path, monkeypatch):
 
 def test_hasty_failures_do_not_prolong_the_haste(web, tmp_path, monkeypatch):
     numbered_shards(tmp_path, [3, 3])
-    store = _objects.Store(f"{web.url}/{FIRST}", {})
-    file, web.faults[FIRST] = store.file(store.path), [503] * 10
+    file, web.faults[FIRST] = file_at(f"{web.url}/{FIRST}"), [503] * 10
     for now in (0, 20):
-        monkeypatch.setattr(_objects, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        monkeypatch.setattr(_connection, "time", SimpleNamespace(monotonic=lambda now=now: now))
         with pytest.raises(fl.StorageError):
             file.read(0, 4)
-    monkeypatch.setattr(_objects, "time", SimpleNamespace(monotonic=lambda: 40))
+    monkeypatch.setattr(_connection, "time", SimpleNamespace(monotonic=lambda: 40))
     assert len(web.faults[FIRST]) == 1 and len(file.read(0, 4)) == 4
 
 
@@ -125,7 +125,7 @@ def test_without_a_version_no_earlier_copy_is_trusted(web, tmp_path, monkeypatch
 
 
 def test_a_server_without_ranges(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(_objects, "_FIRST_PIECE", 100)
+    monkeypatch.setattr(_remote_file, "_FIRST_PIECE", 100)
     numbered_shards(tmp_path, [30, 30])
     web.ranges = False
     assert numbers(fl.read_tfrecord(f"{web.url}/train@2")) == list(range(60))
@@ -165,7 +165,7 @@ def test_a_strided_share_does_not_fetch_too_far_ahead(web, index, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "1300kB")
     dataset = fl.read_tfrecord(f"{web.url}/train@32", FEATURES, index=index)
     wanted = []
-    monkeypatch.setattr(_records.Records, "anticipate", lambda _, indices: wanted.extend(indices))
+    monkeypatch.setattr(ShardedSource, "anticipate", lambda _, indices: wanted.extend(indices))
     next(iter(dataset.shard(1, 10, even="pad").prefetch(0)))
     assert 20 < max(wanted) < 20 * 6  # where the cache holds 13 shards of 20
 
@@ -175,7 +175,7 @@ def test_a_loaders_worker_does_not_fetch_too_far_ahead(web, index, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "1300kB")
     dataset = fl.read_tfrecord(f"{web.url}/train@32", FEATURES, index=index)
     wanted, worker = [], SimpleNamespace(id=1, num_workers=10, seed=0)
-    monkeypatch.setattr(_records.Records, "anticipate", lambda _, indices: wanted.extend(indices))
+    monkeypatch.setattr(ShardedSource, "anticipate", lambda _, indices: wanted.extend(indices))
     monkeypatch.setattr(module, "get_worker_info", lambda: worker)
     next(iter(module.to_torch(dataset.prefetch(0))))
     assert 20 < max(wanted) < 20 * 6
@@ -247,10 +247,10 @@ def test_a_stream_gives_nothing_of_a_shards_next_version(
         return request(file, start, stop)
 
     write(1)
-    request, requests, given = _objects.RemoteFile._request, itertools.count(), []
+    request, requests, given = _remote_file.RemoteFile._request, itertools.count(), []
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", cache_size)
     stream = fl.stream_tfrecord(f"{web.url}/a", FEATURES, on_error="skip")
-    monkeypatch.setattr(_objects.RemoteFile, "_request", replacing)
+    monkeypatch.setattr(_remote_file.RemoteFile, "_request", replacing)
     with pytest.raises(fl.StorageError, match="has changed"):
         given.extend(example["n"] for example in stream)
     assert set(given) == ({1} if when else set())

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from feedline.dataset._source import Access
-from feedline.formats.hdf5._layout import Layout
+from feedline.formats.hdf5._layout import DatasetLayout
 
 
-def access_advice(layouts: Sequence[Layout], examples: int, budget: int, access: Access) -> str:
+def access_advice(
+    layouts: Sequence[DatasetLayout], examples: int, budget: int, access: Access
+) -> str:
     """Why chunks would be inflated again and again, and the remedy; "" if they would not."""
     shared = [layout for layout in layouts if layout.slab_rows > 1 and layout.rows > 1]
     total = sum(layout.rows * layout.row_bytes for layout in layouts if layout.slab_rows)
@@ -34,7 +36,7 @@ def access_advice(layouts: Sequence[Layout], examples: int, budget: int, access:
     )
 
 
-def _slab_bytes(layout: Layout) -> int:
+def _slab_bytes(layout: DatasetLayout) -> int:
     return min(layout.slab_rows, layout.rows) * layout.row_bytes
 
 

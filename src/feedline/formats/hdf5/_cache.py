@@ -19,7 +19,7 @@ ENTRY_BYTES = 500  # what Python spends on keeping one slab
 _caches: weakref.WeakSet[ChunkCache] = weakref.WeakSet()
 
 
-class Shelf:
+class CachedSlabs:
     """The cached slabs of one dataset. A slab is all chunks that hold the same rows."""
 
     def __init__(self, slabs: int) -> None:
@@ -40,12 +40,12 @@ class ChunkCache:
         return ChunkCache, (self.budget,)
 
     def fetch(
-        self, shelf: Shelf, slab: int, decode: Callable[[], NDArray[np.uint8]], wait: bool
+        self, cached: CachedSlabs, slab: int, decode: Callable[[], NDArray[np.uint8]], wait: bool
     ) -> memoryview | None:
         """The slab's bytes, decoded by one thread only; None if that is another and not `wait`."""
-        key = id(shelf), slab
+        key = id(cached), slab
         with self._lock:
-            if (data := shelf.held.get(slab)) is not None:
+            if (data := cached.held.get(slab)) is not None:
                 return data
             theirs = self._decoding.get(key)
             if theirs is None:
@@ -54,17 +54,17 @@ class ChunkCache:
             if not wait:
                 return None
             # If their attempt failed, ours will find out why.
-            return theirs.result() or self.fetch(shelf, slab, decode, wait)
+            return theirs.result() or self.fetch(cached, slab, decode, wait)
         try:
             data = decode().data
             with self._lock:
-                self._keep(shelf, slab, data)
+                self._keep(cached, slab, data)
             return data
         finally:
             del self._decoding[key]
             ours.set_result(data)
 
-    def _keep(self, shelf: Shelf, slab: int, data: memoryview) -> None:
+    def _keep(self, cached: CachedSlabs, slab: int, data: memoryview) -> None:
         self._bytes += data.nbytes + ENTRY_BYTES
         reprieves = len(self._queue)
         while self._bytes > self.budget and self._queue:
@@ -75,13 +75,13 @@ class ChunkCache:
                 self._queue.append(entry)
             else:
                 self._bytes -= owner.held.pop(oldest).nbytes + ENTRY_BYTES
-        shelf.held[slab] = data
-        self._queue.append((shelf, slab))
+        cached.held[slab] = data
+        self._queue.append((cached, slab))
 
     def _empty(self) -> None:
         self._lock = threading.Lock()
         self._decoding: dict[tuple[int, int], Future[memoryview | None]] = {}
-        self._queue: deque[tuple[Shelf, int]] = deque()
+        self._queue: deque[tuple[CachedSlabs, int]] = deque()
         self._bytes = 0
 
     def _after_fork(self) -> None:

@@ -17,13 +17,13 @@ from feedline._native import chunks
 from feedline._wording import or_skip
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
-from feedline.formats.hdf5._file import File
-from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, Layout
+from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, DatasetLayout
 
 _GRAIN_BYTES = 256 << 10
 
 
-class Undecodable(Exception):
+class UndecodableChunkError(Exception):
     """A chunk is not what its dataset promises. h5py has the last word on it."""
 
 
@@ -47,7 +47,7 @@ def inflated(data: bytes | memoryview, size: int) -> bytes | None:
 class ChunkIndex:
     """The chunks of a direct dataset, by slab. Chunks that were never written are absent."""
 
-    def __init__(self, file: File, layout: Layout) -> None:
+    def __init__(self, file: Hdf5File, layout: DatasetLayout) -> None:
         assert layout.chunks
         self._file, self._layout, self._shape = file, layout, layout.chunks
         self._bytes = math.prod(layout.chunks) * layout.dtype.itemsize
@@ -98,7 +98,7 @@ class ChunkIndex:
         start = int(self._first_rows.searchsorted(first))
         entries = self._table[start : start + self._per_slab].tolist()
         if len(entries) < self._per_slab or entries[-1][3] != first:
-            raise Undecodable
+            raise UndecodableChunkError
 
         def fill(begin: int, end: int) -> None:
             for offset, size, mask, _, *corner in entries[begin:end]:
@@ -110,14 +110,14 @@ class ChunkIndex:
 
     def _chunk(self, offset: int, size: int, mask: int) -> NDArray[Any]:
         layout = self._layout
-        if offset < 0 or offset + size > self._file.size:
-            raise Undecodable
+        if offset < 0 or offset + size > self._file.stored.size:
+            raise UndecodableChunkError
         data = self._stored(offset, size)
         # The mask marks filters that were left out of this chunk.
         applied = [code for bit, (code, _) in enumerate(layout.filters) if not mask >> bit & 1]
         if DEFLATE in applied:
             if (plain := inflated(data.data, self._bytes)) is None:
-                raise Undecodable
+                raise UndecodableChunkError
             data = np.frombuffer(plain, np.uint8)
         if len(data) != self._bytes:
             # Not left to h5py, which pads a short chunk with whatever lies next in memory.

@@ -17,7 +17,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.formats.hdf5._absent import missing_sources
 from feedline.formats.hdf5._cache import ChunkCache
-from feedline.formats.hdf5._file import File
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import (
     SIZED_KINDS,
     SIZES,
@@ -27,7 +27,7 @@ from feedline.formats.hdf5._layout import (
     not_found,
     string_kind,
 )
-from feedline.formats.hdf5._rows import Fail, Rows
+from feedline.formats.hdf5._rows import Fail, RowReader
 from feedline.formats.hdf5._sizes import require_room
 
 
@@ -36,7 +36,9 @@ class StoredColumn:
 
     __slots__ = ("dtype", "fields", "kind", "row_shape", "rows", "sizes")
 
-    def __init__(self, rows: Rows, fields: tuple[str, ...] = (), sizes: Rows | None = None) -> None:
+    def __init__(
+        self, rows: RowReader, fields: tuple[str, ...] = (), sizes: RowReader | None = None
+    ) -> None:
         self.rows, self.fields, self.sizes = rows, fields, sizes
         layout = rows.layout
         self.dtype, self.row_shape, self.kind = layout.native, layout.row_shape, layout.kind
@@ -104,15 +106,15 @@ def _lies_elsewhere(dataset: h5py.Dataset, name: str, handle: h5py.File) -> bool
     return bool(linked or dataset.is_virtual or dataset.external)
 
 
-class Opener:
+class ColumnFinder:
     """Finds the columns of one open file. Fields of one dataset share its cached chunks."""
 
     def __init__(
-        self, file: File, handle: h5py.File, cache: ChunkCache, whole: bool = False
+        self, file: Hdf5File, handle: h5py.File, cache: ChunkCache, whole: bool = False
     ) -> None:
         """With `whole`, an example is a dataset, and not one of its rows."""
         self._file, self._handle, self._cache, self._whole = file, handle, cache, whole
-        self._opened: dict[str, Rows] = {}
+        self._opened: dict[str, RowReader] = {}
 
     def column(self, path: str) -> StoredColumn:
         """The dataset at `path`, which may go on to name a field."""
@@ -145,10 +147,10 @@ class Opener:
     def warn(self, sentence: str) -> None:
         warnings.warn(f"{printable(self._file.path)}: {sentence}", FeedlineWarning, stacklevel=2)
 
-    def _open(self, dataset: h5py.Dataset, name: str) -> Rows:
+    def _open(self, dataset: h5py.Dataset, name: str) -> RowReader:
         if not has_values(dataset):
             raise self._error(f"{name!r} holds references, or nothing that NumPy can hold.")
-        if self._file.remote and _lies_elsewhere(dataset, name, self._handle):
+        if self._file.stored.needs_copy and _lies_elsewhere(dataset, name, self._handle):
             cause = f"the values of {name!r} lie in other files, which a URL cannot lead to."
             raise self._error(cause, "Read those files, or copy them all to a disk.")
         layout = layout_of(dataset, name, self._handle)
@@ -157,7 +159,7 @@ class Opener:
         require_room(layout, self._whole, self._file.path)
         if not layout.direct and (sentence := missing_sources(dataset, name)):
             self.warn(sentence)
-        rows = self._opened[name] = Rows(self._file, layout, self._cache)
+        rows = self._opened[name] = RowReader(self._file, layout, self._cache)
         return rows
 
     def _error(self, cause: str, remedy: str = "") -> FeatureError:

@@ -16,8 +16,8 @@ from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column, Columns
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
-from feedline.formats.hdf5._column import Opener, StoredColumn
-from feedline.formats.hdf5._file import File
+from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import not_found, unopened
 from feedline.formats.hdf5._source import Hdf5Source, digest
 from feedline.storage._patterns import Paths, natural_key
@@ -82,7 +82,7 @@ class GroupSource(Hdf5Source):
         return Location(example.rows.file.path, index - start, name=_name(example), noun="dataset")
 
     def fingerprint(self) -> str:
-        structure = ((e.rows.file.size, e.rows.layout[:2]) for e in self._examples)
+        structure = ((e.rows.file.stored.size, e.rows.layout[:2]) for e in self._examples)
         return digest([self._sample, *structure])
 
     def blocks(self) -> Indices:
@@ -91,21 +91,21 @@ class GroupSource(Hdf5Source):
     def _announce(self, indices: Indices) -> None:
         for index in indices.tolist():
             rows = self._examples[index].rows
-            rows.anticipate(np.arange(rows.layout.rows))
+            rows.prefetch(np.arange(rows.layout.rows), self._tasks)
 
-    def _open(self, file: File, handle: h5py.File) -> list[StoredColumn]:
+    def _open(self, file: Hdf5File, handle: h5py.File) -> list[StoredColumn]:
         group = handle.get(self._group)
         if not isinstance(group, h5py.Group):
             raise not_found(f"there is no group {self._group!r}.", handle)
         if odd := [key for key in group if isinstance(key, bytes)]:
             raise not_found(unopened(odd[0]), handle)
-        opener, examples = Opener(file, handle, self._cache, whole=True), []
+        finder, examples = ColumnFinder(file, handle, self._cache, whole=True), []
         with Progress("Listing datasets", len(group)) as progress:
             for key in sorted(group, key=natural_key):
                 if (item := group.get(key)) is None:
                     raise not_found(unopened(key), handle)
                 if isinstance(item, h5py.Dataset):
-                    examples.append(opener.of(item, f"{self._group}/{key}".lstrip("/")))
+                    examples.append(finder.of(item, f"{self._group}/{key}".lstrip("/")))
                 progress.advance()
         if not examples:
             raise not_found(f"there is no dataset directly in the group {self._group!r}.", handle)

@@ -37,7 +37,7 @@ _FILTER_NAMES = {
 }
 
 
-class Layout(NamedTuple):
+class DatasetLayout(NamedTuple):
     """What is known of one dataset. A scalar counts as one row."""
 
     name: str
@@ -78,7 +78,7 @@ class Layout(NamedTuple):
         return self.chunks[0] if self.filters or self.chunks[1:] != self.shape[1:] else 0
 
 
-def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> Layout:
+def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> DatasetLayout:
     """The layout of a dataset that `has_values`."""
     identifier, dtype, shape = dataset.id, dataset.dtype, dataset.shape
     plist = identifier.get_create_plist()
@@ -106,7 +106,7 @@ def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> Layout:
         direct = offset is not None
     kind = dataset.attrs.get(KIND_ATTRIBUTE) if dtype.hasobject else None
     kind = kind if isinstance(kind, str) and kind in ("bytes", *SIZED_KINDS) else string_kind(dtype)
-    return Layout(name, shape, dtype, chunks, filters, direct, offset, kind)
+    return DatasetLayout(name, shape, dtype, chunks, filters, direct, offset, kind)
 
 
 def string_kind(dtype: np.dtype[Any]) -> str:
@@ -126,7 +126,7 @@ def has_values(dataset: h5py.Dataset) -> bool:
     return dataset.shape is not None and not _refers(dtype)
 
 
-def filter_problem(layout: Layout, path: str) -> FeedlineError | None:
+def filter_problem(layout: DatasetLayout, path: str) -> FeedlineError | None:
     """The error for a filter that is not installed, after loading the extra if it is there."""
     for code, label in layout.filters:
         if h5z.filter_avail(code):
@@ -200,3 +200,6 @@ def _lies_as_in_memory(dataset: h5py.Dataset) -> bool:
         return bool(dataset.id.get_type().equal(h5t.py_create(dtype, logical=True)))
     except (TypeError, ValueError):
         return False
+
+
+Layout = DatasetLayout  # TEMPORARY

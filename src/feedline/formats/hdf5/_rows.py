@@ -15,11 +15,12 @@ from feedline._native import chunks
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._byte_order import mend_byte_order
-from feedline.formats.hdf5._cache import ChunkCache, Shelf
-from feedline.formats.hdf5._chunks import ChunkIndex, Undecodable, damaged_data
-from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, File
-from feedline.formats.hdf5._layout import Layout, filter_problem
+from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
+from feedline.formats.hdf5._chunks import ChunkIndex, UndecodableChunkError, damaged_data
+from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFileError, Hdf5File
+from feedline.formats.hdf5._layout import DatasetLayout, filter_problem
 from feedline.formats.hdf5._sizes import RowLengths, check_chunks
+from feedline.storage._background import BackgroundTasks
 
 #: Told the place of each row that is lost, and why.
 Fail = Callable[[int, Exception], None]
@@ -30,20 +31,20 @@ _PLAIN_SLAB_BYTES = 1 << 16
 _H5PY_ROWS = 128  # the cost of one selection grows with the square of its rows
 
 
-class Rows:
+class RowReader:
     """One dataset of one file."""
 
-    def __init__(self, file: File, layout: Layout, cache: ChunkCache) -> None:
+    def __init__(self, file: Hdf5File, layout: DatasetLayout, cache: ChunkCache) -> None:
         self.file, self.layout, self._cache = file, layout, cache
         self._slab_rows = layout.slab_rows
         self._direct = layout.direct
         self._index: ChunkIndex | None = None
-        self._shelf = Shelf(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
+        self._cached = CachedSlabs(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
         self._keeps_plain, self._served = False, 0
         self._lengths = RowLengths(file, layout) if layout.dtype.kind == "O" else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rows, (self.file, self.layout, self._cache)
+        return RowReader, (self.file, self.layout, self._cache)
 
     def read(self, rows: Indices, context: Context, fail: Fail) -> NDArray[Any]:
         """The rows, in native byte order."""
@@ -51,14 +52,14 @@ class Rows:
         out = allocate((len(rows), *layout.row_shape), layout.native)
         if not out.size:
             return out
-        if self._keeps_plain and self._shelf is None:
+        if self._keeps_plain and self._cached is None:
             # A task that reads only its share, once, must not pay for reading all the rest.
             if self._served >= layout.rows and self._offsets(rows[:0]) is not None:
                 self._slab_rows = _PLAIN_SLAB_BYTES // layout.row_bytes
-                self._shelf = Shelf(-(-layout.rows // self._slab_rows))
+                self._cached = CachedSlabs(-(-layout.rows // self._slab_rows))
             self._served += len(rows)
-        if self._shelf is not None:
-            self._by_slab(self._shelf, rows, out, context, fail)
+        if self._cached is not None:
+            self._by_slab(self._cached, rows, out, context, fail)
         elif (offsets := self._offsets(rows)) is not None:
             self._by_offset(offsets, out, context)
         else:
@@ -69,20 +70,21 @@ class Rows:
     def worth_keeping(self) -> bool:
         """Whether the rows are plain, but so small that a call for each is most of their cost."""
         layout = self.layout
-        plain = layout.direct and not layout.slab_rows and not self.file.remote
+        plain = layout.direct and not layout.slab_rows and not self.file.stored.needs_copy
         return plain and layout.row_bytes <= _CALL_BYTES
 
     def keep(self) -> None:
         """After as many reads as there are rows, read them in runs and keep those in the cache."""
         self._keeps_plain = True
 
-    def anticipate(self, rows: Indices) -> None:
-        """Tell the file where these rows lie, if that is known without h5py."""
+    def prefetch(self, rows: Indices, tasks: BackgroundTasks) -> None:
+        """Have `tasks` fetch these rows, if their places are known without h5py."""
         layout = self.layout
         if layout.offset is not None:
-            self.file.anticipate(layout.offset + rows * layout.row_bytes, layout.row_bytes)
+            starts = layout.offset + rows * layout.row_bytes
+            self.file.stored.prefetch(starts, layout.row_bytes, tasks)
         elif len(rows) and (index := self._chunks()):
-            self.file.anticipate(*index.extents(rows))
+            self.file.stored.prefetch(*index.extents(rows), tasks)
 
     def read_all(self, out: NDArray[Any]) -> bool:
         """Fill `out` with the whole dataset in one read, if it is contiguous; else say no."""
@@ -97,7 +99,7 @@ class Rows:
         if self._index is None and self._direct:
             try:
                 self._index = ChunkIndex(self.file, self.layout)
-            except DamagedFile:
+            except DamagedFileError:
                 self._direct = False  # h5py may still reach most of them
         return self._index
 
@@ -116,13 +118,13 @@ class Rows:
             out[...] = out.view(self.layout.dtype).astype(out.dtype)
 
     def _by_slab(
-        self, shelf: Shelf, rows: Indices, out: NDArray[Any], context: Context, fail: Fail
+        self, cached: CachedSlabs, rows: Indices, out: NDArray[Any], context: Context, fail: Fail
     ) -> None:
         self.file.check()
         raw, step = _bytes_of(out), self._slab_rows
-        shelf.used[rows // step] = True
+        cached.used[rows // step] = True
         wanted: dict[int, list[int]] = {}
-        for place in chunks.gather(shelf.held, step, rows, raw):
+        for place in chunks.gather(cached.held, step, rows, raw):
             wanted.setdefault(int(rows[place]) // step, []).append(place)
         if not wanted:
             return
@@ -138,7 +140,7 @@ class Rows:
                     raw[places] = self._decode(slab, within, inner)
                     return
                 decode = partial(self._decode, slab, None, inner)
-                if (data := self._cache.fetch(shelf, slab, decode, wait)) is None:
+                if (data := self._cache.fetch(cached, slab, decode, wait)) is None:
                     busy.append(slab)
                 else:
                     raw[places] = np.asarray(data)[within]
@@ -171,9 +173,9 @@ class Rows:
             return _bytes_of(out)
         try:
             if (index := self._chunks()) is None:
-                raise Undecodable
+                raise UndecodableChunkError
             index.decode(first, slice(count) if within is None else within, out, context)
-        except Undecodable:
+        except UndecodableChunkError:
             if within is None:
                 out[...] = self._ask_h5py(slice(first, first + count), first)
             else:

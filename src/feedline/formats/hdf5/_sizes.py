@@ -15,8 +15,8 @@ from feedline._machine import memory_shortage
 from feedline._native import chunks
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._chunks import damaged_data, inflated
-from feedline.formats.hdf5._file import H5PY_ERRORS, File
-from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, Layout
+from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File
+from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, DatasetLayout
 
 _COPIES = 3  # of an example that is not read straight into its batch
 _BLOCK_BYTES = 24  # what the cache and a windowed shuffle keep for each run of rows
@@ -26,7 +26,7 @@ _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD = 32001, 32004, 32008, 32015
 _BITSHUFFLE_LZ4, _BITSHUFFLE_ZSTD = 2, 3
 
 
-def require_room(layout: Layout, whole: bool, path: str) -> None:
+def require_room(layout: DatasetLayout, whole: bool, path: str) -> None:
     """Refuse a dataset that memory cannot serve. An example is a row, or the `whole` of it."""
     example = layout.row_bytes * (layout.rows if whole else 1)
     needs = {
@@ -47,7 +47,7 @@ def require_room(layout: Layout, whole: bool, path: str) -> None:
         )
 
 
-def check_chunks(dataset: h5py.Dataset, layout: Layout, first: int) -> None:
+def check_chunks(dataset: h5py.Dataset, layout: DatasetLayout, first: int) -> None:
     """Raise if a chunk of the slab that begins at row `first` decodes to a wrong size.
 
     HDF5 would read past the end of a short one, and inflate a long one without limit.
@@ -63,7 +63,7 @@ class RowLengths:
     HDF5 fills as much memory as a row declares, up to 2^32 values, before it notices damage.
     """
 
-    def __init__(self, file: File, layout: Layout) -> None:
+    def __init__(self, file: Hdf5File, layout: DatasetLayout) -> None:
         self._file, self._layout = file, layout
         self._step = layout.chunks[0] if layout.chunks else _BLOCK_ROWS
         self._seen = np.zeros(-(-layout.rows // self._step), bool)
@@ -96,14 +96,14 @@ class RowLengths:
             self._too_long.update((first + np.flatnonzero(lengths > most) // width).tolist())
 
 
-def _corners(layout: Layout, first: int) -> Iterator[tuple[int, ...]]:
+def _corners(layout: DatasetLayout, first: int) -> Iterator[tuple[int, ...]]:
     assert layout.chunks
     axes = map(range, itertools.repeat(0), layout.shape[1:], layout.chunks[1:])
     return itertools.product([first], *axes)
 
 
 def _checked_chunk(
-    dataset: h5py.Dataset, layout: Layout, corner: tuple[int, ...], item_size: int
+    dataset: h5py.Dataset, layout: DatasetLayout, corner: tuple[int, ...], item_size: int
 ) -> bytes | None:
     """Raise if the chunk decodes to a wrong size. Gives its values, if finding that out did."""
     codes = [code for code, _ in layout.filters]

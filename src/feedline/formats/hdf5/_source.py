@@ -19,18 +19,17 @@ from feedline._progress import Progress
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
-from feedline.formats.hdf5._file import DamagedFile, File, is_hdf5
-from feedline.formats.hdf5._remote_file import BlockFile, is_remote_hdf5
+from feedline.formats.hdf5._detect import counts_as_hdf5 as counts_as_hdf5  # TEMPORARY: the `as`
+from feedline.formats.hdf5._file import DamagedFileError, Hdf5File
 from feedline.storage._background import LANES, BackgroundTasks, for_each
 from feedline.storage._cache import format_size, user_cache
-from feedline.storage._copies import BLOCK, Blocks
-from feedline.storage._listing import find_data
-from feedline.storage._objects import RemoteFile, name_of
+from feedline.storage._copies import BLOCK
+from feedline.storage._file import File
+from feedline.storage._listing import find_files
 from feedline.storage._patterns import Paths
 from feedline.storage._remote import Options
 
 _T = TypeVar("_T")
-_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _MOST_AHEAD = 1 << 18
 _SPOT_BYTES = 2048
 
@@ -40,18 +39,18 @@ class Hdf5Source(BuiltinSource):
         self.skips_errors = skips_errors(on_error)
         self._cache = ChunkCache(integer("cache_bytes", cache_bytes))
         self._lost: list[FeedlineError] = []
-        self._options, self._errands = options, BackgroundTasks(LANES)
-        self._remote_bytes = 0
+        self._options, self._tasks = options, BackgroundTasks(LANES)
+        self._copied_bytes = 0
 
     def lost(self) -> list[FeedlineError]:
         return list(self._lost)
 
     def copied_bytes(self) -> int:
-        return self._remote_bytes
+        return self._copied_bytes
 
     def prepare(self, access: Access) -> None:
-        budget, needed = user_cache().budget, self._remote_bytes + access.others
-        if access.shuffled and access.window is None and self._remote_bytes and needed > budget:
+        budget, needed = user_cache().budget, self._copied_bytes + access.others
+        if access.shuffled and access.window is None and self._copied_bytes and needed > budget:
             warnings.warn(
                 f"this remote data has {format_size(needed)} and the cache holds "
                 f"{format_size(budget)}, so a full shuffle may fetch {format_size(BLOCK)} for "
@@ -61,40 +60,37 @@ class Hdf5Source(BuiltinSource):
             )
 
     def lookahead(self) -> int:
-        if not self._remote_bytes:
+        if not self._copied_bytes:
             return 0
         size = min(2 * LANES * BLOCK, user_cache().budget // local_ranks() // 4)
-        return min(size * len(self) // self._remote_bytes + 1, _MOST_AHEAD)
+        return min(size * len(self) // self._copied_bytes + 1, _MOST_AHEAD)
 
     def anticipate(self, indices: Indices) -> None:
         # Finding where rows lie may itself have to read.
-        self._errands.add(object(), partial(self._announce, indices))
+        self._tasks.add(object(), partial(self._announce, indices))
 
     def forget(self) -> None:
-        self._errands.forget()
+        self._tasks.forget()
 
     @abstractmethod
     def _announce(self, indices: Indices) -> None:
-        """Call `Rows.anticipate` for these examples."""
+        """Call `RowReader.prefetch` for these examples."""
 
-    def _survey(self, paths: Paths, look: Callable[[File, h5py.File], _T]) -> list[_T]:
+    def _survey(self, paths: Paths, look: Callable[[Hdf5File, h5py.File], _T]) -> list[_T]:
         """What `look` finds in each file. Under `skip`, one that is damaged is left out."""
-        names = find_data(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
-        files = [
-            File(name) if isinstance(name, str) else BlockFile(Blocks(name, self._errands))
-            for name in names
-        ]
-        self._remote_bytes = sum(file.size for file in files)
+        stored = find_files(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
+        self._copied_bytes = sum(file.size for file in stored if file.needs_copy)
+        files, first_byte = list(map(Hdf5File, stored)), np.zeros(1, np.int64)
         found, sound = [], []
-        with Progress("Opening HDF5 files", len(names)) as progress:
+        with Progress("Opening HDF5 files", len(files)) as progress:
             for place, file in enumerate(files):
-                for coming in files[place + 1 : place + LANES]:
-                    coming.anticipate(np.zeros(1, np.int64), 1)
+                for coming in stored[place + 1 : place + LANES]:
+                    coming.prefetch(first_byte, 1, self._tasks)
                 try:
                     with file.opened() as handle:
                         found.append(look(file, handle))
-                    sound.append(file)
-                except DamagedFile as error:
+                    sound.append(file.stored)
+                except DamagedFileError as error:
                     if not self.skips_errors:
                         raise
                     log_skip(error)
@@ -111,10 +107,11 @@ def _sample(files: list[File]) -> str:
     chosen = dict.fromkeys(files[n * (len(files) - 1) // 3] for n in range(4))
     spots = [(file, file.size * eighths // 8) for file in chosen for eighths in (1, 3, 5, 7)]
 
-    def peek(spot: tuple[File, int], _: object = None) -> bytes:
-        return spot[0].peek(spot[1], min(_SPOT_BYTES, spot[0].size // 4))
+    def read(spot: tuple[File, int], _: object) -> bytes:
+        file, start = spot
+        return file.read(start, start + min(_SPOT_BYTES, file.size // 4))
 
-    return digest(for_each(peek, spots) if files[0].remote else map(peek, spots))
+    return digest(for_each(read, spots))
 
 
 def digest(facts: Iterable[Any]) -> str:
@@ -123,10 +120,3 @@ def digest(facts: Iterable[Any]) -> str:
     for fact in facts:
         state.update(ascii(fact).encode())
     return state.hexdigest()[:16]
-
-
-def counts_as_hdf5(file: str | RemoteFile) -> bool:
-    # A damaged file with the usual suffix must be reported, not taken for clutter.
-    if name_of(file).lower().endswith(_SUFFIXES):
-        return True
-    return is_hdf5(file) if isinstance(file, str) else is_remote_hdf5(file)

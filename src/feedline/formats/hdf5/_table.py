@@ -20,8 +20,8 @@ from feedline.dataset._source import Access, Column, Columns
 from feedline.formats.hdf5._absent import broken_links
 from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
-from feedline.formats.hdf5._column import Opener, StoredColumn
-from feedline.formats.hdf5._file import File
+from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import KIND_ATTRIBUTE, SIZES, datasets_in, has_values, not_found
 from feedline.formats.hdf5._source import Hdf5Source, digest
 from feedline.storage._patterns import Paths, natural_key
@@ -114,7 +114,7 @@ class TableSource(Hdf5Source):
 
     def fingerprint(self) -> str:
         structure = (
-            (column.rows.file.size, column.rows.layout[:2], column.fields, column.type_name)
+            (column.rows.file.stored.size, column.rows.layout[:2], column.fields, column.type_name)
             for columns in self._files
             for column in columns.values()
         )
@@ -128,24 +128,26 @@ class TableSource(Hdf5Source):
             main = max(layouts, key=lambda layout: (layout.slab_rows > 1) * layout.row_bytes)
             row_bytes = max(1, sum(layout.row_bytes for layout in layouts))
             step = max(1, min(_BLOCK_BYTES // row_bytes, 1024))
-            if _first(columns).rows.file.remote:  # where the ends of a run are fetched twice
+            if _first(
+                columns
+            ).rows.file.stored.needs_copy:  # where the ends of a run are fetched twice
                 step = max(step, min(_REMOTE_BLOCK_BYTES // row_bytes, main.rows // 16))
             if main.slab_rows > 1 and 10 * main.row_bytes >= row_bytes:
-                whole = step // main.slab_rows if _first(columns).rows.file.remote else 1
+                whole = step // main.slab_rows if _first(columns).rows.file.stored.needs_copy else 1
                 step = main.slab_rows * max(1, whole)
             starts.append(start + np.arange(0, main.rows, step))
         return np.concatenate([*starts, [len(self)]] if len(self) else [[0, 0]]).astype(np.int64)
 
     def prepare(self, access: Access) -> None:
         super().prepare(access)
-        stores = {id(c.rows): c.rows for columns in self._files for c in columns.values()}
-        layouts = [rows.layout for rows in stores.values()]
+        readers = {id(c.rows): c.rows for columns in self._files for c in columns.values()}
+        layouts = [rows.layout for rows in readers.values()]
         if advice := access_advice(layouts, len(self), self._cache.budget, access):
             path = printable(_first(self._files[0]).rows.file.path)
             warnings.warn(f"{path}: {advice}", FeedlineWarning, stacklevel=2)
-        small = [rows for rows in stores.values() if rows.worth_keeping]
-        cached = [rows.layout for rows in small] + [one for one in layouts if one.slab_rows]
-        size = sum(layout.rows * layout.row_bytes + ENTRY_BYTES for layout in cached)
+        small = [rows for rows in readers.values() if rows.worth_keeping]
+        kept = [rows.layout for rows in small] + [one for one in layouts if one.slab_rows]
+        size = sum(layout.rows * layout.row_bytes + ENTRY_BYTES for layout in kept)
         if access.shuffled and size <= 0.95 * self._cache.budget:  # the rest is for bookkeeping
             for rows in small:
                 rows.keep()
@@ -161,24 +163,24 @@ class TableSource(Hdf5Source):
         for owner in dict.fromkeys(owners.tolist()):
             for key in self._read_keys:
                 rows = self._files[owner][key].rows
-                rows.anticipate(indices[owners == owner] - self._bounds[owner])
+                rows.prefetch(indices[owners == owner] - self._bounds[owner], self._tasks)
 
-    def _open(self, file: File, handle: h5py.File) -> dict[str, StoredColumn]:
-        opener = Opener(file, handle, self._cache)
+    def _open(self, file: Hdf5File, handle: h5py.File) -> dict[str, StoredColumn]:
+        finder = ColumnFinder(file, handle, self._cache)
         if self._wants_all:
             for sentence in broken_links(handle):
-                opener.warn(sentence)
+                finder.warn(sentence)
             names = default_columns(handle)
             self._paths = self._paths or {name: name for name in names}
             if extra := [name for name in names if name not in self._paths]:
-                opener.warn(f"left out {extra[:8]!r}, which the first file lacks.")
+                finder.warn(f"left out {extra[:8]!r}, which the first file lacks.")
                 self._wants_all = False  # one warning is enough for a thousand files
         if not self._paths:
             raise not_found(
                 "there is no dataset with rows of values: scalars and references do not count.",
                 handle,
             )
-        columns = {key: opener.column(path) for key, path in self._paths.items()}
+        columns = {key: finder.column(path) for key, path in self._paths.items()}
         by_length: dict[int, list[str]] = {}
         for key, column in columns.items():
             layout = column.rows.layout

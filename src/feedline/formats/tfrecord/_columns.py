@@ -20,9 +20,9 @@ from feedline.formats.tfrecord._features import Fixed, Raw, VarLen
 from feedline.formats.tfrecord._stored import (
     INT64,
     SIBLING,
-    Description,
-    Stored,
-    Wanted,
+    ArrayDescription,
+    ColumnSpec,
+    EncodedFeature,
     encode_key,
     interpret,
     list_kind,
@@ -34,43 +34,45 @@ Bytes = NDArray[np.uint8]
 _NEVER = b"!"  # no description begins so
 
 
-class Rows(NamedTuple):
+class BatchRecords(NamedTuple):
     """The records of a batch, or the steps of their feature lists."""
 
     buffer: Bytes
-    look_up: Callable[[int, str], Stored]
+    look_up: Callable[[int, str], EncodedFeature]
     fail: Callable[[int, Exception], None]
 
 
-class Parsed(NamedTuple):
+class ParsedColumn(NamedTuple):
     """What the parser made for one native column."""
 
     values: NDArray[Any]  # the numbers; or the starts, ends and counts of what it found
     marks: Bytes
 
 
-class Reader(ABC):
+class ColumnReader(ABC):
     """Has one or more native columns. Rows that the parser marks take the general path."""
 
     needs_buffer = True
 
-    def __init__(self, wanted: Wanted, *columns: native.Column) -> None:
+    def __init__(self, wanted: ColumnSpec, *columns: native.Column) -> None:
         self.wanted, self.columns = wanted, columns
 
     def allocate(self, rows: int) -> list[NDArray[Any]]:
         return [np.zeros((3, rows), np.int64) for _ in self.columns]
 
     @abstractmethod
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column: ...
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column: ...
 
-    def _general(self, marked: NDArray[Any], rows: Rows) -> Iterator[tuple[int, NDArray[Any]]]:
+    def _general(
+        self, marked: NDArray[Any], rows: BatchRecords
+    ) -> Iterator[tuple[int, NDArray[Any]]]:
         for row in np.flatnonzero(marked).tolist():
             try:
                 yield row, interpret(self.wanted, rows.look_up(row, self.wanted.key))
             except FeedlineError as error:
                 rows.fail(row, error)
 
-    def _patched(self, column: Ragged, marked: NDArray[Any], rows: Rows) -> Ragged:
+    def _patched(self, column: Ragged, marked: NDArray[Any], rows: BatchRecords) -> Ragged:
         if not marked.any():
             return column
         items = column.tolist()
@@ -79,13 +81,13 @@ class Reader(ABC):
         return Ragged(items)
 
 
-class _Dense(Reader):
+class _DenseReader(ColumnReader):
     needs_buffer = False
 
-    def __init__(self, wanted: Wanted, feature: Fixed | Raw, dtype: np.dtype[Any]) -> None:
+    def __init__(self, wanted: ColumnSpec, feature: Fixed | Raw, dtype: np.dtype[Any]) -> None:
         self._shape, self._dtype = feature.shape, dtype
         self._default = feature.default if isinstance(feature, Fixed) else None
-        description = Description(dtype, feature.shape).text()
+        description = ArrayDescription(dtype, feature.shape).text()
         if len(feature.shape) <= 1 and not wanted.inferred:
             description = _any_shape(dtype)
         count = math.prod(feature.shape)
@@ -94,7 +96,7 @@ class _Dense(Reader):
     def allocate(self, rows: int) -> list[NDArray[Any]]:
         return [allocate((rows, *self._shape), self._dtype)]
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         values, marks = parsed[0]
         if marks.any():
             if self._default is not None:
@@ -105,15 +107,15 @@ class _Dense(Reader):
         return _in_native_order(values)
 
 
-class _Numbers(Reader):
-    def __init__(self, wanted: Wanted, dtype: np.dtype[Any], description: bytes) -> None:
+class _NumbersReader(ColumnReader):
+    def __init__(self, wanted: ColumnSpec, dtype: np.dtype[Any], description: bytes) -> None:
         self._dtype = dtype
         super().__init__(wanted, _numbers(wanted, native.Mode.NUMBERS, description, dtype))
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         return self._patched(self._flat(parsed[0], rows), parsed[0].marks == native.ODD, rows)
 
-    def _flat(self, parsed: Parsed, rows: Rows) -> Spans:
+    def _flat(self, parsed: ParsedColumn, rows: BatchRecords) -> Spans:
         starts, ends, counts = parsed.values
         stops = np.cumsum(counts)
         values = allocate((int(counts.sum()),), self._dtype)
@@ -121,15 +123,15 @@ class _Numbers(Reader):
         return Spans(_in_native_order(values), stops - counts, stops)
 
 
-class _Shaped(_Numbers):
+class _ShapedReader(_NumbersReader):
     """Arrays that take their shapes from their descriptions."""
 
-    def __init__(self, wanted: Wanted, dtype: np.dtype[Any]) -> None:
+    def __init__(self, wanted: ColumnSpec, dtype: np.dtype[Any]) -> None:
         super().__init__(wanted, dtype, _any_shape(dtype))
         sibling = native.Column(encode_key(wanted.key + SIBLING), native.Mode.STRING, b"")
         self.columns += (sibling,)
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         arrays = self._flat(parsed[0], rows).tolist()
         odd = (parsed[0].marks == native.ODD) | (parsed[1].marks == native.ODD)
         for row, text in enumerate(native.strings(rows.buffer, *parsed[1].values[:2])):
@@ -142,14 +144,14 @@ class _Shaped(_Numbers):
         return self._patched(Ragged(arrays), odd, rows)
 
 
-class _FreeAxis(_Numbers):
+class _FreeAxisReader(_NumbersReader):
     """Raw bytes with one axis as long as they make it."""
 
-    def __init__(self, wanted: Wanted, feature: Raw) -> None:
+    def __init__(self, wanted: ColumnSpec, feature: Raw) -> None:
         self._shape = feature.shape
         super().__init__(wanted, feature.dtype, _NEVER)
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         flat = self._flat(parsed[0], rows)
         odd = (parsed[0].marks != 0) | (parsed[0].values[2] % -math.prod(self._shape) != 0)
         arrays = [a if bad else a.reshape(self._shape) for a, bad in zip(flat, odd, strict=True)]
@@ -158,27 +160,27 @@ class _FreeAxis(_Numbers):
         return Ragged(arrays)
 
 
-class _AsStored(Reader):
+class _AnyTypeReader(ColumnReader):
     """Values that each keep the type that they were stored with."""
 
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: ColumnSpec) -> None:
         super().__init__(wanted, native.Column(encode_key(wanted.key), native.Mode.STRING, _NEVER))
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         (_, _, counts), marks = parsed[0]
         empty = Ragged(np.empty(0, np.float32) for _ in marks)
         return self._patched(empty, (marks != 0) | (counts != 0), rows)
 
 
-class _String(Reader):
-    def __init__(self, wanted: Wanted, feature: Fixed) -> None:
+class _StringReader(ColumnReader):
+    def __init__(self, wanted: ColumnSpec, feature: Fixed) -> None:
         self._kind = str if feature.dtype is str else bytes
         self._default = None if feature.default is None else feature.default.item()
         key, description = encode_key(wanted.key), _NEVER * wanted.inferred
         text = self._kind is str
         super().__init__(wanted, native.Column(key, native.Mode.STRING, description, text=text))
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         (starts, ends, _), marks = parsed[0]
         column = _compacted(rows.buffer, starts, ends, self._kind)
         if not marks.any():
@@ -192,12 +194,12 @@ class _String(Reader):
         return byte_spans(items) if self._kind is bytes else Ragged(items)
 
 
-class _Strings(Reader):
-    def __init__(self, wanted: Wanted) -> None:
+class _StringListReader(ColumnReader):
+    def __init__(self, wanted: ColumnSpec) -> None:
         key, description = encode_key(wanted.key), _NEVER * wanted.inferred
         super().__init__(wanted, native.Column(key, native.Mode.STRINGS, description))
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         (places, marks), feature = parsed[0], self.wanted.feature
         starts, ends, bounds = split(rows.buffer, places, steps=False)
         strings: list[Any] = native.strings(rows.buffer, starts, ends)
@@ -222,22 +224,22 @@ def as_bytes(array: NDArray[Any]) -> Bytes:
     return array.reshape(-1).view(np.uint8)
 
 
-def reader_for(wanted: Wanted) -> Reader:
+def reader_for(wanted: ColumnSpec) -> ColumnReader:
     """For a feature, or for the steps of a feature list."""
     feature, dtype = wanted.feature, wanted.feature.dtype
     if dtype is None:
-        return _AsStored(wanted)
+        return _AnyTypeReader(wanted)
     if isinstance(dtype, type):
         if isinstance(feature, Fixed) and feature.shape == ():
-            return _String(wanted, feature)
-        return _Strings(wanted)
+            return _StringReader(wanted, feature)
+        return _StringListReader(wanted)
     if isinstance(feature, VarLen):
         if feature.shaped and not wanted.sequence:
-            return _Shaped(wanted, dtype)
-        return _Numbers(wanted, dtype, _NEVER if wanted.inferred else _any_shape(dtype))
+            return _ShapedReader(wanted, dtype)
+        return _NumbersReader(wanted, dtype, _NEVER if wanted.inferred else _any_shape(dtype))
     if isinstance(feature, Raw) and -1 in feature.shape:
-        return _FreeAxis(wanted, feature)
-    return _Dense(wanted, feature, dtype)
+        return _FreeAxisReader(wanted, feature)
+    return _DenseReader(wanted, feature, dtype)
 
 
 def _any_shape(dtype: np.dtype[Any]) -> bytes:
@@ -245,7 +247,7 @@ def _any_shape(dtype: np.dtype[Any]) -> bytes:
 
 
 def _numbers(
-    wanted: Wanted, mode: native.Mode, description: bytes, dtype: np.dtype[Any], count: int = 0
+    wanted: ColumnSpec, mode: native.Mode, description: bytes, dtype: np.dtype[Any], count: int = 0
 ) -> native.Column:
     kind = list_kind(dtype)
     lowest, highest = 0, 1

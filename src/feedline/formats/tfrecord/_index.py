@@ -1,102 +1,66 @@
-"""Where the records of one shard lie, and what damage lies between them."""
+"""TFRecord's framing: finding the records of a shard, and the damage between them."""
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from feedline._errors import Location, StorageError
 from feedline._native import records as native
-from feedline.dataset._ragged import Indices
+from feedline.formats.sharded._index import Damage, ShardIndex
+from feedline.formats.sharded._shard_format import ShardFormat
+from feedline.storage._background import CheckIn
+from feedline.storage._cache import Appender
+from feedline.storage._file import File
 
 FRAMING = 16  # the bytes around each payload
 HEADER = 12  # those of them that come before it
-VERSION = 1  # of the packed form, and of how damage is counted
 
-_PACKED = struct.Struct("<IIQQQ")  # version, compression, size, digest, count of damage
-_DAMAGE = struct.Struct("<QQQI")  # then the cause
-COMPRESSIONS = ("", "gzip", "zlib")
-
-
-class Damage(NamedTuple):
-    """A stretch of a file that gives no record. It counts as one record in messages."""
-
-    before: int  # how many sound records precede it
-    offset: int
-    size: int
-    cause: str
+_LONGEST_GAP = 64 << 20  # of inflated bytes without a record
+_MOST_RECORDS = 100_000_000  # bounds the index that a tiny file can ask for
+_MOST_DAMAGE = 1000  # stretches, each of which costs a search and an error
 
 
-class Index(NamedTuple):
-    sizes: NDArray[np.uint32]  # of the payloads
-    damage: tuple[Damage, ...]
-    digest: int  # of every record's size and stored checksum
-    size: int  # of the plain bytes
-    compression: str = ""
+class _TFRecordShards(ShardFormat):
+    name, stream_function, framing = "TFRecord", "stream_tfrecord", FRAMING
 
-    def starts(self) -> Indices:
-        steps = np.zeros(len(self.sizes) + 1, np.int64)
-        steps[1:] = self.sizes
-        steps[1:] += FRAMING
-        for damage in self.damage:
-            steps[damage.before] += damage.size
-        return np.cumsum(steps, out=steps)[:-1]
+    def begins_with_record(self, head: bytes, file: File | None = None) -> bool:
+        sound = head[8:12] == native.masked_crc32c(head[:8]).to_bytes(4, "little")
+        if sound or file is None:
+            return sound
+        if file.descriptor is None:
+            return native.Extent(np.frombuffer(head, np.uint8)).end_of_damaged(0) is not None
+        return native.Extent(file.descriptor, 0, file.size).end_of_damaged(0) is not None
 
-    def pack(self) -> bytes:
-        compression = COMPRESSIONS.index(self.compression)
-        parts = [_PACKED.pack(VERSION, compression, self.size, self.digest, len(self.damage))]
-        for *place, cause in self.damage:
-            parts += [_DAMAGE.pack(*place, len(cause.encode())), cause.encode()]
-        return b"".join([*parts, self.sizes.data])
+    def build_index(
+        self, path: str, fd: int, base: int, size: int, check_in: CheckIn, inflated: bool
+    ) -> ShardIndex:
+        file, parts, damage = native.Extent(fd, base, size), [], []
+        position = digest = count = 0
+        while position < size:
+            check_in()
+            found = file.scan(position, digest)
+            parts.append(found.sizes)
+            count += len(parts[-1]) // 4
+            position, digest = found.position, found.digest
+            if found.stop not in (native.Stop.END, native.Stop.PAUSE):
+                end, cause = measure_damage(file, found, check_in)
+                damage.append(Damage(count, position, end - position, cause))
+                if inflated:
+                    limit_damage(path, len(damage))
+                position = end
+        return ShardIndex(np.frombuffer(b"".join(parts), np.uint32), tuple(damage), digest, size)
 
-
-def unpack(data: memoryview) -> Index | None:
-    """The inverse of `Index.pack`, or None for anything else."""
-    try:
-        version, compression, size, digest, count = _PACKED.unpack_from(data)
-        at, damage = _PACKED.size, []
-        for _ in range(count):
-            before, offset, span, length = _DAMAGE.unpack_from(data, at)
-            at += _DAMAGE.size + length
-            damage.append(Damage(before, offset, span, str(data[at - length : at], "utf-8")))
-        sizes = np.frombuffer(bytes(data[at:]), np.uint32)
-        index = Index(sizes, tuple(damage), digest, size, COMPRESSIONS[compression])
-    except (struct.error, ValueError, IndexError):
-        return None
-    covered = int(sizes.sum(dtype=np.int64)) + FRAMING * len(sizes) + sum(d.size for d in damage)
-    fits = covered == size < 1 << 63 and sizes.max(initial=0) <= native.LARGEST_RECORD
-    placed = at <= len(data) and all(d.before <= len(sizes) for d in damage)
-    return index if version == VERSION and fits and placed else None
+    def inflation_guard(self, path: str, out: Appender) -> Callable[[], None]:
+        return _InflationGuard(path, out).check
 
 
-def build_index(
-    file: native.Extent, check_in: Callable[[], object], on_damage: Callable[[int], object] = bool
-) -> Index:
-    """Follow the headers through a file.
-
-    `check_in` is called now and then, and `on_damage` with the count so far. Either may raise.
-    """
-    parts, damage = [], []
-    position = digest = count = 0
-    while position < file.size:
-        check_in()
-        found = file.scan(position, digest)
-        parts.append(found.sizes)
-        count += len(parts[-1]) // 4
-        position, digest = found.position, found.digest
-        if found.stop not in (native.Stop.END, native.Stop.PAUSE):
-            end, cause = measure_damage(file, found, check_in)
-            damage.append(Damage(count, position, end - position, cause))
-            on_damage(len(damage))
-            position = end
-    return Index(np.frombuffer(b"".join(parts), np.uint32), tuple(damage), digest, file.size)
+TFRECORD = _TFRecordShards()
 
 
 def measure_damage(
-    file: native.Extent, found: native.Scanned, check_in: Callable[[], object]
+    file: native.Extent, found: native.Scanned, check_in: CheckIn
 ) -> tuple[int, str]:
     """Where the damage that stopped a scan ends, and what it is."""
     position, left = found.position, file.size - found.position
@@ -117,10 +81,53 @@ def measure_damage(
     return end, f"{cause} No record can be found in the next {end - position:,} bytes."
 
 
-def _next_header(file: native.Extent, position: int, check_in: Callable[[], object]) -> int:
+def _next_header(file: native.Extent, position: int, check_in: CheckIn) -> int:
     step = 16 << 20
     for start in range(position + 1, file.size, step):
         check_in()
         if header := file.find_header(start, start + step):
             return header
     return file.size
+
+
+class _InflationGuard:
+    """Follows the records as they are inflated, and stops a stream that holds something else."""
+
+    def __init__(self, path: str, out: Appender) -> None:
+        self._path, self._out = path, out
+        self._position = self._records = self._checked = self._damage = 0
+
+    def check(self) -> None:
+        size = self._out.size
+        if size - self._checked < _LONGEST_GAP // 4:
+            return
+        self._checked = size
+        file = native.Extent(self._out.fd, self._out.base, size)
+        while True:
+            found = file.scan(self._position, 0)
+            self._position = found.position
+            self._records += len(found.sizes) // 4
+            if self._records > _MOST_RECORDS:
+                _refuse(self._path, f"more than {_MOST_RECORDS:,} records")
+            if found.stop in (native.Stop.BAD_HEADER, native.Stop.TOO_LARGE):
+                header = file.find_header(self._position + 1, size)
+                if header is None and size - self._position > _LONGEST_GAP:
+                    gap = f"more than {_LONGEST_GAP >> 20} MiB in a row without a record"
+                    _refuse(self._path, gap)
+                if header is None:
+                    return
+                self._position, self._damage = header, self._damage + 1
+                limit_damage(self._path, self._damage)
+            elif found.stop is not native.Stop.PAUSE:
+                return
+
+
+def limit_damage(path: str, stretches: int) -> None:
+    """Refuse a compressed shard in which so many have been found."""
+    if stretches > _MOST_DAMAGE:
+        _refuse(path, f"more than {_MOST_DAMAGE:,} damaged stretches")
+
+
+def _refuse(path: str, what: str) -> None:
+    remedy = "If you trust the file, decompress it and read the result."
+    raise StorageError(f"it inflates to {what}.", remedy, Location(path))

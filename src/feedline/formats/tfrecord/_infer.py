@@ -6,34 +6,24 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from feedline._errors import FeatureError, Location, StorageError
-from feedline._native import records as native
-from feedline.dataset._context import Context
-from feedline.dataset._ragged import Indices
+from feedline._errors import FeatureError
 from feedline.formats.tfrecord._features import Feature, Fixed, VarLen, can_be_fixed
-from feedline.formats.tfrecord._heads import survey_heads
-from feedline.formats.tfrecord._records import Records
+from feedline.formats.tfrecord._sources import RecordSource
 from feedline.formats.tfrecord._stored import (
     BYTES,
     FLOAT,
     INT64,
     LIST_TYPES,
     SIBLING,
-    Wanted,
+    ColumnSpec,
     decode_key,
     parse_description,
 )
-from feedline.storage._objects import File, name_of
-
-_MOST_RECORDS = 10_000
-_MOST_BYTES = 100 * 10**6
-_BYTES_AT_ONCE = 4 << 20
-_MOST_INFLATED_SHARDS = 8
+from feedline.formats.tfrecord._survey import take_survey
+from feedline.storage._file import File
 
 
-class _Seen(NamedTuple):
+class _KeySummary(NamedTuple):
     """One key over the sample. `filled` and `empty` count lists by kind."""
 
     records: int
@@ -44,15 +34,16 @@ class _Seen(NamedTuple):
     descriptions: dict[bytes, int]
 
 
-def infer(files: Sequence[File], records: Records | None, skips_errors: bool) -> list[Wanted]:
+def infer(
+    files: Sequence[File], records: RecordSource | None, skips_errors: bool
+) -> list[ColumnSpec]:
     """The features, then the feature lists, each in the order of their keys."""
-    if records is None or (records.remote and not _is_small(records)):
-        survey, place = survey_heads(files, skips_errors), Location(name_of(files[0]))
-    else:
-        survey = _survey(records, skips_errors)
-        place = Location(records.locate(0).path if len(records) else None)
+    survey, place = take_survey(files, records, skips_errors)
     features, lists = (
-        {decode_key(summary[0]): _Seen(*summary[1:]) for summary in survey.summaries(sequence)}
+        {
+            decode_key(summary[0]): _KeySummary(*summary[1:])
+            for summary in survey.summaries(sequence)
+        }
         for sequence in (False, True)
     )
     if survey.foreign > survey.examples or (survey.foreign and not features and not lists):
@@ -67,57 +58,16 @@ def infer(files: Sequence[File], records: Records | None, skips_errors: bool) ->
             regular = seen.records == survey.examples and not key.startswith("image/object/")
             sibling = features.get(key + SIBLING)
             feature = _array(seen, sibling, regular, room) if sibling else _list(seen, regular)
-            columns.append(Wanted(key, feature, inferred=True))
+            columns.append(ColumnSpec(key, feature, inferred=True))
     for key, seen in lists.items():
         regular, shared = not key.startswith("image/object/"), key in features
         sibling = None if shared else features.get(key + SIBLING)
         feature = _steps(seen, sibling, regular, room) if sibling else _list(seen, regular)
-        columns.append(Wanted(key, feature, inferred=True, sequence=True, may_share_key=shared))
+        columns.append(ColumnSpec(key, feature, inferred=True, sequence=True, may_share_key=shared))
     return columns
 
 
-def _is_small(records: Records) -> bool:
-    return len(records) <= _MOST_RECORDS and records.size <= _MOST_BYTES and records.fits_cache
-
-
-def _survey(records: Records, skips_errors: bool) -> native.Survey:
-    survey = native.Survey()
-    sample = _sample(records)
-    step = max(1, _BYTES_AT_ONCE * len(records) // max(1, records.size))
-    failures: list[Exception] = []
-    for start in range(0, len(sample), step):
-        indices = sample[start : start + step]
-        context = Context(len(indices))
-        payloads, status = records.fetch(indices, context)
-        failures += context._errors.values()
-        sound = status == native.SOUND
-        survey.add(payloads.buffer, payloads.starts[sound], payloads.ends[sound])
-    # Damage is otherwise left for the read that meets it.
-    for error in failures:
-        if isinstance(error, StorageError) or (len(failures) == len(sample) and not skips_errors):
-            raise error
-    return survey
-
-
-def _sample(records: Records) -> Indices:
-    total = len(records)
-    count = min(total, _MOST_RECORDS, max(2, _MOST_BYTES * total // max(1, records.size)))
-    if records.fits_cache or count == total:
-        return _spread(0, total, count)
-    # Visiting every shard would inflate the whole dataset each time that it is opened.
-    bounds = np.unique(records.bounds)
-    shards = _spread(0, len(bounds) - 1, _MOST_INFLATED_SHARDS)
-    share = max(1, count // len(shards))
-    return np.concatenate([_spread(bounds[shard], bounds[shard + 1], share) for shard in shards])
-
-
-def _spread(start: int, stop: int, count: int) -> Indices:
-    """Up to `count` numbers evenly over a range, with both its ends."""
-    count = min(count, stop - start)
-    return start + np.arange(count, dtype=np.int64) * (stop - start - 1) // max(1, count - 1)
-
-
-def _list(seen: _Seen, regular: bool) -> Feature:
+def _list(seen: _KeySummary, regular: bool) -> Feature:
     # Writers often give an empty list any kind, so those count only when there is nothing else.
     kind = max((FLOAT, INT64, BYTES), key=lambda kind: (seen.filled[kind], seen.empty[kind]))
     if regular and seen.fewest == seen.most > 0:
@@ -125,7 +75,7 @@ def _list(seen: _Seen, regular: bool) -> Feature:
     return VarLen(LIST_TYPES[kind])
 
 
-def _array(seen: _Seen, sibling: _Seen, regular: bool, room: int) -> Feature:
+def _array(seen: _KeySummary, sibling: _KeySummary, regular: bool, room: int) -> Feature:
     """`room` bounds the bytes of a record, so that a false description cannot size a batch."""
     found = set(filter(None, map(parse_description, sibling.descriptions)))
     dtypes = {description.dtype for description in found}
@@ -141,7 +91,7 @@ def _array(seen: _Seen, sibling: _Seen, regular: bool, room: int) -> Feature:
     return VarLen(dtypes.pop() if len(dtypes) == 1 else None, shaped=True)
 
 
-def _steps(seen: _Seen, sibling: _Seen, regular: bool, room: int) -> Feature:
+def _steps(seen: _KeySummary, sibling: _KeySummary, regular: bool, room: int) -> Feature:
     """One step of a feature list that some records describe. `room` is as for `_array`."""
     parsed = [(parse_description(text), count) for text, count in sibling.descriptions.items()]
     wholes = [(whole, count) for whole, count in parsed if whole and whole.shape]

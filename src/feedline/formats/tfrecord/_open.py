@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 
-from feedline.formats.tfrecord._counts import known_counts
+from feedline.formats.sharded._index import ShardSummary
+from feedline.formats.sharded._index_file import read_index
+from feedline.formats.tfrecord._detect import holds_examples as holds_examples  # TEMPORARY: `as`
 from feedline.formats.tfrecord._detect import is_shard
 from feedline.formats.tfrecord._features import Feature, checked_features
+from feedline.formats.tfrecord._index import TFRECORD
 from feedline.formats.tfrecord._infer import infer
-from feedline.formats.tfrecord._parsing import Parsing
-from feedline.formats.tfrecord._records import Records
+from feedline.formats.tfrecord._parsing import ExampleParser
 from feedline.formats.tfrecord._sources import ExampleSource, RecordSource
-from feedline.formats.tfrecord._stored import Wanted
-from feedline.formats.tfrecord._stream import ShardStream
-from feedline.storage._listing import find_data
-from feedline.storage._objects import File, name_of
+from feedline.formats.tfrecord._stored import ColumnSpec
+from feedline.formats.tfrecord._stream import ExampleStream
+from feedline.formats.tfrecord._tfds import tfds_counts
+from feedline.storage._file import File
+from feedline.storage._listing import find_files
 from feedline.storage._patterns import PathLike, Paths
 from feedline.storage._remote import Options
 
@@ -25,7 +27,7 @@ _Features = Mapping[str, Feature] | None
 def find_shards(
     paths: Paths, options: Options | None, belongs: Callable[[File], bool] = is_shard
 ) -> list[File]:
-    return find_data(paths, options, belongs=belongs, kind="TFRecord files")
+    return find_files(paths, options, belongs=belongs, kind="TFRecord files")
 
 
 def open_records(
@@ -35,8 +37,7 @@ def open_records(
     options: Options | None = None,
 ) -> RecordSource:
     files = find_shards(paths, options)
-    records = Records(files, skips_errors, known_counts(files, index, options))
-    return RecordSource(records, skips_errors)
+    return RecordSource(files, skips_errors, _known_counts(files, index, options))
 
 
 def open_examples(
@@ -49,9 +50,9 @@ def open_examples(
 ) -> ExampleSource:
     settle = _planned(features, sequence_features)
     files = find_shards(paths, options, holds_examples)
-    records = Records(files, skips_errors, known_counts(files, index, options))
-    parsing = settle(lambda: infer(files, records, skips_errors))
-    return ExampleSource(records, skips_errors, parsing)
+    source = ExampleSource(files, skips_errors, _known_counts(files, index, options))
+    source.set_parser(settle(lambda: infer(files, source, skips_errors)))
+    return source
 
 
 def open_stream(
@@ -61,17 +62,23 @@ def open_stream(
     skips_errors: bool,
     index: PathLike | None,
     options: Options | None,
-) -> ShardStream:
+) -> ExampleStream:
     settle = _planned(features, sequence_features)
     files = find_shards(paths, options, holds_examples)
-    counts = [known.records for known in known_counts(files, index, options) if known]
-    parsing = settle(lambda: infer(files, None, skips_errors))
-    return ShardStream(files, counts if len(counts) == len(files) else None, parsing, skips_errors)
+    counts = [known.records for known in _known_counts(files, index, options) if known]
+    parser = settle(lambda: infer(files, None, skips_errors))
+    return ExampleStream(files, counts if len(counts) == len(files) else None, parser, skips_errors)
+
+
+def _known_counts(
+    files: list[File], index: PathLike | None, options: Options | None
+) -> list[ShardSummary | None]:
+    return tfds_counts(files) if index is None else read_index(TFRECORD, files, index, options)
 
 
 def _planned(
     features: _Features, sequence_features: _Features
-) -> Callable[[Callable[[], list[Wanted]]], Parsing]:
+) -> Callable[[Callable[[], list[ColumnSpec]]], ExampleParser]:
     """Checks the arguments before any file is opened. The result takes a way to infer the rest."""
     plain = {} if features is None else checked_features("features", features)
     given = sequence_features is not None
@@ -79,22 +86,17 @@ def _planned(
     if both := plain.keys() & lists.keys():
         raise ValueError(f"{min(both)!r} is in both features and sequence_features")
 
-    def settle(inferred: Callable[[], list[Wanted]]) -> Parsing:
-        wanted = [Wanted(key, feature) for key, feature in plain.items()]
+    def settle(inferred: Callable[[], list[ColumnSpec]]) -> ExampleParser:
+        wanted = [ColumnSpec(key, feature) for key, feature in plain.items()]
         if features is None:
             wanted = [one for one in inferred() if not (one.sequence and given)]
-        wanted += [Wanted(key, feature, sequence=True) for key, feature in lists.items()]
-        columns: dict[str, Wanted] = {}
+        wanted += [ColumnSpec(key, feature, sequence=True) for key, feature in lists.items()]
+        columns: dict[str, ColumnSpec] = {}
         for one in wanted:
             name = one.key
             while name in columns:  # a feature and a feature list may share a key
                 name += "/steps"
             columns[name] = one
-        return Parsing(columns, closed=features is None and not given)
+        return ExampleParser(columns, closed=features is None and not given)
 
     return settle
-
-
-def holds_examples(file: File) -> bool:
-    """Like `is_shard`, but for TensorBoard's logs, which are records of another kind."""
-    return ".tfevents." not in os.path.basename(name_of(file)) and is_shard(file)

@@ -3,48 +3,66 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from feedline._errors import FeedlineError
+from feedline._errors import CorruptRecordError, FeedlineError
 from feedline._native import records as native
+from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._context import Context
-from feedline.dataset._ragged import Indices
+from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Columns
-from feedline.formats.tfrecord._columns import Parsed, Reader, Rows, as_bytes, reader_for
-from feedline.formats.tfrecord._records import Fetched
+from feedline.formats.tfrecord._columns import (
+    BatchRecords,
+    ColumnReader,
+    ParsedColumn,
+    as_bytes,
+    reader_for,
+)
 from feedline.formats.tfrecord._sequences import SequenceReader
 from feedline.formats.tfrecord._stored import (
-    Stored,
-    Wanted,
+    ColumnSpec,
+    EncodedFeature,
     look_up,
     malformed_error,
     unknown_key_error,
 )
 
 
-class Payloads(Protocol):
+class CheckedPayloads(NamedTuple):
+    payloads: Spans  # Their buffer is empty unless they were kept.
+    status: NDArray[np.uint8]
+
+
+def checksum_error() -> CorruptRecordError:
+    return CorruptRecordError("the record fails its checksum.", VERIFY_OR_SKIP)
+
+
+class PayloadReader(Protocol):
+    """Shards or a part of a stream, which check and parse their records in one native call."""
+
     def fetch(
         self, indices: Indices, context: Context, batch: native.Batch, keep: bool
-    ) -> Fetched: ...
+    ) -> CheckedPayloads: ...
 
     def payload(self, index: int) -> bytes: ...
 
 
-class Parsing:
+class ExampleParser:
     """Of Example or SequenceExample records. `closed` says that `columns` has every key."""
 
-    def __init__(self, columns: dict[str, Wanted], closed: bool) -> None:
+    def __init__(self, columns: dict[str, ColumnSpec], closed: bool) -> None:
         self.keys = tuple(columns)
         self.columns, self._closed = columns, closed
-        self._plans: dict[tuple[str, ...], tuple[list[Reader], native.Schema]] = {}
+        self._plans: dict[tuple[str, ...], tuple[list[ColumnReader], native.Schema]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parsing, (self.columns, self._closed)
+        return ExampleParser, (self.columns, self._closed)
 
     def read(
-        self, records: Payloads, indices: Indices, keys: tuple[str, ...], context: Context
+        self, records: PayloadReader, indices: Indices, keys: tuple[str, ...], context: Context
     ) -> Columns:
         readers, schema = self._plan(keys)
         outputs = [output for reader in readers for output in reader.allocate(len(indices))]
@@ -58,7 +76,7 @@ class Parsing:
                 raise malformed_error()  # a row keeps its first error, which this is not
             return payloads[row] if keep else records.payload(int(indices[row]))
 
-        def stored(row: int, key: str) -> Stored:
+        def stored(row: int, key: str) -> EncodedFeature:
             return look_up(payload(row), key)
 
         if status.any():
@@ -76,14 +94,14 @@ class Parsing:
             for reader in readers:
                 for output in islice(places, len(reader.columns)):
                     output[(slice(None), failed) if reader.needs_buffer else failed] = 0
-        rows = Rows(payloads.buffer, stored, context.fail)
-        parsed = map(Parsed, outputs, marks)
+        rows = BatchRecords(payloads.buffer, stored, context.fail)
+        parsed = map(ParsedColumn, outputs, marks)
         return {
             key: reader.finish(list(islice(parsed, len(reader.columns))), rows)
             for key, reader in zip(keys, readers, strict=True)
         }
 
-    def _plan(self, keys: tuple[str, ...]) -> tuple[list[Reader], native.Schema]:
+    def _plan(self, keys: tuple[str, ...]) -> tuple[list[ColumnReader], native.Schema]:
         if keys not in self._plans:
             wanted = [self.columns[key] for key in keys]
             readers = [(SequenceReader if one.sequence else reader_for)(one) for one in wanted]

@@ -15,13 +15,20 @@ from feedline._native import records as native
 from feedline._wording import counted
 from feedline.dataset._ragged import Indices, Ragged, Spans
 from feedline.dataset._source import Column
-from feedline.formats.tfrecord._columns import Parsed, Reader, Rows, as_bytes, reader_for, split
+from feedline.formats.tfrecord._columns import (
+    BatchRecords,
+    ColumnReader,
+    ParsedColumn,
+    as_bytes,
+    reader_for,
+    split,
+)
 from feedline.formats.tfrecord._features import Fixed, Raw, VarLen, can_be_fixed
 from feedline.formats.tfrecord._stored import (
     SIBLING,
-    Description,
-    Stored,
-    Wanted,
+    ArrayDescription,
+    ColumnSpec,
+    EncodedFeature,
     encode_key,
     false_description_error,
     interpret,
@@ -32,22 +39,22 @@ from feedline.formats.tfrecord._stored import (
 )
 
 
-class SequenceReader(Reader):
+class SequenceReader(ColumnReader):
     """Lists with no description are read together, and so are those whose steps have the same."""
 
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: ColumnSpec) -> None:
         key, feature = encode_key(wanted.key), wanted.feature
         super().__init__(wanted, native.Column(key, native.Mode.STEPS, b""))
         if wanted.inferred or not isinstance(feature.dtype, type):
             self.columns += (native.Column(key + SIBLING.encode(), native.Mode.STRINGS, b""),)
             if wanted.may_share_key:
                 self.columns += (native.Column(key, native.Mode.STRINGS, b""),)
-        self._plain = _Steps(wanted)
+        self._plain = _StepReader(wanted)
         defaults = isinstance(feature, Fixed) and feature.default is not None
         self._optional = wanted.inferred or defaults or isinstance(feature, VarLen)
         self._least = 0 if defaults or isinstance(feature, VarLen) else math.prod(feature.shape)
 
-    def finish(self, parsed: list[Parsed], rows: Rows) -> Column:
+    def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         places, marks = parsed[0]
         for row in np.flatnonzero(marks).tolist():
             try:
@@ -90,7 +97,7 @@ class SequenceReader(Reader):
                 rows.fail(row, error)
         return Ragged(items)
 
-    def _takes(self, step: Description) -> bool:
+    def _takes(self, step: ArrayDescription) -> bool:
         """Whether such steps are what was asked for, with no conversion."""
         feature = self.wanted.feature
         if isinstance(feature.dtype, type) or not can_be_fixed(step.shape, step.dtype):
@@ -101,7 +108,7 @@ class SequenceReader(Reader):
             return feature.shaped or not self.wanted.inferred or len(step.shape) == 1
         return feature.shape == step.shape
 
-    def _step_by_step(self, place: Indices, texts: list[bytes] | None, rows: Rows) -> Any:
+    def _step_by_step(self, place: Indices, texts: list[bytes] | None, rows: BatchRecords) -> Any:
         """The general path for one list. None if it is empty and has no shape of its own."""
         starts, ends, _ = split(rows.buffer, place, steps=True)
         count, feature = len(starts), self.wanted.feature
@@ -115,7 +122,7 @@ class SequenceReader(Reader):
         steps = []
         for step, (start, end, text) in enumerate(zip(starts, ends, texts, strict=True)):
             try:
-                stored = Stored(rows.buffer[start:end].tobytes(), step_description=text)
+                stored = EncodedFeature(rows.buffer[start:end].tobytes(), step_description=text)
                 steps.append(interpret(self.wanted, stored))
             except FeedlineError as error:
                 raise _at_step(step, error) from None
@@ -129,21 +136,21 @@ class SequenceReader(Reader):
         return np.stack(steps) if steps else None
 
 
-class _Steps:
+class _StepReader:
     """Reads lists whose steps all have one description, or none."""
 
-    def __init__(self, wanted: Wanted, description: bytes = b"") -> None:
+    def __init__(self, wanted: ColumnSpec, description: bytes = b"") -> None:
         self._feature, self._description = wanted.feature, description
         self._reader = reader_for(wanted)
         self._schema = native.Schema(self._reader.columns, False)
 
-    def read(self, places: Indices, members: list[int] | range, rows: Rows) -> Ragged:
+    def read(self, places: Indices, members: list[int] | range, rows: BatchRecords) -> Ragged:
         """`members` are the rows whose lists are at `places`."""
         starts, ends, bounds = split(rows.buffer, np.ascontiguousarray(places), steps=True)
 
-        def look_up(step: int, _: str) -> Stored:
+        def look_up(step: int, _: str) -> EncodedFeature:
             feature = rows.buffer[starts[step] : ends[step]].tobytes()
-            return Stored(feature, step_description=self._description)
+            return EncodedFeature(feature, step_description=self._description)
 
         def fail(step: int, error: Exception) -> None:
             member = int(np.searchsorted(bounds, step, "right")) - 1
@@ -153,8 +160,8 @@ class _Steps:
         marks = np.zeros((1, len(starts)), np.uint8)
         batch = native.Batch(self._schema, len(starts), marks, [as_bytes(outputs[0])])
         batch.parse_features(rows.buffer, starts, ends)
-        parsed = [Parsed(outputs[0], marks[0])]
-        steps = self._reader.finish(parsed, Rows(rows.buffer, look_up, fail))
+        parsed = [ParsedColumn(outputs[0], marks[0])]
+        steps = self._reader.finish(parsed, BatchRecords(rows.buffer, look_up, fail))
         if isinstance(steps, np.ndarray):
             return Spans(steps, bounds[:-1], bounds[1:])
         if isinstance(self._feature, Fixed):  # strings, which stack as objects
@@ -167,12 +174,12 @@ class _Steps:
 
 
 @functools.lru_cache(maxsize=256)
-def _steps_of(key: str, step: Description) -> _Steps:
+def _steps_of(key: str, step: ArrayDescription) -> _StepReader:
     feature = (Fixed if steps_are_listed(step) else Raw)(step.shape, step.dtype)
-    return _Steps(Wanted(key, feature, sequence=True), step.text())
+    return _StepReader(ColumnSpec(key, feature, sequence=True), step.text())
 
 
-def _descriptions(parsed: list[Parsed], rows: Rows) -> dict[int, list[bytes]]:
+def _descriptions(parsed: list[ParsedColumn], rows: BatchRecords) -> dict[int, list[bytes]]:
     """The values of the sibling, for each row whose list has one."""
     if len(parsed) == 1:
         return {}

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError, Location, StorageError
 from feedline._machine import memory_shortage
 from feedline._native import records as native
 from feedline._wording import VERIFY_OR_SKIP
-from feedline.dataset._ragged import Indices
-from feedline.formats.tfrecord._detect import sniffed
-from feedline.formats.tfrecord._index import FRAMING, measure_damage
-from feedline.formats.tfrecord._inflate import Broken, inflated, limit_damage
-from feedline.storage._objects import Pieces
+from feedline.formats.sharded._inflate import BrokenStreamError, plain_pieces
+from feedline.formats.sharded._interleave import RecordBlock, RecordBlocks
+from feedline.formats.tfrecord._index import FRAMING, TFRECORD, limit_damage, measure_damage
+from feedline.storage._file import File, Pieces
 
 _BLOCK = 1 << 20
 _LONGEST_SEARCH = 64 << 20  # for the record after a damaged header
@@ -25,37 +22,20 @@ _COPIES = 2  # of a record, while its pieces are joined
 _INCOMPLETE = (native.Stop.END, native.Stop.PAUSE, native.Stop.CUT_HEADER, native.Stop.CUT_PAYLOAD)
 
 
-class Block(NamedTuple):
-    """Whole records side by side, whose payloads have not been checked."""
-
-    data: NDArray[np.uint8]
-    bounds: Indices  # record i, with its framing, is data[bounds[i]:bounds[i + 1]]
-    first: int  # the number of record 0 in its shard
-    offset: int  # of data[0] in the shard's plain bytes
-
-    @property
-    def records(self) -> int:
-        return len(self.bounds) - 1
-
-    def part(self, start: int, stop: int) -> Block:
-        return self._replace(bounds=self.bounds[start : stop + 1], first=self.first + start)
-
-
-Blocks = Generator[Block | CorruptRecordError, None, None]
-
-
-def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
+def read_blocks(file: File, stored: Callable[[], Pieces]) -> RecordBlocks:
     """The records and the damage between them. `stored()` gives the file's bytes."""
-    compression, stored = sniffed(path, stored)
-    with contextlib.closing(inflated(stored, compression) if compression else stored()) as pieces:
-        window, number, need, damage = _Window(pieces), 0, _BLOCK, 0
+    path, (compression, pieces) = file.name, plain_pieces(TFRECORD, file, stored)
+    with contextlib.closing(pieces):
+        window, number, need, damage = _PendingBytes(pieces), 0, _BLOCK, 0
         while True:
             window.fill(need)
             found = window.extent().scan(0, 0)
             if sizes := found.sizes:
                 bounds = np.zeros(len(sizes) // 4 + 1, np.int64)
                 np.cumsum(np.frombuffer(sizes, np.uint32) + FRAMING, dtype=np.int64, out=bounds[1:])
-                yield Block(np.frombuffer(window.data, np.uint8), bounds, number, window.offset)
+                yield RecordBlock(
+                    np.frombuffer(window.data, np.uint8), bounds, number, window.offset
+                )
                 number, need = number + len(bounds) - 1, _BLOCK
                 window.drop(found.position)
                 continue
@@ -89,7 +69,7 @@ def read_blocks(path: str, stored: Callable[[], Pieces]) -> Blocks:
             window.drop(end)
 
 
-class _Window:
+class _PendingBytes:
     """The bytes that have come and have not been used."""
 
     def __init__(self, pieces: Pieces) -> None:
@@ -108,7 +88,7 @@ class _Window:
                 held += len(parts[-1])
         except StopIteration:
             self.ended = True
-        except Broken as error:
+        except BrokenStreamError as error:
             self.ended, self.problem = True, str(error)
         self.data = memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
 

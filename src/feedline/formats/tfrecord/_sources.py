@@ -1,72 +1,149 @@
-"""Shards as sources of columns."""
+"""The records of TFRecord shards by index, as payloads or parsed into columns."""
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
+from collections.abc import Callable
+
 import numpy as np
+from numpy.typing import NDArray
 
-from feedline._errors import FeedlineError, Location
+from feedline._buffers import allocate
+from feedline._errors import FeedlineError, Location, StorageError
+from feedline._native import records as native
 from feedline.dataset._context import Context
-from feedline.dataset._ragged import Indices
-from feedline.dataset._source import Access, BuiltinSource, Columns
-from feedline.formats.tfrecord._parsing import Parsing
-from feedline.formats.tfrecord._records import Records
+from feedline.dataset._ragged import Indices, Spans
+from feedline.dataset._source import Columns
+from feedline.formats.sharded._index import ShardIndex
+from feedline.formats.sharded._source import ShardedSource
+from feedline.formats.sharded._spill import PlainBytes
+from feedline.formats.tfrecord._index import FRAMING, TFRECORD
+from feedline.formats.tfrecord._parsing import CheckedPayloads, ExampleParser, checksum_error
 from feedline.formats.tfrecord._stored import stored_name
+from feedline.storage._file import system_error
+
+_GRAIN_BYTES = 4 << 20  # This is about a millisecond of reading.
 
 
-class RecordSource(BuiltinSource):
+class RecordSource(ShardedSource):
     """Payloads of any kind."""
 
+    format = TFRECORD
     keys: tuple[str, ...] = ("record",)
 
-    def __init__(self, records: Records, skips_errors: bool) -> None:
-        self._records = records
-        self.skips_errors = skips_errors
+    def _begin(self) -> None:
+        super()._begin()
+        self._grain = max(1, _GRAIN_BYTES * len(self) // max(1, self.size))
+        self._table = native.Shards(self.bounds.tolist())
 
-    def __len__(self) -> int:
-        return len(self._records)
+    def _set_index(self, number: int, index: ShardIndex) -> None:
+        self._table.set_index(number, index.starts(FRAMING), index.sizes)
+
+    def _set_bytes(self, number: int, plain: PlainBytes | None) -> None:
+        # A copy in the cache is opened by name for each read, so that evicting it frees its room.
+        self._table.set_file(number, _native_file(plain, bool(plain.path)) if plain else None)
+
+    def _offset(self, index: int) -> int:
+        return self._table.offset(index)
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
-        payloads = self._records.fetch(indices, context, keep=bool(keys)).payloads
-        return dict.fromkeys(keys, payloads)
+        return dict.fromkeys(keys, self.fetch(indices, context, keep=bool(keys)).payloads)
 
     def locate(self, index: int) -> Location:
         try:
-            name = stored_name(self._records.payload(index))
+            name = stored_name(self.payload(index))
         except FeedlineError:
             name = None
-        return self._records.locate(index)._replace(name=name)
+        return super().locate(index)._replace(name=name)
 
-    def fingerprint(self) -> str:
-        return self._records.fingerprint()
+    def payload(self, index: int) -> bytes:
+        """One record. Raises if it cannot be read."""
+        context = Context(1)
+        payloads = self.fetch(np.array([index], np.int64), context).payloads
+        if context._errors:
+            raise context._errors[0]
+        return bytes(payloads[0])
 
-    def blocks(self) -> Indices:
-        return np.unique(self._records.bounds) if len(self) else super().blocks()
+    def fetch(
+        self,
+        indices: Indices,
+        context: Context,
+        batch: native.Batch | None = None,
+        keep: bool = True,
+    ) -> CheckedPayloads:
+        """Read and check records, and parse them into `batch`. Reports those that are unread."""
+        self._load_indexes(indices)
+        starts, ends = np.empty((2, len(indices)), np.int64)
+        size = self._table.lay_out(indices, starts, ends)
+        buffer = allocate((size if keep else 0,), np.uint8)
+        status = np.zeros(len(indices), np.uint8)
 
-    def lost(self) -> list[FeedlineError]:
-        return self._records.lost()
+        def read(rows: Indices, plain: PlainBytes | None = None) -> int:
+            file = _native_file(plain, by_name=False) if plain else None
+            kept = buffer if keep else None
+            return self._table.read(indices, rows, kept, starts, status, batch, file)
 
-    def copied_bytes(self) -> int:
-        return self._records.copied_size
+        def read_slice(start: int, stop: int) -> None:
+            rows = np.arange(start, stop, dtype=np.int64)
+            if self._short:
+                lost = self._lost_rows(indices, rows, context)
+                status[lost], rows = native.UNAVAILABLE, np.setdiff1d(rows, lost)
+            read(rows)
+            if status[start:stop].any():
+                self._recover(indices, rows, status, read, context)
 
-    def prepare(self, access: Access) -> None:
-        self._records.prepare(access)
+        # On slow storage the native call has threads of its own, and wants all the reads at once.
+        context.parallel(
+            len(indices), read_slice, len(indices) if self._table.slow else self._grain
+        )
+        return CheckedPayloads(Spans(buffer, starts, ends, bytes), status)
 
-    def lookahead(self) -> int:
-        return self._records.lookahead()
+    def _recover(
+        self,
+        indices: Indices,
+        rows: Indices,
+        status: NDArray[np.uint8],
+        read: Callable[[Indices, PlainBytes], int],
+        context: Context,
+    ) -> None:
+        """Read again what failed, shard by shard, from a file that cannot be evicted meanwhile."""
 
-    def anticipate(self, indices: Indices) -> None:
-        self._records.anticipate(indices)
+        def unread(rows: Indices) -> Indices:
+            return rows[np.isin(status[rows], (native.UNAVAILABLE, native.BAD_CHECKSUM))]
 
-    def forget(self) -> None:
-        self._records.forget()
+        by_shard = defaultdict(list)
+        rows = unread(rows)
+        for number, row in zip(self._shards_of(indices[rows]).tolist(), rows.tolist(), strict=True):
+            by_shard[number].append(row)
+        for number, members in by_shard.items():
+            rows, shard = np.array(members, np.int64), self._shards[number]
+            try:
+                code = read(rows, self._attach(number))
+                if shard.copied and len(rows := unread(rows)):
+                    code = read(rows, self._attach(number, doubt=True))
+                failure = system_error(shard.file.name, code)
+            except StorageError as error:
+                status[rows], failure = native.UNAVAILABLE, error
+            for row in unread(rows).tolist():
+                lost = failure if status[row] == native.UNAVAILABLE else checksum_error()
+                context.fail(row, lost._at(super().locate(int(indices[row]))))
 
 
 class ExampleSource(RecordSource):
-    """Example or SequenceExample records."""
+    """Example or SequenceExample records. `set_parser` must be called before the first read."""
 
-    def __init__(self, records: Records, skips_errors: bool, parsing: Parsing) -> None:
-        super().__init__(records, skips_errors)
-        self._parsing, self.keys, self.columns = parsing, parsing.keys, parsing.columns
+    _PICKLED = (*RecordSource._PICKLED, "_parser", "keys", "columns")
+
+    def set_parser(self, parser: ExampleParser) -> None:
+        self._parser, self.keys, self.columns = parser, parser.keys, parser.columns
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
-        return self._parsing.read(self._records, indices, keys, context)
+        return self._parser.read(self, indices, keys, context)
+
+
+def _native_file(plain: PlainBytes, by_name: bool) -> native.File:
+    if plain.held and not by_name:
+        return native.File(plain.held, plain.base, plain.size)
+    path = os.fsencode(plain.path)
+    return native.File(path, plain.size, plain.modified, plain.changed, plain.held is None)

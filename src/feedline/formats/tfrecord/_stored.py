@@ -31,19 +31,19 @@ LIST_TYPES: dict[int, DType] = {BYTES: bytes, FLOAT: np.dtype("f4"), INT64: np.d
 _DESCRIPTION = re.compile(rb"([<|][biufc][0-9]{1,2})\[((?:[0-9]{1,18}(?:,[0-9]{1,18}){0,63})?)\]")
 
 
-class Description(NamedTuple):
+class ArrayDescription(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
     def text(self) -> bytes:
         return f"{self.dtype.str}[{','.join(map(str, self.shape))}]".encode()
 
-    def step(self) -> Description:
+    def step(self) -> ArrayDescription:
         """Of one entry along the first axis."""
-        return Description(self.dtype, self.shape[1:])
+        return ArrayDescription(self.dtype, self.shape[1:])
 
 
-class Wanted(NamedTuple):
+class ColumnSpec(NamedTuple):
     """One column of a dataset."""
 
     key: str
@@ -53,7 +53,7 @@ class Wanted(NamedTuple):
     may_share_key: bool = True  # of a feature list, with a feature
 
 
-class Stored(NamedTuple):
+class EncodedFeature(NamedTuple):
     """What a record has under one key, still encoded."""
 
     feature: bytes | None
@@ -71,7 +71,7 @@ def decode_key(key: bytes) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def parse_description(text: bytes) -> Description | None:
+def parse_description(text: bytes) -> ArrayDescription | None:
     match = _DESCRIPTION.fullmatch(text)
     if not match:
         return None
@@ -79,12 +79,12 @@ def parse_description(text: bytes) -> Description | None:
     if math.prod(filter(None, shape)) >= 1 << 56:  # NumPy refuses these even with an empty axis
         return None
     try:
-        return Description(np.dtype(match[1].decode()), shape)
+        return ArrayDescription(np.dtype(match[1].decode()), shape)
     except TypeError:
         return None
 
 
-def steps_are_listed(step: Description) -> bool:
+def steps_are_listed(step: ArrayDescription) -> bool:
     """Whether the writer puts such steps of an array into lists of numbers, not byte strings."""
     label = not step.shape and step.dtype.kind in "biu" and step.dtype != np.uint64
     return label or step.dtype.str in ("<f4", "<i8")
@@ -106,12 +106,12 @@ def malformed_error() -> CorruptRecordError:
     )
 
 
-def look_up(payload: bytes, key: str) -> Stored:
+def look_up(payload: bytes, key: str) -> EncodedFeature:
     entries = native.entries(payload)
     if entries is None:
         raise malformed_error()
     name = encode_key(key)
-    return Stored(entries[0].get(name), entries[0].get(name + SIBLING.encode()), entries)
+    return EncodedFeature(entries[0].get(name), entries[0].get(name + SIBLING.encode()), entries)
 
 
 def stored_name(payload: bytes) -> str | None:
@@ -123,7 +123,7 @@ def stored_name(payload: bytes) -> str | None:
     return None
 
 
-def interpret(wanted: Wanted, stored: Stored) -> NDArray[Any]:
+def interpret(wanted: ColumnSpec, stored: EncodedFeature) -> NDArray[Any]:
     """The value that `wanted` asks for, with strings as objects. Raises if there is none."""
     feature = wanted.feature
     values, described = _decode(wanted, stored)
@@ -141,7 +141,7 @@ def interpret(wanted: Wanted, stored: Stored) -> NDArray[Any]:
 
     shaped = isinstance(feature, VarLen) and feature.shaped
     if wanted.inferred and isinstance(feature, VarLen) and not values.size and not described:
-        return interpret(wanted, Stored(None))
+        return interpret(wanted, EncodedFeature(None))
     exact = isinstance(feature, Fixed) and (values.dtype, values.shape) == (dtype, feature.shape)
     if wanted.inferred and described and not (shaped or exact):
         raise mismatch()
@@ -181,7 +181,7 @@ def list_kind(dtype: np.dtype[Any]) -> int:
     return FLOAT if dtype.kind == "f" and dtype.itemsize in (4, 8) else NO_KIND
 
 
-def missing_error(wanted: Wanted, stored: Stored) -> FeatureError:
+def missing_error(wanted: ColumnSpec, stored: EncodedFeature) -> FeatureError:
     features, lists = ([decode_key(key) for key in part] for part in stored.entries)
     own, other = (lists, features) if wanted.sequence else (features, lists)
     name, feature = quoted(wanted.key), wanted.feature
@@ -205,7 +205,7 @@ def missing_error(wanted: Wanted, stored: Stored) -> FeatureError:
     return FeatureError(cause, remedy)
 
 
-def unknown_key_error(payload: bytes, columns: Iterable[Wanted]) -> FeatureError:
+def unknown_key_error(payload: bytes, columns: Iterable[ColumnSpec]) -> FeatureError:
     """The error for a record with a key that inference never saw."""
     known = {(wanted.sequence, wanted.key) for wanted in columns}
     entries = look_up(payload, "").entries
@@ -215,8 +215,8 @@ def unknown_key_error(payload: bytes, columns: Iterable[Wanted]) -> FeatureError
     stored = look_up(payload, key)
     arrays = sequence and stored.sibling is not None
     if sequence:
-        stored = Stored(native.first_step(entries[1][encode_key(key)]))
-    wanted = Wanted(key, VarLen(None, shaped=True), True, sequence)
+        stored = EncodedFeature(native.first_step(entries[1][encode_key(key)]))
+    wanted = ColumnSpec(key, VarLen(None, shaped=True), True, sequence)
     values, described = _decode(wanted, stored)
     better = VarLen(np.float32) if values is None else _suitable(wanted, values, described)
     better = wanted.feature if arrays else better
@@ -230,7 +230,7 @@ def quoted(key: str) -> str:
     return '"' + printable(key.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
-def _decode(wanted: Wanted, stored: Stored) -> tuple[NDArray[Any] | None, bool]:
+def _decode(wanted: ColumnSpec, stored: EncodedFeature) -> tuple[NDArray[Any] | None, bool]:
     """The values, or None for no list; and whether a description gave them dtype and shape."""
     parsed, sibling = native.values(stored.feature or b""), native.values(stored.sibling or b"")
     if parsed is None or sibling is None:
@@ -266,7 +266,7 @@ def _from_bytes(feature: Raw, values: NDArray[Any], described: bool) -> NDArray[
     return None
 
 
-def _strings(wanted: Wanted, values: NDArray[Any]) -> NDArray[Any]:
+def _strings(wanted: ColumnSpec, values: NDArray[Any]) -> NDArray[Any]:
     if wanted.feature.dtype is bytes:
         return values
     try:
@@ -280,13 +280,13 @@ def _is_half(dtype: np.dtype[Any], values: NDArray[Any]) -> bool:
     return dtype == np.float16 and values.dtype == np.float32
 
 
-def _has_axes(wanted: Wanted) -> bool:
+def _has_axes(wanted: ColumnSpec) -> bool:
     feature = wanted.feature
     numbers = not isinstance(feature.dtype, type)
     return numbers and not isinstance(feature, VarLen) and len(feature.shape) > 1
 
 
-def _suitable(wanted: Wanted, values: NDArray[Any], described: bool) -> Feature:
+def _suitable(wanted: ColumnSpec, values: NDArray[Any], described: bool) -> Feature:
     """A feature that reads this value, and if it can, those that `wanted` reads."""
     feature = wanted.feature
     dtype = bytes if values.dtype.hasobject else values.dtype
@@ -313,12 +313,12 @@ def _summary(values: NDArray[Any], described: bool) -> str:
     return counted(values.size, noun)
 
 
-def _origin(wanted: Wanted) -> str:
+def _origin(wanted: ColumnSpec) -> str:
     how = "inferred from a sample of the records" if wanted.inferred else "asked for"
     return f"{wanted.feature!r:.200} was {how}"
 
 
-def _remedy(wanted: Wanted, better: Feature) -> str:
+def _remedy(wanted: ColumnSpec, better: Feature) -> str:
     argument = "sequence_features" if wanted.sequence else "features"
     return f"To read it, put {quoted(wanted.key)}: fl.{better!r} in {argument}."
 
@@ -326,3 +326,7 @@ def _remedy(wanted: Wanted, better: Feature) -> str:
 def _listed(keys: list[str], most: int = 60) -> str:
     more = f" and {len(keys) - most:,} more" if len(keys) > most else ""
     return ", ".join(quoted(key[:200]) for key in keys[:most]) + more
+
+
+Wanted = ColumnSpec  # TEMPORARY
+Description = ArrayDescription  # TEMPORARY

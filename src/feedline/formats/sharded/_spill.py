@@ -1,4 +1,4 @@
-"""Room for inflated shards when the cache has none."""
+"""Room for the copies of shards when the cache has none."""
 
 from __future__ import annotations
 
@@ -7,13 +7,27 @@ import errno
 import os
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 from feedline._machine import memory_limit
-from feedline._native import records as native
+from feedline._native.records import Descriptor
 from feedline.storage._cache import Appender
 
 
-class Spill:
+class PlainBytes(NamedTuple):
+    """Where a shard's plain bytes lie on this machine: the shard itself, or a copy."""
+
+    size: int
+    #: The file, if it has a name, and its times in nanoseconds. -1 stands for any time.
+    path: str = ""
+    modified: int = -1
+    changed: int = -1
+    #: A copy stays readable through this, from `base` on, even after the cache has evicted it.
+    held: Descriptor | None = None
+    base: int = 0
+
+
+class SpillFile:
     """Copies laid end to end in one file with no name, which vanishes with its last user.
 
     When it is full, a new file takes its place and `generation` goes up.
@@ -21,20 +35,20 @@ class Spill:
 
     def __init__(self) -> None:
         self.generation = 0
-        self._copies: dict[str, native.File] = {}
+        self._copies: dict[str, PlainBytes] = {}
         self._adopt()
 
     def _adopt(self) -> None:
         # After a fork the parent's copies can be read, but only the parent may add to its file.
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._file: native.Descriptor | None = None
+        self._file: Descriptor | None = None
         self._end = self._room = 0
 
-    def get(self, name: str) -> native.File | None:
+    def get(self, name: str) -> PlainBytes | None:
         return self._copies.get(name)
 
-    def create(self, name: str, fill: Callable[[Appender], object], limit: int) -> native.File:
+    def create(self, name: str, fill: Callable[[Appender], object], limit: int) -> PlainBytes:
         """Add a copy of at most `limit` bytes, on the temporary disk or else in memory."""
         if self._pid != os.getpid():
             self._adopt()
@@ -50,8 +64,8 @@ class Spill:
             return self._start(_in_memory(), min(limit, memory_limit() // 8), name, fill)
 
     def _start(
-        self, file: native.Descriptor, room: int, name: str, fill: Callable[[Appender], object]
-    ) -> native.File:
+        self, file: Descriptor, room: int, name: str, fill: Callable[[Appender], object]
+    ) -> PlainBytes:
         self._file, self._room, self._end = file, room, 0
         self._copies = {}
         self.generation += 1
@@ -61,22 +75,22 @@ class Spill:
             self._file = None
             raise
 
-    def _append(self, name: str, fill: Callable[[Appender], object]) -> native.File:
+    def _append(self, name: str, fill: Callable[[Appender], object]) -> PlainBytes:
         assert self._file is not None
         out = Appender(self._file.fileno(), self._end, self._room - self._end)
         fill(out)
         self._end += out.size
-        copy = self._copies[name] = native.File(self._file, out.base, out.size)
+        copy = self._copies[name] = PlainBytes(out.size, held=self._file, base=out.base)
         return copy
 
 
-def _on_disk() -> native.Descriptor:
+def _on_disk() -> Descriptor:
     import tempfile
 
     with tempfile.TemporaryFile() as file:
-        return native.Descriptor(file.fileno())
+        return Descriptor(file.fileno())
 
 
-def _in_memory() -> native.Descriptor:
+def _in_memory() -> Descriptor:
     with open(os.memfd_create("feedline"), "rb") as file:
-        return native.Descriptor(file.fileno())
+        return Descriptor(file.fileno())

@@ -1,7 +1,12 @@
 import pytest
 
 import feedline as fl
-from feedline.storage._patterns import find_files, natural_key
+from feedline.storage import _listing
+from feedline.storage._patterns import natural_key, shard_gaps
+
+
+def find_files(paths, **options):
+    return [file.name for file in _listing.find_files(paths, **options)]
 
 
 def touch(folder, *names):
@@ -33,7 +38,7 @@ def test_clutter_is_passed_over_unless_it_is_named(tmp_path):
     two, ten, notes, _ = touch(tmp_path, "2.h5", "10.h5", "notes.txt", ".hidden.h5")
     (tmp_path / "folder.h5").mkdir()
     for paths, expected in [(tmp_path, [two, ten]), (tmp_path / "*", [two, ten]), (notes, [notes])]:
-        assert find_files(paths, belongs=lambda path: path.endswith(".h5")) == expected
+        assert find_files(paths, belongs=lambda file: file.name.endswith(".h5")) == expected
 
 
 def test_a_name_that_looks_like_a_pattern(tmp_path):
@@ -57,6 +62,9 @@ def test_a_missing_shard(tmp_path):
     with pytest.warns(fl.FeedlineWarning, match="train-00005-of-00008"):
         assert find_files(tmp_path / "train-*") == files
     assert find_files(files) == files
+    for paths in (tmp_path, tmp_path / "train@8", tmp_path / "train-*"):
+        assert find_files(paths, gaps=True) == files
+    assert [list(gap.paths) for gap in shard_gaps(files)] == [[str(tmp_path / names[5])]]
 
 
 def test_shards_may_count_from_one(tmp_path):

@@ -1,0 +1,101 @@
+"""Counting the records of many shards, and what is then known of each."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from feedline._errors import CorruptRecordError, FeedlineError, Location, StorageError
+from feedline._wording import VERIFY_OR_SKIP, counted
+from feedline.formats.sharded._index import Damage, ShardIndex, ShardSummary
+from feedline.formats.sharded._shard import OpenShard
+from feedline.formats.sharded._shard_format import ShardFormat
+from feedline.formats.sharded._spill import SpillFile
+from feedline.storage._background import CheckIn, for_each
+from feedline.storage._cache import format_size, user_cache
+from feedline.storage._file import File
+
+REINDEX = "Run `feedline index` again."
+
+
+class KnownShard(NamedTuple):
+    """A file and the fields of its `ShardSummary`."""
+
+    file: File
+    seen: bool  # Whether its index was loaded here. Otherwise we were only told the rest.
+    records: int
+    digest: int | None
+    size: int
+    compression: str
+    damage: tuple[Damage, ...]
+
+    @property
+    def copied(self) -> bool:
+        """Whether it is read from a copy in the cache."""
+        return bool(self.compression) or self.file.needs_copy
+
+    def errors(self, format: ShardFormat) -> list[FeedlineError]:
+        """An error for each stretch of damage."""
+        errors: list[FeedlineError] = []
+        for earlier, damage in enumerate(self.damage):
+            cause = damage.cause
+            if damage.offset == 0 and damage.size == self.size and "No record" in cause:
+                cause += f" This may not be a {format.name} file."
+            location = Location(self.file.name, damage.before + earlier, damage.offset)
+            errors.append(CorruptRecordError(cause, VERIFY_OR_SKIP, location))
+        return errors
+
+
+def count_records(
+    format: ShardFormat,
+    files: Sequence[File],
+    skips_errors: bool,
+    told: Sequence[ShardSummary | None] | None = None,
+    spill: SpillFile | None = None,
+    announce: bool = False,
+) -> list[tuple[KnownShard, ShardIndex | None]]:
+    """Index the shards, but for those that have an entry in `told`.
+
+    With `announce`, the user is told once if that takes fetching them.
+    """
+    entries = list(zip(files, told or [None] * len(files), strict=True))
+    cache, spill, once = user_cache(), spill or SpillFile(), iter([True] * announce)
+
+    def count(
+        entry: tuple[File, ShardSummary | None], check_in: CheckIn
+    ) -> tuple[KnownShard, ShardIndex | None]:
+        (file, summary), index = entry, None
+        if summary is None:
+            with file.opened() as file:
+                shard = OpenShard(format, file, cache, spill, check_in)
+                index = shard.cached_index()
+                if index is None and file.needs_copy and next(once, False):
+                    _announce(format, [file for file, summary in entries if summary is None])
+                index = index or shard.new_index()
+            summary = ShardSummary.of(index)
+        known = KnownShard(file, index is not None, *summary)
+        if known.damage and not skips_errors:
+            raise known.errors(format)[0]
+        return known, index
+
+    return for_each(count, entries, "Indexing shards")
+
+
+def miscount_error(path: str, found: int, told: int) -> StorageError:
+    return StorageError(
+        f"it has {found:,} records, where its index or dataset_info.json says {told:,}.",
+        "Run `feedline index`, and pass the file that it writes as index=.",
+        Location(path),
+    )
+
+
+def _announce(format: ShardFormat, files: list[File]) -> None:
+    logging.getLogger("feedline").warning(
+        "Counting the records of %s, which fetches up to %s once. To start at once on "
+        "other machines, run `feedline index` and pass index=, or use %s.",
+        counted(len(files), "shard"),
+        format_size(sum(file.size for file in files)),
+        format.stream_function,
+        extra={"announcement": True},
+    )

@@ -1,0 +1,148 @@
+"""Recognising a gzip or zlib shard, and inflating it as far as it is sound."""
+
+from __future__ import annotations
+
+import contextlib
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from feedline._errors import Location, StorageError
+from feedline.formats.sharded._shard_format import ShardFormat
+from feedline.storage._file import File, Pieces
+from feedline.storage._file_types import HEAD, seems_to_be
+
+_SAMPLE = 128 << 10  # A gzip header can hold 64 kB of extras.
+_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_INPUT = 256 << 10
+_OUTPUT = 1 << 20
+
+
+class BrokenStreamError(Exception):
+    """A compressed stream cannot be followed any further."""
+
+
+def has_records(format: ShardFormat, file: File) -> bool:
+    """Whether the content of a file is a shard's, plain or compressed."""
+    head = file.peek(0, _SAMPLE)
+    if not head:
+        return head is None  # The reader will say why. Passing over the file could lose data.
+    if format.begins_with_record(head):
+        return True
+    with file.opened() as opened:
+        if format.begins_with_record(head, opened):
+            return True
+    compression = _compression(format, head)
+    return bool(compression) and format.begins_with_record(_inflated_head(head, compression))
+
+
+def detect_compression(format: ShardFormat, file: File, head: bytes | None = None) -> str:
+    """Gives "gzip", "zlib" or "". Raises if the file is plainly of another format."""
+    if not file.size or (head is None and format.begins_with_record(file.read(0, HEAD))):
+        return ""
+    head = file.read(0, _SAMPLE) if head is None else head
+    if format.begins_with_record(head, file):
+        return ""
+    if compression := _compression(format, head := head[:_SAMPLE]):
+        head = _inflated_head(head, compression)
+    if not format.begins_with_record(head) and (guess := seems_to_be(head[:HEAD])):
+        inside = f", compressed with {compression}" if compression else ""
+        cause = f"this is not a {format.name} file: it seems to be {guess[0]}{inside}."
+        raise StorageError(cause, guess[1], Location(file.name))
+    return compression
+
+
+def plain_pieces(
+    format: ShardFormat, file: File, stored: Callable[[], Pieces]
+) -> tuple[str, Pieces]:
+    """A shard's compression and its plain bytes. Each call of `stored` streams the file anew."""
+    pieces = stored()
+    first = next(pieces, b"")
+
+    def resumed(first: bytes) -> Pieces:
+        yield first
+        del first
+        yield from pieces
+
+    if not (compression := detect_compression(format, file, first)):
+        return "", resumed(first)
+    return compression, _inflated(resumed(first), stored, compression)
+
+
+def _compression(format: ShardFormat, head: bytes) -> str:
+    if head.startswith(b"\x1f\x8b\x08"):
+        return "gzip"
+    if len(head) < 2 or head[0] & 0x8F != 8 or int.from_bytes(head[:2], "big") % 31:
+        return ""
+    # Two bytes are a weak signature, which text can have by chance.
+    usual = head[0] == 0x78 and seems_to_be(head[:HEAD]) is None
+    return "zlib" if usual or format.begins_with_record(_inflated_head(head, "zlib")) else ""
+
+
+def _inflated(stored: Pieces, again: Callable[[], Pieces], compression: str) -> Pieces:
+    """What `stored` inflates to. Raises `BrokenStreamError` after the last byte that can be had."""
+    from zlib_ng import zlib_ng
+
+    fast: Any = zlib_ng
+    given = 0
+    with contextlib.suppress(fast.error, BrokenStreamError):
+        for piece in _pieces(stored, compression, fast):
+            given += len(piece)
+            yield piece
+        return
+    # The fast library drops what it had inflated in the call that met the damage.
+    try:
+        for piece in _pieces(again(), compression, zlib):
+            yield piece[given:]
+            given = max(0, given - len(piece))
+    except zlib.error as error:
+        reason = str(error).rpartition(": ")[2]
+        raise BrokenStreamError(f"the {compression} stream is damaged ({reason}).") from None
+
+
+def _inflated_head(data: bytes, compression: str) -> bytes:
+    """The first plain bytes, from the start of a compressed stream."""
+    head = b""
+    try:
+        while data and len(head) < HEAD:
+            inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+            head += inflater.decompress(data, HEAD - len(head))
+            data = inflater.unused_data
+    except zlib.error:
+        pass
+    return head
+
+
+def _pieces(stored: Pieces, compression: str, library: Any) -> Iterator[bytes]:
+    inflater = None
+    # Inflaters copy the input that they leave over, so they get little at a time.
+    for data in (p[at : at + _INPUT] for p in stored for at in range(0, len(p), _INPUT)):
+        while data:
+            if inflater is None:
+                # Members may follow one another, and tapes and some tools pad with zeros.
+                if not (data := data.lstrip(b"\0")):
+                    break
+                inflater = library.decompressobj(_WINDOW_BITS[compression])
+            yield from _drain(inflater, data, salvage=library is zlib)
+            data, inflater = (inflater.unused_data, None) if inflater.eof else (b"", inflater)
+    if inflater is not None:
+        raise BrokenStreamError(f"the file is truncated: its {compression} stream stops short.")
+
+
+def _drain(inflater: Any, data: bytes, salvage: bool) -> Iterator[bytes]:
+    """What `data` inflates to; with `salvage`, up to the very byte of an error."""
+    while True:
+        before: Any = inflater.copy() if salvage else None
+        try:
+            piece = inflater.decompress(data, _OUTPUT)
+        except zlib.error:
+            rest = bytearray()
+            with contextlib.suppress(zlib.error):
+                for at in range(len(data) if before else 0):
+                    rest += before.decompress(data[at : at + 1])
+            yield bytes(rest)
+            raise
+        yield piece
+        data = inflater.unconsumed_tail
+        if inflater.eof or not (data or piece):
+            return
