@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from feedline.mri._cartesian import Cartesian
 from feedline.mri._checks import sample_weights
+from feedline.mri._cpu import toeplitz_spectrum
 from feedline.mri._kernel import fast_size
-from feedline.mri._nufft import NUFFT
 from feedline.mri._sense import Fourier, kspace_shape
 
 
-class _Transform(torch.autograd.Function):  # type: ignore[misc]
+class _FourierFunction(torch.autograd.Function):  # type: ignore[misc]
     """A plan's forward or adjoint transform. Each is the other's gradient, to any order."""
 
     @staticmethod
@@ -29,17 +30,17 @@ class _Transform(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
-        return _Transform.apply(gradient, ctx.plan, not ctx.adjoint), None, None
+        return _FourierFunction.apply(gradient, ctx.plan, not ctx.adjoint), None, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: torch.Tensor, *_: None) -> torch.Tensor:
-        return _Transform.apply(tangent, ctx.plan, ctx.adjoint)
+        return _FourierFunction.apply(tangent, ctx.plan, ctx.adjoint)
 
     @staticmethod
     def vmap(
         _: Any, axes: tuple[Any, ...], values: torch.Tensor, plan: Fourier, adjoint: bool
     ) -> tuple[torch.Tensor, int]:
-        return _Transform.apply(values.movedim(axes[0], 0), plan, adjoint), 0
+        return _FourierFunction.apply(values.movedim(axes[0], 0), plan, adjoint), 0
 
 
 class TorchNUFFT(torch.nn.Module):  # type: ignore[misc]
@@ -56,11 +57,13 @@ class TorchNUFFT(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Images `(..., *shape)` to samples `(..., M)`."""
-        return _Transform.apply(_checked("x", x, self.nufft.shape, self.nufft), self.nufft, False)
+        return _FourierFunction.apply(
+            _checked("x", x, self.nufft.shape, self.nufft), self.nufft, False
+        )
 
     def adjoint(self, y: torch.Tensor) -> torch.Tensor:
         """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
-        return _Transform.apply(_checked("y", y, self._samples, self.nufft), self.nufft, True)
+        return _FourierFunction.apply(_checked("y", y, self._samples, self.nufft), self.nufft, True)
 
     def extra_repr(self) -> str:
         return repr(self.nufft)
@@ -149,17 +152,11 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
 
 def _spectrum(plan: Fourier, weights: np.ndarray) -> np.ndarray:
     """The FFT of the point-spread function, which is real because the weights are."""
-    import scipy.fft
-
     if isinstance(plan, Cartesian):
         return np.asarray(np.fft.ifftshift(plan.mask * weights.reshape(plan.shape)) * weights.size)
-    # An error here makes the operator indefinite, so it is kept near the rounding error.
-    eps = 1e-7 if plan.dtype == np.complex64 else 1e-12
-    lags = [np.arange(1 - size, size) for size in plan.shape]
-    spread = np.zeros([fast_size(len(lag)) for lag in lags], np.complex128)
-    with NUFFT(plan.om, map(len, lags), eps, "complex128", threads=plan.threads) as wide:
-        spread[np.ix_(*lags)] = wide.adjoint(weights)
-    return np.asarray(scipy.fft.fftn(spread, overwrite_x=True).real)
+    grid = tuple(fast_size(2 * size - 1) for size in plan.shape)
+    spectrum = toeplitz_spectrum(plan.om, plan.shape, grid, weights, plan.dtype, plan.threads)
+    return spectrum * math.prod(grid)  # which `torch.fft.ifft` divides by
 
 
 def _checked(name: str, values: Any, tail: tuple[int, ...], plan: Fourier) -> torch.Tensor:

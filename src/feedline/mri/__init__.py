@@ -5,11 +5,11 @@ from feedline.mri._coils import compress_coils, rss
 from feedline.mri._density import density, estimate_maps
 from feedline.mri._nufft import NUFFT
 from feedline.mri._opencl import Device, devices
+from feedline.mri._phantom import phantom, simulate_maps
+from feedline.mri._reconstruct import Reconstruct
 from feedline.mri._sense import Sense
-from feedline.mri._simulation import phantom, simulate_maps
+from feedline.mri._simulate import Simulate
 from feedline.mri._solvers import Iteration, cg, gridding, tv
-from feedline.mri._to_image import Reconstruct
-from feedline.mri._to_kspace import Simulate
 from feedline.mri._trajectories import golden_angle, propeller, radial, spiral
 
 __all__ = [

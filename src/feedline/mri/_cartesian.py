@@ -1,5 +1,6 @@
 """Cartesian k-space, by plain FFT."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
@@ -22,6 +23,20 @@ def fft(x: ArrayLike, *, ndim: int = 2) -> Array:
 def ifft(y: ArrayLike, *, ndim: int = 2) -> Array:
     """The inverse of `fft`. `rss(ifft(y))` is the image of fully sampled coils."""
     return _centred(*_with_axes("y", y, ndim), inverse=True, norm="ortho")
+
+
+def centred_indices(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """Return each axis's indices, counted from `size // 2`, as arrays that broadcast to `shape`."""
+    return np.ix_(*(np.arange(size) - size // 2 for size in shape))
+
+
+@functools.lru_cache(4)
+def grid_frequencies(shape: tuple[int, ...]) -> Array:
+    """The read-only `om` of every cell of a centred grid, in C order."""
+    axes = [(np.arange(size) - size // 2) * (2 * math.pi / size) for size in shape]
+    om = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(shape))
+    om.flags.writeable = False
+    return om
 
 
 class Cartesian:
@@ -107,9 +122,6 @@ class _MaskedFFT:
             return convolve
         conjugates = maps.conj()
         return lambda image: (conjugates * convolve(maps * image)).sum(axis=0)
-
-    def release(self) -> None:
-        """There is no device, and so nothing to free."""
 
 
 def _with_axes(name: str, values: ArrayLike, ndim: int) -> tuple[Array, int]:

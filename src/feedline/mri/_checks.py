@@ -1,4 +1,4 @@
-"""Checks of the arrays and numbers that reconstructions take."""
+"""Checks of the arrays and numbers that reconstructions take, and of the memory they need."""
 
 import math
 import numbers
@@ -6,6 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from feedline._machine import memory_shortage
+
+
+def require_memory(needed: int, what: str, remedy: str) -> None:
+    """Raise MemoryError if `needed` bytes do not fit, before the system ends the process."""
+    if shortage := memory_shortage(needed):
+        raise MemoryError(f"{what} {shortage}. {remedy}")
 
 
 def non_negative(name: str, value: Any) -> float:

@@ -13,8 +13,8 @@ from feedline._buffers import allocate
 from feedline._machine import default_threads, memory_limit
 from feedline._native import nufft as native
 from feedline.mri._backend import Array
+from feedline.mri._checks import require_memory
 from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
-from feedline.mri._memory import require_memory
 
 _SORTING_CYCLES = 15  # for each coordinate
 _CYCLES_PER_THREAD = 5e5  # less work than this does not pay for starting a thread
@@ -51,7 +51,7 @@ class CpuBackend:
             kernel.apodisation,
             allocate((storage,), np.uint8),
             allocate((scratch,), np.uint8),
-            self._team(_SORTING_CYCLES * self._om.size),
+            self._threads_for(_SORTING_CYCLES * self._om.size),
         )
 
     def forward(self, images: Array) -> Array:
@@ -87,10 +87,7 @@ class CpuBackend:
 
         return there_and_back
 
-    def release(self) -> None:
-        """The plan is freed with this object, so a call in another thread can still finish."""
-
-    def _team(self, cycles: float) -> int:
+    def _threads_for(self, cycles: float) -> int:
         """The threads for this much work."""
         worthwhile = int(cycles / _CYCLES_PER_THREAD)
         return min(worthwhile, self._threads or default_threads()) if worthwhile > 1 else 1
@@ -110,7 +107,7 @@ class CpuBackend:
         measure = workspace_bytes or self._plan.workspace_bytes
         alone = measure(coils, 1)
         affordable = 1 + max(alone, _THREADS_BYTES) // (measure(coils, 2) - alone)
-        threads = min(affordable, self._team(self._cycles * min(coils + 2, 8) / 16))
+        threads = min(affordable, self._threads_for(self._cycles * min(coils + 2, 8) / 16))
         workspace = measure(coils, threads)
         require_memory(
             workspace + given.nbytes + math.prod(shape) * self._dtype.itemsize,

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from feedline._arguments import integer
 from feedline.mri._backend import Array
-from feedline.mri._cartesian import Cartesian
+from feedline.mri._cartesian import Cartesian, centred_indices
 from feedline.mri._checks import finite, non_negative
 from feedline.mri._coils import rss
-from feedline.mri._nufft import NUFFT, as_stack
-from feedline.mri._sense import Fourier, kspace_shape
+from feedline.mri._nufft import NUFFT
+from feedline.mri._sense import Fourier, coil_stack, kspace_shape
 
 _ITERATIONS = 15
 # Past this many pixels the doubled field of view is too costly, and 1.5 times has to do.
@@ -55,7 +55,7 @@ def sharper_density(nufft: Fourier, images: Array) -> Array | None:
     energy = rss(images.reshape(-1, *nufft.shape)).astype(np.float64) ** 2
     shape = tuple(
         size // 2 if (energy * (abs(axis) > size / 4)).sum() < _STRAY * energy.sum() else size
-        for size, axis in zip(nufft.shape, _offsets(nufft.shape), strict=True)
+        for size, axis in zip(nufft.shape, centred_indices(nufft.shape), strict=True)
     )
     if shape == nufft.shape or 0 in shape:
         return None
@@ -83,11 +83,7 @@ def estimate_maps(
             should be fully sampled.
         threshold: maps are zero where the blurred image is below this fraction of its peak.
     """
-    samples = kspace_shape(nufft)
-    data, leading = as_stack("y", y, samples, nufft.dtype)
-    if len(leading) != 1 or leading == (0,):
-        sizes = ", ".join(map(str, samples))
-        raise ValueError(f"y must have shape (coils, {sizes}), not {(*leading, *samples)}")
+    data = coil_stack("y", y, kspace_shape(nufft), nufft.dtype)
     integer("calibration", calibration, 2)
     if non_negative("threshold", threshold) >= 1:
         raise ValueError(f"threshold must be a fraction below 1, not {threshold}")
@@ -110,13 +106,9 @@ def estimate_maps(
 
 def _cycles_from_centre(nufft: Fourier) -> Array:
     if isinstance(nufft, Cartesian):
-        return np.asarray(np.sqrt(sum(axis**2 for axis in _offsets(nufft.shape))))
+        return np.asarray(np.sqrt(sum(axis**2 for axis in centred_indices(nufft.shape))))
     wrapped = (nufft.om / (2 * np.pi) + 0.5) % 1 - 0.5
     return np.asarray(np.linalg.norm(wrapped * nufft.shape, axis=1))
-
-
-def _offsets(shape: tuple[int, ...]) -> tuple[Array, ...]:
-    return np.ix_(*(np.arange(size) - size // 2 for size in shape))
 
 
 def _pipe_menon(nufft: NUFFT, iterations: int) -> Array:
@@ -127,7 +119,7 @@ def _pipe_menon(nufft: NUFFT, iterations: int) -> Array:
     """
     growth = 2 if math.prod(nufft.shape) <= _LARGEST_DOUBLED else 1.5
     wide = tuple(2 * math.ceil(size * growth / 2) for size in nufft.shape)
-    sides = [1 - np.abs(axis) / (axis.size / 2) for axis in _offsets(wide)]
+    sides = [1 - np.abs(axis) / (axis.size / 2) for axis in centred_indices(wide)]
     triangle = functools.reduce(np.multiply, [side.astype(np.float32) for side in sides])
     peak = math.prod(float(side.sum()) for side in sides)
     weights = np.ones(nufft.points, np.float32)
@@ -141,7 +133,7 @@ def _pipe_menon(nufft: NUFFT, iterations: int) -> Array:
 
 def _gain(nufft: NUFFT, weights: Array) -> float:
     """What gridding does to the size of a ball with a soft edge, which stands for any object."""
-    radius = sum((axis / (0.35 * axis.size)) ** 2 for axis in _offsets(nufft.shape))
+    radius = sum((axis / (0.35 * axis.size)) ** 2 for axis in centred_indices(nufft.shape))
     ball = np.exp(-(np.asarray(radius) ** 4))
     gain = float(np.sum(weights * np.abs(nufft.forward(ball)) ** 2) / np.sum(ball**2))
     # Any more is due to gaps near the centre of k-space, which no one factor can fill.

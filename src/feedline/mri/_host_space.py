@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from feedline.mri._backend import Array, Backend
-from feedline.mri._space import Limits
+from feedline.mri._space import StoppingRule
 
 
 class HostSpace:
@@ -57,10 +57,10 @@ class HostSpace:
     def ratio(self, above: Array, below: Array) -> Array:
         return np.asarray(np.divide(above, below, out=np.zeros_like(above), where=below > 0))
 
-    def review(self, energy: Array, steps: Array, kept: Array, limits: Limits) -> Array:
-        trusted = kept > limits.doubt * limits.reference
-        going = (energy > limits.done * limits.reference) & (steps > 0)
-        going &= trusted | (energy < limits.growth * kept)
+    def review(self, energy: Array, steps: Array, kept: Array, rule: StoppingRule) -> Array:
+        trusted = kept > rule.doubt * rule.reference
+        going = (energy > rule.done * rule.reference) & (steps > 0)
+        going &= trusted | (energy < rule.growth * kept)
         np.copyto(kept, energy, where=trusted | (energy < kept))
         return np.where(going, energy, 0)
 
@@ -75,10 +75,10 @@ class HostSpace:
             factor if scalars is None else factor * scalars[:, None]
         )
 
-    def shade(self, vector: Array, factors: Array) -> Array:
+    def multiply(self, vector: Array, factors: Array) -> Array:
         return np.asarray(vector * factors)
 
-    def turn(self, target: Array, scalars: Array, source: Array) -> None:
+    def scale_and_add(self, target: Array, scalars: Array, source: Array) -> None:
         parts = target.view(self._real)
         parts *= scalars[:, None]
         target += source

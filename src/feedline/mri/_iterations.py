@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.mri._space import Limits, Scalars, Space, Vector
+from feedline.mri._space import Scalars, Space, StoppingRule, Vector
 
 # Lanczos steps for a norm. The estimate is from below, and typically within 2%.
 _NORM_STEPS = 12
@@ -15,15 +15,15 @@ _NORM_STEPS = 12
 _GROWTH = 100.0
 
 
-class Descent(NamedTuple):
-    """Where conjugate gradients have led. Energies are squared norms of residuals."""
+class CGState(NamedTuple):
+    """The state of conjugate gradients after a step. Energies are squared norms of residuals."""
 
     image: Vector
     energy: Scalars  # that of `image`
     first: Scalars  # the energy at the start
     remaining: Scalars  # zero for a problem that has stopped
     step: Scalars
-    turn: Scalars
+    beta: Scalars
 
 
 def conjugate_gradients(
@@ -32,7 +32,7 @@ def conjugate_gradients(
     residual: Vector,
     tolerance: float,
     accuracy: float,
-) -> Iterator[Descent]:
+) -> Iterator[CGState]:
     """Solve `apply(x) = residual` from zero, until every residual has shrunk to `tolerance`.
 
     A problem that has stopped takes steps of zero. So a device can go on for as long as it is
@@ -43,7 +43,7 @@ def conjugate_gradients(
     iterate with a new least residual counts, and a residual that grows far ends the solve.
     """
     first = remaining = space.inner(residual, residual)
-    limits = Limits(first, tolerance**2, accuracy**2, _GROWTH**2)
+    rule = StoppingRule(first, tolerance**2, accuracy**2, _GROWTH**2)
     latest, image = space.zeros(*residual.shape), space.zeros(*residual.shape)
     direction, kept = space.copy(residual), space.copy(first)
     while True:
@@ -52,11 +52,11 @@ def conjugate_gradients(
         space.add(latest, direction, 1.0, step)
         space.add(residual, product, -1.0, step)
         energy = space.inner(residual, residual)
-        before, remaining = remaining, space.review(energy, step, kept, limits)
+        before, remaining = remaining, space.review(energy, step, kept, rule)
         space.keep(image, latest, kept, energy)
-        turn = space.ratio(remaining, before)
-        space.turn(direction, turn, residual)
-        yield Descent(image, kept, first, remaining, step, turn)
+        beta = space.ratio(remaining, before)
+        space.scale_and_add(direction, beta, residual)
+        yield CGState(image, kept, first, remaining, step, beta)
         if space.on_host and not space.fetch(remaining)().any():
             return
 
@@ -69,21 +69,21 @@ def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: 
     # A chirp holds every frequency, and is the same on every machine.
     index = np.arange(pixels, dtype=np.float64)
     chirp = np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1))
-    descents = conjugate_gradients(space, apply, apply(space.put(chirp[None])), 1e-3, 0.0)
+    states = conjugate_gradients(space, apply, apply(space.put(chirp[None])), 1e-3, 0.0)
     fetched = [
-        (space.fetch(descent.step), space.fetch(descent.turn))
-        for _, descent in zip(range(_NORM_STEPS), descents, strict=False)
+        (space.fetch(state.step), space.fetch(state.beta))
+        for _, state in zip(range(_NORM_STEPS), states, strict=False)
     ]
-    steps, turns = np.array([(step()[0], turn()[0]) for step, turn in fetched], np.float64).T
+    steps, betas = np.array([(step()[0], beta()[0]) for step, beta in fetched], np.float64).T
     taken = np.count_nonzero(steps)
     if taken == 0:
         return 0.0
     diagonal = steps[:taken] ** -0.5
-    factor = np.diag(diagonal) + np.diag((diagonal * turns[:taken] ** 0.5)[:-1], 1)
+    factor = np.diag(diagonal) + np.diag((diagonal * betas[:taken] ** 0.5)[:-1], 1)
     return float(np.linalg.norm(factor, 2) ** 2)
 
 
-class Steps(NamedTuple):
+class StepSizes(NamedTuple):
     """Step sizes of `primal_dual`, and the limits of its dual variables."""
 
     image: float
@@ -99,7 +99,7 @@ def primal_dual(
     dual: Vector,
     field: Vector,
     image: Vector,
-    steps: Steps,
+    steps: StepSizes,
     absolute: bool,
 ) -> Iterator[Vector]:
     """Chambolle and Pock's method for a data term plus total variation, without end.

@@ -52,7 +52,7 @@ class Kernel:
         return np.vander(t, len(table)) @ table
 
 
-class _Fit(NamedTuple):
+class _KernelFit(NamedTuple):
     coefficients: Reals
     error: float  # the largest, over pixels and positions between cells
     gain: float  # how much the apodisation magnifies rounding errors at the image's edge
@@ -155,7 +155,7 @@ def _apodisation(frequencies: Reals, width: int, band: float) -> Reals:
 
 
 @functools.lru_cache(maxsize=256)
-def _fit(width: int, band: float) -> _Fit:
+def _fit(width: int, band: float) -> _KernelFit:
     """The weights that best undo the apodisation, as polynomials.
 
     Least squares at Chebyshev nodes spreads the error evenly over the image, where the window
@@ -184,7 +184,7 @@ def _fit(width: int, band: float) -> _Fit:
     taps, wanted = response(np.sin(np.linspace(0, np.pi / 2, 64)) * band / 2, t)
     error = np.abs(taps @ weights.T - wanted).max()
     gain = np.abs(taps).max() * np.linalg.norm(weights, axis=1).max()
-    return _Fit(coefficients, float(error), float(gain))
+    return _KernelFit(coefficients, float(error), float(gain))
 
 
 def _chebyshev(count: int) -> Reals:

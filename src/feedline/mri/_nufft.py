@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import numbers
 from collections.abc import Iterable
@@ -13,11 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from feedline._arguments import integer, one_of
 from feedline._buffers import allocate
-from feedline.mri._backend import Array, Backend
-from feedline.mri._checks import numeric
+from feedline.mri._backend import Array, Backend, DeviceBackend
+from feedline.mri._checks import numeric, require_memory
 from feedline.mri._cpu import CpuBackend
 from feedline.mri._kernel import SMALLEST_EPS
-from feedline.mri._memory import require_memory
+from feedline.mri._opencl._backend import OpenClBackend
 
 UNITS = ("radians/pixel", "radians", "cycles/pixel", "cycles/fov")
 
@@ -74,18 +73,19 @@ class NUFFT:
 
     def forward(self, x: ArrayLike) -> Array:
         """Images `(..., *shape)` to samples `(..., M)`. Leading axes are coils or a batch."""
-        images, leading = self._images(x)
+        images, leading = as_stack("x", x, self.shape, self.dtype)
         return self._backend.forward(images).reshape(*leading, self.points)
 
     def adjoint(self, y: ArrayLike) -> Array:
         """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
-        samples, leading = self._samples(y)
+        samples, leading = as_stack("y", y, (self.points,), self.dtype)
         return self._backend.adjoint(samples).reshape(*leading, *self.shape)
 
     def release(self) -> None:
         """Free the plan's memory now, on the host and the device. It cannot be used again."""
         planned, self._planned, self._released = self._planned, None, True
-        if planned is not None:
+        # A plan on the processor is freed with its last user, so another thread can still finish.
+        if isinstance(planned, DeviceBackend):
             planned.release()
 
     def __enter__(self) -> Self:
@@ -120,32 +120,24 @@ class NUFFT:
     def _plan(self) -> Backend:
         if isinstance(self.device, str) and self.device == "cpu":
             return CpuBackend(self.om, self.shape, self.eps, self.dtype, self.threads)
-        opencl = importlib.import_module("feedline.mri._opencl")
-        planned: Backend = opencl.make_backend(
-            self.om, self.shape, self.eps, self.dtype, self.device
-        )
-        return planned
-
-    def _images(self, x: ArrayLike, name: str = "x") -> tuple[Array, tuple[int, ...]]:
-        """`x` as a stack `(count, *shape)` fit for the back end, and its leading axes."""
-        return as_stack(name, x, self.shape, self.dtype)
-
-    def _samples(self, y: ArrayLike, name: str = "y") -> tuple[Array, tuple[int, ...]]:
-        """`y` as a stack `(count, M)` fit for the back end, and its leading axes."""
-        return as_stack(name, y, (self.points,), self.dtype)
+        return OpenClBackend(self.om, self.shape, self.eps, self.dtype, self.device)
 
 
 def as_stack(
-    name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any]
+    name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any], coils: bool = False
 ) -> tuple[Array, tuple[int, ...]]:
-    """`values` of shape `(..., *tail)` as a contiguous `(count, *tail)`, and its leading axes."""
+    """`values` of shape `(..., *tail)` as a contiguous `(count, *tail)`, and its leading axes.
+
+    `coils` says that `tail` begins with the coils, which lets an error suggest a remedy.
+    """
     array = numeric(name, values)
     if array.shape[-len(tail) :] != tail:
         message = f"{name} must have shape (..., {', '.join(map(str, tail))}), not {array.shape}."
-        if array.shape[-len(tail) - 1 : -1] == tail:
+        axes = tail[1:] if coils and array.shape[-len(tail) :] == (*tail[1:], tail[0]) else tail
+        if array.shape[-len(axes) - 1 : -1] == axes:
             message += (
                 " The coils seem to be on the last axis, and they go first:"
-                f" pass np.moveaxis({name}, -1, {-len(tail) - 1})."
+                f" pass np.moveaxis({name}, -1, {-len(axes) - 1})."
             )
         raise ValueError(message)
     if array.dtype != dtype or not array.flags.c_contiguous:

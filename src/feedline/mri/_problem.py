@@ -7,25 +7,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._wording import counted
-from feedline.mri._backend import Array
+from feedline.mri._backend import Array, DeviceBackend
 from feedline.mri._cartesian import Cartesian
-from feedline.mri._checks import finite, sample_weights
+from feedline.mri._checks import finite, require_memory, sample_weights
 from feedline.mri._coils import rss
 from feedline.mri._host_space import HostSpace
-from feedline.mri._memory import require_memory
 from feedline.mri._nufft import NUFFT, as_stack
-from feedline.mri._sense import Fourier, Sense, kspace_shape, kspace_stack
-from feedline.mri._space import HasSpace, Space
+from feedline.mri._sense import Fourier, Sense, kspace_shape
+from feedline.mri._space import Space
 
 
-class Footprint(NamedTuple):
+class ArrayCounts(NamedTuple):
     """How many arrays a solver holds at once for each problem, at the least."""
 
     images: int  # of an image's size, beside two copies of the data
     data: int  # of the data's size, the caller's included
 
 
-GRIDDING = Footprint(images=4, data=4)
+GRIDDING = ArrayCounts(images=4, data=4)
 
 
 class Problem:
@@ -40,7 +39,7 @@ class Problem:
         operator: Fourier | Sense,
         y: ArrayLike,
         weights: ArrayLike | None,
-        footprint: Footprint,
+        counts: ArrayCounts,
     ) -> None:
         if not isinstance(operator, NUFFT | Cartesian | Sense):
             raise TypeError(
@@ -55,14 +54,15 @@ class Problem:
         self.sensitivity: Array = np.ones(1)  # the maps' sum of squares at each pixel
         map_scale = 1.0
         if isinstance(operator, Sense):
-            data, self._leading = kspace_stack("y", y, (operator.coils, *samples), self.dtype)
-            self._require_memory(data, operator.maps.nbytes, footprint)
+            tail = (operator.coils, *samples)
+            data, self._leading = as_stack("y", y, tail, self.dtype, coils=True)
+            self._require_memory(data, operator.maps.nbytes, counts)
             size = rss(operator.maps).ravel()
             map_scale = float(size.max()) or 1.0
             self.maps, self.sensitivity = operator.maps / map_scale, (size / map_scale) ** 2
         else:
             data, self._leading = as_stack("y", y, samples, self.dtype)
-            self._require_memory(data, 0, footprint)
+            self._require_memory(data, 0, counts)
         finite("y", data.reshape(*self._leading, *data.shape[1:]))
 
         factors = (
@@ -82,12 +82,12 @@ class Problem:
         self.data: Array = data / peaks[:, None, None]
         self._scales: Array = peaks.astype(np.float64) / map_scale
 
-    def _require_memory(self, data: Array, map_bytes: int, footprint: Footprint) -> None:
+    def _require_memory(self, data: Array, map_bytes: int, counts: ArrayCounts) -> None:
         backend = self.fourier._backend
-        if isinstance(backend, HasSpace) and backend.has_own_memory:
-            footprint = GRIDDING  # the host only sets up, and the device refuses what is too much
+        if isinstance(backend, DeviceBackend) and backend.has_own_memory:
+            counts = GRIDDING  # the host only sets up, and the device refuses what is too much
         images = len(data) * self.pixels * self.dtype.itemsize
-        vectors = max(footprint.images * images + 2 * data.nbytes, footprint.data * data.nbytes)
+        vectors = max(counts.images * images + 2 * data.nbytes, counts.data * data.nbytes)
         require_memory(
             vectors + 2 * map_bytes,
             f"reconstructing {counted(len(data), 'image')} of shape {self.shape}",
@@ -101,7 +101,7 @@ class Problem:
 
     def space(self) -> Space:
         backend = self.fourier._backend
-        if isinstance(backend, HasSpace):
+        if isinstance(backend, DeviceBackend):
             return backend.space(self.maps)
         return HostSpace(backend, self.shape, self.dtype, self.maps)
 

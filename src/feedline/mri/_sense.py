@@ -35,13 +35,7 @@ class Sense:
 
     def __init__(self, nufft: Fourier, maps: ArrayLike) -> None:
         samples = kspace_shape(nufft)
-        stack, leading = as_stack("maps", maps, nufft.shape, nufft.dtype)
-        if len(leading) != 1 or leading == (0,):
-            sizes = ", ".join(map(str, nufft.shape))
-            raise ValueError(
-                f"maps must have shape (coils, {sizes}) with at least one coil, "
-                f"not {(*leading, *nufft.shape)}"
-            )
+        stack = coil_stack("maps", maps, nufft.shape, nufft.dtype)
         self.nufft = nufft
         self.shape = nufft.shape
         self.dtype = nufft.dtype
@@ -67,7 +61,7 @@ class Sense:
         def combine(data: Array) -> Array:
             return backend.sense_adjoint(data.reshape(self.coils, -1), self.maps)
 
-        return _each(combine, *kspace_stack("y", y, self._kspace, self.dtype), self.shape)
+        return _each(combine, *as_stack("y", y, self._kspace, self.dtype, coils=True), self.shape)
 
     def normal(self, x: ArrayLike, *, weights: ArrayLike | None = None) -> Array:
         """`adjoint(weights * forward(x))`, as a Toeplitz convolution where that is faster.
@@ -104,19 +98,15 @@ def _each(
     return results.reshape(*leading, *tail)
 
 
-def kspace_stack(
-    name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any]
-) -> tuple[Array, tuple[int, ...]]:
-    """`as_stack`, for a `tail` that begins with the coils."""
-    array = np.asarray(values)
-    found = array.shape[-len(tail) :]
-    if found != tail and found == (*tail[1:], tail[0]):
+def coil_stack(name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return `values` as a contiguous `(coils, *tail)`, with at least one coil."""
+    stack, leading = as_stack(name, values, tail, dtype)
+    if len(leading) != 1 or leading == (0,):
         raise ValueError(
-            f"{name} must have shape (..., {', '.join(map(str, tail))}), not {array.shape}. "
-            "The coils seem to be on the last axis, and they go first: "
-            f"pass np.moveaxis({name}, -1, {-len(tail)})."
+            f"{name} must have shape (coils, {', '.join(map(str, tail))}) with at least one coil, "
+            f"not {(*leading, *tail)}"
         )
-    return as_stack(name, array, tail, dtype)
+    return stack
 
 
 def _same(a: Array | None, b: Array | None) -> bool:

@@ -14,14 +14,14 @@ from feedline.mri._backend import Array
 from feedline.mri._checks import non_negative, sample_weights
 from feedline.mri._density import density
 from feedline.mri._iterations import (
-    Descent,
-    Steps,
+    CGState,
+    StepSizes,
     conjugate_gradients,
     largest_eigenvalue,
     primal_dual,
 )
 from feedline.mri._nufft import NUFFT
-from feedline.mri._problem import GRIDDING, Footprint, Problem
+from feedline.mri._problem import GRIDDING, ArrayCounts, Problem
 from feedline.mri._sense import Fourier, Sense, kspace_shape
 from feedline.mri._space import Space, Vector
 
@@ -30,8 +30,8 @@ _BALANCE = 0.015
 _WEAKEST = {False: 0.003, True: 0.05}  # by whether the data term is absolute
 _DATA_SHARE = 0.65
 
-_CG = Footprint(images=9, data=4)
-_TV = Footprint(images=9, data=6)
+_CG = ArrayCounts(images=9, data=4)
+_TV = ArrayCounts(images=9, data=6)
 
 
 class Iteration:
@@ -115,14 +115,14 @@ def cg(
         return product
 
     residual = space.adjoint(space.put(problem.weighted(problem.weights)))
-    descents = _descents(problem, space, apply, residual, tolerance)
-    for number, descent in enumerate(itertools.islice(descents, iterations), 1):
+    states = _cg_states(problem, space, apply, residual, tolerance)
+    for number, state in enumerate(itertools.islice(states, iterations), 1):
         if callback is not None:
-            energies = descent.energy, descent.first
-            callback(_iteration(problem, space, number, descent.image, *energies))
-            if not space.fetch(descent.remaining)().any():
+            energies = state.energy, state.first
+            callback(_iteration(problem, space, number, state.image, *energies))
+            if not space.fetch(state.remaining)().any():
                 break
-    return problem.images(space.fetch(descent.image)())
+    return problem.images(space.fetch(state.image)())
 
 
 def windowed_cg(
@@ -136,12 +136,12 @@ def windowed_cg(
     normal, factors = space.normal(problem.weights), space.put(window.ravel())
 
     def apply(direction: Vector) -> Vector:
-        return space.shade(normal(space.shade(direction, factors)), factors)
+        return space.multiply(normal(space.multiply(direction, factors)), factors)
 
-    residual = space.shade(space.adjoint(space.put(problem.weighted(problem.weights))), factors)
-    descents = _descents(problem, space, apply, residual, tolerance)
-    (last,) = deque(itertools.islice(descents, iterations), maxlen=1)
-    return problem.images(space.fetch(space.shade(last.image, factors))())
+    residual = space.multiply(space.adjoint(space.put(problem.weighted(problem.weights))), factors)
+    states = _cg_states(problem, space, apply, residual, tolerance)
+    (last,) = deque(itertools.islice(states, iterations), maxlen=1)
+    return problem.images(space.fetch(space.multiply(last.image, factors))())
 
 
 def tv(
@@ -200,19 +200,19 @@ def tv(
     return problem.images(space.fetch(image)())
 
 
-def _descents(
+def _cg_states(
     problem: Problem,
     space: Space,
     apply: Callable[[Vector], Vector],
     residual: Vector,
     tolerance: float,
-) -> Iterator[Descent]:
+) -> Iterator[CGState]:
     rounding = float(np.finfo(problem.dtype).eps)
     accuracy = 4 * (problem.fourier.eps if isinstance(problem.fourier, NUFFT) else rounding)
     return conjugate_gradients(space, apply, residual, max(tolerance, rounding), accuracy)
 
 
-def _steps(problem: Problem, spacing: Array, strength: float, absolute: bool) -> Steps:
+def _steps(problem: Problem, spacing: Array, strength: float, absolute: bool) -> StepSizes:
     """Steps that are sure to converge, given that A^H spacing A has a norm of 1.
 
     The method needs |image * (A^H data A + edges * D^H D)| < 4/3. These steps keep that within 1,
@@ -227,7 +227,7 @@ def _steps(problem: Problem, spacing: Array, strength: float, absolute: bool) ->
     data = _DATA_SHARE * spacing / image
     edges = (1 - _DATA_SHARE) / (4 * len(problem.shape) * image)
     kept = np.divide(weights, weights + data, out=np.zeros_like(data), where=weights > 0)
-    return Steps(image, edges, strength, data, weights if absolute else kept)
+    return StepSizes(image, edges, strength, data, weights if absolute else kept)
 
 
 def _gridded(problem: Problem, space: Space, weights: Array, faintest: float) -> Array:

@@ -1,18 +1,17 @@
 """What the solvers need of a place to compute: the host's memory or a device's."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-# Arrays that only their space can read, but for their `shape`.
-# A vector is complex, (problems, entries), and holds
-# independent problems that are solved side by side. Scalars are real, (problems,).
+# Only their own space can read these arrays, except for `shape`. A vector is complex, (problems,
+# entries), and holds independent problems that are solved together. Scalars are real, (problems,).
 Vector: TypeAlias = Any
 Scalars: TypeAlias = Any
 
 
-class Limits(NamedTuple):
+class StoppingRule(NamedTuple):
     """When conjugate gradients stop. `done` and `doubt` are fractions of `reference`."""
 
     reference: Scalars
@@ -30,15 +29,15 @@ class Space(Protocol):
     # Whether `fetch` costs nothing. If not, iterations must do without it.
     on_host: bool
 
-    def put(self, array: NDArray[Any]) -> Any:
+    def put(self, array: NDArray[Any], /) -> Any:
         """A copy of a complex or real array, in the operator's precision."""
 
-    def fetch(self, values: Any) -> Callable[[], NDArray[Any]]:
+    def fetch(self, values: Any, /) -> Callable[[], NDArray[Any]]:
         """Start to copy `values` as they are now. The function waits for them."""
 
-    def zeros(self, problems: int, entries: int) -> Vector: ...
+    def zeros(self, problems: int, entries: int, /) -> Vector: ...
 
-    def copy(self, values: Any) -> Any: ...
+    def copy(self, values: Any, /) -> Any: ...
 
     def forward(self, images: Vector) -> Vector: ...
 
@@ -53,7 +52,7 @@ class Space(Protocol):
     def ratio(self, above: Scalars, below: Scalars) -> Scalars:
         """above / below where `below` is positive, and 0 elsewhere."""
 
-    def review(self, energy: Scalars, steps: Scalars, kept: Scalars, limits: Limits) -> Scalars:
+    def review(self, energy: Scalars, steps: Scalars, kept: Scalars, rule: StoppingRule) -> Scalars:
         """Judge an iterate of conjugate gradients by its residual's `energy`.
 
         It is worth keeping unless the `kept` energy is in doubt and lower; if so, `kept` is set
@@ -69,10 +68,10 @@ class Space(Protocol):
     ) -> None:
         """target += factor * scalars * source."""
 
-    def shade(self, vector: Vector, factors: Any) -> Vector:
+    def multiply(self, vector: Vector, factors: Any) -> Vector:
         """A new vector: each problem times real `factors`, one for each entry."""
 
-    def turn(self, target: Vector, scalars: Scalars, source: Vector) -> None:
+    def scale_and_add(self, target: Vector, scalars: Scalars, source: Vector) -> None:
         """target = source + scalars * target."""
 
     def ascend_data(
@@ -100,14 +99,3 @@ class Space(Protocol):
         self, image: Vector, ahead: Vector, pull: Vector, field: Vector, step: float
     ) -> None:
         """Move `image` by -step * (pull + D^H field), and put `ahead` twice as far."""
-
-
-@runtime_checkable
-class HasSpace(Protocol):
-    """A back end whose solves stay on its device."""
-
-    # False for a device that is the processor, whose arrays take the host's memory.
-    has_own_memory: bool
-
-    def space(self, maps: NDArray[Any] | None) -> Space:
-        """For the SENSE operator with these `maps`, or without them for the bare transform."""

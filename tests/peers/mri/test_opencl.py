@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from feedline import _machine, mri
-from feedline.mri._opencl import _runtime, _transform, why_no_devices
+from feedline.mri._opencl import _nufft, _runtime, why_no_devices
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
@@ -53,7 +53,7 @@ def test_devices_can_be_named_and_pickled():
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 def test_the_layout_of_each_kind_of_device(rng, monkeypatch, kind):
     here = mri.devices()[0].kind
-    for table in (_transform._PACKS, _transform._LANES):
+    for table in (_nufft._PACKS, _nufft._LANES):
         monkeypatch.setitem(table, here, table[kind])
     for shape in [(30,), (25, 16), (6, 9, 10)]:
         nufft = mri.NUFFT(scattered(rng, 300, shape), shape, device="opencl")
@@ -65,7 +65,7 @@ def test_coils_go_in_groups_within_the_memory_bound(rng, monkeypatch, limit):
     (host, device), (_, ample) = both(rng, coils=11), both(rng, coils=11)
     x = noise(rng, (2, *host.shape))
     ample.adjoint(ample.forward(x))
-    monkeypatch.setattr(_transform, "WORKSPACE_BYTES", limit)
+    monkeypatch.setattr(_nufft, "WORKSPACE_BYTES", limit)
     y = device.forward(x)
     assert relative_error(y, host.forward(x)) < 2e-5
     assert relative_error(device.adjoint(y), host.adjoint(y)) < 2e-5

@@ -20,7 +20,7 @@ class DeviceArray(np.ndarray[Any, np.dtype[Any]]):
         self[...] = values
 
 
-class Thread:
+class ReiknaThread:
     """What `.thr` holds. Its arrays stay on the host, and each transform copies its own."""
 
     def __init__(self, device: Device | str) -> None:
@@ -53,7 +53,7 @@ class Thread:
         return f"<feedline on {self.device}>"
 
 
-class Entry(NamedTuple):
+class DeviceEntry(NamedTuple):
     """A device, with its fields in PyNUFFT's order."""
 
     API: str
@@ -61,22 +61,22 @@ class Entry(NamedTuple):
     device_number: int
     platform: str
     device: Device
-    thr: Thread
+    thr: ReiknaThread
     wavefront: int
 
 
-def entries() -> tuple[Entry, ...]:
+def entries() -> tuple[DeviceEntry, ...]:
     """Each of `mri.devices()`, numbered within its platform."""
     found = devices()
     platforms = list(dict.fromkeys(device.platform for device in found))
     return tuple(
-        Entry(
+        DeviceEntry(
             "ocl",
             platforms.index(device.platform),
             sum(other.platform == device.platform for other in found[: device.index]),
             device.platform,
             device,
-            Thread(device),
+            ReiknaThread(device),
             wavefront=1,
         )
         for device in found

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline import mri
-from feedline.compat.pynufft._devices import DeviceArray, Entry, Thread
-from feedline.compat.pynufft._plan import Plan
+from feedline.compat.pynufft._devices import DeviceArray, DeviceEntry, ReiknaThread
+from feedline.compat.pynufft._plan import PynufftPlan
 from feedline.compat.pynufft._solvers import solve
 from feedline.mri._backend import Array
 from feedline.mri._opencl._devices import find
@@ -21,16 +21,16 @@ class NUFFT:
     """
 
     def __init__(self, device_indx: Any = None, legacy: bool | None = None) -> None:
-        wanted = device_indx.device if isinstance(device_indx, Entry) else device_indx
+        wanted = device_indx.device if isinstance(device_indx, DeviceEntry) else device_indx
         self.device = "cpu" if wanted is None else find(wanted)[0]
         self.processor = "cpu" if wanted is None else "hsa_legacy" if legacy else "hsa"
-        self.thr = Thread(self.device)
+        self.thr = ReiknaThread(self.device)
         self.dtype = np.complex64
         self.Nd: tuple[int, ...] = ()
         self.Kd: tuple[int, ...] = ()
         self.Jd: tuple[int, ...] = ()
         self.batch: int | None = None
-        self._planned: Plan | None = None
+        self._planned: PynufftPlan | None = None
 
     def plan(
         self,
@@ -47,7 +47,7 @@ class NUFFT:
         The error is at most 1e-5 whatever `Kd`, `Jd` and `radix` are, but `Kd` sets the scale of
         `adjoint`.
         """
-        plan = Plan(om, Nd, Kd, Jd, ft_axes, batch, self.device)
+        plan = PynufftPlan(om, Nd, Kd, Jd, ft_axes, batch, self.device)
         self.release()
         self._planned = plan
         self.Nd, self.Kd, self.Jd, self.batch = plan.Nd, plan.Kd, plan.Jd, plan.coils
@@ -161,7 +161,7 @@ class NUFFT:
             plan.nufft.release()
 
     @property
-    def _plan(self) -> Plan:
+    def _plan(self) -> PynufftPlan:
         if self._planned is None:
             raise ValueError("there is no plan, or it was released: call plan(om, Nd, Kd, Jd)")
         return self._planned

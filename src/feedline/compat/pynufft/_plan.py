@@ -13,7 +13,7 @@ from feedline.mri._backend import Array
 from feedline.mri._checks import numeric
 
 
-class Plan:
+class PynufftPlan:
     """PyNUFFT puts coils last, or has no such axis, and centres an odd axis between two pixels."""
 
     def __init__(

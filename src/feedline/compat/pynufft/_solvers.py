@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from feedline import mri
 from feedline._arguments import integer, one_of
-from feedline.compat.pynufft._plan import Plan
+from feedline.compat.pynufft._plan import PynufftPlan
 from feedline.mri._backend import Array
 from feedline.mri._checks import finite, non_negative
 from feedline.mri._solvers import windowed_cg
@@ -23,7 +23,7 @@ _DEEPEST = 1.5
 
 
 def solve(
-    plan: Plan, y: ArrayLike, solver: Any, args: tuple[Any, ...], options: dict[str, Any]
+    plan: PynufftPlan, y: ArrayLike, solver: Any, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Array:
     one_of("solver", solver, (*_SQUARE, *_RECTANGULAR, "dc", *_TOTAL_VARIATION))
     data = plan.samples_in(finite("y", y))
@@ -43,7 +43,7 @@ def solve(
     return plan.coils_last(_by_scipy(plan, data, solver, dict(options)))
 
 
-def _window(plan: Plan) -> Array:
+def _window(plan: PynufftPlan) -> Array:
     """How PyNUFFT's kernel shades the image: nearly a Gaussian, which is usually 0.48 at the edge.
 
     Its unknowns are the image over this. Where samples are too few, that keeps their aliases out
@@ -61,7 +61,7 @@ def _positional(maxiter: int | None) -> dict[str, Any]:
 
 
 def _total_variation(
-    plan: Plan, data: Array, solver: str, maxiter: int = _ITERATIONS, rho: float = 2
+    plan: PynufftPlan, data: Array, solver: str, maxiter: int = _ITERATIONS, rho: float = 2
 ) -> Array:
     rho, iterations = non_negative("rho", rho), integer("maxiter", maxiter, 1)
     # PyNUFFT adds the residual back in each iteration, and so tends to the flattest image that
@@ -71,13 +71,13 @@ def _total_variation(
     return mri.tv(plan.coil_operator(), data, strength, loss, iterations=iterations)
 
 
-def _compensated(plan: Plan, data: Array, maxiter: int = 1) -> Array:
+def _compensated(plan: PynufftPlan, data: Array, maxiter: int = 1) -> Array:
     # The weights are iterated to their end, however few iterations a script asks for.
     integer("maxiter", maxiter)
     return mri.gridding(plan.nufft, data)
 
 
-def _by_scipy(plan: Plan, data: Array, solver: str, options: dict[str, Any]) -> Array:
+def _by_scipy(plan: PynufftPlan, data: Array, solver: str, options: dict[str, Any]) -> Array:
     """SciPy's solver of that name, which takes the script's options as it did in PyNUFFT."""
     import scipy.sparse.linalg
 

@@ -3,13 +3,13 @@
 import warnings
 
 from feedline._errors import FeedlineWarning
-from feedline.compat.pynufft._devices import Entry, entries
+from feedline.compat.pynufft._devices import DeviceEntry, entries
 from feedline.mri._opencl import why_no_devices
 
 __all__ = ["device_list", "diagnose"]
 
 
-def device_list() -> tuple[Entry, ...]:
+def device_list() -> tuple[DeviceEntry, ...]:
     """The OpenCL devices, GPUs first, each fit to pass to `NUFFT`."""
     found = entries()
     if not found:

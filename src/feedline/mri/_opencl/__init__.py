@@ -1,6 +1,5 @@
 """The OpenCL back end. PyOpenCL is imported only when a device is looked for."""
 
-from feedline.mri._opencl._backend import make_backend
 from feedline.mri._opencl._devices import Device, devices, why_no_devices
 
-__all__ = ["Device", "devices", "make_backend", "why_no_devices"]
+__all__ = ["Device", "devices", "why_no_devices"]

@@ -7,16 +7,19 @@ import numpy as np
 
 from feedline.mri._backend import Array
 from feedline.mri._opencl._devices import find
-from feedline.mri._opencl._runtime import DeviceArray, Runtime
+from feedline.mri._opencl._nufft import OpenClNUFFT
+from feedline.mri._opencl._runtime import OpenClArray, Runtime
 from feedline.mri._opencl._space import DeviceSpace
-from feedline.mri._opencl._transform import Transform
 
 
 class OpenClBackend:
-    """A `Backend` that also gives solvers a `Space` on its device."""
+    """A `DeviceBackend` on "opencl", "opencl:N" or one of `devices()`."""
 
-    def __init__(self, transform: Transform) -> None:
-        self._transform, self.runtime = transform, transform.runtime
+    def __init__(
+        self, om: Array, shape: tuple[int, ...], eps: float, dtype: np.dtype[Any], device: object
+    ) -> None:
+        self.runtime = Runtime(*find(device), dtype)
+        self._nufft = OpenClNUFFT(self.runtime, om, shape, eps)
         self.has_own_memory = self.runtime.device.kind != "cpu"
 
     def forward(self, images: Array) -> Array:
@@ -24,31 +27,24 @@ class OpenClBackend:
 
     def adjoint(self, samples: Array) -> Array:
         images = self._via(self.space(None).adjoint, samples)
-        return images.reshape(len(samples), *self._transform.shape)
+        return images.reshape(len(samples), *self._nufft.shape)
 
     def sense_forward(self, image: Array, maps: Array) -> Array:
         data = self._via(self.space(maps).forward, image[None])
-        return data.reshape(len(maps), self._transform.points)
+        return data.reshape(len(maps), self._nufft.points)
 
     def sense_adjoint(self, samples: Array, maps: Array) -> Array:
-        return self._via(self.space(maps).adjoint, samples[None]).reshape(self._transform.shape)
+        return self._via(self.space(maps).adjoint, samples[None]).reshape(self._nufft.shape)
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
-        apply, pixels = self.space(maps).normal(weights), self._transform.pixels
+        apply, pixels = self.space(maps).normal(weights), self._nufft.pixels
         return lambda x: self._via(apply, x.reshape(-1, pixels)).reshape(x.shape)
 
     def space(self, maps: Array | None) -> DeviceSpace:
-        return DeviceSpace(self._transform, maps)
+        return DeviceSpace(self._nufft, maps)
 
     def release(self) -> None:
         self.runtime.release()
 
-    def _via(self, apply: Callable[[DeviceArray], DeviceArray], values: Array) -> Array:
+    def _via(self, apply: Callable[[OpenClArray], OpenClArray], values: Array) -> Array:
         return self.runtime.fetch(apply(self.runtime.put(values)))()
-
-
-def make_backend(
-    om: Array, shape: tuple[int, ...], eps: float, dtype: np.dtype[Any], device: object
-) -> OpenClBackend:
-    """Plan on `device`: "opencl", "opencl:N" or one of `devices()`."""
-    return OpenClBackend(Transform(Runtime(*find(device), dtype), om, shape, eps))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from feedline.mri._opencl._runtime import DeviceArray, Runtime
+from feedline.mri._opencl._runtime import OpenClArray, Runtime
 
 
 class PaddedFFT:
@@ -21,23 +21,23 @@ class PaddedFFT:
         self._radices = [_radices(size) for size in grid]
 
     def forward(
-        self, data: DeviceArray, other: DeviceArray, lanes: int, pack: int
-    ) -> tuple[DeviceArray, DeviceArray]:
+        self, data: OpenClArray, other: OpenClArray, lanes: int, pack: int
+    ) -> tuple[OpenClArray, OpenClArray]:
         for axis in reversed(range(len(self._grid))):
             data, other = self._along(axis, -1.0, data, other, lanes, pack)
         return data, other
 
     def backward(
-        self, data: DeviceArray, other: DeviceArray, lanes: int, pack: int
-    ) -> tuple[DeviceArray, DeviceArray]:
+        self, data: OpenClArray, other: OpenClArray, lanes: int, pack: int
+    ) -> tuple[OpenClArray, OpenClArray]:
         """The adjoint of `forward`."""
         for axis in range(len(self._grid)):
             data, other = self._along(axis, 1.0, data, other, lanes, pack)
         return data, other
 
     def _along(
-        self, axis: int, sign: float, data: DeviceArray, other: DeviceArray, lanes: int, pack: int
-    ) -> tuple[DeviceArray, DeviceArray]:
+        self, axis: int, sign: float, data: OpenClArray, other: OpenClArray, lanes: int, pack: int
+    ) -> tuple[OpenClArray, OpenClArray]:
         length, pixels, done = self._grid[axis], self._shape[axis], 1
         inner = math.prod(self._grid[axis + 1 :]) * lanes // pack
         size = math.prod(self._shape[:axis]) * length * inner

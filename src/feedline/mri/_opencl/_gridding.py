@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.mri._backend import Array
 from feedline.mri._kernel import Kernel
-from feedline.mri._opencl._runtime import RUN, DeviceArray, Runtime
+from feedline.mri._opencl._runtime import RUN, OpenClArray, Runtime
 
 _INDEX = np.dtype(np.uint32)
 # Weights are worked out in double precision, for this many samples at a time.
@@ -44,12 +44,12 @@ class Gridding:
                 taps[start : start + len(t), gap:] = weights
             self._tables.append(runtime.put(taps))
 
-    def interpolate(self, grid: DeviceArray, samples: DeviceArray, lanes: int, pack: int) -> None:
+    def interpolate(self, grid: OpenClArray, samples: OpenClArray, lanes: int, pack: int) -> None:
         packs = lanes // pack
         arguments = (grid, samples, *self._tables, *self._sizes, *self._widths, packs)
         self._runtime.run("interpolate", self._points * packs, *arguments, pack=pack)
 
-    def spread(self, samples: DeviceArray, grid: DeviceArray, lanes: int, pack: int) -> None:
+    def spread(self, samples: OpenClArray, grid: OpenClArray, lanes: int, pack: int) -> None:
         packs = lanes // pack
         runs = self._sizes[0] * self._sizes[1] * math.ceil(self._sizes[2] / RUN)
         arguments = (samples, grid, self._firsts, *self._tables, *self._sizes, *self._widths, packs)

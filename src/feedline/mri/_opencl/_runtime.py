@@ -34,7 +34,7 @@ _contexts: dict[Device, Any] = {}
 _programs: dict[tuple[Device, np.dtype[Any], int], dict[str, Any]] = {}
 
 
-class DeviceArray:
+class OpenClArray:
     """A C-ordered array in a device's memory. It goes back to its runtime when dropped."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Runtime:
         self._queue = self._cl.CommandQueue(self._context)
         self._spare: dict[int, list[Any]] = {}
         self._owned: dict[int, Any] = {}
-        self._turn = threading.Lock()
+        self._queue_lock = threading.Lock()
         self._released = False
 
     @property
@@ -75,7 +75,7 @@ class Runtime:
         """The bytes held on the device."""
         return sum(buffer.size for buffer in self._owned.values())
 
-    def empty(self, *shape: int, dtype: np.dtype[Any] | None = None) -> DeviceArray:
+    def empty(self, *shape: int, dtype: np.dtype[Any] | None = None) -> OpenClArray:
         dtype = self.dtype if dtype is None else dtype
         size = max(1, math.prod(shape)) * dtype.itemsize
         if size > self.largest_buffer or math.prod(shape) > _MOST_ITEMS:
@@ -83,18 +83,18 @@ class Runtime:
         with self._guarded():
             spare = self._spare.setdefault(size, [])
             if spare:
-                return DeviceArray(spare.pop(), shape, dtype, spare)
+                return OpenClArray(spare.pop(), shape, dtype, spare)
             self._trim()
             buffer = self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, size)
             self._owned[id(buffer)] = buffer
-            return DeviceArray(buffer, shape, dtype, spare)
+            return OpenClArray(buffer, shape, dtype, spare)
 
-    def zeros(self, *shape: int) -> DeviceArray:
+    def zeros(self, *shape: int) -> OpenClArray:
         array = self.empty(*shape)
         self.run("clear", array.size, array)
         return array
 
-    def put(self, values: Array, dtype: np.dtype[Any] | None = None) -> DeviceArray:
+    def put(self, values: Array, dtype: np.dtype[Any] | None = None) -> OpenClArray:
         """A copy on the device; by default real or complex, in this runtime's precision."""
         if dtype is None:
             dtype = self.dtype if values.dtype.kind == "c" else self.real
@@ -106,13 +106,13 @@ class Runtime:
                 )
         return array
 
-    def copy(self, source: DeviceArray) -> DeviceArray:
+    def copy(self, source: OpenClArray) -> OpenClArray:
         array = self.empty(*source.shape, dtype=source.dtype)
         with self._guarded():
             self._cl.enqueue_copy(self._queue, array.buffer, source.buffer)
         return array
 
-    def fetch(self, array: DeviceArray) -> Callable[[], Array]:
+    def fetch(self, array: OpenClArray) -> Callable[[], Array]:
         """Queue a copy to the host. The function waits for it."""
         values = np.empty(array.shape, array.dtype)
         if not array.size:
@@ -145,7 +145,7 @@ class Runtime:
         """Free every buffer, even those that are still referred to."""
         if is_forked() or self._released:
             return
-        with self._turn:
+        with self._queue_lock:
             self._released = True
             self._queue.finish()
             for buffer in self._owned.values():
@@ -161,7 +161,7 @@ class Runtime:
                     self._owned.pop(id(spare.pop())).release()
 
     def _argument(self, value: Any) -> Any:
-        if isinstance(value, DeviceArray):
+        if isinstance(value, OpenClArray):
             return value.buffer
         if isinstance(value, float):
             return self.real.type(value)
@@ -171,7 +171,7 @@ class Runtime:
     def _guarded(self) -> Iterator[None]:
         """Drivers hang after a fork, and crash on a buffer that another thread has released."""
         refuse_after_fork()
-        with self._turn:
+        with self._queue_lock:
             if self._released:
                 raise ValueError("this NUFFT has been released; make a new one")
             try:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 
 from feedline.mri._backend import Array
-from feedline.mri._opencl._runtime import GROUP, DeviceArray
-from feedline.mri._opencl._transform import Transform
-from feedline.mri._space import Limits
+from feedline.mri._opencl._nufft import OpenClNUFFT
+from feedline.mri._opencl._runtime import GROUP, OpenClArray
+from feedline.mri._space import StoppingRule
 
 # Entries that a work-group sums: enough groups to fill a GPU, and short sums that stay exact.
-_STRETCH = 16 * GROUP
+_ENTRIES_PER_GROUP = 16 * GROUP
 
 
 class DeviceSpace:
@@ -17,103 +17,93 @@ class DeviceSpace:
 
     on_host = False
 
-    def __init__(self, transform: Transform, maps: Array | None) -> None:
-        self._transform, self._runtime = transform, transform.runtime
-        self._maps = None if maps is None else self._runtime.put(maps)
-        self._run = self._runtime.run
-        shape = transform.shape
+    def __init__(self, nufft: OpenClNUFFT, maps: Array | None) -> None:
+        self._nufft = nufft
+        self._runtime = runtime = nufft.runtime
+        self._maps = None if maps is None else runtime.put(maps)
+        self._run, self.zeros, self.copy = runtime.run, runtime.zeros, runtime.copy
+        self.put, self.fetch = runtime.put, runtime.fetch
+        shape = nufft.shape
         self._geometry = (*(1,) * (3 - len(shape)), *shape, len(shape))
 
-    def put(self, array: Array) -> DeviceArray:
-        return self._runtime.put(array)
+    def forward(self, images: OpenClArray) -> OpenClArray:
+        return self._nufft.forward(images, self._maps)
 
-    def fetch(self, values: DeviceArray) -> Callable[[], Array]:
-        return self._runtime.fetch(values)
+    def adjoint(self, data: OpenClArray) -> OpenClArray:
+        return self._nufft.adjoint(data, self._maps)
 
-    def zeros(self, problems: int, entries: int) -> DeviceArray:
-        return self._runtime.zeros(problems, entries)
+    def normal(self, weights: Array | None) -> Callable[[OpenClArray], OpenClArray]:
+        return self._nufft.normal(self._maps, weights)
 
-    def copy(self, values: DeviceArray) -> DeviceArray:
-        return self._runtime.copy(values)
-
-    def forward(self, images: DeviceArray) -> DeviceArray:
-        return self._transform.forward(images, self._maps)
-
-    def adjoint(self, data: DeviceArray) -> DeviceArray:
-        return self._transform.adjoint(data, self._maps)
-
-    def normal(self, weights: Array | None) -> Callable[[DeviceArray], DeviceArray]:
-        return self._transform.normal(self._maps, weights)
-
-    def inner(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    def inner(self, a: OpenClArray, b: OpenClArray) -> OpenClArray:
         problems, length = a.shape
-        parts = math.ceil(length / _STRETCH)
+        parts = math.ceil(length / _ENTRIES_PER_GROUP)
         sums, totals = self._reals(problems * parts), self._reals(problems)
         self._run("inner_parts", sums.size * GROUP, a, b, sums, length, parts)
         self._run("inner_total", problems, sums, totals, parts)
         return totals
 
-    def ratio(self, above: DeviceArray, below: DeviceArray) -> DeviceArray:
+    def ratio(self, above: OpenClArray, below: OpenClArray) -> OpenClArray:
         out = self._reals(above.size)
         self._run("ratio", out.size, above, below, out)
         return out
 
     def review(
-        self, energy: DeviceArray, steps: DeviceArray, kept: DeviceArray, limits: Limits
-    ) -> DeviceArray:
+        self, energy: OpenClArray, steps: OpenClArray, kept: OpenClArray, rule: StoppingRule
+    ) -> OpenClArray:
         out = self._reals(energy.size)
-        self._run("review", out.size, energy, steps, kept, out, *limits)
+        self._run("review", out.size, energy, steps, kept, out, *rule)
         return out
 
     def keep(
-        self, target: DeviceArray, source: DeviceArray, kept: DeviceArray, energy: DeviceArray
+        self, target: OpenClArray, source: OpenClArray, kept: OpenClArray, energy: OpenClArray
     ) -> None:
         self._run("keep", target.size, target, source, kept, energy, target.shape[1])
 
     def add(
         self,
-        target: DeviceArray,
-        source: DeviceArray,
+        target: OpenClArray,
+        source: OpenClArray,
         factor: float,
-        scalars: DeviceArray | None = None,
+        scalars: OpenClArray | None = None,
     ) -> None:
         self._run("add", target.size, target, source, float(factor), scalars, target.shape[1])
 
-    def shade(self, vector: DeviceArray, factors: DeviceArray) -> DeviceArray:
+    def multiply(self, vector: OpenClArray, factors: OpenClArray) -> OpenClArray:
         out = self._runtime.empty(*vector.shape)
-        self._run("shade", out.size, vector, factors, out, factors.size)
+        self._run("multiply", out.size, vector, factors, out, factors.size)
         return out
 
-    def turn(self, target: DeviceArray, scalars: DeviceArray, source: DeviceArray) -> None:
-        self._run("turn", target.size, target, scalars, source, target.shape[1])
+    def scale_and_add(self, target: OpenClArray, scalars: OpenClArray, source: OpenClArray) -> None:
+        self._run("scale_and_add", target.size, target, scalars, source, target.shape[1])
 
     def ascend_data(
         self,
-        dual: DeviceArray,
-        predicted: DeviceArray,
-        measured: DeviceArray,
-        steps: DeviceArray,
-        limits: DeviceArray,
+        dual: OpenClArray,
+        predicted: OpenClArray,
+        measured: OpenClArray,
+        steps: OpenClArray,
+        limits: OpenClArray,
         absolute: bool,
     ) -> None:
         arguments = (dual, predicted, measured, steps, limits, steps.size, absolute)
         self._run("ascend_data", dual.size, *arguments)
 
     def ascend_edges(
-        self, field: DeviceArray, image: DeviceArray, step: float, limit: float
+        self, field: OpenClArray, image: OpenClArray, step: float, limit: float
     ) -> None:
         arguments = (field, image, float(step), float(limit), *self._geometry)
         self._run("ascend_edges", image.size, *arguments)
 
     def descend(
         self,
-        image: DeviceArray,
-        ahead: DeviceArray,
-        pull: DeviceArray,
-        field: DeviceArray,
+        image: OpenClArray,
+        ahead: OpenClArray,
+        pull: OpenClArray,
+        field: OpenClArray,
         step: float,
     ) -> None:
         self._run("descend", image.size, image, ahead, pull, field, float(step), *self._geometry)
 
-    def _reals(self, count: int) -> DeviceArray:
+    def _reals(self, count: int) -> OpenClArray:
         return self._runtime.empty(count, dtype=self._runtime.real)

@@ -60,14 +60,14 @@ KERNEL add(uint count, global cplx* restrict target, global const cplx* restrict
   if (i < count) target[i] += source[i] * (scalars ? factor * scalars[i / length] : factor);
 }
 
-KERNEL shade(uint count, global const cplx* restrict source, global const real* restrict factors,
-             global cplx* restrict out, uint length) {
+KERNEL multiply(uint count, global const cplx* restrict source, global const real* restrict factors,
+                global cplx* restrict out, uint length) {
   uint i = get_global_id(0);
   if (i < count) out[i] = source[i] * factors[i % length];
 }
 
-KERNEL turn(uint count, global cplx* restrict target, global const real* restrict scalars,
-            global const cplx* restrict source, uint length) {
+KERNEL scale_and_add(uint count, global cplx* restrict target, global const real* restrict scalars,
+                     global const cplx* restrict source, uint length) {
   uint i = get_global_id(0);
   if (i < count) target[i] = source[i] + target[i] * scalars[i / length];
 }

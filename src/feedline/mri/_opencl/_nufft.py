@@ -12,7 +12,7 @@ from feedline.mri._cpu import toeplitz_spectrum
 from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
 from feedline.mri._opencl._fft import PaddedFFT
 from feedline.mri._opencl._gridding import Gridding
-from feedline.mri._opencl._runtime import DeviceArray, Runtime
+from feedline.mri._opencl._runtime import OpenClArray, Runtime
 
 # Coils that one work-item takes: up to a cache line on a processor, a 16-byte load on a GPU.
 # Each size is a program to compile, so there are few.
@@ -23,7 +23,7 @@ _LANES = {"cpu": 8, "gpu": 64, "accelerator": 64}
 WORKSPACE_BYTES = 1 << 30
 
 
-class _Group(NamedTuple):
+class _CoilGroup(NamedTuple):
     """Coils that go through together. The first three are rows of the caller's arrays."""
 
     image: int
@@ -35,7 +35,7 @@ class _Group(NamedTuple):
     capacity: int  # the lanes of the widest group, so that all can use the same buffers
 
 
-class Transform:
+class OpenClNUFFT:
     """Images are `(count, pixels)`. Data is `(count, coils * M)` with maps, else `(count, M)`."""
 
     def __init__(self, runtime: Runtime, om: Array, shape: tuple[int, ...], eps: float) -> None:
@@ -49,13 +49,13 @@ class Transform:
         self._gridding = Gridding(runtime, om, kernel)
         self._apodisation = runtime.put(functools.reduce(np.multiply.outer, kernel.apodisation))
 
-    def forward(self, images: DeviceArray, maps: DeviceArray | None) -> DeviceArray:
+    def forward(self, images: OpenClArray, maps: OpenClArray | None) -> OpenClArray:
         data = self.runtime.empty(len(images), self.points * (1 if maps is None else len(maps)))
         for group in self._groups(len(images), maps, self._fft):
             self._reorder("unsort_samples", data, self._to_samples(images, maps, group), group)
         return data
 
-    def adjoint(self, data: DeviceArray, maps: DeviceArray | None) -> DeviceArray:
+    def adjoint(self, data: OpenClArray, maps: OpenClArray | None) -> OpenClArray:
         images = self.runtime.empty(len(data), self.pixels)
         for group in self._groups(len(data), maps, self._fft):
             samples = self.runtime.empty(self.points, group.capacity)
@@ -65,8 +65,8 @@ class Transform:
         return images
 
     def normal(
-        self, maps: DeviceArray | None, weights: Array | None
-    ) -> Callable[[DeviceArray], DeviceArray]:
+        self, maps: OpenClArray | None, weights: Array | None
+    ) -> Callable[[OpenClArray], OpenClArray]:
         grid = tuple(fast_size(2 * size - 1) for size in self.shape)
         if fft_cost(self.shape, grid) < self._cost and self._room(math.prod(grid)) >= 1:
             fft = PaddedFFT(self.runtime, self.shape, grid)
@@ -76,8 +76,8 @@ class Transform:
         return functools.partial(self._there_and_back, factors, maps)
 
     def _there_and_back(
-        self, factors: DeviceArray | None, maps: DeviceArray | None, images: DeviceArray
-    ) -> DeviceArray:
+        self, factors: OpenClArray | None, maps: OpenClArray | None, images: OpenClArray
+    ) -> OpenClArray:
         out = self.runtime.empty(*images.shape)
         for group in self._groups(len(images), maps, self._fft):
             samples = self._to_samples(images, maps, group)
@@ -88,8 +88,8 @@ class Transform:
         return out
 
     def _convolve(
-        self, fft: PaddedFFT, spectrum: DeviceArray, maps: DeviceArray | None, images: DeviceArray
-    ) -> DeviceArray:
+        self, fft: PaddedFFT, spectrum: OpenClArray, maps: OpenClArray | None, images: OpenClArray
+    ) -> OpenClArray:
         out = self.runtime.empty(*images.shape)
         for group in self._groups(len(images), maps, fft):
             grid, other = self._grids(fft, group)
@@ -102,8 +102,8 @@ class Transform:
         return out
 
     def _to_samples(
-        self, images: DeviceArray, maps: DeviceArray | None, group: _Group
-    ) -> DeviceArray:
+        self, images: OpenClArray, maps: OpenClArray | None, group: _CoilGroup
+    ) -> OpenClArray:
         grid, other = self._grids(self._fft, group)
         self._mix("expand", images, maps, self._apodisation, grid, group)
         grid, other = self._fft.forward(grid, other, group.lanes, group.pack)
@@ -112,34 +112,36 @@ class Transform:
         return samples
 
     def _from_samples(
-        self, samples: DeviceArray, images: DeviceArray, maps: DeviceArray | None, group: _Group
+        self, samples: OpenClArray, images: OpenClArray, maps: OpenClArray | None, group: _CoilGroup
     ) -> None:
         grid, other = self._grids(self._fft, group)
         self._gridding.spread(samples, grid, group.lanes, group.pack)
         grid, other = self._fft.backward(grid, other, group.lanes, group.pack)
         self._mix("combine", images, maps, self._apodisation, grid, group)
 
-    def _grids(self, fft: PaddedFFT, group: _Group) -> tuple[DeviceArray, DeviceArray]:
+    def _grids(self, fft: PaddedFFT, group: _CoilGroup) -> tuple[OpenClArray, OpenClArray]:
         size = fft.cells * group.capacity
         return self.runtime.empty(size), self.runtime.empty(size)
 
     def _mix(
         self,
         kernel: str,
-        images: DeviceArray,
-        maps: DeviceArray | None,
-        scale: DeviceArray | None,
-        grid: DeviceArray,
-        group: _Group,
+        images: OpenClArray,
+        maps: OpenClArray | None,
+        scale: OpenClArray | None,
+        grid: OpenClArray,
+        group: _CoilGroup,
     ) -> None:
         arguments = (images, group.image, maps, group.map, scale, grid, group.coils, group.lanes)
         self.runtime.run(kernel, self.pixels, *arguments)
 
-    def _reorder(self, kernel: str, data: DeviceArray, samples: DeviceArray, group: _Group) -> None:
+    def _reorder(
+        self, kernel: str, data: OpenClArray, samples: OpenClArray, group: _CoilGroup
+    ) -> None:
         arguments = (data, group.data, self._gridding.ranks, samples, group.coils, group.lanes)
         self.runtime.run(kernel, self.points, *arguments)
 
-    def _weigh(self, values: DeviceArray, factors: DeviceArray, group: _Group) -> None:
+    def _weigh(self, values: OpenClArray, factors: OpenClArray, group: _CoilGroup) -> None:
         packs = group.lanes // group.pack
         self.runtime.run("weigh", factors.size * packs, values, factors, packs, pack=group.pack)
 
@@ -149,7 +151,7 @@ class Transform:
         budget = min(WORKSPACE_BYTES, runtime.device.memory // 4, runtime.largest_buffer)
         return budget // (2 * (cells + self.points) * runtime.dtype.itemsize)
 
-    def _groups(self, count: int, maps: DeviceArray | None, fft: PaddedFFT) -> Iterator[_Group]:
+    def _groups(self, count: int, maps: OpenClArray | None, fft: PaddedFFT) -> Iterator[_CoilGroup]:
         kind, total = self.runtime.device.kind, count if maps is None else len(maps)
         room = max(1, min(_LANES[kind], self._room(fft.cells)))
         packs = [pack for pack in _PACKS[kind] if pack <= room]
@@ -162,4 +164,4 @@ class Transform:
                 lanes = coils + -coils % pack
                 capacity = max(capacity, lanes)
                 rows = (first, 0) if maps is None else (image, first)
-                yield _Group(*rows, image * total + first, coils, lanes, pack, capacity)
+                yield _CoilGroup(*rows, image * total + first, coils, lanes, pack, capacity)

@@ -17,16 +17,21 @@ from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.mri._backend import Array
 from feedline.mri._checks import non_negative
-from feedline.mri._each_example import EachExample, blaming_data, checked_maps, checked_trajectory
 from feedline.mri._nufft import in_radians
-from feedline.mri._reconstruct import Plans
+from feedline.mri._per_example import (
+    ExampleFunction,
+    NUFFTCache,
+    PerExampleTransform,
+    checked_maps,
+    checked_trajectory,
+)
+from feedline.mri._phantom import simulate_maps
 from feedline.mri._sense import Sense
-from feedline.mri._simulation import simulate_maps
 
 _simulated_maps = functools.lru_cache(4)(simulate_maps)
 
 
-class Simulate(EachExample):
+class Simulate(PerExampleTransform):
     """Scan each image: adds `kspace` `(coils, M)`, `om` and `shape`, as `read_kspace` gives them.
 
     Args:
@@ -60,7 +65,7 @@ class Simulate(EachExample):
         self._om, self._units = checked_trajectory(first, units), units
         self._coils, self._noise = integer("coils", coils, 1), non_negative("noise", noise)
         self._key, self._maps, self._maps_to = key, checked_maps(maps), maps_to
-        self._plans = Plans(eps, device)
+        self._plans = NUFFTCache(eps, device)
         self.seed, self.random = integer("seed", seed), bool(self._draw or self._noise)
         self.inputs = (key, *([maps] if isinstance(maps, str) else []))
         self.outputs = (*self.inputs, "kspace", "om", "shape", *([maps_to] if maps_to else []))
@@ -70,22 +75,20 @@ class Simulate(EachExample):
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
         keys = context._random_keys().view(np.uint64) if self.random else None
 
-        def make(row: int, values: dict[Any, Array]) -> dict[Key, Array]:
+        def function_for(row: int) -> ExampleFunction:
             rng = np.random.default_rng(0 if keys is None else keys[row])
-            # Outside `blaming_data`, so that an exception in the user's function stays theirs.
             points = self._om if self._draw is None else np.asarray(self._draw(rng))
-            with blaming_data():
-                return self._scan(values, points, rng)
+            return functools.partial(self._scan, points, rng)
 
         ragged: list[Any] = []
         if isinstance(columns[self._key], Ragged):
             ragged += ["shape", self._maps_to]
         if isinstance(self._maps, str) and isinstance(columns[self._maps], Ragged):
             ragged += ["kspace", self._maps_to]
-        return self._run(columns, context, make, ragged)
+        return self._run(columns, context, function_for, ragged)
 
     def _scan(
-        self, values: dict[Any, Array], points: Array, rng: np.random.Generator
+        self, points: Array, rng: np.random.Generator, values: dict[Any, Array]
     ) -> dict[Key, Array]:
         image, ndim = values[self._key], self._om.shape[1]
         if image.ndim == ndim + 1 and 1 in (image.shape[0], image.shape[-1]):

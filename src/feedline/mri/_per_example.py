@@ -1,9 +1,8 @@
-"""What `Simulate` and `Reconstruct` share: a loop over examples, and checks of arguments."""
+"""What `Simulate` and `Reconstruct` share: a loop over examples, plans, checks of arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -16,30 +15,22 @@ from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
 from feedline.mri._backend import Array
 from feedline.mri._checks import finite, numeric
-from feedline.mri._nufft import in_radians
+from feedline.mri._nufft import NUFFT, in_radians
+
+_PLANS_KEPT = 4
+
+# A function from one example's input columns to the columns that it gains.
+ExampleFunction = Callable[[dict[Any, Array]], dict[Key, Array]]
 
 
-class _Unfit(Exception):
-    """An example's values are of the wrong kind or shape."""
-
-
-@contextmanager
-def blaming_data() -> Iterator[None]:
-    """The arguments were checked long ago, so what is refused now is the example."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise _Unfit(str(error).rstrip(".")) from error
-
-
-class EachExample(Transform):
-    """Examples run side by side, and the transforms within one keep to the thread they are on."""
+class PerExampleTransform(Transform):
+    """Works on several examples at once, each on one thread."""
 
     def _run(
         self,
         columns: dict[Any, Column],
         context: Context,
-        make: Callable[[int, dict[Any, Array]], dict[Key, Array]],
+        function_for: Callable[[int], ExampleFunction],
         ragged: Collection[Key],
     ) -> dict[Any, Column]:
         name = type(self).__name__
@@ -47,16 +38,18 @@ class EachExample(Transform):
 
         def body(start: int, stop: int) -> None:
             for row in range(start, stop):
+                # This is outside the `try`, so that an error in a user's function stays theirs.
+                function = function_for(row)
                 try:
-                    with blaming_data():
-                        values = {key: numeric(repr(key), columns[key][row]) for key in columns}
+                    values = {key: numeric(repr(key), columns[key][row]) for key in columns}
                     if unsound := [key for key, v in values.items() if not np.isfinite(v).all()]:
                         cause = f"{name}: {unsound[0]!r} holds a NaN or an infinity."
                         context.fail(row, CorruptRecordError(cause))
                     else:
-                        made[row] = make(row, values)
-                except _Unfit as error:
-                    context.fail(row, FeatureError(f"{name}: {error}."))
+                        made[row] = function(values)
+                except (ValueError, TypeError) as error:
+                    # The arguments were checked when the transform was made, so the data is wrong.
+                    context.fail(row, FeatureError(f"{name}: {str(error).rstrip('.')}."))
 
         context.parallel(context.rows, body)
         result = {key: columns[key] for key in self.outputs if key in columns}
@@ -75,6 +68,32 @@ class EachExample(Transform):
                     rows[row] = model
             result[key] = np.stack(rows)
         return result
+
+
+class NUFFTCache:
+    """Keeps the latest plans, and so their density weights, for examples that share them."""
+
+    def __init__(self, eps: float, device: Any) -> None:
+        self._eps, self._device = eps, device
+        # Replaced whole, so that threads and forks need no lock. A race costs one more plan.
+        self._recent: tuple[NUFFT, ...] = ()
+        self.get(np.zeros((1, 1)), (2,))  # a wrong argument raises now, not in a worker
+        self._recent = ()
+
+    @property
+    def on_processor(self) -> bool:
+        return isinstance(self._device, str) and self._device == "cpu"
+
+    def get(self, om: Array, shape: tuple[int, ...]) -> NUFFT:
+        for plan in self._recent:
+            if plan.shape == shape and np.array_equal(plan.om, om):
+                return plan
+        plan = NUFFT(om, shape, self._eps, device=self._device)
+        self._recent = (plan, *self._recent[: _PLANS_KEPT - 1])
+        return plan
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_recent": ()}
 
 
 def checked_trajectory(trajectory: ArrayLike, units: str) -> Array:
