@@ -115,7 +115,7 @@ def load_data_tfrecord_tf(
     splits: dict[str, Dataset] = {}
     for split in ("train", "validation"):
         paths = get_filenames(folder, split == "train", num_train_files, num_val_files)
-        splits[split] = _Batches(functools.partial(_open, paths, decode, size))
+        splits[split] = _LazyDataset(functools.partial(_open, paths, decode, size))
     return splits
 
 
@@ -137,7 +137,7 @@ def load_data(
     return splits["train"], splits["validation"]
 
 
-class _Batches(Dataset, KerasInput):
+class _LazyDataset(Dataset, KerasInput):
     """A dataset that is made on first use: most scripts load both splits and have only one."""
 
     def __init__(self, make: Callable[[], Dataset]) -> None:
@@ -147,11 +147,11 @@ class _Batches(Dataset, KerasInput):
     def _node(self) -> Node:  # type: ignore[override]
         return self._make()._node
 
-    def take(self, n: int) -> _Batches:
+    def take(self, n: int) -> _LazyDataset:
         """The first `n` batches; as in tf.data, -1 stands for all."""
         if integer("n", n, -1) == -1:
             return self
-        return _Batches(functools.partial(Dataset.take, self, n))
+        return _LazyDataset(functools.partial(Dataset.take, self, n))
 
     def _keras_batches(self) -> Dataset:
         return self

@@ -18,7 +18,7 @@ from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import as_dict, map_values
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._stream import Stream
-from feedline.integrations._passes import begin, detached
+from feedline.integrations._iterate import iterate_from, without_counters
 
 _ADAPTERS = "keras.src.trainers.data_adapters"
 _EPOCH_ITERATOR = "keras.src.trainers.epoch_iterator"
@@ -85,7 +85,9 @@ class KerasInput(_KerasNotImported):
     def _keras_pass(self, peek: bool) -> Iterator[Any]:
         # A generator reads the epoch when Keras takes the first batch, after the user's callbacks.
         batches = self._keras_batches()
-        with begin(detached(batches) if peek else batches, batches._info.epoch) as iterator:
+        with iterate_from(
+            without_counters(batches) if peek else batches, batches._info.epoch
+        ) as iterator:
             for batch in iterator:
                 check_arrays(batch)
                 yield batch

@@ -1,4 +1,4 @@
-"""One pass over a dataset, cut into runs that can be made anywhere, and made again."""
+"""One epoch of a dataset, cut into parts that any worker can read, and read again."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from feedline.dataset.indexed._node import Range, finite
 Bounds = tuple[int, int]
 
 
-class Pass(NamedTuple):
-    """A dataset at one epoch."""
+class DatasetEpoch(NamedTuple):
+    """A dataset that is held at one epoch."""
 
     dataset: Dataset
     epoch: int
 
     @classmethod
-    def begin(cls, dataset: Dataset, user: str) -> Pass:
-        """The coming pass, which uses up its epoch as a loop over the dataset would."""
+    def begin(cls, dataset: Dataset, user: str) -> DatasetEpoch:
+        """Take the coming epoch, and use it up as a loop over the dataset would."""
         finite(dataset._node, user)
         info = dataset._info
         epoch = info.epoch
@@ -44,3 +44,6 @@ class Pass(NamedTuple):
         near = edges[np.searchsorted((edges[:-1] + edges[1:]) / 2, even)]
         bounds = np.where(np.abs(near - even) * 8 * count < length, near, even).tolist()
         return list(pairwise(bounds))
+
+
+Pass = DatasetEpoch  # TEMPORARY

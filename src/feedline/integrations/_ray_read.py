@@ -10,7 +10,7 @@ from feedline._arguments import integer
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import nbytes
 from feedline.integrations._ray_blocks import to_table
-from feedline.integrations._ray_parts import Bounds, Pass
+from feedline.integrations._ray_parts import Bounds, DatasetEpoch
 from feedline.integrations._ray_tasks import cluster_cpus, import_ray
 
 # Ray spends some milliseconds on each task, and redoes a whole one when its worker dies.
@@ -39,7 +39,7 @@ def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
     tasks = None if tasks is None else integer("tasks", tasks, 1)
     cpus = integer("cpus", cpus, 1)
     data = import_ray("ray.data")
-    whole = Pass.begin(dataset, "to_ray")
+    whole = DatasetEpoch.begin(dataset, "to_ray")
     size, length = _element_bytes(whole), len(dataset)
     least = _TASKS_PER_CPU * cluster_cpus() // cpus
     tasks = max(1, min(tasks or max(least, -(-length * size // _TASK_BYTES)), length))
@@ -72,7 +72,7 @@ def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
     return data.read_datasource(source(), override_num_blocks=tasks, num_cpus=cpus)
 
 
-def _element_bytes(whole: Pass) -> int:
+def _element_bytes(whole: DatasetEpoch) -> int:
     """From the first few, which also brings a mistake in the pipeline to light at once."""
     count = min(len(whole.dataset), 1 if whole.dataset._info.batched else _SAMPLE)
     with whole.read(whole.part(0, count), 1) as elements:
@@ -81,7 +81,7 @@ def _element_bytes(whole: Pass) -> int:
 
 
 def _read(shared: Any, rows: int | None, threads: int, bounds: Bounds) -> Iterator[Any]:
-    whole: Pass = import_ray().get(shared)
+    whole: DatasetEpoch = import_ray().get(shared)
     part = whole.part(*bounds)
     with whole.read(part if rows is None else part.batch(rows), threads) as batches:
         for batch in batches:

@@ -58,16 +58,17 @@ def map_tasks(function: Callable[[Any], _T], items: Iterable[Any], cpus: int = 1
     ray = import_ray()
     task, shared = ray.remote(num_cpus=cpus)(_call), ray.put(function)
     pending = [task.remote(shared, item) for item in items]
-    running, ready = list(pending), set()
+    running = list(pending)
+    results: dict[Any, _T] = {}
     try:
         for reference in pending:
-            while reference not in ready:
+            while reference not in results:
                 # The first failure ends the job, wherever it is in the order.
                 (done,), running = ray.wait(running)
-                if isinstance(result := ray.get(done), _Raised):
-                    raise result.error
-                ready.add(done)
-            yield ray.get(reference)
+                results[done], failure = ray.get(done)
+                if failure is not None:
+                    raise failure
+            yield results.pop(reference)
     except ray.exceptions.RayError as error:
         if isinstance(error, ray.exceptions.RayTaskError):
             raise
@@ -98,18 +99,12 @@ def cluster_cpus() -> int:
     return max(1, int(ray.cluster_resources().get("CPU", 1)))
 
 
-class _Raised:
-    """One of our errors on its way to the driver as a value, so that Ray does not wrap it."""
-
-    def __init__(self, error: FeedlineError) -> None:
-        self.error = error
-
-
-def _call(function: Callable[[Any], _T], item: Any) -> _T | _Raised:
+def _call(function: Callable[[Any], Any], item: Any) -> tuple[Any, FeedlineError | None]:
+    """Return the result, or one of our errors as a value, which Ray then does not wrap."""
     try:
-        return function(item)
+        return function(item), None
     except FeedlineError as error:
-        return _Raised(error)
+        return None, error
 
 
 def _gist(error: Exception) -> str:

@@ -18,8 +18,8 @@ from feedline.dataset._dataset import Dataset
 from feedline.dataset._iterator import DataIterator, DatasetIterator
 from feedline.dataset._stream import Stream
 from feedline.dataset.indexed._node import Range
-from feedline.integrations._ledger import Ledger, Start
-from feedline.integrations._passes import begin, check_dataset, detached
+from feedline.integrations._iterate import check_dataset, iterate_from, without_counters
+from feedline.integrations._shared_epochs import PassStart, SharedEpochs
 from feedline.integrations._tensors import ToTensors, map_tensors
 
 _END = object()
@@ -54,7 +54,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         if not dataset._info.counters:  # so that a checkpoint still knows its epoch
             dataset = dataset._with_info(dataset._info.with_epoch_counter())
         self._dataset = dataset
-        self._ledger = Ledger(dataset._info, get_worker_info)
+        self._epochs = SharedEpochs(dataset._info)
         self._worker_passes = 0
 
     def __len__(self) -> int:
@@ -71,10 +71,10 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
     def __iter__(self) -> TorchIterator | _WorkerIterator:
         worker = get_worker_info()
         if worker is None:
-            start = self._ledger.coming()
+            start = self._epochs.coming()
             stage = ToTensors(self._dataset._info, self._pin, self._device)
-            inner = begin(self._dataset._with_stage(stage), start.epoch, start.state)
-            self._ledger.began(start, peeking=True)
+            inner = iterate_from(self._dataset._with_stage(stage), start.epoch, start.state)
+            self._epochs.began(start, peeking=True)
             return TorchIterator(inner, self, start)
         if self._pin or (self._device is not None and self._device.type != "cpu"):
             raise ValueError(
@@ -83,12 +83,12 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             )
         self._worker_passes += 1
         name = f"{worker.seed - worker.id} {worker.num_workers} {self._worker_passes}"
-        start = self._ledger.join(name, worker.id, worker.num_workers)
-        return _WorkerIterator(self._dataset, self._ledger, start, worker.id, worker.num_workers)
+        start = self._epochs.join(name, worker.id, worker.num_workers)
+        return _WorkerIterator(self._dataset, self._epochs, start, worker.id, worker.num_workers)
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass, in persistent workers too."""
-        self._ledger.adopt()
+        self._epochs.take_ownership()
         self._dataset.set_epoch(epoch)
 
     def checkpoint(self, steps: int) -> dict[str, Any]:
@@ -96,8 +96,8 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
 
         This serves a `DataLoader`, whose workers run ahead and whose iterator has no state.
         """
-        steps, start = integer("steps", steps), self._ledger.latest()
-        iterator = begin(detached(self._dataset), start.epoch, start.state)
+        steps, start = integer("steps", steps), self._epochs.latest()
+        iterator = iterate_from(without_counters(self._dataset), start.epoch, start.state)
         iterator._pass_over(steps)
         return iterator.state_dict()
 
@@ -108,23 +108,23 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         """
         iterator = iter(self._dataset)
         iterator.load_state_dict(state)
-        self._ledger.resume_from(iterator.state_dict())
+        self._epochs.resume_from(iterator.state_dict())
 
     def __getstate__(self) -> dict[str, Any]:
         # Spawned workers get their dataset through pickle, which cannot carry a lambda.
         dataset = cloudpickle.dumps(self._dataset)
-        return {**self.__dict__, "_dataset": dataset, "_ledger": self._ledger.for_copy()}
+        return {**self.__dict__, "_dataset": dataset, "_epochs": self._epochs.for_copy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _dataset=pickle.loads(state["_dataset"]))
-        self._ledger = Ledger(self._dataset._info, get_worker_info, *state["_ledger"])
+        self._epochs = SharedEpochs(self._dataset._info, *state["_epochs"])
 
 
 class TorchIterator:
     """One pass, with the methods of a dataset's own iterator."""
 
-    def __init__(self, _inner: DataIterator, _owner: TorchDataset, _start: Start) -> None:
-        self._inner, self._start, self._ledger = _inner, _start, _owner._ledger
+    def __init__(self, _inner: DataIterator, _owner: TorchDataset, _start: PassStart) -> None:
+        self._inner, self._start, self._epochs = _inner, _start, _owner._epochs
         self._device, self._pinned = _owner._device, _owner._pin
         self._asked = 0
 
@@ -135,7 +135,7 @@ class TorchIterator:
         element = next(self._inner, _END)
         self._asked += 1
         if self._start.state and (self._asked == 2 or (self._asked == 1 and element is _END)):
-            self._ledger.began(self._start, peeking=False)
+            self._epochs.began(self._start, peeking=False)
         if element is _END:
             raise StopIteration
         if self._device is None:
@@ -159,7 +159,7 @@ class TorchIterator:
         """Go on from a checkpoint."""
         self._inner.load_state_dict(state)
         self._start = self._start._replace(epoch=state["epoch"], state=self.state_dict())
-        self._ledger.began(self._start, peeking=False)
+        self._epochs.began(self._start, peeking=False)
 
     def close(self) -> None:
         """End the pass and its threads now."""
@@ -176,20 +176,25 @@ class _WorkerIterator:
     """One worker's share of a pass. The loader takes from its workers in turn."""
 
     def __init__(
-        self, dataset: Dataset | Stream, ledger: Ledger, start: Start, worker: int, workers: int
+        self,
+        dataset: Dataset | Stream,
+        epochs: SharedEpochs,
+        start: PassStart,
+        worker: int,
+        workers: int,
     ) -> None:
         # A stream cannot leave out the others' elements without making them, so one worker runs it.
         self._workers = workers if isinstance(dataset, Dataset) else 1
-        self._worker, self._ledger = worker, ledger
+        self._worker, self._epochs = worker, epochs
         info = dataset._info
         threads = max(1, (info.threads or usable_cores()) // self._workers)
         info = info.but(threads=threads, counters=(), processes=0)
         self._dataset = dataset._with_stage(ToTensors(info, False, None))
         self._begin(start, 0)
 
-    def _begin(self, start: Start, taken: int) -> None:
+    def _begin(self, start: PassStart, taken: int) -> None:
         self._start, self._taken, self._reported = start, taken, start.epoch + 1
-        self._inner = begin(self._dataset, start.epoch, start.state)
+        self._inner = iterate_from(self._dataset, start.epoch, start.state)
         if isinstance(self._inner, DatasetIterator):
             first = self._worker + taken * self._workers
             share = Range(self._inner._node, first, step=self._workers)
@@ -207,17 +212,17 @@ class _WorkerIterator:
         self._taken += 1
         if self._inner._next_epoch > self._reported:
             self._reported = self._inner._next_epoch
-            self._ledger.use_up(self._start, self._reported)
+            self._epochs.use_up(self._start, self._reported)
         return element
 
     # torchdata's StatefulDataLoader keeps one such state for each worker.
     def state_dict(self) -> dict[str, Any]:
-        start = begin(self._dataset, self._start.epoch, self._start.state).state_dict()
+        start = iterate_from(self._dataset, self._start.epoch, self._start.state).state_dict()
         return {"start": start, "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        start = begin(self._dataset, 0, state["start"]).state_dict()
-        self._begin(self._ledger.move(self._start, start), state["taken"])
+        start = iterate_from(self._dataset, 0, state["start"]).state_dict()
+        self._begin(self._epochs.move(self._start, start), state["taken"])
 
 
 def _usable(device: Any) -> torch.device | None:

@@ -12,8 +12,8 @@ from feedline._arguments import integer
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import as_dict, check_keys
 from feedline.dataset._stream import Stream
+from feedline.integrations._iterate import check_dataset
 from feedline.integrations._keras_input import KerasInput, check_arrays
-from feedline.integrations._passes import check_dataset
 
 __all__ = ["KerasDataset", "to_keras"]
 
@@ -57,7 +57,7 @@ def to_keras(
     weights = None
     if class_weight is not None:
         weights = {integer("each label", k): float(v) for k, v in class_weight.items()}
-    return KerasDataset(dataset.map(_Arrange(x, y, sample_weight, weights)))
+    return KerasDataset(dataset.map(_ToKerasTuple(x, y, sample_weight, weights)))
 
 
 class KerasDataset(KerasInput):
@@ -89,7 +89,7 @@ class KerasDataset(KerasInput):
 
 
 @dataclass(frozen=True)
-class _Arrange:
+class _ToKerasTuple:
     """A batch as `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
 
     x: _Keys

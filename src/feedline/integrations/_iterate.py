@@ -1,4 +1,4 @@
-"""Passes that a framework starts, at an epoch or a checkpoint of its choosing."""
+"""Iterating over a dataset from an epoch or a checkpoint that a framework chooses."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ def check_dataset(dataset: object, user: str) -> None:
         raise TypeError(f"{user} needs a Dataset or a Stream, not {type(dataset).__name__}")
 
 
-def detached(dataset: Dataset | Stream) -> Dataset | Stream:
-    """The same elements, in passes that use up no epoch."""
+def without_counters(dataset: Dataset | Stream) -> Dataset | Stream:
+    """Return the same elements, in passes that use up no epoch."""
     return dataset._with_info(dataset._info.but(counters=()))
 
 
-def begin(
+def iterate_from(
     dataset: Dataset | Stream, epoch: int, state: Mapping[str, Any] | None = None
 ) -> DataIterator:
-    """A pass over `epoch`, or over what `state` has left."""
+    """Start a pass over `epoch`, or over what the checkpoint `state` has left."""
     iterator: DataIterator
     if isinstance(dataset, Dataset):
         iterator = DatasetIterator(dataset._node, epoch)

@@ -16,7 +16,7 @@ from typing import Any
 _SIZE_BYTES = 8
 
 
-class SharedRecord:
+class SharedDict:
     """JSON in a file with no name, so that a killed process leaves no lock held and no litter.
 
     Children get it through `fork`, or pickled among the arguments of a new process.
@@ -33,7 +33,7 @@ class SharedRecord:
         weakref.finalize(self, os.close, self._descriptor).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedRecord, (reduction.DupFd(self._descriptor),)
+        return SharedDict, (reduction.DupFd(self._descriptor),)
 
     @contextmanager
     def edit(self) -> Iterator[dict[str, Any]]:

@@ -9,72 +9,73 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from multiprocessing.context import get_spawning_popen
 from typing import Any, NamedTuple
 
+from torch.utils.data import get_worker_info
+
 from feedline.dataset._epochs import EpochCounter
 from feedline.dataset._info import PipelineInfo
-from feedline.integrations._shared_record import SharedRecord
+from feedline.integrations._shared_dict import SharedDict
 
 # Passes that some worker has yet to join. One stays for ever only if a worker was killed first.
 _OPEN_PASSES = 16
-_ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
+_State = dict[str, Any]
+_instances: weakref.WeakSet[SharedEpochs] = weakref.WeakSet()
 
 
-class Start(NamedTuple):
+class PassStart(NamedTuple):
     """Where a pass begins."""
 
     epoch: int
-    state: dict[str, Any] | None  # a checkpoint to go on from
+    state: _State | None  # a checkpoint to go on from
     settings: int  # how often the epoch had been set by then
 
 
-class Ledger:
-    """The `Mirror` of one dataset's clocks.
+class SharedEpochs:
+    """Keeps one dataset's epoch counters in step with the passes of a loader's workers.
 
-    The record holds `epoch` (the owner's clock), `used` (how far workers have moved it since the
-    owner last looked), `settings`, `resume` (a checkpoint for the next pass), `latest` (the start
-    of the latest pass) and `open` (the passes that are being joined).
+    The record holds `epoch` (the owner's coming epoch), `used` (how far workers have moved it since
+    the owner last looked), `settings` (how often it was set), `resume` (a checkpoint for the next
+    pass), `latest` (where the latest pass began) and `open` (passes that a worker has yet to join).
     """
 
     _owner: int | None = None
 
     def __init__(
-        self,
-        info: PipelineInfo,
-        in_worker: Callable[[], object],
-        record: SharedRecord | None = None,
-        resume: dict[str, Any] | None = None,
+        self, info: PipelineInfo, record: SharedDict | None = None, resume: _State | None = None
     ) -> None:
-        self._info, self._in_worker, self._record = info, in_worker, record
-        self._resume = resume  # what a copy starts its own record with
-        _ledgers.add(self)
+        self._info, self._record = info, record
+        self._resume = resume  # the checkpoint that a copy starts its own record with
+        _instances.add(self)
         if record is None:
-            self.adopt()
+            self.take_ownership()
 
-    def for_copy(self) -> tuple[SharedRecord | None, dict[str, Any] | None]:
-        """`record` and `resume` for a pickled copy. One for a new process may be a worker's."""
-        self.adopt()
+    def for_copy(self) -> tuple[SharedDict | None, _State | None]:
+        """Return `record` and `resume` for a pickle. Only a spawned process shares the record."""
+        self.take_ownership()
         self.pull()
         return None if get_spawning_popen() is None else self._record, self._resume
 
-    def adopt(self) -> None:
+    def take_ownership(self) -> None:
         """Give this process a record of its own, unless it has one or is a loader's worker.
 
         Ranks that were forked or spawned with one dataset must not use up each other's epochs.
         """
-        if self._owner == os.getpid() or (self._record is not None and self._in_worker()):
+        if self._owner == os.getpid() or (self._record is not None and get_worker_info()):
             return
-        epoch, self._record = self._info.epoch, SharedRecord()
+        epoch, self._record = self._info.epoch, SharedDict()
         with self._record.edit() as record:
             record.update(epoch=epoch, used=0, settings=0, resume=self._resume)
             record.update(latest=None, open=[])
         self._owner = os.getpid()
         for counter in self._info.counters:
             counter.mirrors.add(self)
-        weakref.finalize(self, _settle, self._record, self._info, self._owner).atexit = False
+        weakref.finalize(
+            self, _count_used_epochs, self._record, self._info, self._owner
+        ).atexit = False
 
     def pull(self) -> None:
         if self._owner != os.getpid():
@@ -99,34 +100,30 @@ class Ledger:
                 if record["resume"] and record["resume"]["epoch"] != set_to[0]:
                     record["resume"] = None
 
-    def resume_from(self, state: dict[str, Any]) -> None:
+    def resume_from(self, state: _State) -> None:
         """Make the next pass go on from a checkpoint."""
-        self.adopt()
-        with self._edit() as record:
+        with self._edit_own() as record:
             record["resume"], record["latest"] = state, None
 
-    def latest(self) -> Start:
+    def latest(self) -> PassStart:
         """The start of the latest pass, or of the first while none has begun."""
-        self.adopt()
-        with self._edit() as record:
-            return Start(*record["latest"]) if record["latest"] else _coming(record)
+        with self._edit_own() as record:
+            return PassStart(*record["latest"]) if record["latest"] else _coming(record)
 
-    def coming(self) -> Start:
+    def coming(self) -> PassStart:
         """The start of the next pass."""
-        self.adopt()
-        with self._edit() as record:
+        with self._edit_own() as record:
             return _coming(record)
 
-    def began(self, start: Start, *, peeking: bool) -> None:
-        """A pass began in the owner's process, where its iterator moves the clocks.
+    def began(self, start: PassStart, *, peeking: bool) -> None:
+        """Note that a pass began in the owner's process, where its iterator counts the epochs.
 
-        A peek uses up a checkpoint no more than it does an epoch.
+        Looking at only the first batch (`peeking`) uses up neither an epoch nor a checkpoint.
         """
-        self.adopt()
-        with self._edit() as record:
+        with self._edit_own() as record:
             record["latest"], record["resume"] = start, start.state if peeking else None
 
-    def join(self, name: str, worker: int, workers: int) -> Start:
+    def join(self, name: str, worker: int, workers: int) -> PassStart:
         """Begin a worker's share of a pass. All of its workers give the same `name`."""
         with self._edit() as record:
             # A name comes again when the user seeds PyTorch alike before each epoch.
@@ -139,50 +136,54 @@ class Ledger:
                 record["open"].append(entry)
             entry["absent"].remove(worker)
             record["open"] = [p for p in record["open"] if p["absent"]][-_OPEN_PASSES:]
-        return Start(*entry["start"])
+        return PassStart(*entry["start"])
 
-    def use_up(self, start: Start, epoch: int) -> None:
-        """A worker's pass has reached the epoch before `epoch`, as an endless one will."""
+    def use_up(self, start: PassStart, epoch: int) -> None:
+        """Use up all epochs before `epoch`. An endless pass in a worker keeps reaching new ones."""
         with self._edit() as record:
             if record["settings"] == start.settings:
                 record["used"] = max(record["used"], epoch)
 
-    def move(self, start: Start, state: dict[str, Any]) -> Start:
-        """A worker's pass turns out to go on from `state`, and so do the passes after it."""
-        moved = Start(state["epoch"], state, start.settings)
+    def move(self, start: PassStart, state: _State) -> PassStart:
+        """Move a worker's pass to the checkpoint `state`. Later passes follow on from there."""
+        moved = PassStart(state["epoch"], state, start.settings)
         with self._edit() as record:
             record["epoch"], record["latest"] = moved.epoch, moved
             record["used"] = self._after(moved)
         return moved
 
-    def _after(self, start: Start) -> int:
+    def _after(self, start: PassStart) -> int:
         return max(start.epoch + self._info.span, start.state["next_epoch"] if start.state else 0)
+
+    def _edit_own(self) -> AbstractContextManager[dict[str, Any]]:
+        self.take_ownership()
+        return self._edit()
 
     def _edit(self) -> AbstractContextManager[dict[str, Any]]:
         assert self._record is not None
         return self._record.edit()
 
 
-def _coming(record: dict[str, Any]) -> Start:
+def _coming(record: dict[str, Any]) -> PassStart:
     state = record["resume"]
     epoch = state["epoch"] if state else max(record["epoch"], record["used"])
-    return Start(epoch, state, record["settings"])
+    return PassStart(epoch, state, record["settings"])
 
 
-def _settle(shared: SharedRecord, info: PipelineInfo, owner: int) -> None:
-    """Keep what a ledger's workers used up: a loop may wrap its dataset anew for each epoch."""
+def _count_used_epochs(shared: SharedDict, info: PipelineInfo, owner: int) -> None:
+    """Count the epochs that workers used up, since a loop may wrap its dataset anew for each."""
     if owner == os.getpid():
         with shared.edit() as record:
             used = record["used"]
-        # This is a finaliser, which may have interrupted another ledger that holds its lock.
+        # This is a finaliser, which may have interrupted another instance that holds its lock.
         for counter in info.counters:
             counter.advance(used, push=False)
 
 
 def _before_fork() -> None:
-    for ledger in list(_ledgers):
-        ledger.adopt()
-        ledger.pull()
+    for epochs in list(_instances):
+        epochs.take_ownership()
+        epochs.pull()
 
 
 os.register_at_fork(before=_before_fork)
