@@ -30,6 +30,7 @@ _HOMES = {
     "WriteReport": "storage._report",
     "Dataset": "dataset._dataset",
     "concat": "dataset._dataset",
+    "merge": "dataset._dataset",
     "mix": "dataset._dataset",
     "Stream": "dataset._stream",
     "from_generator": "dataset._stream",
@@ -66,6 +67,7 @@ if _TYPE_CHECKING:
     from feedline.dataset._dataset import Dataset as Dataset
     from feedline.dataset._dataset import concat as concat
     from feedline.dataset._dataset import from_source as from_source
+    from feedline.dataset._dataset import merge as merge
     from feedline.dataset._dataset import mix as mix
     from feedline.dataset._iterator import DataIterator as DataIterator
     from feedline.dataset._ragged import Ragged as Ragged

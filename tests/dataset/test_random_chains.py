@@ -14,7 +14,7 @@ import feedline as fl
 from feedline.dataset import _prefetch
 from support.sources import Noise, numbers, plain
 
-CHAINS = int(os.environ.get("FEEDLINE_TEST_CHAINS", "100"))
+CHAINS = int(os.environ.get("FEEDLINE_TEST_CHAINS", "130"))
 RANDOM = ("draw", "noise")
 
 
@@ -28,6 +28,10 @@ def same(element):
 
 def odd(element):
     return element["x"].sum() % 3 != 0
+
+
+def chosen(length, seed):
+    return random.Random(seed).choices(range(length), k=length // 2)
 
 
 def apply(ds, step):
@@ -50,6 +54,13 @@ def apply(ds, step):
             return ds.map(Noise())
         case ("filter",):
             return ds.filter(odd)
+        case ("subset", seed):
+            return ds.subset(chosen(len(ds), seed))
+        case ("sample", seed):
+            return ds.sample(np.arange(len(ds)) % 3, seed=seed)
+        case ("merge",):
+            other = fl.from_sequence([{"place": n} for n in range(len(ds))])
+            return fl.merge([ds, other]).select("x", "y")
         case ("concat", other):
             return fl.concat([ds, build(other)])
         case ("mix", other, weight):
@@ -88,6 +99,7 @@ def random_chain(r, steps, inner=False):
             *[("split", r.randrange(3)), ("take", r.randrange(25)), ("skip", r.randrange(6))],
             *[("repeat", r.randrange(1, 4)), ("repeat_each", 2), ("endless", r.randrange(40))],
             *[("draw",), ("same",), ("cache",)],
+            *[("subset", r.randrange(3)), ("sample", r.randrange(3)), ("merge",)],
         ]
         if not inner:
             other = random_chain(r, r.randrange(3), inner=True)
@@ -124,6 +136,15 @@ def check_last_step(chain, epoch):
     steps = names(before) & {"batch", "repeat", "endless"}
     if name in ("same", "cache"):
         assert made == given
+    elif name == "merge":
+        assert made == [{"x": e["x"], "y": e["y"]} for e in given]
+    elif name == "subset":
+        first = epoch_of(before, 0)
+        assert members(made) == members(first[n] for n in chosen(len(first), *arguments))
+    elif name == "sample":
+        weighted = [e for n, e in enumerate(epoch_of(before, 0)) if n % 3]
+        assert len(made) == len(given)
+        assert members(made).keys() <= members(weighted).keys()
     elif name in RANDOM:
         assert [e["x"] for e in made] == [e["x"] for e in given]
     elif name == "filter":
@@ -136,7 +157,11 @@ def check_last_step(chain, epoch):
         assert made[: len(given)] == given
         assert len(made) == len(given) * arguments[0]
     elif name == "concat":
-        assert made == given + epoch_of(arguments[0], epoch)
+        expected = given + epoch_of(arguments[0], epoch)
+        if "draw" in names(arguments[0]):  # A later part draws other numbers than it does alone.
+            for element in made[len(given) :] + expected[len(given) :]:
+                del element["y"]
+        assert made == expected
     elif name in ("take", "skip"):
         part = slice(*arguments) if name == "take" else slice(*arguments, None)
         if steps:

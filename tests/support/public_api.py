@@ -88,12 +88,20 @@ def _is_public(cls):
     if not cls.__module__.startswith("feedline"):
         return cls.__module__.partition(".")[0] in _BASES and cls is not object
     parent = importlib.import_module(cls.__module__.partition("._")[0])
-    return cls.__name__ in getattr(parent, "__all__", ())
+    at_top = getattr(feedline, cls.__name__, None) is cls
+    return at_top or cls.__name__ in getattr(parent, "__all__", ())
+
+
+def _public_bases(cls):
+    """Its public bases, and those that it has through a private class of ours."""
+    bases = [base for base in cls.__bases__ if _is_public(base)]
+    ours = [b for b in cls.__mro__[1:] if b.__module__.startswith("feedline") and _is_public(b)]
+    return bases or ours[:1]
 
 
 def _members(cls):
     """Its public bases, and the members that it does not get from those."""
-    bases = [base for base in cls.__bases__ if _is_public(base)]
+    bases = _public_bases(cls)
     found = {base.__name__: Item(base.__name__, "base") for base in bases}
     for owner in reversed(cls.__mro__):
         ours = owner.__module__.startswith("feedline") and owner.__name__ not in _FRAMEWORK_HOOKS
@@ -101,6 +109,8 @@ def _members(cls):
             continue
         if dataclasses.is_dataclass(owner):
             found |= {f.name: Item(f.name, "attribute") for f in dataclasses.fields(owner)}
+        if inspect.isabstract(cls):  # It declares what a subclass sets.
+            found |= {name: Item(name, "attribute") for name in inspect.get_annotations(owner)}
         for name, value in vars(owner).items():
             if inspect.isfunction(value):
                 found |= {each: Item(each, "attribute") for each in _assigned(value)}

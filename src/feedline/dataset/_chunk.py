@@ -16,6 +16,8 @@ from feedline.dataset._source import Column, Columns
 # and DRAW tells apart the parts of a join, and the copies that `repeat_each` and `mix` make.
 SLOT, INDEX, EPOCH, DRAW = range(4)
 
+ColumnType = tuple[tuple[int, ...], np.dtype[Any]] | None
+
 
 class Failure(NamedTuple):
     """Why the element in a slot is missing, or, for a batch, lacks an example."""
@@ -130,7 +132,7 @@ def _merge(parts: Sequence[Chunk], order: Indices | None) -> Chunk:
     return Chunk(ids, items, failures, members, ragged)
 
 
-def column_type(column: Column) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
+def column_type(column: Column) -> ColumnType:
     """The shape and dtype of a column's values; None for a `Ragged`."""
     return None if isinstance(column, Ragged) else (column.shape[1:], column.dtype)
 

@@ -24,12 +24,16 @@ from feedline.dataset._transform import Transform
 from feedline.dataset._user_source import UserSource
 from feedline.dataset.indexed._batch import Batch, Batching
 from feedline.dataset.indexed._cache import Cache
+from feedline.dataset.indexed._column import read_column
 from feedline.dataset.indexed._join import Concat, Mix
+from feedline.dataset.indexed._merge import Merge
 from feedline.dataset.indexed._node import Apply, Node, Read, Request, finite
 from feedline.dataset.indexed._repeat import Repeat, RepeatEach
+from feedline.dataset.indexed._sample import Sample
 from feedline.dataset.indexed._shard import deal
 from feedline.dataset.indexed._shuffle import Shuffle
 from feedline.dataset.indexed._slice import cut
+from feedline.dataset.indexed._subset import subset
 from feedline.dataset.streaming._node import FromDataset
 
 
@@ -95,6 +99,27 @@ class Dataset(Pipeline):
             raise ValueError(f"fractions must add up to 1, as in split(0.9, 0.1), not {fractions}")
         inner = [round(length * total) for total in itertools.accumulate(fractions[:-1])]
         return tuple(itertools.starmap(self._with_slice, itertools.pairwise([0, *inner, length])))
+
+    def column(self, key: str | int) -> Any:
+        """One key's values for all examples, as an array or a `Ragged`. It reads no other column.
+
+        After a shuffle the order is that of epoch 0, which `subset` and `sample` go by too.
+        """
+        if isinstance(key, bool) or not isinstance(key, str | int):
+            raise TypeError(f"column takes a name, or a position in a tuple, not {key!r}")
+        return read_column(self._node, key)
+
+    def subset(self, indices: Iterable[int] | Iterable[bool]) -> Self:
+        """The examples at these indices, in that order, or those where a boolean mask is true."""
+        return self._with(subset(self._node, indices))
+
+    def sample(self, weights: Iterable[float], count: int | None = None, *, seed: int = 0) -> Self:
+        """`count` draws with replacement, in proportion to `weights`, and new ones each epoch.
+
+        There is one weight for each example. By default `count` is the dataset's length.
+        """
+        count = None if count is None else integer("count", count)
+        return self._with(Sample(self._node, weights, count, integer("seed", seed)))
 
     def cache(self, *, cache_bytes: int = 2 << 30) -> Self:
         """Keep up to `cache_bytes` of elements in memory; the rest are made anew each epoch."""
@@ -176,6 +201,11 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) ->
     if any(share and node.length == 0 for node, share in zip(nodes, shares, strict=True)):
         raise ValueError("an empty dataset must have a weight of 0")
     return Dataset(Mix(nodes, shares, integer("seed", seed)))
+
+
+def merge(datasets: Iterable[Dataset]) -> Dataset:
+    """The columns of equally long datasets, side by side. Their keys must differ."""
+    return Dataset(Merge(_nodes(datasets)))
 
 
 def _nodes(datasets: Iterable[Dataset]) -> list[Node]:

@@ -21,6 +21,7 @@ class PipelineInfo:
     full_batches: bool = False  # a batch that loses an example must keep its size
     stepwise: bool = False  # after `batch` or `repeat`, where `take` counts steps
     padded: bool = False
+    merged: bool = False  # a source index then tells only the first part of an example
     shuffle_seed: int | None = None  # None if the order is the same in every epoch
     window: int | None = None  # how far the shuffle mixes; None for all the way
     in_runs: bool = False  # `shard` should deal out runs of blocks

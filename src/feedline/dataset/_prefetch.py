@@ -127,7 +127,8 @@ class _ReadAhead:
         stop = self._node._clamp(reached + reach)
         if self._told >= min(stop, reached + reach * 3 // 4):
             return
-        indices = self._node.resolve(Request.of(self._told, stop, self._epoch))[INDEX]
+        request = Request.of(self._told, stop, self._epoch)._replace(all_parts=True)
+        indices = self._node.resolve(request)[INDEX]
         self._told = stop
         for first, source in self._sources:
             own = indices[(indices >= first) & (indices < first + len(source))]

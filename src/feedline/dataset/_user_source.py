@@ -7,7 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from feedline._arguments import integer
-from feedline._errors import Location
+from feedline._errors import FeatureError, Location
+from feedline.dataset._chunk import ColumnType, column_type
 from feedline.dataset._context import Context
 from feedline.dataset._elements import copied
 from feedline.dataset._execution import listed
@@ -31,6 +32,7 @@ class UserSource(BuiltinSource):
                 f"not {keys!r}"
             )
         self.keys = tuple(keys)
+        self._types: dict[str, ColumnType] = {}
         if source.random is True:
             self.random, self.seed = True, integer(f"{self._name}.seed", source.seed)
 
@@ -49,8 +51,21 @@ class UserSource(BuiltinSource):
                 raise
 
         columns = call_checked(f"{self._name}.read", read_rows, keys, self.keys, context)
+        if len(context._errors) < context.rows:
+            self._check_types(columns)
         # The source may keep what it returned, and later steps may write to their columns.
         return {key: copied(column) for key, column in columns.items()}
+
+    def _check_types(self, columns: Columns) -> None:
+        """Refuse a type that changes, since it would then depend on which examples share a call."""
+        for key, column in columns.items():
+            found = column_type(column)
+            if (first := self._types.setdefault(key, found)) != found:
+                shown = (f"{t[1]} of shape {t[0]}" if t else "a Ragged" for t in (first, found))
+                raise FeatureError(
+                    f"{self._name}.read returned {key!r} as {' and then as '.join(shown)}.",
+                    "Keep to one dtype and shape, or return a list for arrays that differ in size.",
+                )
 
     def locate(self, index: int) -> Location:
         with suppress(Exception):  # A fault here must not hide the error that is being reported.

@@ -68,7 +68,7 @@ class Batch(Step):
         arrays = shifts, request.epochs, request.orders, request.draws
         positions, epochs, orders, draws = (array.repeat(sizes) for array in arrays)
         positions += np.arange(len(positions))
-        return Request(positions, epochs, orders, draws, request.wanted, request.runs)
+        return Request(positions, epochs, orders, draws, *request[4:])
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
         routed = self.route(request)

@@ -32,11 +32,13 @@ class Cache(Step):
                 "cache() after a random map would give the same draws in every epoch: "
                 "cache first, and put the random map after it"
             )
-        # Batches and padding belong to positions, not to examples.
-        self._by_position = info.batched or info.padded
+        # Batches, padding and merged examples belong to positions, not to source indices.
+        self._by_position = info.batched or info.padded or info.merged
         if self._by_position and (info.shuffle_seed is not None or child.length is None):
             raise ValueError(
-                "batches and padding change from epoch to epoch after a shuffle or an endless "
+                "after merge(), put cache() before shuffle(), sample(), mix() and repeat()"
+                if info.merged
+                else "batches and padding change from epoch to epoch after a shuffle or an endless "
                 'repeat: put cache() before batch() and shard(even="pad")'
             )
         self._store = _Store((child.length or 0) if self._by_position else child.extent, budget)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import FeatureError
+from feedline._errors import FeatureError, Location
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
@@ -27,7 +28,7 @@ _MIX_PERIOD = 1 << 20
 
 
 class Join(Node):
-    """Source indices run through the children's sources, one after another."""
+    """A node with several children. Source indices run through their sources in turn."""
 
     label: str
 
@@ -36,6 +37,44 @@ class Join(Node):
         self._firsts = np.cumsum([0, *(child.extent for child in children)]).tolist()
         self.extent = self._firsts[-1]
         self.info = _joined([child.info for child in children])
+
+    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+        for offset, child in zip(self._firsts, self._children, strict=False):
+            for first, source, visit in child.sources(access):
+                yield offset + first, source, visit
+
+    def span_of(self, count: int) -> int:
+        # No child gives more than all of them, and to pass over an epoch does no harm.
+        return max(child.span_of(count) for child in self._children)
+
+    def signature(self, elastic: bool = False) -> list[str]:
+        parts = repr([child.signature() for child in self._children]).encode()
+        digest = hashlib.sha256(parts).hexdigest()[:16]
+        return [f"data({len(self._children)} datasets, fingerprint {digest})", self.label]
+
+    def locate(self, index: int) -> Location:
+        owner = bisect.bisect_right(self._firsts, index) - 1
+        return self._children[owner].locate(index - self._firsts[owner])
+
+    def skips_errors(self, index: int) -> bool:
+        owner = bisect.bisect_right(self._firsts, index) - 1
+        return self._children[owner].skips_errors(index - self._firsts[owner])
+
+
+class _RowJoin(Join):
+    """A join that takes each element from one of its children."""
+
+    def __init__(self, children: Sequence[Node]) -> None:
+        known = [child.info.keys for child in children if child.info.keys is not None]
+        for keys in known:
+            if set(keys) != set(known[0]):
+                raise ValueError(
+                    f"the datasets have different keys, {list(known[0])} and {list(keys)}: "
+                    "select or rename them first"
+                )
+        if len({child.info.batched for child in children}) > 1:
+            raise ValueError("some of the datasets are batched and some are not")
+        super().__init__(children)
         self._types: dict[Any, dict[str, np.dtype[Any] | None]] = {}
 
     @abstractmethod
@@ -105,22 +144,8 @@ class Join(Node):
         ids = np.hstack(parts)
         return ids[:, np.argsort(ids[SLOT], kind="stable")]
 
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
-        for offset, child in zip(self._firsts, self._children, strict=False):
-            for first, source, visit in child.sources(access):
-                yield offset + first, source, visit
 
-    def span_of(self, count: int) -> int:
-        # No child gives more than all of them, and to pass over an epoch does no harm.
-        return max(child.span_of(count) for child in self._children)
-
-    def signature(self, elastic: bool = False) -> list[str]:
-        parts = repr([child.signature() for child in self._children]).encode()
-        digest = hashlib.sha256(parts).hexdigest()[:16]
-        return [f"data({len(self._children)} datasets, fingerprint {digest})", self.label]
-
-
-class Concat(Join):
+class Concat(_RowJoin):
     label = "concat"
 
     def __init__(self, children: Sequence[Node]) -> None:
@@ -139,7 +164,7 @@ class Concat(Join):
         return np.unique(np.concatenate([child.blocks() + start for child, start in parts]))
 
 
-class Mix(Join):
+class Mix(_RowJoin):
     """Each pass takes a fixed count from each child, going on where the last pass stopped."""
 
     def __init__(self, children: Sequence[Node], weights: Sequence[float], seed: int) -> None:
@@ -192,7 +217,7 @@ class Mix(Join):
                 laps, positions[here] = np.divmod(drawn, child.length)
                 orders[here], draws[here] = laps * child.info.span, fold(draws[here], laps)
             rows, places, total = rows[~mine], (places - before)[~mine], total - count
-        return owners, Request(positions, epochs, orders, draws, request.wanted, request.runs)
+        return owners, Request(positions, epochs, orders, draws, *request[4:])
 
 
 def _common_type(key: str, types: set[Any]) -> np.dtype[Any] | None:
@@ -230,23 +255,15 @@ def _apportion(total: int, weights: Sequence[float]) -> list[int]:
 
 def _joined(parts: list[PipelineInfo]) -> PipelineInfo:
     first = parts[0]
-    known = [part.keys for part in parts if part.keys is not None]
-    for keys in known:
-        if set(keys) != set(known[0]):
-            raise ValueError(
-                f"the datasets have different keys, {list(known[0])} and {list(keys)}: "
-                "select or rename them first"
-            )
-    if any(part.batched != first.batched for part in parts):
-        raise ValueError("some of the datasets are batched and some are not")
     shuffled = [part for part in parts if part.shuffle_seed is not None]
     windows = [part.window for part in shuffled]
     return first.but(
-        keys=first.keys if len(known) == len(parts) else None,
+        keys=None if any(part.keys is None for part in parts) else first.keys,
         counters=tuple(dict.fromkeys(counter for part in parts for counter in part.counters)),
         shuffle_seed=shuffled[0].shuffle_seed if shuffled else None,
         window=None if None in windows else max(filter(None, windows), default=None),
         in_runs=False,
+        merged=any(part.merged for part in parts),
         **{
             name: max(getattr(part, name) for part in parts)
             for name in ("random_maps", "span", "rows", "stride", "stepwise", "padded", "processes")

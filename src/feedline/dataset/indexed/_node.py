@@ -28,6 +28,7 @@ class Request(NamedTuple):
     draws: Indices
     wanted: Wanted = None
     runs: int = 1  # how many ranks will each take a run of a windowed shuffle
+    all_parts: bool = False  # whether `resolve` gives an example's ids in every part of a merge
 
     @classmethod
     def of(cls, start: int, stop: int, epoch: int) -> Request:
@@ -39,7 +40,7 @@ class Request(NamedTuple):
 
     def take(self, rows: Indices | slice) -> Request:
         arrays = self.positions[rows], self.epochs[rows], self.orders[rows], self.draws[rows]
-        return Request(*arrays, self.wanted, self.runs)
+        return Request(*arrays, *self[4:])
 
 
 class Node(ABC):
@@ -82,21 +83,19 @@ class Node(ABC):
         """What is left of this node after `progress`."""
         return Range(self, self._clamp(progress[0]))
 
+    @abstractmethod
     def locate(self, index: int) -> Location:
-        source, local = self._source_of(index)
-        return source.locate(local)
+        """Return where the example with this source index is stored."""
 
+    @abstractmethod
     def skips_errors(self, index: int) -> bool:
-        return self._source_of(index)[0].skips_errors
+        """Whether the example with this source index is passed over if it is damaged."""
+
+    def all_sources(self) -> list[BuiltinSource]:
+        return [source for _, source, _ in self.sources(Access())]
 
     def lost(self) -> list[FeedlineError]:
-        return [error for _, source, _ in self.sources(Access()) for error in source.lost()]
-
-    def _source_of(self, index: int) -> tuple[BuiltinSource, int]:
-        for first, source, _ in self.sources(Access()):
-            if index < first + len(source):
-                return source, index - first
-        raise IndexError(index)
+        return [error for source in self.all_sources() for error in source.lost()]
 
     def _clamp(self, count: int) -> int:
         return count if self.length is None else min(count, self.length)
@@ -137,6 +136,12 @@ class Read(Node):
     def blocks(self) -> Indices:
         return self._source.blocks()
 
+    def locate(self, index: int) -> Location:
+        return self._source.locate(index)
+
+    def skips_errors(self, index: int) -> bool:
+        return self._source.skips_errors
+
 
 class Step(Node):
     """A node with one child. Most only do arithmetic on positions, in `route`."""
@@ -164,6 +169,12 @@ class Step(Node):
 
     def signature(self, elastic: bool = False) -> list[str]:
         return [*self.child.signature(), self.label]
+
+    def locate(self, index: int) -> Location:
+        return self.child.locate(index)
+
+    def skips_errors(self, index: int) -> bool:
+        return self.child.skips_errors(index)
 
 
 class Apply(Step):
@@ -221,3 +232,10 @@ def finite(node: Node, user: str) -> int:
     if node.length is None:
         raise ValueError(f"{user} needs a dataset with an end: put it before repeat()")
     return node.length
+
+
+def count_examples(node: Node, user: str) -> int:
+    """Return the length of a node that must have an end and single examples."""
+    if node.info.batched:
+        raise ValueError(f"{user} works on examples: put it before batch()")
+    return finite(node, user)

@@ -37,12 +37,15 @@ class Slice(Step):
         return np.unique(np.clip(self.child.blocks() - self._start, 0, self.length))
 
 
-class Subset(Slice):
-    """The examples that lie from `start` to `stop` in epoch 0, in every epoch."""
+class Split(Slice):
+    """The examples that lie from `start` to `stop` in epoch 0, in every epoch.
 
-    def __init__(self, child: Node, start: int, stop: int | None) -> None:
+    Splits with the same `name` share their count of epochs. By default the name is the range.
+    """
+
+    def __init__(self, child: Node, start: int, stop: int | None, name: str = "") -> None:
         super().__init__(child, start, stop)
-        self.info = child.info.as_part(stretch(self._start, self._stop))
+        self.info = child.info.as_part(name or stretch(self._start, self._stop))
         self._order = None
         seed, window, length = child.info.shuffle_seed, child.info.window, self.length
         if seed is not None and length:
@@ -62,4 +65,4 @@ class Subset(Slice):
 
 
 def cut(node: Node, start: int, stop: int | None) -> Node:
-    return (Slice if node.info.stepwise else Subset)(node, start, stop)
+    return (Slice if node.info.stepwise else Split)(node, start, stop)

@@ -1,0 +1,224 @@
+"""A user's own `Transform`, any transform on one example, and transforms after a Python map."""
+
+import itertools
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+
+import feedline as fl
+from feedline.image import Decode, Process, RandomCrop
+from feedline.transforms import Cast, OneHot, Rename, Scale
+from support.images import encode
+from support.sources import column, flat, numbers, plain
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (12, 10, 10, 3), np.uint8)
+
+
+def made_of(function, **attributes):
+    """A transform of the class `Mine`, by default from "x" to "x"."""
+    members = {"inputs": ("x",), "outputs": ("x",), "apply": staticmethod(function), **attributes}
+    return type("Mine", (fl.Transform,), {"__module__": __name__, **members})()
+
+
+def drawing(draw, **attributes):
+    return made_of(
+        lambda columns, context: {"z": draw(context)},
+        inputs=(),
+        outputs=("z",),
+        random=True,
+        **attributes,
+    )
+
+
+DRAWS = {
+    "uniform": lambda context: context.uniform("level"),
+    "rng": lambda context: context.rng().random(context.rows),
+}
+
+
+def test_inputs_are_consumed_and_other_columns_pass_by():
+    ds = numbers(3).map(made_of(lambda c, _: {"z": c["x"] + 1}, outputs=("z",)))
+    assert plain(ds) == [{"y": 0, "z": 1}, {"y": 2, "z": 2}, {"y": 4, "z": 3}]
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_draws_depend_only_on_the_example_and_the_epoch(draw):
+    noise = drawing(DRAWS[draw])
+    ds = numbers(50).map(noise)
+    first, second = column(ds, "z"), column(ds, "z")
+    assert len(set(first + second)) == 100
+    for batches in (
+        numbers(50).batch(7).map(noise),
+        numbers(50).map(dict).map(noise).batch(7).prefetch(threads=3),
+        numbers(50).batch(7).map(dict).map(noise),
+        numbers(50).filter(lambda _: True).map(noise).batch(7),
+    ):
+        assert flat(batches, "z") == first
+    shuffled = numbers(50).shuffle().shard(1, 2).map(noise)
+    assert all(example["z"] == first[example["x"]] for example in shuffled)
+    assert [noise({}, index=n, epoch=1)["z"] for n in range(50)] == second
+    assert not set(first) & set(column(numbers(50).map(drawing(DRAWS[draw], seed=1)), "z"))
+
+
+def test_uniform_is_uniform_and_independent_across_names_and_places():
+    def draw(context):
+        assert np.array_equal(context.uniform("a", 2), context.uniform("a", (2,)))
+        return np.concatenate([context.uniform(name, (2, 3)) for name in "ab"], axis=1)
+
+    values = numbers(4000).map(drawing(draw)).column("z").reshape(4000, 12)
+    assert stats.kstest(values.ravel(), "uniform").pvalue > 0.01
+    assert np.abs(np.corrcoef(values.T) - np.eye(12)).max() < 0.07
+
+
+def test_uniform_keeps_its_values():
+    # Programs and checkpoints rely on these bits in every later release.
+    noise = drawing(lambda context: context.uniform("level", 2), seed=3)
+    assert noise({}, index=5, epoch=2)["z"].tolist() == [0.5170357049446734, 0.08806403402325635]
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_a_draw_needs_random_to_be_declared(draw):
+    with pytest.raises(ValueError, match=r"(?s)random = True.*Raised in Mine"):
+        list(numbers(2).map(made_of(lambda _, context: {"x": DRAWS[draw](context)})))
+
+
+def test_a_transform_of_batches_gets_exactly_one_and_resumes():
+    def permute(columns, context):
+        return {"x": context.rng().permutation(columns["x"])}
+
+    def pipeline():
+        ds = numbers(998).batch(4).map(made_of(permute, scope="batch", random=True))
+        return ds.map(Cast("x", "int32"))
+
+    ds = pipeline()
+    first = column(ds)
+    assert list(map(sorted, first)) == column(numbers(998).batch(4))
+    assert len({tuple(np.argsort(batch)) for batch in first[:-1]}) == 24
+    assert column(ds) != first
+    iterator, resumed = iter(pipeline()), iter(pipeline().prefetch(threads=1))
+    head = column(itertools.islice(iterator, 9))
+    resumed.load_state_dict(iterator.state_dict())
+    assert head + column(resumed) == first
+    with pytest.raises(ValueError, match=r"Mine has scope.*after batch"):
+        numbers(4).map(made_of(permute, scope="batch"))
+
+
+def test_parallel_covers_every_row_once():
+    def count(columns, context):
+        visits = np.zeros(context.rows, int)
+        context.parallel(context.rows, lambda a, b: np.add.at(visits, slice(a, b), 1))
+        return {"x": visits}
+
+    assert flat(numbers(500).map(made_of(count)).batch(100).prefetch(threads=4)) == [1] * 500
+
+
+PLACES = {
+    "columns": lambda ds, transform: ds.map(transform).batch(3),
+    "examples": lambda ds, transform: ds.map(dict).map(transform).batch(3),
+    "batches": lambda ds, transform: ds.batch(3).map(dict).map(transform),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("uses_rng", [False, True])
+def test_a_reported_row_follows_the_sources_policy(place, uses_rng):
+    def refuse_four(columns, context):
+        if uses_rng:
+            context.rng()
+        for row in np.flatnonzero(columns["x"] == 4):
+            context.fail(row, ValueError("is four"))
+        return columns
+
+    transform = made_of(refuse_four, random=True)
+    iterator = iter(PLACES[place](numbers(6, skip=True), transform))
+    assert column(iterator) == [[0, 1, 2], [3, 5]]
+    assert list(map(str, iterator.skipped)) == ["numbers: record 4: ValueError: is four"]
+    with pytest.raises(ValueError, match=r"(?s)is four.*record 4"):
+        list(PLACES[place](numbers(6), transform))
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda c, _: {"x": c["x"][1:]}, r"\d rows of 'x'"),
+        (lambda c, _: {}, "no 'x'"),
+        (lambda c, _: {**c, "z": c["x"]}, "'z', which its class does not declare"),
+        (lambda c, _: {"x": c["x"].sum()}, "int64 for 'x'"),
+        (lambda c, _: {"x": {"a": c["x"]}}, "dict for 'x'"),
+        (lambda c, _: None, r"(?s:NoneType, not a dict.*'x')"),
+    ],
+)
+def test_a_wrong_result_names_the_class_and_the_key(place, function, message):
+    with pytest.raises(fl.FeatureError, match=rf"Mine\.apply returned {message}"):
+        list(PLACES[place](numbers(6, skip=True), made_of(function)))
+
+
+@pytest.mark.parametrize(
+    "attribute", [{"inputs": "x"}, {"outputs": None}, {"scope": "all"}, {"seed": -1}]
+)
+def test_a_wrong_class_is_refused_at_the_call(attribute):
+    with pytest.raises((TypeError, ValueError), match=rf"Mine\.{next(iter(attribute))}"):
+        numbers(2).map(made_of(dict, random=True, **attribute))
+
+
+def test_a_constant_result_is_the_users_to_write_to():
+    constant = made_of(lambda _, context: {"x": np.broadcast_to(7, context.rows)})
+    assert numbers(4).map(constant).batch(2)[0]["x"].flags.writeable
+
+
+def test_one_example_gets_the_draws_of_the_pipeline():
+    crop = Process(crop=RandomCrop(4), mirror=True, seed=2)
+    ds = fl.from_arrays({"image": IMAGES}).map(crop)
+    ds.set_epoch(3)
+    for index, example in enumerate(ds):
+        alone = crop({"image": IMAGES[index], "name": "a"}, index=index, epoch=3)
+        assert np.array_equal(alone["image"], example["image"])
+        assert alone["name"] == "a"
+    assert len({crop({"image": IMAGES[0]})["image"].tobytes() for _ in range(30)}) > 10
+
+
+def test_one_example_may_be_a_tuple_or_the_only_input():
+    middle = IMAGES[0, 3:7, 3:7]
+    assert np.array_equal(Process(crop=4)(Image.fromarray(IMAGES[0])), middle)
+    assert np.array_equal(Decode(crop=4)(encode(IMAGES[0], "PNG")), middle)
+    image, label = OneHot(1, 3)(Process(0, crop=4)((IMAGES[0], 2)))
+    assert (image.tolist(), label.tolist()) == (middle.tolist(), [0, 0, 1])
+    assert made_of(lambda c, _: {"x": c["x"] * 2}, scope="batch")({"x": 4}) == {"x": 8}
+
+
+def test_one_example_stays_as_it_was_and_its_errors_raise():
+    example = {"image": IMAGES[0].copy()}
+    Rename({"image": "copy"})(example)["copy"][:] = 0
+    assert np.array_equal(example["image"], IMAGES[0])
+    with pytest.raises(fl.ImageError, match="too small"):
+        Process(crop=11)(example)
+    with pytest.raises(fl.FeatureError, match="needs the key 'image'"):
+        Process(crop=4)({"photo": IMAGES[0]})
+
+
+def test_examples_of_a_python_map_share_calls_only_when_they_stack():
+    calls = []
+
+    def watch(columns, context):
+        calls.append(context.rows)
+        return columns
+
+    def varied(example):
+        n = int(example["x"])
+        return {"x": np.full(n % 3 + 1, n, [np.uint8, np.float32][n % 2])}
+
+    ds = numbers(60).map(varied).map(made_of(watch)).map(Scale("x", 2))
+    values = ds.batch(60, ragged=["x"])[0]["x"]
+    assert [value.tolist() for value in values] == [[2 * n] * (n % 3 + 1) for n in range(60)]
+    assert calls == [10] * 6
+
+
+def test_results_of_different_sizes_after_a_python_map_do_not_have_to_stack():
+    om = fl.mri.radial(4, 8)
+    sizes = [(8, 8), (6, 6)] * 4
+    scans = [{"kspace": np.ones((1, len(om)), "complex64"), "shape": np.array(s)} for s in sizes]
+    ds = fl.from_sequence(scans).map(fl.mri.Reconstruct(trajectory=om))
+    assert [image.shape for image in ds.batch(8, ragged=["image"])[0]["image"]] == sizes
