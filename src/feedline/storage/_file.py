@@ -141,7 +141,8 @@ class LocalFile(File):
 
     def cache_key(self) -> tuple[object, ...]:
         # The last bytes are often a checksum, which tells apart files that a coarse clock does not.
-        return self.name, *self.version, self.read(max(0, self.size - 8), self.size)
+        size = (version := self.version).size
+        return self.name, *version, self.read(max(0, size - 8), size)
 
     def latest(self) -> File:
         return LocalFile(self.name)

@@ -48,10 +48,10 @@ def find_files(
         return DiskSearch(entry, belongs, kind, gaps).files()
 
     waits = any(map(is_url, entries))
-    found = for_each(expand, entries, "Finding files") if waits else map(expand, entries)
-    files = [file for part in found for file in part]
-    refuse_unfinished(file.name for file in files if isinstance(file, LocalFile))
-    return files
+    found = for_each(expand, entries, "Finding files") if waits else list(map(expand, entries))
+    # Shards that are named outright are checked together, with one look for each set.
+    refuse_unfinished(files[0].name for files in found if not files[0].needs_copy)
+    return [file for files in found for file in files]
 
 
 def file_at(path: PathLike, options: Options | None = None) -> File:
@@ -81,7 +81,9 @@ def read_small(path: PathLike, options: Options | None) -> bytes:
 
 
 def joined(url: str, name: str) -> str:
-    """The URL of `name` in a folder, with the folder's query or outer links."""
+    """The path or URL of `name` in a folder. A URL keeps the folder's query or outer links."""
+    if not is_url(url):
+        return os.path.join(url, name)
     head, mark, tail = url.partition("?" if is_web(url) else "::")
     if "://" not in head:  # as in simplecache::s3://bucket
         return head + mark + joined(tail, name)

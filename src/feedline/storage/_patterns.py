@@ -76,8 +76,9 @@ def numbered_sets(files: Iterable[str]) -> dict[tuple[str, ShardName], set[int]]
     sets = defaultdict(set)
     for file in files:
         folder, base = os.path.split(file)
-        if name := shard_name(base):
-            sets[folder, name._replace(number="0" * len(name.number))].add(int(name.number))
+        if match := _NUMBERED.fullmatch(base):
+            prefix, number, total, suffix = match.groups()
+            sets[folder, ShardName(prefix, "0" * len(number), total, suffix)].add(int(number))
     return sets
 
 

@@ -116,7 +116,7 @@ class DiskSearch(Search):
         if os.path.isdir(path):
             return self._in_folder(_visible_files(path))
         if os.path.exists(path):
-            return self._chosen([path], bool)
+            return [LocalFile(_absolute(path))]
         if match := AT_COUNT.fullmatch(os.path.basename(path)):
             folder = os.path.dirname(path) or os.curdir
             paths = _visible_files(folder) if os.path.isdir(folder) else []
@@ -128,10 +128,7 @@ class DiskSearch(Search):
         return self._matching(paths, paths)
 
     def _chosen(self, paths: list[str], belongs: Belongs) -> list[File]:
-        here = "" if all(map(os.path.isabs, paths)) else os.getcwd()
-        # `abspath` would fold "link/.." into another folder than the system finds.
-        absolute = (os.path.join(here, p) if ".." in p else os.path.abspath(p) for p in paths)
-        return list(filter(belongs, map(LocalFile, absolute)))
+        return list(filter(belongs, map(LocalFile, map(_absolute, paths))))
 
     def _refuse_unfinished(self, files: list[File]) -> None:
         refuse_unfinished(file.name for file in files)
@@ -173,6 +170,13 @@ def refuse_unfinished(
                 "Wait for the writer to finish, or run it again.",
                 Location(shown(os.path.join(folder, prefix))),
             )
+
+
+def _absolute(path: str) -> str:
+    if ".." not in path:
+        return os.path.abspath(path)
+    # `abspath` would fold "link/.." into another folder than the system finds.
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 def _visible_files(folder: str) -> list[str]:

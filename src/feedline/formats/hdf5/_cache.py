@@ -85,7 +85,7 @@ class ChunkCache:
         self._bytes = 0
 
     def _after_fork(self) -> None:
-        # The child shares the parent's slabs, unless a thread was half way through the books.
+        # The child shares the parent's slabs, unless a thread was half way through changing them.
         queue, held = (deque(), 0) if self._lock.locked() else (self._queue, self._bytes)
         self._empty()
         self._queue, self._bytes = queue, held

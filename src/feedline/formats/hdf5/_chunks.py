@@ -24,7 +24,7 @@ _GRAIN_BYTES = 256 << 10
 
 
 class UndecodableChunkError(Exception):
-    """A chunk is not what its dataset promises. h5py has the last word on it."""
+    """A chunk is not what its dataset promises. h5py is asked to read it instead."""
 
 
 def damaged_data(name: str, detail: str) -> CorruptRecordError:

@@ -46,7 +46,7 @@ class DamagedFileError(StorageError):
 
 
 class Hdf5File:
-    """Holds no descriptor between reads by offset, so it survives fork and pickling."""
+    """Reads a `File` as HDF5. Threads may share it, and it survives `fork` and pickling."""
 
     def __init__(self, file: StoredFile | str) -> None:  # TEMPORARY: the `str`
         self.stored = as_file(file).latest()

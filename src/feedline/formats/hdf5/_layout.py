@@ -38,7 +38,7 @@ _FILTER_NAMES = {
 
 
 class DatasetLayout(NamedTuple):
-    """What is known of one dataset. A scalar counts as one row."""
+    """How one dataset is stored. A scalar counts as one row."""
 
     name: str
     shape: tuple[int, ...]

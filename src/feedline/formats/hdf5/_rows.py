@@ -32,7 +32,7 @@ _H5PY_ROWS = 128  # the cost of one selection grows with the square of its rows
 
 
 class RowReader:
-    """One dataset of one file."""
+    """Reads the rows of one dataset in one file."""
 
     def __init__(self, file: Hdf5File, layout: DatasetLayout, cache: ChunkCache) -> None:
         self.file, self.layout, self._cache = file, layout, cache

@@ -50,7 +50,7 @@ class ParsedColumn(NamedTuple):
 
 
 class ColumnReader(ABC):
-    """Has one or more native columns. Rows that the parser marks take the general path."""
+    """Finishes one column. Rows that the native parser marks are converted one at a time."""
 
     needs_buffer = True
 

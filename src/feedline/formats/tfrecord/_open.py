@@ -1,4 +1,4 @@
-"""From a reader's arguments to a source."""
+"""Opening TFRecord shards as a source or a stream, from a reader's arguments."""
 
 from __future__ import annotations
 
@@ -48,10 +48,10 @@ def open_examples(
     index: PathLike | None = None,
     options: Options | None = None,
 ) -> ExampleSource:
-    settle = _planned(features, sequence_features)
+    make_parser = _parser_maker(features, sequence_features)
     files = find_shards(paths, options, holds_examples)
     source = ExampleSource(files, skips_errors, _known_counts(files, index, options))
-    source.set_parser(settle(lambda: infer(files, source, skips_errors)))
+    source.set_parser(make_parser(lambda: infer(files, source, skips_errors)))
     return source
 
 
@@ -63,10 +63,10 @@ def open_stream(
     index: PathLike | None,
     options: Options | None,
 ) -> ExampleStream:
-    settle = _planned(features, sequence_features)
+    make_parser = _parser_maker(features, sequence_features)
     files = find_shards(paths, options, holds_examples)
     counts = [known.records for known in _known_counts(files, index, options) if known]
-    parser = settle(lambda: infer(files, None, skips_errors))
+    parser = make_parser(lambda: infer(files, None, skips_errors))
     return ExampleStream(files, counts if len(counts) == len(files) else None, parser, skips_errors)
 
 
@@ -76,17 +76,17 @@ def _known_counts(
     return tfds_counts(files) if index is None else read_index(TFRECORD, files, index, options)
 
 
-def _planned(
+def _parser_maker(
     features: _Features, sequence_features: _Features
 ) -> Callable[[Callable[[], list[ColumnSpec]]], ExampleParser]:
-    """Checks the arguments before any file is opened. The result takes a way to infer the rest."""
+    """Check the arguments before any file is opened. The result takes a way to infer the rest."""
     plain = {} if features is None else checked_features("features", features)
     given = sequence_features is not None
     lists = checked_features("sequence_features", sequence_features) if given else {}
     if both := plain.keys() & lists.keys():
         raise ValueError(f"{min(both)!r} is in both features and sequence_features")
 
-    def settle(inferred: Callable[[], list[ColumnSpec]]) -> ExampleParser:
+    def make_parser(inferred: Callable[[], list[ColumnSpec]]) -> ExampleParser:
         wanted = [ColumnSpec(key, feature) for key, feature in plain.items()]
         if features is None:
             wanted = [one for one in inferred() if not (one.sequence and given)]
@@ -99,4 +99,4 @@ def _planned(
             columns[name] = one
         return ExampleParser(columns, closed=features is None and not given)
 
-    return settle
+    return make_parser

@@ -51,7 +51,7 @@ class PayloadReader(Protocol):
 
 
 class ExampleParser:
-    """Of Example or SequenceExample records. `closed` says that `columns` has every key."""
+    """Parses Examples or SequenceExamples. `closed` says that `columns` has every key."""
 
     def __init__(self, columns: dict[str, ColumnSpec], closed: bool) -> None:
         self.keys = tuple(columns)

@@ -32,6 +32,8 @@ _DESCRIPTION = re.compile(rb"([<|][biufc][0-9]{1,2})\[((?:[0-9]{1,18}(?:,[0-9]{1
 
 
 class ArrayDescription(NamedTuple):
+    """The dtype and shape that our writer stores beside an array."""
+
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
@@ -44,7 +46,7 @@ class ArrayDescription(NamedTuple):
 
 
 class ColumnSpec(NamedTuple):
-    """One column of a dataset."""
+    """Which key one column of a dataset is read from, and as what."""
 
     key: str
     feature: Feature

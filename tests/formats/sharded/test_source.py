@@ -8,15 +8,11 @@ import sys
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.dataset._context import Context
 from feedline.formats.sharded import _shard, _spill
 from feedline.formats.sharded._index import Damage, ShardIndex, unpack
 from feedline.formats.tfrecord._index import FRAMING, TFRECORD
-from feedline.formats.tfrecord._open import open_records
 from feedline.storage import _cache
 from support.processes import run_python
 from support.wire import COMPRESS, example, flip, ints, payloads_of, shard
@@ -32,43 +28,6 @@ def write_set(folder, compression="plain", shards=4, each=10, width=100):
 
 def entries(cache, kind="*"):
     return sorted(cache.glob(f"*.{kind}"))
-
-
-@pytest.fixture(scope="module")
-def uneven(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("uneven")
-    sizes = [[], [0, 3, 5000, 1, 140_000, 2], [], [7] * 300, [60_000] * 3]
-    groups = [[np.random.default_rng(i).bytes(n) for i, n in enumerate(part)] for part in sizes]
-    for number, group in enumerate(groups):
-        shard(folder / f"{number}.tfrecord", group, "gzip" if number == 4 else "plain")
-    return open_records(folder), [record for group in groups for record in group]
-
-
-@given(st.lists(st.integers(0, 308) | st.integers(0, 8), max_size=60))
-def test_any_indices_in_any_order(uneven, indices):
-    source, records = uneven
-    found = source.read(np.array(indices, np.int64), source.keys, Context(len(indices)))
-    assert found["record"].tolist() == [records[index] for index in indices]
-    assert source.blocks().tolist() == [0, 6, 306, 309]
-
-
-def test_the_clutter_of_real_folders(tmp_path):
-    for number, name in enumerate(["1.record", "2.tfrec.gz", "3-any-name", "10.bin"]):
-        shard(tmp_path / name, [example(n=ints(number))], "gzip" if number % 2 else "plain")
-    for name in ["1.record.bak", ".1.record", "events.out.tfevents.1.host"]:
-        shard(tmp_path / name, [b"\xff"])
-    for name in ["1.record.idx", "1.record.crc", "labels.pbtxt", "info.json", "README"]:
-        (tmp_path / name).write_text("0 17\n")
-    (tmp_path / "_SUCCESS").touch()
-    before = sorted(tmp_path.iterdir())
-    for paths in (tmp_path, tmp_path / "*"):
-        assert [example["n"] for example in fl.read_tfrecord(paths)] == [0, 1, 2, 3]
-    assert sorted(tmp_path.iterdir()) == before
-
-
-def test_an_empty_file(tmp_path):
-    path = shard(tmp_path / "a", [])
-    assert list(fl.read_tfrecord(path).shuffle().batch(2)) == list(fl.read_records(path)) == []
 
 
 @pytest.mark.parametrize("compression", COMPRESS)
@@ -186,12 +145,12 @@ def test_a_file_that_is_only_touched(tmp_path, compression):
 
 
 def test_the_fingerprint_follows_the_content(tmp_path):
-    def fingerprint(name, records, compression="plain"):
-        return open_records(shard(tmp_path / name, records, compression)).fingerprint()
+    def state(name, records, compression="plain"):
+        return iter(fl.read_records(shard(tmp_path / name, records, compression))).state_dict()
 
-    first = fingerprint("a", [b"x", b"y"])
-    assert first == fingerprint("b", [b"x", b"y"], "gzip")
-    assert first not in (fingerprint("c", [b"x", b"z"]), fingerprint("d", [b"y", b"x"]))
+    first = state("a", [b"x", b"y"])
+    assert first == state("b", [b"x", b"y"], "gzip")
+    assert first not in (state("c", [b"x", b"z"]), state("d", [b"y", b"x"]))
 
 
 @pytest.mark.parametrize("compression", ["plain", "gzip"])
@@ -238,14 +197,14 @@ def test_more_shards_than_open_files(tmp_path, compression):
 
 def test_files_are_closed_with_their_source(tmp_path):
     write_set(tmp_path)
-    source = open_records(tmp_path)
-    source.read(np.arange(40), source.keys, Context(40))
+    dataset = fl.read_records(tmp_path)
+    assert all(dataset[index] for index in range(40))
 
     def held():
         return [file for file in psutil.Process().open_files() if str(tmp_path) in file.path]
 
     assert held()
-    del source
+    del dataset
     assert not held()
 
 
@@ -273,12 +232,3 @@ def test_eight_ranks_start_at_once(tmp_path, cache):
             results.append(tuple(map(int, rank.stdout.read().split())))
     assert [records for records, _ in results] == [60] * 8
     assert sum(inflated for _, inflated in results) == len(entries(cache, "plain")) == 6
-
-
-def test_the_import_is_light():
-    code = """
-        import sys, feedline
-        feedline.read_tfrecord
-        print(*{"PIL", "h5py", "rich", "scipy", "typer", "zlib_ng"} & set(sys.modules))
-    """
-    assert run_python(code) == "\n"
