@@ -1,8 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 project(feedline LANGUAGES CXX)
 
-option(FEEDLINE_WERROR "Treat compiler warnings as errors" OFF)
-
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -16,7 +14,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 function(feedline_configure target)
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}/native")
-  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${FEEDLINE_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE -Wall -Wextra)
 endfunction()
 
 # feedline_part(NAME sources...) makes the library NAME_core, which knows nothing of Python, and
@@ -35,5 +33,6 @@ endfunction()
 file(GLOB parts CONFIGURE_DEPENDS native/*/CMakeLists.txt)
 foreach(part ${parts})
   get_filename_component(folder "${part}" DIRECTORY)
-  add_subdirectory("${folder}")
+  get_filename_component(name "${folder}" NAME)
+  add_subdirectory("${folder}" "parts/${name}")
 endforeach()

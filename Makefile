@@ -1,70 +1,102 @@
-# Each target makes its own virtual environment under .venvs/, from one wheel of this checkout.
+# Each target sets up what it needs: see docs/development.md. The environments in .venvs/ all
+# import the package from src/, and build/dev puts the extensions there.
 PYTHON ?= python3
 VENVS := .venvs
+TOOLS := $(CURDIR)/$(VENVS)/build/bin
 FUZZ_PYTHON := $(VENVS)/fuzz/bin/python
-PACKAGE := pyproject.toml CMakeLists.txt \
-	$(shell find src native -type f -not -name '*.so' -not -name '*.pyc')
-CPP := $(filter %.cpp %.h,$(PACKAGE) $(wildcard tests/native/* tests/fuzz/*))
+CPP := $(filter %.cpp %.h,$(wildcard native/*/* tests/native/* tests/fuzz/*))
+# Every build uses the same compiler command, so that ccache can serve them all.
+COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 
-.PHONY: demo test test-peers test-install test-native fuzz lint bench clean
-.SECONDARY:
+.PHONY: dev demo test test-peers test-install test-native fuzz lint bench clean package
+
+dev: $(VENVS)/dev/installed package
 
 # make demo [PHOTOS=folder]
-demo: $(VENVS)/demo/installed
-	$(VENVS)/demo/bin/feedline demo $(if $(PHOTOS),"$(PHOTOS)")
+demo: dev
+	$(VENVS)/dev/bin/feedline demo $(if $(PHOTOS),"$(PHOTOS)")
 
-test: $(VENVS)/test/installed
-	$(VENVS)/test/bin/pytest --ignore=tests/peers --ignore=tests/install $(ARGS)
+# make test [ARGS="-n0 tests/image"]
+test: dev
+	$(VENVS)/dev/bin/pytest --ignore=tests/peers --ignore=tests/install \
+		-n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # FEEDLINE_CORPUS names a folder of real files; FEEDLINE_STRICT=1 turns a skip into a failure.
-test-peers: $(VENVS)/peers/installed
+test-peers: $(VENVS)/peers/installed package
 	$(VENVS)/peers/bin/pytest tests/peers $(ARGS)
 
 # The sdist, a repaired wheel, a git URL (so the last commit) and a build without libjpeg.
-test-install: $(VENVS)/install/created build/wheel/built
-	$(VENVS)/install/bin/pytest tests/install $(ARGS)
+test-install: $(VENVS)/install/created
+	$(COMPILER) $(VENVS)/install/bin/pytest tests/install $(ARGS)
 
 # Seeded runs of the fuzz targets under ASan and UBSan, and the threaded kernels under TSan.
-test-native: $(VENVS)/fuzz/installed
+test-native: $(VENVS)/fuzz/installed package
 	$(MAKE) -s -j$(shell nproc) fuzzers drivers
 	PYTHONPATH=tests $(FUZZ_PYTHON) -m fuzz $(TARGETS)
 
 # make fuzz [TARGETS="jpeg example"] [SECONDS=3600]
 SECONDS := 300
-fuzz: $(VENVS)/fuzz/installed
+fuzz: $(VENVS)/fuzz/installed package
 	$(MAKE) -s -j$(shell nproc) fuzzers
 	PYTHONPATH=tests $(FUZZ_PYTHON) -m fuzz --seconds $(SECONDS) $(TARGETS)
 
-lint: $(VENVS)/lint/installed
+lint: $(VENVS)/lint/installed package
 	$(VENVS)/lint/bin/ruff check .
 	$(VENVS)/lint/bin/ruff format --check .
 	$(VENVS)/lint/bin/mypy
 	$(VENVS)/lint/bin/lint-imports --no-cache
-	$(VENVS)/lint/bin/clang-format --dry-run --Werror $(CPP)
-	$(VENVS)/lint/bin/pip wheel -q --no-deps -w build/lint -C cmake.define.FEEDLINE_WERROR=ON .
+	@$(VENVS)/lint/bin/clang-format --dry-run --Werror $(CPP)
+	@# compile.sh kept the compiler's messages beside each object. Any warning is an error here.
+	@cd build/dev && objects=$$("$(TOOLS)/ninja" -t inputs all | grep '\.o$$' | grep -v nanobind) \
+		&& cat $$(printf '%s.log ' $$objects) >messages
+	@cat build/dev/messages && ! grep -qE 'warning:|\[-W' build/dev/messages
 
 # make bench PHOTOS=folder [ARGS="records nufft"]
-bench: $(VENVS)/bench/installed
+bench: $(VENVS)/bench/installed package
 	$(VENVS)/bench/bin/python -m benchmarks $(if $(PHOTOS),--photos "$(PHOTOS)") $(ARGS)
 
 clean:
-	rm -rf $(VENVS) build dist
+	rm -rf $(VENVS) build dist src/feedline/_native/*.so
 
 include tests/native/sanitizers.mk
 
-# An environment holds the dependency group of its name, if there is one.
-$(VENVS)/%/created: pyproject.toml
-	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install -q 'pip>=25.1'
-	$(if $(filter demo build,$*),,$(@D)/bin/pip install -q --group $*)
+# Brings the extensions up to date, and removes what deleted extensions and packages left behind.
+# Python would import a folder that holds only __pycache__ as an empty package.
+package: build/dev/configured
+	@"$(TOOLS)/ninja" -C build/dev
+	@"$(TOOLS)/ninja" -C build/dev --quiet -t cleandead
+	@find src/feedline -name __pycache__ -prune ! -execdir test -e __init__.py \; -exec rm -r {} +
+	@find src/feedline -type d -empty -delete
+
+build/dev/configured: $(VENVS)/build/created
+	$(COMPILER) "$(TOOLS)/cmake" -S . -B $(@D) -G Ninja --log-level=WARNING \
+		-DCMAKE_BUILD_TYPE=Release -DCMAKE_MAKE_PROGRAM="$(TOOLS)/ninja" \
+		-DPython_EXECUTABLE="$(TOOLS)/python" \
+		-DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$(CURDIR)/src/feedline/_native"
 	touch $@
 
-build/wheel/built: $(PACKAGE) $(VENVS)/build/created
-	rm -rf $(@D)
-	$(VENVS)/build/bin/pip wheel -q --no-deps -w $(@D) .
+# Byte-compiling whole frameworks takes minutes, so Python does it for the modules that it imports.
+# The benchmarks time imports, so their environment is compiled beforehand.
+INSTALL = "$(TOOLS)/python" -m pip --python $(@D)/bin/python install -q \
+	$(if $(filter $(VENVS)/bench,$(@D)),,--no-compile)
+
+$(VENVS)/build/created: pyproject.toml
+	test -e $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q --no-compile 'pip>=25.1'
+	$(INSTALL) --group build
 	touch $@
 
-$(VENVS)/%/installed: $(VENVS)/%/created build/wheel/built
-	$(@D)/bin/pip install -q --force-reinstall --no-deps build/wheel/*.whl
-	$(@D)/bin/pip install -q build/wheel/*.whl
+# An environment holds the dependency group of its name. When pyproject.toml changes, pip adds
+# only what is missing.
+.PRECIOUS: $(VENVS)/%/created
+$(VENVS)/%/created: pyproject.toml | $(VENVS)/build/created
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(INSTALL) pip --group $*
+	touch $@
+
+# pip installs the dependencies and the command but no modules, and a .pth file points to src/.
+# `pip install -e` would add an import hook to every process, and a fixed list of modules.
+$(VENVS)/%/installed: $(VENVS)/%/created
+	$(INSTALL) -C wheel.cmake=false -C wheel.exclude='feedline/**' .
+	cd $(@D)/lib/python*/site-packages && echo "$(CURDIR)/src" >feedline.pth
 	touch $@

@@ -1,8 +1,10 @@
-"""Each way of installing gives a working `feedline demo`, in a clean environment elsewhere."""
+"""Each way of installing gives the whole package and a working demo, in a clean environment."""
 
 import os
 import subprocess
 import sys
+import sysconfig
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -22,11 +24,28 @@ def run(*command, cwd):
     return result.stdout + result.stderr
 
 
-def install_and_demo(folder, *arguments):
+def files_in(folder):
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {str(path) for path in paths if "__pycache__" not in path.parts}
+
+
+def check_whole(package, source):
+    """The installed package holds every file of the source, each extension, and nothing else."""
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    extensions = {f"_native/{path.stem}{suffix}" for path in source.glob("native/bindings/*.cpp")}
+    shipped = {name for name in files_in(source / "src/feedline") if not name.endswith(".so")}
+    assert {".py", ".pyi", ".cl", ".typed"} <= {Path(name).suffix for name in shipped}
+    assert files_in(package) == shipped | extensions
+
+
+def install_and_demo(folder, *arguments, source=ROOT):
     """What pip printed, and the JPEG library that the installed package reports."""
     run(sys.executable, "-m", "venv", "--without-pip", "clean", cwd=folder)
     python = folder / "clean/bin/python"
-    log = run(sys.executable, "-m", "pip", "--python", python, "install", *arguments, cwd=folder)
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    log = run(*pip, "install", "--no-compile", *arguments, cwd=folder)
+    (package,) = folder.glob("clean/lib/*/site-packages/feedline")
+    check_whole(package, source)
     assert "images per second" in run(folder / "clean/bin/feedline", "demo", cwd=folder)
     assert (folder / "feedline-demo.png").exists()
     code = "import feedline; print(feedline.image.jpeg_library())"
@@ -41,15 +60,20 @@ def sdist(tmp_path_factory):
 
 
 def test_the_sdist(sdist, tmp_path):
+    with tarfile.open(sdist) as archive:  # `make dev` puts extensions in the source tree
+        assert not [name for name in archive.getnames() if name.endswith(".so")]
     assert install_and_demo(tmp_path, sdist)[1] != "None"
 
 
 def test_a_git_url(tmp_path):
-    assert install_and_demo(tmp_path, f"git+{ROOT.as_uri()}")[1] != "None"
+    committed = tmp_path / "committed"
+    run("git", "clone", ROOT, committed, cwd=tmp_path)
+    assert install_and_demo(tmp_path, f"git+{ROOT.as_uri()}", source=committed)[1] != "None"
 
 
 def test_a_repaired_wheel_brings_its_own_libjpeg(tmp_path):
-    (built,) = (ROOT / "build/wheel").glob("*.whl")
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "built", ROOT, cwd=tmp_path)
+    (built,) = (tmp_path / "built").iterdir()
     run(sys.executable, "-m", "auditwheel", "repair", "-w", "repaired", built, cwd=tmp_path)
     (wheel,) = (tmp_path / "repaired").iterdir()
     assert "manylinux" in wheel.name

@@ -6,8 +6,10 @@ THREADED := $(patsubst tests/native/%.cpp,$(SANITIZED)/%,$(wildcard tests/native
 # The targets in Python load these in place of the package's own.
 EXTENSIONS := $(SANITIZED)/records.so $(SANITIZED)/chunks.so
 
-COMPILE = $(CLANG) -std=c++17 -O1 -gline-tables-only -fno-omit-frame-pointer -ffp-contract=off \
-	-fPIC -fvisibility=hidden -Wall -Wextra -Werror -D_GLIBCXX_ASSERTIONS -Inative -Itests -MMD -MP
+CCACHE := $(shell command -v ccache)
+COMPILE = $(CCACHE) $(CLANG) -std=c++17 -O1 -gline-tables-only -fno-omit-frame-pointer \
+	-ffp-contract=off -fPIC -fvisibility=hidden -Wall -Wextra -Werror -D_GLIBCXX_ASSERTIONS \
+	-Inative -Itests -MMD -MP
 # The runtime that Atheris brings has no checks of C++ types.
 ADDRESS := -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all
 NANOBIND = $(shell $(FUZZ_PYTHON) -c 'import nanobind; print(nanobind.__path__[0])')
