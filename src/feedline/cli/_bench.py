@@ -43,24 +43,19 @@ def bench(
 ) -> None:
     """Time a shuffled pipeline on your data, and name its bottleneck."""
     from feedline.tools import _bench
-    from feedline.tools._open_data import Reading, open_data
+    from feedline.tools._open import open_dataset
 
-    trial = _bench.Trial(seconds, batch_size, step_ms / 1e3, threads, window, preset, augment, fast)
+    step = step_ms / 1e3
+    chosen = _bench.BenchOptions(seconds, batch_size, step, threads, window, preset, augment, fast)
     with reading_data(log_skips=True):
-        reading = Reading(
-            column,
-            group,
-            images,
-            index_file=index,
-            storage_options=options.storage_options(settings),
-        )
-        data = open_data(path, reading, skip=True)
-        timing = _bench.bench(data, trial)
+        found = options.find(path, settings, column=column, group=group, images=images, index=index)
+        opened = open_dataset(found)
+        timing = _bench.bench(found, opened, chosen)
     if as_json:
-        say_json({**timing._asdict(), "notes": data.notes})
+        say_json({**timing._asdict(), "notes": opened.notes})
         return
     stats = timing.stats
-    say_notes(data.notes)
+    say_notes(opened.notes)
     say(f"Timed {timing.python}\n")
     say(
         f"{timing.examples_per_second:,.0f} examples per second: "

@@ -1,5 +1,6 @@
 """`feedline convert`."""
 
+from contextlib import ExitStack
 from enum import StrEnum
 from typing import Annotated
 
@@ -46,26 +47,25 @@ def convert(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a dataset as TFRecord shards, or as one HDF5 file."""
+    from feedline.formats._format import WriteOptions
     from feedline.tools import _convert
-    from feedline.tools._open_data import Reading
 
-    reading = Reading(
-        column, group, images, masks, captions, index, options.storage_options(settings)
-    )
     codec = compression.value if compression else None
-    job = _convert.Conversion(prefix, shards, codec, overwrite, skip_damaged, shuffle, seed, window)
-    job = job._replace(storage_options=reading.storage_options)
-    with reading_data(log_skips=True):
-        if ray is None:
-            report, notes = _convert.convert(source, reading, job)
-        elif job.to_hdf5:
-            raise ValueError("--ray is for shards: one HDF5 file cannot have many writers")
-        else:
+    chosen = WriteOptions(prefix, shards, codec, overwrite, options.storage_options(settings))
+    format = _convert.format_to_write(chosen)
+    with reading_data(log_skips=True), ExitStack() as stack:
+        if ray is not None:
+            if not format.shard_writer:
+                why = f"one {format.title} file cannot have many writers"
+                raise ValueError(f"--ray is for shards: {why}")
+            from feedline.integrations import ray as on_ray
             from feedline.integrations._ray_tasks import connected
-            from feedline.integrations.ray import write_tfrecord
 
-            with connected(ray):
-                report, notes = _convert.convert(source, reading, job, write_tfrecord)
+            stack.enter_context(connected(ray))
+            chosen = chosen._replace(writer=getattr(on_ray, format.shard_writer))
+        found = options.find(source, settings, column, group, images, masks, captions, index)
+        order = seed if shuffle or window else None
+        report, notes = _convert.convert(found, chosen, skip_damaged, order, window)
     files = list(map(str, report.paths))
     if as_json:
         say_json(

@@ -17,7 +17,7 @@ def demo(
     ] = Path("feedline-demo.png"),
 ) -> None:
     """Pack photos into shards, read them back shuffled and augmented, and time that."""
-    from feedline.tools._demo import run_demo
+    from feedline.cli._round_trip import run_demo
 
     result = run_demo(folder, output)
     say(f"Packed {result.packed:,} images into {result.shards} temporary shards.")

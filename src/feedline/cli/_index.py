@@ -26,10 +26,13 @@ def index(
     ] = False,
 ) -> None:
     """Count the records of shards once, for index= to use on any machine."""
-    from feedline.formats.tfrecord._index_file import write_index
+    from feedline.formats.sharded._index_file import write_index
+    from feedline.formats.tfrecord._index import TFRECORD
+    from feedline.formats.tfrecord._open import find_shards
     from feedline.storage._remote import redact
 
     storage_options = options.storage_options(settings)
     with reading_data(log_skips=True):
-        counts = write_index(paths, output, storage_options, skip_damaged, overwrite)
+        files = find_shards(paths, storage_options)
+        counts = write_index(TFRECORD, files, output, storage_options, skip_damaged, overwrite)
     say(f"{redact(output)}: {counted(sum(counts), 'record')} in {counted(len(counts), 'shard')}.")

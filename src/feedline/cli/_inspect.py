@@ -12,10 +12,9 @@ from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table
 
 if TYPE_CHECKING:
-    from feedline.formats.hdf5._describe import DatasetInfo
-    from feedline.tools._inspect import Balance, Inspection
+    from feedline.formats._format import ArrayInfo, DataFiles
+    from feedline.tools._inspect import ClassBalance, InspectReport
 
-_FORMATS = {"tfrecord": "TFRecord", "hdf5": "HDF5", "images": "Image folder", "coco": "COCO"}
 _MOST_ROWS = 12
 _BAR = 30
 
@@ -36,56 +35,49 @@ def inspect(
     """Show a dataset's files, features and classes, and how to read it."""
     from feedline.storage._cache import format_size
     from feedline.tools import _inspect
-    from feedline.tools._open_data import Reading
 
     with reading_data(log_skips=False, announces=True):
-        reading = Reading(
-            column,
-            group,
-            images,
-            index_file=index,
-            storage_options=options.storage_options(settings),
-        )
-        found = _inspect.inspect(path, reading, label, count_all)
+        found = options.find(path, settings, column=column, group=group, images=images, index=index)
+        report = _inspect.inspect(found, label, count_all)
     if as_json:
-        say_json(_as_json(found))
+        say_json(_as_json(found, report))
         return
-    heading = f"{_FORMATS[found.format]}: {counted(found.examples, 'example')}"
-    if found.size is not None:
-        heading += f" in {counted(len(found.files), 'file')}, {format_size(found.size)}"
+    heading = f"{found.format.title}: {counted(report.examples, 'example')}"
+    if report.size is not None:
+        heading += f" in {counted(len(found.files), 'file')}, {format_size(report.size)}"
     say(heading)
-    _say_some([[file] for file in found.files], 4, count_all)
-    if found.features:
+    _say_some([[file.name] for file in found.files], 4, count_all)
+    if report.columns:
         say("\nFeatures")
-        say_table([[f.key, f.dtype, _shape(f.shape), ", ".join(f.images)] for f in found.features])
-    if found.datasets:
-        _say_datasets(found.datasets, len(found.files), count_all)
-    if found.balance and found.balance.classes:
-        _say_balance(found.balance, found.examples, count_all)
-    if found.notes:
+        say_table([[c.key, c.dtype, _shape(c.shape), ", ".join(c.images)] for c in report.columns])
+    if report.arrays:
+        _say_datasets(report.arrays, len(found.files), count_all)
+    if report.balance and report.balance.classes:
+        _say_balance(report.balance, report.examples, count_all)
+    if report.notes:
         say()
-        say_notes(found.notes)
-    if found.python:
-        say(f"\nRead it with\n  import feedline as fl\n  dataset = {found.python}")
+        say_notes(report.notes)
+    if report.python:
+        say(f"\nRead it with\n  import feedline as fl\n  dataset = {report.python}")
 
 
-def _as_json(found: "Inspection") -> dict[str, Any]:
+def _as_json(found: "DataFiles", report: "InspectReport") -> dict[str, Any]:
     fields = ("name", "shape", "dtype", "chunks", "filters", "advice", "unwritten")
-    classes = found.balance and {
-        "key": found.balance.key,
-        "examples": found.balance.examples,
-        "counts": [{"label": a, "name": b, "count": c} for a, b, c in found.balance.classes],
+    classes = report.balance and {
+        "key": report.balance.key,
+        "examples": report.balance.examples,
+        "counts": [{"label": a, "name": b, "count": c} for a, b, c in report.balance.classes],
     }
     return {
-        "format": found.format,
-        "files": found.files,
-        "bytes": found.size,
-        "examples": found.examples,
-        "features": [feature._asdict() for feature in found.features],
+        "format": found.format.name,
+        "files": [file.name for file in found.files],
+        "bytes": report.size,
+        "examples": report.examples,
+        "features": [column._asdict() for column in report.columns],
         "classes": classes,
-        "datasets": [{name: getattr(each, name) for name in fields} for each in found.datasets],
-        "notes": found.notes,
-        "python": found.python,
+        "datasets": [{name: getattr(each, name) for name in fields} for each in report.arrays],
+        "notes": report.notes,
+        "python": report.python,
     }
 
 
@@ -101,7 +93,7 @@ def _say_some(rows: list[list[str]], most: int, whole: bool) -> None:
     say_table(rows)
 
 
-def _say_datasets(datasets: "list[DatasetInfo]", files: int, whole: bool) -> None:
+def _say_datasets(datasets: "list[ArrayInfo]", files: int, whole: bool) -> None:
     say("\nDatasets" + " of the first file" * (files > 1))
     rows = [
         [
@@ -125,11 +117,11 @@ def _say_datasets(datasets: "list[DatasetInfo]", files: int, whole: bool) -> Non
         say("  This layout suits shuffled reading as it is.")
 
 
-def _say_balance(balance: "Balance", examples: int, whole: bool) -> None:
+def _say_balance(balance: "ClassBalance", examples: int, whole: bool) -> None:
     part = f", in {balance.examples:,} of the examples" if balance.examples < examples else ""
     say(f"\n{counted(len(balance.classes), 'class')} under {printable(balance.key)}{part}")
-    largest = balance.classes[0].occurrences
-    total = sum(each.occurrences for each in balance.classes)
+    counts = [count for _, _, count in balance.classes]
+    largest, total = max(counts), sum(counts)
     rows = [
         [
             f"{label} {(name or '')[:40]}".strip(),

@@ -1,9 +1,12 @@
 """The options that several commands share."""
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from feedline.formats._format import DataFiles
 
 DATA_HELP = (
     "Shards or HDF5 (a file, a folder, a quoted glob or name@N, each local or a URL), "
@@ -49,6 +52,14 @@ StorageOptions = Annotated[
         help="For URLs, an option of fsspec such as anon=true: JSON or text. Repeatable.",
     ),
 ]
+
+
+def find(path: str, settings: list[str] | None, *first: Any, **named: Any) -> "DataFiles":
+    """Find a command's data. The other arguments are those of `ReadOptions`."""
+    from feedline.formats._format import ReadOptions
+    from feedline.tools._open import find_dataset
+
+    return find_dataset(path, ReadOptions(*first, **named), storage_options(settings))
 
 
 def storage_options(settings: list[str] | None) -> dict[str, Any]:

@@ -49,20 +49,19 @@ def preview(
     from feedline.storage._publish import destination
     from feedline.tools import _preview
     from feedline.tools._contact_sheet import check_sheet_path, contact_sheet
-    from feedline.tools._open_data import Reading, open_data
+    from feedline.tools._open import open_dataset
 
     destination(output, "the contact sheet")  # refuses a URL, without quoting its credentials
     check_sheet_path(output)
     if augment and not preset:
         raise ValueError("--augment needs a --preset, such as resnet_v1")
     transform = image.preset(preset, augment) if preset else None
+    chosen = _preview.PreviewOptions(count, size, key, label, transform, seed)
     with reading_data(log_skips=True):
-        reading = Reading(
-            column, group, images, masks, captions, index, options.storage_options(settings)
-        )
-        data = open_data(path, reading, skip=True)
-        _preview.check_outside(output, data)
-        shown = _preview.preview(data, _preview.View(count, size, key, label, transform, seed))
+        found = options.find(path, settings, column, group, images, masks, captions, index)
+        opened = open_dataset(found)
+        _preview.check_outside(output, found)
+        shown = _preview.preview(found, opened, chosen)
     contact_sheet(shown.pictures, shown.captions, size).save(output)
     if tensorboard:
         with ImageWriter(tensorboard) as writer:
@@ -74,7 +73,7 @@ def preview(
         )
         return
     say_notes(shown.notes)
-    examples = counted(len(data.dataset), "example")
+    examples = counted(len(opened.dataset), "example")
     say(f"Drew {len(shown.pictures)} of {examples}, from {shown.key}, on {output}")
     if tensorboard:
         say(f"See them with: tensorboard --logdir {shlex.quote(tensorboard)}")

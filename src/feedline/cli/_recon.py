@@ -58,9 +58,9 @@ def recon(
 ) -> None:
     """Reconstruct images from raw MRI data."""
     from feedline import mri
+    from feedline.cli._recon_images import checked_output, reconstruct_all, save_images
     from feedline.formats.kspace._reader import read_kspace
     from feedline.storage._remote import require_local
-    from feedline.tools._recon import checked_output, reconstruct_all, save_images
 
     require_local(file)
     method = {"cg-sense": "cg"}.get(method.lower(), method.lower())

@@ -20,19 +20,18 @@ def verify(
 ) -> None:
     """Check every checksum and image, and list all faults."""
     from feedline.tools import _verify
-    from feedline.tools._open_data import Reading
 
-    reading = Reading(images=images, masks=masks, storage_options=options.storage_options(settings))
     with reading_data(log_skips=False):
         if ray is None:
-            found = _verify.verify(path, reading)
+            report = _verify.verify(options.find(path, settings, images=images, masks=masks))
         else:
             from feedline.integrations._ray_tasks import connected, map_files
 
             # The workers have working folders of their own.
             folder = images and os.path.abspath(os.path.expanduser(images))
             with connected(ray):
-                found = _verify.verify(path, reading._replace(images=folder), map_files)
+                found = options.find(path, settings, images=folder, masks=masks)
+                report = _verify.verify(found, map_files)
     if as_json:
         faults = [
             {
@@ -43,22 +42,22 @@ def verify(
                 "name": place.name,
                 "cause": cause,
             }
-            for place, cause, count in found.faults
+            for place, cause, count in report.problems
         ]
-        sound = {"examples": found.examples, "images": found.images, "exif_turned": found.turned}
-        say_json({**sound, "faults": faults, "notes": found.notes})
+        sound = {"examples": report.examples, "images": report.images, "exif_turned": report.turned}
+        say_json({**sound, "faults": faults, "notes": report.notes})
     else:
-        for place, cause, count in found.faults:
+        for place, cause, count in report.problems:
             more = f" and the next {count - 1:,}" if count > 1 else ""
             say(f"{place}{more}: {cause}")
-        say_notes(found.notes)
-        if found.turned:
-            turned = counted(found.turned, "image")
+        say_notes(report.notes)
+        if report.turned:
+            turned = counted(report.turned, "image")
             say(f"Note: EXIF orientation would turn {turned}; Decode does so only with exif=True.")
         say(
-            f"{counted(len(found.faults), 'fault') if found.faults else 'No faults'}. "
-            f"Sound: {counted(found.examples, 'example')}, with {counted(found.images, 'image')}."
+            f"{counted(len(report.problems), 'fault') if report.problems else 'No faults'}. "
+            f"Sound: {counted(report.examples, 'example')}, with {counted(report.images, 'image')}."
         )
-        if found.faults and found.examples:
+        if report.problems and report.examples:
             say("`feedline convert --skip-damaged` copies what is sound.")
-    raise typer.Exit(1 if found.faults else 0)
+    raise typer.Exit(1 if report.problems else 0)

@@ -10,11 +10,11 @@ from feedline._errors import FeatureError, ImageError, Location
 from feedline._machine import usable_cores
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
+from feedline.formats._format import DataFiles, Example, Format, OpenedDataset, literal
 from feedline.image import Decode, RandomResizedCrop, preset
 from feedline.image._inspection import check_image
 from feedline.image._signatures import as_encoded
-from feedline.tools._open_data import Data, literal
-from feedline.tools._roles import Example, encoded_key, sample
+from feedline.tools._keys import encoded_key, sample
 
 _CROP = 224
 _IDLE = 0.02  # a consumer that waits less than this share of its time is the bottleneck
@@ -24,7 +24,7 @@ _PROBE_SECONDS = 0.04
 _LARGE = 4  # times the crop's side, from which reduced decoding pays well
 
 
-class Trial(NamedTuple):
+class BenchOptions(NamedTuple):
     seconds: float = 5.0
     batch_size: int = 64
     #: How long a training step takes, in seconds.
@@ -36,7 +36,7 @@ class Trial(NamedTuple):
     fast: bool = False
 
 
-class Timing(NamedTuple):
+class BenchReport(NamedTuple):
     python: str
     examples: int
     examples_per_second: float
@@ -49,38 +49,38 @@ class Timing(NamedTuple):
     advice: list[str]
 
 
-def bench(data: Data, trial: Trial) -> Timing:
-    examples = sample(data.dataset)
+def bench(found: DataFiles, opened: OpenedDataset, options: BenchOptions) -> BenchReport:
+    examples = sample(opened.dataset)
     if not examples:
-        raise FeatureError("there is no example to read.", "", Location(data.located.path))
+        raise FeatureError("there is no example to read.", "", Location(found.path))
     key = encoded_key(examples)
-    if key is None and (trial.preset or trial.augment or trial.fast):
+    if key is None and (options.preset or options.augment or options.fast):
         raise ValueError(
             "--preset, --augment and --fast are for encoded images, and there are none"
         )
     sizes = _sizes(examples, key) if key else []
-    window = f", window={trial.window}" if trial.window else ""
-    dataset = data.dataset.shuffle(0, window=trial.window).repeat()
-    python = f"{data.python}.shuffle(0{window}).repeat()"
+    window = f", window={options.window}" if options.window else ""
+    dataset = opened.dataset.shuffle(0, window=options.window).repeat()
+    python = f"{opened.python}.shuffle(0{window}).repeat()"
     if key:
-        transform, text = _decoder(key, len(set(sizes)) == 1, trial)
+        transform, text = _decoder(key, len(set(sizes)) == 1, options)
         dataset, python = dataset.map(transform), f"{python}.map({text})"
-    dataset, python = dataset.batch(trial.batch_size), f"{python}.batch({trial.batch_size})"
-    if trial.threads:
-        dataset = dataset.prefetch(threads=trial.threads)
-        python += f".prefetch(threads={trial.threads})"
-    count, rate, cores, stats = _run(dataset, trial)
+    dataset, python = dataset.batch(options.batch_size), f"{python}.batch({options.batch_size})"
+    if options.threads:
+        dataset = dataset.prefetch(threads=options.threads)
+        python += f".prefetch(threads={options.threads})"
+    count, rate, cores, stats = _run(dataset, options)
     share = _share_of_a_core()
-    bottleneck = find_bottleneck(stats, cores / share, trial.step)
-    advice = _advice(bottleneck, data, trial, sizes, stats["threads"])
+    bottleneck = find_bottleneck(stats, cores / share, options.step)
+    advice = _advice(bottleneck, found.format, options, sizes, stats["threads"])
     if share < _CROWDED:
         advice.insert(0, f"Other work is using the machine: a thread gets {share:.0%} of a core.")
-    if count > len(data.dataset) and bottleneck != "consumer":
+    if count > len(opened.dataset) and bottleneck != "consumer":
         advice.append(
             "The data was read more than once, so it came from memory: "
             "more data than fits there may be slower."
         )
-    return Timing(python, count, rate, cores, stats, bottleneck, advice)
+    return BenchReport(python, count, rate, cores, stats, bottleneck, advice)
 
 
 def find_bottleneck(stats: dict[str, Any], cores: float, step: float) -> str:
@@ -117,35 +117,37 @@ def _sizes(examples: list[Example], key: str) -> list[tuple[int, int]]:
     return sizes
 
 
-def _decoder(key: str, one_size: bool, trial: Trial) -> tuple[Decode, str]:
+def _decoder(key: str, one_size: bool, options: BenchOptions) -> tuple[Decode, str]:
     """The preset; or else decoding alone for images of one size, and a training crop for others."""
-    fast = ", fast=True" * trial.fast
-    if trial.preset:
-        transform = preset(trial.preset, trial.augment, fast=trial.fast)
-        text = f"fl.image.preset({literal(trial.preset)}{', augment=True' * trial.augment}{fast})"
+    fast = ", fast=True" * options.fast
+    if options.preset:
+        transform = preset(options.preset, options.augment, fast=options.fast)
+        text = (
+            f"fl.image.preset({literal(options.preset)}{', augment=True' * options.augment}{fast})"
+        )
         if key != transform.key:
             text = f"dataclasses.replace({text}, key={literal(key)})"
         return replace(transform, key=key), text
-    if one_size and not trial.augment:
-        return Decode(key, fast=trial.fast), f"fl.image.Decode({literal(key)}{fast})"
+    if one_size and not options.augment:
+        return Decode(key, fast=options.fast), f"fl.image.Decode({literal(key)}{fast})"
     crop = f"crop=fl.image.RandomResizedCrop({_CROP}), mirror=True"
-    transform = Decode(key, crop=RandomResizedCrop(_CROP), mirror=True, fast=trial.fast)
+    transform = Decode(key, crop=RandomResizedCrop(_CROP), mirror=True, fast=options.fast)
     return transform, f"fl.image.Decode({literal(key)}, {crop}{fast})"
 
 
-def _run(batches: Dataset, trial: Trial) -> tuple[int, float, float, dict[str, Any]]:
+def _run(batches: Dataset, options: BenchOptions) -> tuple[int, float, float, dict[str, Any]]:
     """Examples read, their rate after the first batch, busy cores, and the iterator's figures."""
     used = time.process_time()
     with iter(batches) as iterator, Progress("Timing", 100) as progress:
         first = _rows(next(iterator))
         began, count, percent = time.perf_counter(), 0, 0
         while True:
-            if trial.step:
-                time.sleep(trial.step)
+            if options.step:
+                time.sleep(options.step)
             count += _rows(next(iterator))
-            if (elapsed := time.perf_counter() - began) >= trial.seconds:
+            if (elapsed := time.perf_counter() - began) >= options.seconds:
                 break
-            if (now := int(100 * elapsed / trial.seconds)) > percent:
+            if (now := int(100 * elapsed / options.seconds)) > percent:
                 progress.advance(now - percent)
                 percent = now
         stats, used = iterator.stats(), time.process_time() - used
@@ -157,28 +159,31 @@ def _rows(batch: Example) -> int:
 
 
 def _advice(
-    bottleneck: str, data: Data, trial: Trial, sizes: list[tuple[int, int]], threads: int
+    bottleneck: str,
+    format: Format,
+    options: BenchOptions,
+    sizes: list[tuple[int, int]],
+    threads: int,
 ) -> list[str]:
-    format, advice = data.located.format, []
+    advice = []
     if bottleneck == "consumer":
         return ["The data keeps up with the training step: a faster pipeline would gain nothing."]
     if bottleneck == "storage":
-        if not trial.window and format in ("tfrecord", "hdf5"):
+        if not options.window and format.unit == "files":
             advice.append("Keep reads close together: --window 10000, or shuffle(window=10_000).")
         more = 4 * threads
         advice.append(f"Keep more reads in flight: --threads {more}, or prefetch(threads={more}).")
         advice.append("Copy the data to a local SSD.")
     elif bottleneck == "Decode":
-        if not trial.fast and any(min(size) >= _LARGE * _CROP for size in sizes):
+        if not options.fast and any(min(size) >= _LARGE * _CROP for size in sizes):
             advice.append("Large JPEGs can be decoded at reduced size: --fast, or fast=True.")
         advice.append("Store JPEGs at about the size that the model takes; PNG is slower.")
         advice.append("If the decoded images fit in memory, cache() them before random transforms.")
     else:
         advice.append("Read only the columns that the model takes, with select().")
         advice.append("Small examples go faster in larger batches: try a larger --batch-size.")
-        if format == "hdf5":
-            advice.append("`feedline inspect` says whether the chunks suit shuffled reading.")
-    if bottleneck in ("storage", "read") and format in ("images", "coco"):
+        advice += format.advice
+    if bottleneck in ("storage", "read") and format.unit != "files":
         advice.insert(0, "Pack the files into shards with `feedline convert`.")
     if bottleneck != "storage":
         advice.append(

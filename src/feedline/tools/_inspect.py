@@ -11,18 +11,12 @@ import numpy as np
 from feedline._errors import FeedlineError, StorageError
 from feedline._progress import Progress
 from feedline._wording import for_command_line
+from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import nbytes
 from feedline.dataset._source import Column
-from feedline.formats.coco._reader import CocoSource, describe_left_out
-from feedline.formats.hdf5._describe import DatasetInfo, describe
-from feedline.formats.tfrecord._features import Fixed
-from feedline.formats.tfrecord._shard import stored_size
-from feedline.formats.tfrecord._sources import ExampleSource
+from feedline.formats._format import ArrayInfo, ColumnInfo, DataFiles, Example, describe_left_out
 from feedline.image._signatures import as_encoded, image_format
-from feedline.tools._locate import Located, locate
-from feedline.tools._open_data import Data, Reading, open_located
-from feedline.tools._roles import (
-    Example,
+from feedline.tools._keys import (
     as_text,
     entries,
     holds_images,
@@ -32,91 +26,70 @@ from feedline.tools._roles import (
     sample,
     text_key,
 )
+from feedline.tools._open import open_dataset
 
-_COUNTED_BYTES = 500 * 10**6  # a label in a shard costs the read of its whole record
+_COUNTED_BYTES = 500 * 10**6  # This limits formats that read a whole example for its label.
 _MOST_COUNTED = 200_000
 _COUNTED_AT_ONCE = 1024
 
 
-class Feature(NamedTuple):
-    key: str
-    dtype: str
-    #: None for an axis whose length varies.
-    shape: list[int | None]
-    #: The formats of encoded images.
-    images: list[str]
-
-
-class Class(NamedTuple):
-    label: int | str
-    name: str | None
-    occurrences: int
-
-
-class Balance(NamedTuple):
+class ClassBalance(NamedTuple):
     key: str
     #: How many examples were counted.
     examples: int
-    #: The most frequent first.
-    classes: list[Class]
+    #: Each class's label, name and count. The most frequent comes first.
+    classes: list[tuple[int | str, str | None, int]]
 
 
-class Inspection(NamedTuple):
-    format: str
-    files: list[str]
-    #: None where the images are files of their own.
+class InspectReport(NamedTuple):
+    #: The files' size, or None where the images are files of their own.
     size: int | None
-    examples: int
-    features: list[Feature]
-    balance: Balance | None
-    #: Of the first HDF5 file.
-    datasets: list[DatasetInfo]
+    arrays: list[ArrayInfo]
     notes: list[str]
-    python: str | None
+    examples: int = 0
+    columns: Sequence[ColumnInfo] = ()
+    balance: ClassBalance | None = None
+    python: str | None = None
 
 
-def inspect(path: str, reading: Reading, label: str | None, count_all: bool) -> Inspection:
-    located = locate(path, reading.storage_options)
-    datasets = describe(located.files[0]).datasets if located.format == "hdf5" else []
+def inspect(found: DataFiles, label: str | None, count_all: bool) -> InspectReport:
+    arrays = found.format.describe(found)
     try:
-        data = open_located(located, reading, skip=True)
-        examples = sample(data.dataset)
+        opened = open_dataset(found)
+        examples = sample(dataset := opened.dataset)
     except FeedlineError as error:
-        if not datasets or reading.column or reading.group:
+        if not arrays or any(vars(found.options).values()):
             raise
-        # The list of datasets is what the user needs most when they do not form examples.
-        notes = [f"{error.cause} {for_command_line(error.remedy)}".strip()]
-        return Inspection("hdf5", located.names, _size(located), 0, [], None, datasets, notes, None)
-    size, notes = _size(located), list(data.notes)
-    if isinstance(data.source, CocoSource):
-        notes += describe_left_out(data.source.left_out)
-    features = [_feature(data, key, examples) for key in (examples[0] if examples else ())]
-    balance, damage = None, data.source.lost() if data.source is not None else []
-    if damage and located.format == "tfrecord" and not len(data.dataset):
-        # Without one sound record, nothing shows that these are shards at all.
+        # The list of arrays is what the user needs most when they do not form examples.
+        note = f"{error.cause} {for_command_line(error.remedy)}".strip()
+        return InspectReport(_size(found), arrays, [note])
+    size, notes = _size(found), opened.notes + describe_left_out(opened.left_out)
+    columns = [_column_info(key, examples) for key in (examples[0] if examples else ())]
+    columns = list(map(opened.correct, columns)) if opened.correct else columns
+    balance, damage = None, dataset._node.lost()
+    if damage and not len(dataset):
+        # Without one sound record, nothing shows that the files are of this format at all.
         damage[0].remedy = "No record is sound. `feedline verify` lists every fault."
         raise damage[0]
     if examples and (label := label_key(examples, label)):
+        most = _MOST_COUNTED
+        if found.format.reads_whole_examples:
+            most = min(most, max(1000, _COUNTED_BYTES * len(examples) // nbytes(examples)))
         try:
-            balance, damage = _balance(data, label, examples, count_all)
+            balance, damage = _balance(dataset, label, examples, None if count_all else most)
         except FeedlineError as error:
             error.remedy = for_command_line(error.remedy)
             notes.append(f"the classes cannot be counted: {error}".replace("\n", " "))
     if damage:
         notes.append(f"examples are damaged, at least {len(damage):,}: run `feedline verify`.")
-    count = len(data.dataset)
-    return Inspection(
-        located.format, located.names, size, count, features, balance, datasets, notes, data.python
-    )
+    return InspectReport(size, arrays, notes, len(dataset), columns, balance, opened.python)
 
 
-def _size(located: Located) -> int | None:
-    if located.format in ("images", "coco"):
-        return None
-    return sum(map(stored_size, located.files))
+def _size(found: DataFiles) -> int | None:
+    return sum(file.size for file in found.files) if found.format.unit == "files" else None
 
 
-def _feature(data: Data, key: str, examples: Sequence[Example]) -> Feature:
+def _column_info(key: str, examples: Sequence[Example]) -> ColumnInfo:
     values = [example[key] for example in examples]
     forms = [_form(value) for value in values]
     dtype = " or ".join(sorted({dtype for dtype, _ in forms if dtype}))
@@ -124,17 +97,9 @@ def _feature(data: Data, key: str, examples: Sequence[Example]) -> Feature:
     shape: list[int | None] = [None] * max(map(len, shapes))
     if all(len(each) == len(shape) for each in shapes) and not key.startswith("image/object/"):
         shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)]
-    if isinstance(data.source, ExampleSource):  # whose inference has seen far more records
-        wanted = data.source.columns[key]
-        if wanted.feature.dtype is not None:
-            dtype = getattr(wanted.feature.dtype, "__name__", str(wanted.feature.dtype))
-        if not isinstance(wanted.feature, Fixed) and None not in shape:
-            shape = [None] * len(shape)
-        if wanted.sequence:
-            shape = [None, *shape[1:]]
     strings = [entry for value in values for entry in entries(value) if as_encoded(entry)]
     formats = set(map(image_format, strings)) if holds_images(strings) else set()
-    return Feature(key, dtype or "bytes", shape, sorted(filter(None, formats)))
+    return ColumnInfo(key, dtype or "bytes", shape, sorted(filter(None, formats)))
 
 
 def _form(value: Any) -> tuple[str, tuple[int, ...]]:
@@ -149,18 +114,16 @@ def _form(value: Any) -> tuple[str, tuple[int, ...]]:
 
 
 def _balance(
-    data: Data, label: str, examples: Sequence[Example], count_all: bool
-) -> tuple[Balance, list[FeedlineError]]:
-    """The classes, and the damage that counting them met."""
+    dataset: Dataset, label: str, examples: Sequence[Example], most: int | None
+) -> tuple[ClassBalance, list[FeedlineError]]:
+    """Count the classes in up to `most` examples, and give the damage that was met as well."""
     text = text_key(label, examples[0])
-    dataset, most = data.dataset.select(label, *filter(None, [text])), _MOST_COUNTED
-    if data.located.format == "tfrecord":
-        most = min(most, max(1000, _COUNTED_BYTES * len(examples) // nbytes(examples)))
-    if not count_all and len(dataset) > most:
+    dataset = dataset.select(label, *filter(None, [text]))
+    if most is not None and len(dataset) > most:
         try:
             iter(dataset.shuffle()).close()
             dataset = dataset.shuffle().take(most)
-        except StorageError:  # compressed shards that do not fit the cache
+        except StorageError:  # The shards are compressed, and do not fit the cache.
             dataset = dataset.shuffle(window=most).take(most)
     one_hot = all(is_one_hot(example[label]) for example in examples) and text is None
     counts: Counter[int | str] = Counter()
@@ -180,8 +143,8 @@ def _balance(
             counted += len(batch[label])
             progress.advance(len(batch[label]))
     order = sorted(counts, key=lambda each: (-counts[each], isinstance(each, str), each))
-    classes = [Class(each, names.get(each), counts[each]) for each in order]
-    return Balance(label, counted, classes), iterator.skipped
+    classes = [(each, names.get(each), counts[each]) for each in order]
+    return ClassBalance(label, counted, classes), iterator.skipped
 
 
 def _distinct(column: Column) -> Iterable[tuple[int, int]]:

@@ -19,15 +19,13 @@ from feedline._progress import Progress
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold
+from feedline.formats._format import DataFiles, Example, OpenedDataset
 from feedline.image import Boxes, Decode, decode
 from feedline.image._display import to_levels, to_picture, to_png
 from feedline.image._inspection import displayable
 from feedline.image._signatures import as_encoded, image_format
 from feedline.tools._contact_sheet import fit
-from feedline.tools._open_data import Data
-from feedline.tools._overlay import draw_objects, tint_regions
-from feedline.tools._roles import (
-    Example,
+from feedline.tools._keys import (
     as_pixels,
     as_text,
     entries,
@@ -39,6 +37,7 @@ from feedline.tools._roles import (
     sample,
     text_key,
 )
+from feedline.tools._overlay import draw_objects, tint_regions
 
 _EDGES = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
 _OBJECT_NAMES = ("image/object/class/text", "image/object/class/label", "objects/label")
@@ -47,14 +46,14 @@ _REGIONS = re.compile("mask|segment|label", re.IGNORECASE)
 _SPARE = 100  # how many damaged examples may be passed over
 
 
-class Preview(NamedTuple):
+class PreviewReport(NamedTuple):
     key: str
     pictures: list[Image.Image]
     captions: list[str]
     notes: list[str]
 
 
-class View(NamedTuple):
+class PreviewOptions(NamedTuple):
     number: int = 24
     size: int = 256
     key: str | None = None
@@ -63,48 +62,48 @@ class View(NamedTuple):
     seed: int = 0
 
 
-def check_outside(output: str, data: Data) -> None:
-    """A contact sheet inside an image folder would become one of its examples, or replace one."""
-    if data.located.format != "images":
-        return
-    sheet, folder = Path(os.path.realpath(output)), os.path.realpath(data.located.names[0])
-    if sheet.is_relative_to(folder):
+def check_outside(output: str, found: DataFiles) -> None:
+    """A contact sheet inside a dataset's folder would become an example, or replace one."""
+    sheet, folder = Path(os.path.realpath(output)), os.path.realpath(found.files[0].name)
+    if found.format.unit == "folder" and sheet.is_relative_to(folder):
         raise ValueError(f"{output} would join the dataset: give --output a place outside it")
 
 
-def preview(data: Data, view: View) -> Preview:
+def preview(found: DataFiles, opened: OpenedDataset, options: PreviewOptions) -> PreviewReport:
     """Examples drawn at random, in the dataset's order. Damaged ones go into the notes."""
-    examples, here = sample(data.dataset), Location(data.located.path)
+    examples, here = sample(opened.dataset), Location(found.path)
     if not examples:
         raise FeatureError("there is no example to show.", "", here)
-    key = image_key(examples) if view.key is None else one_of("--key", view.key, examples[0])
+    key = image_key(examples) if options.key is None else one_of("--key", options.key, examples[0])
     encoded = key is not None and holds_images([example[key] for example in examples])
     if key is None or not (encoded or (pixels := as_pixels(examples[0], key)) is not None):
         cause = f"there are no images under {', '.join([key] if key else examples[0])}."
         raise FeatureError(printable(cause), "Name their key with --key.", here)
-    notes, label = list(data.notes), label_key(examples, view.label)
+    notes, label = list(opened.notes), label_key(examples, options.label)
     if not encoded and pixels is not None and np.ndim(examples[0][key]) < 2:
         shape = " x ".join(map(str, pixels.shape))
         notes.append(f"{key} is stored flat, and is shown as {shape} {pixels.dtype}.")
-    total = len(data.dataset)
-    order = np.random.default_rng(view.seed).choice(total, min(total, view.number + _SPARE), False)
+    total = len(opened.dataset)
+    order = np.random.default_rng(options.seed).choice(
+        total, min(total, options.number + _SPARE), False
+    )
     shown: dict[int, tuple[Image.Image, str]] = {}
-    with Progress("Drawing", min(total, view.number)) as progress:
+    with Progress("Drawing", min(total, options.number)) as progress:
         for index in order.tolist():
             try:
-                example = data.dataset[index]
-                picture = _draw(_scene(example, key, encoded), view, index)
+                example = opened.dataset[index]
+                picture = _draw(_scene(example, key, encoded), options, index)
             except FeedlineError as error:
                 notes.append(f"passed over example {index}: {error}".partition("\n")[0])
                 continue
             shown[index] = picture, f"{index}: {_caption(example, label)}".removesuffix(": ")
             progress.advance()
-            if len(shown) == view.number:
+            if len(shown) == options.number:
                 break
     if not shown:
         raise FeatureError("no example can be shown.", notes[-1], here)
     pictures, captions = zip(*(shown[index] for index in sorted(shown)), strict=True)
-    return Preview(key, list(pictures), list(captions), notes)
+    return PreviewReport(key, list(pictures), list(captions), notes)
 
 
 def _scene(example: Example, key: str, encoded: bool) -> dict[str, Any]:
@@ -166,24 +165,24 @@ def _boxes(example: Example) -> NDArray[Any]:
     return flat[: len(flat) // 4 * 4].reshape(-1, 4)[:, [1, 0, 3, 2]]
 
 
-def _draw(scene: dict[str, Any], view: View, index: int) -> Image.Image:
+def _draw(scene: dict[str, Any], options: PreviewOptions, index: int) -> Image.Image:
     """Through the same transform as in training, so that the picture shows what it does."""
     boxes = scene.get("boxes")
     fractions = boxes is None or not (boxes > 2).any()
     transform = replace(
-        view.preset or Decode(),
+        options.preset or Decode(),
         boxes=None if boxes is None else Boxes("boxes", normalized=fractions),
         per_box=[] if boxes is None else ["names"],
         masks=[key for key in ("masks", "regions") if key in scene],
         mask_dtype="int32" if "regions" in scene else "uint8",
     )
-    context = Context(1, keys=lambda: fold(view.seed, np.array([index])))
+    context = Context(1, keys=lambda: fold(options.seed, np.array([index])))
     columns = transform.apply({key: Ragged([value]) for key, value in scene.items()}, context)
     if context._errors:
         raise context._errors[0]
     made = {key: column[0] for key, column in columns.items()}
     whole = to_picture(displayable(transform, made["image"]))
-    picture = fit(whole, view.size)
+    picture = fit(whole, options.size)
     if "regions" in made:
         picture = tint_regions(picture, made["regions"])
     corners = made.get("boxes", np.empty((0, 4))) / (1 if fractions else whole.size * 2)

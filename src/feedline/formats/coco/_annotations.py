@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from feedline._errors import FeatureError, Location, StorageError
 from feedline._progress import Progress
-from feedline.storage._formats import HEAD, seems_to_be
+from feedline.storage._file_types import HEAD, seems_to_be
 
 _TRUTHS = {"true": 1, "false": 0}
 _STRIDE = 1000  # entries between steps of a progress bar

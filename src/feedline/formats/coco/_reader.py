@@ -18,7 +18,6 @@ from feedline._arguments import skips_errors
 from feedline._errors import (
     CorruptRecordError,
     FeatureError,
-    FeedlineError,
     FeedlineWarning,
     ImageError,
     Location,
@@ -31,8 +30,11 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
+from feedline.formats._each_row import for_each_row
+from feedline.formats._format import describe_left_out
 from feedline.formats.coco._annotations import CocoFile, CocoImage, CocoObject
 from feedline.formats.coco._masks import draw_mask, encloses_nothing, rasteriser
+from feedline.formats.images._reader import read_image_file
 from feedline.image._display import to_png
 from feedline.image._pillow import Picture
 from feedline.image._signatures import image_format
@@ -81,13 +83,6 @@ def read_coco(
     return from_source(source)
 
 
-def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
-    return [
-        printable(f"left out {len(ids):,} where {reason}, such as {ids[0]}.")
-        for reason, ids in left_out.items()
-    ]
-
-
 class CocoSource(BuiltinSource):
     def __init__(
         self,
@@ -108,7 +103,7 @@ class CocoSource(BuiltinSource):
         self._images: list[CocoImage] = []
         with Progress("Checking images", len(listed)) as progress:
             for image in listed:
-                self._images.append(self._settled(image, file, masks))
+                self._images.append(self._checked(image, file, masks))
                 progress.advance()
         self.left_out, self.has_keypoints = file.left_out, file.has_keypoints
         self.keys = _OF_IMAGE
@@ -134,14 +129,10 @@ class CocoSource(BuiltinSource):
         blank = {key: 0 if key in _SIZES else b"" for key in keys}
         rows: list[dict[str, Any]] = [blank] * len(indices)
 
-        def read_rows(start: int, stop: int) -> None:
-            for row in range(start, stop):
-                try:
-                    rows[row] = self._example(self._images[indices[row]], keys)
-                except FeedlineError as error:
-                    context.fail(row, error)
+        def read_row(row: int) -> None:
+            rows[row] = self._example(self._images[indices[row]], keys)
 
-        context.parallel(len(rows), read_rows, grain=1 if _MASK in keys else 4)
+        for_each_row(context, read_row, grain=1 if _MASK in keys else 4)
         values = {key: [row[key] for row in rows] for key in keys}
         return {k: np.array(v, np.int64) if k in _SIZES else Ragged(v) for k, v in values.items()}
 
@@ -182,14 +173,10 @@ class CocoSource(BuiltinSource):
     def _contents(self, image: CocoImage) -> bytes:
         if (path := self._file_of(image, self.folder)) is None:
             raise ImageError(f"there is no such file in {printable(self.folder)}.", _SKIP)
-        try:
-            with open(path, "rb") as file:
-                return file.read()
-        except OSError as error:
-            raise ImageError(f"the file cannot be read: {error.strerror}.", _SKIP) from None
+        return read_image_file(path, _SKIP)
 
-    def _settled(self, image: CocoImage, file: CocoFile, masks: bool) -> CocoImage:
-        """With its size, and with only the objects that can be stored."""
+    def _checked(self, image: CocoImage, file: CocoFile, masks: bool) -> CocoImage:
+        """Give the image with its size, and with only the objects that can be stored."""
         if image.size is None:
             with suppress(ImageError):  # reading the example will raise it
                 picture = Picture(self._contents(image))

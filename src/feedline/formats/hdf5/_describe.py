@@ -2,45 +2,34 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from typing import NamedTuple
 
 import h5py
 
+from feedline._errors import FeedlineError, printable
 from feedline._progress import Progress
+from feedline._wording import first_few
 from feedline.dataset._source import Access
+from feedline.formats._format import ArrayInfo
 from feedline.formats.hdf5._absent import broken_links, is_hollow, missing_sources, unwritten
 from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
-from feedline.formats.hdf5._file import File
-from feedline.formats.hdf5._layout import Layout, filter_problem, layout_of
-from feedline.formats.hdf5._remote_file import BlockFile
+from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.hdf5._layout import DatasetLayout, filter_problem, layout_of
 from feedline.formats.hdf5._table import default_columns
-from feedline.storage._background import BackgroundTasks
-from feedline.storage._copies import Blocks
-from feedline.storage._objects import RemoteFile
+from feedline.storage._file import File, LocalFile
 
 _FEWEST_EXAMPLES = 3  # two numbered datasets are as likely to be columns
 _NEAR = 0.1  # lengths this close were more likely meant to be equal than to be different things
+_NUMBERED_GROUPS = (
+    "an example here is one row across all groups. "
+    "If each group is an example, read them with h5py and fl.from_generator."
+)
 
 
-class DatasetInfo(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    #: Of a compound dataset; each can be read as `name/field`.
-    fields: tuple[str, ...]
-    chunks: tuple[int, ...] | None
-    filters: tuple[str, ...]
-    #: A sentence or two, or "" if it reads well as it is.
-    advice: str
-    #: A sentence on parts that were never written, or "".
-    unwritten: str
-
-
-class FileInfo(NamedTuple):
-    datasets: list[DatasetInfo]
+class Hdf5Summary(NamedTuple):
+    datasets: list[ArrayInfo]
     #: The argument of `read_hdf5_group`, if the file seems to hold one dataset an example.
     group: str | None
     #: The argument of `read_hdf5`: the largest datasets that share a length, or nearly do.
@@ -51,20 +40,16 @@ class FileInfo(NamedTuple):
     hollow: list[str]
 
 
-def describe(path: str | os.PathLike[str] | RemoteFile) -> FileInfo:
+def describe(file: File) -> Hdf5Summary:
     """Looks at the structure only, so it works without the filters that the data needs."""
-    file = (
-        BlockFile(Blocks(path, BackgroundTasks(1)))
-        if isinstance(path, RemoteFile)
-        else File(os.fspath(path))
-    )
-    with file.opened() as handle:
+    file = file if isinstance(file, File) else LocalFile(file)  # TEMPORARY
+    with Hdf5File(file).opened() as handle:
         names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
         growing, hollow = True, []
         with Progress("Looking at datasets", len(names)) as progress:
             for name in names:
                 layouts.append(layout_of(dataset := handle[name], name, handle))
-                datasets.append(_info(layouts[-1], dataset, file.path))
+                datasets.append(_info(layouts[-1], dataset, file.name))
                 faults += filter(None, [missing_sources(dataset, name)])
                 hollow += [name] * is_hollow(dataset)
                 growing &= dataset.maxshape[0] is None
@@ -77,10 +62,52 @@ def describe(path: str | os.PathLike[str] | RemoteFile) -> FileInfo:
     columns = [each.name for each in layouts if abs(each.rows - rows) <= _NEAR * rows]
     # Datasets that grew in step, as those of write_hdf5 do, are columns whatever their names.
     group = None if growing and len(weights) == 1 else _group_of_examples(layouts)
-    return FileInfo(datasets, group, columns, faults, hollow)
+    return Hdf5Summary(datasets, group, columns, faults, hollow)
 
 
-def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
+def choose_examples(
+    files: list[File], on_error: str
+) -> tuple[str | None, list[str] | None, list[str]]:
+    """Choose a group for `read_hdf5_group`, or else columns for `read_hdf5`, and give notes."""
+    info = _first_description(files, on_error)
+    # Rows of varying length are examples, however their datasets are named.
+    of_rows = any(each.dtype.startswith("variable-length") for each in info.datasets)
+    group = None if of_rows else info.group
+    left_out = [
+        each.name
+        for each in info.datasets
+        if (f"/{each.name.rpartition('/')[0]}" != group if group else each.name not in info.columns)
+    ]
+    columns = info.columns if left_out else None
+    # The reader warns of broken links only where it chooses the columns.
+    notes = list(info.faults) if group or columns else []
+    if group:
+        notes.append("each dataset is read as one example. For rows, name them with --column.")
+    elif _has_numbered_groups(info):
+        notes.append(_NUMBERED_GROUPS)
+    if left_out:
+        names = first_few(left_out, 8)
+        why = f"outside the group {printable(group)}" if group else "of another length"
+        notes.append(f"left out the datasets {why}: {names}. Choose with --column or --group.")
+    return group, columns, notes
+
+
+def _has_numbered_groups(info: Hdf5Summary) -> bool:
+    """Whether the file looks like `case1/image`, `case1/mask`, `case2/image` and so on."""
+    groups = {each.name.rpartition("/")[0] for each in info.datasets}
+    return len(groups) > 2 and all(any(map(str.isdigit, group)) for group in groups)
+
+
+def _first_description(files: list[File], on_error: str) -> Hdf5Summary:
+    for file in files[:-1] if on_error == "skip" else ():
+        try:
+            return describe(file)
+        except FeedlineError:
+            continue  # the reader lists it
+    return describe(files[-1 if on_error == "skip" else 0])
+
+
+def _info(layout: DatasetLayout, dataset: h5py.Dataset, path: str) -> ArrayInfo:
     advice = access_advice([layout], layout.rows, DEFAULT_CACHE_BYTES, Access(shuffled=True))
     if problem := filter_problem(layout, path):
         advice = f"{problem.cause} {problem.remedy}"
@@ -88,7 +115,7 @@ def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
         advice = "h5py decodes it, on one core. write_hdf5 makes a file that all cores can read."
     inner = h5py.check_vlen_dtype(layout.dtype)
     dtype = layout.kind or (f"variable-length {inner}" if inner is not None else str(layout.native))
-    return DatasetInfo(
+    return ArrayInfo(
         layout.name,
         layout.shape,
         dtype,
@@ -100,9 +127,9 @@ def _info(layout: Layout, dataset: h5py.Dataset, path: str) -> DatasetInfo:
     )
 
 
-def _group_of_examples(layouts: list[Layout]) -> str | None:
+def _group_of_examples(layouts: list[DatasetLayout]) -> str | None:
     """A group whose datasets are alike in type and rank, and either numbered or many."""
-    groups: dict[str, list[Layout]] = {}
+    groups: dict[str, list[DatasetLayout]] = {}
     for layout in layouts:
         groups.setdefault(layout.name.rpartition("/")[0], []).append(layout)
     name, members = max(groups.items(), key=lambda item: len(item[1]), default=("", []))

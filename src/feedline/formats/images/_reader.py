@@ -15,6 +15,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Column, Columns
+from feedline.formats._each_row import for_each_row
 from feedline.storage._patterns import PathLike, natural_key
 from feedline.storage._remote import require_local
 
@@ -23,7 +24,8 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
 )
 _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "lost+found")
-_LARGEST_FILE = 2**31 - 1  # as for a record
+_LARGEST_FILE = 2**31 - 1  # A record can hold no more.
+_RESTORE = or_skip("Restore it")
 
 
 def read_images(folder: PathLike, *, on_error: str = "raise") -> Dataset:
@@ -37,10 +39,21 @@ def read_images(folder: PathLike, *, on_error: str = "raise") -> Dataset:
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
     require_local(folder)
-    return from_source(_ImageFolder(os.path.realpath(os.path.expanduser(folder)), skip))
+    return from_source(_ImageFolderSource(os.path.realpath(os.path.expanduser(folder)), skip))
 
 
-class _ImageFolder(BuiltinSource):
+def read_image_file(path: str, remedy: str) -> bytes:
+    """Give all of a file's bytes. A failure is an `ImageError`, which may be skipped."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
+                raise ImageError("the file is past the limit of 2 GiB")
+            return file.read()
+    except OSError as error:
+        raise ImageError(f"the file cannot be read: {error.strerror}.", remedy) from None
+
+
+class _ImageFolderSource(BuiltinSource):
     def __init__(self, root: str, skip: bool) -> None:
         self.skips_errors = skip
         self._root = root
@@ -83,10 +96,6 @@ class _ImageFolder(BuiltinSource):
     def locate(self, index: int) -> Location:
         return Location(self._path(self._name(index)), index, noun="image")
 
-    def blocks(self) -> Indices:
-        # Each file stands alone, so small blocks let a windowed shuffle mix the classes.
-        return np.append(np.arange(0, len(self), len(self) // 65536 + 1), len(self))
-
     def fingerprint(self) -> str:
         return hashlib.sha256(self._names).hexdigest()[:16]
 
@@ -99,21 +108,10 @@ class _ImageFolder(BuiltinSource):
     def _contents(self, names: list[bytes], context: Context) -> Ragged:
         contents = [b""] * len(names)
 
-        def read_files(start: int, stop: int) -> None:
-            for row in range(start, stop):
-                try:
-                    with open(self._path(names[row]), "rb", buffering=0) as file:
-                        if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
-                            context.fail(row, ImageError("the file is past the limit of 2 GiB"))
-                        else:
-                            contents[row] = file.read()
-                except OSError as error:
-                    remedy = or_skip("Restore it")
-                    context.fail(
-                        row, ImageError(f"the file cannot be read: {error.strerror}", remedy)
-                    )
+        def read_file(row: int) -> None:
+            contents[row] = read_image_file(self._path(names[row]), _RESTORE)
 
-        context.parallel(len(names), read_files, grain=8)
+        for_each_row(context, read_file, grain=8)
         return Ragged(contents)
 
 

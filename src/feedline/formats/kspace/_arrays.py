@@ -9,11 +9,11 @@ import numpy as np
 
 from feedline._errors import CorruptRecordError, Location, StorageError, printable
 from feedline._wording import or_skip
-from feedline.formats.hdf5._file import H5PY_ERRORS, File
-from feedline.formats.kspace._cfl import Cfl
-from feedline.formats.kspace._scan import Scan, Sizes
+from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File
+from feedline.formats.kspace._cfl import CflArray
+from feedline.formats.kspace._scan import ExampleShapes, Scan
 from feedline.formats.kspace._trajectory import (
-    Given,
+    ScanOptions,
     Trajectory,
     arrange,
     image_size,
@@ -28,16 +28,16 @@ from feedline.mri._reconstruct import grid_frequencies
 _PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
 
 
-class _Readouts:
+class _SamplePositions:
     """Where the samples of equally long readouts lie, in each frame."""
 
     def __init__(
-        self, trajectory: Trajectory, given: Given, dims: tuple[int, ...], path: str
+        self, trajectory: Trajectory, options: ScanOptions, dims: tuple[int, ...], path: str
     ) -> None:
         read, spokes, _, *frames = dims
         self._stack, self._which = arrange(trajectory.values, read, spokes, tuple(frames), path)
-        self._units = units_of(trajectory, given)
-        self.shape = image_size(self._stack, self._units, given, path)
+        self._units = units_of(trajectory, options)
+        self.shape = image_size(self._stack, self._units, options, path)
         warn_if_folded(self._stack, self.shape, self._units, path)
 
     def om(self, frame: int) -> Array:
@@ -48,14 +48,14 @@ class _Readouts:
 class BartScan(Scan):
     """Each index of the axes after the coils is an example, the first of them counting fastest."""
 
-    def __init__(self, path: str, given: Given) -> None:
-        self.path, self._cfl = path, Cfl(path)
+    def __init__(self, path: str, options: ScanOptions) -> None:
+        self.path, self._cfl = path, CflArray(path)
         space, (coils, *frames) = self._cfl.dims[:3], self._cfl.dims[3:]
         self._readouts = None
-        if given.cartesian:
+        if options.cartesian:
             image = tuple(size for size in space if size > 1) or (1,)
-            sizes = _on_grid(coils, image, given, path)
-        elif given.trajectory is None:
+            sizes = _on_grid(coils, image, options, path)
+        elif options.trajectory is None:
             # Radial data is also stored as read x spokes, which looks just like a grid.
             raise ValueError(
                 f"{printable(path)} holds {self._cfl} samples, but BART's files do not say where "
@@ -63,10 +63,10 @@ class BartScan(Scan):
             )
         else:
             read, spokes = space[1:] if space[0] == 1 else (space[0], space[1] * space[2])
-            self._readouts = _Readouts(
-                given.trajectory, given, (read, spokes, coils, *frames), path
+            self._readouts = _SamplePositions(
+                options.trajectory, options, (read, spokes, coils, *frames), path
             )
-            sizes = Sizes((coils, read * spokes), self._readouts.shape)
+            sizes = ExampleShapes((coils, read * spokes), self._readouts.shape)
         self.sizes = [sizes] * math.prod(frames)
 
     def read(self, index: int) -> tuple[Array, Array]:
@@ -82,9 +82,9 @@ class BartScan(Scan):
 class ChallengeScan(Scan):
     """`rawdata` is `(1, read, spokes, coils)`: one example."""
 
-    def __init__(self, file: File, given: Given) -> None:
+    def __init__(self, file: Hdf5File, options: ScanOptions) -> None:
         self.path, self._file = file.path, file
-        trajectory = given.trajectory
+        trajectory = options.trajectory
         with file.opened() as handle:
             dims = _complex_shape(handle, "rawdata", file.path)
             if trajectory is None and "trajectory" in handle:
@@ -92,16 +92,16 @@ class ChallengeScan(Scan):
         if len(dims) != 4 or dims[0] != 1:
             cause = f"'rawdata' must have shape (1, read, spokes, coils), not {dims}."
             raise StorageError(cause, "", Location(file.path))
-        if trajectory is None or given.cartesian:
+        if trajectory is None or options.cartesian:
             raise ValueError(
                 f"{printable(file.path)} holds readouts, which need a trajectory: "
                 "its own dataset 'trajectory', or one given as trajectory (--trajectory)"
             )
-        self._readouts = _Readouts(trajectory, given, dims[1:], file.path)
-        self.sizes = [Sizes((dims[3], dims[1] * dims[2]), self._readouts.shape)]
+        self._readouts = _SamplePositions(trajectory, options, dims[1:], file.path)
+        self.sizes = [ExampleShapes((dims[3], dims[1] * dims[2]), self._readouts.shape)]
 
     def read(self, index: int) -> tuple[Array, Array]:
-        with stored(self._file, "rawdata") as dataset:
+        with reading_dataset(self._file, "rawdata") as dataset:
             values = _complex(dataset[0])
         return values.T.reshape(self.sizes[0].kspace), self._readouts.om(0)
 
@@ -109,7 +109,7 @@ class ChallengeScan(Scan):
 class FastMriScan(Scan):
     """`kspace` is `(slices, coils, height, width)`, or has no coils. A slice is an example."""
 
-    def __init__(self, file: File, given: Given) -> None:
+    def __init__(self, file: Hdf5File, options: ScanOptions) -> None:
         self.path, self._file = file.path, file
         with file.opened() as handle:
             dims = _complex_shape(handle, "kspace", file.path)
@@ -121,19 +121,19 @@ class FastMriScan(Scan):
                 "Read other layouts with read_hdf5.",
                 Location(file.path),
             )
-        if given.trajectory is not None:
+        if options.trajectory is not None:
             raise ValueError(f"{printable(file.path)} is Cartesian, and takes no trajectory")
         coils = dims[1] if len(dims) == 4 else 1
-        self.sizes = [_on_grid(coils, dims[-2:], given, file.path)] * dims[0]
+        self.sizes = [_on_grid(coils, dims[-2:], options, file.path)] * dims[0]
 
     def read(self, index: int) -> tuple[Array, Array]:
-        with stored(self._file, "kspace") as dataset:
+        with reading_dataset(self._file, "kspace") as dataset:
             values = _complex(dataset[index])
         return values.reshape(self.sizes[index].kspace), grid_frequencies(self.sizes[index].image)
 
 
 @contextmanager
-def stored(file: File, name: str) -> Iterator[Any]:
+def reading_dataset(file: Hdf5File, name: str) -> Iterator[Any]:
     """A dataset to read from, whose failures are damage to one example."""
     try:
         with file.dataset(name) as dataset:
@@ -144,13 +144,13 @@ def stored(file: File, name: str) -> Iterator[Any]:
         raise CorruptRecordError(cause, remedy) from error
 
 
-def _on_grid(coils: int, image: tuple[int, ...], given: Given, path: str) -> Sizes:
-    if given.shape not in (None, image):
+def _on_grid(coils: int, image: tuple[int, ...], options: ScanOptions, path: str) -> ExampleShapes:
+    if options.shape not in (None, image):
         raise ValueError(
-            f"{printable(path)} is a grid of {image}, so its shape cannot be {given.shape}. "
+            f"{printable(path)} is a grid of {image}, so its shape cannot be {options.shape}. "
             "Crop the image instead"
         )
-    return Sizes((coils, *image), image)
+    return ExampleShapes((coils, *image), image)
 
 
 def _complex_shape(handle: Any, name: str, path: str) -> tuple[int, ...]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from feedline._errors import CorruptRecordError, Location, StorageError, printable
 from feedline.mri._backend import Array
-from feedline.storage._formats import HEAD, seems_to_be
+from feedline.storage._file import File, LocalFile, changed_error
+from feedline.storage._file_types import HEAD, seems_to_be
 
 _LONGEST_HEADER = 1 << 20
 _SIZES = re.compile(r"[0-9]{1,18}(?:[\s,]+[0-9]{1,18})*,?")
@@ -25,21 +26,18 @@ def cfl_path(path: str) -> str | None:
     return path + ".cfl" if not os.path.isfile(path) and os.path.isfile(path + ".cfl") else None
 
 
-class Cfl:
+class CflArray:
     """A column-major array with at least four axes. It holds no descriptor."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        header = path[:-4] + (".HDR" if path[-4:].isupper() else ".hdr")
-        self._stamp = self._status()
-        sizes = _dimensions(header)
+        self._file = LocalFile(path)
+        size = _existing(self._file).size
+        sizes = _dimensions(LocalFile(path[:-4] + (".HDR" if path[-4:].isupper() else ".hdr")))
         self.dims = (*sizes, *[1] * (4 - len(sizes)))
-        size, expected = self._stamp[0], 8 * math.prod(sizes)
-        if size != expected:
-            with open(path, "rb") as file:
-                seems = seems_to_be(file.read(HEAD))
+        if size != (expected := 8 * math.prod(sizes)):
             cause = f"it has {size:,} bytes, but its header's sizes {self} need {expected:,}."
-            if seems:
+            if seems := seems_to_be(self._file.read(0, HEAD)):
                 raise StorageError(f"{cause} It seems to be {seems[0]}.", seems[1], Location(path))
             cut = "It is truncated: copy it again." if size < expected else ""
             raise CorruptRecordError(cause, cut, Location(path))
@@ -49,30 +47,15 @@ class Cfl:
         return " x ".join(map(str, self.dims[: last + 1]))
 
     def read(self, start: int, count: int) -> Array:
-        """`count` values in the order in which they are stored."""
-        try:
-            values = np.fromfile(self.path, "<c8", count, offset=8 * start)
-        except OSError as error:
-            raise _unreadable(self.path, error) from error
-        if self._status() != self._stamp:
-            cause = "the file was changed or replaced while in use."
-            raise StorageError(cause, "Make the dataset again.", Location(self.path))
-        return values
-
-    def _status(self) -> tuple[int, int]:
-        try:
-            status = os.stat(self.path)
-        except OSError as error:
-            raise _unreadable(self.path, error) from error
-        return status.st_size, status.st_mtime_ns
+        """Give `count` values in the order in which they are stored."""
+        values = np.empty((1, count), "<c8")
+        if not self._file.read_rows(np.array([8 * start]), values.view(np.uint8)):
+            raise changed_error(self.path)
+        return values.reshape(-1)
 
 
-def _dimensions(path: str) -> tuple[int, ...]:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_LONGEST_HEADER)
-    except OSError as error:
-        raise _unreadable(path, error) from error
+def _dimensions(header: File) -> tuple[int, ...]:
+    data = _existing(header).read(0, _LONGEST_HEADER)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
     lines = [line.strip() for line in text.splitlines()]
@@ -88,10 +71,11 @@ def _dimensions(path: str) -> tuple[int, ...]:
     else:
         cause = "it gives no sizes."
     remedy = "A BART header has the line '# Dimensions', then one such as '1 384 69 16'."
-    raise StorageError(cause, remedy, Location(path))
+    raise StorageError(cause, remedy, Location(header.name))
 
 
-def _unreadable(path: str, error: OSError) -> StorageError:
-    missing = isinstance(error, FileNotFoundError)
-    remedy = "BART's data needs both NAME.cfl and NAME.hdr." if missing else ""
-    return StorageError(f"cannot be read: {error.strerror}.", remedy, Location(path))
+def _existing(file: File) -> File:
+    if not os.path.exists(file.name):
+        remedy = "BART's data needs both NAME.cfl and NAME.hdr."
+        raise StorageError("cannot be read: there is no such file.", remedy, Location(file.name))
+    return file

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 
 from feedline._errors import CorruptRecordError, FeedlineWarning, Location, StorageError, printable
-from feedline.formats.hdf5._file import File
-from feedline.formats.kspace._arrays import stored
-from feedline.formats.kspace._scan import Scan, Sizes
+from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.kspace._arrays import reading_dataset
+from feedline.formats.kspace._scan import ExampleShapes, Scan
 from feedline.formats.kspace._trajectory import (
     UNIT_CHOICES,
-    Given,
+    ScanOptions,
     arrange,
     units_of,
     warn_if_folded,
@@ -48,22 +48,22 @@ _FIELDS = (
 )
 
 
-class _Encoding(NamedTuple):
+class _EncodingSpace(NamedTuple):
     matrix: tuple[int, ...]  # x, y and, unless it is 1, z
     centre: tuple[int, ...]  # of the two phase-encoding counters
     cartesian: bool
     separate_calibration: bool
 
 
-class _Image(NamedTuple):
+class _ImageReadouts(NamedTuple):
     rows: Array
-    encoding: _Encoding
+    encoding: _EncodingSpace
 
 
 class IsmrmrdScan(Scan):
     """An example is all the readouts of one image, in the order in which they are stored."""
 
-    def __init__(self, file: File, group: str, given: Given) -> None:
+    def __init__(self, file: Hdf5File, group: str, options: ScanOptions) -> None:
         self.path, self._file, self._name = file.path, file, f"{group}/data"
         with file.opened() as handle:
             encodings = _encodings(np.ravel(handle[f"{group}/xml"][()])[0], file.path)
@@ -77,13 +77,13 @@ class IsmrmrdScan(Scan):
             blocks = [table[n : n + _ROWS_AT_ONCE]["head"].copy() for n in _starts(len(table))]
             heads = np.concatenate([np.empty(0, table.dtype["head"]), *blocks])
         self._images = self._gather(heads, encodings)
-        self.sizes = [self._sizes(image, heads[image.rows], given) for image in self._images]
-        self._cartesian, self._units = given.cartesian, given.units
+        self.sizes = [self._sizes(image, heads[image.rows], options) for image in self._images]
+        self._cartesian, self._units = options.cartesian, options.units
         self._trajectory: Array | None = None
-        if given.trajectory is not None:
-            self._adopt(given, heads)
-        elif not given.cartesian:
-            self._settle_units(heads, given)
+        if options.trajectory is not None:
+            self._use_trajectory(options, heads)
+        elif not options.cartesian:
+            self._choose_units(heads, options)
 
     def read(self, index: int) -> tuple[Array, Array]:
         image, shape = self._images[index], self.sizes[index].image
@@ -97,7 +97,7 @@ class IsmrmrdScan(Scan):
         points = np.concatenate([points for _, points, _ in lines])
         return kspace, in_radians(points, shape, str(self._units))
 
-    def _gather(self, heads: Any, encodings: list[_Encoding]) -> list[_Image]:
+    def _gather(self, heads: Any, encodings: list[_EncodingSpace]) -> list[_ImageReadouts]:
         rows = np.flatnonzero(heads["flags"] & _NOT_IMAGING == 0)
         spaces = heads["encoding_space_ref"][rows]
         if (spaces >= len(encodings)).any():
@@ -111,27 +111,32 @@ class IsmrmrdScan(Scan):
             raise StorageError(cause, "It may be a noise scan.", Location(self.path))
         counters = [heads["encoding_space_ref"], *(heads["idx"][name] for name in _IMAGE_COUNTERS)]
         keys, which = np.unique(np.stack(counters, 1)[rows], axis=0, return_inverse=True)
-        return [_Image(rows[which.ravel() == n], encodings[key[0]]) for n, key in enumerate(keys)]
+        return [
+            _ImageReadouts(rows[which.ravel() == n], encodings[key[0]])
+            for n, key in enumerate(keys)
+        ]
 
-    def _sizes(self, image: _Image, heads: Any, given: Given) -> Sizes:
+    def _sizes(self, image: _ImageReadouts, heads: Any, options: ScanOptions) -> ExampleShapes:
         matrix, kept = image.encoding.matrix, _kept(heads)
         for field in ("active_channels", "trajectory_dimensions"):
             if len(values := np.unique(heads[field])) > 1:
                 raise self._damage(f"the readouts of one image have {field} of {values.tolist()}.")
         if kept.min() < 0 or not kept.any():
             raise self._damage(f"readout {image.rows[kept.argmin()]} discards all its samples.")
-        if given.shape is not None and len(given.shape) != len(matrix):
-            raise ValueError(f"shape must have {len(matrix)} sizes here, not {given.shape}")
-        return Sizes((int(heads["active_channels"][0]), int(kept.sum())), given.shape or matrix)
+        if options.shape is not None and len(options.shape) != len(matrix):
+            raise ValueError(f"shape must have {len(matrix)} sizes here, not {options.shape}")
+        return ExampleShapes(
+            (int(heads["active_channels"][0]), int(kept.sum())), options.shape or matrix
+        )
 
-    def _adopt(self, given: Given, heads: Any) -> None:
+    def _use_trajectory(self, options: ScanOptions, heads: Any) -> None:
         """Use the caller's trajectory for every image."""
-        assert given.trajectory is not None
-        self._units = units_of(given.trajectory, given)
+        assert options.trajectory is not None
+        self._units = units_of(options.trajectory, options)
         for image in self._images:
             kept = _kept(heads[image.rows])
             read, spokes = (kept[0], len(kept)) if (kept == kept[0]).all() else (kept.sum(), 1)
-            stack, _ = arrange(given.trajectory.values, int(read), spokes, (), self.path)
+            stack, _ = arrange(options.trajectory.values, int(read), spokes, (), self.path)
             self._trajectory = stack.reshape(-1, stack.shape[-1])
             if stack.shape[-1] != len(image.encoding.matrix):
                 raise ValueError(
@@ -140,7 +145,7 @@ class IsmrmrdScan(Scan):
                 )
         warn_if_folded(stack, self.sizes[-1].image, self._units, self.path)
 
-    def _settle_units(self, heads: Any, given: Given) -> None:
+    def _choose_units(self, heads: Any, options: ScanOptions) -> None:
         """The format leaves units open, so they are the caller's, proven, or announced."""
         for image in self._images:
             columns, encoding = heads["trajectory_dimensions"][image.rows[0]], image.encoding
@@ -155,14 +160,14 @@ class IsmrmrdScan(Scan):
                     lines = [points for _, points, _ in self._lines(image)]
                 except CorruptRecordError:
                     continue  # reported when this example is read
-                self._units = given.units or _evident_units(lines, image.encoding, self.path)
-                shape = given.shape or image.encoding.matrix
+                self._units = options.units or _evident_units(lines, image.encoding, self.path)
+                shape = options.shape or image.encoding.matrix
                 warn_if_folded(np.concatenate(lines), shape, self._units, self.path)
                 return
 
-    def _lines(self, image: _Image) -> list[tuple[Array, Array, Any]]:
+    def _lines(self, image: _ImageReadouts) -> list[tuple[Array, Array, Any]]:
         """Each readout's `(coils, n)` samples, stored `(n, ndim)` coordinates and header."""
-        with stored(self._file, self._name) as table:
+        with reading_dataset(self._file, self._name) as table:
             rows = [table[image.rows[n : n + _ROWS_AT_ONCE]] for n in _starts(len(image.rows))]
         lines = []
         for number, row in zip(image.rows, np.concatenate(rows), strict=True):
@@ -203,7 +208,7 @@ def _kept(heads: Any) -> Array:
     return np.asarray(count - heads["discard_pre"] - heads["discard_post"])
 
 
-def _counted(head: Any, encoding: _Encoding) -> Array:
+def _counted(head: Any, encoding: _EncodingSpace) -> Array:
     """A Cartesian readout's places in cycles per field of view, from its counters."""
     count = int(head["number_of_samples"])
     along = np.arange(count)[:: -1 if head["flags"] & _REVERSED else 1]
@@ -217,7 +222,7 @@ def _counted(head: Any, encoding: _Encoding) -> Array:
     return points[:, : len(encoding.matrix)]
 
 
-def _evident_units(lines: list[Array], encoding: _Encoding, path: str) -> str:
+def _evident_units(lines: list[Array], encoding: _EncodingSpace, path: str) -> str:
     size = encoding.matrix[0]
     spans = {"cycles/pixel": 1.0, "radians/pixel": 2 * math.pi, "cycles/fov": float(size)}
     if encoding.cartesian and len(lines[0]) > 1:
@@ -240,7 +245,7 @@ def _evident_units(lines: list[Array], encoding: _Encoding, path: str) -> str:
     return fitting[0]
 
 
-def _encodings(xml: Any, path: str) -> list[_Encoding]:
+def _encodings(xml: Any, path: str) -> list[_EncodingSpace]:
     text = xml.encode() if isinstance(xml, str) else bytes(xml)
     try:
         root = ElementTree.fromstring(text.strip(b"\0 \t\r\n"))
@@ -253,7 +258,7 @@ def _encodings(xml: Any, path: str) -> list[_Encoding]:
     return encodings
 
 
-def _encoding(element: ElementTree.Element) -> _Encoding:
+def _encoding(element: ElementTree.Element) -> _EncodingSpace:
     def text(*names: str) -> str:
         return element.findtext("/".join("{*}" + name for name in names), "").strip().lower()
 
@@ -264,7 +269,7 @@ def _encoding(element: ElementTree.Element) -> _Encoding:
         int(text("encodingLimits", f"kspace_encoding_step_{step}", "center") or size // 2)
         for step, size in ((1, y), (2, z))
     )
-    return _Encoding(
+    return _EncodingSpace(
         (x, y, z) if z > 1 else (x, y),
         centre,
         text("trajectory") == "cartesian",

@@ -25,16 +25,21 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
-from feedline.formats.hdf5._file import DamagedFile, File, is_hdf5
+from feedline.formats._each_row import for_each_row
+from feedline.formats.hdf5._detect import is_hdf5
+from feedline.formats.hdf5._file import DamagedFileError, Hdf5File
 from feedline.formats.hdf5._source import digest
 from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
 from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._ismrmrd import IsmrmrdScan
-from feedline.formats.kspace._scan import Scan, Sizes
-from feedline.formats.kspace._trajectory import Given, load_trajectory
+from feedline.formats.kspace._scan import ExampleShapes, Scan
+from feedline.formats.kspace._trajectory import ScanOptions, load_trajectory
 from feedline.mri._nufft import UNITS, image_shape
-from feedline.storage._formats import HEAD, seems_to_be
-from feedline.storage._patterns import PathLike, Paths, find_files
+from feedline.storage._file import File, LocalFile
+from feedline.storage._file_types import HEAD, seems_to_be
+from feedline.storage._listing import find_files
+from feedline.storage._patterns import PathLike, Paths, entries_of
+from feedline.storage._remote import require_local
 
 _DTYPES = {"kspace": np.complex64, "om": np.float64, "shape": np.int64}
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".mrd")
@@ -64,7 +69,7 @@ def read_kspace(
     """
     skips = skips_errors(on_error)
     cartesian = isinstance(trajectory, str) and trajectory.lower() == "cartesian"
-    given = Given(
+    options = ScanOptions(
         None if trajectory is None or cartesian else load_trajectory(trajectory),
         cartesian,
         None if units is None else one_of("units", units, UNITS),
@@ -72,12 +77,12 @@ def read_kspace(
     )
     scans: list[Scan] = []
     lost: list[FeedlineError] = []
-    names = _find(paths, given)
+    names = _find(paths, options)
     with Progress("Opening k-space files", len(names)) as progress:
         for name in names:
             try:
-                scans.append(_open(name, given))
-            except (DamagedFile, CorruptRecordError) as error:
+                scans.append(_open(name, options))
+            except (DamagedFileError, CorruptRecordError) as error:
                 if not skips:
                     raise
                 log_skip(error)
@@ -88,33 +93,27 @@ def read_kspace(
     return from_source(_KspaceSource(scans, lost, skips))
 
 
-def _find(paths: Any, given: Given) -> list[str]:
-    def named(entry: Any) -> Any:
-        if not isinstance(entry, str | os.PathLike) or os.path.isdir(entry):
-            return entry
-        return cfl_path(os.path.expanduser(os.fsdecode(entry))) or entry
-
-    def belongs(path: str) -> bool:
-        if given.trajectory and os.path.abspath(path) == given.trajectory.path:
+def _find(paths: Paths, options: ScanOptions) -> list[str]:
+    def belongs(file: File) -> bool:
+        if options.trajectory and file.name == options.trajectory.path:
             return False
-        return path.lower().endswith((".cfl", *_HDF5_SUFFIXES)) or is_hdf5(path)
+        return file.name.lower().endswith((".cfl", *_HDF5_SUFFIXES)) or is_hdf5(file)
 
-    if isinstance(paths, set | frozenset):
-        paths = set(map(named, paths))
-    elif isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
-        paths = list(map(named, paths))
-    return find_files(named(paths), belongs=belongs, kind="k-space files")
+    for entry in (entries := entries_of(paths)):
+        require_local(entry)
+    entries = [e if os.path.isdir(e) else cfl_path(os.path.expanduser(e)) or e for e in entries]
+    return [file.name for file in find_files(entries, belongs=belongs, kind="k-space files")]
 
 
-def _open(path: str, given: Given) -> Scan:
+def _open(path: str, options: ScanOptions) -> Scan:
     if pair := cfl_path(path):
-        return BartScan(pair, given)
-    if not is_hdf5(path) and not path.lower().endswith(_HDF5_SUFFIXES) and os.access(path, os.R_OK):
-        with open(path, "rb") as stream:
-            seems = seems_to_be(stream.read(HEAD))
+        return BartScan(pair, options)
+    local = LocalFile(path)
+    if not is_hdf5(local) and not path.lower().endswith(_HDF5_SUFFIXES):
+        seems = seems_to_be(local.read(0, HEAD))
         cause = f"this seems to be {seems[0]}, not k-space." if seems else "this is not k-space."
         raise StorageError(cause, _FORMATS, Location(path))
-    file = File(path)
+    file = Hdf5File(local)
     with file.opened() as handle:
         members = {name: handle.get(name) for name in handle}
         arrays = {name for name, member in members.items() if isinstance(member, h5py.Dataset)}
@@ -124,11 +123,11 @@ def _open(path: str, given: Given) -> Scan:
             if isinstance(member, h5py.Group) and "xml" in member and "data" in member
         ]
     if "rawdata" in arrays:
-        return ChallengeScan(file, given)
+        return ChallengeScan(file, options)
     if "kspace" in arrays:
-        return FastMriScan(file, given)
+        return FastMriScan(file, options)
     if "dataset" in groups or len(groups) == 1:
-        return IsmrmrdScan(file, "dataset" if "dataset" in groups else groups[0], given)
+        return IsmrmrdScan(file, "dataset" if "dataset" in groups else groups[0], options)
     held = printable(", ".join(list(members)[:8])) or "nothing"
     cause = f"it has no 'kspace', 'rawdata' or 'dataset/data', but holds {held}."
     raise StorageError(cause, f"{_FORMATS} Read other layouts with read_hdf5.", Location(path))
@@ -162,20 +161,15 @@ class _KspaceSource(BuiltinSource):
                 shape = _shape(key, self._scans[0].sizes[0])
                 columns[key] = np.zeros((len(places), *shape), _DTYPES[key])
 
-        def fill(start: int, stop: int) -> None:
-            for row in range(start, stop):
-                scan, number = places[row]
-                values: dict[str, Any] = {"shape": sizes[row].image}
-                try:
-                    if "kspace" in keys or "om" in keys:
-                        values["kspace"], values["om"] = scan.read(number)
-                except FeedlineError as error:
-                    context.fail(row, error)
-                    continue
-                for key in keys:
-                    columns[key][row][...] = values[key]
+        def fill(row: int) -> None:
+            scan, number = places[row]
+            values: dict[str, Any] = {"shape": sizes[row].image}
+            if "kspace" in keys or "om" in keys:
+                values["kspace"], values["om"] = scan.read(number)
+            for key in keys:
+                columns[key][row][...] = values[key]
 
-        context.parallel(len(places), fill)
+        for_each_row(context, fill)
         return columns
 
     def locate(self, index: int) -> Location:
@@ -201,9 +195,8 @@ class _KspaceSource(BuiltinSource):
         return self._scans[number], index - int(self._bounds[number])
 
 
-def _shape(key: str, sizes: Sizes) -> tuple[int, ...]:
+def _shape(key: str, sizes: ExampleShapes) -> tuple[int, ...]:
     """The shape of one example's value in a column."""
     ndim = len(sizes.image)
-    return {"kspace": sizes.kspace, "om": (math.prod(sizes.kspace[1:]), ndim), "shape": (ndim,)}[
-        key
-    ]
+    shapes = {"kspace": sizes.kspace, "om": (math.prod(sizes.kspace[1:]), ndim), "shape": (ndim,)}
+    return shapes[key]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from feedline.mri._backend import Array
 
 
-class Sizes(NamedTuple):
+class ExampleShapes(NamedTuple):
     """The shapes of one example's k-space and of its image."""
 
     kspace: tuple[int, ...]
@@ -18,7 +18,7 @@ class Scan(ABC):
 
     path: str
     #: One entry for each example: a slice, a frame or a contrast.
-    sizes: list[Sizes]
+    sizes: list[ExampleShapes]
 
     @abstractmethod
     def read(self, index: int) -> tuple[Array, Array]:

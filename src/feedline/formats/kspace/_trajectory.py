@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._errors import CorruptRecordError, FeedlineWarning, Location, StorageError, printable
-from feedline.formats.hdf5._file import File, is_hdf5
-from feedline.formats.kspace._cfl import Cfl, cfl_path
+from feedline.formats.hdf5._detect import is_hdf5
+from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.kspace._cfl import CflArray, cfl_path
 from feedline.mri._backend import Array
 from feedline.mri._nufft import in_radians
+from feedline.storage._file import LocalFile
 from feedline.storage._remote import require_local
 
 UNIT_CHOICES = 'units (--units) as "cycles/fov", "cycles/pixel" or "radians/pixel"'
@@ -27,8 +29,8 @@ class Trajectory(NamedTuple):
     path: str | None = None
 
 
-class Given(NamedTuple):
-    """What the caller knows beyond the files."""
+class ScanOptions(NamedTuple):
+    """The arguments of `read_kspace` that add to what the files say, or replace it."""
 
     trajectory: Trajectory | None
     cartesian: bool
@@ -43,7 +45,7 @@ def load_trajectory(given: Any) -> Trajectory:
     require_local(given)
     path = os.path.abspath(os.path.expanduser(os.fsdecode(given)))
     if pair := cfl_path(path):
-        cfl = Cfl(pair)
+        cfl = CflArray(pair)
         if cfl.dims[0] not in (2, 3):
             cause = f"a trajectory's sizes are 3 x read x spokes, but these are {cfl}."
             raise StorageError(cause, "", Location(pair))
@@ -51,8 +53,8 @@ def load_trajectory(given: Any) -> Trajectory:
         return stored_trajectory(values, pair)
     if not os.path.isfile(path):
         raise StorageError("there is no such trajectory file.", "", Location(path))
-    if is_hdf5(path):
-        with File(path).opened() as handle:
+    if is_hdf5(local := LocalFile(path)):
+        with Hdf5File(local).opened() as handle:
             if "trajectory" not in handle:
                 raise StorageError("it has no dataset named 'trajectory'.", "", Location(path))
             return stored_trajectory(np.real(handle["trajectory"][()]), path)
@@ -120,9 +122,9 @@ def arrange(
     return np.ascontiguousarray(stack[..., :2] if flat else stack), which
 
 
-def units_of(trajectory: Trajectory, given: Given) -> str:
+def units_of(trajectory: Trajectory, options: ScanOptions) -> str:
     """The caller's units, else the format's, else radians per pixel if the values allow that."""
-    if units := given.units or trajectory.units:
+    if units := options.units or trajectory.units:
         return units
     reach = float(np.abs(trajectory.values).max())
     if not 1.1 < reach <= 2.001 * math.pi:
@@ -148,13 +150,15 @@ def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str)
         )
 
 
-def image_size(stack: Array, units: str, given: Given, path: str) -> tuple[int, ...]:
+def image_size(stack: Array, units: str, options: ScanOptions, path: str) -> tuple[int, ...]:
     """The caller's shape, or else the one that just holds `(count, spokes, read, ndim)`."""
     ndim: int = stack.shape[-1]
-    if given.shape is not None:
-        if len(given.shape) != ndim:
-            raise ValueError(f"shape must have {ndim} sizes for this trajectory, not {given.shape}")
-        return given.shape
+    if options.shape is not None:
+        if len(options.shape) != ndim:
+            raise ValueError(
+                f"shape must have {ndim} sizes for this trajectory, not {options.shape}"
+            )
+        return options.shape
     reach = np.abs(stack).max(axis=(0, 1, 2)).astype(np.float64)
     if units == "cycles/fov":
         # Spokes seldom lie along an axis, and gradient delays push them a little past the edge.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,9 +19,10 @@ from feedline.dataset._transform import Transform
 from feedline.formats.tfrecord._features import Fixed
 from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.image._presets import preset
-from feedline.storage._listing import NoShardsError, joined
+from feedline.storage._listing import joined
 from feedline.storage._patterns import PathLike
 from feedline.storage._remote import is_url
+from feedline.storage._search import NoShardsError
 
 _LABEL = "image/class/label"
 _CLASSES = 1000
@@ -55,23 +55,19 @@ def read_imagenet(
         records = read_tfrecord(
             paths, features, on_error=on_error, index=index, storage_options=storage_options
         )
-        return records.map(decode).map(_Label())
+        return records.map(decode).map(_LabelFromZero())
 
-    if is_url(folder := os.fspath(folder)):
-        try:
-            return read(joined(folder, f"{split}@*"))
-        except NoShardsError:
-            with contextlib.suppress(NoShardsError):
-                return read(joined(folder, f"{split}/{split}@*"))
-            raise
-    prefix = os.path.join(os.path.expanduser(folder), split)
-    if os.path.isdir(prefix) and not glob.glob(f"{glob.escape(prefix)}-*-of-*"):
-        prefix = os.path.join(prefix, split)
-    return read(f"{prefix}@*")
+    join = joined if is_url(folder := os.fspath(folder)) else os.path.join
+    try:
+        return read(join(folder, f"{split}@*"))
+    except NoShardsError:
+        with contextlib.suppress(NoShardsError):
+            return read(join(folder, f"{split}/{split}@*"))
+        raise
 
 
 @dataclass(frozen=True)
-class _Label(Transform):
+class _LabelFromZero(Transform):
     """The shards count from 1, since 0 is kept for the background."""
 
     inputs = (_LABEL,)

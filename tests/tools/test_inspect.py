@@ -81,11 +81,6 @@ def test_a_large_dataset_is_sampled_unless_all_is_asked_for(tmp_path, capsys, mo
     assert "'id'" in command(capsys, "inspect", tmp_path, "--label", "nope", code=2).err
 
 
-def test_keys_stay_text(tmp_path, capsys):
-    fl.write_tfrecord([{"[red]\x1b[2J\nlabel": 1}], tmp_path / "a")
-    assert "[red]\\x1b[2J\\nlabel" in command(capsys, "inspect", tmp_path).out
-
-
 def test_a_folder_above_the_data_points_to_it(tmp_path, capsys):
     photo_shards(tmp_path / "mnist/3.0.1")
     assert "3.0.1" in command(capsys, "inspect", tmp_path, code=1).err

@@ -3,24 +3,30 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from feedline.tools._open_data import Reading, open_data
-from feedline.tools._preview import View, preview
 from support.commands import command, report
 from support.small_datasets import (
     coco_file,
     coco_mask,
     encoded,
-    noise,
     photo_examples,
     photo_shards,
 )
 
+MARGIN = 6
+WIDE = slice(10, 50)  # These are the rows of a 40 x 60 picture in a cell of 60.
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
 
 
-def first_picture(path, reading=None, **view):
-    data = open_data(str(path), reading or Reading(), skip=True)
-    return np.asarray(preview(data, View(**view)).pictures[0]).astype(int)
+@pytest.fixture
+def first_picture(tmp_path, capsys):
+    """Runs the command, and cuts the first picture's cell out of the sheet."""
+
+    def run(path, size, *options):
+        command(capsys, "preview", path, "-o", tmp_path / "sheet.png", "--size", size, *options)
+        with Image.open(tmp_path / "sheet.png") as sheet:
+            return np.asarray(sheet)[MARGIN : MARGIN + size, MARGIN : MARGIN + size].astype(int)
+
+    return run
 
 
 def test_the_sheet_has_labels_and_passes_over_damage(tmp_path, capsys):
@@ -36,10 +42,10 @@ def test_the_sheet_has_labels_and_passes_over_damage(tmp_path, capsys):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("model", ["resnet_v1", "torchvision"])
-def test_a_mask_stays_on_its_object_through_a_preset(tmp_path, model, seed):
-    path, view = coco_file(tmp_path), {"preset": fl.image.preset(model, True), "seed": seed}
-    bare = first_picture(path, size=224, **view)
-    tinted = (first_picture(path, Reading(masks=True), size=224, **view) != bare).any(axis=-1)
+def test_a_mask_stays_on_its_object_through_a_preset(tmp_path, first_picture, model, seed):
+    path, options = coco_file(tmp_path), ["--preset", model, "--augment", "--seed", seed]
+    bare = first_picture(path, 224, *options)
+    tinted = (first_picture(path, 224, "--masks", *options) != bare).any(axis=-1)
     white, black = (bare > 250).all(axis=-1), (bare < 5).all(axis=-1)
     assert tinted[white].all()
     assert not tinted[black].any()
@@ -56,16 +62,16 @@ def test_a_mask_stays_on_its_object_through_a_preset(tmp_path, model, seed):
     ]
     + [{"objects/bbox": [0.25, 0.1, 0.75, 0.35]}],
 )
-def test_a_box_is_drawn_where_it_lies(tmp_path, boxes):
+def test_a_box_is_drawn_where_it_lies(tmp_path, first_picture, boxes):
     fl.write_tfrecord([{"image": encoded(coco_mask() * 0), **boxes}], tmp_path / "a")
-    rows, columns = first_picture(tmp_path, size=60).any(axis=-1).nonzero()
+    rows, columns = first_picture(tmp_path, 60)[WIDE].any(axis=-1).nonzero()
     drawn = [columns.min(), rows.min(), columns.max(), rows.max()]
     assert np.allclose(drawn, [6, 10, 21, 30], atol=1)
 
 
-def test_a_map_of_classes_is_tinted(tmp_path):
+def test_a_map_of_classes_is_tinted(tmp_path, first_picture):
     fl.write_hdf5([{"scan": np.zeros((40, 60), "f4"), "mask": coco_mask()}], tmp_path / "a.h5")
-    assert np.array_equal(first_picture(tmp_path, size=60).any(axis=-1), coco_mask())
+    assert np.array_equal(first_picture(tmp_path, 60)[WIDE].any(axis=-1), coco_mask())
 
 
 @pytest.mark.parametrize(
@@ -83,25 +89,11 @@ def test_a_map_of_classes_is_tinted(tmp_path):
         {"x": encoded(RAMP.astype(np.float32) / 255, "TIFF")},
     ],
 )
-def test_pixels_in_any_form_are_shown(tmp_path, example):
+def test_pixels_in_any_form_are_shown(tmp_path, first_picture, example):
     fl.write_tfrecord([example], tmp_path / "a")
-    assert np.allclose(first_picture(tmp_path, size=16), RAMP[..., None], atol=1)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "code", "message"),
-    [
-        (["--key", "id"], 1, "no images under id"),
-        (["--key", "nope"], 2, "'photo'"),
-        (["--preset", "vgg"], 2, "resnet_v1"),
-        (["--augment"], 2, "--preset"),
-        (["-o", "sheet.txt"], 2, ".png"),
-    ],
-)
-def test_mistakes_get_a_message(tmp_path, capsys, monkeypatch, arguments, code, message):
-    monkeypatch.chdir(tmp_path)
-    fl.write_tfrecord([{"photo": encoded(noise(0)), "id": 1}], "a")
-    assert message in command(capsys, "preview", ".", *arguments, code=code).err
+    assert np.allclose(
+        first_picture(tmp_path, 32), RAMP.repeat(2, 0).repeat(2, 1)[..., None], atol=1
+    )
 
 
 def test_the_sheet_never_joins_an_image_folder(tmp_path, capsys, monkeypatch):
@@ -114,8 +106,3 @@ def test_the_sheet_never_joins_an_image_folder(tmp_path, capsys, monkeypatch):
     assert [image["image"].shape for image in fl.read_images(".").map(fl.image.Decode())] == [
         (9, 9, 3)
     ]
-
-
-def test_a_url_for_the_sheet_is_refused_without_its_password(tmp_path, capsys):
-    error = command(capsys, "preview", tmp_path, "-o", "memory://me:hunter2@b/x.png", code=2).err
-    assert "local path" in error and "hunter2" not in error

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from feedline.tools._open_data import Reading
+from feedline.formats._format import ReadOptions
+from feedline.tools._open import find_dataset
 from feedline.tools._verify import verify
 from support.commands import command, feedline, report
 from support.small_datasets import (
@@ -120,9 +121,10 @@ def test_files_can_be_verified_in_other_processes(tmp_path):
         return [sent(sent(function)(file)) for file in files]
 
     flip_byte(photo_shards(tmp_path)[1], 100)
-    found = verify(str(tmp_path), Reading(), far_map)
-    assert found == verify(str(tmp_path), Reading())
-    assert (found.examples, len(found.faults)) == (11, 1)
+    files = find_dataset(str(tmp_path), ReadOptions())
+    found = verify(files, far_map)
+    assert found == verify(files)
+    assert (found.examples, len(found.problems)) == (11, 1)
 
 
 def test_data_that_an_hdf5_file_only_promises(tmp_path, capsys):

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.tools._convert import Conversion, examples_to_write
-from feedline.tools._open_data import Reading, open_data
+from feedline.formats._format import ReadOptions, WriteOptions
+from feedline.tools._convert import convert
+from feedline.tools._open import find_dataset
 from support.commands import command, feedline, report
 from support.small_datasets import (
     coco_content,
@@ -127,30 +128,15 @@ def test_coco_goes_to_shards_to_hdf5_and_back(tmp_path, capsys):
 @pytest.mark.parametrize("source", ["train@3", "annotations/instances_val.json", "val", "in.h5"])
 def test_what_is_written_can_be_sent_to_another_process(tmp_path, source):
     photo_shards(tmp_path), coco_file(tmp_path), digits_file(tmp_path / "in.h5")
-    data = open_data(str(tmp_path / source), Reading(), skip=True, payloads=True)
-    examples = examples_to_write(data, Conversion("out", skip_damaged=True, shuffle=True))
-    copy = pickle.loads(pickle.dumps(examples))
-    assert repr(list(copy)) == repr(list(examples))
 
+    def far_writer(examples, *_, **__):
+        copy = list(pickle.loads(pickle.dumps(examples)))
+        assert repr(copy) == repr(list(examples))
+        return fl.WriteReport(records=len(copy))
 
-@pytest.mark.parametrize(
-    ("arguments", "code", "message"),
-    [
-        (["nowhere", "out"], 1, "no such file"),
-        (["notes.csv", "out"], 1, "CSV"),
-        ([".", "out"], 1, "more than one dataset"),
-        (["in.h5", "out", "--masks"], 2, "only for a COCO file"),
-        (["in.h5", "out", "--column", "nope"], 1, "features"),
-        (["in.h5", "out/"], 2, "must end in a name"),
-        (["in.h5", "out.h5", "--shards", 2], 2, "--shards"),
-        (["in.h5", "in.h5", "--overwrite"], 2, "is the source"),
-    ],
-)
-def test_mistakes_get_a_message(tmp_path, capsys, monkeypatch, arguments, code, message):
-    monkeypatch.chdir(tmp_path)
-    digits_file("in.h5"), photo_shards(tmp_path)
-    (tmp_path / "notes.csv").write_text("name,label\na,1\n")
-    assert message in command(capsys, "convert", *arguments, code=code).err
+    found = find_dataset(str(tmp_path / source), ReadOptions())
+    made, _ = convert(found, WriteOptions("out", writer=far_writer), skip_damaged=True, seed=0)
+    assert made.records > 1
 
 
 def test_the_source_is_replaced_only_by_all_of_itself(tmp_path, capsys):

@@ -13,10 +13,10 @@ from feedline._errors import ImageError
 from feedline._progress import Progress
 from feedline.formats.images._reader import read_images
 from feedline.formats.tfrecord._reader import read_tfrecord
-from feedline.formats.tfrecord._sharded import write_tfrecord
+from feedline.formats.tfrecord._writer import write_tfrecord
 from feedline.image import Decode, RandomResizedCrop
 from feedline.tools._contact_sheet import check_sheet_path, contact_sheet
-from feedline.tools._roles import as_text
+from feedline.tools._keys import as_text
 
 _SHARDS = 4
 _MOST_PACKED = 2000  # so that a folder of any size takes seconds
@@ -26,7 +26,7 @@ _ON_SHEET = 24
 _SHAPES = {"triangle": 3, "square": 4, "hexagon": 6, "circle": 60}
 
 
-class DemoResult(NamedTuple):
+class DemoReport(NamedTuple):
     packed: int
     shards: int
     skipped: int
@@ -35,7 +35,7 @@ class DemoResult(NamedTuple):
     threads: int
 
 
-def run_demo(folder: Path | None, output: Path) -> DemoResult:
+def run_demo(folder: Path | None, output: Path) -> DemoReport:
     check_sheet_path(str(output))
     with tempfile.TemporaryDirectory(prefix="feedline-demo-") as scratch:
         folder = folder or _draw_pictures(Path(scratch, "pictures"))
@@ -64,7 +64,7 @@ def run_demo(folder: Path | None, output: Path) -> DemoResult:
         raise ImageError(f"no image in {folder} could be decoded.")
     contact_sheet(pictures, captions).save(output)
     stats = iterator.stats()
-    return DemoResult(report.records, _SHARDS, stats["skipped"], read, seconds, stats["threads"])
+    return DemoReport(report.records, _SHARDS, stats["skipped"], read, seconds, stats["threads"])
 
 
 def _caption(batch: dict[str, Any], row: int) -> str:

@@ -1,10 +1,10 @@
-"""Which key of a stranger's dataset holds the image, and which the label."""
+"""Guessing from a sample which key of a dataset holds the images, and which the labels."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from feedline._arguments import one_of
 from feedline._errors import FeedlineError
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import Ragged, nbytes
+from feedline.formats._format import Example
 from feedline.image._signatures import as_encoded, image_format
-
-Example = Mapping[str, Any]
 
 _SAMPLE = 32
 _SAMPLE_BYTES = 64 << 20

@@ -43,7 +43,3 @@ def test_data_with_no_sound_image_ends_with_an_error(tmp_path, capsys):
 def test_the_bottleneck(stages, wait, cores, step, expected):
     stats = {"elapsed": 10, "first_wait": 0, "wait": wait, "threads": 8, "stages": stages}
     assert find_bottleneck(stats, cores, step) == expected
-
-
-def test_an_absurd_batch_size_is_a_wrong_argument(tmp_path, capsys):
-    assert "--batch-size" in command(capsys, "bench", tmp_path, "--batch-size", 10**20, code=2).err

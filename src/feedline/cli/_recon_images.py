@@ -10,12 +10,14 @@ from PIL import Image
 from feedline._errors import FeatureError, Location, printable
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
-from feedline.formats.hdf5._file import File, is_hdf5
+from feedline.formats.hdf5._detect import is_hdf5
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._writer import write_hdf5
 from feedline.mri._backend import Array
 from feedline.mri._to_image import Reconstruct
+from feedline.storage._file import LocalFile
 from feedline.storage._patterns import PathLike
-from feedline.storage._publish import Publication, destination, staged_path, sync, writing
+from feedline.storage._publish import destination, publishing, writing
 from feedline.tools._contact_sheet import contact_sheet
 
 _SUFFIXES = (".png", ".npy", ".h5", ".hdf5")
@@ -34,8 +36,8 @@ def checked_output(path: PathLike, inputs: Iterable[PathLike | None], phase: boo
     if target.exists():
         if any(other and os.path.exists(other) and target.samefile(other) for other in inputs):
             raise ValueError(f"{name} is one of the inputs: choose another output")
-        if is_hdf5(str(target)):
-            with File(str(target)).opened() as handle:
+        if is_hdf5(file := LocalFile(target)):
+            with Hdf5File(file).opened() as handle:
                 foreign = set(handle) - {"image"}
             if foreign:
                 raise ValueError(f"{name} holds other data than images: choose another output")
@@ -73,16 +75,11 @@ def save_images(images: list[Array], target: Path) -> None:
         return
     if suffix == ".npy" and ragged:
         raise ValueError("images of different sizes do not fit a .npy: crop them, or write to .h5")
-    with Publication(target, overwrite=True) as publication:
-        staged = staged_path(publication.staging, 0)
-        with writing(target):
-            with open(staged, "wb") as file:
-                if suffix == ".npy":
-                    np.save(file, images[0] if len(images) == 1 else np.stack(images))
-                else:
-                    _picture(images).save(file, "PNG")
-            sync(staged)
-        publication.publish([publication.target.name])
+    with publishing(target, overwrite=True) as path, writing(target), open(path, "wb") as file:
+        if suffix == ".npy":
+            np.save(file, images[0] if len(images) == 1 else np.stack(images))
+        else:
+            _picture(images).save(file, "PNG")
 
 
 def _picture(images: list[Array]) -> Image.Image:

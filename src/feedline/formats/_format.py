@@ -1,0 +1,218 @@
+"""`Format`, which is all that the commands know of a file format, and what its methods exchange."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from feedline._errors import FeedlineError, Location, printable
+from feedline._wording import for_command_line
+from feedline.dataset._dataset import Dataset
+from feedline.storage._file import File
+from feedline.storage._remote import Options, is_url
+from feedline.storage._report import WriteReport
+
+Example = Mapping[str, Any]
+
+
+class Format(ABC):
+    """A subclass needs `name`, `title`, `matches` and `open`, and a line in `_registry.py`.
+
+    Its module is imported to look at any file, so it imports large libraries inside methods.
+    """
+
+    #: The name in JSON reports.
+    name: str
+    #: The name in headings and messages.
+    title: str
+    #: Whether a dataset is any number of files, one file, or a folder with all the files below
+    #: it. Only the first kind can be at a URL.
+    unit: Literal["files", "file", "folder"] = "files"
+    #: The fields of `ReadOptions` that it takes, and what a message on them calls its data.
+    options: tuple[str, ...] = ()
+    noun = ""
+    #: Whether reading one column costs as much as reading the whole example.
+    reads_whole_examples = False
+    #: What `bench` suggests when reading is the bottleneck.
+    advice: tuple[str, ...] = ()
+    #: `convert` calls `write` for a target that ends in one of these.
+    suffixes: tuple[str, ...] = ()
+    #: If it is written as numbered shards, the name of its writer in `integrations.ray`.
+    shard_writer: str | None = None
+
+    @abstractmethod
+    def matches(self, file: File) -> bool:
+        """Whether the file is of this format, by its name or its first bytes."""
+
+    def refuse(self, path: str) -> None:  # noqa: B027
+        """Raise an error with advice, if a path that no format matches is a common mistake."""
+
+    @abstractmethod
+    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+        """Open the files as a dataset of dicts. `on_error` is that of the readers."""
+
+    def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
+        """Open the examples as they are stored, to check them or to copy them unchanged."""
+        return self.open(found, on_error)
+
+    def describe(self, found: DataFiles) -> list[ArrayInfo]:
+        """List the stored arrays of the first file, even if they do not form examples."""
+        return []
+
+    def verify(
+        self, found: DataFiles, report: VerifyReport, read_all: Callable[[OpenedDataset], int]
+    ) -> None:
+        """Check one file. `read_all` reports a dataset's damage, and counts the sound examples."""
+        opened = self.open_raw(found, "skip")
+        report.notes += describe_left_out(opened.left_out)
+        report.examples = read_all(opened)
+
+    def write(self, examples: Dataset, source: OpenedDataset, options: WriteOptions) -> WriteReport:
+        """Write examples that come from `source`, and add to its notes what a reader must know."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The command line's options on how to read a path, under the same names."""
+
+    column: Sequence[str] | None = None
+    group: str | None = None
+    images: str | None = None
+    masks: bool = False
+    captions: str | None = None
+    index: str | None = None
+
+
+class WriteOptions(NamedTuple):
+    """The command line's options on what to write."""
+
+    target: str
+    shards: int | None = None
+    compression: str | None = None
+    overwrite: bool = False
+    storage_options: Options | None = None
+    #: A function to call in place of the format's own writer of shards.
+    writer: Callable[..., WriteReport] | None = None
+
+
+class DataFiles(NamedTuple):
+    """The files that a path on the command line names, and how to read them."""
+
+    #: The path as it was given, without credentials.
+    path: str
+    format: Format
+    #: If the format's unit is a folder, this is the folder.
+    files: list[File]
+    #: The paths of the shards that numbered sets lack.
+    missing: list[str]
+    options: ReadOptions
+    storage_options: Options | None
+    #: The `paths` with which a reader finds these files, even if shards are missing.
+    pattern: str
+
+    def python(self, reader: str, **arguments: Any) -> str:
+        """Spell the call of a reader on these files, without the arguments that are not set."""
+        given = [f"{name}={literal(value)}" for name, value in arguments.items() if value]
+        if self.storage_options and is_url(self.path):  # The values may be secrets.
+            keys = ", ".join(f"{literal(key)}: ..." for key in self.storage_options)
+            given.append(f"storage_options={{{keys}}}")
+        return f"fl.{reader}({', '.join([literal(self.pattern), *given])})"
+
+
+@dataclass
+class OpenedDataset:
+    """A dataset, with what its format knows about it."""
+
+    dataset: Dataset
+    #: A line of Python that gives `dataset`.
+    python: str = ""
+    #: What the user should know of the choices that were made for them.
+    notes: list[str] = field(default_factory=list)
+    #: The ids of the parts of examples that were left out, by reason.
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    #: Whether its arrays are mere lists, whose type and shape a writer need not keep.
+    plain_lists: bool = False
+    #: Corrects what a sample says of a column, where the format knows better.
+    correct: Callable[[ColumnInfo], ColumnInfo] | None = None
+    #: For raw examples: given a sample of them, it makes a function that gives one's byte strings.
+    unpacker: Callable[[Sequence[Example]], Callable[[Example], Example]] | None = None
+
+
+class ColumnInfo(NamedTuple):
+    key: str
+    dtype: str
+    #: An axis whose length varies is None.
+    shape: list[int | None]
+    #: The formats of the encoded images that it holds.
+    images: list[str]
+
+
+class ArrayInfo(NamedTuple):
+    """How one array of a file is stored."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    #: The fields of a compound type. Each can be read as `name/field`.
+    fields: tuple[str, ...]
+    chunks: tuple[int, ...] | None
+    filters: tuple[str, ...]
+    #: A sentence or two, or "" if it reads well as it is.
+    advice: str
+    #: A sentence on parts that were never written, or "".
+    unwritten: str
+
+
+class Problem(NamedTuple):
+    """One entry in the list of faults that `verify` prints."""
+
+    location: Location
+    cause: str
+    #: How many examples in a row, from this one on, have the same problem.
+    examples: int = 1
+
+    @classmethod
+    def of(cls, error: FeedlineError, path: str) -> Problem:
+        location = error._location or Location()
+        return cls(location._replace(path=location.path or path), error.cause)
+
+
+@dataclass
+class VerifyReport:
+    #: These count the sound examples, their images, and those that EXIF orientation would turn.
+    examples: int = 0
+    images: int = 0
+    turned: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: VerifyReport) -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+    @contextmanager
+    def catching(self, path: str) -> Iterator[None]:
+        """List an error that ends the block as a problem of this file, and go on."""
+        try:
+            yield
+        except FeedlineError as error:
+            # What stops a whole file is often not damage, so the user needs the remedy too.
+            cause = f"{error.cause} {for_command_line(error.remedy)}".strip()
+            self.problems.append(Problem.of(error, path)._replace(cause=cause))
+
+
+def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
+    return [
+        printable(f"left out {len(ids):,} where {reason}, such as {ids[0]}.")
+        for reason, ids in left_out.items()
+    ]
+
+
+def literal(value: Any) -> str:
+    """Spell a string, True, or a list or dict of strings as Python."""
+    return "True" if value is True else printable(json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,18 @@
+"""The formats that the commands know. A format's module is imported when it is first needed."""
+
+import pkgutil
+from collections.abc import Iterator
+
+from feedline.formats._format import Format
+
+#: The first is the default: it reads the files that no other matches, and `convert` writes it.
+FORMATS = [
+    "feedline.formats.tfrecord._format:TFRecordFormat",
+    "feedline.formats.coco._format:CocoFormat",
+    "feedline.formats.hdf5._format:Hdf5Format",
+    "feedline.formats.images._format:ImageFolderFormat",
+]
+
+
+def formats() -> Iterator[Format]:
+    return (pkgutil.resolve_name(entry)() for entry in FORMATS)

@@ -1,0 +1,184 @@
+"""TFRecord shards for the commands."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from feedline._errors import FeatureError, Location, StorageError
+from feedline._native import records as native
+from feedline._wording import first_few
+from feedline.dataset._dataset import Dataset, from_source
+from feedline.formats._format import (
+    ColumnInfo,
+    DataFiles,
+    Example,
+    Format,
+    OpenedDataset,
+    WriteOptions,
+)
+from feedline.formats.tfrecord._detect import holds_examples
+from feedline.formats.tfrecord._encode import as_int64_list, is_byte_string
+from feedline.formats.tfrecord._features import Fixed
+from feedline.formats.tfrecord._open import open_examples, open_records
+from feedline.formats.tfrecord._sources import ExampleSource, RecordSource
+from feedline.formats.tfrecord._stored import BYTES, SIBLING, decode_key, malformed_error
+from feedline.formats.tfrecord._writer import write_tfrecord
+from feedline.image._signatures import image_format
+from feedline.storage._file import File
+from feedline.storage._listing import as_paths
+from feedline.storage._remote import redact
+from feedline.storage._report import WriteReport
+
+
+class TFRecordFormat(Format):
+    name, title, shard_writer = "tfrecord", "TFRecord", "write_tfrecord"
+    options, noun = ("index",), "shards"
+    reads_whole_examples = True
+
+    def matches(self, file: File) -> bool:
+        return holds_examples(file)
+
+    def refuse(self, path: str) -> None:
+        # The reader names other kinds of file by their signatures, but this kind has none.
+        if path.lower().endswith(".cfl") and not os.path.isdir(path):
+            remedy = "Make an image with `feedline recon`, or read it with fl.read_kspace."
+            raise StorageError("this seems to be an array of BART's.", remedy, Location(path))
+
+    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+        paths, index, skip = as_paths(found.files), found.options.index, on_error == "skip"
+        try:
+            source = open_examples(paths, None, None, skip, index, found.storage_options)
+        except FeatureError as error:  # The records are not Examples.
+            opened = self.open_raw(found, on_error)
+            opened.notes.append(error.cause)
+            return opened
+        python = _python("read_tfrecord", found, source)
+        return OpenedDataset(from_source(source), python, correct=partial(_by_schema, source))
+
+    def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
+        paths, index, skip = as_paths(found.files), found.options.index, on_error == "skip"
+        source = open_records(paths, skip, index, found.storage_options)
+        python = _python("read_records", found, source)
+        return OpenedDataset(from_source(source), python, unpacker=_unpacker)
+
+    def write(self, examples: Dataset, source: OpenedDataset, options: WriteOptions) -> WriteReport:
+        if source.unpacker is _unpacker:
+            records = examples.map(itemgetter("record"))
+        elif source.plain_lists:
+            records = examples.map(_with_plain_lists)
+        else:
+            records = _for_tensorflow(examples, source.notes)
+        return (options.writer or write_tfrecord)(
+            records,
+            options.target,
+            shards=options.shards,
+            compression=options.compression,
+            overwrite=options.overwrite,
+            storage_options=options.storage_options,
+        )
+
+
+def _python(reader: str, found: DataFiles, source: RecordSource) -> str:
+    index = found.options.index and redact(found.options.index)
+    return found.python(reader, on_error="skip" if source.lost() else None, index=index)
+
+
+def _by_schema(source: ExampleSource, column: ColumnInfo) -> ColumnInfo:
+    """The schema was inferred from far more records than a sample has."""
+    wanted, dtype, shape = source.columns[column.key], column.dtype, column.shape
+    if wanted.feature.dtype is not None:
+        dtype = getattr(wanted.feature.dtype, "__name__", str(wanted.feature.dtype))
+    if not isinstance(wanted.feature, Fixed) and None not in shape:
+        shape = [None] * len(shape)
+    return column._replace(dtype=dtype, shape=[None, *shape[1:]] if wanted.sequence else shape)
+
+
+def _unpacker(sample: Sequence[Example]) -> Callable[[Example], Example]:
+    """Where most records are Examples, one that is not counts as damaged."""
+    parsed = [native.entries(example["record"]) for example in sample]
+    return partial(
+        _byte_strings, 2 * sum(bool(each and any(each)) for each in parsed) > len(parsed)
+    )
+
+
+def _byte_strings(strict: bool, example: Example) -> Example:
+    """Give a record's lists of strings, without those that are known to be raw arrays."""
+    if (parsed := native.entries(example["record"])) is None and strict:
+        raise malformed_error()
+    if parsed is None or image_format(example["record"]):
+        return example
+    features, lists = parsed
+    stored = {key: [feature] for key, feature in features.items()}
+    for key, steps in lists.items():
+        stored[key] = stored.get(key, []) + _steps(steps)
+    strings = {
+        decode_key(key): [data for feature in found for data in _byte_list(feature)]
+        for key, found in stored.items()
+        if key + SIBLING.encode() not in features
+    }
+    if [name.lower() for name in strings.get("image/format", [])] == [b"raw"]:
+        strings.pop("image/encoded", None)
+    return strings
+
+
+def _steps(feature_list: bytes) -> list[bytes]:
+    """A feature list has the wire format of a list of strings, so it is wrapped as one."""
+    length = [len(feature_list) >> shift & 0x7F | 0x80 for shift in range(0, 35, 7)]
+    return _byte_list(bytes([0x0A, *length, 0]) + feature_list)
+
+
+def _byte_list(feature: bytes) -> list[bytes]:
+    values = native.values(feature)
+    return values[1] if values and values[0] == BYTES else []
+
+
+def _for_tensorflow(examples: Dataset, notes: list[str]) -> Dataset:
+    """Store arrays where TensorFlow looks for them, and note those that it must decode."""
+    if any(map(_is_compound, next(iter(examples), {}).values())):
+        examples = examples.map(_by_field)
+    first: Example = next(iter(examples), {})
+    labels = [
+        key
+        for key, column in next(iter(examples.batch(1)), {}).items()
+        if isinstance(column, np.ndarray) and column.shape == (1, 1) and column.dtype.kind in "biu"
+    ]
+    raw = [f"{k} ({v.dtype})" for k, v in first.items() if k not in labels and is_byte_string(v)]
+    if raw:
+        listed = first_few(raw, 8)
+        notes.append(f"in TensorFlow, parse as tf.string and use tf.io.decode_raw for: {listed}.")
+    return examples.map(partial(_with_listed, labels)) if labels else examples
+
+
+def _with_listed(keys: list[str], example: Example) -> dict[str, Any]:
+    """Labels stored as `(N, 1)` go where TensorFlow's users look for labels."""
+    features = dict(example)
+    for key in keys:
+        features.update(as_int64_list(key, example[key]))
+    return features
+
+
+def _with_plain_lists(example: Example) -> dict[str, Any]:
+    """As in the Model Garden's shards, a list has no stored shape, and an empty one has no key."""
+    plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in example.items()}
+    return {key: value for key, value in plain.items() if not isinstance(value, list) or value}
+
+
+def _is_compound(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.void) and bool(value.dtype.names)
+
+
+def _by_field(example: Example) -> dict[str, Any]:
+    """A record has no compound values, so each field gets the key that `read_hdf5` gives it."""
+    flat = {}
+    for key, value in example.items():
+        if _is_compound(value):
+            flat.update(_by_field({f"{key}/{name}": value[name] for name in value.dtype.names}))
+        else:
+            flat[key] = value
+    return flat

@@ -1,0 +1,123 @@
+"""From a path on the command line to its files and their format, and then to a dataset."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from feedline._errors import Location, StorageError, printable
+from feedline._wording import first_few, or_skip
+from feedline.formats._format import DataFiles, Format, OpenedDataset, ReadOptions
+from feedline.formats._registry import formats
+from feedline.storage._file import File, LocalFile
+from feedline.storage._listing import find_files, joined
+from feedline.storage._patterns import AT_COUNT, shard_gaps
+from feedline.storage._remote import Options, is_url, redact, require_local
+
+_MOST_MISSING = 100_000  # A name can claim any number of shards.
+
+
+def find_dataset(path: str, options: ReadOptions, storage: Options | None = None) -> DataFiles:
+    """Like a reader's `paths`, for any format. Missing shards are listed, and are no error."""
+    path = path if "::" in path else path.removeprefix("file://")
+    known, local, shown = list(formats()), os.path.expanduser(path), redact(path)
+    files: list[File] = [LocalFile(os.path.abspath(local))]
+    missing: list[str] = []
+    if os.path.isdir(local) and not _holds_data_files(known, local):
+        format = _format_of_folder(known, local)
+    else:
+        kind = " or ".join(each.title for each in known if each.unit == "files") + " files"
+        files = find_files(
+            path, storage, belongs=lambda file: _is_data(known, file), kind=kind, gaps=True
+        )
+        format, names = _format_of_files(known, files, shown), [file.name for file in files]
+        if not os.path.isfile(local) and names != [shown]:  # One shard may be named by itself.
+            missing = [p for gap in shard_gaps(names) for p in islice(gap.paths, _MOST_MISSING)]
+    if format.unit != "files":
+        require_local(path)
+    for option, value in vars(options).items():
+        if value and option not in format.options:
+            nouns = " or ".join(each.noun for each in known if option in each.options)
+            raise ValueError(f"--{option} is only for {nouns}")
+    pattern = (missing and _as_glob(shown)) or shown
+    return DataFiles(shown, format, files, missing, options, storage, pattern)
+
+
+def open_dataset(found: DataFiles, *, skip: bool = True, raw: bool = False) -> OpenedDataset:
+    """With `skip`, damage and missing shards are passed over. For `raw`, see `Format.open_raw`."""
+    names = first_few(list(map(os.path.basename, found.missing)), 3)
+    gap = f"missing shards ({len(found.missing):,}): {names}" + "." * (len(found.missing) <= 3)
+    if found.missing and not skip and _as_glob(found.path):
+        remedy = or_skip("Restore them", "read the shards at hand")
+        raise StorageError(gap, remedy, Location(found.path))
+    method = found.format.open_raw if raw else found.format.open
+    opened = method(found, "skip" if skip else "raise")
+    opened.notes += [gap] * bool(found.missing)
+    return opened
+
+
+def _matching(known: list[Format], unit: str, files: Iterable[File]) -> Format | None:
+    """Give the first format with this unit that matches one of the files."""
+    return next((f for file in files for f in known if f.unit == unit and f.matches(file)), None)
+
+
+def _is_data(known: list[Format], file: File) -> bool:
+    """Whether a file in a folder is one of a dataset's several files, and not clutter."""
+    return not _matching(known, "folder", [file]) and bool(_matching(known, "files", [file]))
+
+
+def _holds_data_files(known: list[Format], folder: str) -> bool:
+    with os.scandir(folder) as entries:
+        paths = [e.path for e in entries if not e.name.startswith(".") and not e.is_dir()]
+    return any(_is_data(known, LocalFile(path)) for path in paths)
+
+
+def _format_of_files(known: list[Format], files: list[File], path: str) -> Format:
+    default, *others = (each for each in known if each.unit != "folder")
+    # A look into a file may cost a request, so the first with each suffix stands for the rest.
+    firsts = {_suffix(file.name): file for file in reversed(files)}
+    names: dict[Format, str] = {}
+    for file in firsts.values():
+        format = next((each for each in others if each.matches(file)), default)
+        if format is default and not default.matches(file):
+            for each in known:
+                each.refuse(file.name)
+        names[format] = file.name
+    if len(names) > 1 or (format.unit == "file" and len(files) > 1):
+        two = (list(names.values()) if len(names) > 1 else [file.name for file in files])[:2]
+        cause = f"this names more than one dataset: {printable(' and '.join(two))}."
+        raise StorageError(cause, "Name one file, or give a pattern in quotes.", Location(path))
+    return format
+
+
+def _suffix(name: str) -> str:
+    return re.sub("[0-9]+", "0", os.path.splitext(name)[1])
+
+
+def _format_of_folder(known: list[Format], folder: str) -> Format:
+    """Choose by the first files below the folder, and refuse it if they are a dataset's."""
+    for format in known:
+        format.refuse(folder)
+    for below, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if found := _matching(known, "folder", (LocalFile(os.path.join(below, n)) for n in names)):
+            return found
+        if _holds_data_files(known, below):
+            remedy = f"Name the folder that holds the files, such as {printable(below)}."
+            raise StorageError("the data lies in its subfolders.", remedy, Location(folder))
+    return next(each for each in known if each.unit == "folder")  # It will say what is lacking.
+
+
+def _as_glob(path: str) -> str:
+    """Give a pattern for the files of a folder or of `name@N`, and "" for any other path."""
+    path = os.path.expanduser(path)
+    if os.path.isdir(path):
+        return os.path.join(glob.escape(path), "*")
+    if (match := AT_COUNT.fullmatch(path)) and "/" not in (match[3] or ""):
+        total = match[2] if match[2] == "*" else match[2].zfill(5)
+        return f"{glob.escape(match[1])}-*-of-{total}{glob.escape(match[3] or '') or '*'}"
+    # Any other URL that lacks shards is a folder, unless it is a pattern already.
+    return joined(path, "*") if is_url(path) and not glob.has_magic(path) else ""
