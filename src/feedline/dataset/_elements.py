@@ -26,8 +26,12 @@ class MismatchError(FeatureError):
 def check_keys(wanted: Iterable[Any], present: Collection[Any], user: str) -> None:
     for key in wanted:
         if key not in present:
-            listed = ", ".join(map(repr, present)) or "none"
-            raise MissingKeyError(f"{user} needs the key {key!r}.", f"The keys present: {listed}.")
+            raise missing_key(key, present, user)
+
+
+def missing_key(key: Any, present: Collection[Any], user: str) -> MissingKeyError:
+    listed = ", ".join(map(repr, present)) or "none"
+    return MissingKeyError(f"{user} needs the key {key!r}.", f"The keys present: {listed}.")
 
 
 def as_dict(element: Any) -> dict[Any, Any]:
@@ -131,7 +135,7 @@ def collate(examples: Sequence[Any], ragged: Collection[Any], key: Any = None) -
 
 
 def _stack(values: Sequence[Any], key: Any) -> Any:
-    if (stacked := _stack_alike(values)) is not None:
+    if (stacked := stack_alike(values)) is not None:
         return stacked
     if any(map(_is_opaque, values)):
         return Ragged(values)
@@ -159,7 +163,7 @@ def _stack(values: Sequence[Any], key: Any) -> Any:
     return np.stack(arrays, out=allocate((len(arrays), *arrays[0].shape), dtype))
 
 
-def _stack_alike(values: Sequence[Any]) -> Any:
+def stack_alike(values: Sequence[Any]) -> Any:
     """Stack NumPy numbers or arrays of one shape and dtype quickly. Return None for all else."""
     first = values[0]
     if not isinstance(first, np.ndarray | np.generic) or first.dtype.kind not in "biufc":

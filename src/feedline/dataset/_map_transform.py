@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -21,10 +20,11 @@ from feedline.dataset._elements import (
     check_keys,
     collate,
     count_rows,
-    is_array_like,
     like,
+    missing_key,
     take_rows,
 )
+from feedline.dataset._example_groups import ExampleGroup, group_examples
 from feedline.dataset._execution import Execution, Origin, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
@@ -119,64 +119,62 @@ class MapTransform(Stage):
         Which examples meet in a chunk depends on timing. So only values of the same shape and
         dtype share a call, and an example that fails beside others is tried again alone.
         """
-        elements, ragged = list(chunk.items()), list(chunk.ragged_by_row())
-        tables = [element if type(element) is dict else as_dict(element) for element in elements]
+        elements, ragged = chunk.items(), list(chunk.ragged_by_row())
+        tables = [
+            element.copy() if type(element) is dict else as_dict(element) for element in elements
+        ]
         values = {key: self._values_of(key, tables, chunk.ids, origin) for key in self._inputs}
-        kinds = [list(map(_kind, column)) for column in values.values()]
-        groups = defaultdict(list)
-        for row, kind in enumerate(zip(ragged, *kinds, strict=True)):
-            groups[kind].append(row)
         errors: dict[int, Exception] = {}
 
-        def apply_to_group(rows: list[int]) -> None:
-            before = ragged[rows[0]]
-            columns = {
-                key: _stacked([column[row] for row in rows], key in before)
-                for key, column in values.items()
-            }
+        def apply_to_group(group: ExampleGroup) -> None:
+            rows = group.rows
             try:
-                made, failed = self._run(columns, chunk.ids[:, rows], origin, execution)
+                made, failed = self._run(group.columns, chunk.ids[:, rows], origin, execution)
             except FeedlineError:
                 if len(rows) == 1:
                     raise
-                for row in rows:
-                    apply_to_group([row])
-                return
-            after = before.difference(self._outputs) | ragged_keys(made)
-            consumed = [key for key in self._inputs if key not in made]
-            results = zip(*made.values(), strict=True) if made else [()] * len(rows)
-            for place, (row, result) in enumerate(zip(rows, results, strict=True)):
-                if place not in failed:
-                    table = tables[row].copy()
-                    table.update(zip(made, result, strict=False))
-                    for key in consumed:
-                        del table[key]
-                    plain = tables[row] is elements[row]
-                    elements[row], ragged[row] = (
-                        table if plain else like(elements[row], table),
-                        after,
-                    )
-                elif len(rows) > 1:
-                    apply_to_group([row])
+                return apply_to_all(group.singles(range(len(rows))))
+            if failed:
+                if len(rows) == 1:
+                    errors[rows[0]] = failed[0]
                 else:
-                    errors[row] = failed[0]
+                    apply_to_all(group.singles(failed))
+                sound = np.delete(np.arange(len(rows)), list(failed))
+                rows, made = np.take(rows, sound).tolist(), take_rows(made, sound)
+            self._write_rows(made, [tables[row] for row in rows])
+            after = group.ragged.difference(self._outputs) | ragged_keys(made)
+            for row in rows:
+                ragged[row] = after
+            return None
 
-        work = list(groups.values())
-        context = Context(len(chunk), execution.pool)
-        context.parallel(len(work), lambda start, stop: list(map(apply_to_group, work[start:stop])))
-        made = replace(chunk, data=elements, ragged=ragged)
+        def apply_to_all(groups: list[ExampleGroup]) -> None:
+            Context(len(groups), execution.pool).parallel(
+                len(groups), lambda start, stop: list(map(apply_to_group, groups[start:stop]))
+            )
+
+        apply_to_all(group_examples(values, ragged))
+        data = [t if type(e) is dict else like(e, t) for e, t in zip(elements, tables, strict=True)]
+        made = replace(chunk, data=data, ragged=ragged)
         return made.without(execution.failures(errors, chunk.ids, origin))
 
     def _values_of(
         self, key: Key, tables: list[dict[Any, Any]], ids: Indices, origin: Origin
     ) -> list[Any]:
-        for row, table in enumerate(tables):
-            if key not in table:
-                try:
-                    check_keys([key], table, self._name)
-                except FeedlineError as error:
-                    raise error._at(origin.locate(int(ids[INDEX, row]))) from None
-        return [table[key] for table in tables]
+        try:
+            return [table[key] for table in tables]
+        except KeyError:
+            row = next(row for row, table in enumerate(tables) if key not in table)
+            place = origin.locate(int(ids[INDEX, row]))
+            raise missing_key(key, tables[row], self._name)._at(place) from None
+
+    def _write_rows(self, made: dict[Any, Any], tables: list[dict[Any, Any]]) -> None:
+        """Put the rows of the columns that were made into the examples, in place of the inputs."""
+        for key in set(self._inputs).difference(made):
+            for table in tables:
+                del table[key]
+        for key, column in made.items():
+            for table, value in zip(tables, column, strict=True):
+                table[key] = value
 
     def _apply_to_batches(
         self, chunk: Chunk, members: list[Indices], origin: Origin, execution: Execution
@@ -246,27 +244,6 @@ def _declared(transform: Transform, name: str) -> tuple[Key, ...]:
             f"not {keys!r}"
         )
     return tuple(keys)
-
-
-def _kind(value: Any) -> object:
-    """Return what values must share to make one column that treats each as it would be alone."""
-    if type(value) is np.ndarray:
-        return value.shape, value.dtype
-    if isinstance(value, bytes | str | float | np.number | np.bool_):
-        return type(value)
-    if type(value) is int:
-        return int, abs(value) < 2**63 or value
-    if hasattr(value, "getbands"):  # This is a Pillow image.
-        return value.mode, value.size
-    if is_array_like(value) and hasattr(value, "shape") and hasattr(value, "dtype"):
-        return type(value), tuple(value.shape), value.dtype
-    return object()  # Any other value gets a call of its own.
-
-
-def _stacked(values: list[Any], ragged: bool) -> Any:
-    return (
-        Ragged(values) if ragged or isinstance(values[0], Mapping | tuple) else collate(values, ())
-    )
 
 
 def _as_column(value: Any) -> Any:
