@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.dataset import _prefetch
+from feedline.dataset.indexed import _prefetch
 from support.sources import Noise, numbers, plain
 
 CHAINS = int(os.environ.get("FEEDLINE_TEST_CHAINS", "130"))

@@ -1,1 +1,1 @@
-"""Datasets, streams and their iterator. Knows no file format."""
+"""The engine: datasets, streams, and the seams for sources and transforms."""

@@ -30,7 +30,7 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
     if len(set(map(len, table.values()))) > 1:
         lengths = ", ".join(f"{key!r} has {len(values)}" for key, values in table.items())
         raise ValueError(f"the columns differ in their number of rows: {lengths}")
-    return from_source(_Arrays(table))
+    return from_source(_ArraySource(table))
 
 
 def _as_column(key: Any, values: Any) -> Any:
@@ -65,7 +65,7 @@ def _uneven(values: Sequence[Any]) -> list[Any]:
     ]
 
 
-class _Arrays(BuiltinSource):
+class _ArraySource(BuiltinSource):
     def __init__(self, columns: dict[str, Any]) -> None:
         self._columns = columns
         self.keys = tuple(columns)

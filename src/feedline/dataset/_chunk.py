@@ -1,8 +1,8 @@
-"""Some elements on their way up a pipeline, with where each came from."""
+"""`Chunk`: some elements of a pass, with the source index and epoch of each."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ ColumnType = tuple[tuple[int, ...], np.dtype[Any]] | None
 
 
 class Failure(NamedTuple):
-    """Why the element in a slot is missing, or, for a batch, lacks an example."""
+    """The error that cost an element, or that cost a batch one of its examples."""
 
     slot: int
     error: BaseException
@@ -73,7 +73,7 @@ class Chunk:
         return self.ragged or [frozenset()] * len(self)
 
     def take(self, rows: slice | Indices) -> Chunk:
-        """Some of the elements, and none of the faults. A slice makes no copy."""
+        """Return some of the elements, without the failures. A slice makes no copy."""
         data = self.data
         return Chunk(
             self.ids[:, rows],
@@ -84,12 +84,15 @@ class Chunk:
         )
 
     def without(self, failures: dict[int, Failure]) -> Chunk:
-        """The chunk less the rows that failed."""
+        """Return the chunk without the rows that failed, and with their failures."""
         if not failures:
             return self
         rest = self.take(np.delete(np.arange(len(self)), list(failures)))
         rest.failures = [*self.failures, *(failures[row] for row in sorted(failures))]
         return rest
+
+
+Chunks = Generator[Chunk, None, None]
 
 
 def ragged_keys(columns: dict[Any, Any]) -> frozenset[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import math
 import numbers
@@ -12,17 +11,14 @@ from typing import Any, Self
 
 from feedline._arguments import integer, skips_errors
 from feedline.dataset._execution import Execution
-from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator, DatasetIterator
 from feedline.dataset._map_transform import MapTransform
-from feedline.dataset._pipeline import Pipeline
-from feedline.dataset._ranks import Share
+from feedline.dataset._pipeline import Pipeline, StepTypes
 from feedline.dataset._source import BuiltinSource, Source
-from feedline.dataset._stages import Stage
 from feedline.dataset._stream import Stream
 from feedline.dataset._transform import Transform
 from feedline.dataset._user_source import UserSource
-from feedline.dataset.indexed._batch import Batch, Batching
+from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._cache import Cache
 from feedline.dataset.indexed._column import read_column
 from feedline.dataset.indexed._join import Concat, Mix
@@ -30,11 +26,11 @@ from feedline.dataset.indexed._merge import Merge
 from feedline.dataset.indexed._node import Apply, Node, Read, Request, finite
 from feedline.dataset.indexed._repeat import Repeat, RepeatEach
 from feedline.dataset.indexed._sample import Sample
-from feedline.dataset.indexed._shard import deal
+from feedline.dataset.indexed._shard import shard_of
 from feedline.dataset.indexed._shuffle import Shuffle
-from feedline.dataset.indexed._slice import cut
+from feedline.dataset.indexed._slice import slice_of
 from feedline.dataset.indexed._subset import subset
-from feedline.dataset.streaming._node import FromDataset
+from feedline.dataset.streaming._sources import FromDataset
 
 
 class Dataset(Pipeline):
@@ -42,6 +38,9 @@ class Dataset(Pipeline):
 
     Get one from a `read_*` function, `from_arrays`, `from_sequence` or `from_source`.
     """
+
+    _steps = StepTypes(Apply, slice_of, shard_of, Batch, Repeat)
+    _node: Node
 
     def __init__(self, _node: Node) -> None:
         if not isinstance(_node, Node):
@@ -98,7 +97,8 @@ class Dataset(Pipeline):
         if not math.isclose(sum(_weights("fractions", fractions)), 1, abs_tol=1e-6):
             raise ValueError(f"fractions must add up to 1, as in split(0.9, 0.1), not {fractions}")
         inner = [round(length * total) for total in itertools.accumulate(fractions[:-1])]
-        return tuple(itertools.starmap(self._with_slice, itertools.pairwise([0, *inner, length])))
+        parts = itertools.pairwise([0, *inner, length])
+        return tuple(self._with(slice_of(self._node, start, stop)) for start, stop in parts)
 
     def column(self, key: str | int) -> Any:
         """One key's values for all examples, as an array or a `Ragged`. It reads no other column.
@@ -133,18 +133,6 @@ class Dataset(Pipeline):
         """Split each element along its first axis: a `Stream`, since the lengths are unknown."""
         return Stream(FromDataset(self._node)).unbatch()
 
-    def _with(self, node: Node) -> Self:
-        derived = copy.copy(self)
-        derived._node = node
-        return derived
-
-    @property
-    def _info(self) -> PipelineInfo:
-        return self._node.info
-
-    def _with_stage(self, stage: Stage) -> Self:
-        return self._with(Apply(self._node, stage))
-
     def _with_transform(self, transform: Transform, seed: int) -> Self:
         node = self._node
         movable = transform.scope == "example" and node.info.keys is not None
@@ -153,18 +141,6 @@ class Dataset(Pipeline):
             below = Apply(node.child, MapTransform(node.child.info, transform, seed))
             return self._with(Batch(below, node.batching))
         return super()._with_transform(transform, seed)
-
-    def _with_slice(self, start: int, stop: int | None) -> Self:
-        return self._with(cut(self._node, start, stop))
-
-    def _with_share(self, share: Share) -> Self:
-        return self._with(deal(self._node, share))
-
-    def _with_batches(self, batching: Batching) -> Self:
-        return self._with(Batch(self._node, batching))
-
-    def _with_repeat(self, count: int | None) -> Self:
-        return self._with(Repeat(self._node, count))
 
 
 def from_source(source: Source, *, on_error: str = "raise") -> Dataset:

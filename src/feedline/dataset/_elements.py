@@ -14,7 +14,7 @@ from feedline.dataset._ragged import Ragged
 
 
 class MissingKeyError(FeatureError, ValueError):
-    """A fault of the data or of an argument: nobody can tell which."""
+    """A key is missing. It is a `ValueError` too, since the mistake may be in an argument."""
 
 
 class MismatchError(FeatureError):

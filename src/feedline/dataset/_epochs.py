@@ -9,28 +9,28 @@ from typing import Any, Protocol, TypeVar
 _T = TypeVar("_T")
 
 
-def stretch(start: int, stop: int | None) -> range:
-    """The name of a part that `take`, `skip` or `split` cuts."""
+def range_name(start: int, stop: int | None) -> range:
+    """Return the name of the part that `take`, `skip` or `split` cuts."""
     return range(start, 2**63 if stop is None else stop)
 
 
-def _meet(first: range, second: range) -> bool:
+def _overlap(first: range, second: range) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
 
 
 class Mirror(Protocol):
-    """Keeps some clocks in step with other processes, whose passes use up epochs too."""
+    """Keeps some counters in step with other processes, whose passes use up epochs too."""
 
     def pull(self) -> None:
-        """Advance the clocks past what was used up elsewhere. Called before any is looked at."""
+        """Advance the counters past the epochs used elsewhere. This runs before any is read."""
 
     def push(self, were_set: Sequence[EpochCounter]) -> None:
-        """Pass on where the clocks stand. Called after any has moved."""
+        """Tell the other processes where the counters stand. This runs after any has moved."""
 
 
-class _Listeners(weakref.WeakSet[_T]):
+class _WeakMembers(weakref.WeakSet[_T]):
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Listeners, ()  # a copy of a dataset counts for itself
+        return _WeakMembers, ()  # a copy of a dataset counts for itself
 
 
 class EpochCounter:
@@ -39,7 +39,7 @@ class EpochCounter:
     A pass over a part moves that part and the whole, but not the other parts. A pass over the
     whole moves them all. So no pass ever meets an epoch that its examples have been through.
 
-    `leaders` are the clocks of earlier steps. Setting one of them sets this one too.
+    `leaders` are the counters of earlier steps. Setting one of them sets this one too.
     """
 
     def __init__(
@@ -49,8 +49,8 @@ class EpochCounter:
         self._new_parts_start: int = self._epoch
         self._whole = whole
         self._parts: dict[Hashable, EpochCounter] = {}
-        self.mirrors: _Listeners[Mirror] = whole.mirrors if whole else _Listeners()
-        self._followers: _Listeners[EpochCounter] = _Listeners()
+        self.mirrors: _WeakMembers[Mirror] = whole.mirrors if whole else _WeakMembers()
+        self._followers: _WeakMembers[EpochCounter] = _WeakMembers()
         self._leaders = leaders
         self._follow()
 
@@ -64,7 +64,7 @@ class EpochCounter:
         return self._epoch
 
     def part(self, name: Hashable) -> EpochCounter:
-        """The clock of one part; the same one however often the part is cut anew."""
+        """Return the counter of one part. The same name always gives the same counter."""
         self._pull()
         if name in self._parts:
             return self._parts[name]
@@ -72,7 +72,11 @@ class EpochCounter:
         if isinstance(name, range):
             # A `take(n)` that grows from pass to pass must go on where the last one stopped.
             for other, counter in list(self._parts.items()):
-                if counter._epoch > part._epoch and isinstance(other, range) and _meet(name, other):
+                if (
+                    counter._epoch > part._epoch
+                    and isinstance(other, range)
+                    and _overlap(name, other)
+                ):
                     part._epoch = part._new_parts_start = counter._epoch
         return self._parts.setdefault(name, part)
 

@@ -1,4 +1,4 @@
-"""What the steps of one pass share: threads, timings and the handling of failures."""
+"""`Execution`: the threads, timings and skipped examples that the steps of one pass share."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from feedline.dataset._threads import ThreadPool, helped_seconds
 
 
 class Origin(Protocol):
-    """The part of a pipeline that examples came from, which knows them by source index."""
+    """The steps that examples came from. They can tell where a source index is stored."""
 
     def locate(self, index: int) -> Location: ...
 
@@ -23,7 +23,7 @@ class Origin(Protocol):
 
 
 class Execution:
-    """Without a pool, all work happens on the calling thread."""
+    """The running state of one pass. Without a pool, all work happens on the calling thread."""
 
     def __init__(
         self,

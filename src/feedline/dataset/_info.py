@@ -1,4 +1,4 @@
-"""What is known of a pipeline without reading any data."""
+"""A pipeline's keys, randomness and settings, worked out when it is built."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ class PipelineInfo:
         return replace(self, **changes)
 
     def with_epoch_counter(self, **changes: Any) -> PipelineInfo:
-        """The traits after a step that differs from epoch to epoch."""
+        """Return the info after a step that differs from epoch to epoch."""
         return self.but(counters=(*self.counters, EpochCounter(leaders=self.counters)), **changes)
 
     def as_part(self, name: Hashable) -> PipelineInfo:
-        """The traits of a split or shard, which counts its epochs for itself."""
+        """Return the info of a split or a shard, which counts its own epochs."""
         return self.but(counters=tuple(counter.part(name) for counter in self.counters))
 
     def in_batches(self, size: int, full: bool) -> PipelineInfo:

@@ -15,19 +15,20 @@ from typing import Any, Self
 from feedline._errors import FeedlineError, FeedlineWarning, log_skip
 from feedline._machine import default_threads
 from feedline.dataset._checkpoint import State
-from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Failure
+from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks, Failure
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
-from feedline.dataset._prefetch import Chunks, in_background, prefetched, prepare
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset.indexed._node import Node
+from feedline.dataset.indexed._prefetch import prefetched, prepare
 from feedline.dataset.streaming._node import StreamEpoch, StreamNode
+from feedline.dataset.streaming._prefetch import ChunkQueue
 from feedline.dataset.streaming._steps import sliced
 
 _iterators: weakref.WeakSet[DataIterator] = weakref.WeakSet()
 
 
-class _Skips:
+class _SkipList:
     """Lists and logs each damaged example once, however often a pass meets it."""
 
     def __init__(self, lost: list[FeedlineError]) -> None:
@@ -51,7 +52,7 @@ class DataIterator(ABC):
     def __init__(self, info: PipelineInfo, lost: list[FeedlineError], epoch: int | None) -> None:
         self._info = info
         self._threads = max(info.threads or default_threads(), 2 * info.processes)
-        self._skips = _Skips(lost)
+        self._skips = _SkipList(lost)
         self._seconds: dict[str, float] = {}
         self._elements = 0
         self._began = self._ended = self._first_wait = self._waited = 0.0
@@ -66,7 +67,7 @@ class DataIterator(ABC):
         self._latest_epoch = self._epoch
         self._begun = position > 0  # whether one more element uses up the epoch
         self._closed = False
-        # Entries of (position after it, epoch, element or fault).
+        # Each entry is the position after an element, its epoch, and the element or a failure.
         self._ready: deque[tuple[int, int, Any]] = deque()
 
     @property
@@ -185,7 +186,7 @@ class DataIterator(ABC):
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint, fit for JSON: the epoch, and how far all ranks together have come."""
         following = self._next_epoch
-        if self._latest_epoch > self._epoch:  # a first element of a later epoch, as yet a peek
+        if self._latest_epoch > self._epoch:  # Only one element of a later epoch is out.
             following = max(following, self._latest_epoch + 1)
         return State(self._epoch, following, self._progress(), self._signature()).to_dict()
 
@@ -198,7 +199,7 @@ class DataIterator(ABC):
         self._resume(loaded.progress)
 
     def _pass_over(self, count: int) -> None:
-        """Before the first `next`: stand as if `count` more elements had been delivered."""
+        """Count `count` more elements as delivered. Call this before the first `next`."""
         if self._length is not None and self._position + count > self._length:
             raise ValueError(f"the pass has {self._length} steps, not {count}")
         self._position += count
@@ -208,7 +209,7 @@ class DataIterator(ABC):
 
     @abstractmethod
     def _start(self, execution: Execution, pool: ThreadPool) -> Chunks:
-        """The chunks that have not been queued yet."""
+        """Return the chunks that have not been queued yet."""
 
     @abstractmethod
     def _queue(self, chunk: Chunk) -> None: ...
@@ -224,7 +225,7 @@ class DataIterator(ABC):
 
 
 class DatasetIterator(DataIterator):
-    """Can always start its threads anew, so it outlives an error, Ctrl-C and `fork`."""
+    """A pass over a dataset. It can restart its threads after an error, Ctrl-C or `fork`."""
 
     def __init__(self, node: Node, epoch: int | None = None) -> None:
         super().__init__(node.info, node.lost(), epoch)
@@ -241,7 +242,7 @@ class DatasetIterator(DataIterator):
         ends, epochs = (chunk.ids[SLOT] + 1).tolist(), chunk.ids[EPOCH].tolist()
         entries = list(zip(ends, epochs, chunk.items(), strict=True))
         if chunk.failures:
-            # A fault keeps its own position, so that a checkpoint after an error loses nothing.
+            # A failure keeps its own position, so that a checkpoint after an error loses nothing.
             # The sort is stable, which puts it after the element that ends there.
             entries += [(failure.slot, 0, failure) for failure in chunk.failures]
             entries.sort(key=lambda entry: entry[0])
@@ -266,7 +267,7 @@ class DatasetIterator(DataIterator):
 
 
 class StreamIterator(DataIterator):
-    """Resumes by running the stream again and passing over what was delivered."""
+    """A pass over a stream. It resumes by running again and dropping what was delivered."""
 
     def __init__(self, node: StreamNode, epoch: int | None = None) -> None:
         super().__init__(node.info, node.lost(), epoch)
@@ -286,7 +287,8 @@ class StreamIterator(DataIterator):
         chunks = self._node.chunks(StreamEpoch(self._epoch, self._epoch), execution)
         if self._position:
             chunks = sliced(chunks, self._position, None)
-        return in_background(chunks, pool, self._info.steps_ahead)
+        ahead = self._info.steps_ahead
+        return chunks if ahead == 0 else ChunkQueue(chunks, pool, ahead).drain()
 
     def _queue(self, chunk: Chunk) -> None:
         ends = range(self._position + 1, self._position + 1 + len(chunk))

@@ -75,9 +75,6 @@ class MapFunction(Stage):
     def needs(self, wanted: Wanted) -> Wanted:
         return None
 
-    def signature(self) -> list[str]:
-        return [self._random.signature] if self._random else []
-
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         chunk = chunk.as_items()
         outcomes = self._call_all(chunk, execution)

@@ -49,7 +49,6 @@ class MapTransform(Stage):
         self._takes_batches = scope == "batch"
         if self._takes_batches and not before.batched:
             raise ValueError(f'{self._name} has scope "batch": map it after batch()')
-        self._random = None
         if transform.random:
             own = integer(f"{self._name}.seed", transform.seed)
             self._random = Randomness(int(fold(own, seed)[0]) if seed else own, before)
@@ -63,9 +62,6 @@ class MapTransform(Stage):
         if wanted is None or self._unwanted(wanted):
             return wanted
         return wanted.difference(self._outputs).union(self._inputs)
-
-    def signature(self) -> list[str]:
-        return [self._random.signature] if self._random else []
 
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if self._unwanted(wanted):

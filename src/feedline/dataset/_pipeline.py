@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import copy
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from feedline._arguments import integer, process_count
 from feedline._machine import default_threads
@@ -13,34 +13,43 @@ from feedline.dataset._info import PipelineInfo
 from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._ranks import Even, Share, share_of
-from feedline.dataset._stages import Select, Stage, Tuning, WithIndex
+from feedline.dataset._stages import Select, Stage, WithIndex
 from feedline.dataset._transform import Transform
 from feedline.dataset.indexed._batch import Batching
 
 
-class Pipeline(ABC):
+class StepTypes(NamedTuple):
+    """What makes each shared step, from the node below it and the step's arguments."""
+
+    stage: Callable[[Any, Stage], Any]
+    slice: Callable[[Any, int, int | None], Any]
+    shard: Callable[[Any, Share], Any]
+    batch: Callable[[Any, Batching], Any]
+    repeat: Callable[[Any, int | None], Any]
+
+
+class Pipeline:
+    """A chain of steps, of which `_node` is the last. Each method returns a longer chain."""
+
+    _steps: ClassVar[StepTypes]
+    _node: Any
+
     @property
-    @abstractmethod
-    def _info(self) -> PipelineInfo: ...
+    def _info(self) -> PipelineInfo:
+        info: PipelineInfo = self._node.info
+        return info
 
-    @abstractmethod
-    def _with_stage(self, stage: Stage) -> Self: ...
+    def _with(self, node: Any) -> Self:
+        derived = copy.copy(self)
+        derived._node = node
+        return derived
 
-    @abstractmethod
-    def _with_slice(self, start: int, stop: int | None) -> Self: ...
-
-    @abstractmethod
-    def _with_share(self, share: Share) -> Self: ...
-
-    @abstractmethod
-    def _with_batches(self, batching: Batching) -> Self: ...
-
-    @abstractmethod
-    def _with_repeat(self, count: int | None) -> Self: ...
+    def _with_stage(self, stage: Stage) -> Self:
+        return self._with(self._steps.stage(self._node, stage))
 
     def _with_info(self, info: PipelineInfo) -> Self:
         """Return the same elements and checkpoints, with other epoch counters or settings."""
-        return self._with_stage(Tuning(info, None, None))
+        return self._with_stage(Stage(info))
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
         return self._with_stage(MapTransform(self._info, transform, seed))
@@ -90,7 +99,7 @@ class Pipeline(ABC):
         false for padding. `None` gives each example once. With no arguments, the rank and world
         size come from `torch.distributed`, JAX or the launcher's environment.
         """
-        return self._with_share(share_of(rank, world_size, even))
+        return self._with(self._steps.shard(self._node, share_of(rank, world_size, even)))
 
     def batch(
         self, size: int, *, drop_remainder: bool = False, ragged: Iterable[str | int] = ()
@@ -102,19 +111,21 @@ class Pipeline(ABC):
         keys = frozenset([ragged] if isinstance(ragged, str | int) else ragged)
         if self._info.keys is not None:
             check_keys(keys, self._info.keys, "batch(ragged=)")
-        return self._with_batches(Batching(integer("size", size, 1), bool(drop_remainder), keys))
+        batching = Batching(integer("size", size, 1), bool(drop_remainder), keys)
+        return self._with(self._steps.batch(self._node, batching))
 
     def repeat(self, count: int | None = None) -> Self:
         """Successive epochs in one pass: `count` of them, or without end."""
-        return self._with_repeat(None if count is None else integer("count", count))
+        count = None if count is None else integer("count", count)
+        return self._with(self._steps.repeat(self._node, count))
 
     def take(self, n: int) -> Self:
         """The first `n`: before `batch` and `repeat`, the same examples in every epoch."""
-        return self._with_slice(0, integer("n", n))
+        return self._with(self._steps.slice(self._node, 0, integer("n", n)))
 
     def skip(self, n: int) -> Self:
         """All but what `take(n)` gives."""
-        return self._with_slice(integer("n", n), None)
+        return self._with(self._steps.slice(self._node, integer("n", n), None))
 
     def prefetch(self, steps: int | None = None, *, threads: int | None = None) -> Self:
         """Set how many steps the iterator works ahead, and on how many threads.

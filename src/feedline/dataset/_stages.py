@@ -1,8 +1,7 @@
-"""Steps that turn a chunk into a chunk, for datasets and streams alike: the base and small ones."""
+"""`Stage`, a step that works on data in datasets and streams alike, and the smallest stages."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,31 +21,11 @@ from feedline.dataset._random import fold
 Wanted = frozenset[Any] | None
 
 
-class Stage(ABC):
-    #: The traits of the pipeline after this stage.
-    info: PipelineInfo
-    #: Whether it is worth a task of its own in a stream.
-    costly = False
-
-    @abstractmethod
-    def apply(
-        self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution
-    ) -> Chunk: ...
-
-    def needs(self, wanted: Wanted) -> Wanted:
-        """The keys that the stage must be given to make `wanted`."""
-        return wanted
-
-    def signature(self) -> list[str]:
-        """What a checkpoint must agree on."""
-        return []
-
-
 class Randomness:
-    """The random keys of one `map`."""
+    """The random keys of one random step."""
 
     def __init__(self, seed: int, before: PipelineInfo) -> None:
-        # Only random maps are numbered, so that adding any other step changes no draw.
+        # Only random steps are numbered, so that adding any other step changes no draw.
         self._key = fold(seed, before.random_maps)
         self.info = before.with_epoch_counter(random_maps=before.random_maps + 1)
         self.signature = f"random map(seed={seed})"
@@ -55,15 +34,27 @@ class Randomness:
         return fold(self._key, ids[EPOCH], ids[INDEX], ids[DRAW])
 
 
-class Tuning(Stage):
-    """`prefetch`: settings for the iterator, and no work."""
+class Stage:
+    """A step that turns a chunk into a chunk. This base changes only the pipeline's info."""
 
-    def __init__(self, before: PipelineInfo, steps: int | None, threads: int | None) -> None:
-        steps = before.steps_ahead if steps is None else steps
-        self.info = before.but(steps_ahead=steps, threads=threads or before.threads)
+    #: Whether a stream should run it as a task on another thread.
+    costly = False
+    _random: Randomness | None = None
+
+    def __init__(self, info: PipelineInfo) -> None:
+        #: The info of the pipeline after this stage.
+        self.info = info
 
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         return chunk
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        """Return the keys that the stage must be given to make `wanted`."""
+        return wanted
+
+    def signature(self) -> list[str]:
+        """Return what a checkpoint must agree on."""
+        return [self._random.signature] if self._random else []
 
 
 class Select(Stage):
@@ -97,7 +88,7 @@ class WithIndex(Stage):
 
 
 def with_key(info: PipelineInfo, key: str, user: str) -> PipelineInfo:
-    """The traits after a step that adds a column."""
+    """Return the info after a step that adds a column."""
     if info.keys is None:
         return info
     if key in info.keys:

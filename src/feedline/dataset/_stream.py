@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from feedline._arguments import integer
-from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator, StreamIterator
 from feedline.dataset._map_function import Filter
-from feedline.dataset._pipeline import Pipeline
-from feedline.dataset._ranks import Share
-from feedline.dataset._stages import Stage
-from feedline.dataset.indexed._batch import Batching
-from feedline.dataset.streaming._node import Generate, StreamApply, StreamNode
+from feedline.dataset._pipeline import Pipeline, StepTypes
+from feedline.dataset.streaming._node import StreamApply, StreamNode
+from feedline.dataset.streaming._sources import FromGenerator
 from feedline.dataset.streaming._steps import (
     StreamBatch,
     StreamRepeat,
-    StreamShard,
     StreamShuffle,
     StreamSlice,
     StreamUnbatch,
+    shard_of,
 )
 
 
 class Stream(Pipeline):
     """Elements with no length and no index. Each method returns a new stream."""
+
+    _steps = StepTypes(StreamApply, StreamSlice, shard_of, StreamBatch, StreamRepeat)
+    _node: StreamNode
 
     def __init__(self, _node: StreamNode) -> None:
         if not isinstance(_node, StreamNode):
@@ -55,31 +54,6 @@ class Stream(Pipeline):
         """Split each element along its first axis."""
         return self._with(StreamUnbatch(self._node))
 
-    def _with(self, node: StreamNode) -> Self:
-        derived = copy.copy(self)
-        derived._node = node
-        return derived
-
-    @property
-    def _info(self) -> PipelineInfo:
-        return self._node.info
-
-    def _with_stage(self, stage: Stage) -> Self:
-        return self._with(StreamApply(self._node, stage))
-
-    def _with_slice(self, start: int, stop: int | None) -> Self:
-        return self._with(StreamSlice(self._node, start, stop))
-
-    def _with_share(self, share: Share) -> Self:
-        dealt = None if share.even == "pad" else self._node.dealt(share)
-        return self._with(dealt or StreamShard(self._node, share))
-
-    def _with_batches(self, batching: Batching) -> Self:
-        return self._with(StreamBatch(self._node, batching))
-
-    def _with_repeat(self, count: int | None) -> Self:
-        return self._with(StreamRepeat(self._node, count))
-
 
 def from_generator(function: Callable[[], Iterable[Any]]) -> Stream:
     """A stream of what `function()` yields. The function is called anew for each pass."""
@@ -88,4 +62,4 @@ def from_generator(function: Callable[[], Iterable[Any]]) -> Stream:
             "from_generator needs a function that makes the generator, so that each pass can "
             f"start anew, not a {type(function).__name__}"
         )
-    return Stream(Generate(function))
+    return Stream(FromGenerator(function))

@@ -22,11 +22,11 @@ _thread = threading.local()
 
 
 def helped_seconds() -> float:
-    """The time that other threads have worked for this one, less the time it waited for them."""
+    """Return the time that other threads worked for this one, less the time it waited for them."""
     return float(getattr(_thread, "helped", 0.0))
 
 
-class _Loop:
+class _ParallelLoop:
     """One call of `parallel`. Guarded by the pool's lock."""
 
     def __init__(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
@@ -48,7 +48,7 @@ class ThreadPool:
         self._pid = os.getpid()
         self._wake = threading.Condition()
         self._tasks: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
-        self._loops: deque[_Loop] = deque()
+        self._loops: deque[_ParallelLoop] = deque()
         self._started: list[threading.Thread] = []
         self._workers = 0
         self._idle = 0
@@ -64,7 +64,7 @@ class ThreadPool:
         with self._wake:
             self.check()
             self._tasks.append((future, task))
-            self._rouse(1)
+            self._wake_workers(1)
         return future
 
     def spawn(self, target: Callable[[], None]) -> None:
@@ -82,11 +82,11 @@ class ThreadPool:
         self._started.append(thread)
 
     def parallel(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
-        loop = _Loop(count, body, max(1, grain))
+        loop = _ParallelLoop(count, body, max(1, grain))
         began = time.perf_counter()
         with self._wake:
             self._loops.append(loop)
-            self._rouse(min(self.threads - 1, count // loop.grain))
+            self._wake_workers(min(self.threads - 1, count // loop.grain))
         self._help(loop)
         loop.finished.wait()
         _thread.helped = helped_seconds() + loop.seconds - (time.perf_counter() - began)
@@ -111,7 +111,7 @@ class ThreadPool:
             self._wake.notify_all()
         _join(self._started, patience)
 
-    def _rouse(self, wanted: int) -> None:
+    def _wake_workers(self, wanted: int) -> None:
         woken = min(wanted, self._idle)
         self._idle -= woken
         self._wake.notify(woken)
@@ -133,7 +133,7 @@ class ThreadPool:
                 return False
             # Tasks come first: a thread with a task of its own never waits for another's slice.
             job = self._tasks.popleft() if self._tasks else self._loops[0]
-        if isinstance(job, _Loop):
+        if isinstance(job, _ParallelLoop):
             self._help(job)
         elif job[0].set_running_or_notify_cancel():
             try:
@@ -142,7 +142,7 @@ class ThreadPool:
                 job[0].set_exception(error)
         return True
 
-    def _help(self, loop: _Loop) -> None:
+    def _help(self, loop: _ParallelLoop) -> None:
         while (bounds := self._claim(loop)) is not None:
             began = time.perf_counter()
             try:
@@ -155,7 +155,7 @@ class ThreadPool:
                 loop.seconds += seconds
                 loop.longest = int((bounds[1] - bounds[0]) * _SLICE_SECONDS / (seconds + 1e-9))
 
-    def _claim(self, loop: _Loop) -> tuple[int, int] | None:
+    def _claim(self, loop: _ParallelLoop) -> tuple[int, int] | None:
         with self._wake:
             start = loop.count if self.closed or loop.error else loop.next
             if start == loop.count:

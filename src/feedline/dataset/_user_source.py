@@ -68,7 +68,7 @@ class UserSource(BuiltinSource):
                 )
 
     def locate(self, index: int) -> Location:
-        with suppress(Exception):  # A fault here must not hide the error that is being reported.
+        with suppress(Exception):  # An error here must not hide the error that is being reported.
             place = self._source.locate(index)
             if isinstance(place, Location):
                 return place

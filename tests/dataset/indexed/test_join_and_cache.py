@@ -61,7 +61,7 @@ def test_cache_runs_a_map_once(batched):
 def test_cache_stays_within_its_budget_and_says_so(caplog):
     ds = numbers(100).cache(cache_bytes=16 * 30)
     assert [flat(ds.batch(7)) for _ in range(2)] == [list(range(100))] * 2
-    assert 15 <= np.count_nonzero(ds._node._store.places) <= 30
+    assert 15 <= np.count_nonzero(ds._node._memory.places) <= 30
     assert caplog.text.count("cache() is full") == 1
 
 
@@ -105,7 +105,7 @@ def test_a_repeated_part_of_a_mix_does_not_make_another_lose_its_turn():
 
 
 def test_a_warm_cache_resumes_across_the_laps_of_a_repeat(monkeypatch):
-    monkeypatch.setattr("feedline.dataset._prefetch._TASK_SECONDS", 100)
+    monkeypatch.setattr("feedline.dataset.indexed._prefetch._TASK_SECONDS", 100)
     ds = numbers(11).repeat(4).cache()
     expected, iterator = column(ds), iter(ds)
     next(iterator)

@@ -18,6 +18,8 @@ _PROBES = 256
 
 
 class Batching(NamedTuple):
+    """The arguments of `batch`."""
+
     size: int
     drop_remainder: bool
     ragged: frozenset[Any]
@@ -44,7 +46,7 @@ def batch_ids(ids: Indices, starts: Indices) -> Indices:
 
 
 class Batch(Step):
-    """After a checkpoint, `child` is the rest of `whole`."""
+    """Groups examples into batches. After a checkpoint, `child` is the rest of `whole`."""
 
     def __init__(self, child: Node, batching: Batching, whole: Node | None = None) -> None:
         super().__init__(child)
@@ -87,7 +89,7 @@ class Batch(Step):
     def _assemble(
         self, examples: Chunk, routed: Request, bounds: Indices, execution: Execution
     ) -> Chunk:
-        """The general case: a user's values, or examples that are missing."""
+        """Make batches one by one, as a user's values or missing examples need."""
         ids = self.child.resolve(routed) if examples.failures else examples.ids
         if self.child.info.batched and examples.failures:
             ids = np.repeat(ids[:, :1], bounds[-1], axis=1)

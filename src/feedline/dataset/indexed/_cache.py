@@ -18,11 +18,11 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._batch import batch_ids
 from feedline.dataset.indexed._node import Node, Request, Step
 
-_stores: weakref.WeakSet[_Store] = weakref.WeakSet()
+_caches: weakref.WeakSet[_MemoryCache] = weakref.WeakSet()
 
 
 class Cache(Step):
-    """Keyed by source index, so that a shuffle above it still gives a new order each epoch."""
+    """Keeps examples by source index, so that an earlier shuffle still reorders them."""
 
     def __init__(self, child: Node, budget: int) -> None:
         super().__init__(child)
@@ -41,12 +41,14 @@ class Cache(Step):
                 else "batches and padding change from epoch to epoch after a shuffle or an endless "
                 'repeat: put cache() before batch() and shard(even="pad")'
             )
-        self._store = _Store((child.length or 0) if self._by_position else child.extent, budget)
+        self._memory = _MemoryCache(
+            (child.length or 0) if self._by_position else child.extent, budget
+        )
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
         request = request._replace(wanted=None)
         keys = request.positions if self._by_position else self.child.resolve(request)[INDEX]
-        places = self._store.places[keys]
+        places = self._memory.places[keys]
         hits, misses = np.flatnonzero(places), np.flatnonzero(places == 0)
         parts = []
         if len(hits):
@@ -57,14 +59,14 @@ class Cache(Step):
             # A batch that lost an example must go on reporting the loss.
             if not (chunk.failures and self.info.batched):
                 with execution.timed("cache"):
-                    self._store.keep(keys[misses][chunk.ids[SLOT]], chunk)
+                    self._memory.keep(keys[misses][chunk.ids[SLOT]], chunk)
             parts.append((misses, chunk))
         return gather(parts)
 
     def _recall(self, request: Request, places: Indices) -> Chunk:
-        data = self._store.recall(places)
+        data = self._memory.recall(places)
         if not self.info.batched:
-            ragged = self._store.ragged
+            ragged = self._memory.ragged
             ragged_rows = [ragged[place] for place in places.tolist()] if ragged else None
             return Chunk(self.child.resolve(request), data, ragged=ragged_rows)
         members = [self.child.resolve(request.take(slice(i, i + 1))) for i in range(len(places))]
@@ -83,13 +85,13 @@ class Cache(Step):
     def resumed(self, progress: list[int]) -> Node:
         if self._by_position:
             return super().resumed(progress)
-        rest = Cache(self.child.resumed(progress), self._store.budget)
-        rest._store = self._store
+        rest = Cache(self.child.resumed(progress), self._memory.budget)
+        rest._memory = self._memory
         return rest
 
 
-class _Store:
-    """Fills up to its budget and then stays as it is: under a shuffle, evicting gains nothing."""
+class _MemoryCache:
+    """Fills up to its budget and then stays as it is. Under a shuffle, evicting gains nothing."""
 
     def __init__(self, size: int, budget: int) -> None:
         self.places = np.zeros(size, np.int64)  # by key: 1 + the row here, or 0
@@ -100,10 +102,10 @@ class _Store:
         self._items: list[Any] = []
         self._rows = self._bytes = 0
         self._full = False
-        _stores.add(self)
+        _caches.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Store, (len(self.places), self.budget)
+        return _MemoryCache, (len(self.places), self.budget)
 
     def keep(self, keys: Indices, chunk: Chunk) -> None:
         with self.lock:
@@ -165,8 +167,8 @@ def take_copies(column: Any, rows: Indices) -> Any:
 
 
 def _renew_locks() -> None:
-    for store in _stores:
-        store.lock = threading.Lock()
+    for memory in _caches:
+        memory.lock = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_renew_locks)

@@ -10,13 +10,13 @@ import numpy as np
 from feedline._machine import default_threads
 from feedline.dataset._elements import MismatchError, as_dict, check_keys, collate, copied
 from feedline.dataset._execution import Execution
-from feedline.dataset._prefetch import prefetched, prepare
 from feedline.dataset._ragged import Ragged, join_ragged
 from feedline.dataset._source import Column
 from feedline.dataset._stages import Select
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset._transform import Key
 from feedline.dataset.indexed._node import Apply, Node, count_examples
+from feedline.dataset.indexed._prefetch import prefetched, prepare
 
 
 def read_column(node: Node, key: Key) -> Column:

@@ -1,4 +1,4 @@
-"""`concat` and `mix`."""
+"""`concat` and `mix`, and the base that they share with `merge`."""
 
 from __future__ import annotations
 
@@ -178,8 +178,8 @@ class Mix(_RowJoin):
         shuffled = self.info.shuffle_seed is not None
         window = self.info.window if shuffled else _MIX_WINDOW
         self.info = self.info.with_epoch_counter(shuffle_seed=seed, window=window)
-        # The laps of a child's `repeat(n)` fit into one epoch here. Were they to use up several,
-        # the other children would lose the stretches that belong to those.
+        # A child's `repeat(n)` counts as one epoch here. If it used up n epochs, the other
+        # children would skip the elements that belong to those.
         self._spans = [1 if child.length is None else child.info.span for child in children]
         if self.length is not None:
             self.info = self.info.but(span=1)
@@ -191,8 +191,8 @@ class Mix(_RowJoin):
     def _adopt(self, owner: int, ids: Indices) -> None:
         super()._adopt(owner, ids)
         if self._spans[owner] > 1:
-            ids[EPOCH], laps = np.divmod(ids[EPOCH], self._spans[owner])
-            ids[DRAW] = fold(ids[DRAW], laps)
+            ids[EPOCH], repeats = np.divmod(ids[EPOCH], self._spans[owner])
+            ids[DRAW] = fold(ids[DRAW], repeats)
 
     def _assign(self, request: Request) -> tuple[Indices, Request]:
         periods, places = np.divmod(request.positions, self._period)
@@ -214,8 +214,8 @@ class Mix(_RowJoin):
                 positions[here] = periods[here] * count + before[mine]
             else:
                 drawn = (request.orders[here] + periods[here]) * count + before[mine]
-                laps, positions[here] = np.divmod(drawn, child.length)
-                orders[here], draws[here] = laps * child.info.span, fold(draws[here], laps)
+                repeats, positions[here] = np.divmod(drawn, child.length)
+                orders[here], draws[here] = repeats * child.info.span, fold(draws[here], repeats)
             rows, places, total = rows[~mine], (places - before)[~mine], total - count
         return owners, Request(positions, epochs, orders, draws, *request[4:])
 

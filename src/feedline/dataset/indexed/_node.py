@@ -1,4 +1,4 @@
-"""The tree behind a `Dataset`: requests for positions go down, chunks come up."""
+"""The tree of steps behind a `Dataset`. Requests for positions go down, and chunks come up."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ class Request(NamedTuple):
 
 
 class Node(ABC):
+    """One step of a dataset, with all the steps before it."""
+
     length: int | None  # None if endless
     extent: int  # the number of source indices
     info: PipelineInfo
@@ -53,34 +55,37 @@ class Node(ABC):
 
     @abstractmethod
     def resolve(self, request: Request) -> Indices:
-        """The ids of the examples that `fetch` would read, without reading them."""
+        """Return the ids of the examples that `fetch` would read, without reading them."""
 
     @abstractmethod
     def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
-        """Each source, after its first source index, with how a pass will visit it."""
+        """Yield each source's first source index, the source, and how a pass will visit it."""
 
     @abstractmethod
     def signature(self, elastic: bool = False) -> list[str]:
-        """What a checkpoint must agree on. `elastic` holds for the steps that `progress` passes."""
+        """Return what a checkpoint must agree on.
+
+        With `elastic`, the world size and the batch size may differ, and are left out.
+        """
 
     def blocks(self) -> Indices:
-        """The bounds of the runs of positions that are stored together."""
+        """Return the bounds of the runs of positions that are stored together."""
         return np.array([0, self.length], np.int64)
 
     def span_of(self, count: int) -> int:
-        """How many epochs the first `count` elements may draw on; the same on every rank."""
+        """Return how many epochs the first `count` elements may use. All ranks agree on it."""
         return self.info.span
 
     def progress(self, done: int) -> list[int]:
-        """How far all ranks have come once each has had `done` elements.
+        """Return how far all ranks have come once each has had `done` elements.
 
-        That is the lap of each `repeat`, then a count of examples: a form that does not depend
-        on the world size or the batch size.
+        The list has the number of finished repeats for each `repeat`, and then a count of
+        examples. So it does not depend on the world size or the batch size.
         """
         return [self._clamp(done)]
 
     def resumed(self, progress: list[int]) -> Node:
-        """What is left of this node after `progress`."""
+        """Return what is left of this node after `progress`."""
         return Range(self, self._clamp(progress[0]))
 
     @abstractmethod
@@ -228,7 +233,7 @@ class Range(Step):
 
 
 def finite(node: Node, user: str) -> int:
-    """The length of a node that must have one."""
+    """Return the length of a node that must have one."""
     if node.length is None:
         raise ValueError(f"{user} needs a dataset with an end: put it before repeat()")
     return node.length

@@ -12,31 +12,31 @@ from feedline.dataset.indexed._node import Node, Request, Step, finite
 
 
 class Repeat(Step):
-    """Successive epochs. After a checkpoint, it starts with `head`: the rest of lap `first`."""
+    """Successive epochs. After a checkpoint it starts with `head`, the rest of repeat `first`."""
 
     def __init__(
         self, child: Node, count: int | None, first: int = 0, head: Node | None = None
     ) -> None:
         super().__init__(child)
-        self._lap_length = finite(child, "repeat")
+        self._child_length = finite(child, "repeat")
         self._count, self._first, self._head = count, first, head or child
         self._head_length = finite(self._head, "repeat")
         if count is None:
-            self.length = None if self._lap_length else self._head_length
+            self.length = None if self._child_length else self._head_length
         else:
             later = count - first - 1
-            self.length = 0 if later < 0 else self._head_length + later * self._lap_length
+            self.length = 0 if later < 0 else self._head_length + later * self._child_length
         self.label = f"repeat({count})"
         span = child.info.span * (count or 1)
         self.info = child.info.but(span=span, stepwise=True, in_runs=False)
 
     def route(self, request: Request) -> Request:
         beyond = request.positions - self._head_length
-        laps, positions = np.divmod(beyond, max(self._lap_length, 1))
+        repeats, positions = np.divmod(beyond, max(self._child_length, 1))
         if self._head is not self.child:
-            laps = np.maximum(laps, -1)
+            repeats = np.maximum(repeats, -1)
             positions = np.where(beyond < 0, request.positions, positions)
-        ahead = (laps + (1 + self._first)) * self.child.info.span
+        ahead = (repeats + (1 + self._first)) * self.child.info.span
         return request._replace(
             positions=positions, epochs=request.epochs + ahead, orders=request.orders + ahead
         )
@@ -67,15 +67,15 @@ class Repeat(Step):
     def span_of(self, count: int) -> int:
         if self.length is not None:
             return self.info.span
-        return -(-count // self._lap_length) * self.child.info.span
+        return -(-count // self._child_length) * self.child.info.span
 
     def progress(self, done: int) -> list[int]:
         done = self._clamp(done)
         if done <= self._head_length:
             return [self._first, *self._head.progress(done)]
-        # The end of a lap stays in that lap: another batch size may find a remainder there.
-        lap, within = divmod(done - self._head_length - 1, self._lap_length)
-        return [self._first + 1 + lap, *self.child.progress(within + 1)]
+        # The end of a repeat counts within it, since another batch size may leave a remainder.
+        repeat, within = divmod(done - self._head_length - 1, self._child_length)
+        return [self._first + 1 + repeat, *self.child.progress(within + 1)]
 
     def resumed(self, progress: list[int]) -> Node:
         return Repeat(self.child, self._count, progress[0], self.child.resumed(progress[1:]))

@@ -16,7 +16,7 @@ from feedline.dataset.indexed._shuffle import run_bounds
 
 
 class Shard(Step):
-    """A rank's real elements, and under "pad" a copy of one more."""
+    """One rank's elements. With `even="pad"`, a copy of one may follow them."""
 
     _real: int | None
 
@@ -94,5 +94,5 @@ class RunShard(Shard):
         return request._replace(positions=positions, runs=self._share.world_size)
 
 
-def deal(node: Node, share: Share) -> Node:
+def shard_of(node: Node, share: Share) -> Node:
     return (RunShard if node.info.in_runs else StrideShard)(node, share)

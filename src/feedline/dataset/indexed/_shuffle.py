@@ -29,7 +29,7 @@ def within_windows(positions: Indices, bounds: Indices, window: int, keys: Indic
     return starts + permute(positions - starts, sizes, fold(keys, starts))
 
 
-class Order:
+class Permutation:
     """A permutation for each epoch: of everything, or of blocks and then within windows."""
 
     def __init__(self, length: int, seed: int, window: int | None, blocks: Indices | None) -> None:
@@ -65,7 +65,7 @@ class Shuffle(Step):
     def __init__(self, child: Node, seed: int, window: int | None) -> None:
         super().__init__(child)
         length = finite(child, "shuffle")
-        self._order = Order(length, seed, window, child.blocks() if window else None)
+        self._order = Permutation(length, seed, window, child.blocks() if window else None)
         self._window = window
         self.label = f"shuffle(seed={seed}" + (f", window={window})" if window else ")")
         self.info = child.info.with_epoch_counter(

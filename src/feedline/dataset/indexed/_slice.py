@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from feedline.dataset._epochs import stretch
+from feedline.dataset._epochs import range_name
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 from feedline.dataset.indexed._node import Node, Request, Step
-from feedline.dataset.indexed._shuffle import Order
+from feedline.dataset.indexed._shuffle import Permutation
 
 
 class Slice(Step):
@@ -45,7 +45,7 @@ class Split(Slice):
 
     def __init__(self, child: Node, start: int, stop: int | None, name: str = "") -> None:
         super().__init__(child, start, stop)
-        self.info = child.info.as_part(name or stretch(self._start, self._stop))
+        self.info = child.info.as_part(name or range_name(self._start, self._stop))
         self._order = None
         seed, window, length = child.info.shuffle_seed, child.info.window, self.length
         if seed is not None and length:
@@ -54,7 +54,7 @@ class Split(Slice):
                 # The child's windows serve as blocks, which keeps reads close together.
                 edges = np.arange(-self._start % window, length, window)
                 blocks = np.unique(np.concatenate([[0], edges, [length]]))
-            self._order = Order(length, int(fold(seed, self._start)[0]), window, blocks)
+            self._order = Permutation(length, int(fold(seed, self._start)[0]), window, blocks)
 
     def route(self, request: Request) -> Request:
         positions = request.positions
@@ -64,5 +64,5 @@ class Split(Slice):
         return request._replace(positions=positions + self._start, orders=orders, runs=1)
 
 
-def cut(node: Node, start: int, stop: int | None) -> Node:
+def slice_of(node: Node, start: int, stop: int | None) -> Node:
     return (Slice if node.info.stepwise else Split)(node, start, stop)

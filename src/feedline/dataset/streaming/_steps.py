@@ -10,12 +10,11 @@ from contextlib import closing
 import numpy as np
 
 from feedline._errors import FeatureError
-from feedline.dataset._chunk import EPOCH, INDEX, Chunk, join, ragged_keys
+from feedline.dataset._chunk import EPOCH, INDEX, Chunk, Chunks, join, ragged_keys
 from feedline.dataset._elements import as_dict, count_rows, take_rows
-from feedline.dataset._epochs import stretch
+from feedline.dataset._epochs import range_name
 from feedline.dataset._execution import Execution
 from feedline.dataset._map_transform import fit_ids
-from feedline.dataset._prefetch import Chunks
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold, permute
 from feedline.dataset._ranks import Share
@@ -27,7 +26,7 @@ from feedline.dataset.streaming._node import StreamEpoch, StreamNode, StreamStep
 _PIECE = 256
 
 
-class _Reader:
+class _ChunkReader:
     """Takes exact numbers of elements from chunks of any size."""
 
     def __init__(self, chunks: Chunks) -> None:
@@ -57,7 +56,7 @@ class _Reader:
 
 def _shuffled(chunks: Chunks, window: int, key: int) -> Chunks:
     """Permute a full window, give out half and refill, so that elements cross any boundary."""
-    with closing(_Reader(chunks)) as reader:
+    with closing(_ChunkReader(chunks)) as reader:
         kept: list[Chunk] = []
         for turn in itertools.count():
             parts = kept + reader.read(window - sum(map(len, kept)))
@@ -73,7 +72,7 @@ def _shuffled(chunks: Chunks, window: int, key: int) -> Chunks:
 
 
 class StreamShuffle(StreamStep):
-    see_through = True
+    passes_to_files = True
 
     def __init__(self, child: StreamNode, seed: int, window: int) -> None:
         super().__init__(child.shuffled(seed))
@@ -81,9 +80,9 @@ class StreamShuffle(StreamStep):
         self.label = f"shuffle(seed={seed}, window={window})"
         self.info = child.info.with_epoch_counter(shuffle_seed=seed, window=window)
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
-        key = int(fold(self._seed, -1, lap.order)[0])
-        return _shuffled(self.child.chunks(lap, execution), self._window, key)
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
+        key = int(fold(self._seed, -1, when.order)[0])
+        return _shuffled(self.child.chunks(when, execution), self._window, key)
 
 
 class StreamSlice(StreamStep):
@@ -94,17 +93,17 @@ class StreamSlice(StreamStep):
         self._start, self._stop = start, stop
         self.label = f"slice({start}, {stop})"
         if not child.info.stepwise:
-            self.info = child.info.as_part(stretch(start, stop))
+            self.info = child.info.as_part(range_name(start, stop))
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         if self.info.stepwise:
-            return sliced(self.child.chunks(lap, execution), self._start, self._stop)
+            return sliced(self.child.chunks(when, execution), self._start, self._stop)
         members = sliced(
-            self.child.chunks(lap._replace(order=0), execution), self._start, self._stop
+            self.child.chunks(when._replace(order=0), execution), self._start, self._stop
         )
-        if self.info.shuffle_seed is None or lap.order == 0:
+        if self.info.shuffle_seed is None or when.order == 0:
             return members
-        key = int(fold(self.info.shuffle_seed, self._start, lap.order)[0])
+        key = int(fold(self.info.shuffle_seed, self._start, when.order)[0])
         return _shuffled(members, self.info.window or 4 * _PIECE, key)
 
 
@@ -125,9 +124,9 @@ class StreamShard(StreamStep):
         self.label = f"shard(world_size={share.world_size}, even={share.even!r})"
         self.info = share.info(child.info)
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         rank, world_size, even = self._share
-        with closing(_Reader(self.child.chunks(lap, execution))) as reader:
+        with closing(_ChunkReader(self.child.chunks(when, execution))) as reader:
             # Whole rounds only: what to do with a short one is known at the end alone.
             while parts := reader.read(max(reader.held() // world_size, 1) * world_size):
                 group = join(parts)
@@ -141,8 +140,14 @@ class StreamShard(StreamStep):
                     yield own
 
 
+def shard_of(node: StreamNode, share: Share) -> StreamNode:
+    """Return a rank's share: whole files where that is possible, and else every nth element."""
+    dealt = None if share.even == "pad" else node.dealt(share)
+    return dealt or StreamShard(node, share)
+
+
 class StreamRepeat(StreamStep):
-    see_through = True
+    passes_to_files = True
 
     def __init__(self, child: StreamNode, count: int | None) -> None:
         super().__init__(child)
@@ -158,17 +163,17 @@ class StreamRepeat(StreamStep):
             derived.info = derived.info.but(uneven="")
         return derived
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         ahead = 0
         for _ in itertools.count() if self._count is None else range(self._count):
             following, empty = ahead + self.child.info.span, True
             with closing(
-                self.child.chunks(StreamEpoch(lap.epoch + ahead, lap.order + ahead), execution)
+                self.child.chunks(StreamEpoch(when.epoch + ahead, when.order + ahead), execution)
             ) as more:
                 for chunk in more:
                     empty = False
                     # Steps taken from an endless repeat span epochs that nobody could count before.
-                    following = max(following, int(chunk.ids[EPOCH].max()) + 1 - lap.epoch)
+                    following = max(following, int(chunk.ids[EPOCH].max()) + 1 - when.epoch)
                     yield chunk
             ahead = following
             if empty and self._count is None:
@@ -182,9 +187,9 @@ class StreamBatch(StreamStep):
         self.label = f"batch({batching.size}, drop_remainder={batching.drop_remainder})"
         self.info = child.info.in_batches(batching.size, batching.drop_remainder)
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         size, drop_remainder, _ = self._batching
-        with closing(_Reader(self.child.chunks(lap, execution))) as reader:
+        with closing(_ChunkReader(self.child.chunks(when, execution))) as reader:
             while parts := reader.read(size):
                 examples = join(parts)
                 if len(examples) < size and drop_remainder:
@@ -201,8 +206,8 @@ class StreamUnbatch(StreamStep):
         super().__init__(child)
         self.info = child.info.but(rows=1, batched=False, full_batches=False)
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
-        with closing(self.child.chunks(lap, execution)) as chunks:
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
+        with closing(self.child.chunks(when, execution)) as chunks:
             for chunk in chunks:
                 for row, batch in enumerate(chunk.items()):
                     own = chunk.ids[:, row]

@@ -1,0 +1,74 @@
+"""Running a stream on a thread of its own, ahead of the consumer."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+
+from feedline.dataset._chunk import Chunk, Chunks
+from feedline.dataset._threads import ThreadPool
+from feedline.dataset.indexed._prefetch import BYTES_IN_FLIGHT
+
+
+class ChunkQueue:
+    """A bounded queue that a thread fills from a stream, at most `ahead` elements in advance."""
+
+    def __init__(self, chunks: Chunks, pool: ThreadPool, ahead: int | None) -> None:
+        self._chunks, self._pool = chunks, pool
+        self._most = ahead or 4 * pool.threads
+        self._counts_chunks = ahead is None
+        self._changed = threading.Condition()
+        self._queue: deque[tuple[Chunk | BaseException | None, int, int]] = deque()
+        self._count = self._bytes = 0
+        self._stopped = False
+
+    def drain(self) -> Chunks:
+        self._pool.spawn(self._produce)
+        try:
+            while isinstance(chunk := self._get(), Chunk):
+                yield chunk
+            if chunk is not None:
+                raise chunk
+        finally:
+            if not self._pool.inherited:
+                with self._changed:
+                    self._stopped = True
+                    self._changed.notify_all()
+
+    def _get(self) -> Chunk | BaseException | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue)
+            chunk, count, size = self._queue.popleft()
+            self._count, self._bytes = self._count - count, self._bytes - size
+            self._changed.notify_all()
+            return chunk
+
+    def _put(self, chunk: Chunk | BaseException | None, count: int = 0, size: int = 0) -> None:
+        with self._changed:
+            self._queue.append((chunk, count, size))
+            self._count, self._bytes = self._count + count, self._bytes + size
+            self._changed.notify_all()
+
+    def _has_room(self) -> bool:
+        within_budget = self._bytes < BYTES_IN_FLIGHT // 2 or not self._counts_chunks
+        return self._count < self._most and within_budget
+
+    def _wanted(self) -> Iterator[Chunk]:
+        for chunk in self._chunks:
+            yield chunk
+            with self._changed:
+                while not (self._stopped or self._pool.closed or self._has_room()):
+                    self._changed.wait(1.0)
+                if self._stopped or self._pool.closed:
+                    return
+
+    def _produce(self) -> None:
+        ending = None
+        try:
+            for chunk in self._wanted():
+                self._put(chunk, 1 if self._counts_chunks else len(chunk), chunk.nbytes())
+            self._chunks.close()
+        except BaseException as error:
+            ending = error
+        self._put(ending)
