@@ -46,13 +46,11 @@ def preview(
 
     from feedline import image
     from feedline.integrations.tensorboard import ImageWriter
-    from feedline.storage._publish import destination
     from feedline.tools import _preview
-    from feedline.tools._contact_sheet import check_sheet_path, contact_sheet
+    from feedline.tools._contact_sheet import contact_sheet, sheet_path
     from feedline.tools._open import open_dataset
 
-    destination(output, "the contact sheet")  # refuses a URL, without quoting its credentials
-    check_sheet_path(output)
+    target = sheet_path(output)
     if augment and not preset:
         raise ValueError("--augment needs a --preset, such as resnet_v1")
     transform = image.preset(preset, augment) if preset else None
@@ -62,7 +60,7 @@ def preview(
         opened = open_dataset(found)
         _preview.check_outside(output, found)
         shown = _preview.preview(found, opened, chosen)
-    contact_sheet(shown.pictures, shown.captions, size).save(output)
+    contact_sheet(shown.pictures, shown.captions, size).save(target)
     if tensorboard:
         with ImageWriter(tensorboard) as writer:
             pictures = list(map(np.asarray, shown.pictures))

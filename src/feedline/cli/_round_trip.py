@@ -15,7 +15,7 @@ from feedline.formats.images._reader import read_images
 from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.formats.tfrecord._writer import write_tfrecord
 from feedline.image import Decode, RandomResizedCrop
-from feedline.tools._contact_sheet import check_sheet_path, contact_sheet
+from feedline.tools._contact_sheet import contact_sheet, sheet_path
 from feedline.tools._keys import as_text
 
 _SHARDS = 4
@@ -36,7 +36,7 @@ class DemoReport(NamedTuple):
 
 
 def run_demo(folder: Path | None, output: Path) -> DemoReport:
-    check_sheet_path(str(output))
+    target = sheet_path(output)
     with tempfile.TemporaryDirectory(prefix="feedline-demo-") as scratch:
         folder = folder or _draw_pictures(Path(scratch, "pictures"))
         photos = read_images(folder, on_error="skip").shuffle().take(_MOST_PACKED)
@@ -62,7 +62,7 @@ def run_demo(folder: Path | None, output: Path) -> DemoReport:
         seconds = time.perf_counter() - began
     if not pictures:
         raise ImageError(f"no image in {folder} could be decoded.")
-    contact_sheet(pictures, captions).save(output)
+    contact_sheet(pictures, captions).save(target)
     stats = iterator.stats()
     return DemoReport(report.records, _SHARDS, stats["skipped"], read, seconds, stats["threads"])
 

@@ -4,21 +4,27 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from feedline._errors import printable
+from feedline.storage._publish import destination
 
 _MARGIN = 6
 _CAPTION_HEIGHT = 18
 _WIDER_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf")
 
 
-def check_sheet_path(path: str) -> None:
-    if not path.lower().endswith((".png", ".jpg", ".jpeg")):
-        raise ValueError(f"the contact sheet's name must end in .png or .jpg: {path}")
-    if not os.path.isdir(folder := os.path.dirname(path) or os.curdir):
+def sheet_path(path: str | os.PathLike[str]) -> Path:
+    """Check where a sheet is to be saved, and give the absolute path."""
+    target, text = destination(path, "the contact sheet"), os.fspath(path)
+    if target.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise ValueError(f"the contact sheet's name must end in .png or .jpg: {text}")
+    if not target.parent.is_dir():
+        folder = os.path.dirname(text)
         raise ValueError(f"the folder for the contact sheet, {folder}, does not exist")
+    return target
 
 
 def contact_sheet(

@@ -63,7 +63,7 @@ def encoded_key(examples: Sequence[Example]) -> str | None:
         if all(as_encoded(example[key]) is not None for example in examples)
         and holds_images([example[key] for example in examples])
     ]
-    return min(keys, key=lambda k: (k != "image/encoded", _is_annotation(k)), default=None)
+    return min(keys, key=lambda k: (k != "image/encoded", is_annotation(k)), default=None)
 
 
 def image_key(examples: Sequence[Example]) -> str | None:
@@ -76,7 +76,7 @@ def image_key(examples: Sequence[Example]) -> str | None:
         if (pixels := as_pixels(examples[0], key)) is not None
         and min(pixels.shape[:2]) >= _SMALLEST_SIDE
     }
-    return min(sizes, key=lambda key: (_is_annotation(key), -sizes[key]), default=None)
+    return min(sizes, key=lambda key: (is_annotation(key), -sizes[key]), default=None)
 
 
 def label_key(examples: Sequence[Example], given: str | None) -> str | None:
@@ -142,7 +142,7 @@ def as_pixels(example: Example, key: str) -> NDArray[Any] | None:
     return np.atleast_3d(value)
 
 
-def _is_annotation(key: str) -> bool:
+def is_annotation(key: str) -> bool:
     return bool(_NOT_THE_IMAGE.search(key))
 
 
