@@ -46,6 +46,8 @@ _HOMES = {
     "write_hdf5": "formats.hdf5._writer",
     "read_kspace": "formats.kspace._reader",
     "read_coco": "formats.coco._reader",
+    "preview": "tools._preview_pipeline",
+    "Preview": "tools._preview_pipeline",
 }
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -93,6 +95,8 @@ if _TYPE_CHECKING:
     from feedline.formats.tfrecord._writer import write_tfrecord as write_tfrecord
     from feedline.storage._report import Skip as Skip
     from feedline.storage._report import WriteReport as WriteReport
+    from feedline.tools._preview_pipeline import Preview as Preview
+    from feedline.tools._preview_pipeline import preview as preview
 else:
 
     def __getattr__(name: str) -> object:
