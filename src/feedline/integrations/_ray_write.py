@@ -17,7 +17,7 @@ from feedline.dataset._dataset import Dataset
 from feedline.formats.sharded._writer import MOST_SHARDS, SHARD_BYTES, FilledShards, ShardWriter
 from feedline.formats.tfrecord._writer import tfrecord_encoding
 from feedline.integrations._ray_blocks import to_examples
-from feedline.integrations._ray_parts import Bounds, Pass
+from feedline.integrations._ray_parts import Bounds, DatasetEpoch
 from feedline.integrations._ray_tasks import import_ray, map_tasks
 from feedline.storage._remote import Options
 from feedline.storage._report import Skip, WriteReport
@@ -114,7 +114,7 @@ def _numbered(written: _WriteResult, offset: int) -> _WriteResult:
 
 
 def _from_dataset(dataset: Dataset, task: _WriteTask, shards: int | None) -> Iterator[_WriteResult]:
-    whole = Pass.begin(dataset, "write_tfrecord")
+    whole = DatasetEpoch.begin(dataset, "write_tfrecord")
     runs = whole.cut(shards or _enough_shards(whole, task))
     with Progress(f"Writing {task.writer.target.name}", len(dataset)) as progress:
         for written in map_tasks(partial(_write_run, whole, task), runs, task.cpus):
@@ -122,7 +122,7 @@ def _from_dataset(dataset: Dataset, task: _WriteTask, shards: int | None) -> Ite
             yield _numbered(written, 0)
 
 
-def _enough_shards(whole: Pass, task: _WriteTask) -> int:
+def _enough_shards(whole: DatasetEpoch, task: _WriteTask) -> int:
     """Estimate the count from the first records, generously, so that few tasks fill two shards."""
     length = len(whole.dataset)
     count = min(length, _SAMPLE)
@@ -133,7 +133,7 @@ def _enough_shards(whole: Pass, task: _WriteTask) -> int:
     return max(1, min(needed, length, MOST_SHARDS))
 
 
-def _write_run(whole: Pass, task: _WriteTask, bounds: Bounds) -> _WriteResult:
+def _write_run(whole: DatasetEpoch, task: _WriteTask, bounds: Bounds) -> _WriteResult:
     with whole.read(whole.part(*bounds), task.cpus) as items:
         return task.write(items, bounds[0])._replace(read_skips=tuple(skips_of(items.skipped)))
 

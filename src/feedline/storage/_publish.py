@@ -1,7 +1,7 @@
 """Makes new files appear under their names whole and together, or not at all.
 
 Files are filled in a hidden folder beside their destination, by any process. The process that
-made the `BasePublication` then gives them their names.
+made the `Publication` then gives them their names.
 """
 
 from __future__ import annotations
@@ -91,7 +91,7 @@ def publishing(target: Path, *, overwrite: bool) -> Iterator[str]:
         publication.publish([target.name], [file])
 
 
-class BasePublication(AbstractContextManager["BasePublication"]):
+class Publication(AbstractContextManager["Publication"]):
     """The right to replace `target`: one file, or the set whose names `is_member` accepts.
 
     Leaving its `with` block drops whatever was not published.
@@ -129,7 +129,7 @@ class BasePublication(AbstractContextManager["BasePublication"]):
             raise StorageError(cause, RENAME_OR_OVERWRITE, self._location)
 
 
-class LocalPublication(BasePublication):
+class LocalPublication(Publication):
     """Publishes by renaming, under a lock. It first undoes what an interrupted writer left."""
 
     def __init__(self, target: Path, overwrite: bool, is_member: IsMember | None = None) -> None:
@@ -281,19 +281,3 @@ def _lock_folder(folder: Path) -> int | None:
             if os.path.samestat(os.fstat(descriptor), os.stat(folder / "lock")):
                 return descriptor
         os.close(descriptor)
-
-
-class Publication(LocalPublication):  # TEMPORARY: use `publishing`
-    @property
-    def staging(self) -> str:
-        return str(self._staging)
-
-    def __enter__(self) -> Publication:
-        return self
-
-    def publish(self, names: Sequence[str], files: Sequence[StagedFile] = ()) -> None:
-        super().publish(names, [StagedFile("new.0", 0)])
-
-
-def staged_path(staging: str, number: int) -> str:  # TEMPORARY
-    return f"{staging}/new.{number}"

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline._errors import FeedlineError, StorageError
-from feedline.storage._publish import BasePublication, IsMember, LocalPublication, destination
+from feedline.storage._publish import IsMember, LocalPublication, Publication, destination
 from feedline.storage._remote import Options, checked_options, is_url, is_web
 from feedline.storage._remote_folder import RemoteFolder, Url
 from feedline.storage._spool import Spool, StagedFile, UploadSpool
@@ -46,7 +46,7 @@ def destination_or_url(
 
 def open_publication(
     target: Path | Url, overwrite: bool, is_member: IsMember | None = None
-) -> BasePublication:
+) -> Publication:
     """Begin the kind of publication that suits the target."""
     if isinstance(target, Path):
         return LocalPublication(target, overwrite, is_member)
@@ -55,7 +55,7 @@ def open_publication(
     return UrlPublication(target, overwrite, is_member)
 
 
-class UrlPublication(BasePublication):
+class UrlPublication(Publication):
     """Publishes by copying within the store. Any earlier writer can then no longer publish."""
 
     def __init__(self, target: Url, overwrite: bool, is_member: IsMember | None) -> None:
@@ -174,7 +174,7 @@ class UrlPublication(BasePublication):
             self._clear("")
 
 
-class WebPublication(BasePublication):
+class WebPublication(Publication):
     """Sends one file in one PUT request, as a signed URL allows. It waits on the local disk."""
 
     def __init__(self, target: Url, overwrite: bool) -> None:

@@ -12,7 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from feedline.storage._remote import MissingError, file_system, is_web, redact, retrying
+from feedline.storage._connection import Connection
+from feedline.storage._remote import MissingError, file_system, is_web, redact
 
 _T = TypeVar("_T")
 _REQUESTS_AT_ONCE = 8
@@ -47,7 +48,8 @@ class RemoteFolder:
 
     def __init__(self, url: Url) -> None:
         self.url = url
-        self._system, self._path = file_system(url.text, url.options)
+        self._connection = Connection(url.text, url.options)
+        self._system, self._path = self._connection.system, self._connection.path
         self._folder = posixpath.dirname(self._path)
         # fsspec's asynchronous systems are the object stores: no folders, and whole objects only.
         self._is_object_store = bool(self._system.async_impl)
@@ -156,4 +158,4 @@ class RemoteFolder:
         return posixpath.join(self._folder, name) if name else self._folder
 
     def _ask(self, request: Callable[[], _T]) -> _T:
-        return retrying(self.url.text, request, self.url.options, verb="written")
+        return self._connection.ask(self._path, lambda _: request(), "written")

@@ -16,7 +16,7 @@ from feedline._machine import usable_cores
 from feedline._progress import Progress
 from feedline.formats.sharded._sink import BLOCK_BYTES, BlockWriter, Sink, compression_name
 from feedline.formats.sharded._workers import Workers
-from feedline.storage._publish import BasePublication, writing
+from feedline.storage._publish import Publication, writing
 from feedline.storage._publish_url import destination_or_url, open_publication
 from feedline.storage._remote import Options
 from feedline.storage._report import Skip, WriteReport
@@ -111,7 +111,7 @@ class ShardWriter:
             self.publish(publication, filled.files, report, stacklevel=4)
         return report
 
-    def begin(self, overwrite: bool) -> BasePublication:
+    def begin(self, overwrite: bool) -> Publication:
         """Claim the prefix's shards. Other files beside them, such as indexes, are left alone."""
         usual = f"({'|'.join(map(re.escape, self._encoding.suffixes))})?{_ANY_COMPRESSED_SUFFIX}"
         stem = re.escape(self.target.name) + r"-\d{5,}-of-\d{5,}"
@@ -174,7 +174,7 @@ class ShardWriter:
 
     def publish(
         self,
-        publication: BasePublication,
+        publication: Publication,
         files: Sequence[StagedFile],
         report: WriteReport,
         stacklevel: int,

@@ -13,7 +13,12 @@ from numpy.typing import DTypeLike, NDArray
 from feedline._errors import FeatureError
 from feedline._native import encode
 from feedline.dataset._ragged import Ragged
-from feedline.formats.tfrecord._stored import SIBLING, Description, encode_key, parse_description
+from feedline.formats.tfrecord._stored import (
+    SIBLING,
+    ArrayDescription,
+    encode_key,
+    parse_description,
+)
 
 LONGEST_RECORD = 2**31 - 1  # protobuf's limit
 _DESCRIPTION = SIBLING.encode()
@@ -125,7 +130,7 @@ def _steps(value: Any) -> tuple[list[_Feature], tuple[bytes, ...]]:
     if len(found) == 1 and found[0]:
         if len(found[0].shape) == 64:
             raise ValueError("its steps would stack to more than 64 axes")
-        return steps, (Description(found[0].dtype, (len(steps), *found[0].shape)).text(),)
+        return steps, (ArrayDescription(found[0].dtype, (len(steps), *found[0].shape)).text(),)
     # Flat lists of one of their own two types read back as they are, and far faster.
     forms = {each and (each.dtype.str, len(each.shape)) for each in found}
     return steps, () if forms in ({("<f4", 1)}, {("<i8", 1)}) else texts
@@ -242,5 +247,5 @@ def _array(array: NDArray[Any]) -> tuple[_Feature, bytes | None]:
 @functools.lru_cache(maxsize=1024)
 def _describe(dtype: DTypeLike, shape: tuple[int, ...]) -> tuple[int, bytes]:
     """The list that such an array goes into, and its description."""
-    description = Description(np.dtype(dtype), shape)
+    description = ArrayDescription(np.dtype(dtype), shape)
     return _ARRAY_KINDS.get(description.dtype.str, _BYTES), description.text()

@@ -1,1 +1,0 @@
-from feedline.formats.tfrecord._writer import write_tfrecord as write_tfrecord  # TEMPORARY
