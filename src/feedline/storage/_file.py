@@ -193,6 +193,8 @@ class LocalFile(File):
         return status == 0
 
     def path_or_object(self) -> str:
+        if not os.path.isfile(self.name):  # A library would wait for ever on a pipe.
+            self.read(0, 0)  # This raises, and names the cause.
         return self.name
 
     def stream(self, start: int = 0, lanes: int = 2, *, strict: bool = False) -> Pieces:

@@ -403,3 +403,9 @@ def test_reading_does_not_change_a_file_that_this_process_still_writes(tmp_path,
         while make(tmp_path / "clock.h5", {}).stat().st_mtime_ns <= path.stat().st_mtime_ns:
             pass
         assert whole(dataset).tolist() == data.tolist() and len(stored) == 4
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "a.h5")
+    with pytest.raises(fl.StorageError, match="not a regular file"):
+        fl.read_hdf5(tmp_path / "a.h5")
