@@ -14,8 +14,6 @@ from numpy.typing import DTypeLike, NDArray
 
 _SMALLEST = 128 << 10  # below this, malloc recycles well enough
 _MAPPED = 4 << 20
-_SPARE_BYTES = 96 << 20
-_SPARE_BUFFERS = 2  # kept whatever their size
 _ALIGNMENT = 64  # lets JAX take a batch without a copy
 
 
@@ -32,8 +30,12 @@ def _fresh(size: int) -> NDArray[np.uint8]:
     return raw[-raw.ctypes.data % _ALIGNMENT :]
 
 
-class _Spares:
+class _BufferPool:
     """Buffers that wait for their next use, oldest first."""
+
+    # These are not globals, since `give` may run after Python has cleared the module at exit.
+    _MOST_BYTES = 96 << 20
+    _ALWAYS_KEPT = 2
 
     def __init__(self) -> None:
         self.reset()
@@ -57,7 +59,7 @@ class _Spares:
         if self._lock.acquire(blocking=False):
             try:
                 held = sum(map(len, self._buffers))
-                while held > _SPARE_BYTES and len(self._buffers) > _SPARE_BUFFERS:
+                while held > self._MOST_BYTES and len(self._buffers) > self._ALWAYS_KEPT:
                     held -= len(self._buffers.pop(0))
             finally:
                 self._lock.release()
@@ -66,17 +68,17 @@ class _Spares:
 class _Lease:
     """The base of an array and so of all its views: it dies with the last of them."""
 
-    def __init__(self, spares: _Spares, size: int) -> None:
-        self._spares = spares
-        self._buffer = spares.take(size)
+    def __init__(self, pool: _BufferPool, size: int) -> None:
+        self._pool = pool
+        self._buffer = pool.take(size)
         self.__array_interface__ = {**self._buffer.__array_interface__, "shape": (size,)}
 
     def __del__(self) -> None:
         if hasattr(self, "_buffer"):
-            self._spares.give(self._buffer)
+            self._pool.give(self._buffer)
 
 
-_spares = _Spares()
+_pool = _BufferPool()
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -85,4 +87,4 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     size = math.prod(map(int, shape)) * kind.itemsize
     if size < _SMALLEST or kind.hasobject or kind.subdtype:
         return np.empty(shape, kind)
-    return np.asarray(_Lease(_spares, size)).view(kind).reshape(shape)
+    return np.asarray(_Lease(_pool, size)).view(kind).reshape(shape)

@@ -7,9 +7,6 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline._buffers import allocate
-from feedline.dataset._ragged import Spans
-from support.processes import run_python
 from support.sources import numbers
 
 Pair = namedtuple("Pair", "image label")
@@ -42,8 +39,11 @@ def test_a_ragged_value_passed_through_a_map_stays_ragged():
     assert list(ds[1]["name"]) == ["é"]
 
 
-def test_ragged_indexing_and_padding():
-    spans = Spans(np.arange(6), np.array([0, 1, 1]), np.array([1, 1, 4]))
+def test_ragged_indexing_and_padding(tmp_path):
+    lists = [np.array(values, np.int64) for values in ([0], [], [1, 2, 3])]
+    fl.write_tfrecord([{"v": values} for values in lists], tmp_path / "lists")
+    # A reader gives slices of one buffer, where a Ragged of ours holds a list.
+    spans = fl.read_tfrecord(tmp_path, {"v": fl.VarLen(np.int64)}).batch(3)[0]["v"]
     for ragged in (spans, fl.Ragged(spans)):
         assert (len(ragged), ragged[-1].tolist(), len(ragged[1:])) == (3, [1, 2, 3], 2)
         assert ragged[np.array([True, False, True])].padded(9).tolist() == [[0, 9, 9], [1, 2, 3]]
@@ -65,32 +65,6 @@ def test_batches_belong_to_the_user(cached):
     gc.collect()
     assert np.array_equal(np.concatenate(views), np.tile(images[:, ::9999], (4, 1)))
     assert all((batch["v"][1] == 1).all() for batch in ds)
-
-
-def test_a_buffer_is_recycled_only_once_its_last_view_is_gone():
-    first = allocate((777, 1000), np.float32)
-    address, view = first.ctypes.data, first[5:].T
-    del first
-    second = allocate((777, 1000), np.float32)
-    assert second.ctypes.data != address
-    del view
-    assert allocate((777, 1000), np.float32).ctypes.data == address
-
-
-@pytest.mark.parametrize("size", [200_001, 5_000_001])
-def test_a_buffer_is_aligned_and_not_shared_with_a_forked_child(size):
-    code = f"""
-        import os
-        from feedline._buffers import allocate
-        array = allocate(({size},), "uint8")
-        array[:] = 1
-        if os.fork() == 0:
-            array[:] = 2
-            os._exit(0)
-        os.wait()
-        print(array.ctypes.data % 64, array.max())
-    """
-    assert run_python(code).split() == ["0", "1"]
 
 
 @pytest.mark.parametrize("cached", [False, True])

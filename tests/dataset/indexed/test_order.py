@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 import feedline as fl
-from feedline.dataset._dataset import from_source
-from feedline.dataset._random import fold, permute
 from support.sources import Noise, Numbers, column, flat, numbers, plain
 
 windows = st.none() | st.integers(1, 40)
@@ -25,8 +23,7 @@ def test_a_shuffle_gives_each_example_once(count, seed, window, block):
 
 
 def test_all_permutations_are_equally_likely():
-    keys = fold(0, np.arange(24_000)).repeat(5)
-    orders = permute(np.tile(np.arange(5), 24_000), 5, keys).reshape(-1, 5)
+    orders = numbers(5).shuffle().repeat(24_000).column("x").reshape(-1, 5)
     counts = Counter(map(tuple, orders.tolist()))
     assert len(counts) == 120
     assert chisquare(list(counts.values())).pvalue > 1e-3
@@ -145,7 +142,7 @@ def test_indexing():
 
 def test_select_reads_no_other_column_and_runs_no_idle_transform():
     source = Numbers(5)
-    ds = from_source(source).map(Noise(damaged=[1])).with_index().batch(5).select("y", "index")
+    ds = fl.from_source(source).map(Noise(damaged=[1])).with_index().batch(5).select("y", "index")
     assert plain(ds) == [{"y": [0, 2, 4, 6, 8], "index": [0, 1, 2, 3, 4]}]
     assert {keys for _, keys in source.reads} == {("y",)}
 
