@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.dataset._dataset import from_source
 from feedline.integrations.keras import to_keras
 from support.processes import run_python
 from support.sources import Numbers, numbers
@@ -23,7 +22,7 @@ def test_keys_become_inputs_targets_and_weights():
 
 def test_only_the_columns_named_are_read():
     source = Numbers(4)
-    assert [len(batch) for batch in to_keras(from_source(source).batch(2), x="y")] == [1, 1]
+    assert [len(batch) for batch in to_keras(fl.from_source(source).batch(2), x="y")] == [1, 1]
     assert {keys for _, keys in source.reads} == {("y",)}
 
 

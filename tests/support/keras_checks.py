@@ -12,6 +12,7 @@ from PIL import Image
 import feedline as fl
 from feedline.compat import imagenet
 from feedline.integrations.keras import KerasDataset, to_keras
+from support import own_data
 
 X = np.arange(24, dtype=np.float32)[:, None]
 EXAMPLES = {"x": X, "y": 2 * X, "label": np.arange(24) % 2, "weight": X[:, 0] % 3}
@@ -96,6 +97,17 @@ def check_building_uses_no_epoch(keras):
         assert [b["x"].tolist() for b in dataset] == [b["x"].tolist() for b in twin], options
 
 
+def check_own_data(keras):
+    model = identity(keras)
+    for name, make in own_data.PIPELINES.items():
+        dataset, twin = (make().batch(4, drop_remainder=True) for _ in range(2))
+        expected = [[batch["x"].mean() for batch in twin] for _ in range(2)]
+        dataset = dataset.map(lambda b: {"x": b["x"][:, None], "y": 2.0 * b["x"][:, None]})
+        assert trained_on(keras, model, to_keras(dataset, "x", "y"), epochs=2) == expected, name
+        noise = model.predict(to_keras(make().batch(4), x="noise"), verbose=0)
+        assert noise.ravel().tolist() == [example["noise"] for example in make()], name
+
+
 def check_is_an_adapter(*inputs):
     from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
@@ -140,6 +152,7 @@ def main():
     assert trained_on(keras, identity(keras), early) == means(0)
     check_epochs(keras)
     check_building_uses_no_epoch(keras)
+    check_own_data(keras)
     check_weights_and_predictions(keras)
     check_imagenet(keras, splits)
     print(keras.backend.backend())

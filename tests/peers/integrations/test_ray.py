@@ -16,6 +16,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.integrations.ray import to_ray, write_tfrecord
+from support import own_data
 from support.commands import command, feedline
 from support.faulty_s3 import running_s3
 from support.peers import peer
@@ -116,6 +117,32 @@ def test_blocks_are_decoded_on_both_nodes_and_outlive_a_killed_worker(source, tm
     assert len(rows) == COUNT
     for example, row in zip(expected, rows, strict=True):
         same(example, row)
+
+
+def pairs(examples):
+    return [(int(example["x"]), float(example["noise"])) for example in examples]
+
+
+@pytest.mark.parametrize("name", own_data.PIPELINES)
+def test_a_users_own_data_is_read_and_written(name, tmp_path):
+    dataset, twin = own_data.PIPELINES[name](), own_data.PIPELINES[name]()
+    first, second = pairs(twin), pairs(twin)
+    assert first != second and len(first) < len(twin)
+    assert pairs(in_order(to_ray(dataset, tasks=3)).take_all()) == first
+    twin.set_epoch(1)
+    list(again := iter(twin))
+    report = write_tfrecord(dataset, tmp_path / "copy", shards=2)
+    assert pairs(fl.read_tfrecord(report.paths)) == second
+    assert sum(map(len, report.skipped.values())) == len(again.skipped)
+
+
+def test_classes_of_the_main_script_reach_the_workers(tmp_path):
+    script = {"__name__": "__main__"}
+    exec(own_data.IN_MAIN, script)
+    expected = [float(example["x"]) for example in script["make"]()]
+    assert [row["x"] for row in in_order(to_ray(script["make"]())).take_all()] == expected
+    report = write_tfrecord(script["make"](), tmp_path / "copy", shards=2)
+    assert [float(example["x"]) for example in fl.read_tfrecord(report.paths)] == expected
 
 
 def test_a_round_trip_keeps_every_value(source, tmp_path):

@@ -11,7 +11,9 @@ import psutil
 import pytest
 
 import feedline as fl
+from support import own_data
 from support.peers import peer
+from support.processes import run_python
 from support.sources import Noise, column, numbers, plain
 
 torch = peer("torch")
@@ -311,3 +313,43 @@ def test_wrappers_leave_no_files_open():
     for _ in range(50):
         next(iter(to_torch(dataset)))
     assert psutil.Process().num_fds() <= before
+
+
+@pytest.mark.parametrize(
+    "examples, context",
+    [
+        *(pytest.param(make, "fork", id=name) for name, make in own_data.PIPELINES.items()),
+        pytest.param(own_data.all_joined, "spawn", id="spawned"),
+    ],
+)
+def test_a_users_own_data_in_workers_with_skips_and_a_checkpoint(examples, context):
+    def make():
+        return examples().batch(3)
+
+    wrapper = to_torch(make())
+    data = loader(wrapper, persistent=True, context=context)
+    first, second, third = epochs(make, 0, 1, 2)
+    assert [plain(data), plain(data)] == [first, second] and first != second
+    seen = [x for batch in first for x in batch["x"]]
+    assert len(seen) < len(examples()) and not set(seen) & set(own_data.DAMAGED)
+
+    state = json.loads(json.dumps(wrapper.checkpoint(2)))
+    restarted = to_torch(make())
+    restarted.resume(state)
+    data = loader(restarted, 1 if context == "spawn" else 3, persistent=True, context=context)
+    assert [plain(data), plain(data)] == [second[2:], third]
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_classes_of_the_main_script_reach_the_workers(context):
+    script = """
+import sys
+from torch.utils.data import DataLoader
+from feedline.integrations.torch import to_torch
+
+options = {"batch_size": None, "num_workers": 1, "multiprocessing_context": sys.argv[1]}
+for data in make().batch(4), DataLoader(to_torch(make().batch(4)), **options):
+    print([batch["x"].tolist() for batch in data])
+"""
+    direct, in_workers = run_python(own_data.IN_MAIN + script, context).splitlines()
+    assert direct == in_workers and len(json.loads(direct)) == 3
