@@ -2,14 +2,15 @@ import sys
 
 import pytest
 
-from feedline import mri
-from feedline.mri._opencl import why_no_devices
+from feedline import FeedlineWarning, mri
+from feedline.compat.pynufft import helper
 
 
 def test_without_pyopencl_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     assert mri.devices() == []
-    assert "feedline[opencl]" in why_no_devices()
+    with pytest.warns(FeedlineWarning, match=r"feedline\[opencl\]"):
+        helper.device_list()
     with pytest.raises(ModuleNotFoundError, match=r"feedline\[opencl\]"):
         mri.NUFFT([0.0], 4, device="opencl")
 

@@ -90,7 +90,7 @@ def test_any_number_of_threads_gives_the_same_bits(rng, shape, dtype):
             backend.forward(x[:2]),
             backend.adjoint(y),
             backend.adjoint(y[:2]),
-            backend.sense_adjoint(y, x),
+            backend.adjoint(y, x),
             backend.normal(x, None)(x[0]),
         ]
 

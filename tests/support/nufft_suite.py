@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from feedline.mri._nufft import NUFFT
+from feedline.mri import NUFFT, Sense
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 
@@ -120,17 +120,18 @@ class NufftSuite:
     @pytest.mark.parametrize(("coils", "points"), [(1, 30), (3, 2000), (11, 30), (11, 2000)])
     def test_fused_forms(self, rng, shape, coils, points):
         om = scattered(rng, points, shape)
-        backend = self.plan(om, shape)._backend
+        nufft = self.plan(om, shape)
         x, maps, y = noise(rng, shape), noise(rng, (coils, *shape)), noise(rng, (coils, points))
+        sense, backend = Sense(nufft, maps), nufft._backend
         samples = direct_sum.forward(om, shape, maps * x)
         image = (maps.conj() * direct_sum.adjoint(om, shape, y)).sum(axis=0)
-        assert relative_error(backend.sense_forward(x, maps), samples) <= 1e-5
-        assert relative_error(backend.sense_adjoint(y, maps), image) <= 1e-5
+        assert relative_error(sense.forward(x), samples) <= 1e-5
+        assert relative_error(sense.adjoint(y), image) <= 1e-5
         for weights in (None, rng.random(points, np.float32)):
             images = direct_sum.adjoint(om, shape, samples * (1 if weights is None else weights))
             assert relative_error(backend.normal(None, weights)(maps * x), images) <= 2e-5
             image = (maps.conj() * images).sum(axis=0)
-            assert relative_error(backend.normal(maps, weights)(x), image) <= 2e-5
+            assert relative_error(sense.normal(x, weights=weights), image) <= 2e-5
 
     def test_pickled_plan_gives_the_same_bits(self, rng):
         nufft = self.plan(scattered(rng, 100, (9, 12)), (9, 12), 1e-3, units="cycles/fov")

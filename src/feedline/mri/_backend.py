@@ -19,24 +19,22 @@ Array: TypeAlias = NDArray[Any]
 class Backend(Protocol):
     """A planned transform A between images of `shape` and M samples."""
 
-    def forward(self, images: Array) -> Array:
-        """`(count, *shape)` to `(count, M)`."""
+    def forward(self, images: Array, maps: Array | None = None) -> Array:
+        """`(count, *shape)` to `(count, M)`.
 
-    def adjoint(self, samples: Array) -> Array:
-        """`(count, M)` to `(count, *shape)`."""
+        With `(coils, *shape)` maps, `images` is one image, and this transforms `maps * images`.
+        """
 
-    def sense_forward(self, image: Array, maps: Array) -> Array:
-        """`forward(maps * image)`: `shape` and `(coils, *shape)` to `(coils, M)`."""
+    def adjoint(self, samples: Array, maps: Array | None = None) -> Array:
+        """`(count, M)` to `(count, *shape)`.
 
-    def sense_adjoint(self, samples: Array, maps: Array) -> Array:
-        """`sum(conj(maps) * adjoint(samples), axis=0)`: `(coils, M)` to `shape`."""
+        With maps, the result is one image: `sum(conj(maps) * adjoint(samples), axis=0)`.
+        """
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
-        """Prepare the operator that a solver calls in each iteration.
+        """Prepare `adjoint(weights * forward(images, maps), maps)`, which solvers call often.
 
-        With maps it takes an image to `sense_adjoint(weights * sense_forward(image))`. Without,
-        it takes a stack `(count, *shape)` to `adjoint(weights * forward(images))`. `weights` is
-        real and `(M,)`; None stands for ones.
+        `weights` is real and `(M,)`; None stands for ones.
         """
 
 

@@ -91,19 +91,15 @@ class _MaskedFFT:
     def __init__(self, mask: Array) -> None:
         self._mask = mask
 
-    def forward(self, images: Array) -> Array:
+    def forward(self, images: Array, maps: Array | None = None) -> Array:
+        images = images if maps is None else maps * images
         data = _centred(images, self._mask.ndim, inverse=False, norm="backward") * self._mask
         return np.ascontiguousarray(data).reshape(len(images), self._mask.size)
 
-    def adjoint(self, samples: Array) -> Array:
+    def adjoint(self, samples: Array, maps: Array | None = None) -> Array:
         data = samples.reshape(len(samples), *self._mask.shape) * self._mask
-        return _centred(data, self._mask.ndim, inverse=True, norm="forward")
-
-    def sense_forward(self, image: Array, maps: Array) -> Array:
-        return self.forward(maps * image)
-
-    def sense_adjoint(self, samples: Array, maps: Array) -> Array:
-        return np.asarray((maps.conj() * self.adjoint(samples)).sum(axis=0))
+        images = _centred(data, self._mask.ndim, inverse=True, norm="forward")
+        return images if maps is None else np.asarray((maps.conj() * images).sum(axis=0))
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
         import scipy.fft

@@ -54,17 +54,13 @@ class CpuBackend:
             self._threads_for(_SORTING_CYCLES * self._om.size),
         )
 
-    def forward(self, images: Array) -> Array:
-        return self._run(self._plan.forward, images, None, (len(images), len(self._om)))
+    def forward(self, images: Array, maps: Array | None = None) -> Array:
+        shape = len(images if maps is None else maps), len(self._om)
+        return self._run(self._plan.forward, images, maps, shape)
 
-    def adjoint(self, samples: Array) -> Array:
-        return self._run(self._plan.adjoint, samples, None, (len(samples), *self._shape))
-
-    def sense_forward(self, image: Array, maps: Array) -> Array:
-        return self._run(self._plan.forward, image, maps, (len(maps), len(self._om)))
-
-    def sense_adjoint(self, samples: Array, maps: Array) -> Array:
-        return self._run(self._plan.adjoint, samples, maps, self._shape)
+    def adjoint(self, samples: Array, maps: Array | None = None) -> Array:
+        shape = (len(samples), *self._shape) if maps is None else self._shape
+        return self._run(self._plan.adjoint, samples, maps, shape)
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
         grid = tuple(fast_size(2 * size - 1) for size in self._sizes)
@@ -80,10 +76,10 @@ class CpuBackend:
             return lambda x: self._run(convolve, x, maps, x.shape, plan.workspace_bytes)
 
         def there_and_back(x: Array) -> Array:
-            samples = self.forward(x) if maps is None else self.sense_forward(x, maps)
+            samples = self.forward(x, maps)
             if weights is not None:
                 samples *= weights
-            return self.adjoint(samples) if maps is None else self.sense_adjoint(samples, maps)
+            return self.adjoint(samples, maps)
 
         return there_and_back
 

@@ -36,12 +36,12 @@ class HostSpace:
     def forward(self, images: Array) -> Array:
         if (maps := self._maps) is None:
             return self._backend.forward(self._shaped(images))
-        return _rows([self._backend.sense_forward(x, maps) for x in self._shaped(images)])
+        return _rows([self._backend.forward(x, maps) for x in self._shaped(images)])
 
     def adjoint(self, data: Array) -> Array:
         if (maps := self._maps) is None:
             return self._backend.adjoint(data).reshape(len(data), -1)
-        return _rows([self._backend.sense_adjoint(y.reshape(len(maps), -1), maps) for y in data])
+        return _rows([self._backend.adjoint(y.reshape(len(maps), -1), maps) for y in data])
 
     def normal(self, weights: Array | None) -> Callable[[Array], Array]:
         apply = self._backend.normal(self._maps, None if weights is None else self.put(weights))

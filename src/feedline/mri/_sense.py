@@ -42,7 +42,7 @@ class Sense:
         self.maps: Array = finite("maps", stack).copy()
         self.maps.flags.writeable = False
         self._kspace = (len(stack), *samples)
-        self._prepared: tuple[Array | None, Callable[[Array], Array]] | None = None
+        self._prepared: tuple[Any, Callable[[Array], Array]] | None = None
 
     @property
     def coils(self) -> int:
@@ -52,14 +52,14 @@ class Sense:
     def forward(self, x: ArrayLike) -> Array:
         """Images `(..., *shape)` to k-space `(..., coils, M)`."""
         backend, images = self.nufft._backend, as_stack("x", x, self.shape, self.dtype)
-        return _each(lambda image: backend.sense_forward(image, self.maps), *images, self._kspace)
+        return _each(lambda image: backend.forward(image, self.maps), *images, self._kspace)
 
     def adjoint(self, y: ArrayLike) -> Array:
         """K-space `(..., coils, M)` to images `(..., *shape)`: the sum over coils, unscaled."""
         backend = self.nufft._backend
 
         def combine(data: Array) -> Array:
-            return backend.sense_adjoint(data.reshape(self.coils, -1), self.maps)
+            return backend.adjoint(data.reshape(self.coils, -1), self.maps)
 
         return _each(combine, *as_stack("y", y, self._kspace, self.dtype, coils=True), self.shape)
 
@@ -69,10 +69,10 @@ class Sense:
         What is prepared for the latest `weights`, `(M,)`, is kept for the next call.
         """
         backend, prepared = self.nufft._backend, self._prepared
-        factors = None
+        factors: Any = None
         if weights is not None:
             factors = sample_weights(weights, self._kspace[1:]).astype(self.maps.real.dtype)
-        if prepared is None or not _same(prepared[0], factors):
+        if prepared is None or not np.array_equal(prepared[0], factors):
             prepared = self._prepared = factors, backend.normal(self.maps, factors)
         return _each(prepared[1], *as_stack("x", x, self.shape, self.dtype), self.shape)
 
@@ -107,7 +107,3 @@ def coil_stack(name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dt
             f"not {(*leading, *tail)}"
         )
     return stack
-
-
-def _same(a: Array | None, b: Array | None) -> bool:
-    return a is b if a is None or b is None else np.array_equal(a, b)

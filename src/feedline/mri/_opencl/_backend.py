@@ -22,19 +22,14 @@ class OpenClBackend:
         self._nufft = OpenClNUFFT(self.runtime, om, shape, eps)
         self.has_own_memory = self.runtime.device.kind != "cpu"
 
-    def forward(self, images: Array) -> Array:
-        return self._via(self.space(None).forward, images)
+    def forward(self, images: Array, maps: Array | None = None) -> Array:
+        data = self._via(self.space(maps).forward, images.reshape(-1, self._nufft.pixels))
+        return data if maps is None else data.reshape(len(maps), self._nufft.points)
 
-    def adjoint(self, samples: Array) -> Array:
-        images = self._via(self.space(None).adjoint, samples)
-        return images.reshape(len(samples), *self._nufft.shape)
-
-    def sense_forward(self, image: Array, maps: Array) -> Array:
-        data = self._via(self.space(maps).forward, image[None])
-        return data.reshape(len(maps), self._nufft.points)
-
-    def sense_adjoint(self, samples: Array, maps: Array) -> Array:
-        return self._via(self.space(maps).adjoint, samples[None]).reshape(self._nufft.shape)
+    def adjoint(self, samples: Array, maps: Array | None = None) -> Array:
+        leading = (len(samples),) if maps is None else ()
+        images = self._via(self.space(maps).adjoint, samples if maps is None else samples[None])
+        return images.reshape(*leading, *self._nufft.shape)
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
         apply, pixels = self.space(maps).normal(weights), self._nufft.pixels
