@@ -22,7 +22,7 @@ from feedline.dataset._dataset import Dataset
 from feedline.dataset.indexed._node import Node
 from feedline.formats.tfrecord._features import Feature, Fixed
 from feedline.formats.tfrecord._reader import read_tfrecord
-from feedline.formats.tfrecord._stored import Wanted, interpret, look_up
+from feedline.formats.tfrecord._stored import ColumnSpec, interpret, look_up
 from feedline.image._decode import Decode, decode_with
 from feedline.image._presets import MODELS, preset
 from feedline.integrations._keras_input import KerasInput
@@ -80,7 +80,7 @@ def preprocess_image_record(
         preset("resnet_v1"), resize=min_size, crop=(image_height, image_width), normalize=None
     )
     encoded, label = (
-        interpret(Wanted(key, feature), look_up(bytes(record), key)).item()
+        interpret(ColumnSpec(key, feature), look_up(bytes(record), key)).item()
         for key, feature in _FEATURES.items()
     )
     return decode_with(decode, encoded), np.int32(label - 1)

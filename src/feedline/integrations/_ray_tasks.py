@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 from feedline._errors import FeedlineError, printable
 from feedline._extras import require
 from feedline._machine import mark_pipeline_thread
-from feedline.storage._objects import File
 
 _T = TypeVar("_T")
 _ADDRESS = re.compile(r"(?:ray://)?\[?([^/\[\]]+?)\]?:([0-9]{1,5})")
@@ -81,13 +80,13 @@ def map_tasks(function: Callable[[Any], _T], items: Iterable[Any], cpus: int = 1
             ray.cancel(reference, force=True)
 
 
-def map_files(function: Callable[[File], _T], files: list[File]) -> Iterator[_T]:
-    """For a function that would fill every core. It may, while the cluster has cores to spare."""
+def map_files(function: Callable[[Any], _T], files: list[Any]) -> Iterator[_T]:
+    """`map_tasks` for a function that uses every core, unless there is a file for each core."""
     crowded = len(files) >= cluster_cpus()
     return map_tasks(partial(_on_one_core, function) if crowded else function, files)
 
 
-def _on_one_core(function: Callable[[File], _T], file: File) -> _T:
+def _on_one_core(function: Callable[[Any], _T], file: Any) -> _T:
     mark_pipeline_thread()
     return function(file)
 
