@@ -109,3 +109,10 @@ def test_a_file_of_references_says_why_it_has_no_rows(tmp_path, capsys):
     with h5py.File(tmp_path / "cells.h5", "w") as file:
         file.create_dataset("cell", (3,), h5py.ref_dtype)
     assert "references do not count" in command(capsys, "inspect", tmp_path, code=1).err
+
+
+def test_formats_are_told_apart_without_suffixes(tmp_path, capsys):
+    digits_file(tmp_path / "digits-00000-of-00001")
+    assert report(capsys, "inspect", tmp_path)["format"] == "hdf5"
+    photo_shards(tmp_path / "other")[0].rename(tmp_path / "photos")
+    assert "more than one dataset" in command(capsys, "inspect", tmp_path, code=1).err

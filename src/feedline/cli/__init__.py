@@ -1,1 +1,1 @@
-"""The command line: arguments and printing only."""
+"""The command line: arguments, printing, and the commands that are about one format."""

@@ -1,4 +1,4 @@
-"""From a dataset of k-space to a file of images."""
+"""The work of `feedline recon`: from a dataset of k-space to a file of images."""
 
 import os
 from collections.abc import Iterable
@@ -13,8 +13,8 @@ from feedline.dataset._dataset import Dataset
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._writer import write_hdf5
+from feedline.mri import Reconstruct
 from feedline.mri._backend import Array
-from feedline.mri._to_image import Reconstruct
 from feedline.storage._file import LocalFile
 from feedline.storage._patterns import PathLike
 from feedline.storage._publish import destination, publishing, writing
@@ -53,11 +53,11 @@ def reconstruct_all(dataset: Dataset, transform: Reconstruct, path: str) -> list
                 images.append(example["image"])
                 progress.advance()
         return images
-    example, settings = dataset[0], transform._settings
+    example = dataset[0]
     if not np.isfinite(example["kspace"]).all():
         raise FeatureError("the samples hold a NaN or an infinity.", "", Location(path))
-    with Progress("Reconstructing", settings.iterations or None) as progress:
-        image = settings.image(
+    with Progress("Reconstructing", transform._iterations or None) as progress:
+        image = transform._image(
             example["kspace"],
             example["om"],
             tuple(example["shape"].tolist()),

@@ -168,7 +168,7 @@ class ArrayInfo(NamedTuple):
     unwritten: str
 
 
-class Problem(NamedTuple):
+class DataProblem(NamedTuple):
     """One entry in the list of faults that `verify` prints."""
 
     location: Location
@@ -177,7 +177,7 @@ class Problem(NamedTuple):
     examples: int = 1
 
     @classmethod
-    def of(cls, error: FeedlineError, path: str) -> Problem:
+    def of(cls, error: FeedlineError, path: str) -> DataProblem:
         location = error._location or Location()
         return cls(location._replace(path=location.path or path), error.cause)
 
@@ -188,7 +188,7 @@ class VerifyReport:
     examples: int = 0
     images: int = 0
     turned: int = 0
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[DataProblem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add(self, other: VerifyReport) -> None:
@@ -203,7 +203,7 @@ class VerifyReport:
         except FeedlineError as error:
             # What stops a whole file is often not damage, so the user needs the remedy too.
             cause = f"{error.cause} {for_command_line(error.remedy)}".strip()
-            self.problems.append(Problem.of(error, path)._replace(cause=cause))
+            self.problems.append(DataProblem.of(error, path)._replace(cause=cause))
 
 
 def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:

@@ -1,1 +1,1 @@
-"""The work behind the commands."""
+"""inspect, verify, preview, convert and bench, written once for any `Format`."""

@@ -17,11 +17,11 @@ from feedline.image._signatures import as_encoded
 from feedline.tools._keys import encoded_key, sample
 
 _CROP = 224
-_IDLE = 0.02  # a consumer that waits less than this share of its time is the bottleneck
-_BUSY = 0.5  # reads that compute for less of their time than this are waiting for storage
-_CROWDED = 0.7
+_IDLE = 0.02  # A consumer that waits less than this share of its time is the bottleneck.
+_BUSY = 0.5  # Reads that compute for less than this share of their time are waiting for storage.
+_CROWDED = 0.7  # A thread that gets less of a core shows that other work is using the machine.
 _PROBE_SECONDS = 0.04
-_LARGE = 4  # times the crop's side, from which reduced decoding pays well
+_LARGE = 4  # Reduced decoding pays well for images with this many times the crop's side.
 
 
 class BenchOptions(NamedTuple):
@@ -97,7 +97,7 @@ def find_bottleneck(stats: dict[str, Any], cores: float, step: float) -> str:
 
 
 def _share_of_a_core() -> float:
-    """What a busy thread gets. Waiting for a crowded processor must not pass for slow storage."""
+    """Measure what a busy thread gets, so that a crowded processor is not taken for storage."""
     began, used = time.perf_counter(), time.thread_time()
     while time.thread_time() - used < _PROBE_SECONDS:
         pass
@@ -105,7 +105,7 @@ def _share_of_a_core() -> float:
 
 
 def _sizes(examples: list[Example], key: str) -> list[tuple[int, int]]:
-    """Raises if no image is sound, since a repeating pass would then never give a batch."""
+    """Give the images' sizes. If none is sound, raise: a repeating pass would never end."""
     sizes, errors = [], []
     for example in examples:
         try:
@@ -118,7 +118,7 @@ def _sizes(examples: list[Example], key: str) -> list[tuple[int, int]]:
 
 
 def _decoder(key: str, one_size: bool, options: BenchOptions) -> tuple[Decode, str]:
-    """The preset; or else decoding alone for images of one size, and a training crop for others."""
+    """Give a `Decode` and its Python. Without a preset, it crops only if the sizes differ."""
     fast = ", fast=True" * options.fast
     if options.preset:
         transform = preset(options.preset, options.augment, fast=options.fast)

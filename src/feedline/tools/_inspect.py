@@ -91,7 +91,7 @@ def _size(found: DataFiles) -> int | None:
 
 def _column_info(key: str, examples: Sequence[Example]) -> ColumnInfo:
     values = [example[key] for example in examples]
-    forms = [_form(value) for value in values]
+    forms = [_type_and_shape(value) for value in values]
     dtype = " or ".join(sorted({dtype for dtype, _ in forms if dtype}))
     shapes = [shape for _, shape in forms]
     shape: list[int | None] = [None] * max(map(len, shapes))
@@ -102,13 +102,15 @@ def _column_info(key: str, examples: Sequence[Example]) -> ColumnInfo:
     return ColumnInfo(key, dtype or "bytes", shape, sorted(filter(None, formats)))
 
 
-def _form(value: Any) -> tuple[str, tuple[int, ...]]:
-    """The type, which an empty list lacks, and the shape."""
+def _type_and_shape(value: Any) -> tuple[str, tuple[int, ...]]:
+    """Give a value's type and shape. The type of an empty list is ""."""
     if isinstance(value, bytes | str):
         return type(value).__name__, ()
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
         return "compound" if value.dtype.names else str(value.dtype), value.shape
-    if not (inner := [_form(entry) for entry in value] if hasattr(value, "__len__") else None):
+    if not (
+        inner := [_type_and_shape(entry) for entry in value] if hasattr(value, "__len__") else None
+    ):
         return ("", (0,)) if inner is not None else (type(value).__name__, ())
     return inner[0][0], (len(inner), *inner[0][1])
 

@@ -19,7 +19,7 @@ from feedline.image._signatures import as_encoded, image_format
 
 _SAMPLE = 32
 _SAMPLE_BYTES = 64 << 20
-_SMALLEST_SIDE = 8  # of an image that nobody has named
+_SMALLEST_SIDE = 8  # A smaller array is not taken for an image, unless the user names it.
 _CHANNELS = (1, 3, 4)
 _LABEL = re.compile(r"(.*[/_ ])?(labels?|targets?|class(es)?|category|y)([/_ ].*)?", re.IGNORECASE)
 _NOT_THE_IMAGE = re.compile("mask|segment|label|box", re.IGNORECASE)
@@ -44,7 +44,7 @@ def sample(dataset: Dataset) -> list[Example]:
 
 
 def entries(value: Any) -> list[Any]:
-    """The strings of a value that may be a list of them; any other value, as a list of one."""
+    """Give the entries of a list of strings, or any other value as a list of one."""
     listed = isinstance(value, np.ndarray) and value.dtype.hasobject
     return list(value) if listed or isinstance(value, list | tuple | Ragged) else [value]
 
@@ -80,7 +80,7 @@ def image_key(examples: Sequence[Example]) -> str | None:
 
 
 def label_key(examples: Sequence[Example], given: str | None) -> str | None:
-    """`given`, checked; or else the likeliest key."""
+    """Check the key that the user gave, or else choose the one most likely to hold labels."""
 
     def fits(key: str) -> bool:
         return all(labels_of(example[key]) is not None for example in examples)
@@ -95,13 +95,13 @@ def label_key(examples: Sequence[Example], given: str | None) -> str | None:
 
 
 def text_key(label: str, example: Example) -> str | None:
-    """The key that spells a label out."""
+    """Give the key that holds the labels' names, if there is one."""
     key = label.removesuffix("label") + "text"
     return key if key in example else None
 
 
 def labels_of(value: Any) -> list[int | str] | None:
-    """Whole numbers or short texts; None for what cannot be labels."""
+    """Give a value as whole numbers or short texts, or None if it cannot be labels."""
     values = entries(value)
     if all(isinstance(each, bytes | str) for each in values):
         texts = list(map(as_text, values))
@@ -146,7 +146,7 @@ def is_annotation(key: str) -> bool:
     return bool(_NOT_THE_IMAGE.search(key))
 
 
-def _stated(example: Example, *names: str) -> int:
+def _stored_size(example: Example, *names: str) -> int:
     for key in (prefix + name for name in names for prefix in ("", "image/")):
         if key in example and (found := labels_of(example[key])) and isinstance(found[0], int):
             return max(found[0], 0)
@@ -154,8 +154,8 @@ def _stated(example: Example, *names: str) -> int:
 
 
 def _unflattened(example: Example, flat: bytes | NDArray[Any]) -> NDArray[Any] | None:
-    """By the example's own height and width, or else as a square."""
-    height, width = _stated(example, "height", "rows"), _stated(example, "width", "cols")
+    """Shape flat pixels by the example's own height and width, or else as a square."""
+    height, width = _stored_size(example, "height", "rows"), _stored_size(example, "width", "cols")
     if not height or not width:
         height = width = math.isqrt(len(flat))
         if height * width != len(flat):
@@ -164,7 +164,7 @@ def _unflattened(example: Example, flat: bytes | NDArray[Any]) -> NDArray[Any] |
         return None
     each = len(flat) // (height * width)
     if isinstance(flat, bytes):
-        channels = _stated(example, "depth", "channels") or (1 if each % 3 else 3)
+        channels = _stored_size(example, "depth", "channels") or (1 if each % 3 else 3)
         if each % channels or each // channels not in _RAW_TYPES:
             return None
         flat = np.frombuffer(flat, _RAW_TYPES[each // channels])

@@ -15,7 +15,7 @@ from feedline.formats._registry import formats
 from feedline.storage._file import File, LocalFile
 from feedline.storage._listing import find_files, joined
 from feedline.storage._patterns import AT_COUNT, shard_gaps
-from feedline.storage._remote import Options, is_url, redact, require_local
+from feedline.storage._remote import Options, redact, require_local
 
 _MOST_MISSING = 100_000  # A name can claim any number of shards.
 
@@ -94,7 +94,8 @@ def _format_of_files(known: list[Format], files: list[File], path: str) -> Forma
 
 
 def _suffix(name: str) -> str:
-    return re.sub("[0-9]+", "0", os.path.splitext(name)[1])
+    """Give a name's suffix, or all of it if it has none, with every number made the same."""
+    return re.sub("[0-9]+", "0", os.path.splitext(name)[1] or name)
 
 
 def _format_of_folder(known: list[Format], folder: str) -> Format:
@@ -112,12 +113,12 @@ def _format_of_folder(known: list[Format], folder: str) -> Format:
 
 
 def _as_glob(path: str) -> str:
-    """Give a pattern for the files of a folder or of `name@N`, and "" for any other path."""
+    """Give a pattern for a folder or a `name@N` that lacks shards, and "" for a pattern."""
     path = os.path.expanduser(path)
     if os.path.isdir(path):
         return os.path.join(glob.escape(path), "*")
     if (match := AT_COUNT.fullmatch(path)) and "/" not in (match[3] or ""):
         total = match[2] if match[2] == "*" else match[2].zfill(5)
         return f"{glob.escape(match[1])}-*-of-{total}{glob.escape(match[3] or '') or '*'}"
-    # Any other URL that lacks shards is a folder, unless it is a pattern already.
-    return joined(path, "*") if is_url(path) and not glob.has_magic(path) else ""
+    # Any other path that lacks shards is a folder's URL, unless it is a pattern already.
+    return "" if glob.has_magic(path) else joined(path, "*")

@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline._errors import Location
 from feedline._progress import Progress
-from feedline.formats._format import DataFiles, OpenedDataset, Problem, VerifyReport
+from feedline.formats._format import DataFiles, DataProblem, OpenedDataset, VerifyReport
 from feedline.storage._background import waiting_for_threads
 from feedline.storage._file import File
 from feedline.tools._image_check import COUNTS, ImageCheck
@@ -23,7 +23,9 @@ def verify(
 ) -> VerifyReport:
     """`map_files` runs a function, which can be pickled, on each file, and keeps their order."""
     total = VerifyReport()
-    total.problems += [Problem(Location(path), "this shard is missing.") for path in found.missing]
+    total.problems += [
+        DataProblem(Location(path), "this shard is missing.") for path in found.missing
+    ]
     check = partial(_verify_file, found._replace(files=[], missing=[]))
     with Progress("Verifying", len(found.files)) as progress:
         for report in map_files(check, found.files):
@@ -55,13 +57,13 @@ def _read_all(path: str, report: VerifyReport, opened: OpenedDataset) -> int:
                 progress.advance()
         if len(iterator.skipped) >= len(opened.dataset) > 0:
             del report.problems[before:]  # With nothing sound, a pass raises what it skipped.
-        report.problems += _merged(Problem.of(error, path) for error in iterator.skipped)
+        report.problems += _merged(DataProblem.of(error, path) for error in iterator.skipped)
     return sound
 
 
-def _merged(problems: Iterable[Problem]) -> list[Problem]:
+def _merged(problems: Iterable[DataProblem]) -> list[DataProblem]:
     """Sort problems by their place. The rows that one damaged chunk takes with it become one."""
-    merged: list[Problem] = []
+    merged: list[DataProblem] = []
     for problem in sorted(problems, key=lambda each: each.location.index_in_file or 0):
         if merged and problem.location.noun == "row" and problem.cause == merged[-1].cause:
             first, _, count = merged[-1]
@@ -74,7 +76,7 @@ def _merged(problems: Iterable[Problem]) -> list[Problem]:
 
 @contextmanager
 def _empty_cache() -> Iterator[None]:
-    """An index or an inflated copy from earlier would vouch for bytes that have since rotted."""
+    """Use a new cache, since an earlier index or copy would hide damage that came after it."""
     earlier = os.environ.get("FEEDLINE_CACHE")
     with tempfile.TemporaryDirectory(
         prefix="feedline-verify-", ignore_cleanup_errors=True

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from feedline._errors import FeatureError, Location, StorageError
 from feedline._progress import Progress
 from feedline.storage._file_types import HEAD, seems_to_be
+from feedline.storage._listing import read_small
 
 _TRUTHS = {"true": 1, "false": 0}
 _STRIDE = 1000  # entries between steps of a progress bar
@@ -137,14 +138,10 @@ def _load(path: str, masks: bool) -> dict[str, Any]:
             progress.advance(_STRIDE)
         return entry
 
-    data, remedy, parsed = b"", "", itertools.count(1)
+    data, parsed = read_small(path, None), itertools.count(1)
     try:
-        with open(path, "rb") as file:
-            data = file.read()
         with Progress(f"Reading {os.path.basename(path)}") as progress:
             content = json.loads(data, object_hook=slim)
-    except OSError as error:
-        cause = f"it cannot be read: {error.strerror}."
     except (ValueError, RecursionError) as error:
         name, remedy = seems_to_be(data[:HEAD]) or ("text", "")
         cause = f"this is not valid JSON: {error}." if data else "the file is empty."

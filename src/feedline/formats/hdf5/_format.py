@@ -12,9 +12,9 @@ from feedline.dataset._ragged import Ragged
 from feedline.formats._format import (
     ArrayInfo,
     DataFiles,
+    DataProblem,
     Format,
     OpenedDataset,
-    Problem,
     VerifyReport,
     WriteOptions,
 )
@@ -102,7 +102,7 @@ def _verify(file: File, report: VerifyReport, read_all: Callable[[OpenedDataset]
     from feedline.formats.hdf5._table import read_hdf5
 
     info, path, paths = describe(file), file.name, as_paths([file])
-    report.problems += [Problem(Location(path), cause) for cause in info.faults]
+    report.problems += [DataProblem(Location(path), cause) for cause in info.faults]
     unwritten = [each for each in info.datasets if each.unwritten][:_MOST_NOTES]
     report.notes += [f"{path}: {each.name!r}: {each.unwritten}" for each in unwritten]
     lengths = {each.shape[0]: each.name for each in info.datasets if each.name in info.columns}

@@ -22,8 +22,8 @@ from feedline.formats.kspace._trajectory import (
     warn_if_folded,
 )
 from feedline.mri._backend import Array
+from feedline.mri._cartesian import grid_frequencies
 from feedline.mri._nufft import in_radians
-from feedline.mri._reconstruct import grid_frequencies
 
 _PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
 
@@ -134,7 +134,7 @@ class FastMriScan(Scan):
 
 @contextmanager
 def reading_dataset(file: Hdf5File, name: str) -> Iterator[Any]:
-    """A dataset to read from, whose failures are damage to one example."""
+    """Give a dataset of the file. A failure to read it counts as damage to one example."""
     try:
         with file.dataset(name) as dataset:
             yield dataset

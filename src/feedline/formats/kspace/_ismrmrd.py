@@ -146,7 +146,7 @@ class IsmrmrdScan(Scan):
         warn_if_folded(stack, self.sizes[-1].image, self._units, self.path)
 
     def _choose_units(self, heads: Any, options: ScanOptions) -> None:
-        """The format leaves units open, so they are the caller's, proven, or announced."""
+        """The format does not fix the units. Take the caller's, or work them out from the data."""
         for image in self._images:
             columns, encoding = heads["trajectory_dimensions"][image.rows[0]], image.encoding
             if columns < len(encoding.matrix) and (columns or not encoding.cartesian):

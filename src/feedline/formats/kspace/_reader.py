@@ -102,7 +102,9 @@ def _find(paths: Paths, options: ScanOptions) -> list[str]:
     for entry in (entries := entries_of(paths)):
         require_local(entry)
     entries = [e if os.path.isdir(e) else cfl_path(os.path.expanduser(e)) or e for e in entries]
-    return [file.name for file in find_files(entries, belongs=belongs, kind="k-space files")]
+    # In a set, the two names of a BART pair count once.
+    named = set(entries) if isinstance(paths, set | frozenset) else entries
+    return [file.name for file in find_files(named, belongs=belongs, kind="k-space files")]
 
 
 def _open(path: str, options: ScanOptions) -> Scan:

@@ -21,7 +21,6 @@ from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.image._presets import preset
 from feedline.storage._listing import joined
 from feedline.storage._patterns import PathLike
-from feedline.storage._remote import is_url
 from feedline.storage._search import NoShardsError
 
 _LABEL = "image/class/label"
@@ -57,12 +56,12 @@ def read_imagenet(
         )
         return records.map(decode).map(_LabelFromZero())
 
-    join = joined if is_url(folder := os.fspath(folder)) else os.path.join
+    folder = os.fspath(folder)
     try:
-        return read(join(folder, f"{split}@*"))
+        return read(joined(folder, f"{split}@*"))
     except NoShardsError:
         with contextlib.suppress(NoShardsError):
-            return read(join(folder, f"{split}/{split}@*"))
+            return read(joined(folder, f"{split}/{split}@*"))
         raise
 
 

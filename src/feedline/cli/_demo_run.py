@@ -1,16 +1,17 @@
-"""The whole round trip in small: photos to shards to shuffled, augmented batches."""
+"""The work of `feedline demo`: from photos to shards, and on to shuffled, augmented batches."""
 
 import math
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from feedline._errors import ImageError
 from feedline._progress import Progress
+from feedline.cli._printing import say
 from feedline.formats.images._reader import read_images
 from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.formats.tfrecord._writer import write_tfrecord
@@ -19,23 +20,14 @@ from feedline.tools._contact_sheet import contact_sheet, sheet_path
 from feedline.tools._keys import as_text
 
 _SHARDS = 4
-_MOST_PACKED = 2000  # so that a folder of any size takes seconds
+_MOST_PACKED = 2000  # A folder of any size then takes seconds.
 _LEAST_READ = 2000
 _MOST_EPOCHS = 50
 _ON_SHEET = 24
 _SHAPES = {"triangle": 3, "square": 4, "hexagon": 6, "circle": 60}
 
 
-class DemoReport(NamedTuple):
-    packed: int
-    shards: int
-    skipped: int
-    read: int
-    seconds: float
-    threads: int
-
-
-def run_demo(folder: Path | None, output: Path) -> DemoReport:
+def run_demo(folder: Path | None, output: Path) -> None:
     target = sheet_path(output)
     with tempfile.TemporaryDirectory(prefix="feedline-demo-") as scratch:
         folder = folder or _draw_pictures(Path(scratch, "pictures"))
@@ -64,7 +56,14 @@ def run_demo(folder: Path | None, output: Path) -> DemoReport:
         raise ImageError(f"no image in {folder} could be decoded.")
     contact_sheet(pictures, captions).save(target)
     stats = iterator.stats()
-    return DemoReport(report.records, _SHARDS, stats["skipped"], read, seconds, stats["threads"])
+    say(f"Packed {report.records:,} images into {_SHARDS} temporary shards.")
+    if skipped := stats["skipped"]:
+        say(f"Passed over {skipped:,} that could not be decoded.")
+    say(
+        f"Read {read:,} shuffled, randomly cropped 224 x 224 images on "
+        f"{stats['threads']} threads: {read / seconds:,.0f} images per second."
+    )
+    say(f"Saved a contact sheet to {output}")
 
 
 def _caption(batch: dict[str, Any], row: int) -> str:
