@@ -179,7 +179,3 @@ def _whole(cache: DiskCache, name: str, size: int) -> FileIO | None:
         copy.close()
         return None
     return copy
-
-
-def Blocks(file: File, _: object) -> File:  # TEMPORARY
-    return file

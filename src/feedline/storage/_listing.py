@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import cast
 
 from feedline._errors import Location, StorageError
 from feedline.storage._background import CheckIn, for_each
 from feedline.storage._connection import Connection
-from feedline.storage._file import File, LocalFile
+from feedline.storage._file import File
 from feedline.storage._patterns import PathLike, Paths, entries_of
 from feedline.storage._remote import Options, checked_options, is_url, is_web
-from feedline.storage._remote_file import RemoteFile
 from feedline.storage._search import Belongs, DiskSearch, refuse_unfinished
-from feedline.storage._search import NoShardsError as NoShardsError  # TEMPORARY
 from feedline.storage._url_search import UrlSearch
 
 
@@ -54,15 +52,7 @@ def find_files(
     return [file for files in found for file in files]
 
 
-def file_at(path: PathLike, options: Options | None = None) -> File:
-    """The file with exactly this path or URL. A local one need not exist until it is read."""
-    if not is_url(name := _plain(os.fsdecode(path))):
-        return LocalFile(name)
-    connection = Connection(name, checked_options(options))
-    return RemoteFile(connection, connection.path)
-
-
-def as_paths(files: Sequence[File | str]) -> Paths:  # TEMPORARY: the `str`
+def as_paths(files: Sequence[File]) -> Paths:
     """Files that were found already, for a public reader's `paths`. They keep their options."""
     return cast(Paths, list(files))
 
@@ -93,9 +83,3 @@ def joined(url: str, name: str) -> str:
 def _plain(entry: str) -> str:
     """Local files need no copy in the cache."""
     return entry.removeprefix("file://") if "::" not in entry else entry
-
-
-def find_at_hand(  # TEMPORARY
-    url: str, options: Options | None, *, belongs: Callable[[Any], bool], kind: str
-) -> list[File]:
-    return find_files(url, options, belongs=belongs, kind=kind, gaps=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import filterfalse
 from typing import NamedTuple
 
-from feedline.storage._remote import redact, require_local
+from feedline.storage._remote import redact
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -107,15 +107,3 @@ def shard_gaps(files: Iterable[str]) -> Iterator[ShardGap]:
 def _shard_path(folder: str, name: ShardName, number: int) -> str:
     base = f"{name.prefix}-{number:0{len(name.number)}}-of-{name.total}{name.suffix}"
     return os.path.join(folder, base)
-
-
-def find_files(  # TEMPORARY
-    paths: Paths, *, belongs: Callable[[str], bool] = lambda _: True, kind: str = "files"
-) -> list[str]:
-    from feedline.storage import _listing
-
-    for entry in (entries := entries_of(paths)):
-        require_local(entry)
-    return [
-        f.name for f in _listing.find_files(entries, belongs=lambda f: belongs(f.name), kind=kind)
-    ]

@@ -16,6 +16,7 @@ from feedline.formats.hdf5 import _chunks
 from feedline.formats.hdf5._describe import describe
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._table import TableSource
+from feedline.storage._file import LocalFile
 from support.hdf5_files import damage_chunk, make, rewrite_chunk, whole
 from support.processes import run_python
 from support.wire import flip
@@ -174,7 +175,7 @@ def test_a_filter_that_is_not_installed(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "hdf5plugin", None)
     with pytest.raises(fl.StorageError, match=r"filter lzo \(305\).*\n.*feedline\[hdf5-filters\]"):
         fl.read_hdf5(tmp_path / "a.h5", on_error="skip")
-    assert "lzo" in describe(tmp_path / "a.h5").datasets[0].advice
+    assert "lzo" in describe(LocalFile(tmp_path / "a.h5")).datasets[0].advice
 
 
 @pytest.mark.parametrize("options", [{"compression": "gzip"}, {"fletcher32": True}])
@@ -319,10 +320,13 @@ def test_describe(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (10**6, 1000), "u1", chunks=(1000, 100), compression="gzip")
         file["classes"] = [b"cat", b"dog"]
-    info = describe(tmp_path / "a.h5")
+    info = describe(LocalFile(tmp_path / "a.h5"))
     assert (info.columns, info.group) == (["x"], None)
     assert info.datasets[1].filters == ("deflate",) and "window=" in info.datasets[1].advice
-    assert describe(make(tmp_path / "b.h5", {f"g/{n}": DATA for n in range(3)})).group == "/g"
+    assert (
+        describe(LocalFile(make(tmp_path / "b.h5", {f"g/{n}": DATA for n in range(3)}))).group
+        == "/g"
+    )
 
 
 def test_datasets_that_are_left_out_are_named(tmp_path):
@@ -409,3 +413,10 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "a.h5")
     with pytest.raises(fl.StorageError, match="not a regular file"):
         fl.read_hdf5(tmp_path / "a.h5")
+
+
+def test_a_report_names_the_kind_of_a_skipped_file(tmp_path):
+    sound = make(tmp_path / "a.h5", {"x": DATA})
+    (tmp_path / "b.h5").write_bytes(sound.read_bytes()[:-9])
+    report = fl.write_hdf5(fl.read_hdf5(tmp_path, on_error="skip"), tmp_path / "out.h5")
+    assert list(report.skipped) == ["DamagedFile"]

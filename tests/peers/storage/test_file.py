@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.storage._listing import file_at, find_files, joined
+from feedline.storage._listing import find_files, joined
 
 DATA = np.random.default_rng(0).bytes(3 << 20)
 
@@ -21,7 +21,7 @@ def folder(request, tmp_path):
 
 
 def test_every_way_to_read(folder):
-    file = pickle.loads(pickle.dumps(file_at(joined(folder, "a"))))
+    (file,) = pickle.loads(pickle.dumps(find_files(joined(folder, "a"))))
     assert (file.name, file.size) == (f"{folder}/a", len(DATA))
     assert file.read(5, 9) == file.peek(5, 9) == DATA[5:9]
     assert file.read(len(DATA) - 2, 1 << 40) == DATA[-2:] and not file.read(1 << 40, 1 << 41)

@@ -16,7 +16,7 @@ import pytest
 import feedline as fl
 from feedline.formats.sharded._source import ShardedSource
 from feedline.storage import _connection, _copies, _remote, _remote_file
-from feedline.storage._listing import file_at
+from feedline.storage._listing import find_files
 from support.commands import command
 from support.numbered import FEATURES, numbered_shards, numbers
 from support.peers import corpus, peer
@@ -98,7 +98,7 @@ def test_a_silent_server_is_asked_again(web, tmp_path, monkeypatch):
 
 def test_hasty_failures_do_not_prolong_the_haste(web, tmp_path, monkeypatch):
     numbered_shards(tmp_path, [3, 3])
-    file, web.faults[FIRST] = file_at(f"{web.url}/{FIRST}"), [503] * 10
+    file, web.faults[FIRST] = find_files(f"{web.url}/{FIRST}")[0], [503] * 10
     for now in (0, 20):
         monkeypatch.setattr(_connection, "time", SimpleNamespace(monotonic=lambda now=now: now))
         with pytest.raises(fl.StorageError):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import takewhile
 
 from feedline.storage._file import File
-from feedline.storage._objects import as_file  # TEMPORARY, with each `| str` here
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
@@ -13,9 +12,8 @@ _OFFSETS = (0, *(512 << n for n in range(24)))
 _HEAD = (128 << 10) + len(_SIGNATURE)
 
 
-def is_hdf5(file: File | str) -> bool:
+def is_hdf5(file: File) -> bool:
     """Whether the file has HDF5's signature, at its start or after a user block."""
-    file = as_file(file)
     if file.needs_copy:  # One request covers all but very large user blocks.
         head = file.read(0, _HEAD)
         return any(head.startswith(_SIGNATURE, offset) for offset in _OFFSETS)
@@ -23,6 +21,6 @@ def is_hdf5(file: File | str) -> bool:
     return _SIGNATURE in takewhile(bool, found)
 
 
-def counts_as_hdf5(file: File | str) -> bool:
+def counts_as_hdf5(file: File) -> bool:
     """A damaged file with the usual suffix counts too, so that it is reported and not left out."""
-    return as_file(file).name.lower().endswith(_SUFFIXES) or is_hdf5(file)
+    return file.name.lower().endswith(_SUFFIXES) or is_hdf5(file)

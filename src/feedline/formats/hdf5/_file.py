@@ -18,11 +18,9 @@ from numpy.typing import NDArray
 
 from feedline._errors import Location, StorageError, printable
 from feedline.dataset._ragged import Indices
-from feedline.formats.hdf5._detect import is_hdf5 as is_hdf5  # TEMPORARY: the `as`
-from feedline.storage._file import File as StoredFile
-from feedline.storage._file import system_error
+from feedline.formats.hdf5._detect import is_hdf5
+from feedline.storage._file import File, system_error
 from feedline.storage._file_types import HEAD, seems_to_be
-from feedline.storage._objects import as_file
 
 #: What h5py raises for a structure that is damaged.
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
@@ -41,15 +39,15 @@ _handles: OrderedDict[int, tuple[h5py.File, dict[str, h5py.Dataset]]] = OrderedD
 _tokens = itertools.count()
 
 
-class DamagedFileError(StorageError):
-    """The whole file is unreadable, through no mistake of the user's."""
+class DamagedFile(StorageError):
+    """The whole file is unreadable. Reports of skips give this class's name, so it must stay."""
 
 
 class Hdf5File:
     """Reads a `File` as HDF5. Threads may share it, and it survives `fork` and pickling."""
 
-    def __init__(self, file: StoredFile | str) -> None:  # TEMPORARY: the `str`
-        self.stored = as_file(file).latest()
+    def __init__(self, file: File) -> None:
+        self.stored = file.latest()
         self.path = self.stored.name
         self._was_opened = False
         self._token: int | None = None
@@ -140,13 +138,10 @@ class Hdf5File:
         return self._error("this is not an HDF5 file.")
 
     def _damage(self, cause: str) -> StorageError:
-        return DamagedFileError(cause, "Copy or download it again.", Location(self.path))
+        return DamagedFile(cause, "Copy or download it again.", Location(self.path))
 
     def _error(self, cause: str, remedy: str = "") -> StorageError:
         return StorageError(cause, remedy, Location(self.path))
 
 
-File = Hdf5File  # TEMPORARY
-
-
-DamagedFile = DamagedFileError  # TEMPORARY
+DamagedFileError = DamagedFile  # TEMPORARY

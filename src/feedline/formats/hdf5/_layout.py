@@ -200,6 +200,3 @@ def _lies_as_in_memory(dataset: h5py.Dataset) -> bool:
         return bool(dataset.id.get_type().equal(h5t.py_create(dtype, logical=True)))
     except (TypeError, ValueError):
         return False
-
-
-Layout = DatasetLayout  # TEMPORARY

@@ -17,7 +17,7 @@ from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._byte_order import mend_byte_order
 from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
 from feedline.formats.hdf5._chunks import ChunkIndex, UndecodableChunkError, damaged_data
-from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFileError, Hdf5File
+from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, Hdf5File
 from feedline.formats.hdf5._layout import DatasetLayout, filter_problem
 from feedline.formats.hdf5._sizes import RowLengths, check_chunks
 from feedline.storage._background import BackgroundTasks
@@ -99,7 +99,7 @@ class RowReader:
         if self._index is None and self._direct:
             try:
                 self._index = ChunkIndex(self.file, self.layout)
-            except DamagedFileError:
+            except DamagedFile:
                 self._direct = False  # h5py may still reach most of them
         return self._index
 

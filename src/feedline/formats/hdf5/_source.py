@@ -19,8 +19,8 @@ from feedline._progress import Progress
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
-from feedline.formats.hdf5._detect import counts_as_hdf5 as counts_as_hdf5  # TEMPORARY: the `as`
-from feedline.formats.hdf5._file import DamagedFileError, Hdf5File
+from feedline.formats.hdf5._detect import counts_as_hdf5
+from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.storage._background import LANES, BackgroundTasks, for_each
 from feedline.storage._cache import format_size, user_cache
 from feedline.storage._copies import BLOCK
@@ -90,7 +90,7 @@ class Hdf5Source(BuiltinSource):
                     with file.opened() as handle:
                         found.append(look(file, handle))
                     sound.append(file.stored)
-                except DamagedFileError as error:
+                except DamagedFile as error:
                     if not self.skips_errors:
                         raise
                     log_skip(error)

@@ -8,7 +8,6 @@ import re
 from feedline.formats.sharded._inflate import has_records
 from feedline.formats.tfrecord._index import TFRECORD
 from feedline.storage._file import File
-from feedline.storage._objects import as_file
 from feedline.storage._patterns import shard_name
 
 _EXTENSION = r"\.(tfrecords?|tfrecs?|tfr|records?)"
@@ -30,7 +29,6 @@ def is_shard(file: File) -> bool:
     return not _LEFTOVER.search(name) and has_records(TFRECORD, file)
 
 
-def holds_examples(file: File | str) -> bool:  # TEMPORARY: the `str`
+def holds_examples(file: File) -> bool:
     """Like `is_shard`, but it leaves out TensorBoard's logs, whose records are of another kind."""
-    file = as_file(file)
     return ".tfevents." not in os.path.basename(file.name) and is_shard(file)

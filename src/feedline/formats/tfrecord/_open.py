@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 
 from feedline.formats.sharded._index import ShardSummary
 from feedline.formats.sharded._index_file import read_index
-from feedline.formats.tfrecord._detect import holds_examples as holds_examples  # TEMPORARY: `as`
-from feedline.formats.tfrecord._detect import is_shard
+from feedline.formats.tfrecord._detect import holds_examples, is_shard
 from feedline.formats.tfrecord._features import Feature, checked_features
 from feedline.formats.tfrecord._index import TFRECORD
 from feedline.formats.tfrecord._infer import infer

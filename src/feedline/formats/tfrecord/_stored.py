@@ -331,4 +331,3 @@ def _listed(keys: list[str], most: int = 60) -> str:
 
 
 Wanted = ColumnSpec  # TEMPORARY
-Description = ArrayDescription  # TEMPORARY

@@ -6,6 +6,7 @@ import pytest
 
 import feedline as fl
 from feedline.formats.hdf5._describe import describe
+from feedline.storage._file import LocalFile
 from support.hdf5_files import make, rewrite_chunk
 from support.peers import corpus, peer
 from support.processes import run_python
@@ -41,7 +42,7 @@ def test_every_dataset(path):
         file.visit(names.append)
         datasets = [file[name] for name in names if isinstance(file[name], h5py.Dataset)]
         assert datasets
-        assert {each.name for each in describe(path).datasets} <= set(names)
+        assert {each.name for each in describe(LocalFile(path)).datasets} <= set(names)
         for dataset in datasets:
             if h5py.check_ref_dtype(dataset.dtype):
                 with pytest.raises(fl.FeatureError, match="references"):
@@ -64,7 +65,7 @@ def test_one_dataset_an_example():
     (batch,) = fl.read_hdf5_group(path).batch(12)
     with h5py.File(path) as file:
         np.testing.assert_array_equal(batch["image"], [file[str(n)][()] for n in range(12)])
-    assert describe(path).group == "/"
+    assert describe(LocalFile(path)).group == "/"
 
 
 def test_the_extra_is_loaded_when_a_file_needs_it():
