@@ -328,6 +328,3 @@ def _remedy(wanted: ColumnSpec, better: Feature) -> str:
 def _listed(keys: list[str], most: int = 60) -> str:
     more = f" and {len(keys) - most:,} more" if len(keys) > most else ""
     return ", ".join(quoted(key[:200]) for key in keys[:most]) + more
-
-
-Wanted = ColumnSpec  # TEMPORARY

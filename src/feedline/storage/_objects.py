@@ -1,1 +1,0 @@
-from feedline.storage._file import File as File  # TEMPORARY
