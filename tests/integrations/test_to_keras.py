@@ -26,6 +26,33 @@ def test_only_the_columns_named_are_read():
     assert {keys for _, keys in source.reads} == {("y",)}
 
 
+def test_a_sequence_that_can_leave_out_columns_is_asked_to():
+    class Table:
+        """It has the methods with which a Hugging Face dataset is narrowed."""
+
+        def __init__(self, column_names):
+            self.column_names, self.format = column_names, {"type": None}
+
+        def select_columns(self, names):
+            return Table(names)
+
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            assert "video" not in self.column_names
+            return dict.fromkeys(self.column_names, index)
+
+    batches = fl.from_sequence(Table(["x", "video"])).batch(2)
+    assert [inputs.tolist() for (inputs,) in to_keras(batches, x="x")] == [[0, 1], [2, 3]]
+
+
+def test_a_sequence_of_pairs_needs_no_keys():
+    pairs = fl.from_sequence([(n, -n) for n in range(2)]).batch(2)
+    for arguments in {}, {"x": 0, "y": 1}:
+        assert np.array(list(to_keras(pairs, **arguments))).tolist() == [[[0, 1], [0, -1]]]
+
+
 @pytest.mark.parametrize("labels", [np.arange(3), np.arange(3.0)[:, None], np.eye(3)])
 def test_class_weights_for_each_form_of_label(labels):
     pairs = fl.from_generator(lambda: [(np.zeros(3), labels)])

@@ -53,6 +53,7 @@ def to_keras(
         raise ValueError("to_keras needs batches: call .batch(size) first")
     if info.keys is not None:
         check_keys(keys, info.keys, "to_keras")
+    if keys and all(isinstance(key, str) for key in keys):
         dataset = dataset.select(*map(str, keys))
     weights = None
     if class_weight is not None:
@@ -90,7 +91,7 @@ class KerasDataset(KerasInput):
 
 @dataclass(frozen=True)
 class _ToKerasTuple:
-    """A batch as `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
+    """Turns a batch into `(inputs,)`, `(inputs, targets)` or `(inputs, targets, weights)`."""
 
     x: _Keys
     y: _Keys
