@@ -54,7 +54,7 @@ class KerasInput(_KerasNotImported):
         return length
 
     def on_epoch_begin(self) -> None:
-        # TensorFlow asks for the iterator later and on another thread, so the answer is kept.
+        # TensorFlow may ask for the iterator on another thread, so the answer is kept.
         self._building = _keras_is_building()
 
     def on_epoch_end(self) -> None:
@@ -85,9 +85,8 @@ class KerasInput(_KerasNotImported):
     def _keras_pass(self, peek: bool) -> Iterator[Any]:
         # A generator reads the epoch when Keras takes the first batch, after the user's callbacks.
         batches = self._keras_batches()
-        with iterate_from(
-            without_counters(batches) if peek else batches, batches._info.epoch
-        ) as iterator:
+        epoch = batches._info.epoch
+        with iterate_from(without_counters(batches) if peek else batches, epoch) as iterator:
             for batch in iterator:
                 check_arrays(batch)
                 yield batch
@@ -111,7 +110,8 @@ def _inherit_from_adapter() -> None:
         KerasInput.__bases__ = (adapter,)
 
 
-# Keras tells an adapter neither of the following two things, so they are read from its frames.
+# The next two functions read Keras's frames, because nothing else can answer them. Keras passes an
+# adapter none of `fit`'s arguments, and it begins a build with the same calls as a real epoch.
 
 
 def _refuse_ignored_arguments(caller: FrameType | None) -> None:

@@ -44,6 +44,3 @@ class DatasetEpoch(NamedTuple):
         near = edges[np.searchsorted((edges[:-1] + edges[1:]) / 2, even)]
         bounds = np.where(np.abs(near - even) * 8 * count < length, near, even).tolist()
         return list(pairwise(bounds))
-
-
-Pass = DatasetEpoch  # TEMPORARY

@@ -27,7 +27,7 @@ class ArrayCounts(NamedTuple):
 GRIDDING = ArrayCounts(images=4, data=4)
 
 
-class Problem:
+class InverseProblem:
     """Independent problems A x = y, one for each entry of y's leading axes.
 
     Maps and each problem's data are divided by their peaks, and weights by their sum. Sums of

@@ -21,7 +21,7 @@ from feedline.mri._iterations import (
     primal_dual,
 )
 from feedline.mri._nufft import NUFFT
-from feedline.mri._problem import GRIDDING, ArrayCounts, Problem
+from feedline.mri._problem import GRIDDING, ArrayCounts, InverseProblem
 from feedline.mri._sense import Fourier, Sense, kspace_shape
 from feedline.mri._space import Space, Vector
 
@@ -66,7 +66,7 @@ def gridding(operator: Fourier | Sense, y: ArrayLike, *, weights: ArrayLike | No
     A `Sense` gives one image, with the shading of its maps divided out. A `NUFFT` gives one for
     each coil, which `rss` combines.
     """
-    problem = Problem(operator, y, weights, GRIDDING)
+    problem = InverseProblem(operator, y, weights, GRIDDING)
     if weights is None:
         weights = density(problem.fourier)
     if problem.is_trivial:
@@ -101,7 +101,7 @@ def cg(
     iterations, l2 = integer("iterations", iterations), non_negative("l2", l2)
     tolerance = non_negative("tolerance", tolerance)
     _check_callback(callback)
-    problem = Problem(operator, y, weights, _CG)
+    problem = InverseProblem(operator, y, weights, _CG)
     if problem.is_trivial or iterations == 0:
         return problem.images(None)
     space = problem.space()
@@ -129,7 +129,7 @@ def windowed_cg(
     nufft: NUFFT, y: ArrayLike, window: Array, iterations: int, tolerance: float
 ) -> Array:
     """`cg`, but of the images that fit equally well, the one with the least `|x / window|`."""
-    problem = Problem(nufft, y, None, _CG)
+    problem = InverseProblem(nufft, y, None, _CG)
     if problem.is_trivial or iterations == 0:
         return problem.images(None)
     space = problem.space()
@@ -172,7 +172,7 @@ def tv(
     strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
     absolute = one_of("loss", loss, ("l2", "l1")) == "l1"
     _check_callback(callback)
-    problem = Problem(operator, y, weights, _TV)
+    problem = InverseProblem(operator, y, weights, _TV)
     if problem.is_trivial:
         return problem.images(None)
     space, count = problem.space(), len(problem.data)
@@ -201,7 +201,7 @@ def tv(
 
 
 def _cg_states(
-    problem: Problem,
+    problem: InverseProblem,
     space: Space,
     apply: Callable[[Vector], Vector],
     residual: Vector,
@@ -212,7 +212,7 @@ def _cg_states(
     return conjugate_gradients(space, apply, residual, max(tolerance, rounding), accuracy)
 
 
-def _steps(problem: Problem, spacing: Array, strength: float, absolute: bool) -> StepSizes:
+def _steps(problem: InverseProblem, spacing: Array, strength: float, absolute: bool) -> StepSizes:
     """Steps that are sure to converge, given that A^H spacing A has a norm of 1.
 
     The method needs |image * (A^H data A + edges * D^H D)| < 4/3. These steps keep that within 1,
@@ -230,14 +230,14 @@ def _steps(problem: Problem, spacing: Array, strength: float, absolute: bool) ->
     return StepSizes(image, edges, strength, data, weights if absolute else kept)
 
 
-def _gridded(problem: Problem, space: Space, weights: Array, faintest: float) -> Array:
+def _gridded(problem: InverseProblem, space: Space, weights: Array, faintest: float) -> Array:
     """Pixels where the maps' sum of squares is below `faintest` are not amplified any further."""
     images = space.fetch(space.adjoint(space.put(problem.weighted(weights))))()
     return np.asarray(images / np.maximum(problem.sensitivity, faintest), problem.dtype)
 
 
 def _iteration(
-    problem: Problem, space: Space, number: int, image: Vector, energy: Any, reference: Any
+    problem: InverseProblem, space: Space, number: int, image: Vector, energy: Any, reference: Any
 ) -> Iteration:
     above, below = space.fetch(energy)(), space.fetch(reference)()
     residual = math.sqrt(np.divide(above, below, out=np.zeros_like(above), where=below > 0).max())
