@@ -18,7 +18,7 @@ from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import DatasetLayout, filter_problem, layout_of
 from feedline.formats.hdf5._table import default_columns
-from feedline.storage._file import File, LocalFile
+from feedline.storage._file import File
 
 _FEWEST_EXAMPLES = 3  # two numbered datasets are as likely to be columns
 _NEAR = 0.1  # lengths this close were more likely meant to be equal than to be different things
@@ -42,7 +42,6 @@ class Hdf5Summary(NamedTuple):
 
 def describe(file: File) -> Hdf5Summary:
     """Looks at the structure only, so it works without the filters that the data needs."""
-    file = file if isinstance(file, File) else LocalFile(file)  # TEMPORARY
     with Hdf5File(file).opened() as handle:
         names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
         growing, hollow = True, []

@@ -27,7 +27,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
 from feedline.formats._each_row import for_each_row
 from feedline.formats.hdf5._detect import is_hdf5
-from feedline.formats.hdf5._file import DamagedFileError, Hdf5File
+from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.formats.hdf5._source import digest
 from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
 from feedline.formats.kspace._cfl import cfl_path
@@ -82,7 +82,7 @@ def read_kspace(
         for name in names:
             try:
                 scans.append(_open(name, options))
-            except (DamagedFileError, CorruptRecordError) as error:
+            except (DamagedFile, CorruptRecordError) as error:
                 if not skips:
                     raise
                 log_skip(error)
