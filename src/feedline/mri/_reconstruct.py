@@ -29,7 +29,6 @@ from feedline.mri._per_example import (
 from feedline.mri._sense import Fourier, Sense
 from feedline.mri._solvers import Callback, cg, gridding, tv
 
-__all__ = ["Reconstruct", "grid_frequencies"]  # TEMPORARY
 
 _ITERATIONS = {"gridding": 0, "cg": 10, "tv": 100}
 _STRENGTHS = {"l2": 0.003, "l1": 0.3}
@@ -124,10 +123,6 @@ class Reconstruct(PerExampleTransform):
             om = in_radians(values["om"] if self._om is None else self._om, shape, self._units)
         maps = values[self._maps] if isinstance(self._maps, str) else self._maps
         return {self._to: self._image(kspace, om, shape, maps)}
-
-    @property
-    def _settings(self) -> Any:  # TEMPORARY
-        return type("Settings", (), {"iterations": self._iterations, "image": self._image})
 
     def _image(
         self,

@@ -1,1 +1,0 @@
-from feedline.mri._reconstruct import Reconstruct as Reconstruct  # TEMPORARY
