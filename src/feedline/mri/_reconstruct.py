@@ -29,7 +29,6 @@ from feedline.mri._per_example import (
 from feedline.mri._sense import Fourier, Sense
 from feedline.mri._solvers import Callback, cg, gridding, tv
 
-
 _ITERATIONS = {"gridding": 0, "cg": 10, "tv": 100}
 _STRENGTHS = {"l2": 0.003, "l1": 0.3}
 
