@@ -142,6 +142,3 @@ class Hdf5File:
 
     def _error(self, cause: str, remedy: str = "") -> StorageError:
         return StorageError(cause, remedy, Location(self.path))
-
-
-DamagedFileError = DamagedFile  # TEMPORARY

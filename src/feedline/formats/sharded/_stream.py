@@ -15,11 +15,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from feedline._errors import CorruptRecordError, FeedlineError, Location
-from feedline.dataset._chunk import Chunk, make_ids
+from feedline.dataset._chunk import Chunk, Chunks, make_ids
 from feedline.dataset._context import Context
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
-from feedline.dataset._prefetch import Chunks
 from feedline.dataset._random import fold, permute
 from feedline.dataset._ranks import Share
 from feedline.dataset._source import Columns
@@ -118,13 +117,13 @@ class ShardStream(StreamNode):
     def skips_errors(self, index: int) -> bool:
         return self._skips_errors
 
-    def chunks(self, lap: StreamEpoch, execution: Execution) -> Chunks:
+    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         width = 1 if all(isinstance(step, Share) for step in self._steps) else _INTERLEAVED
-        parts = self._parts(lap.order)
+        parts = self._parts(when.order)
         cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
         with closing(interleave(cursors, width, partial(self._next_block, execution))) as rounds:
             for records in rounds:
-                yield from without_failures(self._parse(records, lap.epoch, execution), execution)
+                yield from without_failures(self._parse(records, when.epoch, execution), execution)
 
     def _parts(self, epoch: int) -> list[_ShardRange]:
         parts = [_ShardRange(shard) for shard in range(len(self._files))]

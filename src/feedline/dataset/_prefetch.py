@@ -1,3 +1,0 @@
-"""TEMPORARY."""
-
-from feedline.dataset._chunk import Chunks as Chunks
