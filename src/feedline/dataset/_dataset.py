@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from feedline._arguments import integer, skips_errors
 from feedline.dataset._execution import Execution
-from feedline.dataset._iterator import DataIterator, DatasetIterator
+from feedline.dataset._iterator import DatasetIterator
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._pipeline import Pipeline, StepTypes
 from feedline.dataset._source import BuiltinSource, Source
@@ -39,7 +39,7 @@ class Dataset(Pipeline):
     Get one from a `read_*` function, `from_arrays`, `from_sequence` or `from_source`.
     """
 
-    _steps = StepTypes(Apply, slice_of, shard_of, Batch, Repeat)
+    _steps = StepTypes(Apply, slice_of, shard_of, Batch, Repeat, DatasetIterator)
     _node: Node
 
     def __init__(self, _node: Node) -> None:
@@ -68,9 +68,6 @@ class Dataset(Pipeline):
         if chunk.failures:
             raise chunk.failures[0].error
         return chunk.items()[0]
-
-    def __iter__(self) -> DataIterator:
-        return DatasetIterator(self._node)
 
     def __repr__(self) -> str:
         length, info = self._node.length, self._info

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from feedline._errors import CorruptRecordError, FeedlineError, Location, printable
 from feedline.dataset._chunk import INDEX, SLOT, Failure
@@ -15,11 +15,30 @@ from feedline.dataset._threads import ThreadPool, helped_seconds
 
 
 class Origin(Protocol):
-    """The steps that examples came from. They can tell where a source index is stored."""
+    """The source that examples came from, or a join of several. It knows them by source index."""
 
     def locate(self, index: int) -> Location: ...
 
-    def skips_errors(self, index: int) -> bool: ...
+    def may_skip(self, index: int) -> bool:
+        """Whether the example is passed over if it is damaged."""
+
+    def lost(self) -> list[FeedlineError]:
+        """Return the damage that was skipped while opening, which the length leaves out."""
+
+
+class NoStorage(NamedTuple):
+    """The origin of values that are stored nowhere. With a `noun`, errors give their number."""
+
+    noun: str = ""
+
+    def locate(self, index: int) -> Location:
+        return Location(index_in_file=index if self.noun else None, noun=self.noun)
+
+    def may_skip(self, index: int) -> bool:
+        return False
+
+    def lost(self) -> list[FeedlineError]:
+        return []
 
 
 class Execution:
@@ -56,7 +75,7 @@ class Execution:
         failures = {}
         for row, error in errors.items():
             index = int(ids[INDEX, row])
-            skipped = self.on_skip is not None and origin.skips_errors(index)
+            skipped = self.on_skip is not None and origin.may_skip(index)
             if skipped and not isinstance(error, FeedlineError):
                 # A user's source or transform may report damage with an exception of any type.
                 cause, error = (

@@ -228,7 +228,7 @@ class DatasetIterator(DataIterator):
     """A pass over a dataset. It can restart its threads after an error, Ctrl-C or `fork`."""
 
     def __init__(self, node: Node, epoch: int | None = None) -> None:
-        super().__init__(node.info, node.lost(), epoch)
+        super().__init__(node.info, node.origin.lost(), epoch)
         prepare(node)
         self._whole = self._node = node
         self._length = node.length
@@ -270,9 +270,9 @@ class StreamIterator(DataIterator):
     """A pass over a stream. It resumes by running again and dropping what was delivered."""
 
     def __init__(self, node: StreamNode, epoch: int | None = None) -> None:
-        super().__init__(node.info, node.lost(), epoch)
+        super().__init__(node.info, node.origin.lost(), epoch)
         if node.info.uneven:
-            warnings.warn(node.info.uneven, FeedlineWarning, stacklevel=3)
+            warnings.warn(node.info.uneven, FeedlineWarning, stacklevel=4)
         self._node = node
         self._started = False
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline._arguments import integer, one_of
-from feedline._errors import FeedlineError, Location
+from feedline._errors import FeedlineError
 from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Failure, make_ids, ragged_keys
 from feedline.dataset._context import Context
 from feedline.dataset._elements import (
@@ -25,7 +25,7 @@ from feedline.dataset._elements import (
     take_rows,
 )
 from feedline.dataset._example_groups import ExampleGroup, group_examples
-from feedline.dataset._execution import Execution, Origin, listed
+from feedline.dataset._execution import Execution, NoStorage, Origin, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
@@ -207,16 +207,6 @@ class MapTransform(Stage):
         return done.without(failed)
 
 
-class _NoOrigin:
-    """The origin of an example that belongs to no dataset."""
-
-    def locate(self, index: int) -> Location:
-        return Location()
-
-    def skips_errors(self, index: int) -> bool:
-        return False
-
-
 def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: int) -> Any:
     """Do the work of `Transform.__call__`. A transform of batches gets a batch of one."""
     stage = MapTransform(PipelineInfo(batched=True), transform, seed=0)
@@ -225,7 +215,7 @@ def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: i
     number = int.from_bytes(os.urandom(7)) if index is None else integer("index", index)
     ids = make_ids(np.array([number]), integer("epoch", epoch))
     chunk = Chunk(ids, [{stage._inputs[0]: example} if bare else example])
-    chunk = stage.apply(chunk, None, _NoOrigin(), Execution())
+    chunk = stage.apply(chunk, None, NoStorage(), Execution())
     if chunk.failures:
         raise chunk.failures[0].error
     (made,) = chunk.items()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 from feedline._arguments import integer, process_count
 from feedline._machine import default_threads
 from feedline.dataset._elements import check_keys
 from feedline.dataset._info import PipelineInfo
+from feedline.dataset._iterator import DataIterator
 from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._ranks import Even, Share, share_of
@@ -19,13 +20,14 @@ from feedline.dataset.indexed._batch import Batching
 
 
 class StepTypes(NamedTuple):
-    """What makes each shared step, from the node below it and the step's arguments."""
+    """What makes each shared step, and the iterator, from a node and the other arguments."""
 
     stage: Callable[[Any, Stage], Any]
     slice: Callable[[Any, int, int | None], Any]
     shard: Callable[[Any, Share], Any]
     batch: Callable[[Any, Batching], Any]
     repeat: Callable[[Any, int | None], Any]
+    iterator: Callable[[Any, int | None], DataIterator]
 
 
 class Pipeline:
@@ -50,6 +52,20 @@ class Pipeline:
     def _with_info(self, info: PipelineInfo) -> Self:
         """Return the same elements and checkpoints, with other epoch counters or settings."""
         return self._with_stage(Stage(info))
+
+    def _uncounted(self) -> Self:
+        """Return the same elements, in passes that use up no epoch."""
+        return self._with_info(self._info.but(counters=()))
+
+    def _iterate(self, epoch: int | None, state: Mapping[str, Any] | None = None) -> DataIterator:
+        """Start a pass over `epoch` or the coming one, or over what a checkpoint has left."""
+        iterator = self._steps.iterator(self._node, epoch)
+        if state is not None:
+            iterator.load_state_dict(state)
+        return iterator
+
+    def __iter__(self) -> DataIterator:
+        return self._iterate(None)
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
         return self._with_stage(MapTransform(self._info, transform, seed))
@@ -141,3 +157,8 @@ class Pipeline:
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""
         self._info.set_epoch(integer("epoch", epoch))
+
+
+def check_pipeline(dataset: object, user: str) -> None:
+    if not isinstance(dataset, Pipeline):
+        raise TypeError(f"{user} needs a Dataset or a Stream, not {type(dataset).__name__}")

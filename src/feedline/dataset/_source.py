@@ -88,8 +88,10 @@ class BuiltinSource(Source):
     def blocks(self) -> Indices:
         return np.asarray(super().blocks())
 
+    def may_skip(self, index: int) -> bool:
+        return self.skips_errors
+
     def lost(self) -> list[FeedlineError]:
-        """Return the damage that was skipped while opening, which `len` leaves out."""
         return []
 
     def copied_bytes(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from feedline._arguments import integer
-from feedline.dataset._iterator import DataIterator, StreamIterator
+from feedline.dataset._iterator import StreamIterator
 from feedline.dataset._map_function import Filter
 from feedline.dataset._pipeline import Pipeline, StepTypes
 from feedline.dataset.streaming._node import StreamApply, StreamNode
@@ -24,16 +24,15 @@ from feedline.dataset.streaming._steps import (
 class Stream(Pipeline):
     """Elements with no length and no index. Each method returns a new stream."""
 
-    _steps = StepTypes(StreamApply, StreamSlice, shard_of, StreamBatch, StreamRepeat)
+    _steps = StepTypes(
+        StreamApply, StreamSlice, shard_of, StreamBatch, StreamRepeat, StreamIterator
+    )
     _node: StreamNode
 
     def __init__(self, _node: StreamNode) -> None:
         if not isinstance(_node, StreamNode):
             raise TypeError("get a Stream from from_generator, stream_tfrecord or Dataset.filter")
         self._node = _node
-
-    def __iter__(self) -> DataIterator:
-        return StreamIterator(self._node)
 
     def __repr__(self) -> str:
         return f"<Stream of {'batches' if self._info.batched else 'examples'}>"

@@ -18,7 +18,6 @@ from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import as_dict, map_values
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._stream import Stream
-from feedline.integrations._iterate import iterate_from, without_counters
 
 _ADAPTERS = "keras.src.trainers.data_adapters"
 _EPOCH_ITERATOR = "keras.src.trainers.epoch_iterator"
@@ -86,7 +85,7 @@ class KerasInput(_KerasNotImported):
         # A generator reads the epoch when Keras takes the first batch, after the user's callbacks.
         batches = self._keras_batches()
         epoch = batches._info.epoch
-        with iterate_from(without_counters(batches) if peek else batches, epoch) as iterator:
+        with (batches._uncounted() if peek else batches)._iterate(epoch) as iterator:
             for batch in iterator:
                 check_arrays(batch)
                 yield batch

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._iterator import DataIterator, DatasetIterator
+from feedline.dataset._iterator import DataIterator
 from feedline.dataset.indexed._node import Range, finite
 
 Bounds = tuple[int, int]
@@ -28,13 +28,13 @@ class DatasetEpoch(NamedTuple):
         epoch = info.epoch
         for counter in info.counters:
             counter.advance(epoch + info.span)
-        return cls(dataset._with_info(info.but(counters=())), epoch)
+        return cls(dataset._uncounted(), epoch)
 
     def part(self, start: int, stop: int) -> Dataset:
         return self.dataset._with(Range(self.dataset._node, start, stop))
 
     def read(self, part: Dataset, threads: int) -> DataIterator:
-        return DatasetIterator(part.prefetch(threads=threads)._node, self.epoch)
+        return part.prefetch(threads=threads)._iterate(self.epoch)
 
     def cut(self, count: int) -> list[Bounds]:
         """`count` runs of about one length, which end where a file does if one ends near."""

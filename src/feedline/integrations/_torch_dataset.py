@@ -16,9 +16,9 @@ from feedline._errors import FeedlineError
 from feedline._machine import usable_cores
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._iterator import DataIterator, DatasetIterator
+from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._stream import Stream
 from feedline.dataset.indexed._node import Range
-from feedline.integrations._iterate import check_dataset, iterate_from, without_counters
 from feedline.integrations._shared_epochs import PassStart, SharedEpochs
 from feedline.integrations._tensors import ToTensors, map_tensors
 
@@ -45,7 +45,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
     def __init__(
         self, dataset: Dataset | Stream, *, pin_memory: bool = False, device: Any = None
     ) -> None:
-        check_dataset(dataset, "to_torch")
+        check_pipeline(dataset, "to_torch")
         self._device = _usable(device)
         self._pin = bool(pin_memory)
         if self._pin and not _can_pin():
@@ -73,7 +73,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         if worker is None:
             start = self._epochs.coming()
             stage = ToTensors(self._dataset._info, self._pin, self._device)
-            inner = iterate_from(self._dataset._with_stage(stage), start.epoch, start.state)
+            inner = self._dataset._with_stage(stage)._iterate(start.epoch, start.state)
             self._epochs.began(start, peeking=True)
             return TorchIterator(inner, self, start)
         if self._pin or (self._device is not None and self._device.type != "cpu"):
@@ -97,7 +97,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         This serves a `DataLoader`, whose workers run ahead and whose iterator has no state.
         """
         steps, start = integer("steps", steps), self._epochs.latest()
-        iterator = iterate_from(without_counters(self._dataset), start.epoch, start.state)
+        iterator = self._dataset._uncounted()._iterate(start.epoch, start.state)
         iterator._pass_over(steps)
         return iterator.state_dict()
 
@@ -194,7 +194,7 @@ class _WorkerIterator:
 
     def _begin(self, start: PassStart, taken: int) -> None:
         self._start, self._taken, self._reported = start, taken, start.epoch + 1
-        self._inner = iterate_from(self._dataset, start.epoch, start.state)
+        self._inner = self._dataset._iterate(start.epoch, start.state)
         if isinstance(self._inner, DatasetIterator):
             first = self._worker + taken * self._workers
             share = Range(self._inner._node, first, step=self._workers)
@@ -217,11 +217,11 @@ class _WorkerIterator:
 
     # torchdata's StatefulDataLoader keeps one such state for each worker.
     def state_dict(self) -> dict[str, Any]:
-        start = iterate_from(self._dataset, self._start.epoch, self._start.state).state_dict()
+        start = self._dataset._iterate(self._start.epoch, self._start.state).state_dict()
         return {"start": start, "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        start = iterate_from(self._dataset, 0, state["start"]).state_dict()
+        start = self._dataset._iterate(0, state["start"]).state_dict()
         self._begin(self._epochs.move(self._start, start), state["taken"])
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from feedline._arguments import integer
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import as_dict, check_keys
+from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._stream import Stream
-from feedline.integrations._iterate import check_dataset
 from feedline.integrations._keras_input import KerasInput, check_arrays
 
 __all__ = ["KerasDataset", "to_keras"]
@@ -38,7 +38,7 @@ def to_keras(
         sample_weight: the key of each example's weight, such as `"valid"`.
         class_weight: weights by label, as `fit` takes them; a label left out weighs 1.
     """
-    check_dataset(dataset, "to_keras")
+    check_pipeline(dataset, "to_keras")
     keys = [*_listed("x", x), *_listed("y", y), *_listed("sample_weight", sample_weight)]
     info = dataset._info
     if x is None and (keys or info.keys is not None):

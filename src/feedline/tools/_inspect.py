@@ -66,7 +66,7 @@ def inspect(found: DataFiles, label: str | None, count_all: bool) -> InspectRepo
     size, notes = _size(found), opened.notes + describe_left_out(opened.left_out)
     columns = [_column_info(key, examples) for key in (examples[0] if examples else ())]
     columns = list(map(opened.correct, columns)) if opened.correct else columns
-    balance, damage = None, dataset._node.lost()
+    balance, damage = None, dataset._node.origin.lost()
     if damage and not len(dataset):
         # Without one sound record, nothing shows that the files are of this format at all.
         damage[0].remedy = "No record is sound. `feedline verify` lists every fault."

@@ -15,7 +15,7 @@ from feedline._arguments import integer
 from feedline._errors import FeatureError, FeedlineError
 from feedline._wording import counted, first_few
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._iterator import DataIterator, DatasetIterator, StreamIterator
+from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._ragged import Ragged, nbytes
 from feedline.dataset._stream import Stream
 from feedline.formats._format import Example
@@ -72,8 +72,7 @@ def preview(dataset: Dataset | Stream, count: int = 16) -> Preview:
 
     It uses up no epoch, so the next loop begins with the same examples and random draws.
     """
-    if not isinstance(dataset, Dataset | Stream):
-        raise TypeError(f"preview needs a Dataset or a Stream, not {type(dataset).__name__}")
+    check_pipeline(dataset, "preview")
     if (count := integer("count", count, 1)) > _MOST_SHOWN:
         raise ValueError(f"count must be at most {_MOST_SHOWN}, not {count}")
     if not (examples := _first_examples(dataset, count)):
@@ -105,16 +104,10 @@ def preview(dataset: Dataset | Stream, count: int = 16) -> Preview:
 
 
 def _first_examples(dataset: Dataset | Stream, count: int) -> list[dict[str, Any]]:
-    # A pass without epoch counters moves none. Working ahead would only make what is not shown.
     info = dataset._info
-    detached = dataset._with_info(info.but(counters=(), steps_ahead=0))
-    iterator: DataIterator
-    if isinstance(detached, Dataset):
-        iterator = DatasetIterator(detached._node, info.epoch)
-    else:
-        iterator = StreamIterator(detached._node, info.epoch)
     examples: list[dict[str, Any]] = []
-    with iterator:
+    # Working ahead would only make what is not shown.
+    with dataset._uncounted().prefetch(0)._iterate(info.epoch) as iterator:
         for element in iterator:
             whole = element if isinstance(element, Mapping | tuple) else (element,)
             # Unless it is a batch, a list stands for a tuple, as in [image, label].

@@ -122,7 +122,7 @@ class Batch(Step):
         part = part if sound else self._find_sound(first, execution)
         if self.batching.drop_remainder and sound < self.batching.size:
             part = part.take(np.resize(np.arange(len(part)), self.batching.size))
-        batch = self.batching.stack(part, self.child, execution)
+        batch = self.batching.stack(part, self.origin, execution)
         if not sound and not self.batching.drop_remainder:
             # Still a step, with the usual columns, so that ranks stay level.
             return take_rows(batch, slice(0, 0)), part.take(slice(0, 0))

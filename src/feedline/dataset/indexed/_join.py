@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import FeatureError, Location
+from feedline._errors import FeatureError, FeedlineError, Location
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
@@ -36,6 +36,7 @@ class Join(Node):
         self._children = list(children)
         self._firsts = np.cumsum([0, *(child.extent for child in children)]).tolist()
         self.extent = self._firsts[-1]
+        self.origin = self
         self.info = _joined([child.info for child in children])
 
     def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
@@ -54,11 +55,14 @@ class Join(Node):
 
     def locate(self, index: int) -> Location:
         owner = bisect.bisect_right(self._firsts, index) - 1
-        return self._children[owner].locate(index - self._firsts[owner])
+        return self._children[owner].origin.locate(index - self._firsts[owner])
 
-    def skips_errors(self, index: int) -> bool:
+    def may_skip(self, index: int) -> bool:
         owner = bisect.bisect_right(self._firsts, index) - 1
-        return self._children[owner].skips_errors(index - self._firsts[owner])
+        return self._children[owner].origin.may_skip(index - self._firsts[owner])
+
+    def lost(self) -> list[FeedlineError]:
+        return [error for child in self._children for error in child.origin.lost()]
 
 
 class _RowJoin(Join):

@@ -11,6 +11,7 @@ from feedline._errors import FeatureError, Location
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Indices
+from feedline.dataset._source import Access
 from feedline.dataset._stages import Wanted
 from feedline.dataset.indexed._join import Join
 from feedline.dataset.indexed._node import Node, Request, count_examples
@@ -85,19 +86,21 @@ class Merge(Join):
     def blocks(self) -> Indices:
         return self._children[0].blocks()
 
-    def skips_errors(self, index: int) -> bool:
-        return any(source.skips_errors for source in self.all_sources())
+    def may_skip(self, index: int) -> bool:
+        return any(source.skips_errors for _, source, _ in self.sources(Access()))
 
     def locate(self, index: int) -> Location:
         """Return the example's place in each child, or only in the first if the others vary."""
-        first = self._children[0].locate(index)
+        first = self._children[0].origin.locate(index)
         if self.info.shuffle_seed is not None or index >= (self.length or 0):
             return first
         request = Request.of(index, index + 1, 0)
         indices = [int(child.resolve(request)[INDEX, 0]) for child in self._children]
         if indices[0] != index:
             return first
-        places = [child.locate(own) for child, own in zip(self._children, indices, strict=True)]
+        places = [
+            child.origin.locate(own) for child, own in zip(self._children, indices, strict=True)
+        ]
         main, *others = [place for place in places if place.path] or [first]
         names = [main.name] * bool(main.name) + [f"merged with {place}" for place in others]
         return main._replace(name="; ".join(filter(None, names)) or None)

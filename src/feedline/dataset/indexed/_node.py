@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeedlineError, Location
 from feedline.dataset._chunk import Chunk, make_ids
 from feedline.dataset._context import Context
-from feedline.dataset._execution import Execution
+from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
@@ -49,6 +48,7 @@ class Node(ABC):
     length: int | None  # None if endless
     extent: int  # the number of source indices
     info: PipelineInfo
+    origin: Origin
 
     @abstractmethod
     def fetch(self, request: Request, execution: Execution) -> Chunk: ...
@@ -88,20 +88,6 @@ class Node(ABC):
         """Return what is left of this node after `progress`."""
         return Range(self, self._clamp(progress[0]))
 
-    @abstractmethod
-    def locate(self, index: int) -> Location:
-        """Return where the example with this source index is stored."""
-
-    @abstractmethod
-    def skips_errors(self, index: int) -> bool:
-        """Whether the example with this source index is passed over if it is damaged."""
-
-    def all_sources(self) -> list[BuiltinSource]:
-        return [source for _, source, _ in self.sources(Access())]
-
-    def lost(self) -> list[FeedlineError]:
-        return [error for source in self.all_sources() for error in source.lost()]
-
     def _clamp(self, count: int) -> int:
         return count if self.length is None else min(count, self.length)
 
@@ -110,7 +96,7 @@ class Read(Node):
     """The leaf of a tree, which reads from a source."""
 
     def __init__(self, source: BuiltinSource, known_keys: bool = True) -> None:
-        self._source = source
+        self._source = self.origin = source
         self.length = self.extent = len(source)
         info = PipelineInfo(keys=tuple(source.keys) if known_keys else None)
         self._random = Randomness(source.seed, info) if source.random else None
@@ -126,7 +112,7 @@ class Read(Node):
         context = Context(len(request.positions), execution.pool, draws)
         with execution.timed("read"):
             columns = self._source.read(np.ascontiguousarray(request.positions), keys, context)
-        return Chunk(ids, columns).without(execution.failures(context._errors, ids, self))
+        return Chunk(ids, columns).without(execution.failures(context._errors, ids, self.origin))
 
     def resolve(self, request: Request) -> Indices:
         return make_ids(request.positions, request.epochs, request.draws)
@@ -141,12 +127,6 @@ class Read(Node):
     def blocks(self) -> Indices:
         return self._source.blocks()
 
-    def locate(self, index: int) -> Location:
-        return self._source.locate(index)
-
-    def skips_errors(self, index: int) -> bool:
-        return self._source.skips_errors
-
 
 class Step(Node):
     """A node with one child. Most only do arithmetic on positions, in `route`."""
@@ -154,7 +134,7 @@ class Step(Node):
     label = ""  # for the signature
 
     def __init__(self, child: Node) -> None:
-        self.child = child
+        self.child, self.origin = child, child.origin
         self.length, self.extent, self.info = child.length, child.extent, child.info
 
     def route(self, request: Request) -> Request:
@@ -175,12 +155,6 @@ class Step(Node):
     def signature(self, elastic: bool = False) -> list[str]:
         return [*self.child.signature(), self.label]
 
-    def locate(self, index: int) -> Location:
-        return self.child.locate(index)
-
-    def skips_errors(self, index: int) -> bool:
-        return self.child.skips_errors(index)
-
 
 class Apply(Step):
     """Runs a stage on what its child gives."""
@@ -195,7 +169,9 @@ class Apply(Step):
             request._replace(wanted=self._stage.needs(request.wanted)), execution
         )
         return (
-            self._stage.apply(chunk, request.wanted, self.child, execution) if len(chunk) else chunk
+            self._stage.apply(chunk, request.wanted, self.origin, execution)
+            if len(chunk)
+            else chunk
         )
 
     def signature(self, elastic: bool = False) -> list[str]:

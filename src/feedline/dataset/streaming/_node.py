@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeedlineError, Location
+from feedline._errors import FeedlineError
 from feedline.dataset._chunk import SLOT, Chunk, Chunks
-from feedline.dataset._execution import Execution
+from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._map_function import Filter
 from feedline.dataset._ranks import Share
@@ -35,6 +35,7 @@ class StreamEpoch(NamedTuple):
 
 class StreamNode(ABC):
     info: PipelineInfo
+    origin: Origin
 
     @abstractmethod
     def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
@@ -51,15 +52,6 @@ class StreamNode(ABC):
     def shuffled(self, seed: int) -> StreamNode:
         """Return the same elements. If they come from files, shuffle the files each epoch."""
         return self
-
-    def locate(self, index: int) -> Location:
-        return Location(index_in_file=index, noun="element")
-
-    def skips_errors(self, index: int) -> bool:
-        return False
-
-    def lost(self) -> list[FeedlineError]:
-        return []
 
 
 def without_failures(chunk: Chunk, execution: Execution) -> Chunks:
@@ -83,8 +75,7 @@ class StreamStep(StreamNode):
     passes_to_files = False  # whether `shard` and `shuffle` may act on the files below this step
 
     def __init__(self, child: StreamNode) -> None:
-        self.child = child
-        self.info = child.info
+        self.child, self.info, self.origin = child, child.info, child.origin
 
     def signature(self) -> list[str]:
         return [*self.child.signature(), self.label]
@@ -104,15 +95,6 @@ class StreamStep(StreamNode):
         derived = copy.copy(self)
         derived.child = self.child.shuffled(seed)
         return derived
-
-    def locate(self, index: int) -> Location:
-        return self.child.locate(index)
-
-    def skips_errors(self, index: int) -> bool:
-        return self.child.skips_errors(index)
-
-    def lost(self) -> list[FeedlineError]:
-        return self.child.lost()
 
 
 class StreamApply(StreamStep):
@@ -135,7 +117,7 @@ class StreamApply(StreamStep):
     def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         if not self.stage.costly:
             for chunk in self.child.chunks(when, execution):
-                yield self.stage.apply(chunk, None, self.child, execution)
+                yield self.stage.apply(chunk, None, self.origin, execution)
             return
         pool = execution.pool
         assert pool is not None
@@ -173,4 +155,4 @@ class StreamApply(StreamStep):
 
     def _timed(self, chunk: Chunk, execution: Execution) -> tuple[Chunk, float]:
         began = time.perf_counter()
-        return self.stage.apply(chunk, None, self.child, execution), time.perf_counter() - began
+        return self.stage.apply(chunk, None, self.origin, execution), time.perf_counter() - began

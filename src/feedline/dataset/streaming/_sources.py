@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import FeedlineError, Location
 from feedline.dataset._chunk import Chunk, Chunks, make_ids
 from feedline.dataset._elements import copied
-from feedline.dataset._execution import Execution
+from feedline.dataset._execution import Execution, NoStorage
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset.indexed._node import Node, Request, Step
 from feedline.dataset.indexed._prefetch import prefetched, prepare
@@ -26,7 +25,7 @@ _USED_UP = (
 class FromGenerator(StreamNode):
     def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
         self._function = function
-        self.info = PipelineInfo()
+        self.info, self.origin = PipelineInfo(), NoStorage("element")
         self._spent: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,8 +67,7 @@ class FromGenerator(StreamNode):
 
 class FromDataset(StreamNode):
     def __init__(self, node: Node) -> None:
-        self._node = node
-        self.info = node.info
+        self._node, self.info, self.origin = node, node.info, node.origin
 
     def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         prepare(self._node)
@@ -79,15 +77,6 @@ class FromDataset(StreamNode):
 
     def signature(self) -> list[str]:
         return self._node.signature()
-
-    def locate(self, index: int) -> Location:
-        return self._node.locate(index)
-
-    def skips_errors(self, index: int) -> bool:
-        return self._node.skips_errors(index)
-
-    def lost(self) -> list[FeedlineError]:
-        return self._node.lost()
 
 
 class _Reordered(Step):

@@ -194,7 +194,7 @@ class StreamBatch(StreamStep):
                 examples = join(parts)
                 if len(examples) < size and drop_remainder:
                     return
-                batch = self._batching.stack(examples, self.child, execution)
+                batch = self._batching.stack(examples, self.origin, execution)
                 ids = batch_ids(examples.ids, np.zeros(1, np.int64))
                 yield Chunk(ids, [batch], members=[examples.ids])
 
@@ -214,7 +214,7 @@ class StreamUnbatch(StreamStep):
                     try:
                         count = count_rows(batch)
                     except FeatureError as error:
-                        raise error._at(self.locate(int(own[INDEX]))) from None
+                        raise error._at(self.origin.locate(int(own[INDEX]))) from None
                     if not count:
                         continue
                     ids = fit_ids(chunk.members[row] if chunk.members else None, own, count)

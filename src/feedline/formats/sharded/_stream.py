@@ -67,7 +67,7 @@ class ShardStream(StreamNode):
         # The ranks' shares and the seeds of the shuffles, in the order that they apply.
         self._steps: tuple[Share | int, ...] = ()
         self._fewest = len(files)  # No rank has fewer shards than this.
-        self.info = PipelineInfo(keys=keys)
+        self.info, self.origin = PipelineInfo(keys=keys), self
 
     @abstractmethod
     def _read_blocks(self, file: File, stored: Callable[[], Pieces]) -> RecordBlocks:
@@ -114,8 +114,11 @@ class ShardStream(StreamNode):
         shard, record = divmod(index, 1 << RECORD_BITS)
         return Location(self._files[shard].name, record)
 
-    def skips_errors(self, index: int) -> bool:
+    def may_skip(self, index: int) -> bool:
         return self._skips_errors
+
+    def lost(self) -> list[FeedlineError]:
+        return []
 
     def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
         width = 1 if all(isinstance(step, Share) for step in self._steps) else _INTERLEAVED
