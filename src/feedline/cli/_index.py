@@ -28,7 +28,7 @@ def index(
     """Count the records of shards once, for index= to use on any machine."""
     from feedline.formats.sharded._index_file import write_index
     from feedline.formats.tfrecord._index import TFRECORD
-    from feedline.formats.tfrecord._open import find_shards
+    from feedline.formats.tfrecord._reader import find_shards
     from feedline.storage._remote import redact
 
     storage_options = options.storage_options(settings)

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 import feedline as fl
 from feedline.dataset._context import Context
-from feedline.formats.tfrecord._open import open_records
 from support.processes import run_python
 from support.wire import example, ints, shard
 
@@ -17,7 +16,7 @@ def uneven(tmp_path_factory):
     groups = [[np.random.default_rng(i).bytes(n) for i, n in enumerate(part)] for part in sizes]
     for number, group in enumerate(groups):
         shard(folder / f"{number}.tfrecord", group, "gzip" if number == 4 else "plain")
-    return open_records(folder), [record for group in groups for record in group]
+    return fl.read_records(folder)._node.origin, [record for group in groups for record in group]
 
 
 @given(st.lists(st.integers(0, 308) | st.integers(0, 8), max_size=60))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from feedline._errors import FeatureError, Location, StorageError
 from feedline._native import records as native
 from feedline._wording import first_few
-from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._dataset import Dataset
 from feedline.formats._format import (
     ColumnInfo,
     DataFiles,
@@ -25,8 +26,7 @@ from feedline.formats._format import (
 from feedline.formats.tfrecord._detect import holds_examples
 from feedline.formats.tfrecord._encode import as_int64_list, is_byte_string
 from feedline.formats.tfrecord._features import Fixed
-from feedline.formats.tfrecord._open import open_examples, open_records
-from feedline.formats.tfrecord._sources import ExampleSource, RecordSource
+from feedline.formats.tfrecord._reader import read_records, read_tfrecord
 from feedline.formats.tfrecord._stored import BYTES, SIBLING, decode_key, malformed_error
 from feedline.formats.tfrecord._writer import write_tfrecord
 from feedline.image._signatures import image_format
@@ -51,21 +51,14 @@ class TFRecordFormat(Format):
             raise StorageError("this seems to be an array of BART's.", remedy, Location(path))
 
     def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
-        paths, index, skip = as_paths(found.files), found.options.index, on_error == "skip"
         try:
-            source = open_examples(paths, None, None, skip, index, found.storage_options)
+            opened = _opened(read_tfrecord, found, on_error)
         except FeatureError as error:  # The records are not Examples.
-            opened = self.open_raw(found, on_error)
-            opened.notes.append(error.cause)
-            return opened
-        python = _python("read_tfrecord", found, source)
-        return OpenedDataset(from_source(source), python, correct=partial(_by_schema, source))
+            return replace(self.open_raw(found, on_error), notes=[error.cause])
+        return replace(opened, correct=partial(_by_schema, opened.dataset._node.origin))
 
     def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
-        paths, index, skip = as_paths(found.files), found.options.index, on_error == "skip"
-        source = open_records(paths, skip, index, found.storage_options)
-        python = _python("read_records", found, source)
-        return OpenedDataset(from_source(source), python, unpacker=_unpacker)
+        return replace(_opened(read_records, found, on_error), unpacker=_unpacker)
 
     def write(self, examples: Dataset, source: OpenedDataset, options: WriteOptions) -> WriteReport:
         if source.unpacker is _unpacker:
@@ -84,12 +77,15 @@ class TFRecordFormat(Format):
         )
 
 
-def _python(reader: str, found: DataFiles, source: RecordSource) -> str:
-    index = found.options.index and redact(found.options.index)
-    return found.python(reader, on_error="skip" if source.lost() else None, index=index)
+def _opened(read: Callable[..., Dataset], found: DataFiles, on_error: str) -> OpenedDataset:
+    index, options = found.options.index, found.storage_options
+    dataset = read(as_paths(found.files), on_error=on_error, index=index, storage_options=options)
+    needed = "skip" if dataset._node.origin.lost() else None
+    python = found.python(read.__name__, on_error=needed, index=index and redact(index))
+    return OpenedDataset(dataset, python)
 
 
-def _by_schema(source: ExampleSource, column: ColumnInfo) -> ColumnInfo:
+def _by_schema(source: Any, column: ColumnInfo) -> ColumnInfo:
     """The schema was inferred from far more records than a sample has."""
     wanted, dtype, shape = source.columns[column.key], column.dtype, column.shape
     if wanted.feature.dtype is not None:

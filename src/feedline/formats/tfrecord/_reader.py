@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from feedline._arguments import skips_errors
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._stream import Stream
-from feedline.formats.tfrecord._features import Feature
-from feedline.formats.tfrecord._open import open_examples, open_records, open_stream
+from feedline.formats.sharded._index import ShardSummary
+from feedline.formats.sharded._index_file import read_index
+from feedline.formats.tfrecord._detect import holds_examples, is_shard
+from feedline.formats.tfrecord._features import Feature, checked_features
+from feedline.formats.tfrecord._index import TFRECORD
+from feedline.formats.tfrecord._infer import infer
+from feedline.formats.tfrecord._parsing import ExampleParser
+from feedline.formats.tfrecord._sources import ExampleSource, RecordSource
+from feedline.formats.tfrecord._stored import ColumnSpec
+from feedline.formats.tfrecord._stream import ExampleStream
+from feedline.formats.tfrecord._tfds import tfds_counts
+from feedline.storage._file import File
+from feedline.storage._listing import find_files
 from feedline.storage._patterns import PathLike, Paths
+from feedline.storage._remote import Options
 
 
 def read_tfrecord(
@@ -32,8 +44,10 @@ def read_tfrecord(
     Each of `paths` may be a URL, whose file system takes `storage_options`. `index` is a file that
     `feedline index` wrote, which saves counting the records.
     """
-    skip = skips_errors(on_error)
-    source = open_examples(paths, features, sequence_features, skip, index, storage_options)
+    skip, make_parser = skips_errors(on_error), _parser_maker(features, sequence_features)
+    files = find_shards(paths, storage_options, holds_examples)
+    source = ExampleSource(files, skip, _known_counts(files, index, storage_options))
+    source.set_parser(make_parser(lambda: infer(files, source, skip)))
     return from_source(source)
 
 
@@ -45,7 +59,8 @@ def read_records(
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """The payloads of TFRecord files, whatever they hold, as `{"record": bytes}`."""
-    return from_source(open_records(paths, skips_errors(on_error), index, storage_options))
+    skip, files = skips_errors(on_error), find_shards(paths, storage_options)
+    return from_source(RecordSource(files, skip, _known_counts(files, index, storage_options)))
 
 
 def stream_tfrecord(
@@ -63,5 +78,46 @@ def stream_tfrecord(
     `index`, ranks get equal numbers of examples. Features are inferred from the first records of
     a few shards.
     """
-    skip = skips_errors(on_error)
-    return Stream(open_stream(paths, features, sequence_features, skip, index, storage_options))
+    skip, make_parser = skips_errors(on_error), _parser_maker(features, sequence_features)
+    files = find_shards(paths, storage_options, holds_examples)
+    counts = [known.records for known in _known_counts(files, index, storage_options) if known]
+    parser = make_parser(lambda: infer(files, None, skip))
+    return Stream(ExampleStream(files, counts if len(counts) == len(files) else None, parser, skip))
+
+
+def find_shards(
+    paths: Paths, options: Options | None, belongs: Callable[[File], bool] = is_shard
+) -> list[File]:
+    return find_files(paths, options, belongs=belongs, kind="TFRecord files")
+
+
+def _known_counts(
+    files: list[File], index: PathLike | None, options: Options | None
+) -> list[ShardSummary | None]:
+    return tfds_counts(files) if index is None else read_index(TFRECORD, files, index, options)
+
+
+def _parser_maker(
+    features: Mapping[str, Feature] | None, sequence_features: Mapping[str, Feature] | None
+) -> Callable[[Callable[[], list[ColumnSpec]]], ExampleParser]:
+    """Check the arguments before any file is opened. The result takes a way to infer the rest."""
+    plain = {} if features is None else checked_features("features", features)
+    given = sequence_features is not None
+    lists = checked_features("sequence_features", sequence_features) if given else {}
+    if both := plain.keys() & lists.keys():
+        raise ValueError(f"{min(both)!r} is in both features and sequence_features")
+
+    def make_parser(inferred: Callable[[], list[ColumnSpec]]) -> ExampleParser:
+        wanted = [ColumnSpec(key, feature) for key, feature in plain.items()]
+        if features is None:
+            wanted = [one for one in inferred() if not (one.sequence and given)]
+        wanted += [ColumnSpec(key, feature, sequence=True) for key, feature in lists.items()]
+        columns: dict[str, ColumnSpec] = {}
+        for one in wanted:
+            name = one.key
+            while name in columns:  # a feature and a feature list may share a key
+                name += "/steps"
+            columns[name] = one
+        return ExampleParser(columns, closed=features is None and not given)
+
+    return make_parser
