@@ -1,8 +1,10 @@
-"""The errors that data can cause, and where in the data they lie."""
+"""Errors and warnings: their classes, their place in the data, and pieces of their messages."""
 
 from __future__ import annotations
 
 import logging
+import warnings
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
 
@@ -101,3 +103,53 @@ class FeedlineWarning(UserWarning):
 # Tracebacks and pickles give the names that users import.
 for _public in (FeedlineError, *FeedlineError.__subclasses__(), FeedlineWarning):
     _public.__module__ = "feedline"
+
+
+def warn(text: str, path: str = "", stacklevel: int = 2) -> None:
+    """Give a `FeedlineWarning`, about the file at `path` if there is one."""
+    warnings.warn(f"{printable(path)}: {text}" if path else text, FeedlineWarning, stacklevel + 1)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch')) else 's'}"
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """Up to `most` of the user's names, and an ellipsis if there are more."""
+    return printable(", ".join(map(str, items[:most])) + ", ..." * (len(items) > most))
+
+
+class Remedy(str):
+    """Advice that names Python's arguments, with its wording for the command line beside it."""
+
+    with_options: str
+
+    def __new__(cls, text: str, with_options: str = "") -> Self:
+        remedy = super().__new__(cls, text)
+        remedy.with_options = with_options or text
+        return remedy
+
+    def __add__(self, more: str) -> Remedy:
+        return Remedy(f"{self}{more}", self.with_options + for_command_line(more))
+
+    def __radd__(self, before: str) -> Remedy:
+        return Remedy(before) + self
+
+
+def naming(template: str, argument: str, option: str) -> Remedy:
+    """A remedy whose `{}` is `argument` in Python and `option` on the command line."""
+    return Remedy(template.format(argument), template.format(option))
+
+
+def or_skip(remedy: str, purpose: str = "read past it") -> Remedy:
+    """What to do about damage, and how to go on without doing it."""
+    return naming(f"{remedy}, or pass {{}} to {purpose}.", 'on_error="skip"', "--skip-damaged")
+
+
+def for_command_line(remedy: str) -> str:
+    return remedy.with_options if isinstance(remedy, Remedy) else remedy
+
+
+VERIFY_OR_SKIP = or_skip("Run `feedline verify` to list all damage")
+RENAME_OR_OVERWRITE = naming("Choose another name, or pass {}.", "overwrite=True", "--overwrite")
+ONE_DATASET_EACH = naming("If each dataset is one example, use {}.", "read_hdf5_group", "--group")

@@ -6,7 +6,7 @@ import h5py
 import pytest
 
 import feedline as fl
-from feedline._wording import for_command_line
+from feedline._errors import for_command_line
 from support.commands import command
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from feedline._wording import counted
+from feedline._errors import counted
 from feedline.cli import _options as options
 from feedline.cli._messages import reading_data
 from feedline.cli._printing import say

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from feedline._errors import printable
-from feedline._wording import counted
+from feedline._errors import counted, printable
 from feedline.cli import _options as options
 from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table

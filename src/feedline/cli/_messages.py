@@ -4,8 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from feedline._errors import FeedlineError
-from feedline._wording import for_command_line
+from feedline._errors import FeedlineError, for_command_line
 from feedline.cli._printing import complain
 
 

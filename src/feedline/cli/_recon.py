@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from feedline._wording import counted
+from feedline._errors import counted
 from feedline.cli._options import AsJson
 from feedline.cli._printing import say, say_json
 

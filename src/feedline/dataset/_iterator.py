@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import threading
 import time
-import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, Self
 
-from feedline._errors import FeedlineError, FeedlineWarning, log_skip
+from feedline._errors import FeedlineError, log_skip, warn
 from feedline._machine import default_threads
 from feedline.dataset._checkpoint import State
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks, Failure
@@ -272,7 +271,7 @@ class StreamIterator(DataIterator):
     def __init__(self, node: StreamNode, epoch: int | None = None) -> None:
         super().__init__(node.info, node.origin.lost(), epoch)
         if node.info.uneven:
-            warnings.warn(node.info.uneven, FeedlineWarning, stacklevel=4)
+            warn(node.info.uneven, stacklevel=4)
         self._node = node
         self._started = False
 

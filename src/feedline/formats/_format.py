@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from feedline._errors import FeedlineError, Location, printable
-from feedline._wording import for_command_line
+from feedline._errors import FeedlineError, Location, for_command_line, printable
 from feedline.dataset._dataset import Dataset
 from feedline.storage._file import File
 from feedline.storage._remote import Options, is_url

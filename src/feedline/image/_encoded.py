@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import FeatureError, ImageError
+from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError
 from feedline._native import image as native
-from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans, byte_spans
 from feedline.dataset._source import Column

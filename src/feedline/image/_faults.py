@@ -1,8 +1,7 @@
 """The errors of images that cannot be decoded, whichever decoder met them."""
 
-from feedline._errors import ImageError
+from feedline._errors import VERIFY_OR_SKIP, ImageError
 from feedline._native import image as native
-from feedline._wording import VERIFY_OR_SKIP
 
 MAX_SAMPLES = 2**29
 

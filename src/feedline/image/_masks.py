@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import FeatureError, ImageError
-from feedline._wording import VERIFY_OR_SKIP
+from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
-from feedline._errors import ImageError
+from feedline._errors import VERIFY_OR_SKIP, ImageError
 from feedline._native import image as native
-from feedline._wording import VERIFY_OR_SKIP
 from feedline.image._faults import jpeg_error
 
 # Not all of Pillow's: some of the rest have no signature, and one runs another program.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -11,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
-from feedline._errors import FeatureError, FeedlineWarning, ImageError
+from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError, warn
 from feedline._native import image as native
-from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._context import Context
 from feedline.dataset._elements import mismatch
 from feedline.dataset._ragged import Indices, Ragged
@@ -172,11 +170,9 @@ class _Images:
             and min(first.shape[1:]) >= 16
         ):
             # Mirroring alone would turn such an image upside down, and keep its shape.
-            warnings.warn(
+            warn(
                 f"{key!r} has shape {first.shape}, which is read as height x width x channels. "
-                'If its channels come first, pass input_layout="CHW".',
-                FeedlineWarning,
-                stacklevel=2,
+                'If its channels come first, pass input_layout="CHW".'
             )
         self.dtype = first.dtype.newbyteorder("=")
         self.channels = max(self._seen(first, layout).shape[-1], 1)

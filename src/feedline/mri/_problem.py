@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline._wording import counted
+from feedline._errors import counted
 from feedline.mri._backend import Array, DeviceBackend
 from feedline.mri._cartesian import Cartesian
 from feedline.mri._checks import finite, require_memory, sample_weights

@@ -2,7 +2,7 @@
 
 import codecs
 
-from feedline._wording import Remedy
+from feedline._errors import Remedy
 
 HEAD = 1024  # the bytes that `seems_to_be` wants
 

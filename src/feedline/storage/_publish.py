@@ -19,8 +19,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from feedline._errors import Location, StorageError, printable
-from feedline._wording import RENAME_OR_OVERWRITE, counted
+from feedline._errors import RENAME_OR_OVERWRITE, Location, StorageError, counted, printable
 from feedline.storage._remote import redact
 from feedline.storage._remote_folder import Url
 from feedline.storage._spool import Spool, StagedFile

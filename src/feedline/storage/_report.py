@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from feedline._errors import printable
-from feedline._wording import counted, first_few
+from feedline._errors import counted, first_few, printable
 
 _SHOWN_IDS = 5
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import glob
 import os
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from feedline._errors import FeedlineWarning, Location, StorageError, printable
+from feedline._errors import Location, StorageError, printable, warn
 from feedline.storage._file import File, LocalFile
 from feedline.storage._patterns import AT_COUNT, in_set, natural_key, numbered_sets, shard_gaps
 
@@ -79,7 +78,7 @@ class Search(ABC):
             remedy = "Restore what is missing, or pass a glob or a list to read the shards at hand."
             if whole:
                 raise self._error(cause, remedy)
-            self._warn(cause)
+            warn(cause, self.pattern)
         totals: dict[tuple[str, str], int] = {}
         for _, name in numbered_sets(names) if whole and not gap else ():
             first = totals.setdefault((name.prefix, name.suffix), total := int(name.total))
@@ -96,14 +95,12 @@ class Search(ABC):
         for name in names:
             if (match := _COMPRESSED.fullmatch(name)) and match[1] in present:
                 plain, packed = (printable(os.path.basename(each)) for each in (match[1], name))
-                self._warn(
+                warn(
                     f"both {plain} and {packed} are read. If one is a copy of the other, its "
-                    "examples come twice: pass a glob that matches only one."
+                    "examples come twice: pass a glob that matches only one.",
+                    self.pattern,
                 )
                 return
-
-    def _warn(self, sentence: str) -> None:
-        warnings.warn(f"{printable(self.pattern)}: {sentence}", FeedlineWarning, stacklevel=2)
 
     def _error(self, cause: str, remedy: str) -> StorageError:
         return StorageError(cause, remedy, Location(self.pattern))

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._errors import FeedlineError, StorageError
+from feedline._errors import FeedlineError, StorageError, for_command_line
 from feedline._progress import Progress
-from feedline._wording import for_command_line
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import nbytes
 from feedline.dataset._source import Column

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-from feedline._errors import Location, StorageError, printable
-from feedline._wording import first_few, or_skip
+from feedline._errors import Location, StorageError, first_few, or_skip, printable
 from feedline.formats._format import DataFiles, Format, OpenedDataset, ReadOptions
 from feedline.formats._registry import formats
 from feedline.storage._file import File, LocalFile

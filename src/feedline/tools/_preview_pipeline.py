@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from feedline._arguments import integer
-from feedline._errors import FeatureError, FeedlineError
-from feedline._wording import counted, first_few
+from feedline._errors import FeatureError, FeedlineError, counted, first_few
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._ragged import Ragged, nbytes

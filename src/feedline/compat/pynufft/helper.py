@@ -1,8 +1,6 @@
 """Finding devices, as `pynufft.helper` does."""
 
-import warnings
-
-from feedline._errors import FeedlineWarning
+from feedline._errors import warn
 from feedline.compat.pynufft._devices import DeviceEntry, entries
 from feedline.mri._opencl import why_no_devices
 
@@ -14,7 +12,7 @@ def device_list() -> tuple[DeviceEntry, ...]:
     found = entries()
     if not found:
         # Scripts take `[0]` at once, and an IndexError would not say what to install.
-        warnings.warn(f"There is no device. {why_no_devices()}", FeedlineWarning, stacklevel=2)
+        warn(f"There is no device. {why_no_devices()}")
     return found
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,14 +17,15 @@ from feedline._arguments import skips_errors
 from feedline._errors import (
     CorruptRecordError,
     FeatureError,
-    FeedlineWarning,
     ImageError,
     Location,
     StorageError,
+    naming,
+    or_skip,
     printable,
+    warn,
 )
 from feedline._progress import Progress
-from feedline._wording import naming, or_skip
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -79,7 +79,7 @@ def read_coco(
     """
     source = CocoSource(annotations, images, masks, captions, skips_errors(on_error))
     for sentence in describe_left_out(source.left_out):
-        warnings.warn(f"{printable(source.path)}: {sentence}", FeedlineWarning, stacklevel=2)
+        warn(sentence, source.path)
     return from_source(source)
 
 

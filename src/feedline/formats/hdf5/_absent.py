@@ -8,7 +8,7 @@ import os
 import h5py
 from h5py import h5d
 
-from feedline._wording import first_few
+from feedline._errors import first_few
 from feedline.formats.hdf5._layout import members_of, unopened
 
 _MOST_UNWRITTEN = 1 << 30

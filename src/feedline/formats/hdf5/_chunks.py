@@ -12,9 +12,8 @@ import deflate
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import CorruptRecordError
+from feedline._errors import CorruptRecordError, or_skip
 from feedline._native import chunks
-from feedline._wording import or_skip
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._file import Hdf5File

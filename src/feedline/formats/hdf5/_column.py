@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
@@ -10,8 +9,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from feedline._errors import CorruptRecordError, FeatureError, FeedlineWarning, Location, printable
-from feedline._wording import ONE_DATASET_EACH
+from feedline._errors import (
+    ONE_DATASET_EACH,
+    CorruptRecordError,
+    FeatureError,
+    Location,
+    warn,
+)
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
@@ -144,9 +148,6 @@ class ColumnFinder:
             raise self._error(f"{name!r} and {name + SIZES!r} differ in length.")
         return StoredColumn(rows, sizes=sizes)
 
-    def warn(self, sentence: str) -> None:
-        warnings.warn(f"{printable(self._file.path)}: {sentence}", FeedlineWarning, stacklevel=2)
-
     def _open(self, dataset: h5py.Dataset, name: str) -> RowReader:
         if not has_values(dataset):
             raise self._error(f"{name!r} holds references, or nothing that NumPy can hold.")
@@ -158,7 +159,7 @@ class ColumnFinder:
             raise problem
         require_room(layout, self._whole, self._file.path)
         if not layout.direct and (sentence := missing_sources(dataset, name)):
-            self.warn(sentence)
+            warn(sentence, self._file.path)
         rows = self._opened[name] = RowReader(self._file, layout, self._cache)
         return rows
 

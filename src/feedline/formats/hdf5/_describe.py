@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import h5py
 
-from feedline._errors import FeedlineError, printable
+from feedline._errors import FeedlineError, first_few, printable
 from feedline._progress import Progress
-from feedline._wording import first_few
 from feedline.dataset._source import Access
 from feedline.formats._format import ArrayInfo
 from feedline.formats.hdf5._absent import broken_links, is_hollow, missing_sources, unwritten

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -13,7 +12,7 @@ import h5py
 import numpy as np
 
 from feedline._arguments import integer, skips_errors
-from feedline._errors import FeedlineError, FeedlineWarning, log_skip
+from feedline._errors import FeedlineError, log_skip, warn
 from feedline._machine import local_ranks
 from feedline._progress import Progress
 from feedline.dataset._ragged import Indices
@@ -51,12 +50,10 @@ class Hdf5Source(BuiltinSource):
     def prepare(self, access: Access) -> None:
         budget, needed = user_cache().budget, self._copied_bytes + access.others
         if access.shuffled and access.window is None and self._copied_bytes and needed > budget:
-            warnings.warn(
+            warn(
                 f"this remote data has {format_size(needed)} and the cache holds "
                 f"{format_size(budget)}, so a full shuffle may fetch {format_size(BLOCK)} for "
-                "every example. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE.",
-                FeedlineWarning,
-                stacklevel=2,
+                "every example. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE."
             )
 
     def lookahead(self) -> int:

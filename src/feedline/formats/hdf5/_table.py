@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -11,8 +10,14 @@ import h5py
 import numpy as np
 
 from feedline._buffers import allocate
-from feedline._errors import FeatureError, FeedlineWarning, Location, printable
-from feedline._wording import ONE_DATASET_EACH, naming
+from feedline._errors import (
+    ONE_DATASET_EACH,
+    FeatureError,
+    Location,
+    naming,
+    printable,
+    warn,
+)
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -143,8 +148,7 @@ class TableSource(Hdf5Source):
         readers = {id(c.rows): c.rows for columns in self._files for c in columns.values()}
         layouts = [rows.layout for rows in readers.values()]
         if advice := access_advice(layouts, len(self), self._cache.budget, access):
-            path = printable(_first(self._files[0]).rows.file.path)
-            warnings.warn(f"{path}: {advice}", FeedlineWarning, stacklevel=2)
+            warn(advice, _first(self._files[0]).rows.file.path)
         small = [rows for rows in readers.values() if rows.worth_keeping]
         kept = [rows.layout for rows in small] + [one for one in layouts if one.slab_rows]
         size = sum(layout.rows * layout.row_bytes + ENTRY_BYTES for layout in kept)
@@ -169,11 +173,11 @@ class TableSource(Hdf5Source):
         finder = ColumnFinder(file, handle, self._cache)
         if self._wants_all:
             for sentence in broken_links(handle):
-                finder.warn(sentence)
+                warn(sentence, file.path)
             names = default_columns(handle)
             self._paths = self._paths or {name: name for name in names}
             if extra := [name for name in names if name not in self._paths]:
-                finder.warn(f"left out {extra[:8]!r}, which the first file lacks.")
+                warn(f"left out {extra[:8]!r}, which the first file lacks.", file.path)
                 self._wants_all = False  # one warning is enough for a thousand files
         if not self._paths:
             raise not_found(

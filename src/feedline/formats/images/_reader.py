@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from feedline._arguments import skips_errors
-from feedline._errors import ImageError, Location, StorageError, printable
-from feedline._wording import or_skip
+from feedline._errors import ImageError, Location, StorageError, or_skip, printable
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError, printable
-from feedline._wording import or_skip
+from feedline._errors import CorruptRecordError, Location, StorageError, or_skip, printable
 from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File
 from feedline.formats.kspace._cfl import CflArray
 from feedline.formats.kspace._scan import ExampleShapes, Scan

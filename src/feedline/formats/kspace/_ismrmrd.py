@@ -1,13 +1,18 @@
 """ISMRMRD: an XML header, and one row for each readout."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
-from feedline._errors import CorruptRecordError, FeedlineWarning, Location, StorageError, printable
+from feedline._errors import (
+    CorruptRecordError,
+    Location,
+    StorageError,
+    printable,
+    warn,
+)
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace._arrays import reading_dataset
 from feedline.formats.kspace._scan import ExampleShapes, Scan
@@ -237,11 +242,7 @@ def _evident_units(lines: list[Array], encoding: _EncodingSpace, path: str) -> s
     facts = f"{printable(path)} does not give its trajectory's units. It reaches {reach:.4g}"
     if len(fitting) != 1:
         raise ValueError(f"{facts} for a matrix of {encoding.matrix}. Give {UNIT_CHOICES}")
-    warnings.warn(
-        f'{facts}, so it is read as "{fitting[0]}". Give units (--units) to confirm that.',
-        FeedlineWarning,
-        stacklevel=2,
-    )
+    warn(f'{facts}, so it is read as "{fitting[0]}". Give units (--units) to confirm that.')
     return fitting[0]
 
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._errors import CorruptRecordError, FeedlineWarning, Location, StorageError, printable
+from feedline._errors import (
+    CorruptRecordError,
+    Location,
+    StorageError,
+    printable,
+    warn,
+)
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace._cfl import CflArray, cfl_path
@@ -141,12 +146,10 @@ def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str)
     low, high = in_radians([points.min(axes), points.max(axes)], shape, units)
     # The corners of PROPELLER's blades overshoot a little.
     if (turns := float((high - low).max()) / (2 * math.pi)) > 1.25:
-        warnings.warn(
+        warn(
             f"{printable(path)}: in {units} the trajectory is {turns:.3g} times as wide as the "
             f"k-space of a {shape} image, and folds over. Check the units; for a smaller image, "
-            "use crop (--crop) in place of shape.",
-            FeedlineWarning,
-            stacklevel=2,
+            "use crop (--crop) in place of shape."
         )
 
 

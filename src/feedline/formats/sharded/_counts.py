@@ -6,8 +6,14 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from feedline._errors import CorruptRecordError, FeedlineError, Location, StorageError
-from feedline._wording import VERIFY_OR_SKIP, counted
+from feedline._errors import (
+    VERIFY_OR_SKIP,
+    CorruptRecordError,
+    FeedlineError,
+    Location,
+    StorageError,
+    counted,
+)
 from feedline.formats.sharded._index import Damage, ShardIndex, ShardSummary
 from feedline.formats.sharded._shard import OpenShard
 from feedline.formats.sharded._shard_format import ShardFormat

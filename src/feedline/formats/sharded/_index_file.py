@@ -11,8 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from feedline._errors import Location, StorageError, log_skip, printable
-from feedline._wording import RENAME_OR_OVERWRITE
+from feedline._errors import RENAME_OR_OVERWRITE, Location, StorageError, log_skip, printable
 from feedline.formats.sharded._counts import REINDEX, KnownShard, count_records
 from feedline.formats.sharded._index import COMPRESSIONS, Damage, ShardSummary
 from feedline.formats.sharded._shard_format import ShardFormat

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import hashlib
-import warnings
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,9 +12,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline._errors import FeedlineError, FeedlineWarning, Location, StorageError
+from feedline._errors import FeedlineError, Location, StorageError, naming, warn
 from feedline._machine import local_ranks
-from feedline._wording import naming
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
@@ -147,23 +145,19 @@ class ShardedSource(BuiltinSource):
             )
         needed = min(window, len(self)) * self.size // max(1, len(self))
         if self.fetches and needed > max(self._cache.budget - self._largest, self._largest):
-            warnings.warn(
+            warn(
                 f"a window of {window:,} examples spans {format_size(needed)} and the cache holds "
                 f"{budget}, so shards will be fetched again and again. Pass a smaller window, or "
-                "raise FEEDLINE_CACHE_SIZE.",
-                FeedlineWarning,
-                stacklevel=2,
+                "raise FEEDLINE_CACHE_SIZE."
             )
 
     def _check_shared_room(self, needed: int) -> None:
         # No error, since parts that are shuffled apart and read in turn do well enough.
         if needed > self._cache.budget:
-            warnings.warn(
+            warn(
                 f"the shuffled parts of this dataset need {format_size(needed)} together and the "
                 f"cache holds {format_size(self._cache.budget)}, so shards may be fetched or "
-                "inflated again and again. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE.",
-                FeedlineWarning,
-                stacklevel=2,
+                "inflated again and again. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE."
             )
 
     def lookahead(self) -> int:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from feedline._arguments import integer, process_count
-from feedline._errors import FeatureError, FeedlineWarning, Location
+from feedline._errors import FeatureError, Location, warn
 from feedline._machine import usable_cores
 from feedline._progress import Progress
 from feedline.formats.sharded._sink import BLOCK_BYTES, BlockWriter, Sink, compression_name
@@ -186,7 +185,7 @@ class ShardWriter:
         report.paths = [self.target.with_name(name) for name in names]
         report.bytes = sum(file.size for file in files)
         if report.skipped and not report.records:
-            warnings.warn(f"Every example was skipped: {report}", FeedlineWarning, stacklevel)
+            warn(f"Every example was skipped: {report}", stacklevel=stacklevel)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import FeatureError, Location, StorageError
+from feedline._errors import FeatureError, Location, StorageError, first_few
 from feedline._native import records as native
-from feedline._wording import first_few
 from feedline.dataset._dataset import Dataset
 from feedline.formats._format import (
     ColumnInfo,

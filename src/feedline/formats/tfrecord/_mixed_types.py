@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
-from feedline._errors import FeedlineWarning, printable
+from feedline._errors import printable, warn
 from feedline._native import encode
 from feedline.formats.tfrecord._stored import BYTES, FLOAT, INT64, SIBLING, decode_key, quoted
 
@@ -39,11 +37,10 @@ class MixedTypeCheck:
 
     def _warn(self, key: bytes, kinds: int) -> None:
         first, second, *_ = (noun for kind, noun in _NOUNS.items() if kinds >> kind & 1)
-        warnings.warn(
+        warn(
             f"{self._target}: {quoted(decode_key(key))} holds {first} in some records "
             f"and {second} in others, so no feature of one type can read it. "
             "Give it one type in every example, such as with float().",
-            FeedlineWarning,
             stacklevel=4,
         )
 

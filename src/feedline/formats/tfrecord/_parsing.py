@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import CorruptRecordError, FeedlineError
+from feedline._errors import VERIFY_OR_SKIP, CorruptRecordError, FeedlineError
 from feedline._native import records as native
-from feedline._wording import VERIFY_OR_SKIP
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Columns

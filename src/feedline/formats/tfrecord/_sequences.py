@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline._errors import FeedlineError
+from feedline._errors import FeedlineError, counted
 from feedline._native import records as native
-from feedline._wording import counted
 from feedline.dataset._ragged import Indices, Ragged, Spans
 from feedline.dataset._source import Column
 from feedline.formats.tfrecord._columns import (

@@ -7,10 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError
+from feedline._errors import VERIFY_OR_SKIP, CorruptRecordError, Location, StorageError
 from feedline._machine import memory_shortage
 from feedline._native import records as native
-from feedline._wording import VERIFY_OR_SKIP
 from feedline.formats.sharded._inflate import BrokenStreamError, plain_pieces
 from feedline.formats.sharded._interleave import RecordBlock, RecordBlocks
 from feedline.formats.tfrecord._index import FRAMING, TFRECORD, limit_damage, measure_damage

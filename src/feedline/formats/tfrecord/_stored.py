@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import CorruptRecordError, FeatureError, printable
+from feedline._errors import CorruptRecordError, FeatureError, counted, printable
 from feedline._native import records as native
-from feedline._wording import counted
 from feedline.formats.tfrecord._features import (
     DType,
     Feature,

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
-from feedline._errors import FeatureError, FeedlineWarning, Location, printable
+from feedline._errors import FeatureError, Location, printable, warn
 from feedline.formats.sharded._sink import Sink, compression_name
 from feedline.formats.sharded._writer import ShardEncoding, ShardWriter
 from feedline.formats.tfrecord._encode import encode_record, sequence_keys
@@ -181,9 +180,8 @@ class TFRecordWriter:
 def _abandon(resources: ExitStack, target: str, process: int) -> None:
     if process == os.getpid():
         resources.close()
-        warnings.warn(
+        warn(
             f"{printable(target)} was not written, because its TFRecordWriter "
             "was never closed. Use a `with` block, or call close().",
-            FeedlineWarning,
             stacklevel=1,
         )
