@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._elements import MismatchError, collate
@@ -77,12 +77,11 @@ class _ArraySource(BuiltinSource):
         return {key: take_copies(self._columns[key], indices) for key in keys}
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for key, column in self._columns.items():
-            digest.update(ascii(key).encode())
-            for value in column[:: len(self) // 64 + 1]:
-                digest.update(sampled_bytes(value))
-        return digest.hexdigest()[:16]
+        return digest(
+            part
+            for key, column in self._columns.items()
+            for part in (ascii(key), *map(sampled_bytes, column[:: len(self) // 64 + 1]))
+        )
 
 
 def sampled_bytes(value: Any) -> bytes:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -10,6 +11,14 @@ from feedline._errors import CheckpointError
 
 # Every version must go on loading in later releases, and give the same elements.
 VERSION = 1
+
+
+def digest(parts: Iterable[str | bytes]) -> str:
+    """Return a short hash for a fingerprint. Checkpoints store it, so it must never change."""
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part.encode() if isinstance(part, str) else part)
+    return state.hexdigest()[:16]
 
 
 class State(NamedTuple):

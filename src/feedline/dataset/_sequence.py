@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from feedline._arguments import skips_errors
 from feedline._errors import FeatureError
 from feedline.dataset._arrays import sampled_bytes
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import as_dict, to_numpy
@@ -97,10 +97,8 @@ class _SequenceSource(BuiltinSource):
         if not isinstance(self._sequence, list | tuple | np.ndarray):
             return self._name
         items = self._sequence[:: len(self) // 64 + 1]
-        digest = hashlib.sha256()
-        for value in (value for item in items for value in as_dict(item).values()):
-            digest.update(repr(value).encode() if type(value) is int else sampled_bytes(value))
-        return digest.hexdigest()[:16]
+        values = (value for item in items for value in as_dict(item).values())
+        return digest(repr(v) if type(v) is int else sampled_bytes(v) for v in values)
 
 
 def _narrowed(sequence: Any, keys: tuple[str, ...]) -> Any:

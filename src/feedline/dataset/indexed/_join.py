@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._errors import FeatureError, FeedlineError, Location
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
@@ -49,9 +49,8 @@ class Join(Node):
         return max(child.span_of(count) for child in self._children)
 
     def signature(self, elastic: bool = False) -> list[str]:
-        parts = repr([child.signature() for child in self._children]).encode()
-        digest = hashlib.sha256(parts).hexdigest()[:16]
-        return [f"data({len(self._children)} datasets, fingerprint {digest})", self.label]
+        parts = digest([repr([child.signature() for child in self._children])])
+        return [f"data({len(self._children)} datasets, fingerprint {parts})", self.label]
 
     def locate(self, index: int) -> Location:
         owner = bisect.bisect_right(self._firsts, index) - 1

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._random import fold, uniform
 from feedline.dataset._source import Access, BuiltinSource
 from feedline.dataset.indexed._node import Node, Request, Step, count_examples
@@ -27,8 +27,8 @@ class Sample(Step):
         self._bounds = totals / totals[-1]
         self._key = fold(seed, _SALT)
         self.length = length if count is None else count
-        digest = hashlib.sha256(self._bounds.astype("<f8").tobytes()).hexdigest()[:16]
-        self.label = f"sample(count={self.length}, seed={seed}, weights {digest})"
+        shares = digest([self._bounds.astype("<f8").tobytes()])
+        self.label = f"sample(count={self.length}, seed={seed}, weights {shares})"
         self.info = child.info.with_epoch_counter(shuffle_seed=seed, window=None, in_runs=False)
 
     def route(self, request: Request) -> Request:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 
 import numpy as np
 
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, permute
 from feedline.dataset._source import Access, BuiltinSource
@@ -81,8 +81,7 @@ class Shuffle(Step):
         # The same data can come in other blocks, as HDF5 does from a URL, and so in another order.
         # They are the sources' own, since those of a rank's share differ between ranks.
         blocks = [source.blocks().tolist() for _, source, _ in self.sources(Access(True))]
-        digest = hashlib.sha256(ascii(blocks).encode()).hexdigest()[:16]
-        return [*super().signature(), f"blocks(fingerprint {digest})"]
+        return [*super().signature(), f"blocks(fingerprint {digest([ascii(blocks)])})"]
 
     def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
         if self._window is None or access == Access(True, None):

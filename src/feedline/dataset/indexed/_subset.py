@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._elements import is_array_like
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
@@ -30,8 +30,8 @@ class _Chosen(Step):
         self._positions, self.length = positions, len(positions)
         self._in_order = bool((positions[:-1] <= positions[1:]).all())
         self._copies = _copy_numbers(positions)
-        digest = hashlib.sha256(positions.astype("<i8").tobytes()).hexdigest()[:16]
-        self.label = f"subset({self.length} examples, fingerprint {digest})"
+        chosen = digest([positions.astype("<i8").tobytes()])
+        self.label = f"subset({self.length} examples, fingerprint {chosen})"
 
     def route(self, request: Request) -> Request:
         routed = request.at(self._positions[request.positions])

@@ -26,6 +26,7 @@ from feedline._errors import (
     warn,
 )
 from feedline._progress import Progress
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -144,7 +145,7 @@ class CocoSource(BuiltinSource):
 
     def fingerprint(self) -> str:
         facts = [(image.id, image.filename, len(image.objects)) for image in self._images]
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+        return digest([ascii(facts)])
 
     def _find_folder(self, given: PathLike | None, listed: list[CocoImage]) -> str:
         here = os.path.dirname(self.path)

@@ -11,6 +11,7 @@ import numpy as np
 from feedline._buffers import allocate
 from feedline._errors import Location
 from feedline._progress import Progress
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -19,7 +20,7 @@ from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import not_found, unopened
-from feedline.formats.hdf5._source import Hdf5Source, digest
+from feedline.formats.hdf5._source import Hdf5Source
 from feedline.storage._patterns import Paths, natural_key
 
 _BLOCK_EXAMPLES = 64
@@ -83,7 +84,7 @@ class GroupSource(Hdf5Source):
 
     def fingerprint(self) -> str:
         structure = ((e.rows.file.stored.size, e.rows.layout[:2]) for e in self._examples)
-        return digest([self._sample, *structure])
+        return digest(map(ascii, [self._sample, *structure]))
 
     def blocks(self) -> Indices:
         return np.union1d(self._bounds, np.arange(0, len(self), _BLOCK_EXAMPLES)).astype(np.int64)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import h5py
 import numpy as np
@@ -15,6 +14,7 @@ from feedline._arguments import integer, skips_errors
 from feedline._errors import FeedlineError, log_skip, warn
 from feedline._machine import local_ranks
 from feedline._progress import Progress
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
@@ -108,12 +108,4 @@ def _sample(files: list[File]) -> str:
         file, start = spot
         return file.read(start, start + min(_SPOT_BYTES, file.size // 4))
 
-    return digest(for_each(read, spots))
-
-
-def digest(facts: Iterable[Any]) -> str:
-    """A fingerprint from things that have a stable `repr`."""
-    state = hashlib.sha256()
-    for fact in facts:
-        state.update(ascii(fact).encode())
-    return state.hexdigest()[:16]
+    return digest(map(ascii, for_each(read, spots)))

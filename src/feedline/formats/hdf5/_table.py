@@ -18,6 +18,7 @@ from feedline._errors import (
     printable,
     warn,
 )
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -28,7 +29,7 @@ from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
 from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import KIND_ATTRIBUTE, SIZES, datasets_in, has_values, not_found
-from feedline.formats.hdf5._source import Hdf5Source, digest
+from feedline.formats.hdf5._source import Hdf5Source
 from feedline.storage._patterns import Paths, natural_key
 
 _BLOCK_BYTES = 1 << 20  # what a windowed shuffle keeps together, where no chunk decides
@@ -123,7 +124,7 @@ class TableSource(Hdf5Source):
             for columns in self._files
             for column in columns.values()
         )
-        return digest([self._sample, *structure])
+        return digest(map(ascii, [self._sample, *structure]))
 
     def blocks(self) -> Indices:
         starts = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from feedline._arguments import skips_errors
 from feedline._errors import ImageError, Location, StorageError, or_skip, printable
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -96,7 +96,7 @@ class _ImageFolderSource(BuiltinSource):
         return Location(self._path(self._name(index)), index, noun="image")
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(self._names).hexdigest()[:16]
+        return digest([self._names])
 
     def _name(self, index: int) -> bytes:
         return self._names[self._bounds[index] : self._bounds[index + 1]]

@@ -21,6 +21,7 @@ from feedline._errors import (
     printable,
 )
 from feedline._progress import Progress
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
@@ -28,7 +29,6 @@ from feedline.dataset._source import BuiltinSource, Columns
 from feedline.formats._each_row import for_each_row
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import DamagedFile, Hdf5File
-from feedline.formats.hdf5._source import digest
 from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
 from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._ismrmrd import IsmrmrdScan
@@ -181,7 +181,7 @@ class _KspaceSource(BuiltinSource):
     def fingerprint(self) -> str:
         # Plain numbers, since a checkpoint outlives the names of our classes.
         return digest(
-            (os.path.basename(scan.path), [int(size) for size in (*sizes.kspace, *sizes.image)])
+            ascii((os.path.basename(scan.path), list(map(int, (*sizes.kspace, *sizes.image)))))
             for scan in self._scans
             for sizes in scan.sizes
         )
