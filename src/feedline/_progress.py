@@ -5,18 +5,22 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from operator import length_hint
+from typing import TYPE_CHECKING, TypeVar
 
 from feedline._errors import printable
 
 if TYPE_CHECKING:
     import rich.progress
 
+_T = TypeVar("_T")
 # A terminal has room for one live display; work inside other work stays quiet.
 _terminal = threading.Lock()
 
 
-class Progress:
+class Progress(AbstractContextManager["Progress"]):
     """Use in a `with` block, and call `advance` from any thread."""
 
     def __init__(self, title: str, total: int | None = None, *, delay: float = 1.0) -> None:
@@ -56,9 +60,6 @@ class Progress:
         self._bar.add_task(self._title, total=self._total)
         self._bar.start()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._wanted = False
@@ -66,3 +67,11 @@ class Progress:
                 self._bar.stop()
                 self._bar = None
                 _terminal.release()
+
+
+def tracked(title: str, items: Iterable[_T], total: int | None = None) -> Iterator[_T]:
+    """Yield the items under a progress bar. Give their `total` if they have no length."""
+    with Progress(title, length_hint(items) if total is None else total) as progress:
+        for item in items:
+            yield item
+            progress.advance()

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from feedline._errors import FeatureError, Location, printable
-from feedline._progress import Progress
+from feedline._progress import Progress, tracked
 from feedline.dataset._dataset import Dataset
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
@@ -48,10 +48,8 @@ def reconstruct_all(dataset: Dataset, transform: Reconstruct, path: str) -> list
     """Several images take a core each. A single one takes all, and reports its iterations."""
     if len(dataset) > 1:
         images = []
-        with Progress("Reconstructing", len(dataset)) as progress:
-            for example in dataset.map(transform):
-                images.append(example["image"])
-                progress.advance()
+        for example in tracked("Reconstructing", dataset.map(transform), len(dataset)):
+            images.append(example["image"])
         return images
     example = dataset[0]
     if not np.isfinite(example["kspace"]).all():

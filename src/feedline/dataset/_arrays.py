@@ -77,11 +77,10 @@ class _ArraySource(BuiltinSource):
         return {key: take_copies(self._columns[key], indices) for key in keys}
 
     def fingerprint(self) -> str:
-        return digest(
-            part
-            for key, column in self._columns.items()
-            for part in (ascii(key), *map(sampled_bytes, column[:: len(self) // 64 + 1]))
-        )
+        parts: list[str | bytes] = []
+        for key, column in self._columns.items():
+            parts += [ascii(key), *map(sampled_bytes, column[:: len(self) // 64 + 1])]
+        return digest(parts)
 
 
 def sampled_bytes(value: Any) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer
+from feedline._errors import FeedlineError
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, generator, key_of_batch, uniform
 
@@ -77,6 +78,18 @@ class Context:
         """Report that the example in `row` of this call is lost. It is raised or skipped later."""
         self._errors.setdefault(int(row), error)
 
+    def _each_row(self, body: Callable[[int], object], grain: int = 1) -> None:
+        """Call `body` for each row, in parallel. A `FeedlineError` loses that row alone."""
+
+        def run(start: int, stop: int) -> None:
+            for row in range(start, stop):
+                try:
+                    body(row)
+                except FeedlineError as error:
+                    self.fail(row, error)
+
+        self.parallel(self.rows, run, grain)
+
     def _random_keys(self) -> Indices:
         """Return 64 random bits for each row, from the seed, step, epoch and source index."""
         return self._keys() if self._keys else fold(0, np.arange(self.rows))
@@ -86,6 +99,6 @@ class Context:
             raise ValueError("to draw from the context, the class must set random = True")
         return self._keys()
 
-    def _for_each_row(self) -> list[Context]:
+    def _split_by_row(self) -> list[Context]:
         """Return a context for each row alone, with the same draws."""
         return [Context(1, self._pool, key.copy) for key in self._declared_keys()[:, None]]

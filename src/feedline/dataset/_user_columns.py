@@ -100,7 +100,7 @@ def _call_for_each_row(
     declared: Collection[Any],
     context: Context,
 ) -> dict[Any, Column]:
-    contexts = context._for_each_row()
+    contexts = context._split_by_row()
     made: dict[int, dict[Any, Any]] = {}
 
     def call_row(row: int) -> None:

@@ -13,7 +13,6 @@ from feedline._errors import FeedlineError, ImageError
 from feedline.dataset._context import Context
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Transform
-from feedline.formats._each_row import for_each_row
 from feedline.formats._format import Example, OpenedDataset, literal
 from feedline.image._inspection import check_image
 from feedline.image._signatures import as_encoded, image_format
@@ -55,7 +54,7 @@ class ImageCheck(Transform):
             counts[row] = self._check({key: column[row] for key, column in searched.items()})
 
         if searched:
-            for_each_row(context, check, grain=4)
+            context._each_row(check, grain=4)
         return {**columns, COUNTS: counts}
 
     def _check(self, example: Example) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from feedline._errors import Location
-from feedline._progress import Progress
+from feedline._progress import Progress, tracked
 from feedline.formats._format import DataFiles, DataProblem, OpenedDataset, VerifyReport
 from feedline.storage._background import waiting_for_threads
 from feedline.storage._file import File
@@ -27,10 +27,8 @@ def verify(
         DataProblem(Location(path), "this shard is missing.") for path in found.missing
     ]
     check = partial(_verify_file, found._replace(files=[], missing=[]))
-    with Progress("Verifying", len(found.files)) as progress:
-        for report in map_files(check, found.files):
-            total.add(report)
-            progress.advance()
+    for report in tracked("Verifying", map_files(check, found.files), len(found.files)):
+        total.add(report)
     return total
 
 

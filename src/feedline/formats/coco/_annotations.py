@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from feedline._errors import FeatureError, Location, StorageError
-from feedline._progress import Progress
+from feedline._progress import Progress, tracked
 from feedline.storage._file_types import HEAD, seems_to_be
 from feedline.storage._listing import read_small
 
@@ -87,12 +87,9 @@ class CocoFile:
 
     def _add_annotations(self, path: str, content: dict[str, Any]) -> None:
         entries = _section(path, content, "annotations")
-        with Progress("Checking annotations", len(entries)) as progress:
-            for place, entry in enumerate(entries):
-                with _naming(path, "annotations", place, entry):
-                    self._add_annotation(place, entry)
-                if place % _STRIDE == _STRIDE - 1:
-                    progress.advance(_STRIDE)
+        for place, entry in enumerate(tracked("Checking annotations", entries)):
+            with _naming(path, "annotations", place, entry):
+                self._add_annotation(place, entry)
 
     def _add_annotation(self, place: int, entry: dict[str, Any]) -> None:
         name = _id_text(entry.get("id", f"[{place}]"))

@@ -25,13 +25,12 @@ from feedline._errors import (
     printable,
     warn,
 )
-from feedline._progress import Progress
+from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
-from feedline.formats._each_row import for_each_row
 from feedline.formats._format import describe_left_out
 from feedline.formats.coco._annotations import CocoFile, CocoImage, CocoObject
 from feedline.formats.coco._masks import draw_mask, encloses_nothing, rasteriser
@@ -102,10 +101,8 @@ class CocoSource(BuiltinSource):
         self._namesakes = Counter(os.path.basename(image.filename) for image in listed)
         self.folder = self._find_folder(images, listed)
         self._images: list[CocoImage] = []
-        with Progress("Checking images", len(listed)) as progress:
-            for image in listed:
-                self._images.append(self._checked(image, file, masks))
-                progress.advance()
+        for image in tracked("Checking images", listed):
+            self._images.append(self._checked(image, file, masks))
         self.left_out, self.has_keypoints = file.left_out, file.has_keypoints
         self.keys = _OF_IMAGE
         if any(image.objects for image in listed):
@@ -133,7 +130,7 @@ class CocoSource(BuiltinSource):
         def read_row(row: int) -> None:
             rows[row] = self._example(self._images[indices[row]], keys)
 
-        for_each_row(context, read_row, grain=1 if _MASK in keys else 4)
+        context._each_row(read_row, grain=1 if _MASK in keys else 4)
         values = {key: [row[key] for row in rows] for key in keys}
         return {k: np.array(v, np.int64) if k in _SIZES else Ragged(v) for k, v in values.items()}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import h5py
 
 from feedline._errors import FeedlineError, first_few, printable
-from feedline._progress import Progress
+from feedline._progress import tracked
 from feedline.dataset._source import Access
 from feedline.formats._format import ArrayInfo
 from feedline.formats.hdf5._absent import broken_links, is_hollow, missing_sources, unwritten
@@ -44,14 +44,12 @@ def describe(file: File) -> Hdf5Summary:
     with Hdf5File(file).opened() as handle:
         names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
         growing, hollow = True, []
-        with Progress("Looking at datasets", len(names)) as progress:
-            for name in names:
-                layouts.append(layout_of(dataset := handle[name], name, handle))
-                datasets.append(_info(layouts[-1], dataset, file.name))
-                faults += filter(None, [missing_sources(dataset, name)])
-                hollow += [name] * is_hollow(dataset)
-                growing &= dataset.maxshape[0] is None
-                progress.advance()
+        for name in tracked("Looking at datasets", names):
+            layouts.append(layout_of(dataset := handle[name], name, handle))
+            datasets.append(_info(layouts[-1], dataset, file.name))
+            faults += filter(None, [missing_sources(dataset, name)])
+            hollow += [name] * is_hollow(dataset)
+            growing &= dataset.maxshape[0] is None
     weights: Counter[int] = Counter()
     for layout in layouts:
         weights[layout.rows] += layout.rows * layout.row_bytes

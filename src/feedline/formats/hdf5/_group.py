@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._buffers import allocate
 from feedline._errors import Location
-from feedline._progress import Progress
+from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
@@ -101,13 +101,11 @@ class GroupSource(Hdf5Source):
         if odd := [key for key in group if isinstance(key, bytes)]:
             raise not_found(unopened(odd[0]), handle)
         finder, examples = ColumnFinder(file, handle, self._cache, whole=True), []
-        with Progress("Listing datasets", len(group)) as progress:
-            for key in sorted(group, key=natural_key):
-                if (item := group.get(key)) is None:
-                    raise not_found(unopened(key), handle)
-                if isinstance(item, h5py.Dataset):
-                    examples.append(finder.of(item, f"{self._group}/{key}".lstrip("/")))
-                progress.advance()
+        for key in tracked("Listing datasets", sorted(group, key=natural_key)):
+            if (item := group.get(key)) is None:
+                raise not_found(unopened(key), handle)
+            if isinstance(item, h5py.Dataset):
+                examples.append(finder.of(item, f"{self._group}/{key}".lstrip("/")))
         if not examples:
             raise not_found(f"there is no dataset directly in the group {self._group!r}.", handle)
         return examples

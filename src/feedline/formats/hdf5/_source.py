@@ -13,7 +13,7 @@ import numpy as np
 from feedline._arguments import integer, skips_errors
 from feedline._errors import FeedlineError, log_skip, warn
 from feedline._machine import local_ranks
-from feedline._progress import Progress
+from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
@@ -79,20 +79,18 @@ class Hdf5Source(BuiltinSource):
         self._copied_bytes = sum(file.size for file in stored if file.needs_copy)
         files, first_byte = list(map(Hdf5File, stored)), np.zeros(1, np.int64)
         found, sound = [], []
-        with Progress("Opening HDF5 files", len(files)) as progress:
-            for place, file in enumerate(files):
-                for coming in stored[place + 1 : place + LANES]:
-                    coming.prefetch(first_byte, 1, self._tasks)
-                try:
-                    with file.opened() as handle:
-                        found.append(look(file, handle))
-                    sound.append(file.stored)
-                except DamagedFile as error:
-                    if not self.skips_errors:
-                        raise
-                    log_skip(error)
-                    self._lost.append(error)
-                progress.advance()
+        for place, file in tracked("Opening HDF5 files", enumerate(files), len(files)):
+            for coming in stored[place + 1 : place + LANES]:
+                coming.prefetch(first_byte, 1, self._tasks)
+            try:
+                with file.opened() as handle:
+                    found.append(look(file, handle))
+                sound.append(file.stored)
+            except DamagedFile as error:
+                if not self.skips_errors:
+                    raise
+                log_skip(error)
+                self._lost.append(error)
         if not found:
             raise self._lost[0]
         self._sample = _sample(sound)

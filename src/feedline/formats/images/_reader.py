@@ -14,7 +14,6 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Column, Columns
-from feedline.formats._each_row import for_each_row
 from feedline.storage._patterns import PathLike, natural_key
 from feedline.storage._remote import require_local
 
@@ -110,7 +109,7 @@ class _ImageFolderSource(BuiltinSource):
         def read_file(row: int) -> None:
             contents[row] = read_image_file(self._path(names[row]), _RESTORE)
 
-        for_each_row(context, read_file, grain=8)
+        context._each_row(read_file, grain=8)
         return Ragged(contents)
 
 

@@ -20,13 +20,12 @@ from feedline._errors import (
     log_skip,
     printable,
 )
-from feedline._progress import Progress
+from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
-from feedline.formats._each_row import for_each_row
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
@@ -78,16 +77,14 @@ def read_kspace(
     scans: list[Scan] = []
     lost: list[FeedlineError] = []
     names = _find(paths, options)
-    with Progress("Opening k-space files", len(names)) as progress:
-        for name in names:
-            try:
-                scans.append(_open(name, options))
-            except (DamagedFile, CorruptRecordError) as error:
-                if not skips:
-                    raise
-                log_skip(error)
-                lost.append(error)
-            progress.advance()
+    for name in tracked("Opening k-space files", names):
+        try:
+            scans.append(_open(name, options))
+        except (DamagedFile, CorruptRecordError) as error:
+            if not skips:
+                raise
+            log_skip(error)
+            lost.append(error)
     if not scans:
         raise lost[0]
     return from_source(_KspaceSource(scans, lost, skips))
@@ -171,7 +168,7 @@ class _KspaceSource(BuiltinSource):
             for key in keys:
                 columns[key][row][...] = values[key]
 
-        for_each_row(context, fill)
+        context._each_row(fill)
         return columns
 
     def locate(self, index: int) -> Location:

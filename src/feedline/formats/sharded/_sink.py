@@ -8,8 +8,8 @@ import threading
 import zlib
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, Self
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from feedline._arguments import one_of
 from feedline.storage._publish import sync
@@ -33,7 +33,7 @@ def compression_name(compression: str | None) -> str | None:
     return one_of("compression", name, _HEADERS)
 
 
-class BlockWriter:
+class BlockWriter(AbstractContextManager["BlockWriter"]):
     """Threads that compress blocks, and one that writes them in order."""
 
     def __init__(self, threads: int) -> None:
@@ -68,9 +68,6 @@ class BlockWriter:
             job, size = self._queue.popleft()
             self._bytes -= size
             job.result()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._writer.shutdown(cancel_futures=True)

@@ -11,9 +11,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from feedline._errors import FeedlineError
 from feedline._machine import mark_pipeline_thread
@@ -42,7 +42,7 @@ def _run_group(function: ItemFunction, start: int, items: list[Any]) -> _GroupRe
     return _GroupResult(results, time.perf_counter() - began, nbytes(results))
 
 
-class Workers:
+class Workers(AbstractContextManager["Workers"]):
     """Threads, or processes with a thread to wait for each. With none, the caller does the work."""
 
     def __init__(self, function: ItemFunction, count: int, processes: bool) -> None:
@@ -97,9 +97,6 @@ class Workers:
             return child.run(start, items)
         finally:
             self._idle.put(child)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # A thread cannot be stopped, so after a failure it is left to finish by itself.
