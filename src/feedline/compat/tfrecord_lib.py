@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,6 +17,7 @@ from feedline._arguments import integer, one_of
 from feedline._errors import printable
 from feedline.formats.tfrecord._encode import encode_payload
 from feedline.formats.tfrecord._writer import write_tfrecord
+from feedline.image._display import to_png
 from feedline.storage._remote import Options, redact
 from feedline.storage._report import Skip
 
@@ -121,9 +121,7 @@ def encode_mask_as_png(mask: ArrayLike) -> bytes:
         if not np.all((array >= 0) & (array <= 65535)) or np.any(array % 1):
             raise ValueError("a PNG mask holds whole numbers from 0 to 65535")
         array = array.astype(np.uint8 if array.max(initial=0) < 256 else np.uint16)
-    output = io.BytesIO()
-    Image.fromarray(array).save(output, format="PNG")
-    return output.getvalue()
+    return to_png(Image.fromarray(array))
 
 
 def check_and_make_dir(directory: str | os.PathLike[str]) -> None:

@@ -90,8 +90,12 @@ def to_numpy(value: Any) -> Any:
         return list(map(to_numpy, value))
     if not is_array_like(value):
         return copied(value)
-    if hasattr(value, "detach"):  # This is a PyTorch tensor. NumPy has no bfloat16.
-        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
+    if hasattr(value, "detach"):  # This is a PyTorch tensor. NumPy lacks its narrowest floats.
+        value = (
+            value.float()
+            if str(value.dtype).startswith(("torch.bfloat", "torch.float8"))
+            else value
+        )
         return value.numpy(force=True).copy()
     if hasattr(value, "getbands") and value.mode == "CMYK":  # It would be taken for RGBA.
         value = value.convert("RGB")

@@ -33,8 +33,7 @@ def displayable(transform: Decode, images: NDArray[Any]) -> NDArray[np.uint8]:
         return images.clip(0, 255).astype(np.uint8)[..., None]
     levels = (np.moveaxis(images, -3, -1) if style.layout == "CHW" else images).astype(np.float64)
     if style.normalize is not None:
-        factor, offset = style.normalize._affine(style.channels)
-        levels = ((levels - offset) / factor)[..., :: -1 if style.bgr else 1]
+        levels = style.normalize._undo(levels)
     levels *= 255 / (2**transform._bits - 1)
     pixels: NDArray[np.uint8] = np.rint(levels).clip(0, 255).astype(np.uint8, order="C")
     return pixels

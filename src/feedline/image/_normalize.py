@@ -53,6 +53,11 @@ class Normalize:
         std = np.broadcast_to(self.std, channels)
         return self.scale / std, -np.array(self.mean) / std + 0.0
 
+    def _undo(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the levels behind values whose last axis is the channel."""
+        factor, offset = self._affine(values.shape[-1])
+        return np.asarray((values - offset) / factor)[..., :: -1 if self.bgr else 1]
+
 
 _NAMED = {
     "caffe": Normalize((103.939, 116.779, 123.68), bgr=True),

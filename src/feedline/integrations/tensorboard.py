@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
 from feedline._extras import require
+from feedline.dataset._elements import to_numpy
 from feedline.formats.tfrecord._encode import encode_record
 from feedline.image._display import to_levels, to_picture, to_png
 from feedline.storage._publish import writing
@@ -131,10 +132,7 @@ def _images(batch: Any, key: str | int) -> Any:
 
 
 def _channels_last(image: Any, layout: str) -> NDArray[Any]:
-    if hasattr(image, "detach"):  # a PyTorch tensor, perhaps on a device or of a type NumPy lacks
-        image = (image.float() if image.is_floating_point() else image).detach().cpu()
-        image = image.numpy()
-    given: NDArray[Any] = np.asarray(image)
+    given: NDArray[Any] = np.asarray(to_numpy(image))
     if given.dtype.kind not in "biufc":
         raise TypeError("images must be arrays of numbers: decode them with fl.image.Decode")
     moved = np.moveaxis(given, 0, -1) if layout == "CHW" and given.ndim == 3 else given

@@ -137,10 +137,6 @@ class RemoteFolder:
 
     def each(self, request: Callable[[_T], object], items: Iterable[_T]) -> None:
         """Make a request for every item, several at once."""
-        if self.threads == 1:
-            for item in items:
-                request(item)
-            return
         with ThreadPoolExecutor(self.threads, "feedline-store") as pool:
             list(pool.map(request, items))
 

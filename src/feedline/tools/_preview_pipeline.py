@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from feedline._arguments import integer
 from feedline._errors import FeatureError, FeedlineError, counted, first_few
 from feedline.dataset._dataset import Dataset
+from feedline.dataset._elements import to_numpy
 from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._ragged import Ragged, nbytes
 from feedline.dataset._stream import Stream
@@ -123,12 +123,8 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping | tuple):
         for name, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _flattened(inner, f"{key}/{name}" if key else str(name))
-    elif hasattr(value, "detach"):  # A tensor may be on a device, or of a type that NumPy lacks.
-        yield key, (value.float() if value.is_floating_point() else value).numpy(force=True)
-    elif hasattr(value, "__array__") and not isinstance(value, Ragged | np.generic):
-        yield key, np.asarray(value)
-    else:
-        yield key, value
+    else:  # Pillow images wait, since a palette means colours in one and classes in another.
+        yield key, value if isinstance(value, Image.Image | list) else to_numpy(value)
 
 
 def _unbatched(values: dict[str, Any], batched: bool) -> Iterator[dict[str, Any]]:
@@ -236,14 +232,9 @@ def _undo_normalisation(examples: list[dict[str, Any]], key: str) -> None:
     high = np.max([image.max(axis=(0, 1)) for image in images], axis=0)
     for name in ("unit", "tf", None, *(("torch", "caffe") if len(low) == 3 else ())):
         normalize = as_normalize(name) or Normalize()
-        extremes = _levels(np.stack([low, high]), normalize)
+        extremes = normalize._undo(np.stack([low, high]))
         # Levels that span little of their range more likely come from another scale.
         if -1 < extremes.min() < extremes.max() - 100 and extremes.max() < 256:
             for example, image in zip(examples, images, strict=True):
-                example[key] = np.rint(_levels(image, normalize)).clip(0, 255).astype(np.uint8)
+                example[key] = np.rint(normalize._undo(image)).clip(0, 255).astype(np.uint8)
             return
-
-
-def _levels(values: NDArray[Any], normalize: Normalize) -> NDArray[np.float64]:
-    factor, offset = normalize._affine(values.shape[-1])
-    return np.asarray((values - offset) / factor)[..., :: -1 if normalize.bgr else 1]
