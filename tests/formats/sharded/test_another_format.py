@@ -9,11 +9,10 @@ import pytest
 
 import feedline as fl
 from feedline.dataset._stream import Stream
-from feedline.formats.sharded._index import ShardIndex
+from feedline.formats.sharded._index import ShardFormat, ShardIndex
 from feedline.formats.sharded._index_file import read_index, write_index
 from feedline.formats.sharded._inflate import plain_pieces
 from feedline.formats.sharded._interleave import RecordBlock
-from feedline.formats.sharded._shard_format import ShardFormat
 from feedline.formats.sharded._source import ShardedSource
 from feedline.formats.sharded._stream import ShardStream
 from feedline.storage._listing import find_files

@@ -14,9 +14,8 @@ from feedline._errors import (
     StorageError,
     counted,
 )
-from feedline.formats.sharded._index import Damage, ShardIndex, ShardSummary
+from feedline.formats.sharded._index import Damage, ShardFormat, ShardIndex, ShardSummary
 from feedline.formats.sharded._shard import OpenShard
-from feedline.formats.sharded._shard_format import ShardFormat
 from feedline.formats.sharded._spill import SpillFile
 from feedline.storage._background import CheckIn, for_each
 from feedline.storage._cache import format_size, user_cache

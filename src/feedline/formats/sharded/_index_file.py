@@ -13,8 +13,7 @@ from typing import Any
 
 from feedline._errors import RENAME_OR_OVERWRITE, Location, StorageError, log_skip, printable
 from feedline.formats.sharded._counts import REINDEX, KnownShard, count_records
-from feedline.formats.sharded._index import COMPRESSIONS, Damage, ShardSummary
-from feedline.formats.sharded._shard_format import ShardFormat
+from feedline.formats.sharded._index import COMPRESSIONS, Damage, ShardFormat, ShardSummary
 from feedline.storage._connection import Connection
 from feedline.storage._file import File, LocalFile
 from feedline.storage._listing import read_small

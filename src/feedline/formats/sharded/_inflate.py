@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from feedline._errors import Location, StorageError
-from feedline.formats.sharded._shard_format import ShardFormat
+from feedline.formats.sharded._index import ShardFormat
 from feedline.storage._file import File, Pieces
 from feedline.storage._file_types import HEAD, seems_to_be
 

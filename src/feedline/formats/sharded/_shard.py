@@ -10,9 +10,8 @@ from io import FileIO
 
 from feedline._errors import Location, StorageError
 from feedline._native.records import Descriptor
-from feedline.formats.sharded._index import VERSION, ShardIndex, unpack
+from feedline.formats.sharded._index import VERSION, ShardFormat, ShardIndex, unpack
 from feedline.formats.sharded._inflate import BrokenStreamError, detect_compression, plain_pieces
-from feedline.formats.sharded._shard_format import ShardFormat
 from feedline.formats.sharded._spill import PlainBytes, SpillFile
 from feedline.storage._background import CheckIn
 from feedline.storage._cache import Appender, DiskCache, entry_name

@@ -18,9 +18,8 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Access, BuiltinSource
 from feedline.formats.sharded._counts import REINDEX, KnownShard, count_records, miscount_error
-from feedline.formats.sharded._index import ShardIndex, ShardSummary
+from feedline.formats.sharded._index import ShardFormat, ShardIndex, ShardSummary
 from feedline.formats.sharded._shard import OpenShard
-from feedline.formats.sharded._shard_format import ShardFormat
 from feedline.formats.sharded._spill import PlainBytes, SpillFile
 from feedline.storage._background import BackgroundTasks, check_exit, for_each
 from feedline.storage._cache import format_size, user_cache

@@ -24,6 +24,7 @@ from feedline.dataset._ranks import Share
 from feedline.dataset._source import Columns
 from feedline.dataset.streaming._node import StreamEpoch, StreamNode, without_failures
 from feedline.formats.sharded._counts import count_records, miscount_error
+from feedline.formats.sharded._index import ShardFormat
 from feedline.formats.sharded._interleave import (
     RECORD_BITS,
     SPARE,
@@ -33,7 +34,6 @@ from feedline.formats.sharded._interleave import (
     ShardCursor,
     interleave,
 )
-from feedline.formats.sharded._shard_format import ShardFormat
 from feedline.storage._file import File, Pieces, changed_error
 
 _INTERLEAVED = 8

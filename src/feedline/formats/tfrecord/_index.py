@@ -8,8 +8,7 @@ import numpy as np
 
 from feedline._errors import Location, StorageError
 from feedline._native import records as native
-from feedline.formats.sharded._index import Damage, ShardIndex
-from feedline.formats.sharded._shard_format import ShardFormat
+from feedline.formats.sharded._index import Damage, ShardFormat, ShardIndex
 from feedline.storage._background import CheckIn
 from feedline.storage._cache import Appender
 from feedline.storage._file import File
