@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
-import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
@@ -13,6 +11,7 @@ from typing import Any, Self
 
 from feedline._errors import FeedlineError, log_skip, warn
 from feedline._machine import default_threads
+from feedline._threading import after_fork
 from feedline.dataset._checkpoint import State
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks, Failure
 from feedline.dataset._execution import Execution
@@ -23,8 +22,6 @@ from feedline.dataset.indexed._prefetch import prefetched, prepare
 from feedline.dataset.streaming._node import StreamEpoch, StreamNode
 from feedline.dataset.streaming._prefetch import ChunkQueue
 from feedline.dataset.streaming._steps import sliced
-
-_iterators: weakref.WeakSet[DataIterator] = weakref.WeakSet()
 
 
 class _SkipList:
@@ -57,8 +54,11 @@ class DataIterator(ABC):
         self._began = self._ended = self._first_wait = self._waited = 0.0
         self._epoch = self._next_epoch = info.epoch if epoch is None else epoch
         self._rewind(0, None)
-        self._turn = threading.RLock()  # among threads that share the iterator
-        _iterators.add(self)
+        self._renew_lock()
+        after_fork(self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._turn = threading.RLock()  # Threads that share the iterator take turns.
 
     def _rewind(self, position: int, length: int | None) -> None:
         self._position = position  # of the next element, as a checkpoint sees it
@@ -302,11 +302,3 @@ class StreamIterator(DataIterator):
     def _resume(self, progress: list[int]) -> None:
         self._started = False
         self._rewind(progress[0], None)
-
-
-def _renew_locks() -> None:
-    for iterator in _iterators:
-        iterator._turn = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_locks)

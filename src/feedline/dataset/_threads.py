@@ -12,11 +12,11 @@ from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
 from feedline._machine import mark_pipeline_thread
+from feedline._threading import join_threads, start_thread
 
 _T = TypeVar("_T")
 # A slice cannot be interrupted, so its length is how long stopping takes.
 _SLICE_SECONDS = 0.05
-_running: set[threading.Thread] = set()
 _open: set[ThreadPool] = set()
 _thread = threading.local()
 
@@ -69,17 +69,7 @@ class ThreadPool:
 
     def spawn(self, target: Callable[[], None]) -> None:
         """Run `target` on a thread of its own, which `close` waits for."""
-
-        def run() -> None:
-            try:
-                target()
-            finally:
-                _running.discard(thread)
-
-        thread = threading.Thread(target=run, name="feedline", daemon=True)
-        _running.add(thread)
-        thread.start()
-        self._started.append(thread)
+        self._started.append(start_thread(target, "feedline"))
 
     def parallel(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
         loop = _ParallelLoop(count, body, max(1, grain))
@@ -109,7 +99,7 @@ class ThreadPool:
             while self._tasks:
                 self._tasks.pop()[0].cancel()
             self._wake.notify_all()
-        _join(self._started, patience)
+        join_threads(self._started, patience)
 
     def _wake_workers(self, wanted: int) -> None:
         woken = min(wanted, self._idle)
@@ -171,16 +161,7 @@ class ThreadPool:
             return start, loop.next
 
 
-def _join(threads: list[threading.Thread], patience: float) -> None:
-    deadline = time.monotonic() + patience
-    for thread in threads:
-        if thread is not threading.current_thread() and thread.is_alive():
-            thread.join(max(0.0, deadline - time.monotonic()))
-
-
 @atexit.register
-def _stop_all() -> None:
-    # A thread that returns from native code while Python shuts down would abort the process.
+def _close_all() -> None:
     for pool in list(_open):
         pool.close(patience=0)
-    _join(list(_running), 1.0)

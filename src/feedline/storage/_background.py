@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
 import resource
 import threading
 import time
@@ -15,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from feedline._progress import Progress
+from feedline._threading import after_fork, running, start_thread
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -23,7 +23,6 @@ CheckIn = Callable[[], object]  # called now and then by long work, and raises t
 LANES = 16
 # Items that take less than this are Python's work, and more threads would only fight for the GIL.
 _QUICK_SECONDS = 0.0004
-_running: set[threading.Thread] = set()
 _exiting = False
 
 
@@ -45,22 +44,18 @@ def start(task: Callable[[], _R]) -> Future[_R]:
             future.set_result(task())
         except BaseException as error:
             future.set_exception(error)
-        finally:
-            _running.discard(thread)
 
-    thread = threading.Thread(target=run, name="feedline-storage", daemon=True)
-    _running.add(thread)
-    thread.start()
+    start_thread(run, "feedline-storage")
     return future
 
 
 @contextlib.contextmanager
 def waiting_for_threads(seconds: float) -> Iterator[None]:
     """Unless the block raises, give the threads that were started during it this long to end."""
-    earlier = _running.copy()
+    earlier = running.copy()
     yield
     deadline = time.monotonic() + seconds
-    while _running.copy() - earlier and time.monotonic() < deadline:
+    while running.copy() - earlier and time.monotonic() < deadline:
         time.sleep(0.001)
 
 
@@ -130,10 +125,10 @@ class BackgroundTasks:
 
     def __init__(self, lanes: int) -> None:
         self._lanes = lanes
-        self._adopt()
+        self._reset()
+        after_fork(self._reset)
 
-    def _adopt(self) -> None:
-        self._pid = os.getpid()
+    def _reset(self) -> None:
         self._lock = threading.Lock()
         self._waiting: dict[Hashable, Callable[[], object]] = {}
         self._active: set[Hashable] = set()
@@ -144,8 +139,6 @@ class BackgroundTasks:
 
     def add(self, key: Hashable, task: Callable[[], object]) -> None:
         """Queue a task, unless one with this key is waiting or under way."""
-        if self._pid != os.getpid():
-            self._adopt()
         with self._lock:
             if key in self._active:
                 return
@@ -214,9 +207,5 @@ class BackgroundGenerator(Generic[_T]):
 
 @atexit.register
 def _stop_all() -> None:
-    # A thread that returns from native code while Python shuts down would abort the process.
     global _exiting
-    _exiting, deadline = True, time.monotonic() + 0.5
-    for thread in list(_running):
-        if thread.is_alive():
-            thread.join(max(0.0, deadline - time.monotonic()))
+    _exiting = True

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
-import weakref
 from typing import Any
 
 import numpy as np
 
 from feedline._buffers import allocate
+from feedline._threading import after_fork
 from feedline.dataset._chunk import INDEX, SLOT, Chunk, gather
 from feedline.dataset._elements import copied
 from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._batch import batch_ids
 from feedline.dataset.indexed._node import Node, Request, Step
-
-_caches: weakref.WeakSet[_MemoryCache] = weakref.WeakSet()
 
 
 class Cache(Step):
@@ -102,7 +99,10 @@ class _MemoryCache:
         self._items: list[Any] = []
         self._rows = self._bytes = 0
         self._full = False
-        _caches.add(self)
+        after_fork(self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _MemoryCache, (len(self.places), self.budget)
@@ -164,11 +164,3 @@ def take_copies(column: Any, rows: Indices) -> Any:
         return np.ascontiguousarray(column[rows])
     out = allocate((len(rows), *column.shape[1:]), column.dtype)
     return np.take(column, rows, axis=0, out=out, mode="clip")
-
-
-def _renew_locks() -> None:
-    for memory in _caches:
-        memory.lock = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_renew_locks)

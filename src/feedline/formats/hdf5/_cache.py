@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._threading import after_fork
+
 DEFAULT_CACHE_BYTES = 512 << 20
 ENTRY_BYTES = 500  # what Python spends on keeping one slab
-
-_caches: weakref.WeakSet[ChunkCache] = weakref.WeakSet()
 
 
 class CachedSlabs:
@@ -34,7 +32,7 @@ class ChunkCache:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self._empty()
-        _caches.add(self)
+        after_fork(self._after_fork)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChunkCache, (self.budget,)
@@ -89,11 +87,3 @@ class ChunkCache:
         queue, held = (deque(), 0) if self._lock.locked() else (self._queue, self._bytes)
         self._empty()
         self._queue, self._bytes = queue, held
-
-
-def _after_fork() -> None:
-    for cache in _caches:
-        cache._after_fork()
-
-
-os.register_at_fork(after_in_child=_after_fork)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from feedline._machine import memory_limit
 from feedline._native.records import Descriptor
+from feedline._threading import after_fork
 from feedline.storage._cache import Appender
 
 
@@ -36,11 +37,11 @@ class SpillFile:
     def __init__(self) -> None:
         self.generation = 0
         self._copies: dict[str, PlainBytes] = {}
-        self._adopt()
+        self._reset()
+        after_fork(self._reset)
 
-    def _adopt(self) -> None:
+    def _reset(self) -> None:
         # After a fork the parent's copies can be read, but only the parent may add to its file.
-        self._pid = os.getpid()
         self._lock = threading.Lock()
         self._file: Descriptor | None = None
         self._end = self._room = 0
@@ -50,8 +51,6 @@ class SpillFile:
 
     def create(self, name: str, fill: Callable[[Appender], object], limit: int) -> PlainBytes:
         """Add a copy of at most `limit` bytes, on the temporary disk or else in memory."""
-        if self._pid != os.getpid():
-            self._adopt()
         with self._lock:
             if self._file is not None:
                 with contextlib.suppress(OSError):
