@@ -34,7 +34,7 @@ with atheris.instrument_imports(include=["feedline"]):
         from feedline.formats.sharded._index import unpack
         from feedline.formats.sharded._interleave import RecordBlock
         from feedline.formats.tfrecord._index import FRAMING, HEADER
-        from feedline.formats.tfrecord._sequential import read_blocks
+        from feedline.formats.tfrecord._stream import read_blocks
         from feedline.storage._file import LocalFile
 
         assert native.__file__.startswith(EXTENSIONS)

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 import feedline as fl
 from feedline.image import Decode, decode
-from feedline.image._inspection import check_image, displayable
+from feedline.image._decode import check_image, displayable
 from support.images import decoded, deep_png, encode, picture, pillow
 
 RGB = picture(20, 30)

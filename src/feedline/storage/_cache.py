@@ -88,12 +88,12 @@ class DiskCache:
                 data = memoryview(file.readall())
         except OSError:
             return None
-        return data[4:] if data[:4] == _checksum(name, data[4:]) else None
+        return data[4:] if data[:4] == checksum(name, data[4:]) else None
 
     def store(self, name: str, data: bytes) -> None:
         """Keep `data` with a checksum, if that is possible."""
         with contextlib.suppress(OSError):
-            self.create(name, lambda out: out.write(_checksum(name, data) + data)).close()
+            self.create(name, lambda out: out.write(checksum(name, data) + data)).close()
 
     @contextlib.contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -223,7 +223,7 @@ def _acquire(fd: int) -> None:
             return  # a file system without locks
 
 
-def _checksum(name: str, data: bytes | memoryview) -> bytes:
+def checksum(name: str, data: bytes | memoryview) -> bytes:
     return zlib.crc32(data, zlib.crc32(name.encode())).to_bytes(4, "little")
 
 

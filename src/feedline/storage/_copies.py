@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from io import SEEK_SET, FileIO, RawIOBase
@@ -14,7 +13,7 @@ import numpy as np
 
 from feedline._native.records import Descriptor
 from feedline.storage._background import AbandonedError, BackgroundTasks, for_each, start
-from feedline.storage._cache import Appender, DiskCache, entry_name, user_cache
+from feedline.storage._cache import Appender, DiskCache, checksum, entry_name, user_cache
 from feedline.storage._file import File, Offsets, Pieces
 
 BLOCK = 2 << 20
@@ -112,7 +111,7 @@ class BlockCache:
                 modified = os.fstat(copy.fileno()).st_mtime_ns
                 if self._checked.get(number) != modified:
                     data = memoryview(copy.readall())
-                    if data[size:] != _checksum(data[:size]):
+                    if data[size:] != checksum("", data[:size]):
                         return False
                     self._checked[number] = modified
                 return all(os.preadv(copy.fileno(), [out], at) == len(out) for at, out in parts)
@@ -131,7 +130,9 @@ class BlockCache:
                 # Blocks of two versions would read as one file, with no checksum to object.
                 self.file.require_unchanged()
                 try:
-                    with cache.create(name, lambda out: out.write(data + _checksum(data))) as copy:
+                    with cache.create(
+                        name, lambda out: out.write(data + checksum("", data))
+                    ) as copy:
                         self._checked[number] = os.fstat(copy.fileno()).st_mtime_ns
                 except OSError:
                     self._uncached = number, data
@@ -160,10 +161,6 @@ class BlockReader(RawIOBase):
         self._blocks.read([self._at], [out])
         self._at += len(out)
         return len(out)
-
-
-def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
 
 
 def _by_block(begin: int, out: memoryview) -> Iterator[tuple[int, int, memoryview]]:

@@ -12,7 +12,7 @@ from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
 from feedline.formats._format import DataFiles, Example, Format, OpenedDataset, literal
 from feedline.image import Decode, RandomResizedCrop, preset
-from feedline.image._inspection import check_image
+from feedline.image._decode import check_image
 from feedline.image._signatures import as_encoded
 from feedline.tools._keys import encoded_key, sample
 

@@ -18,8 +18,8 @@ from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold
 from feedline.formats._format import Example
 from feedline.image import Boxes, Decode, decode
+from feedline.image._decode import displayable
 from feedline.image._display import to_levels, to_picture, to_png
-from feedline.image._inspection import displayable
 from feedline.image._signatures import as_encoded, image_format
 from feedline.tools._contact_sheet import fit, font_for
 from feedline.tools._keys import as_pixels, as_text, entries, is_one_hot, labels_of, text_key

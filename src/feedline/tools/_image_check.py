@@ -14,7 +14,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Transform
 from feedline.formats._format import Example, OpenedDataset, literal
-from feedline.image._inspection import check_image
+from feedline.image._decode import check_image
 from feedline.image._signatures import as_encoded, image_format
 from feedline.tools._keys import entries, holds_images, sample
 

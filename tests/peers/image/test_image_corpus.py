@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 import feedline as fl
 from feedline.image import Decode, Process, RandomCrop, decode
-from feedline.image._inspection import check_image
+from feedline.image._decode import check_image
 from support.images import apply, decoded, deep_png, encode, picture, pillow
 from support.peers import corpus, peer
 from support.processes import run_python

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from feedline.dataset._source import Access
 from feedline.formats.hdf5._layout import DatasetLayout
+from feedline.storage._cache import format_size
 
 
 def access_advice(
@@ -21,8 +22,8 @@ def access_advice(
     rewrite = "or write it anew with write_hdf5"
     if _slab_bytes(worst) > budget:
         return (
-            f"{chunks}, so one row needs {_size(_slab_bytes(worst))} inflated, and the chunk cache "
-            f"holds {_size(budget)}. Pass cache_bytes={2 * _slab_bytes(worst):_}, {rewrite}."
+            f"{chunks}, so one row needs {format_size(_slab_bytes(worst))} inflated, and the chunk cache "
+            f"holds {format_size(budget)}. Pass cache_bytes={2 * _slab_bytes(worst):_}, {rewrite}."
         )
     fitting = budget * examples // total
     # At the seam of two windows both are in use, and eviction needs some slack.
@@ -30,15 +31,11 @@ def access_advice(
     if not access.shuffled or (access.window or examples) <= max(fitting, window):
         return ""
     return (
-        f"{chunks}, and the data inflates to {_size(total)}, more than the chunk cache's "
-        f"{_size(budget)}: this shuffle would inflate each chunk many times in an epoch. "
+        f"{chunks}, and the data inflates to {format_size(total)}, more than the chunk cache's "
+        f"{format_size(budget)}: this shuffle would inflate each chunk many times in an epoch. "
         f"Use shuffle(window={window}), pass cache_bytes={total * 9 // 8:_}, {rewrite}."
     )
 
 
 def _slab_bytes(layout: DatasetLayout) -> int:
     return min(layout.slab_rows, layout.rows) * layout.row_bytes
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:,.0f} MB" if count >= 10**7 else f"{count / 1e3:,.0f} kB"

@@ -134,12 +134,11 @@ class TableSource(Hdf5Source):
             main = max(layouts, key=lambda layout: (layout.slab_rows > 1) * layout.row_bytes)
             row_bytes = max(1, sum(layout.row_bytes for layout in layouts))
             step = max(1, min(_BLOCK_BYTES // row_bytes, 1024))
-            if _first(
-                columns
-            ).rows.file.stored.needs_copy:  # where the ends of a run are fetched twice
+            if copied := _first(columns).rows.file.stored.needs_copy:
+                # The ends of a run are fetched twice.
                 step = max(step, min(_REMOTE_BLOCK_BYTES // row_bytes, main.rows // 16))
             if main.slab_rows > 1 and 10 * main.row_bytes >= row_bytes:
-                whole = step // main.slab_rows if _first(columns).rows.file.stored.needs_copy else 1
+                whole = step // main.slab_rows if copied else 1
                 step = main.slab_rows * max(1, whole)
             starts.append(start + np.arange(0, main.rows, step))
         return np.concatenate([*starts, [len(self)]] if len(self) else [[0, 0]]).astype(np.int64)

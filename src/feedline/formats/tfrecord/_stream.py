@@ -1,21 +1,107 @@
-"""TFRecord shards as a stream of parsed examples."""
+"""TFRecord shards from front to back, with no index and no inflated copy."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
 
+from feedline._errors import VERIFY_OR_SKIP, CorruptRecordError, Location, StorageError
+from feedline._machine import memory_shortage
 from feedline._native import records as native
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Columns
-from feedline.formats.sharded._interleave import InterleavedRecords, RecordBlocks
+from feedline.formats.sharded._inflate import BrokenStreamError, plain_pieces
+from feedline.formats.sharded._interleave import InterleavedRecords, RecordBlock, RecordBlocks
 from feedline.formats.sharded._stream import ShardStream
-from feedline.formats.tfrecord._index import FRAMING, HEADER, TFRECORD
+from feedline.formats.tfrecord._index import FRAMING, HEADER, TFRECORD, limit_damage, measure_damage
 from feedline.formats.tfrecord._parsing import CheckedPayloads, ExampleParser, checksum_error
-from feedline.formats.tfrecord._sequential import read_blocks
 from feedline.storage._file import File, Pieces
+
+_BLOCK = 1 << 20
+_LONGEST_SEARCH = 64 << 20  # for the record after a damaged header
+_COPIES = 2  # of a record, while its pieces are joined
+_INCOMPLETE = (native.Stop.END, native.Stop.PAUSE, native.Stop.CUT_HEADER, native.Stop.CUT_PAYLOAD)
+
+
+def read_blocks(file: File, stored: Callable[[], Pieces]) -> RecordBlocks:
+    """The records and the damage between them. `stored()` gives the file's bytes."""
+    path, (compression, pieces) = file.name, plain_pieces(TFRECORD, file, stored)
+    with contextlib.closing(pieces):
+        window, number, need, damage = _PendingBytes(pieces), 0, _BLOCK, 0
+        while True:
+            window.fill(need)
+            found = window.extent().scan(0, 0)
+            if sizes := found.sizes:
+                bounds = np.zeros(len(sizes) // 4 + 1, np.int64)
+                np.cumsum(np.frombuffer(sizes, np.uint32) + FRAMING, dtype=np.int64, out=bounds[1:])
+                yield RecordBlock(
+                    np.frombuffer(window.data, np.uint8), bounds, number, window.offset
+                )
+                number, need = number + len(bounds) - 1, _BLOCK
+                window.drop(found.position)
+                continue
+            if not window.ended:
+                if found.stop in _INCOMPLETE:
+                    need = max(found.claimed + FRAMING, len(window.data) + 1)
+                    if shortage := memory_shortage(_COPIES * need):
+                        cause = f"streaming a record of {found.claimed:,} bytes {shortage}."
+                        remedy = "If the file is sound, read it with more memory."
+                        raise StorageError(cause, remedy, Location(path, number, window.offset))
+                    continue
+                if len(window.data) < _LONGEST_SEARCH:
+                    need = _LONGEST_SEARCH
+                    continue
+            if not window.data and not window.problem:
+                return
+            end, cause = 0, ""
+            if window.data:
+                end, cause = measure_damage(window.extent(), found, lambda: None)
+            last = end == len(window.data)
+            if last:
+                cause = window.problem or cause + " The rest of the shard is lost." * (
+                    not window.ended
+                )
+            yield CorruptRecordError(cause, VERIFY_OR_SKIP, Location(path, number, window.offset))
+            if last:
+                return
+            number, need, damage = number + 1, _BLOCK, damage + 1
+            if compression:
+                limit_damage(path, damage)
+            window.drop(end)
+
+
+class _PendingBytes:
+    """The bytes that have come and have not been used."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self.data = memoryview(b"")
+        self.offset = 0
+        self.ended = False
+        self.problem = ""  # why a compressed stream broke off
+
+    def fill(self, size: int) -> None:
+        parts: list[bytes | memoryview] = [self.data] if self.data else []
+        held = len(self.data)
+        try:
+            while held < size and not self.ended:
+                parts.append(next(self._pieces))
+                held += len(parts[-1])
+        except StopIteration:
+            self.ended = True
+        except BrokenStreamError as error:
+            self.ended, self.problem = True, str(error)
+        self.data = memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
+
+    def extent(self) -> native.Extent:
+        return native.Extent(np.frombuffer(self.data, np.uint8))
+
+    def drop(self, size: int) -> None:
+        self.data, self.offset = self.data[size:], self.offset + size
+
 
 _GRAIN_BYTES = 1 << 20
 

@@ -13,8 +13,8 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.formats.sharded._interleave import RecordBlock
 from feedline.formats.tfrecord._index import FRAMING, HEADER
-from feedline.formats.tfrecord._sequential import read_blocks
 from feedline.formats.tfrecord._sources import RecordSource
+from feedline.formats.tfrecord._stream import read_blocks
 from feedline.storage._background import CheckIn, for_each
 from feedline.storage._file import File
 
