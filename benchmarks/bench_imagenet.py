@@ -17,7 +17,7 @@ from feedline._machine import usable_cores
 from feedline._native import image as native
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import byte_spans
-from feedline.image._canvas import Canvas, Style
+from feedline.image._canvas import Canvas, PixelFormat
 from feedline.image._geometry import Plans
 
 BATCH, SHARDS, SIZE, SHORT_SIDE = 64, 4, 224, 256
@@ -204,7 +204,7 @@ def region_decoder(records: list[bytes], decode: fl.image.Decode):
     plans.length[:] = plans.resized[:] = plans.size[:] = plans.canvas[:] = crops.size * step
     plans.start[:] = crops.start + crops.offset * step
     largest = plans.select([plans.canvas.prod(axis=1).argmax()])
-    style = Style(native.Filter.NEAREST, np.dtype(np.uint8), 3, "HWC")
+    style = PixelFormat(native.Filter.NEAREST, np.dtype(np.uint8), 3, "HWC")
     canvases = [Canvas(style, largest) for _ in range(THREADS)]
     fast_dct = decode.dct == "fast"
     stock = native.JpegOptions(fast_dct, decode.fancy_upsampling, False, own_entropy_decoder=False)

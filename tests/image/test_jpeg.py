@@ -10,7 +10,7 @@ import feedline as fl
 from feedline._native import image as native
 from feedline.dataset._ragged import byte_spans
 from feedline.image import Decode, RandomCrop
-from feedline.image._canvas import Canvas, Style
+from feedline.image._canvas import Canvas, PixelFormat
 from feedline.image._geometry import Plans
 from support.images import apply, attempt, decoded, encode, picture, pillow
 from support.processes import SIMD_LEVELS, run_python
@@ -134,7 +134,7 @@ def test_endless_scans_are_refused():
 
 def render(images, size, own_entropy_decoder):
     spans, plans = byte_spans(images), Plans.whole(np.array([size] * len(images)))
-    canvas = Canvas(Style(native.Filter.NEAREST, np.dtype("uint8"), 3, "HWC"), plans)
+    canvas = Canvas(PixelFormat(native.Filter.NEAREST, np.dtype("uint8"), 3, "HWC"), plans)
     options = native.JpegOptions(False, True, False, own_entropy_decoder)
     source = (spans.buffer, spans.starts, spans.ends, np.arange(len(images)))
     target = (canvas.format, plans.table, canvas.offsets, canvas.bytes)

@@ -21,7 +21,7 @@ def digest(parts: Iterable[str | bytes]) -> str:
     return state.hexdigest()[:16]
 
 
-class State(NamedTuple):
+class Checkpoint(NamedTuple):
     epoch: int  # where the pass began
     next_epoch: int  # where the pass after it begins
     progress: list[int]
@@ -31,7 +31,7 @@ class State(NamedTuple):
         return {"version": VERSION, **self._asdict()}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], pipeline: list[str], depth: int) -> State:
+    def from_dict(cls, stored: Mapping[str, Any], pipeline: list[str], depth: int) -> Checkpoint:
         """Check a stored state against the pipeline that is to resume from it."""
         if not isinstance(stored, Mapping):
             raise TypeError(f"state must be what state_dict() gave, not {type(stored).__name__}")

@@ -18,7 +18,7 @@ def _overlap(first: range, second: range) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
 
 
-class Mirror(Protocol):
+class EpochLink(Protocol):
     """Keeps some counters in step with other processes, whose passes use up epochs too."""
 
     def pull(self) -> None:
@@ -49,7 +49,7 @@ class EpochCounter:
         self._new_parts_start: int = self._epoch
         self._whole = whole
         self._parts: dict[Hashable, EpochCounter] = {}
-        self.mirrors: _WeakMembers[Mirror] = whole.mirrors if whole else _WeakMembers()
+        self.links: _WeakMembers[EpochLink] = whole.links if whole else _WeakMembers()
         self._followers: _WeakMembers[EpochCounter] = _WeakMembers()
         self._leaders = leaders
         self._follow()
@@ -113,13 +113,13 @@ class EpochCounter:
         self._follow()
 
     def _pull(self) -> None:
-        if self.mirrors:
-            for mirror in list(self.mirrors):
-                mirror.pull()
+        if self.links:
+            for link in list(self.links):
+                link.pull()
 
     def _push(self, were_set: Sequence[EpochCounter]) -> None:
-        for mirror in list(self.mirrors):
-            mirror.push(were_set)
+        for link in list(self.links):
+            link.push(were_set)
 
     def _with_parts(self) -> Iterator[EpochCounter]:
         yield self

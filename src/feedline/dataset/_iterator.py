@@ -12,7 +12,7 @@ from typing import Any, Self
 from feedline._errors import FeedlineError, log_skip, warn
 from feedline._machine import default_threads
 from feedline._threading import after_fork
-from feedline.dataset._checkpoint import State
+from feedline.dataset._checkpoint import Checkpoint
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks, Failure
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
@@ -187,11 +187,11 @@ class DataIterator(ABC):
         following = self._next_epoch
         if self._latest_epoch > self._epoch:  # Only one element of a later epoch is out.
             following = max(following, self._latest_epoch + 1)
-        return State(self._epoch, following, self._progress(), self._signature()).to_dict()
+        return Checkpoint(self._epoch, following, self._progress(), self._signature()).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a checkpoint: the rest of its pass here, and later epochs in later passes."""
-        loaded = State.from_dict(state, self._signature(), len(self._progress()))
+        loaded = Checkpoint.from_dict(state, self._signature(), len(self._progress()))
         self._stop()
         self._epoch, self._next_epoch, self._ended = loaded.epoch, loaded.next_epoch, 0.0
         self._info.set_epoch(loaded.next_epoch)

@@ -16,17 +16,17 @@ from feedline.dataset._execution import Execution, Origin, described, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import generator, key_of_batch
-from feedline.dataset._stages import Randomness, Stage, Wanted
+from feedline.dataset._stages import RandomKeys, Stage, WantedKeys
 
 if TYPE_CHECKING:
-    from feedline.dataset._processes import Processes
+    from feedline.dataset._processes import ProcessPool
 
 
 # An element, its random key and the keys of its ragged values: the last arguments of `call`.
-Job = tuple[Any, int | None, frozenset[Any]]
+CallArguments = tuple[Any, int | None, frozenset[Any]]
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     value: Any = None
     error: Exception | None = None
     untouched: frozenset[Any] = frozenset()  # the keys of ragged values that were passed on
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 def call(
     function: Callable[..., Any], element: Any, key: int | None, ragged: frozenset[Any]
-) -> Outcome:
+) -> CallResult:
     """Run the user's function on one element, with a generator if there is a random key."""
     given = [value for name, value in as_dict(element).items() if name in ragged] if ragged else ()
     try:
@@ -43,13 +43,13 @@ def call(
         # Raised as it is, it would look like the end of the data.
         wrapped = RuntimeError("the function raised StopIteration")
         wrapped.__cause__ = error
-        return Outcome(error=wrapped)
+        return CallResult(error=wrapped)
     except Exception as error:
-        return Outcome(error=error)
+        return CallResult(error=error)
     if not given:
-        return Outcome(value)
+        return CallResult(value)
     made = as_dict(value).items()
-    return Outcome(value, None, frozenset(k for k, v in made if any(v is old for old in given)))
+    return CallResult(value, None, frozenset(k for k, v in made if any(v is old for old in given)))
 
 
 class MapFunction(Stage):
@@ -63,25 +63,27 @@ class MapFunction(Stage):
             raise TypeError(f"{self._verb} needs a function, not {function!r}")
         self._function = function
         self._name = f"{self._verb} {getattr(function, '__name__', type(function).__name__)}"
-        self._random = Randomness(seed, before) if _takes_rng(function) else None
-        self._processes: Processes | None = None
+        self._random = RandomKeys(seed, before) if _takes_rng(function) else None
+        self._processes: ProcessPool | None = None
         if processes:
             from feedline.dataset import _processes
 
-            self._processes = _processes.Processes(function, processes)
+            self._processes = _processes.ProcessPool(function, processes)
         info = self._random.info if self._random else before
         self.info = info.but(keys=None, processes=max(processes, before.processes))
 
-    def needs(self, wanted: Wanted) -> Wanted:
+    def needs(self, wanted: WantedKeys) -> WantedKeys:
         return None
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+    def apply(
+        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
+    ) -> Chunk:
         chunk = chunk.as_items()
         outcomes = self._call_all(chunk, execution)
         for row, outcome in enumerate(outcomes):
             if outcome.error is None and outcome.value is None:
                 error = TypeError(f"the function of {self._name} returned None: add a return")
-                outcomes[row] = Outcome(error=error)
+                outcomes[row] = CallResult(error=error)
         made = replace(
             chunk,
             data=[outcome.value for outcome in outcomes],
@@ -89,11 +91,11 @@ class MapFunction(Stage):
         )
         return made.without(self._faults(chunk, outcomes, origin))
 
-    def _call_all(self, chunk: Chunk, execution: Execution) -> list[Outcome]:
+    def _call_all(self, chunk: Chunk, execution: Execution) -> list[CallResult]:
         jobs = list(
             zip(chunk.items(), self._random_keys(chunk), chunk.ragged_by_row(), strict=True)
         )
-        outcomes = [Outcome()] * len(jobs)
+        outcomes = [CallResult()] * len(jobs)
         processes = self._processes
 
         def body(start: int, stop: int) -> None:
@@ -113,7 +115,9 @@ class MapFunction(Stage):
             return list(self._random.of_examples(chunk.ids).tolist())
         return [key_of_batch(self._random.of_examples(members)) for members in chunk.members]
 
-    def _faults(self, chunk: Chunk, outcomes: list[Outcome], origin: Origin) -> dict[int, Failure]:
+    def _faults(
+        self, chunk: Chunk, outcomes: list[CallResult], origin: Origin
+    ) -> dict[int, Failure]:
         failures = {}
         for row, (_, error, _) in enumerate(outcomes):
             if error is None:
@@ -136,12 +140,14 @@ class Filter(MapFunction):
         super().__init__(before, predicate, seed=0)
         self.info = self.info.but(keys=before.keys)
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+    def apply(
+        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
+    ) -> Chunk:
         outcomes = self._call_all(chunk, execution)
         keep = np.zeros(len(chunk), bool)
         for row, outcome in enumerate(outcomes):
             if isinstance(outcome.value, Mapping | Ragged) or np.size(outcome.value) != 1:
-                outcomes[row] = Outcome(error=TypeError("a predicate must give one truth value"))
+                outcomes[row] = CallResult(error=TypeError("a predicate must give one truth value"))
             else:
                 keep[row] = bool(outcome.value)
         kept = chunk.take(np.flatnonzero(keep))

@@ -13,7 +13,7 @@ from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
 from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
-from feedline.dataset._ranks import Even, Share, share_of
+from feedline.dataset._ranks import Even, RankShare, share_of
 from feedline.dataset._stages import Select, Stage, WithIndex
 from feedline.dataset._transform import Transform
 from feedline.dataset.indexed._batch import Batching
@@ -24,7 +24,7 @@ class StepTypes(NamedTuple):
 
     stage: Callable[[Any, Stage], Any]
     slice: Callable[[Any, int, int | None], Any]
-    shard: Callable[[Any, Share], Any]
+    shard: Callable[[Any, RankShare], Any]
     batch: Callable[[Any, Batching], Any]
     repeat: Callable[[Any, int | None], Any]
     iterator: Callable[[Any, int | None], DataIterator]

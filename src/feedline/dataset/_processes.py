@@ -16,14 +16,14 @@ from typing import Any
 import cloudpickle
 import loky
 
-from feedline.dataset._map_function import Job, Outcome, call
+from feedline.dataset._map_function import CallArguments, CallResult, call
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset._worker_process import portable_error, prepare_worker
 
 _function: Callable[..., Any]  # in a worker
 
 
-class Processes:
+class ProcessPool:
     """Started on first use and kept across epochs, for as long as the dataset lives.
 
     loky starts them clean, where `fork` would copy locks that other threads hold; it needs no
@@ -43,14 +43,14 @@ class Processes:
         weakref.finalize(self, _stop, self._executors)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Processes, (self._function, self._count)
+        return ProcessPool, (self._function, self._count)
 
     @staticmethod
     def allowed() -> bool:
         """A daemon, such as a worker of PyTorch's loader, may not have children."""
         return not multiprocessing.current_process().daemon
 
-    def call(self, jobs: list[Job], pool: ThreadPool) -> list[Outcome]:
+    def call(self, jobs: list[CallArguments], pool: ThreadPool) -> list[CallResult]:
         try:
             future = self._submit(jobs)
             while not wait([future], timeout=0.05).done:
@@ -93,7 +93,7 @@ def _start(pickled: bytes, file: str | None, parent: int) -> None:
         _function.__code__ = _function.__code__.replace(co_filename=file)
 
 
-def _call_all(jobs: list[Job]) -> list[Outcome]:
+def _call_all(jobs: list[CallArguments]) -> list[CallResult]:
     outcomes = [call(_function, *job) for job in jobs]
     portable = partial(portable_error, dumps=cloudpickle.dumps)
-    return [o if o.error is None else Outcome(error=portable(o.error)) for o in outcomes]
+    return [o if o.error is None else CallResult(error=portable(o.error)) for o in outcomes]

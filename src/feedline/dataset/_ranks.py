@@ -21,7 +21,7 @@ _LAUNCHERS = (
 )
 
 
-class Share(NamedTuple):
+class RankShare(NamedTuple):
     rank: int
     world_size: int
     even: Even
@@ -33,14 +33,14 @@ class Share(NamedTuple):
         return info
 
 
-def share_of(rank: int | None, world_size: int | None, even: Even) -> Share:
+def share_of(rank: int | None, world_size: int | None, even: Even) -> RankShare:
     """Check the arguments of `shard`, and find those that were left out."""
     one_of("even", even, ("drop", "pad", None))
     if (rank is None) != (world_size is None):
         raise TypeError("shard takes both rank and world_size, or neither")
     if rank is None:
         rank, world_size = _detect()
-    share = Share(integer("rank", rank), integer("world_size", world_size, 1), even)
+    share = RankShare(integer("rank", rank), integer("world_size", world_size, 1), even)
     if share.rank >= share.world_size:
         raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
     return share

@@ -19,7 +19,7 @@ Column = NDArray[Any] | Ragged
 Columns = dict[str, Column]
 
 
-class Access(NamedTuple):
+class AccessPattern(NamedTuple):
     """How a pass will visit a source: in order, unless shuffled."""
 
     shuffled: bool = False
@@ -98,7 +98,7 @@ class BuiltinSource(Source):
         """Return the room that all of the data takes in the cache folder."""
         return 0
 
-    def prepare(self, access: Access) -> None:
+    def prepare(self, access: AccessPattern) -> None:
         """Raise or warn, before a pass, if the source cannot serve it well."""
 
     def lookahead(self) -> int:

@@ -18,10 +18,10 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 
 # The keys that later steps will use; None for all.
-Wanted = frozenset[Any] | None
+WantedKeys = frozenset[Any] | None
 
 
-class Randomness:
+class RandomKeys:
     """The random keys of one random step."""
 
     def __init__(self, seed: int, before: PipelineInfo) -> None:
@@ -39,16 +39,18 @@ class Stage:
 
     #: Whether a stream should run it as a task on another thread.
     costly = False
-    _random: Randomness | None = None
+    _random: RandomKeys | None = None
 
     def __init__(self, info: PipelineInfo) -> None:
         #: The info of the pipeline after this stage.
         self.info = info
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+    def apply(
+        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
+    ) -> Chunk:
         return chunk
 
-    def needs(self, wanted: Wanted) -> Wanted:
+    def needs(self, wanted: WantedKeys) -> WantedKeys:
         """Return the keys that the stage must be given to make `wanted`."""
         return wanted
 
@@ -64,10 +66,12 @@ class Select(Stage):
         self._keys = keys
         self.info = before.but(keys=None if before.keys is None else keys)
 
-    def needs(self, wanted: Wanted) -> Wanted:
+    def needs(self, wanted: WantedKeys) -> WantedKeys:
         return frozenset(self._keys) if wanted is None else wanted.intersection(self._keys)
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+    def apply(
+        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
+    ) -> Chunk:
         keys = [key for key in self._keys if wanted is None or key in wanted]
 
         def select(element: Mapping[str, Any], _: int | None) -> dict[str, Any]:
@@ -81,7 +85,9 @@ class WithIndex(Stage):
     def __init__(self, before: PipelineInfo) -> None:
         self.info = with_key(before, "index", "with_index")
 
-    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+    def apply(
+        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
+    ) -> Chunk:
         if chunk.members is None:
             return with_column(chunk, "index", chunk.ids[INDEX].copy())
         return with_column(chunk, "index", [ids[INDEX].copy() for ids in chunk.members])

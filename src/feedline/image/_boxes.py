@@ -15,7 +15,7 @@ from feedline.dataset._ragged import Indices, Ragged, Spans
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._geometry import Plans
-from feedline.image._sizes import settle
+from feedline.image._sizes import set_fields
 
 _MODEL_GARDEN = "image/object/bbox"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
@@ -45,8 +45,8 @@ class Boxes:
         by_edge = {str(key)[-4:]: key for key in keys}
         if set(by_edge) == set(_EDGES):
             keys = tuple(by_edge[edge] for edge in _EDGES)
-            settle(self, format="xyxy")
-        settle(self, keys=keys)
+            set_fields(self, format="xyxy")
+        set_fields(self, keys=keys)
 
 
 def as_keys(name: str, value: Any) -> tuple[Key, ...]:

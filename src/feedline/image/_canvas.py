@@ -23,7 +23,7 @@ _SAMPLES: dict[np.dtype[Any], native.Sample] = {
 OUTPUT_DTYPES = tuple(_SAMPLES)
 
 
-class Style(NamedTuple):
+class PixelFormat(NamedTuple):
     """What all images of an output column have in common."""
 
     filter: native.Filter
@@ -45,7 +45,7 @@ class Style(NamedTuple):
 class Canvas:
     """Room for one image for each plan, back to back. Threads may draw different rows at once."""
 
-    def __init__(self, style: Style, plans: Plans) -> None:
+    def __init__(self, style: PixelFormat, plans: Plans) -> None:
         self.style, self.plans = style, plans
         self.offsets = np.zeros(len(plans.table) + 1, np.int64)
         np.cumsum(plans.canvas.prod(axis=1) * style.channels, out=self.offsets[1:])

@@ -15,17 +15,17 @@ from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._boxes import as_keys
-from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
-from feedline.image._encoded import EncodedImages, Reading, encoded_spans, is_encoded
-from feedline.image._faults import MAX_SAMPLES
+from feedline.image._canvas import OUTPUT_DTYPES, Canvas, PixelFormat
+from feedline.image._encoded import DecodeOptions, EncodedImages, encoded_spans, is_encoded
+from feedline.image._errors import MAX_SAMPLES
 from feedline.image._normalize import as_normalize
-from feedline.image._warp import LAYOUTS, Warp, as_dtype, check_fill, check_flags
+from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_fill, check_flags
 
 Channels = Literal[1, 3, "mask"]
 
 
 @dataclass(frozen=True)
-class Decode(Warp):
+class Decode(ImageTransform):
     """Decode, resize, crop, mirror, normalise and pad, in one pass; `key` becomes `to`.
 
     With no argument that is RGB `uint8` at the stored size. The result is one array if the
@@ -96,19 +96,23 @@ class Decode(Warp):
             return as_dtype("dtype", self.dtype)
         return np.dtype("float32" if self.normalize else "uint16" if self.bits == 16 else "uint8")
 
-    def _style(self) -> Style:
+    def _style(self) -> PixelFormat:
         fill = self.fill if self.pad else None
         if self.channels == "mask":
-            return Style(native.Filter.NEAREST, self._dtype, 1, "HW", fill=fill)
+            return PixelFormat(native.Filter.NEAREST, self._dtype, 1, "HW", fill=fill)
         normalize = as_normalize(self.normalize, 2**self._bits - 1)
-        return Style(self._filter, self._dtype, int(self.channels), self.layout, normalize, fill)
+        return PixelFormat(
+            self._filter, self._dtype, int(self.channels), self.layout, normalize, fill
+        )
 
-    def _read_headers(self, column: Column, style: Style, context: Context) -> EncodedImages:
+    def _read_headers(self, column: Column, style: PixelFormat, context: Context) -> EncodedImages:
         jpeg = native.JpegOptions(
             self.dct == "fast", bool(self.fancy_upsampling), style.bgr, own_entropy_decoder=True
         )
-        reading = Reading(jpeg, self.max_samples, self._bits, self.exif, self.channels == "mask")
-        return EncodedImages(encoded_spans(self.key, column), reading, context)
+        options = DecodeOptions(
+            jpeg, self.max_samples, self._bits, self.exif, self.channels == "mask"
+        )
+        return EncodedImages(encoded_spans(self.key, column), options, context)
 
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
         style, fixed = self._style(), self._geometry.fixed_size

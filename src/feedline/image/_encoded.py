@@ -14,16 +14,16 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans, byte_spans
 from feedline.dataset._source import Column
 from feedline.image._canvas import Canvas
-from feedline.image._faults import jpeg_error, too_large
+from feedline.image._errors import jpeg_error, too_large
 
 if TYPE_CHECKING:
-    from feedline.image._pillow import Picture
+    from feedline.image._pillow import PillowImage
 
 # Which of the markers SOF0 to SOF15 are sequential or progressive DCT.
 _DCT_PROCESSES = np.array([number in (0, 1, 2, 9, 10) for number in range(16)])
 
 
-class Reading(NamedTuple):
+class DecodeOptions(NamedTuple):
     """How to turn bytes into pixels."""
 
     jpeg: native.JpegOptions
@@ -42,17 +42,17 @@ def jpeg_library() -> str | None:
 class EncodedImages:
     """Reads the headers. An image that cannot be decoded goes to `context`, and has size 1 x 1."""
 
-    def __init__(self, spans: Spans, reading: Reading, context: Context) -> None:
-        self._spans, self._reading, self._context = spans, reading, context
+    def __init__(self, spans: Spans, options: DecodeOptions, context: Context) -> None:
+        self._spans, self._options, self._context = spans, options, context
         headers = np.empty((len(spans), 6), np.int64)
         native.read_headers(spans.buffer, spans.starts, spans.ends, headers)
         self.sizes = headers[:, :2]
         channels, precision, process, self.orientations = headers[:, 2:].T
         #: The rows that the native decoder takes.
         self.native = (precision == 8) & _DCT_PROCESSES[process] & (self.sizes.min(axis=1) > 0)
-        if not native.JPEG_LIBRARY_VERSION or reading.mask or reading.bits != 8:
+        if not native.JPEG_LIBRARY_VERSION or options.mask or options.bits != 8:
             self.native[:] = False
-        self._pictures: dict[int, Picture] = {}
+        self._pictures: dict[int, PillowImage] = {}
         for row in np.flatnonzero(~self.native).tolist():
             try:
                 picture = self._pictures[row] = self._open(row, int(precision[row]))
@@ -61,12 +61,12 @@ class EncodedImages:
                 self.sizes[row] = 1
             else:
                 self.sizes[row], channels[row] = (picture.height, picture.width), picture.channels
-                self.orientations[row] = picture.orientation() if reading.exif else 1
-        for row in np.flatnonzero(past_limit(self.sizes, channels, reading.max_samples)).tolist():
+                self.orientations[row] = picture.orientation() if options.exif else 1
+        for row in np.flatnonzero(past_limit(self.sizes, channels, options.max_samples)).tolist():
             height, width = self.sizes[row]
-            context.fail(row, too_large("is", height, width, channels[row], reading.max_samples))
+            context.fail(row, too_large("is", height, width, channels[row], options.max_samples))
             self.sizes[row] = 1
-        if reading.exif:
+        if options.exif:
             turned = self.orientations >= 5
             self.sizes[turned] = self.sizes[turned, ::-1]
         else:
@@ -80,7 +80,7 @@ class EncodedImages:
         before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
         has_others = others.any()
         buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
-        jpeg, table = self._reading.jpeg, canvas.plans.table
+        jpeg, table = self._options.jpeg, canvas.plans.table
 
         def draw_rows(start: int, stop: int) -> None:
             canvas.clear(start, stop)
@@ -109,15 +109,15 @@ class EncodedImages:
         mean_bytes = int((ends - starts).sum()) // max(len(sound), 1)
         context.parallel(len(sound), draw_rows, grain=max(1, 100_000 // (mean_bytes + 5000)))
 
-    def _open(self, row: int, precision: int) -> Picture:
+    def _open(self, row: int, precision: int) -> PillowImage:
         if precision not in (0, 8):
             raise ImageError(
                 f"the JPEG has {precision}-bit samples, and only 8 are read", VERIFY_OR_SKIP
             )
-        from feedline.image._pillow import Picture
+        from feedline.image._pillow import PillowImage
 
-        picture = Picture(bytes(self._spans[row]))
-        (height, width), limit = picture.tile, self._reading.max_samples
+        picture = PillowImage(bytes(self._spans[row]))
+        (height, width), limit = picture.tile, self._options.max_samples
         if height * width * picture.channels > limit:
             raise too_large("has tiles of", height, width, picture.channels, limit)
         if picture.is_jpeg and not native.JPEG_LIBRARY_VERSION:
@@ -126,9 +126,9 @@ class EncodedImages:
 
     def _pixels(self, row: int, canvas: Canvas) -> NDArray[Any]:
         picture, style = self._pictures.pop(row), canvas.style
-        if self._reading.mask:
+        if self._options.mask:
             return as_labels(picture.indices(), style.dtype)[..., None]
-        return picture.colours(style.channels, self._reading.bits, wide=style.dtype.kind == "f")
+        return picture.colours(style.channels, self._options.bits, wide=style.dtype.kind == "f")
 
 
 def encoded_spans(key: object, column: Column) -> Spans:

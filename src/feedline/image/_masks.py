@@ -13,7 +13,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._boxes import MovedBoxes
-from feedline.image._canvas import Canvas, Style
+from feedline.image._canvas import Canvas, PixelFormat
 from feedline.image._encoded import as_labels, is_encoded
 from feedline.image._geometry import Plans, show
 
@@ -43,7 +43,7 @@ class MovedMasks:
         self._owners = np.repeat(np.arange(len(values)), counts)
         self._bounds = np.cumsum([0, *counts])
 
-    def draw(self, style: Style, plans: Plans, fixed: tuple[int, int] | None) -> Column:
+    def draw(self, style: PixelFormat, plans: Plans, fixed: tuple[int, int] | None) -> Column:
         """`(height, width)` for one mask, and `(count, height, width)` for a list."""
         canvas, context = Canvas(style, plans.select(self._owners)), self._context
 
@@ -89,9 +89,9 @@ def _labels(mask: Any, size: Indices) -> NDArray[Any]:
     if not is_encoded(mask):
         _check_size(mask.shape, size)
         return np.asarray(mask)
-    from feedline.image._pillow import Picture
+    from feedline.image._pillow import PillowImage
 
-    picture = Picture(bytes(mask))
+    picture = PillowImage(bytes(mask))
     # Before decoding, so that the image's limit holds for its masks too.
     _check_size((picture.height, picture.width), size)
     return picture.indices()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import one_of
-from feedline.image._sizes import settle
+from feedline.image._sizes import set_fields
 
 
 def _numbers(name: str, value: Any) -> tuple[float, ...]:
@@ -43,7 +43,7 @@ class Normalize:
             raise ValueError("scale must be one number, and neither it nor std may be 0")
         if len({len(mean), len(std)} - {1}) > 1:
             raise ValueError(f"mean has {len(mean)} values, but std has {len(std)}")
-        settle(self, mean=mean, std=std, scale=scale[0])
+        set_fields(self, mean=mean, std=std, scale=scale[0])
 
     def _affine(self, channels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The factor and the offset of each output channel."""

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from feedline._errors import VERIFY_OR_SKIP, ImageError
 from feedline._native import image as native
-from feedline.image._faults import jpeg_error
+from feedline.image._errors import jpeg_error
 
 # Not all of Pillow's: some of the rest have no signature, and one runs another program.
 _COMMON = ("PNG", "JPEG", "GIF", "BMP", "PPM")
@@ -23,7 +23,7 @@ _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L
 _STRETCHED = {"L;2": 85, "L;4": 17}  # Pillow stretches these to 0..255
 
 
-class Picture:
+class PillowImage:
     """An encoded image whose header has been read. Its pixels can be taken once."""
 
     def __init__(self, data: bytes) -> None:

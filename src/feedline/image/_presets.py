@@ -9,24 +9,24 @@ from feedline.image._decode import Decode
 from feedline.image._sizes import RandomResizedCrop
 
 
-class _Recipe(NamedTuple):
+class _Preset(NamedTuple):
     short_side: int
     crop: int
     normalize: str | None
 
 
-_RECIPES = {
-    "resnet_v1": _Recipe(256, 224, "caffe"),
-    "resnet_v2": _Recipe(342, 299, "tf"),
-    "inception_v3": _Recipe(342, 299, "tf"),
-    "mobilenet_v1": _Recipe(256, 224, "tf"),
-    "mobilenet_v2": _Recipe(256, 224, "tf"),
-    "efficientnet_b0": _Recipe(256, 224, None),
-    "efficientnet_b3": _Recipe(342, 300, None),
-    "torchvision": _Recipe(256, 224, "torch"),
+_PRESETS = {
+    "resnet_v1": _Preset(256, 224, "caffe"),
+    "resnet_v2": _Preset(342, 299, "tf"),
+    "inception_v3": _Preset(342, 299, "tf"),
+    "mobilenet_v1": _Preset(256, 224, "tf"),
+    "mobilenet_v2": _Preset(256, 224, "tf"),
+    "efficientnet_b0": _Preset(256, 224, None),
+    "efficientnet_b3": _Preset(342, 300, None),
+    "torchvision": _Preset(256, 224, "torch"),
 }
 #: The names that `preset` takes.
-MODELS = tuple(_RECIPES)
+MODELS = tuple(_PRESETS)
 
 
 def preset(model: str, augment: bool = False, *, seed: int = 0, fast: bool = False) -> Decode:
@@ -34,17 +34,17 @@ def preset(model: str, augment: bool = False, *, seed: int = 0, fast: bool = Fal
 
     `dataclasses.replace(preset(model), key="jpeg", dtype="float16")` gives a variant.
     """
-    recipe = _RECIPES[one_of("model", model, MODELS)]
+    chosen = _PRESETS[one_of("model", model, MODELS)]
     if not isinstance(augment, bool):
         raise TypeError(f"augment must be True or False, not {augment!r}")
     tensorflow = model != "torchvision"
     return Decode(
-        resize=None if augment else recipe.short_side,
-        crop=RandomResizedCrop(recipe.crop) if augment else recipe.crop,
+        resize=None if augment else chosen.short_side,
+        crop=RandomResizedCrop(chosen.crop) if augment else chosen.crop,
         mirror=augment,
         antialias=not tensorflow,
         rounding="tensorflow" if tensorflow else "torchvision",
-        normalize=recipe.normalize,
+        normalize=chosen.normalize,
         layout="HWC" if tensorflow else "CHW",
         dtype="float32",
         dct="fast" if tensorflow else "accurate",

@@ -18,18 +18,18 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._boxes import as_keys
-from feedline.image._canvas import OUTPUT_DTYPES, Canvas, Style
+from feedline.image._canvas import OUTPUT_DTYPES, Canvas, PixelFormat
 from feedline.image._encoded import sound_rows
 from feedline.image._geometry import Plans, show
 from feedline.image._normalize import as_normalize
-from feedline.image._sizes import RandomResizedCrop, Size, settle
-from feedline.image._warp import LAYOUTS, Warp, as_dtype, check_fill
+from feedline.image._sizes import RandomResizedCrop, Size, set_fields
+from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_fill
 
 _COMPUTED = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
 @dataclass(frozen=True)
-class Process(Warp):
+class Process(ImageTransform):
     """Resize, crop, mirror, normalise and pad arrays. All `keys` get the same random choices.
 
     An image is `(height, width)`, or has three axes and any number of channels. Without `resize`,
@@ -60,12 +60,12 @@ class Process(Warp):
         if self.scales is not None:
             if not isinstance(self.scales, tuple | list) or len(self.scales) != len(keys):
                 raise ValueError(f"scales must have a number for each key, not {self.scales!r}")
-            settle(self, scales=tuple(integer("scales", scale, 1) for scale in self.scales))
+            set_fields(self, scales=tuple(integer("scales", scale, 1) for scale in self.scales))
         dtype = as_dtype("dtype", "float32" if self.dtype is None else self.dtype)
         check_fill("fill", self.fill, dtype)
         if self.normalize is not None and dtype.kind != "f":
             raise ValueError(f"normalize needs a dtype of floats, not {dtype}")
-        settle(self, keys=keys)
+        set_fields(self, keys=keys)
         self._set_up(keys, keys)
 
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
@@ -122,7 +122,7 @@ class Process(Warp):
         layout = self.layout or self.input_layout
         if self.pad:
             check_fill("fill", self.fill, dtype)
-        style = Style(
+        style = PixelFormat(
             self._filter,
             drawn,
             images.channels,

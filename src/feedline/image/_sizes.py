@@ -28,7 +28,7 @@ def as_size(name: str, value: Any) -> Size:
     return as_side(name, value[0]), as_side(name, value[1])
 
 
-def settle(options: object, **values: object) -> None:
+def set_fields(options: object, **values: object) -> None:
     """Replace fields of a frozen dataclass with their checked forms."""
     for name, value in values.items():
         object.__setattr__(options, name, value)
@@ -41,7 +41,7 @@ class Fit:
     size: int | Size
 
     def __post_init__(self) -> None:
-        settle(self, size=as_size("size", self.size))
+        set_fields(self, size=as_size("size", self.size))
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class RandomCrop:
     size: int | Size
 
     def __post_init__(self) -> None:
-        settle(self, size=as_size("size", self.size))
+        set_fields(self, size=as_size("size", self.size))
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class RandomResizedCrop:
     aspect: tuple[float, float] = (3 / 4, 4 / 3)
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             size=as_size("size", self.size),
             area=_as_range("area", self.area),

@@ -72,7 +72,7 @@ class SharedEpochs:
             record.update(latest=None, open=[])
         self._owner = os.getpid()
         for counter in self._info.counters:
-            counter.mirrors.add(self)
+            counter.links.add(self)
         weakref.finalize(
             self, _count_used_epochs, self._record, self._info, self._owner
         ).atexit = False

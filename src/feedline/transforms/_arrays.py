@@ -18,7 +18,7 @@ from feedline.dataset._transform import Key, Transform
 Keys = Key | Iterable[Key]
 
 
-class Unfit(Exception):
+class UnfitValueError(Exception):
     """Some value cannot be transformed. The message completes a sentence about its key."""
 
 
@@ -46,7 +46,7 @@ class ArrayTransform(Transform):
 
     @abstractmethod
     def _convert(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """The result for examples of one shape, along the first axis; or raise `Unfit`."""
+        """The result for examples of one shape, along the first axis; or raise `UnfitValueError`."""
 
     def _convert_ragged(self, value: NDArray[Any]) -> Any:
         return self._convert(value[None])[0]
@@ -58,7 +58,7 @@ class ArrayTransform(Transform):
         if not isinstance(column, Ragged):
             try:
                 return self._convert(_numbers(column))
-            except Unfit:
+            except UnfitValueError:
                 pass  # the slow way finds out which rows are to blame
         results: list[Any] = []
         for row, value in enumerate(column):
@@ -67,7 +67,7 @@ class ArrayTransform(Transform):
                     results.append(self._convert_ragged(_numbers(value)))
                 else:
                     results.append(self._convert(_numbers(column[row : row + 1]))[0])
-            except Unfit as error:
+            except UnfitValueError as error:
                 context.fail(row, FeatureError(f"{type(self).__name__}: {key!r} {error}."))
                 results.append(None)
         filler = next((result for result in results if result is not None), np.zeros(()))
@@ -77,8 +77,8 @@ class ArrayTransform(Transform):
 
 def _numbers(value: Any) -> NDArray[Any]:
     if isinstance(value, bytes | str | Ragged):
-        raise Unfit("holds strings or nested lists, not numbers")
+        raise UnfitValueError("holds strings or nested lists, not numbers")
     array = np.asarray(value)
     if array.dtype.kind not in "biufc":
-        raise Unfit(f"holds {array.dtype}, not numbers")
+        raise UnfitValueError(f"holds {array.dtype}, not numbers")
     return array

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from feedline._arguments import integer
 from feedline._buffers import allocate
-from feedline.transforms._arrays import ArrayTransform, Keys, Unfit
+from feedline.transforms._arrays import ArrayTransform, Keys, UnfitValueError
 
 _FEW_CHANNELS = 4
 
@@ -35,7 +35,7 @@ class Reshape(ArrayTransform):
         size, known = math.prod(rows.shape[kept:]), abs(math.prod(self._shape))
         shape = [size // known if n == -1 and known else n for n in self._shape]
         if kept < 1 or -1 in shape or math.prod(shape) != size:
-            raise Unfit(f"has shape {rows.shape[1:]}, which cannot become {self._shape}")
+            raise UnfitValueError(f"has shape {rows.shape[1:]}, which cannot become {self._shape}")
         return rows.reshape(*rows.shape[:kept], *shape)
 
 
@@ -46,7 +46,7 @@ class _Channels(ArrayTransform):
 
     def _moved(self, rows: NDArray[Any], source: int, target: int) -> NDArray[Any]:
         if rows.ndim <= -self._first:
-            raise Unfit(
+            raise UnfitValueError(
                 f"has shape {rows.shape[1:]}, not channels and {-1 - self._first} spatial axes; "
                 "Reshape can add an axis"
             )

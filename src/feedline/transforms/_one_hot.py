@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from feedline._arguments import integer
 from feedline._buffers import allocate
-from feedline.transforms._arrays import ArrayTransform, Keys, Unfit, numeric_dtype
+from feedline.transforms._arrays import ArrayTransform, Keys, UnfitValueError, numeric_dtype
 
 
 class OneHot(ArrayTransform):
@@ -37,12 +37,12 @@ class OneHot(ArrayTransform):
     def _encode(self, labels: NDArray[Any]) -> NDArray[Any]:
         flat = labels.reshape(-1)
         if flat.dtype.kind == "c":
-            raise Unfit("holds complex numbers, not labels")
+            raise UnfitValueError("holds complex numbers, not labels")
         valid = (flat >= 0) & (flat < self._classes)
         if flat.dtype.kind == "f":
             valid &= flat == np.floor(flat)
         if not valid.all():
-            raise Unfit(
+            raise UnfitValueError(
                 f"holds the label {flat[~valid][0]}, but {self._classes} classes "
                 f"run from 0 to {self._classes - 1}"
             )

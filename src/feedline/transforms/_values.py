@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from feedline._buffers import allocate
-from feedline.transforms._arrays import ArrayTransform, Keys, Unfit, numeric_dtype
+from feedline.transforms._arrays import ArrayTransform, Keys, UnfitValueError, numeric_dtype
 
 
 class Cast(ArrayTransform):
@@ -28,13 +28,13 @@ class Cast(ArrayTransform):
             limits = np.iinfo(self._dtype)
             for value in rows.min().item(), rows.max().item():
                 if not limits.min - 1 < value < limits.max + 1:
-                    raise Unfit(f"holds {value}, which does not fit {self._dtype}")
+                    raise UnfitValueError(f"holds {value}, which does not fit {self._dtype}")
         out = allocate(rows.shape, self._dtype)
         try:
             with np.errstate(all="ignore", over="raise"):
                 np.copyto(out, rows, casting="unsafe")
         except FloatingPointError:
-            raise Unfit(f"holds a value too large for {self._dtype}") from None
+            raise UnfitValueError(f"holds a value too large for {self._dtype}") from None
         return out
 
 
@@ -65,12 +65,12 @@ class Scale(ArrayTransform):
                     out += self._offset
                 return out.astype(dtype, copy=False)
         except FloatingPointError:
-            raise Unfit(f"becomes too large for {dtype}") from None
+            raise UnfitValueError(f"becomes too large for {dtype}") from None
 
 
 def _keep_imaginary(rows: NDArray[Any], dtype: np.dtype[Any]) -> None:
     if rows.dtype.kind == "c" and dtype.kind != "c":
-        raise Unfit(f"is complex, and {dtype} would lose its imaginary part")
+        raise UnfitValueError(f"is complex, and {dtype} would lose its imaginary part")
 
 
 def _finite(name: str, value: Any) -> float:

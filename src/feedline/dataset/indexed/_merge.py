@@ -11,8 +11,8 @@ from feedline._errors import FeatureError, Location
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Indices
-from feedline.dataset._source import Access
-from feedline.dataset._stages import Wanted
+from feedline.dataset._source import AccessPattern
+from feedline.dataset._stages import WantedKeys
 from feedline.dataset.indexed._join import Join
 from feedline.dataset.indexed._node import Node, Request, count_examples
 
@@ -87,7 +87,7 @@ class Merge(Join):
         return self._children[0].blocks()
 
     def may_skip(self, index: int) -> bool:
-        return any(source.skips_errors for _, source, _ in self.sources(Access()))
+        return any(source.skips_errors for _, source, _ in self.sources(AccessPattern()))
 
     def locate(self, index: int) -> Location:
         """Return the example's place in each child, or only in the first if the others vary."""
@@ -120,7 +120,7 @@ def _keys_of(node: Node) -> tuple[Any, ...]:
     return ()
 
 
-def _united(tables: list[Any], wanted: Wanted) -> dict[Any, Any]:
+def _united(tables: list[Any], wanted: WantedKeys) -> dict[Any, Any]:
     united: dict[Any, Any] = {}
     for table in tables:
         if not isinstance(table, Mapping):

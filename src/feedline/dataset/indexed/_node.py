@@ -14,8 +14,8 @@ from feedline.dataset._context import Context
 from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
-from feedline.dataset._source import Access, BuiltinSource
-from feedline.dataset._stages import Randomness, Stage, Wanted
+from feedline.dataset._source import AccessPattern, BuiltinSource
+from feedline.dataset._stages import RandomKeys, Stage, WantedKeys
 
 
 class Request(NamedTuple):
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     epochs: Indices
     orders: Indices  # the epochs that shuffles use: held at 0 below a split, to fix its members
     draws: Indices
-    wanted: Wanted = None
+    wanted: WantedKeys = None
     runs: int = 1  # how many ranks will each take a run of a windowed shuffle
     all_parts: bool = False  # whether `resolve` gives an example's ids in every part of a merge
 
@@ -58,7 +58,7 @@ class Node(ABC):
         """Return the ids of the examples that `fetch` would read, without reading them."""
 
     @abstractmethod
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+    def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
         """Yield each source's first source index, the source, and how a pass will visit it."""
 
     @abstractmethod
@@ -99,7 +99,7 @@ class Read(Node):
         self._source = self.origin = source
         self.length = self.extent = len(source)
         info = PipelineInfo(keys=tuple(source.keys) if known_keys else None)
-        self._random = Randomness(source.seed, info) if source.random else None
+        self._random = RandomKeys(source.seed, info) if source.random else None
         self.info = self._random.info if self._random else info
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
@@ -117,7 +117,7 @@ class Read(Node):
     def resolve(self, request: Request) -> Indices:
         return make_ids(request.positions, request.epochs, request.draws)
 
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+    def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
         yield 0, self._source, access
 
     def signature(self, elastic: bool = False) -> list[str]:
@@ -146,7 +146,7 @@ class Step(Node):
     def resolve(self, request: Request) -> Indices:
         return self.child.resolve(self.route(request))
 
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
+    def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
         return self.child.sources(access)
 
     def span_of(self, count: int) -> int:

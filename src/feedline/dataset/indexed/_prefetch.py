@@ -10,7 +10,7 @@ from functools import partial
 
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
 from feedline.dataset._execution import Execution
-from feedline.dataset._source import Access
+from feedline.dataset._source import AccessPattern
 from feedline.dataset.indexed._node import Node, Request
 
 BYTES_IN_FLIGHT = 128 << 20
@@ -22,8 +22,10 @@ _TASK_ROWS = 1 << 14
 
 def prepare(node: Node) -> None:
     """Let the sources refuse a pass that they cannot serve."""
-    visits = [(source, access) for _, source, access in node.sources(Access())]
-    copied = {id(one): one.copied_bytes() for one, access in visits if access == Access(True)}
+    visits = [(source, access) for _, source, access in node.sources(AccessPattern())]
+    copied = {
+        id(one): one.copied_bytes() for one, access in visits if access == AccessPattern(True)
+    }
     total = sum(copied.values())
     for source, access in visits:
         source.prepare(access._replace(others=total - copied.get(id(source), 0)))
@@ -108,7 +110,7 @@ class _ReadAhead:
 
     def __init__(self, node: Node, start: int, epoch: int) -> None:
         self._node, self._told, self._epoch = node, start, epoch
-        sources = node.sources(Access())
+        sources = node.sources(AccessPattern())
         self._sources = [(first, source) for first, source, _ in sources if source.lookahead()]
 
     def reach(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._random import fold, uniform
-from feedline.dataset._source import Access, BuiltinSource
+from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.dataset.indexed._node import Node, Request, Step, count_examples
 
 # This keeps the keys apart from those of a shuffle, a mix or a random map with the same seed.
@@ -42,8 +42,8 @@ class Sample(Step):
             runs=1,
         )
 
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
-        return self.child.sources(Access(shuffled=True))
+    def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
+        return self.child.sources(AccessPattern(shuffled=True))
 
 
 def _scaled(weights: Any, length: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from feedline.dataset._chunk import SLOT, Chunk
 from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Indices
-from feedline.dataset._ranks import Share
+from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import with_valid
 from feedline.dataset.indexed._node import Node, Request, Step
 from feedline.dataset.indexed._shuffle import run_bounds
@@ -20,7 +20,7 @@ class Shard(Step):
 
     _real: int | None
 
-    def __init__(self, child: Node, share: Share) -> None:
+    def __init__(self, child: Node, share: RankShare) -> None:
         super().__init__(child)
         self._share = share
         self.info = share.info(child.info)
@@ -56,7 +56,7 @@ class Shard(Step):
 class StrideShard(Shard):
     """Every `world_size`-th element, which lets a checkpoint move to another world size."""
 
-    def __init__(self, child: Node, share: Share) -> None:
+    def __init__(self, child: Node, share: RankShare) -> None:
         super().__init__(child, share)
         self.info = self.info.but(stride=child.info.stride * share.world_size)
 
@@ -80,7 +80,7 @@ class StrideShard(Shard):
         return rest
 
 
-class RunShard(Shard):
+class ContiguousShard(Shard):
     """A run of a windowed shuffle's blocks, so that a rank reads only its share of the files."""
 
     def _count_real(self, total: int) -> int:
@@ -94,5 +94,5 @@ class RunShard(Shard):
         return request._replace(positions=positions, runs=self._share.world_size)
 
 
-def shard_of(node: Node, share: Share) -> Node:
-    return (RunShard if node.info.in_runs else StrideShard)(node, share)
+def shard_of(node: Node, share: RankShare) -> Node:
+    return (ContiguousShard if node.info.in_runs else StrideShard)(node, share)

@@ -9,7 +9,7 @@ import numpy as np
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, permute
-from feedline.dataset._source import Access, BuiltinSource
+from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.dataset.indexed._node import Node, Request, Step, finite
 
 # Keeps a shuffle's keys apart from those of a random map with the same seed.
@@ -80,11 +80,11 @@ class Shuffle(Step):
             return super().signature()
         # The same data can come in other blocks, as HDF5 does from a URL, and so in another order.
         # They are the sources' own, since those of a rank's share differ between ranks.
-        blocks = [source.blocks().tolist() for _, source, _ in self.sources(Access(True))]
+        blocks = [source.blocks().tolist() for _, source, _ in self.sources(AccessPattern(True))]
         return [*super().signature(), f"blocks(fingerprint {digest([ascii(blocks)])})"]
 
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
-        if self._window is None or access == Access(True, None):
-            return self.child.sources(Access(True, None))
+    def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
+        if self._window is None or access == AccessPattern(True, None):
+            return self.child.sources(AccessPattern(True, None))
         window = max(self._window * self.info.rows, access.window or 0)
-        return self.child.sources(Access(True, window))
+        return self.child.sources(AccessPattern(True, window))

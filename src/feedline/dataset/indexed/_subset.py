@@ -11,7 +11,7 @@ from feedline.dataset._checkpoint import digest
 from feedline.dataset._elements import is_array_like
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
-from feedline.dataset._source import Access, BuiltinSource
+from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.dataset.indexed._node import Node, Request, Step, count_examples
 from feedline.dataset.indexed._slice import Split
 
@@ -41,8 +41,8 @@ class _Chosen(Step):
         copies = self._copies[request.positions]
         return routed._replace(draws=np.where(copies, fold(request.draws, copies), request.draws))
 
-    def sources(self, access: Access) -> Iterator[tuple[int, BuiltinSource, Access]]:
-        return self.child.sources(access if self._in_order else Access(shuffled=True))
+    def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
+        return self.child.sources(access if self._in_order else AccessPattern(shuffled=True))
 
     def blocks(self) -> Indices:
         block_of = np.searchsorted(self.child.blocks(), self._positions, "right")

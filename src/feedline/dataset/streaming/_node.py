@@ -18,7 +18,7 @@ from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._map_function import Filter
-from feedline.dataset._ranks import Share
+from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import Stage
 from feedline.dataset.indexed._prefetch import tasks_in_flight
 
@@ -45,7 +45,7 @@ class StreamNode(ABC):
     def signature(self) -> list[str]:
         """Return what a checkpoint must agree on."""
 
-    def dealt(self, share: Share) -> StreamNode | None:
+    def dealt(self, share: RankShare) -> StreamNode | None:
         """Return one rank's share, if that is possible without making the others' elements."""
         return None
 
@@ -80,7 +80,7 @@ class StreamStep(StreamNode):
     def signature(self) -> list[str]:
         return [*self.child.signature(), self.label]
 
-    def dealt(self, share: Share) -> StreamNode | None:
+    def dealt(self, share: RankShare) -> StreamNode | None:
         child = self.child.dealt(share) if self.passes_to_files else None
         if child is None:
             return None
@@ -110,7 +110,7 @@ class StreamApply(StreamStep):
     def signature(self) -> list[str]:
         return [*self.child.signature(), *self.stage.signature()]
 
-    def dealt(self, share: Share) -> StreamNode | None:
+    def dealt(self, share: RankShare) -> StreamNode | None:
         # Equal shares would no longer be equal after a filter.
         return None if share.even and isinstance(self.stage, Filter) else super().dealt(share)
 

@@ -17,7 +17,7 @@ from feedline.dataset._execution import Execution
 from feedline.dataset._map_transform import fit_ids
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold, permute
-from feedline.dataset._ranks import Share
+from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import with_valid
 from feedline.dataset.indexed._batch import Batching, batch_ids
 from feedline.dataset.streaming._node import StreamEpoch, StreamNode, StreamStep
@@ -118,7 +118,7 @@ def sliced(chunks: Chunks, start: int, stop: int | None) -> Chunks:
 
 
 class StreamShard(StreamStep):
-    def __init__(self, child: StreamNode, share: Share) -> None:
+    def __init__(self, child: StreamNode, share: RankShare) -> None:
         super().__init__(child)
         self._share = share
         self.label = f"shard(world_size={share.world_size}, even={share.even!r})"
@@ -140,7 +140,7 @@ class StreamShard(StreamStep):
                     yield own
 
 
-def shard_of(node: StreamNode, share: Share) -> StreamNode:
+def shard_of(node: StreamNode, share: RankShare) -> StreamNode:
     """Return a rank's share: whole files where that is possible, and else every nth element."""
     dealt = None if share.even == "pad" else node.dealt(share)
     return dealt or StreamShard(node, share)
@@ -157,7 +157,7 @@ class StreamRepeat(StreamStep):
         if count is None:
             self.info = self.info.but(uneven="")
 
-    def dealt(self, share: Share) -> StreamNode | None:
+    def dealt(self, share: RankShare) -> StreamNode | None:
         derived = super().dealt(share)
         if derived is not None and self._count is None:
             derived.info = derived.info.but(uneven="")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._extras import require
-from feedline.image._faults import MAX_SAMPLES
+from feedline.image._errors import MAX_SAMPLES
 
 # Rasterising takes memory in proportion to an outline's length, wherever that lies.
 _FARTHEST = 10

@@ -36,7 +36,7 @@ from feedline.formats.coco._annotations import CocoFile, CocoImage, CocoObject
 from feedline.formats.coco._masks import draw_mask, encloses_nothing, rasteriser
 from feedline.formats.images._reader import read_image_file
 from feedline.image._display import to_png
-from feedline.image._pillow import Picture
+from feedline.image._pillow import PillowImage
 from feedline.image._signatures import image_format
 from feedline.storage._patterns import PathLike
 from feedline.storage._remote import require_local
@@ -177,7 +177,7 @@ class CocoSource(BuiltinSource):
         """Give the image with its size, and with only the objects that can be stored."""
         if image.size is None:
             with suppress(ImageError):  # reading the example will raise it
-                picture = Picture(self._contents(image))
+                picture = PillowImage(self._contents(image))
                 image = image._replace(size=(picture.height, picture.width))
         kept = []
         for each in image.objects if image.size else ():
@@ -205,7 +205,7 @@ class CocoSource(BuiltinSource):
         }
         if image.size is None or not {*_FROM_FILE, _MASK}.isdisjoint(keys):
             example["image/encoded"] = data = self._contents(image)
-            _check_size(Picture(data), height, width)
+            _check_size(PillowImage(data), height, width)
             name = (image_format(data) or "").lower()
             example["image/format"] = name.replace("jpeg", "jpg").encode()
             if "image/key/sha256" in keys:
@@ -224,7 +224,7 @@ def _absolute(path: PathLike) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
-def _check_size(picture: Picture, height: int, width: int) -> None:
+def _check_size(picture: PillowImage, height: int, width: int) -> None:
     if (picture.height, picture.width) != (height, width):
         turned = picture.orientation() >= 5 and (picture.width, picture.height) == (height, width)
         raise ImageError(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from feedline.dataset._source import Access
+from feedline.dataset._source import AccessPattern
 from feedline.formats.hdf5._layout import DatasetLayout
 from feedline.storage._cache import format_size
 
 
 def access_advice(
-    layouts: Sequence[DatasetLayout], examples: int, budget: int, access: Access
+    layouts: Sequence[DatasetLayout], examples: int, budget: int, access: AccessPattern
 ) -> str:
     """Why chunks would be inflated again and again, and the remedy; "" if they would not."""
     shared = [layout for layout in layouts if layout.slab_rows > 1 and layout.rows > 1]

@@ -9,7 +9,7 @@ import h5py
 
 from feedline._errors import FeedlineError, first_few, printable
 from feedline._progress import tracked
-from feedline.dataset._source import Access
+from feedline.dataset._source import AccessPattern
 from feedline.formats._format import ArrayInfo
 from feedline.formats.hdf5._absent import broken_links, is_hollow, missing_sources, unwritten
 from feedline.formats.hdf5._advice import access_advice
@@ -104,7 +104,7 @@ def _first_description(files: list[File], on_error: str) -> Hdf5Summary:
 
 
 def _info(layout: DatasetLayout, dataset: h5py.Dataset, path: str) -> ArrayInfo:
-    advice = access_advice([layout], layout.rows, DEFAULT_CACHE_BYTES, Access(shuffled=True))
+    advice = access_advice([layout], layout.rows, DEFAULT_CACHE_BYTES, AccessPattern(shuffled=True))
     if problem := filter_problem(layout, path):
         advice = f"{problem.cause} {problem.remedy}"
     elif not advice and layout.filters and not layout.direct:

@@ -16,7 +16,7 @@ from feedline._machine import local_ranks
 from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
-from feedline.dataset._source import Access, BuiltinSource
+from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
 from feedline.formats.hdf5._detect import counts_as_hdf5
 from feedline.formats.hdf5._file import DamagedFile, Hdf5File
@@ -47,7 +47,7 @@ class Hdf5Source(BuiltinSource):
     def copied_bytes(self) -> int:
         return self._copied_bytes
 
-    def prepare(self, access: Access) -> None:
+    def prepare(self, access: AccessPattern) -> None:
         budget, needed = user_cache().budget, self._copied_bytes + access.others
         if access.shuffled and access.window is None and self._copied_bytes and needed > budget:
             warn(

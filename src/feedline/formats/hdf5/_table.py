@@ -22,7 +22,7 @@ from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
-from feedline.dataset._source import Access, Column, Columns
+from feedline.dataset._source import AccessPattern, Column, Columns
 from feedline.formats.hdf5._absent import broken_links
 from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
@@ -143,7 +143,7 @@ class TableSource(Hdf5Source):
             starts.append(start + np.arange(0, main.rows, step))
         return np.concatenate([*starts, [len(self)]] if len(self) else [[0, 0]]).astype(np.int64)
 
-    def prepare(self, access: Access) -> None:
+    def prepare(self, access: AccessPattern) -> None:
         super().prepare(access)
         readers = {id(c.rows): c.rows for columns in self._files for c in columns.values()}
         layouts = [rows.layout for rows in readers.values()]

@@ -16,7 +16,7 @@ from feedline._errors import FeedlineError, Location, StorageError, naming, warn
 from feedline._machine import local_ranks
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
-from feedline.dataset._source import Access, BuiltinSource
+from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.formats.sharded._counts import REINDEX, KnownShard, count_records, miscount_error
 from feedline.formats.sharded._index import ShardFormat, ShardIndex, ShardSummary
 from feedline.formats.sharded._shard import OpenShard
@@ -113,7 +113,7 @@ class ShardedSource(BuiltinSource):
     def copied_bytes(self) -> int:
         return self._copied_size
 
-    def prepare(self, access: Access) -> None:
+    def prepare(self, access: AccessPattern) -> None:
         if access.shuffled and not self.fits_cache:
             self._check_room(access.window)
         elif access.shuffled and access.window is None and self._copied_size:

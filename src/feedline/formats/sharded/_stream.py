@@ -20,7 +20,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._execution import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._random import fold, permute
-from feedline.dataset._ranks import Share
+from feedline.dataset._ranks import RankShare
 from feedline.dataset._source import Columns
 from feedline.dataset.streaming._node import StreamEpoch, StreamNode, without_failures
 from feedline.formats.sharded._counts import count_records, miscount_error
@@ -65,7 +65,7 @@ class ShardStream(StreamNode):
         self._files, self._counts, self._skips_errors = files, counts, skips_errors
         self._sizes, self._host = [file.size for file in files], os.uname().nodename
         # The ranks' shares and the seeds of the shuffles, in the order that they apply.
-        self._steps: tuple[Share | int, ...] = ()
+        self._steps: tuple[RankShare | int, ...] = ()
         self._fewest = len(files)  # No rank has fewer shards than this.
         self.info, self.origin = PipelineInfo(keys=keys), self
 
@@ -82,7 +82,7 @@ class ShardStream(StreamNode):
         derived._steps += (seed,)
         return derived
 
-    def dealt(self, share: Share) -> StreamNode | None:
+    def dealt(self, share: RankShare) -> StreamNode | None:
         derived = copy.copy(self)
         derived._steps += (share,)
         derived._fewest //= share.world_size
@@ -104,7 +104,7 @@ class ShardStream(StreamNode):
         digest = hashlib.blake2b(ascii((names, self._sizes)).encode(), digest_size=16).hexdigest()
         steps = [
             f"shard(world_size={step.world_size}, even={step.even!r}, counts={bool(self._counts)})"
-            if isinstance(step, Share)
+            if isinstance(step, RankShare)
             else f"shards in the order of seed {step}"
             for step in self._steps
         ]
@@ -121,7 +121,7 @@ class ShardStream(StreamNode):
         return []
 
     def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
-        width = 1 if all(isinstance(step, Share) for step in self._steps) else _INTERLEAVED
+        width = 1 if all(isinstance(step, RankShare) for step in self._steps) else _INTERLEAVED
         parts = self._parts(when.order)
         cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
         with closing(interleave(cursors, width, partial(self._next_block, execution))) as rounds:
@@ -131,7 +131,7 @@ class ShardStream(StreamNode):
     def _parts(self, epoch: int) -> list[_ShardRange]:
         parts = [_ShardRange(shard) for shard in range(len(self._files))]
         for step in self._steps:
-            if not isinstance(step, Share):
+            if not isinstance(step, RankShare):
                 order = permute(np.arange(len(parts)), len(parts), fold(step, _SALT, epoch))
                 parts = [parts[place] for place in order.tolist()]
             elif step.even and self._counts is not None:
@@ -195,7 +195,7 @@ class ShardStream(StreamNode):
         return Chunk(ids, columns).without(execution.failures(context._errors, ids, self))
 
 
-def _equal_run(parts: list[_ShardRange], counts: list[int], share: Share) -> list[_ShardRange]:
+def _equal_run(parts: list[_ShardRange], counts: list[int], share: RankShare) -> list[_ShardRange]:
     """A rank's stretch of the parts laid end to end: whole shards, but for those at its ends."""
     stops = [counts[part.shard] if part.stop is None else part.stop for part in parts]
     length = (sum(stops) - sum(part.start for part in parts)) // share.world_size

@@ -18,19 +18,27 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
 from feedline.image._boxes import Boxes, MovedBoxes, as_boxes, as_keys
-from feedline.image._canvas import Style
+from feedline.image._canvas import PixelFormat
 from feedline.image._encoded import past_limit
-from feedline.image._faults import MAX_SAMPLES, too_large
+from feedline.image._errors import MAX_SAMPLES, too_large
 from feedline.image._geometry import Geometry, Plans
 from feedline.image._masks import MovedMasks
 from feedline.image._normalize import Normalize, as_normalize
-from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, Size, as_side, as_size, settle
+from feedline.image._sizes import (
+    Fit,
+    RandomCrop,
+    RandomResizedCrop,
+    Size,
+    as_side,
+    as_size,
+    set_fields,
+)
 
 LAYOUTS = ("HWC", "CHW")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warp(Transform):
+class ImageTransform(Transform):
     resize: int | Size | Fit | None = None
     crop: int | Size | RandomCrop | RandomResizedCrop | None = None
     mirror: bool = False
@@ -70,7 +78,7 @@ class Warp(Transform):
         geometry, seed = self._make_geometry(), integer("seed", self.seed)
         if math.prod(geometry.fixed_size or ()) > integer("max_samples", self.max_samples, 1):
             raise ValueError(f"a size of {geometry.fixed_size} is past max_samples")
-        settle(
+        set_fields(
             self,
             masks=masks,
             boxes=boxes,
@@ -103,9 +111,9 @@ class Warp(Transform):
         if pad and last and np.greater(last, pad).any():
             raise ValueError(f"pad={pad} is smaller than the image, which will be {last}")
         rounding = one_of("rounding", self.rounding, ("floor", "tensorflow", "torchvision"))
-        settle(self, resize=resize, crop=crop, pad=pad)
+        set_fields(self, resize=resize, crop=crop, pad=pad)
         geometry = Geometry(resize, crop, bool(self.mirror), pad, rounding)
-        settle(self, _checked_geometry=geometry)
+        set_fields(self, _checked_geometry=geometry)
         return geometry
 
     @property
@@ -150,7 +158,9 @@ class Warp(Transform):
                     made[key] = boxes.filter(key, columns[key])
         for key in masks:
             fill = self.mask_fill if self.pad else None
-            style = Style(native.Filter.NEAREST, np.dtype(self.mask_dtype), 1, "HW", fill=fill)
+            style = PixelFormat(
+                native.Filter.NEAREST, np.dtype(self.mask_dtype), 1, "HW", fill=fill
+            )
             made[key] = MovedMasks(key, columns[key], sizes, boxes, context).draw(
                 style, plans, fixed
             )
