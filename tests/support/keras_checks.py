@@ -95,6 +95,11 @@ def check_building_uses_no_epoch(keras):
         identity(keras, **options).fit(to_keras(dataset, x="x", y="y"), verbose=0)
         list(twin)
         assert [b["x"].tolist() for b in dataset] == [b["x"].tolist() for b in twin], options
+        unbuilt = keras.Sequential([keras.layers.Dense(1, kernel_initializer="ones")])
+        unbuilt.compile(**options)
+        predicted = unbuilt.predict(to_keras(dataset, x="x"), verbose=0)
+        assert predicted.ravel().tolist() == [x for b in twin for x in b["x"].ravel()], options
+        assert [b["x"].tolist() for b in dataset] == [b["x"].tolist() for b in twin], options
 
 
 def check_own_data(keras):

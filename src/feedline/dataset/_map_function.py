@@ -16,7 +16,7 @@ from feedline.dataset._execution import Execution, Origin, described, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import generator, key_of_batch
-from feedline.dataset._stages import RandomKeys, Stage, WantedKeys
+from feedline.dataset._stages import RandomKeys, Stage, Wanted
 
 if TYPE_CHECKING:
     from feedline.dataset._processes import ProcessPool
@@ -72,12 +72,10 @@ class MapFunction(Stage):
         info = self._random.info if self._random else before
         self.info = info.but(keys=None, processes=max(processes, before.processes))
 
-    def needs(self, wanted: WantedKeys) -> WantedKeys:
+    def needs(self, wanted: Wanted) -> Wanted:
         return None
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         chunk = chunk.as_items()
         outcomes = self._call_all(chunk, execution)
         for row, outcome in enumerate(outcomes):
@@ -140,9 +138,7 @@ class Filter(MapFunction):
         super().__init__(before, predicate, seed=0)
         self.info = self.info.but(keys=before.keys)
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         outcomes = self._call_all(chunk, execution)
         keep = np.zeros(len(chunk), bool)
         for row, outcome in enumerate(outcomes):

@@ -29,7 +29,7 @@ from feedline.dataset._execution import Execution, NoStorage, Origin, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
-from feedline.dataset._stages import RandomKeys, Stage, WantedKeys
+from feedline.dataset._stages import RandomKeys, Stage, Wanted
 from feedline.dataset._transform import Key, Transform
 from feedline.dataset._user_columns import call_checked
 
@@ -58,14 +58,12 @@ class MapTransform(Stage):
             keys = self._merged(dict.fromkeys(before.keys), dict.fromkeys(self._outputs))
             self.info = self.info.but(keys=tuple(keys))
 
-    def needs(self, wanted: WantedKeys) -> WantedKeys:
+    def needs(self, wanted: Wanted) -> Wanted:
         if wanted is None or self._unwanted(wanted):
             return wanted
         return wanted.difference(self._outputs).union(self._inputs)
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if self._unwanted(wanted):
             return chunk
         with execution.timed(self._name):
@@ -77,7 +75,7 @@ class MapTransform(Stage):
                 return self._apply_to_examples(chunk, origin, execution)
             return self._apply_to_batches(chunk, chunk.members, origin, execution)
 
-    def _unwanted(self, wanted: WantedKeys) -> bool:
+    def _unwanted(self, wanted: Wanted) -> bool:
         return wanted is not None and wanted.isdisjoint(self._outputs)
 
     def _merged(self, before: dict[Any, Any], made: dict[Any, Any]) -> dict[Any, Any]:

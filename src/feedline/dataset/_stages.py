@@ -18,7 +18,7 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 
 # The keys that later steps will use; None for all.
-WantedKeys = frozenset[Any] | None
+Wanted = frozenset[Any] | None
 
 
 class RandomKeys:
@@ -45,12 +45,10 @@ class Stage:
         #: The info of the pipeline after this stage.
         self.info = info
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         return chunk
 
-    def needs(self, wanted: WantedKeys) -> WantedKeys:
+    def needs(self, wanted: Wanted) -> Wanted:
         """Return the keys that the stage must be given to make `wanted`."""
         return wanted
 
@@ -66,12 +64,10 @@ class Select(Stage):
         self._keys = keys
         self.info = before.but(keys=None if before.keys is None else keys)
 
-    def needs(self, wanted: WantedKeys) -> WantedKeys:
+    def needs(self, wanted: Wanted) -> Wanted:
         return frozenset(self._keys) if wanted is None else wanted.intersection(self._keys)
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         keys = [key for key in self._keys if wanted is None or key in wanted]
 
         def select(element: Mapping[str, Any], _: int | None) -> dict[str, Any]:
@@ -85,9 +81,7 @@ class WithIndex(Stage):
     def __init__(self, before: PipelineInfo) -> None:
         self.info = with_key(before, "index", "with_index")
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if chunk.members is None:
             return with_column(chunk, "index", chunk.ids[INDEX].copy())
         return with_column(chunk, "index", [ids[INDEX].copy() for ids in chunk.members])

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+import traceback
 from collections.abc import Iterator
 from importlib import import_module
 from types import FrameType
@@ -123,10 +124,14 @@ def _refuse_ignored_arguments(caller: FrameType | None) -> None:
 
 def _keras_is_building() -> bool:
     """Whether Keras wants batches only to build the model, which must not use up an epoch."""
-    frame = sys._getframe().f_back
-    while frame is not None and not frame.f_code.co_name.endswith("symbolic_build"):
-        frame = frame.f_back
-    return frame is not None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
+        if name.endswith("symbolic_build"):
+            return True
+        if (module, name) == ("keras.src.backend.jax.trainer", "predict"):
+            # This one builds by itself, before it defines the function that gathers the results.
+            return "append_to_outputs" not in frame.f_locals
+    return False
 
 
 def check_arrays(batch: Any) -> None:

@@ -14,7 +14,7 @@ from feedline.dataset._elements import map_values
 from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
-from feedline.dataset._stages import Stage, WantedKeys
+from feedline.dataset._stages import Stage, Wanted
 
 _DTYPES = frozenset(map(np.dtype, "?bhiqBHIQefdFD"))  # those that PyTorch has
 
@@ -31,9 +31,7 @@ class ToTensors(Stage):
             named = device is not None and device.type == "cuda" and device.index is not None
             self._gpu = device if named else torch.cuda.current_device()
 
-    def apply(
-        self, chunk: Chunk, wanted: WantedKeys, origin: Origin, execution: Execution
-    ) -> Chunk:
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         with execution.timed("to_torch"):
             elements = [as_tensors(element) for element in chunk.items()]
             if self._pin:

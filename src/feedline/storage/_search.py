@@ -111,12 +111,12 @@ class DiskSearch(Search):
         pattern = self.pattern
         path = self._path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
         if os.path.isdir(path):
-            return self._in_folder(visible_files(path))
+            return self._in_folder(_visible_files(path))
         if os.path.exists(path):
             return [LocalFile(_absolute(path))]
         if match := AT_COUNT.fullmatch(os.path.basename(path)):
             folder = os.path.dirname(path) or os.curdir
-            paths = visible_files(folder) if os.path.isdir(folder) else []
+            paths = _visible_files(folder) if os.path.isdir(folder) else []
             return self._in_set(paths, *match.groups(""))
         if not glob.has_magic(path):
             raise self._error("there is no such file or folder.", self._hint())
@@ -176,7 +176,7 @@ def _absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def visible_files(folder: str) -> list[str]:
+def _visible_files(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as entries:
             # A broken link stays in, so that the reader reports it.

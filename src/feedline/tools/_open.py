@@ -15,7 +15,6 @@ from feedline.storage._file import File, LocalFile
 from feedline.storage._listing import find_files, joined
 from feedline.storage._patterns import AT_COUNT, shard_gaps
 from feedline.storage._remote import Options, redact, require_local
-from feedline.storage._search import visible_files
 
 _MOST_MISSING = 100_000  # A name can claim any number of shards.
 
@@ -70,7 +69,9 @@ def _is_data(known: list[Format], file: File) -> bool:
 
 
 def _holds_data_files(known: list[Format], folder: str) -> bool:
-    return any(_is_data(known, LocalFile(path)) for path in visible_files(folder))
+    with os.scandir(folder) as entries:
+        paths = [e.path for e in entries if not e.name.startswith(".") and not e.is_dir()]
+    return any(_is_data(known, LocalFile(path)) for path in paths)
 
 
 def _format_of_files(known: list[Format], files: list[File], path: str) -> Format:

@@ -46,7 +46,7 @@ class ArrayTransform(Transform):
 
     @abstractmethod
     def _convert(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """The result for examples of one shape, along the first axis; or raise `UnfitValueError`."""
+        """Convert examples of one shape, along the first axis. This may raise `UnfitValueError`."""
 
     def _convert_ragged(self, value: NDArray[Any]) -> Any:
         return self._convert(value[None])[0]

@@ -7,7 +7,6 @@ import pytest
 
 import feedline as fl
 from feedline.formats.sharded import _stream
-from feedline.formats.tfrecord import _stream
 from feedline.storage import _file
 from support.commands import command
 from support.numbered import FEATURES, numbered_shards, numbers
@@ -45,7 +44,7 @@ def test_a_shuffle_interleaves_shards_anew_each_epoch(folder):
 def test_the_order_does_not_depend_on_how_the_bytes_arrive(tmp_path, monkeypatch):
     numbered_shards(tmp_path, COUNTS, padding=300)
     expected = numbers(fl.stream_tfrecord(tmp_path).shuffle(1, window=9))
-    monkeypatch.setattr(_stream, "_BLOCK", 100)
+    monkeypatch.setattr("feedline.formats.tfrecord._stream._BLOCK", 100)
     monkeypatch.setattr(_file, "_PIECE", 211)
     assert numbers(fl.stream_tfrecord(tmp_path).shuffle(1, window=9)) == expected
 

@@ -17,7 +17,7 @@ from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._source import AccessPattern, BuiltinSource, Columns
-from feedline.dataset._stages import WantedKeys
+from feedline.dataset._stages import Wanted
 from feedline.dataset.indexed._node import Node, Request, finite
 from feedline.dataset.indexed._shuffle import within_windows
 
@@ -236,7 +236,7 @@ def _common_type(key: str, types: set[Any]) -> np.dtype[Any] | None:
     return common
 
 
-def _only(columns: Columns, wanted: WantedKeys) -> Columns:
+def _only(columns: Columns, wanted: Wanted) -> Columns:
     """A child may give more than it was asked for, as a cache does, where another does not."""
     return {key: column for key, column in columns.items() if wanted is None or key in wanted}
 

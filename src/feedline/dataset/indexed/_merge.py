@@ -12,7 +12,7 @@ from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern
-from feedline.dataset._stages import WantedKeys
+from feedline.dataset._stages import Wanted
 from feedline.dataset.indexed._join import Join
 from feedline.dataset.indexed._node import Node, Request, count_examples
 
@@ -120,7 +120,7 @@ def _keys_of(node: Node) -> tuple[Any, ...]:
     return ()
 
 
-def _united(tables: list[Any], wanted: WantedKeys) -> dict[Any, Any]:
+def _united(tables: list[Any], wanted: Wanted) -> dict[Any, Any]:
     united: dict[Any, Any] = {}
     for table in tables:
         if not isinstance(table, Mapping):

@@ -15,7 +15,7 @@ from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern, BuiltinSource
-from feedline.dataset._stages import RandomKeys, Stage, WantedKeys
+from feedline.dataset._stages import RandomKeys, Stage, Wanted
 
 
 class Request(NamedTuple):
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     epochs: Indices
     orders: Indices  # the epochs that shuffles use: held at 0 below a split, to fix its members
     draws: Indices
-    wanted: WantedKeys = None
+    wanted: Wanted = None
     runs: int = 1  # how many ranks will each take a run of a windowed shuffle
     all_parts: bool = False  # whether `resolve` gives an example's ids in every part of a merge
 

@@ -22,8 +22,9 @@ def access_advice(
     rewrite = "or write it anew with write_hdf5"
     if _slab_bytes(worst) > budget:
         return (
-            f"{chunks}, so one row needs {format_size(_slab_bytes(worst))} inflated, and the chunk cache "
-            f"holds {format_size(budget)}. Pass cache_bytes={2 * _slab_bytes(worst):_}, {rewrite}."
+            f"{chunks}, so one row needs {format_size(_slab_bytes(worst))} inflated, and the chunk "
+            f"cache holds {format_size(budget)}. Pass cache_bytes={2 * _slab_bytes(worst):_}, "
+            f"{rewrite}."
         )
     fitting = budget * examples // total
     # At the seam of two windows both are in use, and eviction needs some slack.
