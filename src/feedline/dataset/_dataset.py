@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from feedline._arguments import integer, skips_errors
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._iterator import DatasetIterator
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._pipeline import Pipeline, StepTypes

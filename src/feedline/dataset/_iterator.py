@@ -14,7 +14,7 @@ from feedline._machine import default_threads
 from feedline._threading import after_fork
 from feedline.dataset._checkpoint import Checkpoint
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks, Failure
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset.indexed._node import Node

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from feedline.dataset._chunk import INDEX, SLOT, Chunk, Failure
-from feedline.dataset._context import Context
+from feedline.dataset._context import Context, Execution, Origin, described, listed
 from feedline.dataset._elements import as_dict
-from feedline.dataset._execution import Execution, Origin, described, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import generator, key_of_batch

@@ -13,7 +13,7 @@ import numpy as np
 from feedline._arguments import integer, one_of
 from feedline._errors import FeedlineError
 from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Failure, make_ids, ragged_keys
-from feedline.dataset._context import Context
+from feedline.dataset._context import Context, Execution, NoStorage, Origin, listed
 from feedline.dataset._elements import (
     MismatchError,
     as_dict,
@@ -25,7 +25,6 @@ from feedline.dataset._elements import (
     take_rows,
 )
 from feedline.dataset._example_groups import ExampleGroup, group_examples
-from feedline.dataset._execution import Execution, NoStorage, Origin, listed
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from feedline._errors import FeatureError
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, Chunk
+from feedline.dataset._context import Execution, Origin
 from feedline.dataset._elements import check_keys
-from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold

@@ -9,9 +9,8 @@ import numpy as np
 from feedline._arguments import integer
 from feedline._errors import FeatureError, Location
 from feedline.dataset._chunk import ColumnType, column_type
-from feedline.dataset._context import Context
+from feedline.dataset._context import Context, listed
 from feedline.dataset._elements import copied
-from feedline.dataset._execution import listed
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import BuiltinSource, Columns, Source
 from feedline.dataset._user_columns import call_checked

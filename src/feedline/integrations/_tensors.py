@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from feedline.dataset._chunk import Chunk
+from feedline.dataset._context import Execution, Origin
 from feedline.dataset._elements import map_values
-from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._stages import Stage, Wanted

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
+from feedline.dataset._context import Execution, Origin
 from feedline.dataset._elements import MismatchError, collate, take_rows
-from feedline.dataset._execution import Execution, Origin
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._node import Node, Request, Step
 

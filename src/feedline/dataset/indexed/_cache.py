@@ -11,8 +11,8 @@ import numpy as np
 from feedline._buffers import allocate
 from feedline._threading import after_fork
 from feedline.dataset._chunk import INDEX, SLOT, Chunk, gather
+from feedline.dataset._context import Execution
 from feedline.dataset._elements import copied
-from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._batch import batch_ids
 from feedline.dataset.indexed._node import Node, Request, Step

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline._machine import default_threads
+from feedline.dataset._context import Execution
 from feedline.dataset._elements import MismatchError, as_dict, check_keys, collate, copied
-from feedline.dataset._execution import Execution
 from feedline.dataset._ragged import Ragged, join_ragged
 from feedline.dataset._source import Column
 from feedline.dataset._stages import Select

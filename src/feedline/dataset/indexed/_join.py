@@ -12,7 +12,7 @@ import numpy as np
 from feedline._errors import FeatureError, FeedlineError, Location
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold

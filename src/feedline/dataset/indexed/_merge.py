@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline._errors import FeatureError, Location
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern
 from feedline.dataset._stages import Wanted

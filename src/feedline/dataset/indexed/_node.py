@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.dataset._chunk import Chunk, make_ids
-from feedline.dataset._context import Context
-from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._context import Context, Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern, BuiltinSource

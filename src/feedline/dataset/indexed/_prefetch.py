@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._source import AccessPattern
 from feedline.dataset.indexed._node import Node, Request
 

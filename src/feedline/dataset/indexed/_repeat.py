@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from feedline.dataset._chunk import SLOT, Chunk, gather
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 from feedline.dataset.indexed._node import Node, Request, Step, finite

@@ -7,7 +7,7 @@ import copy
 import numpy as np
 
 from feedline.dataset._chunk import SLOT, Chunk
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Execution
 from feedline.dataset._ragged import Indices
 from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import with_valid

@@ -15,7 +15,7 @@ import numpy as np
 
 from feedline._errors import FeedlineError
 from feedline.dataset._chunk import SLOT, Chunk, Chunks
-from feedline.dataset._execution import Execution, Origin
+from feedline.dataset._context import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._map_function import Filter
 from feedline.dataset._ranks import RankShare

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from feedline.dataset._chunk import Chunk, Chunks, make_ids
+from feedline.dataset._context import Execution, NoStorage
 from feedline.dataset._elements import copied
-from feedline.dataset._execution import Execution, NoStorage
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset.indexed._node import Node, Request, Step
 from feedline.dataset.indexed._prefetch import prefetched, prepare

@@ -11,9 +11,9 @@ import numpy as np
 
 from feedline._errors import FeatureError
 from feedline.dataset._chunk import EPOCH, INDEX, Chunk, Chunks, join, ragged_keys
+from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict, count_rows, take_rows
 from feedline.dataset._epochs import range_name
-from feedline.dataset._execution import Execution
 from feedline.dataset._map_transform import fit_ids
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold, permute

@@ -16,8 +16,7 @@ import numpy as np
 
 from feedline._errors import CorruptRecordError, FeedlineError, Location
 from feedline.dataset._chunk import Chunk, Chunks, make_ids
-from feedline.dataset._context import Context
-from feedline.dataset._execution import Execution
+from feedline.dataset._context import Context, Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._random import fold, permute
 from feedline.dataset._ranks import RankShare

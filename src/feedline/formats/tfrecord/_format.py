@@ -86,7 +86,7 @@ def _opened(read: Callable[..., Dataset], found: DataFiles, on_error: str) -> Op
 
 def _by_schema(source: Any, column: ColumnInfo) -> ColumnInfo:
     """The schema was inferred from far more records than a sample has."""
-    wanted, dtype, shape = source.columns[column.key], column.dtype, column.shape
+    wanted, dtype, shape = source.parser.columns[column.key], column.dtype, column.shape
     if wanted.feature.dtype is not None:
         dtype = getattr(wanted.feature.dtype, "__name__", str(wanted.feature.dtype))
     if not isinstance(wanted.feature, Fixed) and None not in shape:

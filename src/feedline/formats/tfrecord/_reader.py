@@ -15,7 +15,7 @@ from feedline.formats.tfrecord._features import Feature, checked_features
 from feedline.formats.tfrecord._index import TFRECORD
 from feedline.formats.tfrecord._infer import infer
 from feedline.formats.tfrecord._parsing import ExampleParser
-from feedline.formats.tfrecord._sources import ExampleSource, RecordSource
+from feedline.formats.tfrecord._sources import RecordSource
 from feedline.formats.tfrecord._stored import ColumnSpec
 from feedline.formats.tfrecord._stream import ExampleStream
 from feedline.formats.tfrecord._tfds import tfds_counts
@@ -46,8 +46,9 @@ def read_tfrecord(
     """
     skip, make_parser = skips_errors(on_error), _parser_maker(features, sequence_features)
     files = find_shards(paths, storage_options, holds_examples)
-    source = ExampleSource(files, skip, _known_counts(files, index, storage_options))
-    source.set_parser(make_parser(lambda: infer(files, source, skip)))
+    source = RecordSource(files, skip, _known_counts(files, index, storage_options))
+    source.parser = make_parser(lambda: infer(files, source, skip))
+    source.keys = source.parser.keys
     return from_source(source)
 
 

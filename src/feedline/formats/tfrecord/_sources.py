@@ -27,10 +27,12 @@ _GRAIN_BYTES = 4 << 20  # This is about a millisecond of reading.
 
 
 class RecordSource(ShardedSource):
-    """Payloads of any kind."""
+    """Gives payloads of any kind, or with a `parser` the columns of Examples."""
 
     format = TFRECORD
     keys: tuple[str, ...] = ("record",)
+    parser: ExampleParser | None = None
+    _PICKLED = (*ShardedSource._PICKLED, "keys", "parser")
 
     def _begin(self) -> None:
         super()._begin()
@@ -48,6 +50,8 @@ class RecordSource(ShardedSource):
         return self._table.offset(index)
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
+        if self.parser is not None:
+            return self.parser.read(self, indices, keys, context)
         return dict.fromkeys(keys, self.fetch(indices, context, keep=bool(keys)).payloads)
 
     def locate(self, index: int) -> Location:
@@ -128,18 +132,6 @@ class RecordSource(ShardedSource):
             for row in unread(rows).tolist():
                 lost = failure if status[row] == native.UNAVAILABLE else checksum_error()
                 context.fail(row, lost._at(super().locate(int(indices[row]))))
-
-
-class ExampleSource(RecordSource):
-    """Example or SequenceExample records. `set_parser` must be called before the first read."""
-
-    _PICKLED = (*RecordSource._PICKLED, "_parser", "keys", "columns")
-
-    def set_parser(self, parser: ExampleParser) -> None:
-        self._parser, self.keys, self.columns = parser, parser.keys, parser.columns
-
-    def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
-        return self._parser.read(self, indices, keys, context)
 
 
 def _native_file(plain: PlainBytes, by_name: bool) -> native.File:
