@@ -1,6 +1,8 @@
 """A user's own `Transform`, any transform on one example, and transforms after a Python map."""
 
+import gc
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import feedline as fl
 from feedline.image import Decode, Process, RandomCrop
 from feedline.transforms import Cast, OneHot, Rename, Scale
 from support.images import encode
-from support.sources import column, flat, numbers, plain
+from support.sources import Numbers, column, flat, numbers, plain
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 10, 10, 3), np.uint8)
 
@@ -222,3 +224,22 @@ def test_results_of_different_sizes_after_a_python_map_do_not_have_to_stack():
     scans = [{"kspace": np.ones((1, len(om)), "complex64"), "shape": np.array(s)} for s in sizes]
     ds = fl.from_sequence(scans).map(fl.mri.Reconstruct(trajectory=om))
     assert [image.shape for image in ds.batch(8, ragged=["image"])[0]["image"]] == sizes
+
+
+def test_nothing_waits_for_the_garbage_collector():
+    made = []
+
+    def fresh(example):
+        made.append(weakref.ref(other := np.zeros(3)))
+        return {**example, "other": other}
+
+    source = Numbers(50)
+    gc.disable()
+    try:
+        ds = fl.concat([fl.from_source(source)] * 2).map(fresh).map(Cast("x", "int32"))
+        assert len(ds.batch(100)[0]["x"]) == 100
+        made.append(weakref.ref(source))
+        del ds, source
+        assert [reference() for reference in made] == [None] * 101
+    finally:
+        gc.enable()

@@ -6,9 +6,9 @@ import hashlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,6 +160,10 @@ class Execution:
             with self._lock:
                 self._seconds[stage] = self._seconds.get(stage, 0.0) + taken
 
+    def for_each(self, body: Callable[[Any], object], items: Sequence[Any]) -> None:
+        """Call `body` on each item, with idle threads' help."""
+        Context(0, self.pool).parallel(len(items), lambda a, b: list(map(body, items[a:b])))
+
     def failures(
         self, errors: dict[int, Exception], ids: Indices, origin: Origin
     ) -> dict[int, Failure]:
@@ -170,10 +174,8 @@ class Execution:
             skipped = self.on_skip is not None and origin.may_skip(index)
             if skipped and not isinstance(error, FeedlineError):
                 # A user's source or transform may report damage with an exception of any type.
-                cause, error = (
-                    error,
-                    CorruptRecordError(printable(f"{type(error).__name__}: {error}")),
-                )
+                cause = error
+                error = CorruptRecordError(printable(f"{type(cause).__name__}: {cause}"))
                 error.__cause__ = cause
             if not isinstance(error, FeedlineError):
                 error.add_note(f"Raised for example {index}{described(origin.locate(index))}.")

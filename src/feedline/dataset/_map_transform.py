@@ -39,10 +39,9 @@ class MapTransform(Stage):
     def __init__(self, before: PipelineInfo, transform: Transform, seed: int) -> None:
         self._transform = transform
         self._name = type(transform).__name__
-        self._inputs, self._outputs = (
-            _declared(transform, "inputs"),
-            _declared(transform, "outputs"),
-        )
+        self._inputs = _declared(transform, "inputs")
+        self._outputs = _declared(transform, "outputs")
+        # Our own transforms are tested, so only a user's results are checked.
         self._builtin = type(transform).__module__.startswith("feedline.")
         scope = one_of(f"{self._name}.scope", transform.scope, ("example", "batch"))
         self._takes_batches = scope == "batch"
@@ -120,6 +119,7 @@ class MapTransform(Stage):
         ]
         values = {key: self._values_of(key, tables, chunk.ids, origin) for key in self._inputs}
         errors: dict[int, Exception] = {}
+        failed_together: list[ExampleGroup] = []
 
         def apply_to_group(group: ExampleGroup) -> None:
             rows = group.rows
@@ -128,26 +128,22 @@ class MapTransform(Stage):
             except FeedlineError:
                 if len(rows) == 1:
                     raise
-                return apply_to_all(group.singles(range(len(rows))))
+                failed_together.extend(group.singles(range(len(rows))))
+                return
             if failed:
                 if len(rows) == 1:
                     errors[rows[0]] = failed[0]
                 else:
-                    apply_to_all(group.singles(failed))
+                    failed_together.extend(group.singles(failed))
                 sound = np.delete(np.arange(len(rows)), list(failed))
                 rows, made = np.take(rows, sound).tolist(), take_rows(made, sound)
             self._write_rows(made, [tables[row] for row in rows])
             after = group.ragged.difference(self._outputs) | ragged_keys(made)
             for row in rows:
                 ragged[row] = after
-            return None
 
-        def apply_to_all(groups: list[ExampleGroup]) -> None:
-            Context(len(groups), execution.pool).parallel(
-                len(groups), lambda start, stop: list(map(apply_to_group, groups[start:stop]))
-            )
-
-        apply_to_all(group_examples(values, ragged))
+        execution.for_each(apply_to_group, group_examples(values, ragged))
+        execution.for_each(apply_to_group, failed_together)
         data = [t if type(e) is dict else like(e, t) for e, t in zip(elements, tables, strict=True)]
         made = replace(chunk, data=data, ragged=ragged)
         return made.without(execution.failures(errors, chunk.ids, origin))

@@ -12,7 +12,7 @@ import numpy as np
 from feedline._errors import FeatureError, FeedlineError, Location
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
-from feedline.dataset._context import Execution
+from feedline.dataset._context import Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
@@ -36,8 +36,11 @@ class Join(Node):
         self._children = list(children)
         self._firsts = np.cumsum([0, *(child.extent for child in children)]).tolist()
         self.extent = self._firsts[-1]
-        self.origin = self
         self.info = _joined([child.info for child in children])
+
+    @property
+    def origin(self) -> Origin:  # type: ignore[override]
+        return self
 
     def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
         for offset, child in zip(self._firsts, self._children, strict=False):
