@@ -7,11 +7,9 @@ threads at once.
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
-
-from feedline.mri._space import Space
 
 Array: TypeAlias = NDArray[Any]
 
@@ -36,17 +34,3 @@ class Backend(Protocol):
 
         `weights` is real and `(M,)`; None stands for ones.
         """
-
-
-@runtime_checkable
-class DeviceBackend(Backend, Protocol):
-    """A back end that holds memory on a device, and whose solves stay there."""
-
-    # False for a device that is the processor, whose arrays take the host's memory.
-    has_own_memory: bool
-
-    def space(self, maps: Array | None) -> Space:
-        """Return the space for SENSE with these `maps`, or without them for the bare transform."""
-
-    def release(self) -> None:
-        """Free what the plan holds on its device. Nothing is called after this."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from feedline._arguments import integer, one_of
 from feedline._buffers import allocate
-from feedline.mri._backend import Array, Backend, DeviceBackend
+from feedline.mri._backend import Array, Backend
 from feedline.mri._checks import numeric, require_memory
 from feedline.mri._cpu import CpuBackend
 from feedline.mri._kernel import SMALLEST_EPS
@@ -85,7 +85,7 @@ class NUFFT:
         """Free the plan's memory now, on the host and the device. It cannot be used again."""
         planned, self._planned, self._released = self._planned, None, True
         # A plan on the processor is freed with its last user, so another thread can still finish.
-        if isinstance(planned, DeviceBackend):
+        if isinstance(planned, OpenClBackend):
             planned.release()
 
     def __enter__(self) -> Self:

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._errors import counted
-from feedline.mri._backend import Array, DeviceBackend
+from feedline.mri._backend import Array
 from feedline.mri._cartesian import Cartesian
 from feedline.mri._checks import finite, require_memory, sample_weights
 from feedline.mri._coils import rss
 from feedline.mri._host_space import HostSpace
 from feedline.mri._nufft import NUFFT, as_stack
+from feedline.mri._opencl._backend import OpenClBackend
 from feedline.mri._sense import Fourier, Sense, kspace_shape
 from feedline.mri._space import Space
 
@@ -50,19 +51,17 @@ class InverseProblem:
         self.pixels = math.prod(self.shape)
         samples = kspace_shape(self.fourier)
 
+        maps = operator.maps if isinstance(operator, Sense) else None
+        tail = samples if maps is None else (len(maps), *samples)
+        data, self._leading = as_stack("y", y, tail, self.dtype, coils=maps is not None)
+        self._require_memory(data, 0 if maps is None else maps.nbytes, counts)
         self.maps: Array | None = None
         self.sensitivity: Array = np.ones(1)  # the maps' sum of squares at each pixel
         map_scale = 1.0
-        if isinstance(operator, Sense):
-            tail = (operator.coils, *samples)
-            data, self._leading = as_stack("y", y, tail, self.dtype, coils=True)
-            self._require_memory(data, operator.maps.nbytes, counts)
-            size = rss(operator.maps).ravel()
+        if maps is not None:
+            size = rss(maps).ravel()
             map_scale = float(size.max()) or 1.0
-            self.maps, self.sensitivity = operator.maps / map_scale, (size / map_scale) ** 2
-        else:
-            data, self._leading = as_stack("y", y, samples, self.dtype)
-            self._require_memory(data, 0, counts)
+            self.maps, self.sensitivity = maps / map_scale, (size / map_scale) ** 2
         finite("y", data.reshape(*self._leading, *data.shape[1:]))
 
         factors = (
@@ -84,7 +83,7 @@ class InverseProblem:
 
     def _require_memory(self, data: Array, map_bytes: int, counts: ArrayCounts) -> None:
         backend = self.fourier._backend
-        if isinstance(backend, DeviceBackend) and backend.has_own_memory:
+        if isinstance(backend, OpenClBackend) and backend.has_own_memory:
             counts = GRIDDING  # the host only sets up, and the device refuses what is too much
         images = len(data) * self.pixels * self.dtype.itemsize
         vectors = max(counts.images * images + 2 * data.nbytes, counts.data * data.nbytes)
@@ -101,7 +100,7 @@ class InverseProblem:
 
     def space(self) -> Space:
         backend = self.fourier._backend
-        if isinstance(backend, DeviceBackend):
+        if isinstance(backend, OpenClBackend):
             return backend.space(self.maps)
         return HostSpace(backend, self.shape, self.dtype, self.maps)
 

@@ -13,13 +13,14 @@ from feedline.mri._opencl._space import DeviceSpace
 
 
 class OpenClBackend:
-    """A `DeviceBackend` on "opencl", "opencl:N" or one of `devices()`."""
+    """A `Backend` on "opencl", "opencl:N" or one of `devices()`, whose solves stay there."""
 
     def __init__(
         self, om: Array, shape: tuple[int, ...], eps: float, dtype: np.dtype[Any], device: object
     ) -> None:
         self.runtime = Runtime(*find(device), dtype)
         self._nufft = OpenClNUFFT(self.runtime, om, shape, eps)
+        # False for a device that is the processor, whose arrays take the host's memory.
         self.has_own_memory = self.runtime.device.kind != "cpu"
 
     def forward(self, images: Array, maps: Array | None = None) -> Array:
@@ -36,9 +37,11 @@ class OpenClBackend:
         return lambda x: self._via(apply, x.reshape(-1, pixels)).reshape(x.shape)
 
     def space(self, maps: Array | None) -> DeviceSpace:
+        """Return the space for SENSE with these `maps`, or without them for the bare transform."""
         return DeviceSpace(self._nufft, maps)
 
     def release(self) -> None:
+        """Free what the plan holds on its device. Nothing is called after this."""
         self.runtime.release()
 
     def _via(self, apply: Callable[[OpenClArray], OpenClArray], values: Array) -> Array:

@@ -20,35 +20,23 @@ class PaddedFFT:
         self._roots = [runtime.put(np.exp(2j * np.pi * np.arange(size) / size)) for size in grid]
         self._radices = [_radices(size) for size in grid]
 
-    def forward(
-        self, data: OpenClArray, other: OpenClArray, lanes: int, pack: int
+    def transform(
+        self, data: OpenClArray, other: OpenClArray, lanes: int, pack: int, adjoint: bool = False
     ) -> tuple[OpenClArray, OpenClArray]:
-        for axis in reversed(range(len(self._grid))):
-            data, other = self._along(axis, -1.0, data, other, lanes, pack)
-        return data, other
-
-    def backward(
-        self, data: OpenClArray, other: OpenClArray, lanes: int, pack: int
-    ) -> tuple[OpenClArray, OpenClArray]:
-        """The adjoint of `forward`."""
-        for axis in range(len(self._grid)):
-            data, other = self._along(axis, 1.0, data, other, lanes, pack)
-        return data, other
-
-    def _along(
-        self, axis: int, sign: float, data: OpenClArray, other: OpenClArray, lanes: int, pack: int
-    ) -> tuple[OpenClArray, OpenClArray]:
-        length, pixels, done = self._grid[axis], self._shape[axis], 1
-        inner = math.prod(self._grid[axis + 1 :]) * lanes // pack
-        size = math.prod(self._shape[:axis]) * length * inner
-        for radix in self._radices[axis]:
-            stored_in = pixels if sign < 0 and done == 1 else length
-            stored_out = pixels if sign > 0 and done * radix == length else length
-            geometry = (radix, done, length, stored_in, stored_out, inner, sign)
-            self._runtime.run(
-                "fft_pass", size // radix, data, other, self._roots[axis], *geometry, pack=pack
-            )
-            data, other, done = other, data, done * radix
+        """From the image to the grid, or with `adjoint` the other way."""
+        sign, axes = 1.0 if adjoint else -1.0, range(len(self._grid))
+        for axis in axes if adjoint else reversed(axes):
+            length, pixels, done = self._grid[axis], self._shape[axis], 1
+            inner = math.prod(self._grid[axis + 1 :]) * lanes // pack
+            size = math.prod(self._shape[:axis]) * length * inner
+            for radix in self._radices[axis]:
+                stored_in = pixels if not adjoint and done == 1 else length
+                stored_out = pixels if adjoint and done * radix == length else length
+                geometry = (radix, done, length, stored_in, stored_out, inner, sign)
+                self._runtime.run(
+                    "fft_pass", size // radix, data, other, self._roots[axis], *geometry, pack=pack
+                )
+                data, other, done = other, data, done * radix
         return data, other
 
 

@@ -94,9 +94,9 @@ class OpenClNUFFT:
         for group in self._groups(len(images), maps, fft):
             grid, other = self._grids(fft, group)
             self._mix("expand", images, maps, None, grid, group)
-            grid, other = fft.forward(grid, other, group.lanes, group.pack)
+            grid, other = fft.transform(grid, other, group.lanes, group.pack)
             self._weigh(grid, spectrum, group)
-            grid, other = fft.backward(grid, other, group.lanes, group.pack)
+            grid, other = fft.transform(grid, other, group.lanes, group.pack, adjoint=True)
             self._mix("combine", out, maps, None, grid, group)
             del grid, other
         return out
@@ -106,7 +106,7 @@ class OpenClNUFFT:
     ) -> OpenClArray:
         grid, other = self._grids(self._fft, group)
         self._mix("expand", images, maps, self._apodisation, grid, group)
-        grid, other = self._fft.forward(grid, other, group.lanes, group.pack)
+        grid, other = self._fft.transform(grid, other, group.lanes, group.pack)
         samples = self.runtime.empty(self.points, group.capacity)
         self._gridding.interpolate(grid, samples, group.lanes, group.pack)
         return samples
@@ -116,7 +116,7 @@ class OpenClNUFFT:
     ) -> None:
         grid, other = self._grids(self._fft, group)
         self._gridding.spread(samples, grid, group.lanes, group.pack)
-        grid, other = self._fft.backward(grid, other, group.lanes, group.pack)
+        grid, other = self._fft.transform(grid, other, group.lanes, group.pack, adjoint=True)
         self._mix("combine", images, maps, self._apodisation, grid, group)
 
     def _grids(self, fft: PaddedFFT, group: _CoilGroup) -> tuple[OpenClArray, OpenClArray]:

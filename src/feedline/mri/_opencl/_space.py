@@ -1,7 +1,7 @@
 """The solvers' arithmetic on the device."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 from feedline.mri._backend import Array
 from feedline.mri._opencl._nufft import OpenClNUFFT
@@ -18,22 +18,15 @@ class DeviceSpace:
     on_host = False
 
     def __init__(self, nufft: OpenClNUFFT, maps: Array | None) -> None:
-        self._nufft = nufft
         self._runtime = runtime = nufft.runtime
-        self._maps = None if maps is None else runtime.put(maps)
+        on_device = None if maps is None else runtime.put(maps)
+        self.forward = partial(nufft.forward, maps=on_device)
+        self.adjoint = partial(nufft.adjoint, maps=on_device)
+        self.normal = partial(nufft.normal, on_device)
         self._run, self.zeros, self.copy = runtime.run, runtime.zeros, runtime.copy
         self.put, self.fetch = runtime.put, runtime.fetch
         shape = nufft.shape
         self._geometry = (*(1,) * (3 - len(shape)), *shape, len(shape))
-
-    def forward(self, images: OpenClArray) -> OpenClArray:
-        return self._nufft.forward(images, self._maps)
-
-    def adjoint(self, data: OpenClArray) -> OpenClArray:
-        return self._nufft.adjoint(data, self._maps)
-
-    def normal(self, weights: Array | None) -> Callable[[OpenClArray], OpenClArray]:
-        return self._nufft.normal(self._maps, weights)
 
     def inner(self, a: OpenClArray, b: OpenClArray) -> OpenClArray:
         problems, length = a.shape
