@@ -67,9 +67,6 @@ class GroupSource(Hdf5Source):
         forms = {(_shape(example), example.dtype, example.is_ragged) for example in self._examples}
         self._ragged = len(forms) > 1 or self._examples[0].is_ragged
 
-    def __len__(self) -> int:
-        return len(self._examples)
-
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         examples = [self._examples[index] for index in indices.tolist()]
         return {
@@ -78,9 +75,8 @@ class GroupSource(Hdf5Source):
         }
 
     def locate(self, index: int) -> Location:
-        example = self._examples[index]
-        start = int(self._bounds[self._bounds.searchsorted(index, "right") - 1])
-        return Location(example.rows.file.path, index - start, name=_name(example), noun="dataset")
+        example, (_, number) = self._examples[index], self._place(index)
+        return Location(example.rows.file.path, number, name=_name(example), noun="dataset")
 
     def fingerprint(self) -> str:
         structure = ((e.rows.file.stored.size, e.rows.layout[:2]) for e in self._examples)

@@ -1,17 +1,17 @@
-"""What both HDF5 sources share: many files, their errors and one chunk cache."""
+"""Sources of many files, some of which may be damaged, and what both HDF5 sources add to that."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 
 from feedline._arguments import integer, skips_errors
-from feedline._errors import FeedlineError, log_skip, warn
+from feedline._errors import CorruptRecordError, FeedlineError, log_skip, warn
 from feedline._machine import local_ranks
 from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
@@ -33,16 +33,48 @@ _MOST_AHEAD = 1 << 18
 _SPOT_BYTES = 2048
 
 
-class Hdf5Source(BuiltinSource):
-    def __init__(self, on_error: str, cache_bytes: int, options: Options | None) -> None:
+class MultiFileSource(BuiltinSource):
+    """The examples of several files, one file after another."""
+
+    _bounds: Indices  # the index of each file's first example, and then the total
+
+    def __init__(self, on_error: str) -> None:
         self.skips_errors = skips_errors(on_error)
-        self._cache = ChunkCache(integer("cache_bytes", cache_bytes))
         self._lost: list[FeedlineError] = []
-        self._options, self._tasks = options, BackgroundTasks(LANES)
-        self._copied_bytes = 0
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
 
     def lost(self) -> list[FeedlineError]:
         return list(self._lost)
+
+    def _place(self, index: int) -> tuple[int, int]:
+        """The number of an example's file, and its index in that file."""
+        owner = int(self._bounds.searchsorted(index, "right")) - 1
+        return owner, index - int(self._bounds[owner])
+
+    def _open_each(self, title: str, files: Sequence[Any], open: Callable[[Any], _T]) -> list[_T]:
+        """What `open` gives for each file. Under `skip`, one that is damaged is left out."""
+        found = []
+        for file in tracked(title, files):
+            try:
+                found.append(open(file))
+            except (DamagedFile, CorruptRecordError) as error:
+                if not self.skips_errors:
+                    raise
+                log_skip(error)
+                self._lost.append(error)
+        if not found:
+            raise self._lost[0]
+        return found
+
+
+class Hdf5Source(MultiFileSource):
+    def __init__(self, on_error: str, cache_bytes: int, options: Options | None) -> None:
+        super().__init__(on_error)
+        self._cache = ChunkCache(integer("cache_bytes", cache_bytes))
+        self._options, self._tasks = options, BackgroundTasks(LANES)
+        self._copied_bytes = 0
 
     def copied_bytes(self) -> int:
         return self._copied_bytes
@@ -74,27 +106,20 @@ class Hdf5Source(BuiltinSource):
         """Call `RowReader.prefetch` for these examples."""
 
     def _survey(self, paths: Paths, look: Callable[[Hdf5File, h5py.File], _T]) -> list[_T]:
-        """What `look` finds in each file. Under `skip`, one that is damaged is left out."""
+        """What `look` finds in each file that is sound."""
         stored = find_files(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
         self._copied_bytes = sum(file.size for file in stored if file.needs_copy)
         files, first_byte = list(map(Hdf5File, stored)), np.zeros(1, np.int64)
-        found, sound = [], []
-        for place, file in tracked("Opening HDF5 files", enumerate(files), len(files)):
+
+        def open(place: int) -> tuple[_T, File]:
             for coming in stored[place + 1 : place + LANES]:
                 coming.prefetch(first_byte, 1, self._tasks)
-            try:
-                with file.opened() as handle:
-                    found.append(look(file, handle))
-                sound.append(file.stored)
-            except DamagedFile as error:
-                if not self.skips_errors:
-                    raise
-                log_skip(error)
-                self._lost.append(error)
-        if not found:
-            raise self._lost[0]
-        self._sample = _sample(sound)
-        return found
+            with files[place].opened() as handle:
+                return look(files[place], handle), files[place].stored
+
+        sound = self._open_each("Opening HDF5 files", range(len(files)), open)
+        self._sample = _sample([file for _, file in sound])
+        return [found for found, _ in sound]
 
 
 def _sample(files: list[File]) -> str:

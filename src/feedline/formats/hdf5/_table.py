@@ -97,9 +97,6 @@ class TableSource(Hdf5Source):
         self._early: Indices | None = None  # announced before any read had named the keys
         self._ragged = {key for key in self.keys if self._varies(key)}
 
-    def __len__(self) -> int:
-        return int(self._bounds[-1])
-
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         if keys != self._read_keys:
             self._read_keys, early, self._early = keys, self._early, None
@@ -114,9 +111,8 @@ class TableSource(Hdf5Source):
         return {key: self._read_across(key, indices, shares, context) for key in keys}
 
     def locate(self, index: int) -> Location:
-        owner = int(self._bounds.searchsorted(index, "right")) - 1
-        path = _first(self._files[owner]).rows.file.path
-        return Location(path, index - int(self._bounds[owner]), noun="row")
+        owner, row = self._place(index)
+        return Location(_first(self._files[owner]).rows.file.path, row, noun="row")
 
     def fingerprint(self) -> str:
         structure = (

@@ -11,23 +11,16 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline._arguments import one_of, skips_errors
-from feedline._errors import (
-    CorruptRecordError,
-    FeedlineError,
-    Location,
-    StorageError,
-    log_skip,
-    printable,
-)
-from feedline._progress import tracked
+from feedline._arguments import one_of
+from feedline._errors import Location, StorageError, printable
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
-from feedline.dataset._source import BuiltinSource, Columns
+from feedline.dataset._source import Columns
 from feedline.formats.hdf5._detect import is_hdf5
-from feedline.formats.hdf5._file import DamagedFile, Hdf5File
+from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.hdf5._source import MultiFileSource
 from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
 from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._ismrmrd import IsmrmrdScan
@@ -66,7 +59,6 @@ def read_kspace(
             first for arrays and .npy files, and the last for BART's and the challenge's files.
         shape: the image's size, in place of the header's or the one that the trajectory implies.
     """
-    skips = skips_errors(on_error)
     cartesian = isinstance(trajectory, str) and trajectory.lower() == "cartesian"
     options = ScanOptions(
         None if trajectory is None or cartesian else load_trajectory(trajectory),
@@ -74,20 +66,7 @@ def read_kspace(
         None if units is None else one_of("units", units, UNITS),
         None if shape is None else image_shape(shape),
     )
-    scans: list[Scan] = []
-    lost: list[FeedlineError] = []
-    names = _find(paths, options)
-    for name in tracked("Opening k-space files", names):
-        try:
-            scans.append(_open(name, options))
-        except (DamagedFile, CorruptRecordError) as error:
-            if not skips:
-                raise
-            log_skip(error)
-            lost.append(error)
-    if not scans:
-        raise lost[0]
-    return from_source(_KspaceSource(scans, lost, skips))
+    return from_source(_KspaceSource(paths, options, on_error))
 
 
 def _find(paths: Paths, options: ScanOptions) -> list[str]:
@@ -132,11 +111,15 @@ def _open(path: str, options: ScanOptions) -> Scan:
     raise StorageError(cause, f"{_FORMATS} Read other layouts with read_hdf5.", Location(path))
 
 
-class _KspaceSource(BuiltinSource):
+class _KspaceSource(MultiFileSource):
     keys = tuple(_DTYPES)
 
-    def __init__(self, scans: list[Scan], lost: list[FeedlineError], skips: bool) -> None:
-        self._scans, self._lost, self.skips_errors = scans, lost, skips
+    def __init__(self, paths: Paths, options: ScanOptions, on_error: str) -> None:
+        super().__init__(on_error)
+        names = _find(paths, options)
+        self._scans = scans = self._open_each(
+            "Opening k-space files", names, lambda name: _open(name, options)
+        )
         self._bounds = np.cumsum([0, *(len(scan.sizes) for scan in scans)])
         distinct = {sizes for scan in scans for sizes in scan.sizes}
         self._ragged = {
@@ -146,12 +129,9 @@ class _KspaceSource(BuiltinSource):
         if len({sizes.image for sizes in distinct}) > 1:
             self._ragged.add("shape")
 
-    def __len__(self) -> int:
-        return int(self._bounds[-1])
-
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         places = [self._place(index) for index in indices.tolist()]
-        sizes = [scan.sizes[number] for scan, number in places]
+        sizes = [self._scans[owner].sizes[number] for owner, number in places]
         columns: Columns = {}
         for key in keys:
             if key in self._ragged:
@@ -161,10 +141,10 @@ class _KspaceSource(BuiltinSource):
                 columns[key] = np.zeros((len(places), *shape), _DTYPES[key])
 
         def fill(row: int) -> None:
-            scan, number = places[row]
+            owner, number = places[row]
             values: dict[str, Any] = {"shape": sizes[row].image}
             if "kspace" in keys or "om" in keys:
-                values["kspace"], values["om"] = scan.read(number)
+                values["kspace"], values["om"] = self._scans[owner].read(number)
             for key in keys:
                 columns[key][row][...] = values[key]
 
@@ -172,8 +152,8 @@ class _KspaceSource(BuiltinSource):
         return columns
 
     def locate(self, index: int) -> Location:
-        scan, number = self._place(index)
-        return Location(scan.path, number, noun="image")
+        owner, number = self._place(index)
+        return Location(self._scans[owner].path, number, noun="image")
 
     def fingerprint(self) -> str:
         # Plain numbers, since a checkpoint outlives the names of our classes.
@@ -185,13 +165,6 @@ class _KspaceSource(BuiltinSource):
 
     def blocks(self) -> Indices:
         return self._bounds.astype(np.int64)
-
-    def lost(self) -> list[FeedlineError]:
-        return list(self._lost)
-
-    def _place(self, index: int) -> tuple[Scan, int]:
-        number = int(np.searchsorted(self._bounds, index, "right")) - 1
-        return self._scans[number], index - int(self._bounds[number])
 
 
 def _shape(key: str, sizes: ExampleShapes) -> tuple[int, ...]:
