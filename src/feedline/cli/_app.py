@@ -30,15 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(convert)
-app.command()(inspect)
-app.command()(verify)
-app.command()(index)
-app.command()(preview)
-app.command()(bench)
-app.command()(demo)
-app.command()(recon)
-app.command()(devices)
+for command in (convert, inspect, verify, index, preview, bench, demo, recon, devices):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

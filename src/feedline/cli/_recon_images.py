@@ -47,10 +47,8 @@ def checked_output(path: PathLike, inputs: Iterable[PathLike | None], phase: boo
 def reconstruct_all(dataset: Dataset, transform: Reconstruct, path: str) -> list[Array]:
     """Several images take a core each. A single one takes all, and reports its iterations."""
     if len(dataset) > 1:
-        images = []
-        for example in tracked("Reconstructing", dataset.map(transform), len(dataset)):
-            images.append(example["image"])
-        return images
+        examples = tracked("Reconstructing", dataset.map(transform), len(dataset))
+        return [example["image"] for example in examples]
     example = dataset[0]
     if not np.isfinite(example["kspace"]).all():
         raise FeatureError("the samples hold a NaN or an infinity.", "", Location(path))

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from feedline._arguments import one_of
 from feedline.image._decode import Decode
 from feedline.image._sizes import RandomResizedCrop
 
-
-class _Preset(NamedTuple):
-    short_side: int
-    crop: int
-    normalize: str | None
-
-
+# For each model: the short side after resizing, the side of the crop, and the normalisation.
 _PRESETS = {
-    "resnet_v1": _Preset(256, 224, "caffe"),
-    "resnet_v2": _Preset(342, 299, "tf"),
-    "inception_v3": _Preset(342, 299, "tf"),
-    "mobilenet_v1": _Preset(256, 224, "tf"),
-    "mobilenet_v2": _Preset(256, 224, "tf"),
-    "efficientnet_b0": _Preset(256, 224, None),
-    "efficientnet_b3": _Preset(342, 300, None),
-    "torchvision": _Preset(256, 224, "torch"),
+    "resnet_v1": (256, 224, "caffe"),
+    "resnet_v2": (342, 299, "tf"),
+    "inception_v3": (342, 299, "tf"),
+    "mobilenet_v1": (256, 224, "tf"),
+    "mobilenet_v2": (256, 224, "tf"),
+    "efficientnet_b0": (256, 224, None),
+    "efficientnet_b3": (342, 300, None),
+    "torchvision": (256, 224, "torch"),
 }
 #: The names that `preset` takes.
 MODELS = tuple(_PRESETS)
@@ -34,17 +26,17 @@ def preset(model: str, augment: bool = False, *, seed: int = 0, fast: bool = Fal
 
     `dataclasses.replace(preset(model), key="jpeg", dtype="float16")` gives a variant.
     """
-    chosen = _PRESETS[one_of("model", model, MODELS)]
+    short_side, crop, normalize = _PRESETS[one_of("model", model, MODELS)]
     if not isinstance(augment, bool):
         raise TypeError(f"augment must be True or False, not {augment!r}")
     tensorflow = model != "torchvision"
     return Decode(
-        resize=None if augment else chosen.short_side,
-        crop=RandomResizedCrop(chosen.crop) if augment else chosen.crop,
+        resize=None if augment else short_side,
+        crop=RandomResizedCrop(crop) if augment else crop,
         mirror=augment,
         antialias=not tensorflow,
         rounding="tensorflow" if tensorflow else "torchvision",
-        normalize=chosen.normalize,
+        normalize=normalize,
         layout="HWC" if tensorflow else "CHW",
         dtype="float32",
         dct="fast" if tensorflow else "accurate",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -75,7 +76,7 @@ class ImageTransform(Transform):
         for keys in (inputs + followers, outputs + followers):
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ValueError(f"the column {twice[0]!r} is named twice")
-        geometry, seed = self._make_geometry(), integer("seed", self.seed)
+        geometry, seed = self._geometry, integer("seed", self.seed)
         if math.prod(geometry.fixed_size or ()) > integer("max_samples", self.max_samples, 1):
             raise ValueError(f"a size of {geometry.fixed_size} is past max_samples")
         set_fields(
@@ -89,7 +90,8 @@ class ImageTransform(Transform):
             random=geometry.is_random,
         )
 
-    def _make_geometry(self) -> Geometry:
+    @cached_property
+    def _geometry(self) -> Geometry:
         resize, crop = self.resize, self.crop
         if isinstance(resize, tuple | list):
             resize = as_size("resize", resize)
@@ -112,14 +114,7 @@ class ImageTransform(Transform):
             raise ValueError(f"pad={pad} is smaller than the image, which will be {last}")
         rounding = one_of("rounding", self.rounding, ("floor", "tensorflow", "torchvision"))
         set_fields(self, resize=resize, crop=crop, pad=pad)
-        geometry = Geometry(resize, crop, bool(self.mirror), pad, rounding)
-        set_fields(self, _checked_geometry=geometry)
-        return geometry
-
-    @property
-    def _geometry(self) -> Geometry:
-        geometry: Geometry = vars(self)["_checked_geometry"]
-        return geometry
+        return Geometry(resize, crop, bool(self.mirror), pad, rounding)
 
     @property
     def _filter(self) -> native.Filter:

@@ -100,9 +100,8 @@ class CocoSource(BuiltinSource):
         listed = list(file.images.values())
         self._namesakes = Counter(os.path.basename(image.filename) for image in listed)
         self.folder = self._find_folder(images, listed)
-        self._images: list[CocoImage] = []
-        for image in tracked("Checking images", listed):
-            self._images.append(self._checked(image, file, masks))
+        checking = tracked("Checking images", listed)
+        self._images = [self._checked(image, file, masks) for image in checking]
         self.left_out, self.has_keypoints = file.left_out, file.has_keypoints
         self.keys = _OF_IMAGE
         if any(image.objects for image in listed):

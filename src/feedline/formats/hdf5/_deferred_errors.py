@@ -32,9 +32,6 @@ class DeferredErrorFile(io.RawIOBase):
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
-    def tell(self) -> int:
-        return self._position
-
     def write(self, data: Any) -> int:
         view, start = memoryview(data).cast("B"), self._position
         try:

@@ -51,21 +51,25 @@ class SpillFile:
 
     def create(self, name: str, fill: Callable[[Appender], object], limit: int) -> PlainBytes:
         """Add a copy of at most `limit` bytes, on the temporary disk or else in memory."""
+        import tempfile
+
         with self._lock:
             if self._file is not None:
                 with contextlib.suppress(OSError):
                     return self._append(name, fill)
             try:
-                return self._start(_on_disk(), limit, name, fill)
+                with tempfile.TemporaryFile() as file:
+                    return self._start(file.fileno(), limit, name, fill)
             except OSError as error:
                 if error.errno == errno.EFBIG or not hasattr(os, "memfd_create"):
                     raise
-            return self._start(_in_memory(), min(limit, memory_limit() // 8), name, fill)
+            with open(os.memfd_create("feedline"), "rb") as memory:
+                return self._start(memory.fileno(), min(limit, memory_limit() // 8), name, fill)
 
     def _start(
-        self, file: Descriptor, room: int, name: str, fill: Callable[[Appender], object]
+        self, fd: int, room: int, name: str, fill: Callable[[Appender], object]
     ) -> PlainBytes:
-        self._file, self._room, self._end = file, room, 0
+        self._file, self._room, self._end = Descriptor(fd), room, 0
         self._copies = {}
         self.generation += 1
         try:
@@ -81,15 +85,3 @@ class SpillFile:
         self._end += out.size
         copy = self._copies[name] = PlainBytes(out.size, held=self._file, base=out.base)
         return copy
-
-
-def _on_disk() -> Descriptor:
-    import tempfile
-
-    with tempfile.TemporaryFile() as file:
-        return Descriptor(file.fileno())
-
-
-def _in_memory() -> Descriptor:
-    with open(os.memfd_create("feedline"), "rb") as file:
-        return Descriptor(file.fileno())
