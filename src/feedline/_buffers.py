@@ -65,8 +65,8 @@ class _BufferPool:
                 self._lock.release()
 
 
-class _Lease:
-    """The base of an array and so of all its views: it dies with the last of them."""
+class _PooledMemory:
+    """The memory of an array. It goes back to the pool once the array and its views are gone."""
 
     def __init__(self, pool: _BufferPool, size: int) -> None:
         self._pool = pool
@@ -87,4 +87,4 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     size = math.prod(map(int, shape)) * kind.itemsize
     if size < _SMALLEST or kind.hasobject or kind.subdtype:
         return np.empty(shape, kind)
-    return np.asarray(_Lease(_pool, size)).view(kind).reshape(shape)
+    return np.asarray(_PooledMemory(_pool, size)).view(kind).reshape(shape)

@@ -206,7 +206,7 @@ class _Images:
 
 
 def _convert(values: NDArray[np.float32], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """To a type that the native code does not write: rounded and clamped, as it would be."""
+    """Convert to a type that the native code does not write, rounding and clamping as it does."""
     with np.errstate(all="ignore"):  # rows that failed hold anything
         if dtype.kind == "b":
             return values >= 0.5

@@ -62,7 +62,7 @@ def conjugate_gradients(
 
 
 def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: int) -> float:
-    """Of a positive semi-definite operator, by Lanczos's method.
+    """Estimate the largest eigenvalue of a positive semi-definite operator, by Lanczos's method.
 
     The coefficients of conjugate gradients are the factors of Lanczos's tridiagonal matrix.
     """

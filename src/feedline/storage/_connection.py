@@ -34,7 +34,7 @@ _SIGNATURE = re.compile(
 _PLACE_OPTION = re.compile("endpoint|host|port|account_name|url", re.IGNORECASE)
 # Others that are not asynchronous, such as FTP and tar, may have one connection or one position.
 _THREAD_SAFE = {"memory", "file", "zip", "hdfs", "webhdfs", "hf", "github", "dbfs", "oci"}
-_turns: dict[tuple[int, int], AbstractContextManager[Any]] = {}
+_locks: dict[tuple[int, int], AbstractContextManager[Any]] = {}
 
 
 class Connection:
@@ -67,7 +67,7 @@ class Connection:
         # In an outage, every example of a batch would otherwise sit through all the pauses.
         patient = time.monotonic() >= self._impatient_until
         try:
-            with _turn(system):
+            with _lock_for(system):
                 ask = partial(request, system)
                 return retrying(self.url, ask, self.options, verb=verb, patient=patient)
         except StorageError as error:
@@ -90,7 +90,7 @@ class Connection:
         return "::".join(links)
 
     def place(self, path: str) -> list[object]:
-        """What tells a path from those of other stores, leaving out what differs by user."""
+        """Identify a path and its store for the cache, without credentials or signatures."""
         query = path.partition("?")[2].split("&")
         settings = {**self.options, **(self.options.get("client_kwargs") or {})}
         return [
@@ -108,8 +108,9 @@ class Connection:
         return self.ask(path, request)
 
 
-def _turn(system: Any) -> AbstractContextManager[Any]:
+def _lock_for(system: Any) -> AbstractContextManager[Any]:
+    """A lock if threads cannot share this file system, and otherwise a block that does nothing."""
     names = [system.protocol] if isinstance(system.protocol, str) else system.protocol
     if system.async_impl or _THREAD_SAFE.intersection(names):
         return contextlib.nullcontext()
-    return _turns.setdefault((os.getpid(), id(system)), threading.RLock())
+    return _locks.setdefault((os.getpid(), id(system)), threading.RLock())

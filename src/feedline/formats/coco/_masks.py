@@ -64,7 +64,7 @@ def _numbers(values: Any) -> NDArray[np.float64]:
 
 
 def _polygons(segmentation: list[Any], limit: float) -> list[list[float]]:
-    """Those with three corners or more; pycocotools would take two corners for a box."""
+    """The polygons with three corners or more; pycocotools would take two corners for a box."""
     outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
     polygons = [_numbers(outline).ravel() for outline in outlines]
     if any(len(polygon) % 2 for polygon in polygons):
@@ -75,7 +75,7 @@ def _polygons(segmentation: list[Any], limit: float) -> list[list[float]]:
 
 
 def _unpack(text: str) -> list[int]:
-    """The compressed form, here since pycocotools trusts it to be whole and to fill the image.
+    """Decode compressed run lengths. pycocotools would not check that they fill the image.
 
     A character, less 48, is five bits of a signed number and a bit for "more follows". From the
     fourth on, each number is the difference from the run before the last.

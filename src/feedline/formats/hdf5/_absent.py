@@ -41,7 +41,7 @@ def missing_sources(dataset: h5py.Dataset, name: str) -> str:
     return f"{name!r} is virtual, and gives fill values in place of the missing {listed}."
 
 
-def is_hollow(dataset: h5py.Dataset) -> bool:
+def is_mostly_unwritten(dataset: h5py.Dataset) -> bool:
     """Whether it declares over 1 GiB, and less than a hundredth of that was ever written."""
     size = math.prod(dataset.shape) * dataset.dtype.itemsize
     if size <= _MOST_UNWRITTEN or dataset.is_virtual or dataset.external:

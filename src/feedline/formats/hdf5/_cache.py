@@ -27,7 +27,7 @@ class CachedSlabs:
 
 
 class ChunkCache:
-    """Evicts the oldest slab that was not used since its last turn, so a hit takes no lock."""
+    """Evicts the oldest slab, but gives one that was used a second chance. A hit takes no lock."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget

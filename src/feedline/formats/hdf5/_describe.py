@@ -11,7 +11,12 @@ from feedline._errors import FeedlineError, first_few, printable
 from feedline._progress import tracked
 from feedline.dataset._source import AccessPattern
 from feedline.formats._format import ArrayInfo
-from feedline.formats.hdf5._absent import broken_links, is_hollow, missing_sources, unwritten
+from feedline.formats.hdf5._absent import (
+    broken_links,
+    is_mostly_unwritten,
+    missing_sources,
+    unwritten,
+)
 from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._file import Hdf5File
@@ -36,19 +41,19 @@ class Hdf5Summary(NamedTuple):
     #: A sentence for each link or virtual dataset whose data is missing.
     faults: list[str]
     #: Large datasets that are nearly all fill values, which could take for ever to read.
-    hollow: list[str]
+    mostly_unwritten: list[str]
 
 
 def describe(file: File) -> Hdf5Summary:
     """Looks at the structure only, so it works without the filters that the data needs."""
     with Hdf5File(file).opened() as handle:
         names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
-        growing, hollow = True, []
+        growing, mostly_unwritten = True, []
         for name in tracked("Looking at datasets", names):
             layouts.append(layout_of(dataset := handle[name], name, handle))
             datasets.append(_info(layouts[-1], dataset, file.name))
             faults += filter(None, [missing_sources(dataset, name)])
-            hollow += [name] * is_hollow(dataset)
+            mostly_unwritten += [name] * is_mostly_unwritten(dataset)
             growing &= dataset.maxshape[0] is None
     weights: Counter[int] = Counter()
     for layout in layouts:
@@ -58,7 +63,7 @@ def describe(file: File) -> Hdf5Summary:
     columns = [each.name for each in layouts if abs(each.rows - rows) <= _NEAR * rows]
     # Datasets that grew in step, as those of write_hdf5 do, are columns whatever their names.
     group = None if growing and len(weights) == 1 else _group_of_examples(layouts)
-    return Hdf5Summary(datasets, group, columns, faults, hollow)
+    return Hdf5Summary(datasets, group, columns, faults, mostly_unwritten)
 
 
 def choose_examples(

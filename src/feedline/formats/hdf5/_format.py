@@ -109,7 +109,7 @@ def _verify(file: File, report: VerifyReport, read_all: Callable[[OpenedDataset]
     if len(lengths) > 1 and not info.group:
         listed = ", ".join(f"{name!r} has {rows:,} rows" for rows, name in lengths.items())
         report.notes.append(f"{path}: the datasets differ in length: {listed}.")
-    for name in info.hollow[:_MOST_NOTES]:
+    for name in info.mostly_unwritten[:_MOST_NOTES]:
         report.notes.append(f"not checked: {path}: {name!r} is nearly all fill values.")
     if info.group:
         with report.catching(path):
@@ -117,7 +117,7 @@ def _verify(file: File, report: VerifyReport, read_all: Callable[[OpenedDataset]
             report.examples = read_all(OpenedDataset(examples))
     rows = []
     for name in (each.name for each in info.datasets):
-        if f"/{name.rpartition('/')[0]}" == info.group or name in info.hollow:
+        if f"/{name.rpartition('/')[0]}" == info.group or name in info.mostly_unwritten:
             continue
         with report.catching(path):
             try:

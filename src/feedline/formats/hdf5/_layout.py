@@ -148,9 +148,9 @@ def datasets_in(group: h5py.Group) -> list[str]:
 
 
 def members_of(group: h5py.Group) -> Iterator[tuple[Any, Any]]:
-    """All at or below a group, by name. A group is entered once.
+    """Yield the name and object of everything in a group and its subgroups, each entered once.
 
-    What cannot be opened is None, and so is that whose name is not UTF-8 and comes as bytes.
+    The object is None if it cannot be opened, or if its name is not UTF-8 and so comes as bytes.
     """
     seen, waiting = {group.id}, [("", group)]
     while waiting:

@@ -105,7 +105,7 @@ def _corners(layout: DatasetLayout, first: int) -> Iterator[tuple[int, ...]]:
 def _checked_chunk(
     dataset: h5py.Dataset, layout: DatasetLayout, corner: tuple[int, ...], item_size: int
 ) -> bytes | None:
-    """Raise if the chunk decodes to a wrong size. Gives its values, if finding that out did."""
+    """Raise if the chunk decodes to a wrong size. Gives its values if the check decoded them."""
     codes = [code for code, _ in layout.filters]
     packers = [code for code in codes if code not in (SHUFFLE, _CHECKSUM)]
     if packers not in ([], [DEFLATE], [_LZF], [_BLOSC], [_LZ4], [_BITSHUFFLE], [_ZSTD]):
@@ -145,7 +145,7 @@ def _checked_chunk(
 
 
 def _decodes_to(size: int, packed: bytes, packer: int, dataset: h5py.Dataset) -> bool:
-    """As far as can be told without decoding."""
+    """Whether the packed bytes decode to `size` bytes, as far as shows without decoding."""
     if packer == _BLOSC:  # its header has the sizes before and after
         before, after = (int.from_bytes(packed[at : at + 4], "little") for at in (4, 12))
         return before == size and after <= len(packed)

@@ -123,7 +123,7 @@ class Hdf5Source(MultiFileSource):
 
 
 def _sample(files: list[File]) -> str:
-    """What tells apart files of one structure. Taken now, since a checkpoint must not wait."""
+    """Hash a few bytes, to tell apart files of one structure without reading at a checkpoint."""
     chosen = dict.fromkeys(files[n * (len(files) - 1) // 3] for n in range(4))
     spots = [(file, file.size * eighths // 8) for file in chosen for eighths in (1, 3, 5, 7)]
 

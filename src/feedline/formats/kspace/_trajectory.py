@@ -44,7 +44,7 @@ class ScanOptions(NamedTuple):
 
 
 def load_trajectory(given: Any) -> Trajectory:
-    """From an array, or from a BART, NumPy or HDF5 file."""
+    """Load a trajectory from an array, or from a BART, NumPy or HDF5 file."""
     if not isinstance(given, str | os.PathLike):
         return Trajectory(_coordinates(np.array(given)))
     require_local(given)
@@ -74,7 +74,7 @@ def load_trajectory(given: Any) -> Trajectory:
 
 
 def stored_trajectory(values: Array, path: str) -> Trajectory:
-    """One from a format whose units are cycles per field of view."""
+    """Check a trajectory from a format whose units are cycles per field of view."""
     if not np.isfinite(values).all():
         raise CorruptRecordError("the trajectory holds a NaN or an infinity.", "", Location(path))
     return Trajectory(values, "cycles/fov", path)

@@ -40,7 +40,7 @@ class ArrayDescription(NamedTuple):
         return f"{self.dtype.str}[{','.join(map(str, self.shape))}]".encode()
 
     def step(self) -> ArrayDescription:
-        """Of one entry along the first axis."""
+        """The description of one entry along the first axis."""
         return ArrayDescription(self.dtype, self.shape[1:])
 
 

@@ -13,7 +13,7 @@ from feedline.storage._remote import DeniedError, MissingError
 
 
 def tfds_counts(files: Sequence[File]) -> list[ShardSummary | None]:
-    """These save fetching shards. Others are indexed, which is quick and also finds damage."""
+    """Give counts for remote shards only. Indexing local ones is quick, and also finds damage."""
     folders: dict[str, dict[tuple[str, int], list[int]]] = {}
     found: list[ShardSummary | None] = [None] * len(files)
     for place, file in enumerate(files):
