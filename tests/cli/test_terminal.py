@@ -12,10 +12,10 @@ from support.small_datasets import coco_content, coco_file, digits_file
 
 # Bars wait a second, so that quick work shows none.
 AT_ONCE = """
+import runpy
 from feedline._progress import Progress
-from feedline.cli._app import main
 Progress.__init__.__kwdefaults__["delay"] = 0
-main()
+runpy.run_module("feedline", run_name="__main__")
 """
 
 

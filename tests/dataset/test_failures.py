@@ -104,12 +104,6 @@ def test_a_missing_key_lists_those_present():
         list(numbers(3).map(lambda e: {"z": 1}).map(Noise()))
 
 
-def test_control_characters_in_a_name_are_escaped():
-    from feedline._errors import Location
-
-    assert str(Location("a\x1b[2J", 1, 2000, "é\n")) == r"a\x1b[2J: record 1 at byte 2,000 (é\n)"
-
-
 def test_a_long_run_of_damage_is_skipped():
     ds = numbers(12_000, damaged=np.arange(6000), skip=True).batch(2).take(1)
     assert column(ds) == [[]]

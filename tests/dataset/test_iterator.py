@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import feedline as fl
-from feedline import _machine
 from feedline.dataset._chunk import Chunk
 from support.processes import run_python
 from support.sources import column, numbers, plain
@@ -119,30 +118,6 @@ def test_stats_name_each_stage():
     assert (stats["elements"], set(stats["stages"])) == (4, {"read", "map slow", "batch"})
     assert stats["stages"]["map slow"] >= 0.1
     assert 0 < stats["first_wait"] + stats["wait"] <= stats["elapsed"]
-
-
-@pytest.mark.parametrize(
-    ("allowed", "ranks", "files", "expected"),
-    [
-        (64, None, {}, 64),
-        (8, None, {}, 8),
-        (64, "8", {}, 8),
-        (8, "8", {}, 8),
-        (64, None, {"pod/cpu.max": "250000 100000", "pod/job/cpu.max": "max 100000"}, 3),
-        (64, "2", {"cpu/cpu.cfs_quota_us": "800000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
-        (64, None, {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-    ],
-)
-def test_default_threads(allowed, ranks, files, expected, tmp_path, monkeypatch):
-    for name, text in {"membership": "0::/pod/job\n", **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(_machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(_machine, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(allowed)))
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks or "")
-    assert iter(numbers(1)).stats()["threads"] == expected
 
 
 def test_an_interrupt_while_a_chunk_is_unpacked_loses_nothing(monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.dataset.indexed import _prefetch
+from support.limits import set_limits
 from support.sources import Noise, numbers, plain
 
 CHAINS = int(os.environ.get("FEEDLINE_TEST_CHAINS", "130"))
@@ -212,7 +212,7 @@ def check_passes(chain, r):
 @pytest.mark.parametrize("seed", range(CHAINS))
 def test_a_random_chain(seed, monkeypatch):
     r = random.Random(seed)
-    monkeypatch.setattr(_prefetch, "_TASK_SECONDS", r.choice([0, 100, 100]))  # how work is grouped
+    set_limits(monkeypatch, indexed_task_seconds=r.choice([0, 100, 100]))  # how work is grouped
     chain = random_chain(r, r.randint(1, 6))
     print(chain)
     first = check_passes(chain, r)

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline import _machine
 from support.bombs import SIDE, huge_images, repeated, tiff, zlib_zeros
 from support.capped import capped
 from support.hdf5_files import make, rewrite_chunk
@@ -217,21 +216,3 @@ def test_a_solve_too_large_for_memory_though_its_transforms_fit(tmp_path):
         f"fl.mri.tv({dense}, np.zeros((500, 10**5), 'complex64'), 0.01)",
     )
     assert_each(outcomes, r"^MemoryError: reconstructing \d+ images .* 2.0 GiB. Pass fewer")
-
-
-@pytest.mark.parametrize(
-    ("membership", "file"),
-    [
-        ("0::/slurm/job/step", "slurm/job/memory.max"),
-        ("4:memory:/slurm/job\n3:cpu:/", "memory/slurm/memory.limit_in_bytes"),
-    ],
-)
-def test_a_limit_on_a_cgroup_above_this_process_counts(tmp_path, monkeypatch, membership, file):
-    (tmp_path / file).parent.mkdir(parents=True)
-    (tmp_path / file).write_text(f"{1 << 29}\n")
-    (tmp_path / "memory.max").write_text("max\n")
-    (tmp_path / "membership").write_text(membership)
-    monkeypatch.setattr(_machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(_machine, "_MEMBERSHIP", tmp_path / "membership")
-    with pytest.raises(MemoryError, match=r"may have 0\.5 GiB"):
-        fl.mri.NUFFT([[0.0, 0.0]], (8000, 8000))

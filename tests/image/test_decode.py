@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
-from feedline.dataset._context import Context
 from feedline.image import Decode, Fit, Normalize, RandomCrop, RandomResizedCrop, preset
 from support.images import attempt, bilinear, decoded, encode, picture, pillow
 
@@ -96,7 +95,9 @@ def test_random_crops_reach_every_place_and_half_are_mirrored():
 
 def test_random_resized_crops_have_the_stated_area_and_aspect():
     transform = Decode(crop=RandomResizedCrop(32))
-    plans = transform._plan(np.array([[375, 500]] * 2000 + [[10, 900], [1, 1]]), 3, Context(2002))
+    plans = transform._plan(
+        np.array([[375, 500]] * 2000 + [[10, 900], [1, 1]]), 3, fl.Context(2002)
+    )
     (height, width), ends = plans.length[:2000].T, (plans.start + plans.length)[:2000]
     area, aspect = height * width / (375 * 500), width / height
     assert 0.078 < area.min() < 0.09 and area.max() > 0.95
@@ -108,7 +109,7 @@ def test_random_resized_crops_have_the_stated_area_and_aspect():
 
 def test_a_random_resized_crop_is_a_crop_and_then_a_resize():
     transform = preset("efficientnet_b0", augment=True)
-    plans = transform._plan(np.array([[40, 60]] * 6), 3, Context(6))
+    plans = transform._plan(np.array([[40, 60]] * 6), 3, fl.Context(6))
     assert set(plans.mirror) == {0, 1}
     for row, image in enumerate(decoded(transform, *[PNG] * 6)):
         (top, left), (height, width) = plans.start[row], plans.length[row]

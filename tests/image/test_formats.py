@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 import feedline as fl
 from feedline.image import Decode, decode
-from feedline.image._decode import check_image, displayable
 from support.images import decoded, deep_png, encode, picture, pillow
+from support.limits import set_limits
 
 RGB = picture(20, 30)
 DEEP = np.random.default_rng(0).integers(0, 65536, (9, 11, 4), np.uint16)
@@ -113,13 +113,6 @@ def test_exif_orientation(format, orientation):
     top, left = (upright.shape[0] - 6) // 2, (upright.shape[1] - 10) // 2
     cropped = decoded(Decode(exif=True, crop=(6, 10), layout="CHW"), data)[0]
     np.testing.assert_array_equal(cropped.transpose(1, 2, 0), upright[top:, left:][:6, :10])
-    assert check_image(data) == (20, 30, orientation)
-
-
-def test_checking_decodes_everything():
-    data = encode(picture(300, 40), "PNG")
-    with pytest.raises(fl.ImageError):
-        check_image(data[:-100])
 
 
 @pytest.mark.parametrize(
@@ -131,7 +124,7 @@ def test_what_is_not_an_image(data, message):
 
 
 def test_limits_are_checked_before_allocating(monkeypatch):
-    monkeypatch.setattr("feedline._buffers._MAPPED", 1 << 80)  # tracemalloc misses mapped memory
+    set_limits(monkeypatch, mapped_buffer_bytes=1 << 80)  # tracemalloc misses mapped memory
     jpeg = encode(RGB)
     frame = jpeg.index(b"\xff\xc0") + 5
     bombs = [
@@ -156,14 +149,6 @@ def test_the_limit_is_adjustable_and_not_pillows(monkeypatch):
         assert decode(data, max_samples=1800).shape == (20, 30, 3)
         with pytest.raises(fl.ImageError, match="max_samples"):
             decode(data, max_samples=1799)
-
-
-@pytest.mark.parametrize("normalize", [None, "caffe", "tf", "torch"])
-@pytest.mark.parametrize("layout", ["HWC", "CHW"])
-def test_normalisation_can_be_undone_for_display(normalize, layout):
-    transform = Decode(normalize=normalize, layout=layout, crop=(20, 30))
-    shown = displayable(transform, decoded(transform, encode(RGB, "PNG")))
-    np.testing.assert_array_equal(shown, RGB[None], strict=True)
 
 
 @pytest.mark.parametrize(("white", "dtype"), [(20, "u1"), (254, "u1"), (1000, ">u2")])

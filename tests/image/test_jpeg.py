@@ -183,16 +183,15 @@ def test_every_level_of_vector_code_gives_the_same_bits(tmp_path):
     (tmp_path / "photo").write_bytes(encode(picture(90, 131), quality=96))
     code = """
         import hashlib, itertools, sys, feedline as fl
-        from feedline.image._decode import decode_with
         data, digest = open(sys.argv[1], "rb").read(), hashlib.sha256()
         for resize, antialias, layout, channels, (dtype, normalize) in itertools.product(
             (None, 37, 150), (True, False), ("HWC", "CHW"), (1, 3),
             (("uint8", None), ("float16", "tf"), ("float16", fl.image.Normalize(9, 1e7)),
              ("float32", "tf")),
         ):
-            digest.update(decode_with(fl.image.Decode(
+            digest.update(fl.image.Decode(
                 resize=resize, antialias=antialias, layout=layout, channels=channels,
-                dtype=dtype, normalize=normalize), data))
+                dtype=dtype, normalize=normalize)(data))
         print(digest.hexdigest())
     """
     digests = {run_python(code, tmp_path / "photo", FEEDLINE_SIMD=level) for level in SIMD_LEVELS}

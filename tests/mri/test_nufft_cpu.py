@@ -12,6 +12,7 @@ from feedline._native import nufft as native
 from feedline.mri import NUFFT, _cpu
 from support import direct_sum
 from support.direct_sum import noise, relative_error
+from support.limits import set_limits
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
 from support.processes import SIMD_LEVELS, run_python
 
@@ -30,7 +31,7 @@ def rng():
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Start threads even for problems as small as these."""
-    monkeypatch.setattr(_cpu, "_CYCLES_PER_THREAD", 1)
+    set_limits(monkeypatch, nufft_cycles_per_thread=1)
 
 
 @given(

@@ -5,7 +5,6 @@ import pytest
 
 import feedline as fl
 from feedline import mri
-from feedline._machine import default_threads
 from support.direct_sum import relative_error
 from support.kspace_files import COILS, IMAGE, KSPACE, MAPS, OM, SHAPE, write_hdf5
 
@@ -53,7 +52,8 @@ def test_a_plan_inside_a_pipeline_keeps_to_one_core(monkeypatch):
     seen, forward = [], mri.Sense.forward
 
     def watched(*arguments):
-        seen.append(default_threads())
+        with iter(IMAGES) as inner:  # A pass takes its threads by the same rule as a plan.
+            seen.append(inner.stats()["threads"])
         return forward(*arguments)
 
     monkeypatch.setattr(mri.Sense, "forward", watched)

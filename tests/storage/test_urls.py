@@ -1,10 +1,10 @@
 import errno
+import time
 import traceback
 
 import pytest
 
 import feedline as fl
-from feedline.storage import _remote
 from feedline.storage._remote import is_url, redact, retrying
 
 
@@ -28,7 +28,7 @@ def test_redaction(url, shown):
 
 def test_only_what_may_pass_is_retried_and_pauses_grow(monkeypatch):
     pauses = []
-    monkeypatch.setattr(_remote.time, "sleep", pauses.append)
+    monkeypatch.setattr(time, "sleep", pauses.append)
     failures = [TimeoutError(), ConnectionResetError(), OSError(errno.EIO, "hunter2 is wrong")] * 3
 
     def request():

@@ -11,7 +11,7 @@ MOST_RESIDENT = 400 << 20
 
 # Each thread's stack counts against the cap, so the number of cores is fixed too.
 _RUNNER = """
-import contextlib, io, json, os, re, resource, sys
+import contextlib, io, json, os, re, resource, runpy, sys
 memory, seconds, statements = json.loads(sys.argv[1])
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
@@ -21,9 +21,8 @@ import numpy as np
 import feedline as fl
 
 def feedline(*arguments):
-    from feedline.cli._app import main
     sys.argv = ["feedline", *arguments]
-    main()
+    runpy.run_module("feedline", run_name="__main__")
 
 outcomes = []
 for statement in statements:

@@ -1,14 +1,13 @@
 """The command line, run as a user runs it."""
 
 import json
+import runpy
 import subprocess
 import sys
 import warnings
 from unittest import mock
 
 import pytest
-
-from feedline.cli._app import main
 
 
 def feedline(*arguments, code=0, cwd=None, env=None):
@@ -34,7 +33,7 @@ def command(capsys, *arguments, code=0):
         warnings.catch_warnings(),
         pytest.raises(SystemExit) as ended,
     ):
-        main()
+        runpy.run_module("feedline", run_name="__main__")
     output = capsys.readouterr()
     assert ended.value.code == code, output.out + output.err
     return output

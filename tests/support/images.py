@@ -7,8 +7,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from feedline import Ragged
-from feedline.dataset._context import Context
+from feedline import Context, Ragged
 
 
 def picture(height, width, seed=0, noise=40):
@@ -49,11 +48,23 @@ def deep_png(samples, size=None):
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
+class RecordingContext(Context):
+    """A context that keeps the first failure of each row."""
+
+    def __init__(self, rows):
+        super().__init__(rows)
+        self.failures = {}
+
+    def fail(self, row, error):
+        super().fail(row, error)
+        self.failures.setdefault(int(row), error)
+
+
 def attempt(transform, columns):
     """The columns that a transform makes, and its failures by row. A list is a `Ragged`."""
     columns = {k: Ragged(v) if isinstance(v, list) else v for k, v in columns.items()}
-    context = Context(len(next(iter(columns.values()))))
-    return transform.apply(columns, context), context._errors
+    context = RecordingContext(len(next(iter(columns.values()))))
+    return transform.apply(columns, context), context.failures
 
 
 def apply(transform, columns):

@@ -4,14 +4,14 @@ import numpy as np
 
 import feedline as fl
 from feedline._errors import Location
-from feedline.dataset._dataset import from_source
-from feedline.dataset._random import uniform
 from feedline.dataset._source import BuiltinSource
-from feedline.dataset._transform import Transform
 
 
 class Numbers(BuiltinSource):
-    """`x` is the index and `y` is twice that, stored in blocks; `damaged` rows fail."""
+    """`x` is the index and `y` is twice that, stored in blocks; `damaged` rows fail.
+
+    The engine treats it as it does the package's own sources, with their hooks for slow storage.
+    """
 
     keys = ("x", "y")
 
@@ -38,7 +38,7 @@ class Numbers(BuiltinSource):
         return np.append(np.arange(0, self.count, self.block), self.count)
 
 
-class Noise(Transform):
+class Noise(fl.Transform):
     """Adds the random column `noise`, and fails where `x` is in `damaged`."""
 
     inputs, outputs, random = ("x",), ("x", "noise"), True
@@ -49,11 +49,11 @@ class Noise(Transform):
     def apply(self, columns, context):
         for row in np.flatnonzero(np.isin(columns["x"], self.damaged)):
             context.fail(row, fl.ImageError("cannot be decoded."))
-        return {"x": columns["x"], "noise": uniform(context._random_keys(), 0)}
+        return {"x": columns["x"], "noise": context.uniform("noise")}
 
 
 def numbers(count, **options):
-    return from_source(Numbers(count, **options))
+    return fl.from_source(Numbers(count, **options))
 
 
 def column(elements, key="x"):
@@ -67,3 +67,11 @@ def flat(batches, key="x"):
 
 def plain(elements):
     return [{key: np.asarray(value).tolist() for key, value in e.items()} for e in elements]
+
+
+def read_at_once(dataset, indices, key="x"):
+    """One column of the examples at `indices`, from one read that gets them in this order."""
+    indices = np.array(indices, np.int64)
+    if not len(indices):  # An empty subset has no batch, so the source itself is asked.
+        return dataset._node.origin.read(indices, (key,), fl.Context(0))[key]
+    return dataset.subset(indices).batch(len(indices))[0][key]

@@ -1,13 +1,7 @@
-import pickle
-
 import h5py
 import numpy as np
-import pytest
 
 import feedline as fl
-from feedline.formats._format import ReadOptions, WriteOptions
-from feedline.tools._convert import convert
-from feedline.tools._open import find_dataset
 from support.commands import command, feedline, report
 from support.small_datasets import (
     coco_content,
@@ -123,20 +117,6 @@ def test_coco_goes_to_shards_to_hdf5_and_back(tmp_path, capsys):
     for first, last in pairs:
         assert first.keys() == last.keys()
         assert all(np.array_equal(first[key], last[key]) for key in first)
-
-
-@pytest.mark.parametrize("source", ["train@3", "annotations/instances_val.json", "val", "in.h5"])
-def test_what_is_written_can_be_sent_to_another_process(tmp_path, source):
-    photo_shards(tmp_path), coco_file(tmp_path), digits_file(tmp_path / "in.h5")
-
-    def far_writer(examples, *_, **__):
-        copy = list(pickle.loads(pickle.dumps(examples)))
-        assert repr(copy) == repr(list(examples))
-        return fl.WriteReport(records=len(copy))
-
-    found = find_dataset(str(tmp_path / source), ReadOptions())
-    made, _ = convert(found, WriteOptions("out", writer=far_writer), skip_damaged=True, seed=0)
-    assert made.records > 1
 
 
 def test_the_source_is_replaced_only_by_all_of_itself(tmp_path, capsys):

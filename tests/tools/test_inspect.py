@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.tools import _inspect
 from support.commands import command, report
 from support.hdf5_files import make
 from support.small_datasets import coco_file, digits_file, photo_shards
@@ -72,10 +71,15 @@ def test_shapes_that_vary_and_one_hot_labels(tmp_path, capsys):
     assert [(c["label"], c["count"]) for c in found["classes"]["counts"]] == [(2, 3), (3, 2)]
 
 
-def test_a_large_dataset_is_sampled_unless_all_is_asked_for(tmp_path, capsys, monkeypatch):
+def test_a_large_dataset_is_sampled_unless_all_is_asked_for(tmp_path, capsys):
+    path = make(tmp_path / "a.h5", {"label": np.arange(200_001) % 12})
+    assert "in 200,000 of the examples" in command(capsys, "inspect", path).out
+    classes = report(capsys, "inspect", path, "--all")["classes"]
+    assert sum(each["count"] for each in classes["counts"]) == 200_001
+
+
+def test_any_key_can_be_counted_as_the_label(tmp_path, capsys):
     photo_shards(tmp_path)
-    monkeypatch.setattr(_inspect, "_MOST_COUNTED", 5)
-    assert "in 5 of the examples" in command(capsys, "inspect", tmp_path).out
     classes = report(capsys, "inspect", tmp_path, "--all", "--label", "id")["classes"]
     assert [each["label"] for each in classes["counts"]] == list(range(12))
     assert "'id'" in command(capsys, "inspect", tmp_path, "--label", "nope", code=2).err

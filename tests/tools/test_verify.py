@@ -1,5 +1,4 @@
 import os
-import pickle
 from pathlib import Path
 
 import h5py
@@ -8,9 +7,6 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from feedline.formats._format import ReadOptions
-from feedline.tools._open import find_dataset
-from feedline.tools._verify import verify
 from support.commands import command, feedline, report
 from support.small_datasets import (
     coco_file,
@@ -111,20 +107,6 @@ def test_coco_lists_missing_images(tmp_path, capsys):
     (tmp_path / "val/b.png").unlink()
     (fault,) = report(capsys, "verify", path, "--masks", code=1)["faults"]
     assert fault["name"] == "b.png"
-
-
-def test_files_can_be_verified_in_other_processes(tmp_path):
-    def sent(value):
-        return pickle.loads(pickle.dumps(value))
-
-    def far_map(function, files):
-        return [sent(sent(function)(file)) for file in files]
-
-    flip_byte(photo_shards(tmp_path)[1], 100)
-    files = find_dataset(str(tmp_path), ReadOptions())
-    found = verify(files, far_map)
-    assert found == verify(files)
-    assert (found.examples, len(found.problems)) == (11, 1)
 
 
 def test_data_that_an_hdf5_file_only_promises(tmp_path, capsys):

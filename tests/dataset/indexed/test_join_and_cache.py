@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import feedline as fl
+from support.limits import set_limits
 from support.sources import Noise, column, flat, numbers, plain
 
 
@@ -105,7 +106,7 @@ def test_a_repeated_part_of_a_mix_does_not_make_another_lose_its_turn():
 
 
 def test_a_warm_cache_resumes_across_the_laps_of_a_repeat(monkeypatch):
-    monkeypatch.setattr("feedline.dataset.indexed._prefetch._TASK_SECONDS", 100)
+    set_limits(monkeypatch, indexed_task_seconds=100)
     ds = numbers(11).repeat(4).cache()
     expected, iterator = column(ds), iter(ds)
     next(iterator)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
+from support.limits import set_limits
 from support.sources import Noise, column, flat, numbers, plain
 
 
@@ -139,7 +140,7 @@ def test_a_dataset_unbatches_into_a_stream():
 
 
 def test_a_cheap_function_makes_no_trips_between_threads(monkeypatch):
-    monkeypatch.setattr("feedline.dataset.streaming._node._TASK_SECONDS", 100)
+    set_limits(monkeypatch, streaming_task_seconds=100)
 
     def generate():
         return ((x, threading.get_ident()) for x in range(300))

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
-from feedline.dataset._context import Context
 from feedline.formats.hdf5._file import Hdf5File
-from feedline.formats.hdf5._table import TableSource
 from support.hdf5_files import make, whole
+from support.sources import read_at_once
 
 DIRECT = {
     "contiguous": {},
@@ -36,12 +35,8 @@ def values(dtype, shape=(23, 5, 3)):
     return np.random.default_rng(0).integers(0, 100, shape).astype(dtype)
 
 
-def rows_of(path, rows, **options):
-    source = TableSource(path, {"x": "x"}, "raise", options.get("cache_bytes", 1 << 20))
-    context = Context(len(rows))
-    result = source.read(np.array(rows, np.int64), ("x",), context)["x"]
-    assert not context._errors
-    return result
+def rows_of(path, rows, cache_bytes=1 << 20):
+    return read_at_once(fl.read_hdf5(path, ["x"], cache_bytes=cache_bytes), rows)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -11,14 +11,12 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.dataset._context import Context
 from feedline.formats.hdf5 import _chunks
-from feedline.formats.hdf5._describe import describe
 from feedline.formats.hdf5._file import Hdf5File
-from feedline.formats.hdf5._table import TableSource
-from feedline.storage._file import LocalFile
+from support.commands import report
 from support.hdf5_files import damage_chunk, make, rewrite_chunk, whole
 from support.processes import run_python
+from support.sources import read_at_once
 from support.wire import flip
 
 DATA = np.arange(4000, dtype=np.int32).reshape(100, 40)
@@ -84,10 +82,10 @@ def test_advice_on_window_when_the_cache_is_small(tmp_path, inflated):
 
 
 def test_the_cache_keeps_its_budget(tmp_path):
-    source = TableSource(make(tmp_path / "a.h5", {"x": DATA}, **LAYOUTS[1]), None, "raise", 7000)
+    dataset = fl.read_hdf5(make(tmp_path / "a.h5", {"x": DATA}, **LAYOUTS[1]), cache_bytes=7000)
     for _ in range(3):
-        source.read(np.arange(100), ("x",), Context(100))
-        held = source._files[0]["x"].rows._cached.held
+        read_at_once(dataset, range(100))
+        held = dataset._node.origin._files[0]["x"].rows._cached.held
         assert 0 < sum(slab.nbytes for slab in held.values()) <= 7000
 
 
@@ -169,13 +167,13 @@ def test_a_file_of_another_format_is_named(tmp_path, head, name):
         fl.read_hdf5(tmp_path / "a.h5")
 
 
-def test_a_filter_that_is_not_installed(tmp_path, monkeypatch):
+def test_a_filter_that_is_not_installed(tmp_path, monkeypatch, capsys):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (4,), "u1", compression=305, allow_unknown_filter=True)
     monkeypatch.setitem(sys.modules, "hdf5plugin", None)
     with pytest.raises(fl.StorageError, match=r"filter lzo \(305\).*\n.*feedline\[hdf5-filters\]"):
         fl.read_hdf5(tmp_path / "a.h5", on_error="skip")
-    assert "lzo" in describe(LocalFile(tmp_path / "a.h5")).datasets[0].advice
+    assert "lzo" in report(capsys, "inspect", tmp_path / "a.h5")["datasets"][0]["advice"]
 
 
 @pytest.mark.parametrize("options", [{"compression": "gzip"}, {"fletcher32": True}])
@@ -316,17 +314,16 @@ def test_the_file_stays_free_for_its_owner(tmp_path):
         assert fl.read_hdf5(path)[0]["x"][0] == 7
 
 
-def test_describe(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
+def test_inspect_chooses_the_examples_and_advises_on_chunks(tmp_path, capsys):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (10**6, 1000), "u1", chunks=(1000, 100), compression="gzip")
         file["classes"] = [b"cat", b"dog"]
-    info = describe(LocalFile(tmp_path / "a.h5"))
-    assert (info.columns, info.group) == (["x"], None)
-    assert info.datasets[1].filters == ("deflate",) and "window=" in info.datasets[1].advice
-    assert (
-        describe(LocalFile(make(tmp_path / "b.h5", {f"g/{n}": DATA for n in range(3)}))).group
-        == "/g"
-    )
+    found = report(capsys, "inspect", path)
+    assert found["python"] == f'fl.read_hdf5("{path}", columns=["x"])'
+    _, x = found["datasets"]
+    assert x["filters"] == ["deflate"] and "window=" in x["advice"]
+    path = make(tmp_path / "b.h5", {f"g/{n}": DATA for n in range(3)})
+    assert report(capsys, "inspect", path)["python"] == f'fl.read_hdf5_group("{path}", group="g")'
 
 
 def test_datasets_that_are_left_out_are_named(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.formats.hdf5 import _writer
+from support.limits import set_limits
 from support.processes import run_python
 
 
@@ -32,7 +32,7 @@ def plain(value):
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(_writer, "_BLOCK_ROWS", 4)
+    set_limits(monkeypatch, hdf5_block_rows=4)
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
@@ -135,7 +135,7 @@ def test_a_link_is_written_through_and_the_report_names_the_file(tmp_path):
 
 
 def test_empty_lists_wait_for_a_type(tmp_path, monkeypatch):
-    monkeypatch.setattr(_writer, "_BLOCK_ROWS", 2)
+    set_limits(monkeypatch, hdf5_block_rows=2)
     examples = [{"text": [], "id": []}] * 5 + [{"text": [b"a"], "id": [2**60 + 1]}] * 2
     fl.write_hdf5(examples, tmp_path / "a.h5")
     found = [{k: v.tolist() for k, v in e.items()} for e in fl.read_hdf5(tmp_path / "a.h5")]

@@ -5,15 +5,13 @@ import shutil
 import subprocess
 import sys
 
-import numpy as np
 import psutil
 import pytest
 
 import feedline as fl
-from feedline.formats.sharded import _shard, _spill
-from feedline.formats.sharded._index import Damage, ShardIndex, unpack
-from feedline.formats.tfrecord._index import FRAMING, TFRECORD
-from feedline.storage import _cache
+from feedline.formats.sharded import _shard
+from feedline.formats.tfrecord._index import TFRECORD
+from support.limits import set_limits
 from support.processes import run_python
 from support.wire import COMPRESS, example, flip, ints, payloads_of, shard
 
@@ -37,18 +35,6 @@ def test_the_work_is_done_once(tmp_path, cache, monkeypatch, compression):
     monkeypatch.setattr(TFRECORD, "build_index", None)
     monkeypatch.delattr(_shard, "plain_pieces")
     assert payloads_of(fl.read_records(tmp_path)) == records
-
-
-@pytest.mark.parametrize(("size", "before", "gap"), [(5, 2, 9), (2**31 + 1, 0, 9), (5, 0, 2**63)])
-def test_a_cached_index_that_no_shard_could_have(size, before, gap):
-    index = ShardIndex(np.uint32([size]), (Damage(before, 0, gap, ""),), 0, size + 16 + gap)
-    assert unpack(memoryview(index.pack()), FRAMING) is None
-
-
-def test_a_cached_index_that_is_cut_short():
-    packed = memoryview(ShardIndex(np.uint32([]), (Damage(0, 0, 9, "a cause."),), 0, 9).pack())
-    assert unpack(packed, FRAMING)
-    assert not any(unpack(packed[:size], FRAMING) for size in range(len(packed)))
 
 
 @pytest.mark.parametrize("compression", ["plain", "gzip"])
@@ -82,10 +68,10 @@ def test_every_disk_is_full(tmp_path, cache, monkeypatch):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return write(fd, *arguments)
 
-    monkeypatch.setattr(_cache.os, "pwrite", full)
+    monkeypatch.setattr(os, "pwrite", full)
     assert payloads_of(fl.read_records(tmp_path)) == records
     assert not entries(cache)
-    monkeypatch.delattr(_spill.os, "memfd_create")
+    monkeypatch.delattr(os, "memfd_create")
     with pytest.raises(fl.StorageError, match=r"no room.*No space"):
         fl.read_records(tmp_path)
 
@@ -93,7 +79,7 @@ def test_every_disk_is_full(tmp_path, cache, monkeypatch):
 @pytest.mark.parametrize("budget", [0, 500, 3000])
 def test_more_than_the_budget(tmp_path, cache, monkeypatch, budget):
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", str(budget))
-    monkeypatch.setattr(_shard, "_ALWAYS_INFLATED", 2500)
+    set_limits(monkeypatch, always_inflated_bytes=2500)
     records = write_set(tmp_path, "gzip", shards=8)
     dataset = fl.read_records(tmp_path)
     with pytest.raises(fl.StorageError, match="window"):

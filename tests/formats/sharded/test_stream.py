@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.formats.sharded import _stream
-from feedline.storage import _file
 from support.commands import command
+from support.limits import set_limits
 from support.numbered import FEATURES, numbered_shards, numbers
 
 COUNTS = [30, 7, 0, 55, 21, 40, 9, 33, 18, 26, 12]
@@ -24,7 +23,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def uncounted(monkeypatch):
     """As if the shards were too large to count."""
-    monkeypatch.setattr(_stream, "_QUICKLY_COUNTED", 0)
+    set_limits(monkeypatch, quickly_counted_bytes=0)
 
 
 def shards_of(values):
@@ -44,8 +43,7 @@ def test_a_shuffle_interleaves_shards_anew_each_epoch(folder):
 def test_the_order_does_not_depend_on_how_the_bytes_arrive(tmp_path, monkeypatch):
     numbered_shards(tmp_path, COUNTS, padding=300)
     expected = numbers(fl.stream_tfrecord(tmp_path).shuffle(1, window=9))
-    monkeypatch.setattr("feedline.formats.tfrecord._stream._BLOCK", 100)
-    monkeypatch.setattr(_file, "_PIECE", 211)
+    set_limits(monkeypatch, stream_block_bytes=100, local_piece_bytes=211)
     assert numbers(fl.stream_tfrecord(tmp_path).shuffle(1, window=9)) == expected
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import feedline as fl
 from feedline.formats.sharded import _writer
+from support.limits import set_limits
 from support.processes import run_python
 from support.written import payloads, visible
 
@@ -36,7 +37,7 @@ def test_round_robin(tmp_path):
 
 
 def test_shards_by_size_keep_the_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(_writer, "SHARD_BYTES", 50)
+    set_limits(monkeypatch, shard_bytes=50)
     report = fl.write_tfrecord(map(numbered, range(6)), tmp_path / "t", suffix="")
     assert list(map(payloads, report.paths)) == [[b"0", b"1", b"2"], [b"3", b"4", b"5"]]
     assert report.paths[1].name == "t-00001-of-00002"
@@ -230,7 +231,7 @@ def test_an_os_error_of_the_users_is_not_blamed_on_the_shards(tmp_path):
 def test_another_format_supplies_only_its_bytes(
     tmp_path, monkeypatch, shards, compression, ending, members
 ):
-    monkeypatch.setattr(_writer, "SHARD_BYTES", 1024)
+    set_limits(monkeypatch, shard_bytes=1024)
     (tmp_path / "t-00000-of-00009.tar").touch()
     (other,) = fl.write_tfrecord([b""], tmp_path / "t").paths
     encoding = _writer.ShardEncoding(lambda n: tarfile.TarInfo(n).tobuf(), [".tar"], bytes(1024))

@@ -9,8 +9,7 @@ import zlib
 import pytest
 
 import feedline as fl
-from feedline.formats.sharded import _shard
-from feedline.formats.tfrecord import _index
+from support.limits import set_limits
 from support.processes import SIMD_LEVELS, run_python
 from support.wire import COMPRESS, example, flip, framed, header, payloads_of, shard, strings
 
@@ -172,9 +171,7 @@ def test_noise_and_pipes(tmp_path):
     ids=["zeros", "records", "size"],
 )
 def test_a_bomb_is_refused(tmp_path, cache, monkeypatch, content, message):
-    monkeypatch.setattr(_index, "_LONGEST_GAP", 1 << 20)
-    monkeypatch.setattr(_index, "_MOST_RECORDS", 1000)
-    monkeypatch.setattr(_shard, "_ALWAYS_INFLATED", 0)
+    set_limits(monkeypatch, gap_bytes=1 << 20, records_in_shard=1000, always_inflated_bytes=0)
     monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "4MB")
     (tmp_path / "a").write_bytes(zlib.compress(content, 1))
     with pytest.raises(fl.StorageError, match=message):

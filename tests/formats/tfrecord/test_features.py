@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.formats.tfrecord import _survey
+from support.limits import set_limits
 from support.wire import example, field, flip, floats, ints, shard, strings, varint
 
 
@@ -162,7 +162,7 @@ def test_inference(write):
     ],
 )
 def test_a_record_outside_the_sample_that_disagrees(write, monkeypatch, usual, odd):
-    monkeypatch.setattr(_survey, "_MOST_RECORDS", 2)
+    set_limits(monkeypatch, sampled_records=2)
     path = write(usual, odd, usual)
     with pytest.raises(fl.FeatureError) as caught:
         batch(path)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.dataset._context import Context
 from support.processes import run_python
+from support.sources import read_at_once
 from support.wire import example, ints, shard
 
 
@@ -16,15 +16,17 @@ def uneven(tmp_path_factory):
     groups = [[np.random.default_rng(i).bytes(n) for i, n in enumerate(part)] for part in sizes]
     for number, group in enumerate(groups):
         shard(folder / f"{number}.tfrecord", group, "gzip" if number == 4 else "plain")
-    return fl.read_records(folder)._node.origin, [record for group in groups for record in group]
+    return fl.read_records(folder), [record for group in groups for record in group]
 
 
 @given(st.lists(st.integers(0, 308) | st.integers(0, 8), max_size=60))
 def test_any_indices_in_any_order(uneven, indices):
-    source, records = uneven
-    found = source.read(np.array(indices, np.int64), source.keys, Context(len(indices)))
-    assert found["record"].tolist() == [records[index] for index in indices]
-    assert source.blocks().tolist() == [0, 6, 306, 309]
+    dataset, records = uneven
+    assert read_at_once(dataset, indices, "record").tolist() == [records[i] for i in indices]
+
+
+def test_each_shard_with_records_is_a_block(uneven):
+    assert uneven[0]._node.origin.blocks().tolist() == [0, 6, 306, 309]
 
 
 def test_the_clutter_of_real_folders(tmp_path):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.formats.tfrecord import _survey
 from support.commands import command, report
+from support.limits import set_limits
 from support.wire import example, floats, ints, shard, strings
 from support.written import payloads
 
@@ -144,7 +144,7 @@ def test_a_false_description(tmp_path, texts, feature):
 
 @pytest.mark.parametrize("context", [{}, {"x/.array": strings(b"|u1[10000,100000]")}])
 def test_a_description_does_not_size_the_batch(tmp_path, monkeypatch, context):
-    monkeypatch.setattr(_survey, "_MOST_RECORDS", 2)
+    set_limits(monkeypatch, sampled_records=2)
     sound = example({"x/.array": strings(b"|u1[1,100000]")}, {"x": [strings(bytes(100_000))]})
     path = shard(tmp_path / "a", [sound, example(context, {"x": [b""] * 10_000}), sound])
     sizes = []
@@ -167,7 +167,7 @@ def test_a_description_does_not_size_the_batch(tmp_path, monkeypatch, context):
     ],
 )
 def test_a_later_record_gives_the_entry_to_pass(tmp_path, monkeypatch, usual, dtype):
-    monkeypatch.setattr(_survey, "_MOST_RECORDS", 2)
+    set_limits(monkeypatch, sampled_records=2)
     odd = noise((2, 3, 2), dtype)
     with fl.TFRecordWriter(tmp_path / "a", sequence_features=["x"]) as writer:
         for each in usual, usual | {"x": odd}, usual:

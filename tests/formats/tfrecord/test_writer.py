@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import feedline as fl
-from feedline.formats.tfrecord import _encode
+from support.limits import set_limits
 from support.processes import SIMD_LEVELS, run_python
 from support.written import payloads
 
@@ -103,7 +103,7 @@ def test_a_refused_value_is_named_and_harms_nothing(tmp_path, value):
 
 
 def test_the_limit_on_a_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(_encode, "LONGEST_RECORD", 100)
+    set_limits(monkeypatch, record_bytes=100)
     with fl.TFRecordWriter(tmp_path / "a") as writer:
         writer.write(bytes(100))
         for example in bytes(101), {"x": np.zeros(100)}:

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from feedline import mri
-from feedline.mri._opencl import why_no_devices
 from support.bart import pics
+from support.commands import feedline
 from support.direct_sum import relative_error
 from support.peers import corpus, missing
 
@@ -17,7 +17,7 @@ SHAPE, ITERATIONS = (384, 384), 12
 @functools.cache
 def scan(device):
     if device != "cpu" and not mri.devices():
-        missing(why_no_devices())
+        missing(feedline("devices").stdout)
     y = np.fromfile(corpus("kspace", "kMB1_top_SP69.cfl"), np.complex64).reshape(16, -1)
     angle = 2 * np.pi * np.arange(69)[:, None] / 69
     sin, cos = np.sin(angle), np.cos(angle)

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 import feedline as fl
-from feedline.storage import _spool
+from support.limits import set_limits
 from support.numbered import numbers
 from support.peers import peer
 
@@ -27,8 +27,7 @@ def options(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Sending a large body")  # aiohttp to gcsfs
 def test_shards_are_written_replaced_and_read(options, monkeypatch):
-    monkeypatch.setattr(_spool, "SPOOL_BYTES", 1 << 20)
-    monkeypatch.setattr(_spool, "PIECE_BYTES", 1 << 20)
+    set_limits(monkeypatch, spool_bytes=1 << 20, upload_piece_bytes=1 << 20)
     # The second set has the sizes of the first, and the third goes up in pieces.
     for first, padding in (0, 1), (50, 1), (100, 300_000):
         expected = list(range(first, first + 20))

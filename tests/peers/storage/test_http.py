@@ -15,9 +15,10 @@ import pytest
 
 import feedline as fl
 from feedline.formats.sharded._source import ShardedSource
-from feedline.storage import _connection, _copies, _remote, _remote_file
+from feedline.storage import _connection, _remote_file
 from feedline.storage._listing import find_files
 from support.commands import command
+from support.limits import set_limits
 from support.numbered import FEATURES, numbered_shards, numbers
 from support.peers import corpus, peer
 from support.wire import flip, framed
@@ -55,8 +56,7 @@ def test_a_missing_shard_is_named(web, tmp_path):
 @pytest.mark.parametrize("fault", ["drop", "cut", "short", 503, 429])
 @pytest.mark.parametrize("read", READERS)
 def test_passing_failures_are_retried(web, tmp_path, monkeypatch, read, fault):
-    monkeypatch.setattr(_remote_file, "_FIRST_PIECE", 4000)
-    monkeypatch.setattr(_remote_file, "_PIECE", 7000)
+    set_limits(monkeypatch, first_remote_piece_bytes=4000, remote_piece_bytes=7000)
     numbered_shards(tmp_path, [30, 30], "gzip", 1000)
     web.faults[FIRST] = [fault, None, fault, fault, None, fault]
     assert numbers(read(f"{web.url}/train@2", FEATURES)) == list(range(60))
@@ -90,7 +90,7 @@ def test_an_outage_is_waited_out_once_and_not_for_each_shard(web, index, tmp_pat
 
 
 def test_a_silent_server_is_asked_again(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(_remote, "_SILENT_SECONDS", 0.5)
+    set_limits(monkeypatch, silent_seconds=0.5)
     numbered_shards(tmp_path, [3, 3])
     web.faults[FIRST] = ["stall"]
     assert numbers(fl.read_tfrecord(f"{web.url}/train@2")) == list(range(6))
@@ -109,7 +109,7 @@ def test_hasty_failures_do_not_prolong_the_haste(web, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("pattern", ["*/part-*", "**/part-*", "[ab]/**"])
 def test_a_folder_that_fails_to_list_is_not_taken_for_empty(web, tmp_path, monkeypatch, pattern):
-    monkeypatch.setattr(_remote, "_SILENT_SECONDS", 0.5)
+    set_limits(monkeypatch, silent_seconds=0.5)
     for folder, count in ("a", 2), ("b", 3), (".hidden", 1):
         numbered_shards(tmp_path / folder, [count], prefix="part")
     web.faults["b"] = ["stall"]
@@ -125,7 +125,7 @@ def test_without_a_version_no_earlier_copy_is_trusted(web, tmp_path, monkeypatch
 
 
 def test_a_server_without_ranges(web, tmp_path, monkeypatch):
-    monkeypatch.setattr(_remote_file, "_FIRST_PIECE", 100)
+    set_limits(monkeypatch, first_remote_piece_bytes=100)
     numbered_shards(tmp_path, [30, 30])
     web.ranges = False
     assert numbers(fl.read_tfrecord(f"{web.url}/train@2")) == list(range(60))
@@ -296,7 +296,7 @@ def test_a_large_dataset_is_inferred_from_a_few_shards(web, index, monkeypatch):
     "layout", [{}, {"chunks": (8, 500)}, {"compression": "gzip"}, {"compression": "lzf"}]
 )
 def test_hdf5_is_fetched_by_blocks(web, tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(_copies, "BLOCK", 1 << 16)
+    set_limits(monkeypatch, copied_block_bytes=1 << 16)
     values = np.random.default_rng(0).integers(0, 1 << 60, (400, 500))
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", data=values, **layout)
@@ -311,7 +311,7 @@ def test_hdf5_is_fetched_by_blocks(web, tmp_path, monkeypatch, layout):
 
 @pytest.mark.parametrize("layout", [{}, {"chunks": (8, 500), "compression": "gzip"}])
 def test_hdf5_columns_in_use_are_fetched_ahead(web, tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(_copies, "BLOCK", 1 << 16)
+    set_limits(monkeypatch, copied_block_bytes=1 << 16)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for name in "xy":
             values = np.random.default_rng(0).integers(0, 1 << 62, (200, 500))

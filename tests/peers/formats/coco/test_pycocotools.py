@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from feedline.formats.coco._masks import draw_mask
 from support.commands import report
 from support.examples import run_example
 from support.peers import corpus, peer
@@ -39,19 +38,33 @@ def test_real_annotations_give_pycocotools_boxes_masks_and_captions(tmp_path, ca
     assert objects == len(json.loads(instances.read_text())["annotations"])
 
 
+def drawn(folder, segmentation, height, width):
+    """The mask that `read_coco` gives for an image's only object."""
+    content = coco_content()
+    content["images"][0].update(height=height, width=width)
+    content["annotations"][0].update(segmentation=segmentation, bbox=[2, 2, 4, 4])
+    path = coco_file(folder, content)
+    Image.new("L", (width, height)).save(folder / "val/a.png")
+    (mask,) = fl.read_coco(path, masks=True)[0]["image/object/mask"]
+    return fl.image.decode(mask, channels="mask")
+
+
 @pytest.mark.parametrize("density", [0, 0.001, 0.5, 0.999, 1])
-def test_compressed_run_lengths(density):
+def test_compressed_run_lengths(tmp_path, density):
     mask = (np.random.default_rng(0).random((70, 90)) < density).astype(np.uint8)
     runs = tools.encode(np.asfortranarray(mask))
-    assert np.array_equal(draw_mask({**runs, "counts": runs["counts"].decode()}, 70, 90), mask)
+    assert np.array_equal(
+        drawn(tmp_path, {**runs, "counts": runs["counts"].decode()}, 70, 90), mask
+    )
 
 
-def test_odd_polygons():
+def test_odd_polygons(tmp_path):
     square = [2, 2, 6, 2, 6, 6, 2, 6]
-    assert draw_mask([[0, 0, 9, 9], square], 10, 10).sum() == draw_mask(square, 10, 10).sum() == 16
-    for polygon, message in ([1, 2, 3], "odd"), ([0, 0, 1e12, 0, 5, 5], "far outside"):
-        with pytest.raises(ValueError, match=message):
-            draw_mask([polygon], 10, 10)
+    for outline in [[0, 0, 9, 9], square], square:
+        assert drawn(tmp_path, outline, 10, 10).sum() == 16
+    for polygon, message in ([1, 2, 3], "an odd"), ([0, 0, 1e12, 0, 5, 5], "far outside"):
+        with pytest.raises(fl.CorruptRecordError, match=f"cannot be drawn: .*{message}"):
+            drawn(tmp_path, [polygon], 10, 10)
 
 
 def test_in_the_example_boxes_and_masks_sit_on_their_objects(tmp_path, monkeypatch):

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.formats.hdf5._describe import describe
-from feedline.storage._file import LocalFile
+from support.commands import command, report
 from support.hdf5_files import make, rewrite_chunk
 from support.peers import corpus, peer
 from support.processes import run_python
@@ -30,7 +29,7 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("path", sorted(corpus("hdf5").iterdir()), ids=lambda path: path.name)
-def test_every_dataset(path):
+def test_every_dataset(path, capsys):
     try:
         file = h5py.File(path)
     except OSError:
@@ -42,7 +41,11 @@ def test_every_dataset(path):
         file.visit(names.append)
         datasets = [file[name] for name in names if isinstance(file[name], h5py.Dataset)]
         assert datasets
-        assert {each.name for each in describe(LocalFile(path)).datasets} <= set(names)
+        if path.name == "matlab73_cell.mat":  # It holds only references and their hidden targets.
+            assert "no dataset with rows" in command(capsys, "inspect", path, code=1).err
+        else:
+            listed = report(capsys, "inspect", path)["datasets"]
+            assert {each["name"] for each in listed} <= set(names)
         for dataset in datasets:
             if h5py.check_ref_dtype(dataset.dtype):
                 with pytest.raises(fl.FeatureError, match="references"):
@@ -60,12 +63,12 @@ def test_every_dataset(path):
                 assert_same(batch["x"], expected[batch["index"]])
 
 
-def test_one_dataset_an_example():
+def test_one_dataset_an_example(capsys):
     path = corpus("hdf5", "dncnn_style_val.h5")
     (batch,) = fl.read_hdf5_group(path).batch(12)
     with h5py.File(path) as file:
         np.testing.assert_array_equal(batch["image"], [file[str(n)][()] for n in range(12)])
-    assert describe(LocalFile(path)).group == "/"
+    assert report(capsys, "inspect", path)["python"] == f'fl.read_hdf5_group("{path}")'
 
 
 def test_the_extra_is_loaded_when_a_file_needs_it():

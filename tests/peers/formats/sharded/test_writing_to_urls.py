@@ -11,11 +11,10 @@ import pytest
 
 import feedline as fl
 from feedline.compat import tfrecord_lib
-from feedline.formats.sharded import _writer
-from feedline.storage import _remote, _spool
 from feedline.storage._remote_folder import RemoteFolder
 from support.commands import command
 from support.faulty_s3 import SECRET, running_s3
+from support.limits import set_limits
 from support.peers import peer
 
 fsspec = peer("fsspec")
@@ -41,7 +40,7 @@ def spool(tmp_path_factory, monkeypatch):
     """The temporary folder, which every write must leave empty."""
     folder = tmp_path_factory.mktemp("spool")
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    monkeypatch.setattr(_remote, "PAUSES", (0.001,) * 3)
+    set_limits(monkeypatch, retry_pauses=(0.001,) * 3)
     yield folder
     assert not list(folder.glob("feedline-*"))
 
@@ -87,10 +86,13 @@ def test_only_the_earlier_shards_are_replaced_and_only_on_request(s3, bucket, tm
 def test_the_local_disk_holds_only_a_part(
     s3, bucket, spool, tmp_path, monkeypatch, scheme, shards, piece
 ):
-    monkeypatch.setattr(_spool, "SPOOL_BYTES", 2 << 20)
-    monkeypatch.setattr(_spool, "PIECE_BYTES", piece)
-    monkeypatch.setattr(_spool, "_UPLOADS_AT_ONCE", 1)
-    monkeypatch.setattr(_writer, "SHARD_BYTES", 1 << 20)
+    set_limits(
+        monkeypatch,
+        spool_bytes=2 << 20,
+        upload_piece_bytes=piece,
+        uploads_at_once=1,
+        shard_bytes=1 << 20,
+    )
     records = [np.random.default_rng(n).bytes(1 << 18) for n in range(200)]
     held = []
 

@@ -1,4 +1,4 @@
-"""Remedies name arguments in Python, and options on the command line."""
+"""The words of errors. Remedies name arguments in Python, and options on the command line."""
 
 import pickle
 
@@ -6,7 +6,7 @@ import h5py
 import pytest
 
 import feedline as fl
-from feedline._errors import for_command_line
+from feedline._errors import Location, for_command_line
 from support.commands import command
 
 
@@ -20,3 +20,7 @@ def test_each_audience_gets_its_own_words_and_the_users_text_stays(tmp_path, cap
     assert "'masks=True'" in shown
     # As when the error comes back from a worker.
     assert for_command_line(pickle.loads(pickle.dumps(raised.value)).remedy) in shown
+
+
+def test_control_characters_in_a_name_are_escaped():
+    assert str(Location("a\x1b[2J", 1, 2000, "é\n")) == r"a\x1b[2J: record 1 at byte 2,000 (é\n)"

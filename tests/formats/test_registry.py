@@ -105,9 +105,11 @@ def test_a_command_on_shards_imports_no_h5py(tmp_path, monkeypatch, arguments):
     (tmp_path / "shards/README").write_text("clutter, at which every format looks")
     monkeypatch.chdir(tmp_path)
     output = run_python(f"""
-import sys
-from feedline.cli._app import app
-code = app({[arguments[0], "shards", *arguments[1:]]}, standalone_mode=False)
-print("result:", code or 0, {{"h5py", "scipy", "fsspec"}} & set(sys.modules))
+import runpy, sys
+sys.argv[1:] = {[arguments[0], "shards", *arguments[1:]]}
+try:
+    runpy.run_module("feedline", run_name="__main__")
+except SystemExit as end:
+    print("result:", end.code, {{"h5py", "scipy", "fsspec"}} & set(sys.modules))
 """)
     assert "result: 0 set()" in output

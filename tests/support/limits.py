@@ -1,0 +1,32 @@
+"""Private limits that tests change, where an input that reaches one would be too large or slow."""
+
+LIMITS = {
+    "mapped_buffer_bytes": "feedline._buffers._MAPPED",
+    "indexed_task_seconds": "feedline.dataset.indexed._prefetch._TASK_SECONDS",
+    "streaming_task_seconds": "feedline.dataset.streaming._node._TASK_SECONDS",
+    "hdf5_block_rows": "feedline.formats.hdf5._writer._BLOCK_ROWS",
+    "always_inflated_bytes": "feedline.formats.sharded._shard._ALWAYS_INFLATED",
+    "quickly_counted_bytes": "feedline.formats.sharded._stream._QUICKLY_COUNTED",
+    "shard_bytes": "feedline.formats.sharded._writer.SHARD_BYTES",
+    "record_bytes": "feedline.formats.tfrecord._encode.LONGEST_RECORD",
+    "gap_bytes": "feedline.formats.tfrecord._index._LONGEST_GAP",
+    "records_in_shard": "feedline.formats.tfrecord._index._MOST_RECORDS",
+    "stream_block_bytes": "feedline.formats.tfrecord._stream._BLOCK",
+    "sampled_records": "feedline.formats.tfrecord._survey._MOST_RECORDS",
+    "nufft_cycles_per_thread": "feedline.mri._cpu._CYCLES_PER_THREAD",
+    "copied_block_bytes": "feedline.storage._copies.BLOCK",
+    "local_piece_bytes": "feedline.storage._file._PIECE",
+    "retry_pauses": "feedline.storage._remote.PAUSES",
+    "silent_seconds": "feedline.storage._remote._SILENT_SECONDS",
+    "first_remote_piece_bytes": "feedline.storage._remote_file._FIRST_PIECE",
+    "remote_piece_bytes": "feedline.storage._remote_file._PIECE",
+    "upload_piece_bytes": "feedline.storage._spool.PIECE_BYTES",
+    "spool_bytes": "feedline.storage._spool.SPOOL_BYTES",
+    "uploads_at_once": "feedline.storage._spool._UPLOADS_AT_ONCE",
+}
+
+
+def set_limits(monkeypatch, **values):
+    """Change limits until the test ends. One that the package no longer has is an error."""
+    for name, value in values.items():
+        monkeypatch.setattr(LIMITS[name], value)
