@@ -65,7 +65,7 @@ include tests/native/sanitizers.mk
 package: build/dev/configured
 	@"$(TOOLS)/ninja" -C build/dev
 	@"$(TOOLS)/ninja" -C build/dev --quiet -t cleandead
-	@find src/feedline -name __pycache__ -prune ! -execdir test -e __init__.py \; -exec rm -r {} +
+	@find src/feedline -name __pycache__ -prune ! -exec test -e {}/../__init__.py \; -exec rm -r {} +
 	@find src/feedline -type d -empty -delete
 
 build/dev/configured: $(VENVS)/build/created

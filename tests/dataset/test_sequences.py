@@ -2,7 +2,9 @@
 
 import collections
 import pickle
+import time
 
+import cloudpickle
 import numpy as np
 import pytest
 from PIL import Image
@@ -98,11 +100,32 @@ def test_an_item_that_raises_follows_on_error(kind):
         list(fl.from_sequence(kind(3, [1], StopIteration)))
 
 
-def test_a_checkpoint_tells_lists_apart():
-    state = iter(fl.from_sequence([(image, 0) for image in IMAGES])).state_dict()
-    iter(fl.from_sequence([(image.copy(), 0) for image in IMAGES])).load_state_dict(state)
+@pytest.mark.parametrize(
+    "make",
+    [
+        float,
+        str,
+        lambda n: (IMAGES[0], n),
+        lambda n: {"t": [1, n]},
+        lambda n: Image.new("L", (2, 2), n),
+    ],
+)
+def test_a_checkpoint_tells_lists_apart(make):
+    state = iter(fl.from_sequence([make(0), make(1)])).state_dict()
+    iter(fl.from_sequence([make(0), make(1)])).load_state_dict(state)
     with pytest.raises(fl.CheckpointError, match="a different dataset"):
-        iter(fl.from_sequence([(image, 1) for image in IMAGES])).load_state_dict(state)
+        iter(fl.from_sequence([make(0), make(2)])).load_state_dict(state)
+
+
+def test_a_dataset_that_is_not_thread_safe_gets_one_thread_at_a_time():
+    class Seeking(Items):
+        def __getitem__(self, index):
+            self.position = index
+            time.sleep(0.001)
+            return {"x": self.position}
+
+    ds = pickle.loads(cloudpickle.dumps(fl.from_sequence(Seeking(40), thread_safe=False)))
+    assert flat(fl.concat([ds, ds]).batch(5).prefetch(threads=4)) == list(range(40)) * 2
 
 
 def test_wrong_results_name_the_class():

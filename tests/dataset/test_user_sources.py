@@ -132,6 +132,17 @@ def test_a_reported_row_follows_on_error(kind):
     assert all("is torn" in str(error) for error in iterator.skipped)
 
 
+def test_one_error_may_stand_for_several_rows():
+    def lose_all(indices, context):
+        error = fl.CorruptRecordError("is torn")
+        for row in range(context.rows):
+            context.fail(row, error)
+        return {"v": indices}
+
+    iterator = iter(reading(lose_all, on_error="skip"))
+    assert (list(iterator), [error.index for error in iterator.skipped]) == ([], list(range(6)))
+
+
 def test_skip_holds_for_the_transforms_that_follow():
     ds = reading(lambda i, _: {"v": [b"no image"] * len(i)}, on_error="skip")
     iterator = iter(ds.map(fl.image.Decode("v")))

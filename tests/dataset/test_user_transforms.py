@@ -243,3 +243,38 @@ def test_nothing_waits_for_the_garbage_collector():
         assert [reference() for reference in made] == [None] * 101
     finally:
         gc.enable()
+
+
+def test_a_built_in_inside_a_transform_needs_random_to_be_declared():
+    def flipping(**attributes):
+        keys = {"inputs": ("image",), "outputs": ("image",)}
+        return made_of(Process(mirror=True).apply, **keys, **attributes)
+
+    ds = fl.from_arrays({"image": IMAGES})
+    with pytest.raises(ValueError, match="random = True"):
+        list(ds.map(flipping()))
+    assert plain(ds.map(flipping(random=True))) == plain(ds.map(Process(mirror=True)))
+
+
+def test_padding_needs_the_scope_of_a_batch():
+    def pad(columns, _):
+        return {"x": columns["x"].padded()}
+
+    ds = fl.from_arrays({"x": [np.ones(n + 1) for n in range(6)]}).batch(2)
+    with pytest.raises(fl.FeatureError, match=r"""(?s)Mine.apply returned 'x'.*scope = "batch"""):
+        list(ds.map(made_of(pad)))
+    assert [b["x"].shape[1] for b in ds.map(made_of(pad, scope="batch"))] == [2, 4, 6]
+
+
+def test_the_first_of_several_faulty_examples_is_named():
+    ds = numbers(8).map(lambda e: {"x": np.zeros(e["x"])}).map(Process("x")).batch(8)
+    for _ in range(20):
+        with pytest.raises(fl.FeatureError) as caught:
+            list(ds.prefetch(threads=4))
+        assert caught.value.index == 0
+
+
+def test_a_tuple_of_numbers_and_a_cmyk_image_are_arrays():
+    ds = numbers(2).map(lambda _: {"size": (3, 4)}).map(Cast("size", "float32"))
+    assert ds.batch(2)[0]["size"].shape == (2, 2)
+    assert np.array_equal(Process(crop=10)(Image.fromarray(IMAGES[0]).convert("CMYK")), IMAGES[0])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
@@ -23,6 +25,11 @@ from feedline.dataset._threads import ThreadPool, helped_seconds
 
 class SingleRowsNeeded(BaseException):
     """Tells the engine to call again for each row alone. A user's `except Exception` misses it."""
+
+
+def no_keys() -> Indices:
+    """Stand in for the random keys of a step that has not said that it draws."""
+    raise ValueError("to draw from the context, the class must set random = True")
 
 
 class Context:
@@ -51,7 +58,7 @@ class Context:
         sizes = [integer("shape", n) for n in (shape if np.iterable(shape) else [shape])]
         count = math.prod(sizes)
         salt = int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:8])
-        keys = fold(self._declared_keys(), salt).repeat(count)
+        keys = fold(self._random_keys(), salt).repeat(count)
         return uniform(keys, np.tile(np.arange(count), self.rows)).reshape(self.rows, *sizes)
 
     def rng(self) -> np.random.Generator:
@@ -60,7 +67,7 @@ class Context:
         Anywhere else it is one example's, so the engine then makes a call for each example.
         """
         if self._generator is None:
-            keys = self._declared_keys()
+            keys = self._random_keys()
             if self.rows > 1 and not self._is_batch:
                 raise SingleRowsNeeded
             self._generator = generator(key_of_batch(keys))
@@ -96,14 +103,9 @@ class Context:
         """Return 64 random bits for each row, from the seed, step, epoch and source index."""
         return self._keys() if self._keys else fold(0, np.arange(self.rows))
 
-    def _declared_keys(self) -> Indices:
-        if self._keys is None:
-            raise ValueError("to draw from the context, the class must set random = True")
-        return self._keys()
-
     def _split_by_row(self) -> list[Context]:
         """Return a context for each row alone, with the same draws."""
-        return [Context(1, self._pool, key.copy) for key in self._declared_keys()[:, None]]
+        return [Context(1, self._pool, key.copy) for key in self._random_keys()[:, None]]
 
 
 class Origin(Protocol):
@@ -118,7 +120,7 @@ class Origin(Protocol):
         """Return the damage that was skipped while opening, which the length leaves out."""
 
 
-class NoStorage(NamedTuple):
+class MemoryOrigin(NamedTuple):
     """The origin of values that are stored nowhere. With a `noun`, errors give their number."""
 
     noun: str = ""
@@ -169,7 +171,10 @@ class Execution:
     ) -> dict[int, Failure]:
         """Say where each lost row is stored, and decide whether it is skipped or raised."""
         failures = {}
+        uses = Counter(map(id, errors.values()))
         for row, error in errors.items():
+            if uses[id(error)] > 1 and isinstance(error, FeedlineError):
+                error = copy.copy(error)  # Each row needs a location of its own.
             index = int(ids[INDEX, row])
             skipped = self.on_skip is not None and origin.may_skip(index)
             if skipped and not isinstance(error, FeedlineError):

@@ -22,7 +22,7 @@ from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._cache import Cache
 from feedline.dataset.indexed._column import read_column
 from feedline.dataset.indexed._join import Concat, Mix
-from feedline.dataset.indexed._merge import Merge
+from feedline.dataset.indexed._merge import merged
 from feedline.dataset.indexed._node import Apply, Node, Read, Request, finite
 from feedline.dataset.indexed._repeat import Repeat, RepeatEach
 from feedline.dataset.indexed._sample import Sample
@@ -178,7 +178,7 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) ->
 
 def merge(datasets: Iterable[Dataset]) -> Dataset:
     """The columns of equally long datasets, side by side. Their keys must differ."""
-    return Dataset(Merge(_nodes(datasets)))
+    return Dataset(merged(_nodes(datasets)))
 
 
 def _nodes(datasets: Iterable[Dataset]) -> list[Node]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,7 @@ def _kind(value: Any) -> object:
 
 
 def _stacked(values: list[Any], ragged: bool) -> Any:
-    return (
-        Ragged(values) if ragged or isinstance(values[0], Mapping | tuple) else collate(values, ())
-    )
+    first = values[0]
+    if not ragged and isinstance(first, tuple) and all(isinstance(v, Number) for v in first):
+        return collate(list(map(list, values)), ())
+    return Ragged(values) if ragged or isinstance(first, Mapping | tuple) else collate(values, ())

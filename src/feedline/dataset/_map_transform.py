@@ -13,7 +13,7 @@ import numpy as np
 from feedline._arguments import integer, one_of
 from feedline._errors import FeedlineError
 from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Failure, make_ids, ragged_keys
-from feedline.dataset._context import Context, Execution, NoStorage, Origin, listed
+from feedline.dataset._context import Context, Execution, MemoryOrigin, Origin, listed, no_keys
 from feedline.dataset._elements import (
     MismatchError,
     as_dict,
@@ -23,6 +23,7 @@ from feedline.dataset._elements import (
     like,
     missing_key,
     take_rows,
+    to_numpy,
 )
 from feedline.dataset._example_groups import ExampleGroup, group_examples
 from feedline.dataset._info import PipelineInfo
@@ -30,7 +31,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
 from feedline.dataset._transform import Key, Transform
-from feedline.dataset._user_columns import call_checked
+from feedline.dataset._user_columns import ColumnTypes, call_checked
 
 
 class MapTransform(Stage):
@@ -43,6 +44,7 @@ class MapTransform(Stage):
         self._outputs = _declared(transform, "outputs")
         # Our own transforms are tested, so only a user's results are checked.
         self._builtin = type(transform).__module__.startswith("feedline.")
+        self._types = ColumnTypes(f"{self._name}.apply", ' To pad a batch, set scope = "batch".')
         scope = one_of(f"{self._name}.scope", transform.scope, ("example", "batch"))
         self._takes_batches = scope == "batch"
         if self._takes_batches and not before.batched:
@@ -67,6 +69,8 @@ class MapTransform(Stage):
         with execution.timed(self._name):
             if isinstance(chunk.data, dict):
                 made, errors = self._run(chunk.data, chunk.ids, origin, execution)
+                if not self._builtin and len(errors) < len(chunk):
+                    self._types.check(made)
                 failures = execution.failures(errors, chunk.ids, origin)
                 return replace(chunk, data=self._merged(chunk.data, made)).without(failures)
             if chunk.members is None:
@@ -83,7 +87,7 @@ class MapTransform(Stage):
         self, columns: dict[Any, Any], ids: Indices, origin: Origin, execution: Execution
     ) -> tuple[dict[Any, Any], dict[int, Exception]]:
         """Call the transform once. Return the columns that it made, and the rows that it lost."""
-        draws = partial(self._random.of_examples, ids) if self._random else None
+        draws = partial(self._random.of_examples, ids) if self._random else no_keys
         context = Context(ids.shape[1], execution.pool, draws, self._takes_batches)
 
         def apply_to_rows(rows: slice, context: Context) -> Any:
@@ -119,16 +123,18 @@ class MapTransform(Stage):
         ]
         values = {key: self._values_of(key, tables, chunk.ids, origin) for key in self._inputs}
         errors: dict[int, Exception] = {}
+        raised: dict[int, FeedlineError] = {}
         failed_together: list[ExampleGroup] = []
 
         def apply_to_group(group: ExampleGroup) -> None:
             rows = group.rows
             try:
                 made, failed = self._run(group.columns, chunk.ids[:, rows], origin, execution)
-            except FeedlineError:
+            except FeedlineError as error:
                 if len(rows) == 1:
-                    raise
-                failed_together.extend(group.singles(range(len(rows))))
+                    raised[rows[0]] = error
+                else:
+                    failed_together.extend(group.singles(range(len(rows))))
                 return
             if failed:
                 if len(rows) == 1:
@@ -144,6 +150,8 @@ class MapTransform(Stage):
 
         execution.for_each(apply_to_group, group_examples(values, ragged))
         execution.for_each(apply_to_group, failed_together)
+        if raised:
+            raise raised[min(raised)]
         data = [t if type(e) is dict else like(e, t) for e, t in zip(elements, tables, strict=True)]
         made = replace(chunk, data=data, ragged=ragged)
         return made.without(execution.failures(errors, chunk.ids, origin))
@@ -209,8 +217,10 @@ def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: i
     # The system's random numbers differ between forked workers, unlike a generator's of ours.
     number = int.from_bytes(os.urandom(7)) if index is None else integer("index", index)
     ids = make_ids(np.array([number]), integer("epoch", epoch))
-    chunk = Chunk(ids, [{stage._inputs[0]: example} if bare else example])
-    chunk = stage.apply(chunk, None, NoStorage(), Execution())
+    element = {stage._inputs[0]: example} if bare else example
+    values = {k: to_numpy(v) if k in stage._inputs else v for k, v in as_dict(element).items()}
+    chunk = Chunk(ids, [like(element, values)])
+    chunk = stage.apply(chunk, None, MemoryOrigin(), Execution())
     if chunk.failures:
         raise chunk.failures[0].error
     (made,) = chunk.items()

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from feedline._arguments import skips_errors
 from feedline._errors import FeatureError
+from feedline._threading import after_fork
 from feedline.dataset._arrays import sampled_bytes
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._elements import as_dict, to_numpy
+from feedline.dataset._elements import to_numpy
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import BuiltinSource
 from feedline.dataset.indexed._node import Read
 
 
-def from_sequence(sequence: Any, *, on_error: str = "raise") -> Dataset:
+def from_sequence(sequence: Any, *, on_error: str = "raise", thread_safe: bool = True) -> Dataset:
     """A dataset of the items of anything with `__len__` and `__getitem__`.
 
     Dicts stay dicts and tuples stay tuples. Tensors and Pillow images become NumPy arrays.
-    With `on_error="skip"`, an item whose lookup raises is passed over.
+    With `on_error="skip"`, an item whose lookup raises is passed over. With
+    `thread_safe=False`, only one thread at a time looks up items.
     """
     name = type(sequence).__name__
     if isinstance(sequence, Mapping) and 0 not in sequence:
@@ -31,13 +35,16 @@ def from_sequence(sequence: Any, *, on_error: str = "raise") -> Dataset:
             f"from_sequence needs items by position, and this {name} has the keys "
             f"{list(sequence)[:8]}: choose one of them, or use from_arrays for a dict of columns"
         )
+    if hasattr(sequence, "iloc") and hasattr(sequence, "columns"):
+        raise TypeError(f"a {name} is indexed by column: pass dict(table) to from_arrays")
     indexed = hasattr(sequence, "__len__") and hasattr(sequence, "__getitem__")
     if not indexed or isinstance(sequence, str | bytes):
         raise TypeError(
             f"from_sequence needs a dataset or a list with __len__ and __getitem__, not {name}: "
             "for one that can only be iterated, use from_generator"
         )
-    return Dataset(Read(_SequenceSource(sequence, skips_errors(on_error)), known_keys=False))
+    source = _SequenceSource(sequence, skips_errors(on_error), bool(thread_safe))
+    return Dataset(Read(source, known_keys=False))
 
 
 class _SequenceSource(BuiltinSource):
@@ -45,10 +52,18 @@ class _SequenceSource(BuiltinSource):
 
     keys = ()
 
-    def __init__(self, sequence: Any, skips_errors: bool) -> None:
+    def __init__(self, sequence: Any, skips_errors: bool, thread_safe: bool) -> None:
         self._sequence, self._name = sequence, type(sequence).__name__
         self._length = len(sequence)
-        self.skips_errors = skips_errors
+        self.skips_errors, self._thread_safe = skips_errors, thread_safe
+        self._renew_lock()
+        after_fork(self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock: Any = nullcontext() if self._thread_safe else threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SequenceSource, (self._sequence, self.skips_errors, self._thread_safe)
 
     def __len__(self) -> int:
         return self._length
@@ -73,7 +88,9 @@ class _SequenceSource(BuiltinSource):
                     context.fail(row, error)
 
         batched = getattr(sequence, "__getitems__", None) is not None
-        context.parallel(len(positions), read_rows, grain=32 if batched else 1)
+        grain = len(positions) if not self._thread_safe else 32 if batched else 1
+        with self._lock:
+            context.parallel(len(positions), read_rows, grain)
         return examples
 
     def _all_at_once(self, sequence: Any, positions: list[int]) -> list[Any] | None:
@@ -96,15 +113,26 @@ class _SequenceSource(BuiltinSource):
         # Only lists are sampled, since another library's dataset may augment each item it gives.
         if not isinstance(self._sequence, list | tuple | np.ndarray):
             return self._name
-        items = self._sequence[:: len(self) // 64 + 1]
-        values = (value for item in items for value in as_dict(item).values())
-        return digest(repr(v) if type(v) is int else sampled_bytes(v) for v in values)
+        parts: list[str | bytes] = []
+        for item in self._sequence[:: len(self) // 64 + 1]:
+            with suppress(Exception):  # A damaged item is reported when it is read.
+                parts += _leaves(to_numpy(item))
+        return digest(parts)
+
+
+def _leaves(value: Any) -> Iterator[str | bytes]:
+    """Yield the numbers, arrays and strings in an item, for a fingerprint."""
+    if isinstance(value, Mapping | tuple | list):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(inner)
+    else:
+        yield f"{value!r}," if type(value) in (bool, int, float) else sampled_bytes(value)
 
 
 def _narrowed(sequence: Any, keys: tuple[str, ...]) -> Any:
     """Return a Hugging Face dataset with only these columns, so that it decodes no others."""
-    # A format or a transform that the user has set may need the other columns.
-    plain = hasattr(sequence, "select_columns") and sequence.format["type"] is None
+    # A transform that the user has set may need the other columns.
+    plain = hasattr(sequence, "select_columns") and sequence.format["type"] != "custom"
     if plain and keys and set(keys) < set(sequence.column_names):
         return sequence.select_columns(list(keys))
     return sequence

@@ -58,10 +58,10 @@ class Stage:
 
 
 class Select(Stage):
-    def __init__(self, before: PipelineInfo, keys: tuple[str, ...]) -> None:
+    def __init__(self, before: PipelineInfo, keys: tuple[str, ...], user: str = "select") -> None:
         if before.keys is not None:
-            check_keys(keys, before.keys, "select")
-        self._keys = keys
+            check_keys(keys, before.keys, user)
+        self._keys, self._user = keys, user
         self.info = before.but(keys=None if before.keys is None else keys)
 
     def needs(self, wanted: Wanted) -> Wanted:
@@ -71,15 +71,18 @@ class Select(Stage):
         keys = [key for key in self._keys if wanted is None or key in wanted]
 
         def select(element: Mapping[str, Any], _: int | None) -> dict[str, Any]:
-            check_keys(keys, element, "select")
+            check_keys(keys, element, self._user)
             return {key: element[key] for key in keys}
 
-        return _edit(chunk, select, "select")
+        return _edit(chunk, select, self._user)
 
 
 class WithIndex(Stage):
     def __init__(self, before: PipelineInfo) -> None:
         self.info = with_key(before, "index", "with_index")
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        return wanted and wanted - {"index"}
 
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if chunk.members is None:
@@ -128,6 +131,6 @@ def _edit(
         if not isinstance(element, Mapping):
             raise FeatureError(
                 f"{user} needs elements that are dicts, not {type(element).__name__}.",
-                "Put this step before the map that makes them.",
+                "Map them to dicts first, or put this step before the map that makes them.",
             )
     return replace(chunk, data=[edit(element, row) for row, element in enumerate(chunk.data)])

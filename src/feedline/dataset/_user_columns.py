@@ -8,13 +8,32 @@ from typing import Any
 import numpy as np
 
 from feedline._errors import FeatureError
-from feedline.dataset._chunk import column_type
+from feedline.dataset._chunk import ColumnType, column_type
 from feedline.dataset._context import Context, SingleRowsNeeded
 from feedline.dataset._elements import collate, is_array_like, to_numpy
 from feedline.dataset._ragged import Ragged, join_ragged
 from feedline.dataset._source import Column
 
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+
+
+class ColumnTypes:
+    """Refuses a column whose type changes, since that depends on which examples share a call."""
+
+    def __init__(self, name: str, remedy: str = "") -> None:
+        self._name, self._remedy = name, remedy
+        self._first: dict[Any, ColumnType] = {}
+
+    def check(self, columns: Mapping[Any, Column]) -> None:
+        for key, column in columns.items():
+            found = column_type(column)
+            if (first := self._first.setdefault(key, found)) != found:
+                shown = (f"{t[1]} of shape {t[0]}" if t else "a Ragged" for t in (first, found))
+                raise FeatureError(
+                    f"{self._name} returned {key!r} as {' and then as '.join(shown)}.",
+                    "Keep to one dtype and shape, or return a list for arrays that differ in size."
+                    + self._remedy,
+                )
 
 
 def call_checked(

@@ -7,13 +7,12 @@ from contextlib import suppress
 import numpy as np
 
 from feedline._arguments import integer
-from feedline._errors import FeatureError, Location
-from feedline.dataset._chunk import ColumnType, column_type
+from feedline._errors import Location
 from feedline.dataset._context import Context, listed
 from feedline.dataset._elements import copied
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import BuiltinSource, Columns, Source
-from feedline.dataset._user_columns import call_checked
+from feedline.dataset._user_columns import ColumnTypes, call_checked
 
 
 class UserSource(BuiltinSource):
@@ -31,7 +30,7 @@ class UserSource(BuiltinSource):
                 f"not {keys!r}"
             )
         self.keys = tuple(keys)
-        self._types: dict[str, ColumnType] = {}
+        self._types = ColumnTypes(f"{self._name}.read")
         if source.random is True:
             self.random, self.seed = True, integer(f"{self._name}.seed", source.seed)
 
@@ -51,20 +50,9 @@ class UserSource(BuiltinSource):
 
         columns = call_checked(f"{self._name}.read", read_rows, keys, self.keys, context)
         if len(context._errors) < context.rows:
-            self._check_types(columns)
+            self._types.check(columns)
         # The source may keep what it returned, and later steps may write to their columns.
         return {key: copied(column) for key, column in columns.items()}
-
-    def _check_types(self, columns: Columns) -> None:
-        """Refuse a type that changes, since it would then depend on which examples share a call."""
-        for key, column in columns.items():
-            found = column_type(column)
-            if (first := self._types.setdefault(key, found)) != found:
-                shown = (f"{t[1]} of shape {t[0]}" if t else "a Ragged" for t in (first, found))
-                raise FeatureError(
-                    f"{self._name}.read returned {key!r} as {' and then as '.join(shown)}.",
-                    "Keep to one dtype and shape, or return a list for arrays that differ in size.",
-                )
 
     def locate(self, index: int) -> Location:
         with suppress(Exception):  # An error here must not hide the error that is being reported.

@@ -150,6 +150,19 @@ def test_a_merge_is_a_zip_in_every_epoch():
         ds.cache()
 
 
+def test_a_column_stays_with_its_examples_when_it_is_merged_back():
+    train, _ = numbers(20).shuffle().split(0.8, 0.2)
+    ds = fl.merge([train, fl.from_arrays({"copy": train.column("x")})])
+    epochs = [plain(ds) for _ in range(3)]
+    assert all(example["x"] == example["copy"] for epoch in epochs for example in epoch)
+    assert len(set(map(str, epochs))) == 3
+
+
+def test_a_key_that_a_part_has_renamed_is_free_for_another():
+    ds = fl.merge([numbers(3).map(Rename({"x": "low"})), numbers(5).skip(2).select("x")])
+    assert plain(ds.select("x", "y")) == [{"x": n + 2, "y": 2 * n} for n in range(3)]
+
+
 def test_a_merge_reads_only_the_parts_in_use():
     source = Numbers(5)
     ds = fl.merge([fl.from_source(source), renamed(numbers(5))])

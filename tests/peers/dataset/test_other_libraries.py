@@ -77,6 +77,10 @@ def test_undecoded_images_go_through_decode():
 def test_a_broken_image_costs_one_example_and_no_label():
     broken = hugging_face([*PHOTOS[:2], b"no image", PHOTOS[3]])
     assert fl.from_sequence(broken).column("label").tolist() == [0, 1, 2, 0]
+    assert fl.from_sequence(broken.with_format("torch")).column("label").tolist() == [0, 1, 2, 0]
+    weights = fl.from_arrays({"weight": np.ones(4)})
+    wider = fl.merge([fl.from_sequence(broken), weights]).with_index()
+    assert len(list(wider.select("label", "weight", "index"))) == 4
     iterator = iter(fl.from_sequence(broken, on_error="skip").batch(4))
     assert list(next(iterator)["name"]) == ["é0", "é1", "é3"]
     assert [error.index for error in iterator.skipped] == [2]
@@ -92,3 +96,10 @@ def test_a_transform_of_the_dataset_keeps_the_columns_that_it_needs():
 def test_a_dict_of_splits_names_them():
     with pytest.raises(TypeError, match=r"\['train'\]: choose one"):
         fl.from_sequence(datasets.DatasetDict(train=hugging_face(PHOTOS)))
+
+
+def test_a_data_frame_is_sent_to_from_arrays():
+    table = peer("pandas").DataFrame({"x": [1, 2]})
+    with pytest.raises(TypeError, match=r"dict\(table\) to from_arrays"):
+        fl.from_sequence(table)
+    assert fl.from_arrays(dict(table)).column("x").tolist() == [1, 2]

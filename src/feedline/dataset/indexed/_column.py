@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._errors import FeatureError
 from feedline._machine import default_threads
 from feedline.dataset._context import Execution
 from feedline.dataset._elements import MismatchError, as_dict, check_keys, collate, copied
@@ -25,7 +26,7 @@ def read_column(node: Node, key: Key) -> Column:
     if node.info.keys is not None:
         check_keys([key], node.info.keys, "column")
     if isinstance(key, str):
-        node = Apply(node, Select(node.info, (key,)))
+        node = Apply(node, Select(node.info, (key,), "column"))
     prepare(node)
     parts: list[Any] = []
     values: list[Any] = []
@@ -37,7 +38,8 @@ def read_column(node: Node, key: Key) -> Column:
         for chunk in chunks:
             if chunk.failures:
                 error = min(chunk.failures, key=lambda failure: failure.slot).error
-                error.add_note("column() never skips, since its rows must match the indices.")
+                if not isinstance(error, FeatureError):
+                    error.add_note("column() never skips, since its rows must match the indices.")
                 raise error
             # The copies let go of the buffers that hold whole records.
             if isinstance(chunk.data, dict):

@@ -15,9 +15,19 @@ from feedline.dataset._source import AccessPattern
 from feedline.dataset._stages import Wanted
 from feedline.dataset.indexed._join import Join
 from feedline.dataset.indexed._node import Node, Request, count_examples
+from feedline.dataset.indexed._slice import Split
 
 # This many examples are tried in search of a sound one, which shows the keys of a user's dicts.
 _PROBES = 16
+
+
+def merged(children: Sequence[Node]) -> Node:
+    """Return the children side by side."""
+    node = Merge(children)
+    if len({child.info.shuffle_seed is None for child in children}) == 1:
+        return node
+    # A part that is not shuffled matches the others' epoch 0, as their `column` does.
+    return Split(node, 0, None)
 
 
 class Merge(Join):
@@ -41,12 +51,13 @@ class Merge(Join):
         self.info = self.info.but(keys=tuple(keys) if known else None, merged=True)
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
-        request, wanted = request._replace(runs=1), request.wanted
-        parts = [
-            child.fetch(request, execution)
-            for child, keys in zip(self._children, self._keys, strict=True)
-            if wanted is None or not keys or not wanted.isdisjoint(keys)
-        ]
+        request, parts, asked = request._replace(runs=1), [], []
+        for child, keys in zip(self._children, self._keys, strict=True):
+            wanted = request.wanted
+            if wanted is not None and keys and not (wanted := wanted.intersection(keys)):
+                continue
+            parts.append(child.fetch(request._replace(wanted=wanted), execution))
+            asked.append(wanted)
         # An example that one child lost is lost as a whole. An error that raises comes first.
         failures: dict[int, Failure] = {}
         for failure in sorted(
@@ -58,13 +69,13 @@ class Merge(Join):
             ids = np.delete(ids, list(failures), axis=1)
             parts = [part.take(np.searchsorted(part.ids[SLOT], ids[SLOT])) for part in parts]
         if self.info.keys is not None and ids.shape[1]:
-            columns = _united([part.data for part in parts], wanted)
+            columns = _united([part.data for part in parts], asked)
             return Chunk(ids, columns, list(failures.values()))
         items, ragged = [part.items() for part in parts], [part.ragged_by_row() for part in parts]
         rows = range(ids.shape[1])
         return Chunk(
             ids,
-            [_united([own[row] for own in items], wanted) for row in rows],
+            [_united([own[row] for own in items], asked) for row in rows],
             list(failures.values()),
             ragged=[frozenset().union(*(own[row] for own in ragged)) for row in rows],
         )
@@ -120,9 +131,9 @@ def _keys_of(node: Node) -> tuple[Any, ...]:
     return ()
 
 
-def _united(tables: list[Any], wanted: Wanted) -> dict[Any, Any]:
+def _united(tables: list[Any], asked: list[Wanted]) -> dict[Any, Any]:
     united: dict[Any, Any] = {}
-    for table in tables:
+    for table, wanted in zip(tables, asked, strict=True):
         if not isinstance(table, Mapping):
             raise FeatureError(f"merge needs examples that are dicts, not {type(table).__name__}.")
         # A child may give more than was asked for, even a key that its last step would remove.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.dataset._chunk import Chunk, make_ids
-from feedline.dataset._context import Context, Execution, Origin
+from feedline.dataset._context import Context, Execution, Origin, no_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern, BuiltinSource
@@ -107,7 +107,7 @@ class Read(Node):
             keys = tuple(wanted or ())
         else:
             keys = tuple(key for key in self.info.keys if wanted is None or key in wanted)
-        draws = partial(self._random.of_examples, ids) if self._random else None
+        draws = partial(self._random.of_examples, ids) if self._random else no_keys
         context = Context(len(request.positions), execution.pool, draws)
         with execution.timed("read"):
             columns = self._source.read(np.ascontiguousarray(request.positions), keys, context)

@@ -15,7 +15,7 @@ from feedline.dataset.indexed._node import Node, Request, Step
 from feedline.dataset.indexed._shuffle import run_bounds
 
 
-class Shard(Step):
+class RankShard(Step):
     """One rank's elements. With `even="pad"`, a copy of one may follow them."""
 
     _real: int | None
@@ -53,7 +53,7 @@ class Shard(Step):
         return with_valid(chunk, positions < (np.inf if self._real is None else self._real))
 
 
-class StrideShard(Shard):
+class StrideShard(RankShard):
     """Every `world_size`-th element, which lets a checkpoint move to another world size."""
 
     def __init__(self, child: Node, share: RankShare) -> None:
@@ -80,7 +80,7 @@ class StrideShard(Shard):
         return rest
 
 
-class ContiguousShard(Shard):
+class ContiguousShard(RankShard):
     """A run of a windowed shuffle's blocks, so that a rank reads only its share of the files."""
 
     def _count_real(self, total: int) -> int:

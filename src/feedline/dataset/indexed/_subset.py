@@ -18,11 +18,11 @@ from feedline.dataset.indexed._slice import Split
 
 def subset(node: Node, indices: Any) -> Node:
     """Return the chosen examples. As in a split, they stay the same while a shuffle moves them."""
-    chosen = _Chosen(node, _positions(indices, count_examples(node, "subset")))
+    chosen = _AtPositions(node, _positions(indices, count_examples(node, "subset")))
     return Split(chosen, 0, None, chosen.label)
 
 
-class _Chosen(Step):
+class _AtPositions(Step):
     """The child's elements at a list of positions."""
 
     def __init__(self, child: Node, positions: Indices) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline.dataset._chunk import Chunk, Chunks, make_ids
-from feedline.dataset._context import Execution, NoStorage
+from feedline.dataset._context import Execution, MemoryOrigin
 from feedline.dataset._elements import copied
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset.indexed._node import Node, Request, Step
@@ -25,7 +25,7 @@ _USED_UP = (
 class FromGenerator(StreamNode):
     def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
         self._function = function
-        self.info, self.origin = PipelineInfo(), NoStorage("element")
+        self.info, self.origin = PipelineInfo(), MemoryOrigin("element")
         self._spent: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
