@@ -5,4 +5,8 @@ import lazy_loader as _lazy_loader
 __version__ = "0.1.0"
 
 # Each name in __init__.pyi is imported on first use, so reading shards never loads SciPy or h5py.
-__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

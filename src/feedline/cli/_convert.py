@@ -1,5 +1,6 @@
 """`feedline convert`."""
 
+import pkgutil
 from contextlib import ExitStack
 from enum import StrEnum
 from typing import Annotated
@@ -55,14 +56,15 @@ def convert(
     format = _convert.format_to_write(chosen)
     with reading_data(log_skips=True), ExitStack() as stack:
         if ray is not None:
-            if not format.shard_writer:
+            if not format.sharded:
                 why = f"one {format.title} file cannot have many writers"
                 raise ValueError(f"--ray is for shards: {why}")
-            from feedline.integrations import ray as on_ray
+            if not format.ray_writer:
+                raise ValueError(f"--ray cannot write {format.title} shards: leave it out")
             from feedline.integrations._ray_tasks import connected
 
             stack.enter_context(connected(ray))
-            chosen = chosen._replace(writer=getattr(on_ray, format.shard_writer))
+            chosen = chosen._replace(writer=pkgutil.resolve_name(format.ray_writer))
         found = options.find(source, settings, column, group, images, masks, captions, index)
         order = seed if shuffle or window else None
         report, notes = _convert.convert(found, chosen, skip_damaged, order, window)

@@ -11,7 +11,7 @@ from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table
 
 if TYPE_CHECKING:
-    from feedline.formats._format import ArrayInfo, DataFiles
+    from feedline.formats._format import DataFiles, StoredArray
     from feedline.tools._inspect import ClassBalance, InspectReport
 
 _MOST_ROWS = 12
@@ -92,7 +92,7 @@ def _say_some(rows: list[list[str]], most: int, whole: bool) -> None:
     say_table(rows)
 
 
-def _say_datasets(datasets: "list[ArrayInfo]", files: int, whole: bool) -> None:
+def _say_datasets(datasets: "list[StoredArray]", files: int, whole: bool) -> None:
     say("\nDatasets" + " of the first file" * (files > 1))
     rows = [
         [

@@ -86,7 +86,7 @@ class MapFunction(Stage):
             data=[outcome.value for outcome in outcomes],
             ragged=[outcome.untouched for outcome in outcomes],
         )
-        return made.without(self._faults(chunk, outcomes, origin))
+        return made.without(self._failures(chunk, outcomes, origin))
 
     def _call_all(self, chunk: Chunk, execution: Execution) -> list[CallResult]:
         jobs = list(
@@ -112,7 +112,7 @@ class MapFunction(Stage):
             return list(self._random.of_examples(chunk.ids).tolist())
         return [key_of_batch(self._random.of_examples(members)) for members in chunk.members]
 
-    def _faults(
+    def _failures(
         self, chunk: Chunk, outcomes: list[CallResult], origin: Origin
     ) -> dict[int, Failure]:
         failures = {}
@@ -146,7 +146,7 @@ class Filter(MapFunction):
             else:
                 keep[row] = bool(outcome.value)
         kept = chunk.take(np.flatnonzero(keep))
-        kept.failures = [*chunk.failures, *self._faults(chunk, outcomes, origin).values()]
+        kept.failures = [*chunk.failures, *self._failures(chunk, outcomes, origin).values()]
         return kept
 
 

@@ -40,8 +40,9 @@ class Format(ABC):
     advice: tuple[str, ...] = ()
     #: `convert` calls `write` for a target that ends in one of these.
     suffixes: tuple[str, ...] = ()
-    #: If it is written as numbered shards, the name of its writer in `integrations.ray`.
-    shard_writer: str | None = None
+    #: Whether it is written as numbered shards, and "module:name" of its writer on Ray, if any.
+    sharded = False
+    ray_writer = ""
 
     @abstractmethod
     def matches(self, file: File) -> bool:
@@ -58,7 +59,7 @@ class Format(ABC):
         """Open the examples as they are stored, to check them or to copy them unchanged."""
         return self.open(found, on_error)
 
-    def describe(self, found: DataFiles) -> list[ArrayInfo]:
+    def describe(self, found: DataFiles) -> list[StoredArray]:
         """List the stored arrays of the first file, even if they do not form examples."""
         return []
 
@@ -151,7 +152,7 @@ class ColumnInfo(NamedTuple):
     images: list[str]
 
 
-class ArrayInfo(NamedTuple):
+class StoredArray(NamedTuple):
     """How one array of a file is stored."""
 
     name: str

@@ -6,11 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import cast
 
-from feedline._errors import Location, StorageError
 from feedline.storage._background import CheckIn, for_each
 from feedline.storage._connection import Connection
 from feedline.storage._file import File
-from feedline.storage._patterns import PathLike, Paths, entries_of
+from feedline.storage._patterns import Paths, entries_of
 from feedline.storage._remote import Options, checked_options, is_url, is_web
 from feedline.storage._search import Belongs, DiskSearch, refuse_unfinished
 from feedline.storage._url_search import UrlSearch
@@ -38,7 +37,7 @@ def find_files(
     options = checked_options(options)
     if isinstance(paths, list) and paths and all(isinstance(path, File) for path in paths):
         return [file.latest() for file in cast(list[File], paths)]
-    entries = [_plain(entry) for entry in entries_of(cast(Paths, paths))]
+    entries = [without_file_scheme(entry) for entry in entries_of(cast(Paths, paths))]
 
     def expand(entry: str, _: CheckIn = bool) -> list[File]:
         if is_url(entry):
@@ -57,19 +56,6 @@ def as_paths(files: Sequence[File]) -> Paths:
     return cast(Paths, list(files))
 
 
-def read_small(path: PathLike, options: Options | None) -> bytes:
-    """All of one file, in one request. A local one may be a pipe."""
-    name = _plain(os.fsdecode(path))
-    if is_url(name):
-        remote = Connection(name, checked_options(options))
-        return bytes(remote.ask(remote.path, lambda system: system.cat_file(remote.path)))
-    try:
-        with open(os.path.expanduser(name), "rb") as file:
-            return file.read()
-    except OSError as error:
-        raise StorageError(f"it cannot be read: {error.strerror}.", "", Location(name)) from error
-
-
 def joined(url: str, name: str) -> str:
     """The path or URL of `name` in a folder. A URL keeps the folder's query or outer links."""
     if not is_url(url):
@@ -80,6 +66,6 @@ def joined(url: str, name: str) -> str:
     return f"{head}{'' if head.endswith('/') else '/'}{name}{mark}{tail}"
 
 
-def _plain(entry: str) -> str:
+def without_file_scheme(entry: str) -> str:
     """Local files need no copy in the cache."""
     return entry.removeprefix("file://") if "::" not in entry else entry

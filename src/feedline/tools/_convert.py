@@ -19,7 +19,7 @@ def format_to_write(options: WriteOptions) -> Format:
     """Choose by the end of the target's name."""
     known = list(formats())
     format = next((f for f in known if options.target.lower().endswith(f.suffixes)), known[0])
-    if options.shards is not None and not format.shard_writer:
+    if options.shards is not None and not format.sharded:
         raise ValueError(
             f"--shards is for shards, and a name that ends in {format.suffixes[0]} gives one "
             f"{format.title} file"
@@ -58,10 +58,10 @@ def _spare_source(found: DataFiles, format: Format, options: WriteOptions, skips
         raise ValueError(f"{redact(given)} is the source: use another name")
     target = os.path.expanduser(given.removeprefix("file://"))
     sources = set(map(os.path.realpath, names))
-    if not format.shard_writer and os.path.realpath(target) in sources:
+    if not format.sharded and os.path.realpath(target) in sources:
         raise ValueError(f"{given} is the source, and its attributes and more would be lost")
     folder, prefix = os.path.split(os.path.abspath(target))
-    if not format.shard_writer or not options.overwrite or not os.path.isdir(folder):
+    if not format.sharded or not options.overwrite or not os.path.isdir(folder):
         return
     replaced = {
         os.path.realpath(os.path.join(folder, file))

@@ -13,7 +13,7 @@ from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import nbytes
 from feedline.dataset._source import Column
-from feedline.formats._format import ArrayInfo, ColumnInfo, DataFiles, Example, describe_left_out
+from feedline.formats._format import ColumnInfo, DataFiles, Example, StoredArray, describe_left_out
 from feedline.image._signatures import as_encoded, image_format
 from feedline.tools._keys import (
     as_text,
@@ -43,7 +43,7 @@ class ClassBalance(NamedTuple):
 class InspectReport(NamedTuple):
     #: The files' size, or None where the images are files of their own.
     size: int | None
-    arrays: list[ArrayInfo]
+    arrays: list[StoredArray]
     notes: list[str]
     examples: int = 0
     columns: Sequence[ColumnInfo] = ()

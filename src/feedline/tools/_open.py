@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -76,11 +75,11 @@ def _holds_data_files(known: list[Format], folder: str) -> bool:
 
 def _format_of_files(known: list[Format], files: list[File], path: str) -> Format:
     default, *others = (each for each in known if each.unit != "folder")
-    # A look into a file may cost a request, so the first with each suffix stands for the rest.
-    firsts = {_suffix(file.name): file for file in reversed(files)}
     names: dict[Format, str] = {}
-    for file in firsts.values():
-        format = next((each for each in others if each.matches(file)), default)
+    for file in reversed(files):
+        # Where a look into a file costs a request, the default may know it by its name first.
+        candidates = [default, *others] if file.needs_copy else others
+        format = next((each for each in candidates if each.matches(file)), default)
         if format is default and not default.matches(file):
             for each in known:
                 each.refuse(file.name)
@@ -90,11 +89,6 @@ def _format_of_files(known: list[Format], files: list[File], path: str) -> Forma
         cause = f"this names more than one dataset: {printable(' and '.join(two))}."
         raise StorageError(cause, "Name one file, or give a pattern in quotes.", Location(path))
     return format
-
-
-def _suffix(name: str) -> str:
-    """Give a name's suffix, or all of it if it has none, with every number made the same."""
-    return re.sub("[0-9]+", "0", os.path.splitext(name)[1] or name)
 
 
 def _format_of_folder(known: list[Format], folder: str) -> Format:

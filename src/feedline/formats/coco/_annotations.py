@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from feedline._errors import FeatureError, Location, StorageError
 from feedline._progress import Progress, tracked
 from feedline.storage._file_types import HEAD, seems_to_be
-from feedline.storage._listing import read_small
+from feedline.storage._small_files import read_small
 
 _TRUTHS = {"true": 1, "false": 0}
 _STRIDE = 1000  # entries between steps of a progress bar

@@ -10,7 +10,7 @@ import h5py
 from feedline._errors import FeedlineError, first_few, printable
 from feedline._progress import tracked
 from feedline.dataset._source import AccessPattern
-from feedline.formats._format import ArrayInfo
+from feedline.formats._format import StoredArray
 from feedline.formats.hdf5._absent import (
     broken_links,
     is_mostly_unwritten,
@@ -33,13 +33,13 @@ _NUMBERED_GROUPS = (
 
 
 class Hdf5Summary(NamedTuple):
-    datasets: list[ArrayInfo]
+    datasets: list[StoredArray]
     #: The argument of `read_hdf5_group`, if the file seems to hold one dataset an example.
     group: str | None
     #: The argument of `read_hdf5`: the largest datasets that share a length, or nearly do.
     columns: list[str]
     #: A sentence for each link or virtual dataset whose data is missing.
-    faults: list[str]
+    problems: list[str]
     #: Large datasets that are nearly all fill values, which could take for ever to read.
     mostly_unwritten: list[str]
 
@@ -47,12 +47,12 @@ class Hdf5Summary(NamedTuple):
 def describe(file: File) -> Hdf5Summary:
     """Looks at the structure only, so it works without the filters that the data needs."""
     with Hdf5File(file).opened() as handle:
-        names, layouts, datasets, faults = default_columns(handle), [], [], broken_links(handle)
+        names, layouts, datasets, problems = default_columns(handle), [], [], broken_links(handle)
         growing, mostly_unwritten = True, []
         for name in tracked("Looking at datasets", names):
             layouts.append(layout_of(dataset := handle[name], name, handle))
             datasets.append(_info(layouts[-1], dataset, file.name))
-            faults += filter(None, [missing_sources(dataset, name)])
+            problems += filter(None, [missing_sources(dataset, name)])
             mostly_unwritten += [name] * is_mostly_unwritten(dataset)
             growing &= dataset.maxshape[0] is None
     weights: Counter[int] = Counter()
@@ -63,7 +63,7 @@ def describe(file: File) -> Hdf5Summary:
     columns = [each.name for each in layouts if abs(each.rows - rows) <= _NEAR * rows]
     # Datasets that grew in step, as those of write_hdf5 do, are columns whatever their names.
     group = None if growing and len(weights) == 1 else _group_of_examples(layouts)
-    return Hdf5Summary(datasets, group, columns, faults, mostly_unwritten)
+    return Hdf5Summary(datasets, group, columns, problems, mostly_unwritten)
 
 
 def choose_examples(
@@ -81,7 +81,7 @@ def choose_examples(
     ]
     columns = info.columns if left_out else None
     # The reader warns of broken links only where it chooses the columns.
-    notes = list(info.faults) if group or columns else []
+    notes = list(info.problems) if group or columns else []
     if group:
         notes.append("each dataset is read as one example. For rows, name them with --column.")
     elif _has_numbered_groups(info):
@@ -108,7 +108,7 @@ def _first_description(files: list[File], on_error: str) -> Hdf5Summary:
     return describe(files[-1 if on_error == "skip" else 0])
 
 
-def _info(layout: DatasetLayout, dataset: h5py.Dataset, path: str) -> ArrayInfo:
+def _info(layout: DatasetLayout, dataset: h5py.Dataset, path: str) -> StoredArray:
     advice = access_advice([layout], layout.rows, DEFAULT_CACHE_BYTES, AccessPattern(shuffled=True))
     if problem := filter_problem(layout, path):
         advice = f"{problem.cause} {problem.remedy}"
@@ -116,7 +116,7 @@ def _info(layout: DatasetLayout, dataset: h5py.Dataset, path: str) -> ArrayInfo:
         advice = "h5py decodes it, on one core. write_hdf5 makes a file that all cores can read."
     inner = h5py.check_vlen_dtype(layout.dtype)
     dtype = layout.kind or (f"variable-length {inner}" if inner is not None else str(layout.native))
-    return ArrayInfo(
+    return StoredArray(
         layout.name,
         layout.shape,
         dtype,

@@ -86,6 +86,9 @@ class Hdf5File:
             try:
                 yield datasets[name]
             finally:
+                # HDF5 2.0 crashes on such a dataset once another handle that had it open is closed.
+                if (dtype := datasets[name].dtype).names and dtype.hasobject:
+                    datasets.pop(name).id.close()
                 self.check()  # past the end of a file that shrank, HDF5 reads zeros
 
     def read(self, offsets: Indices, out: NDArray[np.uint8]) -> None:

@@ -10,11 +10,11 @@ from feedline._errors import FeatureError, FeedlineWarning, Location
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import Ragged
 from feedline.formats._format import (
-    ArrayInfo,
     DataFiles,
     DataProblem,
     Format,
     OpenedDataset,
+    StoredArray,
     VerifyReport,
     WriteOptions,
 )
@@ -53,7 +53,7 @@ class Hdf5Format(Format):
         python = found.python("read_hdf5", columns=columns)
         return OpenedDataset(read_hdf5(paths, columns, on_error=on_error), python, notes)
 
-    def describe(self, found: DataFiles) -> list[ArrayInfo]:
+    def describe(self, found: DataFiles) -> list[StoredArray]:
         from feedline.formats.hdf5._describe import describe
 
         return describe(found.files[0]).datasets
@@ -102,7 +102,7 @@ def _verify(file: File, report: VerifyReport, read_all: Callable[[OpenedDataset]
     from feedline.formats.hdf5._table import read_hdf5
 
     info, path, paths = describe(file), file.name, as_paths([file])
-    report.problems += [DataProblem(Location(path), cause) for cause in info.faults]
+    report.problems += [DataProblem(Location(path), cause) for cause in info.problems]
     unwritten = [each for each in info.datasets if each.unwritten][:_MOST_NOTES]
     report.notes += [f"{path}: {each.name!r}: {each.unwritten}" for each in unwritten]
     lengths = {each.shape[0]: each.name for each in info.datasets if each.name in info.columns}

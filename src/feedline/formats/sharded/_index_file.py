@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import posixpath
@@ -14,12 +13,10 @@ from typing import Any
 from feedline._errors import RENAME_OR_OVERWRITE, Location, StorageError, log_skip, printable
 from feedline.formats.sharded._counts import REINDEX, KnownShard, count_records
 from feedline.formats.sharded._index import COMPRESSIONS, Damage, ShardFormat, ShardSummary
-from feedline.storage._connection import Connection
-from feedline.storage._file import File, LocalFile
-from feedline.storage._listing import read_small
+from feedline.storage._file import File
 from feedline.storage._patterns import PathLike
-from feedline.storage._remote import MissingError, Options, is_url, redact
-from feedline.storage._remote_file import RemoteFile
+from feedline.storage._remote import Options, redact
+from feedline.storage._small_files import head_of_target, read_small, write_small
 
 _FORMAT = "feedline-index"
 _VERSION = 1
@@ -34,8 +31,7 @@ def write_index(
     overwrite: bool,
 ) -> list[int]:
     """Index the shards, write the file whole or not at all, and return each shard's count."""
-    remote = Connection(output, options) if is_url(output) else None
-    head = _remote_head(remote) if remote else _local_head(output)
+    head = head_of_target(output, options)
     if head and _FORMAT.encode() not in head and not overwrite:
         raise StorageError(
             "this file exists and is not an index.", RENAME_OR_OVERWRITE, Location(redact(output))
@@ -44,11 +40,7 @@ def write_index(
     for shard in shards:
         for error in shard.errors(format):
             log_skip(error)
-    data = _index_text(shards).encode()
-    if remote:
-        remote.ask(remote.path, lambda system: system.pipe_file(remote.path, data), "written")
-    else:
-        _replace(output, data)
+    write_small(output, _index_text(shards).encode(), options)
     return [shard.records for shard in shards]
 
 
@@ -142,37 +134,3 @@ def _count(value: object) -> int:
     if type(value) is not int or not 0 <= value < 1 << 48:
         raise ValueError
     return value
-
-
-def _local_head(path: str) -> bytes:
-    """This also finds a place that cannot be written, before the long work."""
-    if not os.path.isdir(os.path.dirname(path) or os.curdir):
-        raise StorageError("its folder does not exist.", "", Location(path))
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise StorageError("this is not a file.", "Name a file to write.", Location(path))
-    return LocalFile(path).read(0, 64) if os.path.exists(path) else b""
-
-
-def _remote_head(remote: Connection) -> bytes:
-    try:
-        return RemoteFile(remote, remote.path).read(0, 64)
-    except MissingError:
-        return b""
-
-
-def _replace(path: str, data: bytes) -> None:
-    folder, name = os.path.split(path)
-    partial = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    except OSError as error:
-        raise StorageError(
-            f"it cannot be written: {error.strerror}.", "", Location(path)
-        ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)

@@ -16,7 +16,7 @@ import numpy as np
 
 from feedline._errors import CorruptRecordError, FeedlineError, Location
 from feedline.dataset._chunk import Chunk, Chunks, make_ids
-from feedline.dataset._context import Context, Execution
+from feedline.dataset._context import Context, Execution, Origin
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._random import fold, permute
 from feedline.dataset._ranks import RankShare
@@ -66,7 +66,11 @@ class ShardStream(StreamNode):
         # The ranks' shares and the seeds of the shuffles, in the order that they apply.
         self._steps: tuple[RankShare | int, ...] = ()
         self._fewest = len(files)  # No rank has fewer shards than this.
-        self.info, self.origin = PipelineInfo(keys=keys), self
+        self.info = PipelineInfo(keys=keys)
+
+    @property
+    def origin(self) -> Origin:  # type: ignore[override]
+        return self
 
     @abstractmethod
     def _read_blocks(self, file: File, stored: Callable[[], Pieces]) -> RecordBlocks:

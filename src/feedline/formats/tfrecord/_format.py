@@ -36,7 +36,8 @@ from feedline.storage._report import WriteReport
 
 
 class TFRecordFormat(Format):
-    name, title, shard_writer = "tfrecord", "TFRecord", "write_tfrecord"
+    name, title, sharded = "tfrecord", "TFRecord", True
+    ray_writer = "feedline.integrations.ray:write_tfrecord"
     options, noun = ("index",), "shards"
     reads_whole_examples = True
 
