@@ -5,6 +5,7 @@ import inspect
 
 import pytest
 
+import feedline
 from support import api_files
 from support.public_api import NEEDS_TORCH, module_names
 
@@ -48,3 +49,7 @@ def test_a_module_defines_no_public_name_outside_its_all(name):
 )
 def test_only_additions_can_be_recorded(after, breaks):
     assert bool(api_files.broken_promises("f(a, b=1, *, c=2)", after)) == breaks
+
+
+def test_dir_lists_the_public_names_and_the_version():
+    assert {"__version__", "image", "read_tfrecord"} <= set(dir(feedline))

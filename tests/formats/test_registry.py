@@ -9,7 +9,7 @@ from feedline.formats import _registry
 from support.commands import command, report
 from support.processes import run_python
 from support.small_datasets import digits_file, flip_byte, photo_shards
-from support.toy_format import RECORD, SIGNATURE, write_toy
+from support.toy_format import RECORD, SIGNATURE, ToyFormat, write_toy
 
 EXAMPLES = [{"image": np.full((8, 8), 40 * n, np.uint8), "label": n // 4} for n in range(6)]
 
@@ -113,3 +113,10 @@ except SystemExit as end:
     print("result:", end.code, {{"h5py", "scipy", "fsspec"}} & set(sys.modules))
 """)
     assert "result: 0 set()" in output
+
+
+def test_a_format_of_shards_needs_no_writer_on_ray(toys, capsys, monkeypatch):
+    monkeypatch.setattr(ToyFormat, "sharded", True)
+    arguments = "convert", toys, toys.parent / "copy.toy"
+    assert report(capsys, *arguments, "--shards", 1)["examples"] == 6
+    assert "--ray cannot write Toy" in command(capsys, *arguments, "--ray", "auto", code=2).err

@@ -26,7 +26,7 @@ __attribute__((no_sanitize("address", "undefined", "coverage"))) bool HasChecksu
   return Mask(~crc) == Load<uint32_t>(at + size);
 }
 
-// The steps of feedline.tfrecord._index.build_index.
+// The steps of formats/tfrecord/_index.py.
 ShardIndex Index(const Extent& file) {
   ShardIndex index;
   for (uint64_t position = 0; position < file.size;) {

@@ -120,3 +120,6 @@ def test_formats_are_told_apart_without_suffixes(tmp_path, capsys):
     assert report(capsys, "inspect", tmp_path)["format"] == "hdf5"
     photo_shards(tmp_path / "other")[0].rename(tmp_path / "photos")
     assert "more than one dataset" in command(capsys, "inspect", tmp_path, code=1).err
+    (tmp_path / "digits-00000-of-00001").rename(tmp_path / "part-0")
+    (tmp_path / "photos").rename(tmp_path / "part-1")
+    assert "more than one dataset" in command(capsys, "inspect", tmp_path, code=1).err

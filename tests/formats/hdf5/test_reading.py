@@ -417,3 +417,19 @@ def test_a_report_names_the_kind_of_a_skipped_file(tmp_path):
     (tmp_path / "b.h5").write_bytes(sound.read_bytes()[:-9])
     report = fl.write_hdf5(fl.read_hdf5(tmp_path, on_error="skip"), tmp_path / "out.h5")
     assert list(report.skipped) == ["DamagedFile"]
+
+
+def test_a_field_of_variable_length_outlives_an_earlier_dataset_of_its_file(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        table = file.create_dataset("table", (3,), [("n", "i4"), ("v", h5py.vlen_dtype("f4"))])
+        for n in range(3):
+            table[n] = n, np.ones(n + 1, "f4")
+    code = """
+        import gc, sys, feedline as fl
+        first, second = (fl.read_hdf5(sys.argv[1], {"v": "table/v"}) for _ in range(2))
+        list(first), list(second)
+        del first
+        gc.collect()
+        print([len(example["v"]) for example in second])
+    """
+    assert run_python(code, tmp_path / "a.h5").strip() == "[1, 2, 3]"

@@ -90,14 +90,14 @@ def test_verify_outlasts_a_fetch_ahead_that_comes_late(web, tmp_path, capsys, mo
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     add, begun, ended = BackgroundTasks.add, threading.Event(), threading.Event()
 
-    def add_late(errands, key, task):
+    def add_late(tasks, key, task):
         def late():
             begun.set()
             time.sleep(0.3)
             task()
             ended.set()
 
-        add(errands, key, late)
+        add(tasks, key, late)
         begun.wait()
 
     monkeypatch.setattr(BackgroundTasks, "add", add_late)
