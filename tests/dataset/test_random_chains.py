@@ -137,7 +137,10 @@ def check_last_step(chain, epoch):
     if name in ("same", "cache"):
         assert made == given
     elif name == "merge":
-        assert made == [{"x": e["x"], "y": e["y"]} for e in given]
+        # The other part is not shuffled, so the pairs of epoch 0 stay together.
+        first = epoch_of(before, 0)
+        assert epoch_of(chain, 0) == [{"x": e["x"], "y": e["y"]} for e in first]
+        assert members(made) == members(first)
     elif name == "subset":
         first = epoch_of(before, 0)
         assert members(made) == members(first[n] for n in chosen(len(first), *arguments))
