@@ -12,6 +12,9 @@ from feedline._buffers import allocate
 from feedline._errors import FeatureError
 from feedline.dataset._ragged import Ragged
 
+_SMALL_ARRAY_BYTES = 8 << 10
+_JOINED_BYTES = 96 << 10  # This stays in the processor's cache, and malloc reuses its memory.
+
 
 class MissingKeyError(FeatureError, ValueError):
     """A key is missing. It is a `ValueError` too, since the mistake may be in an argument."""
@@ -181,7 +184,14 @@ def stack_alike(values: Sequence[Any]) -> Any:
     if len({(value.shape, value.dtype) for value in values}) > 1:
         return None
     out = allocate((len(values), *first.shape), first.dtype.newbyteorder("="))
-    np.concatenate(values, out=out.reshape(len(values) * len(first), *first.shape[1:]))
+    if not 0 < first.nbytes <= _SMALL_ARRAY_BYTES or not first.dtype.isnative:
+        np.concatenate(values, out=out.reshape(len(values) * len(first), *first.shape[1:]))
+        return out
+    # NumPy releases the GIL for each array, which takes longer than copying a small one twice.
+    target, count = out.reshape(-1).view(np.uint8).data, _JOINED_BYTES // first.nbytes
+    for row in range(0, len(values), count):
+        arrays: list[Any] = list(map(np.ascontiguousarray, values[row : row + count]))
+        target[row * first.nbytes : (row + count) * first.nbytes] = b"".join(arrays)
     return out
 
 

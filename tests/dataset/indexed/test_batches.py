@@ -103,3 +103,15 @@ def test_masked_values_are_not_read_as_data():
     with pytest.raises(ValueError, match="'x' has masked values"):
         fl.from_arrays({"x": np.ma.masked_equal([1, -999], -999)})
     assert fl.from_arrays({"x": np.ma.masked_equal([1, 2], -999)})[1]["x"] == 2
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "<i4", ">i4", "complex64"])
+@pytest.mark.parametrize("shape", [(1,), (0, 3), (30, 31), (100, 90)])
+def test_arrays_from_a_function_stack_as_in_numpy(dtype, shape):
+    arrays = list(np.random.default_rng(0).integers(0, 3, (150, *shape)).astype(dtype))
+    arrays[1::3] = map(np.flip, arrays[1::3])
+    arrays[2::3] = map(np.asfortranarray, arrays[2::3])
+    numbers = fl.from_arrays({"n": np.arange(len(arrays))})
+    (batch,) = numbers.map(lambda example: arrays[example["n"]]).batch(len(arrays))
+    np.testing.assert_array_equal(batch, np.stack(arrays), strict=True)
+    assert batch.flags.writeable
