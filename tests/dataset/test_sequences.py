@@ -3,6 +3,7 @@
 import collections
 import pickle
 import time
+from pathlib import Path
 
 import cloudpickle
 import numpy as np
@@ -105,6 +106,7 @@ def test_an_item_that_raises_follows_on_error(kind):
     [
         float,
         str,
+        lambda n: Path(str(n)),
         lambda n: (IMAGES[0], n),
         lambda n: {"t": [1, n]},
         lambda n: Image.new("L", (2, 2), n),
@@ -143,3 +145,13 @@ def test_wrong_results_name_the_class():
 def test_what_is_no_sequence_is_refused(value, advice):
     with pytest.raises(TypeError, match=advice):
         fl.from_sequence(value)
+
+
+def test_an_opened_image_may_be_read_by_several_threads(tmp_path):
+    paths = [tmp_path / f"{n}.jpg" for n in range(16)]
+    for n, path in enumerate(paths):
+        Image.fromarray(np.random.default_rng(n).integers(0, 256, (500, 500, 3), "u1")).save(path)
+    expected = np.repeat([np.asarray(Image.open(path)) for path in paths], 4, axis=0)
+    for _ in range(3):
+        opened = fl.from_sequence(list(map(Image.open, paths)))
+        assert np.array_equal(list(opened.repeat_each(4).prefetch(threads=4)), expected)

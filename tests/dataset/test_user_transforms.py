@@ -278,3 +278,60 @@ def test_a_tuple_of_numbers_and_a_cmyk_image_are_arrays():
     ds = numbers(2).map(lambda _: {"size": (3, 4)}).map(Cast("size", "float32"))
     assert ds.batch(2)[0]["size"].shape == (2, 2)
     assert np.array_equal(Process(crop=10)(Image.fromarray(IMAGES[0]).convert("CMYK")), IMAGES[0])
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("make", "first"),
+    [
+        (lambda n: (n, 10.5), lambda x: x[:, 0]),
+        (lambda n: (np.full(2, n), np.zeros(2)), lambda x: [pair[0][1] for pair in x]),
+        (lambda n: (n, "name"), lambda x: [pair[0] for pair in x]),
+        (lambda n: {"a": {"b": n}}, lambda x: [table["a"]["b"] for table in x]),
+    ],
+)
+def test_tuples_and_dicts_are_rows_on_either_side_of_batch(make, first, size):
+    ds = fl.from_sequence([{"x": make(n)} for n in range(6)])
+    transform = made_of(lambda columns, _: {"x": first(columns["x"])})
+    assert flat(ds.map(transform).batch(size)) == list(range(6))
+    assert flat(ds.batch(size).map(transform)) == list(range(6))
+    assert flat(ds.batch(size).filter(bool).map(transform)) == list(range(6))
+
+
+def test_a_tuple_that_a_function_gives_for_a_batch():
+    cast = Cast("x", "float32")
+    sizes = fl.from_sequence([{"x": (n, 9)} for n in range(3)])
+    assert sizes.batch(3).map(dict).map(cast)[0]["x"].tolist() == [[0, 9], [1, 9], [2, 9]]
+    rows = numbers(2).batch(2).map(lambda batch: {"x": tuple([n, 9, 9] for n in batch["x"])})
+    assert rows.map(cast)[0]["x"].tolist() == [[0, 9, 9], [1, 9, 9]]
+    square = numbers(2).batch(2).map(lambda batch: {"x": tuple([n, 9] for n in batch["x"])})
+    with pytest.warns(fl.FeedlineWarning, match="Cast takes the tuple under 'x' for one entry"):
+        assert square.map(cast)[0]["x"].tolist() == [[0, 9], [1, 9]]
+
+
+@pytest.mark.parametrize("other", [lambda x: x, lambda x: x[:, ::-1], list, fl.Ragged])
+def test_outputs_share_no_memory(other):
+    pair = made_of(lambda c, _: {"x": c["x"], "z": other(c["x"])}, outputs=("x", "z"))
+    (batch,) = fl.from_arrays({"x": np.zeros((2, 3))}).map(pair).batch(2)
+    batch["x"] += 1
+    assert [row.tolist() for row in batch["z"]] == [[0, 0, 0]] * 2
+
+
+def test_a_transform_without_inputs_may_make_the_only_selected_column():
+    ds = numbers(5).batch(2).map(drawing(DRAWS["uniform"], scope="batch"))
+    expected = [z for n in range(3) for z in ds[n]["z"]]
+    assert flat(ds.select("z"), "z") == expected
+
+
+def test_a_full_batch_with_nothing_sound_says_why_it_cannot_skip():
+    photos = [encode(IMAGES[0], "PNG")] * 2 + [b"torn"] * 2
+    ds = fl.from_sequence([{"image/encoded": photo} for photo in photos], on_error="skip")
+    with pytest.raises(fl.ImageError, match=r"Map Decode before batch\(\)"):
+        list(ds.batch(2, drop_remainder=True).map(Decode(crop=8)))
+    batches = ds.map(Decode(crop=8)).batch(2, drop_remainder=True)
+    assert [len(batch["image"]) for batch in batches] == [2, 2]
+
+
+def test_an_error_on_one_example_names_no_random_index():
+    with pytest.raises(ZeroDivisionError, match=r"for the examples \[0\]"):
+        made_of(lambda *_: 1 / 0)({"x": 1})

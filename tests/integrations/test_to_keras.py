@@ -30,8 +30,10 @@ def test_a_sequence_that_can_leave_out_columns_is_asked_to():
     class Table:
         """It has the methods with which a Hugging Face dataset is narrowed."""
 
+        format = property(lambda _: {"type": None})
+
         def __init__(self, column_names):
-            self.column_names, self.format = column_names, {"type": None}
+            self.column_names = column_names
 
         def select_columns(self, names):
             return Table(names)

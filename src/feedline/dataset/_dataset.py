@@ -102,9 +102,9 @@ class Dataset(Pipeline):
 
         After a shuffle the order is that of epoch 0, which `subset` and `sample` go by too.
         """
-        if isinstance(key, bool) or not isinstance(key, str | int):
+        if isinstance(key, bool) or not isinstance(key, str | numbers.Integral):
             raise TypeError(f"column takes a name, or a position in a tuple, not {key!r}")
-        return read_column(self._node, key)
+        return read_column(self._node, key if isinstance(key, str) else int(key))
 
     def subset(self, indices: Iterable[int] | Iterable[bool]) -> Self:
         """The examples at these indices, in that order, or those where a boolean mask is true."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +16,10 @@ from feedline.dataset._ragged import Ragged
 
 _SMALL_ARRAY_BYTES = 8 << 10
 _JOINED_BYTES = 96 << 10  # This stays in the processor's cache, and malloc reuses its memory.
+# Pillow decodes an opened file on first use, which is not safe on two threads at once.
+_loading: dict[int, threading.Lock] = {}
+_LOADING_LOCKS = 251
+os.register_at_fork(after_in_child=_loading.clear)
 
 
 class MissingKeyError(FeatureError, ValueError):
@@ -100,8 +106,11 @@ def to_numpy(value: Any) -> Any:
             else value
         )
         return value.numpy(force=True).copy()
-    if hasattr(value, "getbands") and value.mode == "CMYK":  # It would be taken for RGBA.
-        value = value.convert("RGB")
+    if hasattr(value, "getbands"):  # This is a Pillow image.
+        with _loading.setdefault(id(value) % _LOADING_LOCKS, threading.Lock()):
+            value.load()
+        if value.mode == "CMYK":  # It would be taken for RGBA.
+            value = value.convert("RGB")
     return np.asarray(value).copy()
 
 

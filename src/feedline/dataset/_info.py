@@ -19,6 +19,7 @@ class PipelineInfo:
     stride: int = 1  # how far apart its examples lie in what a rank's share was taken from
     batched: bool = False
     full_batches: bool = False  # a batch that loses an example must keep its size
+    mapped_batches: bool = False  # a user's function has made the batches, in a form of its own
     stepwise: bool = False  # after `batch` or `repeat`, where `take` counts steps
     padded: bool = False
     merged: bool = False  # a source index then tells only the first part of an example
@@ -42,7 +43,10 @@ class PipelineInfo:
         return self.but(counters=tuple(counter.part(name) for counter in self.counters))
 
     def in_batches(self, size: int, full: bool) -> PipelineInfo:
-        return self.but(rows=self.rows * size, batched=True, full_batches=full, stepwise=True)
+        rows = self.rows * size
+        return self.but(
+            rows=rows, batched=True, full_batches=full, mapped_batches=False, stepwise=True
+        )
 
     @property
     def epoch(self) -> int:

@@ -69,7 +69,8 @@ class MapFunction(Stage):
 
             self._processes = _processes.ProcessPool(function, processes)
         info = self._random.info if self._random else before
-        self.info = info.but(keys=None, processes=max(processes, before.processes))
+        processes = max(processes, before.processes)
+        self.info = info.but(keys=None, mapped_batches=before.batched, processes=processes)
 
     def needs(self, wanted: Wanted) -> Wanted:
         return None
@@ -135,7 +136,7 @@ class Filter(MapFunction):
 
     def __init__(self, before: PipelineInfo, predicate: Callable[..., Any]) -> None:
         super().__init__(before, predicate, seed=0)
-        self.info = self.info.but(keys=before.keys)
+        self.info = self.info.but(keys=before.keys, mapped_batches=before.mapped_batches)
 
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         outcomes = self._call_all(chunk, execution)

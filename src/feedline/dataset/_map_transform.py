@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline._arguments import integer, one_of
-from feedline._errors import FeedlineError
+from feedline._errors import FeedlineError, warn
 from feedline.dataset._chunk import DRAW, INDEX, SLOT, Chunk, Failure, make_ids, ragged_keys
 from feedline.dataset._context import Context, Execution, MemoryOrigin, Origin, listed, no_keys
 from feedline.dataset._elements import (
@@ -31,7 +31,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
 from feedline.dataset._transform import Key, Transform
-from feedline.dataset._user_columns import ColumnTypes, call_checked
+from feedline.dataset._user_columns import ColumnTypes, call_checked, unshared
 
 
 class MapTransform(Stage):
@@ -100,6 +100,7 @@ class MapTransform(Stage):
             else:
                 name = f"{self._name}.apply"
                 made = call_checked(name, apply_to_rows, self._outputs, self._outputs, context)
+                made = unshared(made)
         except FeedlineError as error:
             # The error is about a whole column, so one example stands for all.
             if context.rows:
@@ -184,8 +185,10 @@ class MapTransform(Stage):
         for row, batch in enumerate(batches):
             values = as_dict(batch)
             check_keys(self._inputs, values, self._name)
-            values |= {key: _as_column(values[key]) for key in self._inputs}
-            size = len(values[self._inputs[0]]) if self._inputs else count_rows(batch)
+            size = members[row].shape[1]
+            values |= {key: self._as_column(key, values[key], size) for key in self._inputs}
+            if values:
+                size = len(values[self._inputs[0]]) if self._inputs else count_rows(batch)
             ids = fit_ids(members[row], chunk.ids[:, row], size)
             made, errors = self._run(values, ids, origin, execution)
             values = self._merged(values, made)
@@ -200,6 +203,11 @@ class MapTransform(Stage):
             fatal = [failure for failure in here if not failure.skipped]
             if fatal or (self.info.full_batches and not len(sound)):
                 failed[row] = (fatal or here)[0]._replace(skipped=False)
+                if not fatal:
+                    failed[row].error.add_note(
+                        "It cannot be skipped, since its batch must stay full and has no sound "
+                        f"example to repeat. Map {self._name} before batch()."
+                    )
                 continue
             skipped += here
             rows = np.resize(sound, ids.shape[1]) if self.info.full_batches else sound
@@ -209,14 +217,32 @@ class MapTransform(Stage):
         done = replace(chunk, data=batches, members=members, failures=[*chunk.failures, *skipped])
         return done.without(failed)
 
+    def _as_column(self, key: Key, value: Any, rows: int) -> Any:
+        """Return one value of a batch as the column that the transform gets before `batch`."""
+        if isinstance(value, list):
+            return collate(value, ()) if value else Ragged(value)
+        if not _is_nested_batch(value, rows):
+            return value if isinstance(value, Ragged) else np.asarray(value)
+        if isinstance(value, tuple):
+            if self.info.mapped_batches and len(value) == rows:
+                warn(
+                    f"{self._name} takes the tuple under {key!r} for one entry an example, but it "
+                    "could be a tuple of columns. Let your function return an array or a list."
+                )
+                return np.asarray(value)
+            if all(isinstance(part, np.ndarray) and part.ndim == 1 for part in value):
+                return np.stack(value, axis=1)
+        return Ragged(take_rows(value, row) for row in range(rows))
+
 
 def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: int) -> Any:
     """Do the work of `Transform.__call__`. A transform of batches gets a batch of one."""
     stage = MapTransform(PipelineInfo(batched=True), transform, seed=0)
     bare = not isinstance(example, Mapping | tuple) and len(stage._inputs) == 1
     # The system's random numbers differ between forked workers, unlike a generator's of ours.
-    number = int.from_bytes(os.urandom(7)) if index is None else integer("index", index)
-    ids = make_ids(np.array([number]), integer("epoch", epoch))
+    draw = int.from_bytes(os.urandom(7)) if index is None else 0
+    number = 0 if index is None else integer("index", index)
+    ids = make_ids(np.array([number]), integer("epoch", epoch), draw)
     element = {stage._inputs[0]: example} if bare else example
     values = {k: to_numpy(v) if k in stage._inputs else v for k, v in as_dict(element).items()}
     chunk = Chunk(ids, [like(element, values)])
@@ -237,10 +263,14 @@ def _declared(transform: Transform, name: str) -> tuple[Key, ...]:
     return tuple(keys)
 
 
-def _as_column(value: Any) -> Any:
-    if isinstance(value, list):
-        return collate(value, ()) if value else Ragged(value)
-    return value if isinstance(value, Ragged) else np.asarray(value)
+def _is_nested_batch(value: Any, rows: int) -> bool:
+    """Whether the value is a dict or tuple of columns, as `batch` makes of dicts and tuples."""
+    if not isinstance(value, Mapping | tuple):
+        return False
+    try:
+        return count_rows(value) == rows
+    except FeedlineError:
+        return False
 
 
 def fit_ids(members: Indices | None, own: Indices, rows: int) -> Indices:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext, suppress
@@ -121,18 +122,21 @@ class _SequenceSource(BuiltinSource):
 
 
 def _leaves(value: Any) -> Iterator[str | bytes]:
-    """Yield the numbers, arrays and strings in an item, for a fingerprint."""
+    """Yield the numbers, arrays, strings and paths in an item, for a fingerprint."""
     if isinstance(value, Mapping | tuple | list):
         for inner in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(inner)
+    elif isinstance(value, os.PathLike):
+        yield sampled_bytes(os.fspath(value))
     else:
         yield f"{value!r}," if type(value) in (bool, int, float) else sampled_bytes(value)
 
 
 def _narrowed(sequence: Any, keys: tuple[str, ...]) -> Any:
     """Return a Hugging Face dataset with only these columns, so that it decodes no others."""
-    # A transform that the user has set may need the other columns.
-    plain = hasattr(sequence, "select_columns") and sequence.format["type"] != "custom"
+    # A subclass, a wrapper or a transform that the user has set may need the other columns.
+    exact = {"select_columns", "format"} <= vars(type(sequence)).keys()
+    plain = exact and sequence.format["type"] != "custom"
     if plain and keys and set(keys) < set(sequence.column_names):
         return sequence.select_columns(list(keys))
     return sequence

@@ -10,7 +10,7 @@ import numpy as np
 from feedline._errors import FeatureError
 from feedline.dataset._chunk import ColumnType, column_type
 from feedline.dataset._context import Context, SingleRowsNeeded
-from feedline.dataset._elements import collate, is_array_like, to_numpy
+from feedline.dataset._elements import collate, copied, is_array_like, to_numpy
 from feedline.dataset._ragged import Ragged, join_ragged
 from feedline.dataset._source import Column
 
@@ -77,6 +77,22 @@ def call_checked(
                 f"Add it to the declared keys, {list(declared)}, or leave it out.",
             )
     return {key: _as_column(name, key, made[key], context) for key in keys}
+
+
+def unshared(columns: dict[Any, Column]) -> dict[Any, Column]:
+    """Copy each column that shares memory with an earlier one, since later steps may write."""
+    apart: dict[Any, Column] = {}
+    for key, column in columns.items():
+        shared = any(_overlap(column, earlier) for earlier in apart.values())
+        apart[key] = copied(column) if shared else column
+    return apart
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.may_share_memory(first, second)
+    columns = isinstance(first, np.ndarray | Ragged) and isinstance(second, np.ndarray | Ragged)
+    return columns and any(map(_overlap, first, second))
 
 
 def _as_column(name: str, key: Any, values: Any, context: Context) -> Column:

@@ -233,3 +233,13 @@ def test_slow_parts_of_a_merge_hear_what_comes_next():
 def test_bad_arguments_are_refused_at_the_call(call, error, message):
     with pytest.raises(error, match=message):
         call(numbers(3))
+
+
+def test_a_position_may_be_a_numpy_integer():
+    assert fl.from_sequence([("a", 1), ("b", 2)]).column(np.int64(1)).tolist() == [1, 2]
+
+
+def test_a_key_that_no_merged_part_has_is_told_with_those_present():
+    both = fl.merge([numbers(2), fl.from_sequence([{"z": 0}, {"z": 1}])])
+    with pytest.raises(fl.FeatureError, match="present: 'x', 'y', 'z'"):
+        both.column("nope")

@@ -103,3 +103,33 @@ def test_a_data_frame_is_sent_to_from_arrays():
     with pytest.raises(TypeError, match=r"dict\(table\) to from_arrays"):
         fl.from_sequence(table)
     assert fl.from_arrays(dict(table)).column("x").tolist() == [1, 2]
+
+
+def test_a_wrapper_or_subclass_of_a_hugging_face_dataset_keeps_its_own_lookup():
+    table = datasets.Dataset.from_dict({"x": [10, 20], "label": [0, 1]})
+
+    class Shifted:
+        __getitems__ = None
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            row = table[index] if isinstance(self, Wrapper) else super().__getitem__(index)
+            return {**row, "label": row["label"] + row["x"]}
+
+    class Wrapper(Shifted):
+        def __getattr__(self, name):
+            return getattr(table, name)
+
+    class Subclass(Shifted, datasets.Dataset):
+        pass
+
+    for theirs in Wrapper(), Subclass(table.data):
+        assert fl.from_sequence(theirs).column("label").tolist() == [10, 21]
+
+
+def test_hugging_face_photos_of_mixed_modes_batch_once_cast():
+    photos = [encode(np.full(shape, 7, np.uint8), "PNG") for shape in ((4, 4), (4, 4, 3))]
+    theirs = hugging_face(photos).cast_column("image", datasets.Image(mode="RGB"))
+    assert np.array_equal(fl.from_sequence(theirs).batch(2)[0]["image"], np.full((2, 4, 4, 3), 7))

@@ -270,6 +270,7 @@ def _joined(parts: list[PipelineInfo]) -> PipelineInfo:
         window=None if None in windows else max(filter(None, windows), default=None),
         in_runs=False,
         merged=any(part.merged for part in parts),
+        mapped_batches=any(part.mapped_batches for part in parts),
         **{
             name: max(getattr(part, name) for part in parts)
             for name in ("random_maps", "span", "rows", "stride", "stepwise", "padded", "processes")

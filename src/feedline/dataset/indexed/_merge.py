@@ -52,6 +52,9 @@ class Merge(Join):
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
         request, parts, asked = request._replace(runs=1), [], []
+        seen = (key for keys in self._keys for key in keys)
+        if self.info.keys is None and request.wanted and request.wanted.isdisjoint(seen):
+            request = request._replace(wanted=None)  # An error can then list the keys present.
         for child, keys in zip(self._children, self._keys, strict=True):
             wanted = request.wanted
             if wanted is not None and keys and not (wanted := wanted.intersection(keys)):
