@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import copy
-import time
 from abc import ABC, abstractmethod
-from collections import deque
-from concurrent.futures import CancelledError, Future
 from contextlib import closing
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +16,7 @@ from feedline.dataset._info import PipelineInfo
 from feedline.dataset._map_function import Filter
 from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import Stage
-from feedline.dataset.indexed._prefetch import tasks_in_flight
-
-# A stage that takes less than this for a chunk is not worth the trip to another thread.
-_TASK_SECONDS = 1e-4
+from feedline.dataset.streaming._tasks import in_tasks
 
 
 class StreamEpoch(NamedTuple):
@@ -119,40 +112,7 @@ class StreamApply(StreamStep):
             for chunk in self.child.chunks(when, execution):
                 yield self.stage.apply(chunk, None, self.origin, execution)
             return
-        pool = execution.pool
-        assert pool is not None
-        pending: deque[Future[tuple[Chunk, float]]] = deque()
-        limit, failure = 1, None
-        typical = 2 * _TASK_SECONDS  # a slow average, so that a few costly elements count
-        with closing(self.child.chunks(when, execution)) as chunks:
-            while True:
-                try:
-                    given = next(chunks, None)
-                except CancelledError:
-                    raise
-                except Exception as error:  # raised once the elements before it are out
-                    given, failure = None, error
-                if given is not None:
-                    given.ids[SLOT] = np.arange(len(given))
-                    # Without working ahead this is the user's thread, whose state must not leak in.
-                    if typical < _TASK_SECONDS and execution.works_ahead and not pending:
-                        made, seconds = self._timed(given, execution)
-                        typical += (seconds - typical) / 64
-                        yield from without_failures(made, execution)
-                        continue
-                    pending.append(pool.submit(partial(self._timed, given, execution)))
-                while pending and (given is None or len(pending) >= limit or pending[0].done()):
-                    made, seconds = pending.popleft().result()
-                    typical += (seconds - typical) / 64
-                    if execution.works_ahead:
-                        cheap = typical < _TASK_SECONDS
-                        limit = 1 if cheap else tasks_in_flight(made.nbytes(), pool.threads)
-                    yield from without_failures(made, execution)
-                if failure is not None:
-                    raise failure
-                if given is None:
-                    return
-
-    def _timed(self, chunk: Chunk, execution: Execution) -> tuple[Chunk, float]:
-        began = time.perf_counter()
-        return self.stage.apply(chunk, None, self.origin, execution), time.perf_counter() - began
+        chunks = self.child.chunks(when, execution)
+        with closing(in_tasks(chunks, self.stage, self.origin, execution)) as results:
+            for _, made in results:
+                yield from without_failures(made, execution)
