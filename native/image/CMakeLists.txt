@@ -41,9 +41,20 @@ endif()
 
 set(sources kernels.cpp markers.cpp render.cpp rows.cpp taps.cpp)
 if(jpeg_library)
-  feedline_part(image ${sources} huffman.cpp jpeg.cpp scan.cpp)
+  feedline_part(image ${sources} huffman.cpp jpeg.cpp jpeg_version.cpp scan.cpp)
   target_include_directories(image_core SYSTEM PRIVATE ${JPEG_INCLUDE_DIRS})
   target_link_libraries(image_core PUBLIC ${jpeg_library})
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # The version's text is in the encoder, which a static link would otherwise leave out.
+    target_link_options(image PRIVATE -Wl,-u,jpeg_start_compress)
+  endif()
+  # The loader searches only the system's folders. CMake's own rule for adding others passes over
+  # those in LIBRARY_PATH, which clusters' module systems set.
+  if(NOT FEEDLINE_HAVE_JPEG_ARCHIVE
+     AND NOT jpeg_folder MATCHES "^(/usr)?/lib(64)?(/${CMAKE_LIBRARY_ARCHITECTURE})?$")
+    set_property(TARGET image APPEND PROPERTY BUILD_RPATH "${jpeg_folder}")
+    set_property(TARGET image APPEND PROPERTY INSTALL_RPATH "${jpeg_folder}")
+  endif()
 else()
   message(WARNING "Building without libjpeg-turbo 2.1 or later: JPEG will be decoded by Pillow, "
                   "which is slower. Install libjpeg-turbo's headers and build again to use it.")

@@ -24,7 +24,8 @@ struct EntropyMethods {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
 };
-constexpr bool kKnownLibrary = LIBJPEG_TURBO_VERSION_NUMBER < 4000000;
+
+bool IsKnownLibrary() { return 0 < JpegLibraryVersion() && JpegLibraryVersion() < 4000000; }
 
 // Thrown when the scan decoder gives up.
 struct StartOver {};
@@ -158,8 +159,10 @@ class JpegRows final : public Rows {
         info_.do_fancy_upsampling && info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
     // So does the guess, from two blocks each way, at what a progressive file's scans left out.
     if (info_.progressive_mode) margin += 2 * unit_width;
+    if (!CanCropColumns()) margin = width();
     JDIMENSION left = std::max<int64_t>(region.left - margin, 0);
     JDIMENSION columns = std::min(region.right + margin, width()) - left;
+    const size_t uncropped_bytes = width() * info_.output_components;
     library_.Call([&] { jpeg_crop_scanline(&info_, &left, &columns); });
     if (scan_ != nullptr) {
       scan_->KeepColumns(left / unit_width, (left + columns + unit_width - 1) / unit_width);
@@ -168,7 +171,9 @@ class JpegRows final : public Rows {
     skipped_bytes_ = (region.left - left) * info_.output_components;
     region_width_ = region.right - region.left;
     stride_ = (size_t{columns} * info_.output_components + kRowSlack + 63) / 64 * 64;
-    strip_.resize(stride_ * kStripRows);
+    // Before 2.1.3, the merged upsampler may write a row of the uncropped width. It fills rows in
+    // order, so the excess harms nothing as long as it stays in the buffer.
+    strip_.resize(stride_ * kStripRows + uncropped_bytes);
     strip_top_ = region.top / unit_height * unit_height;
     library_.Call([&] { jpeg_skip_scanlines(&info_, strip_top_); });
   }
@@ -192,6 +197,12 @@ class JpegRows final : public Rows {
  private:
   static constexpr int kStripRows = 8;
   static constexpr size_t kMostUnreadBytes = 2;
+
+  // Before 3.0, a scaled crop upsamples only half of each row for 4x2, 2x4 and 4x4 sampling.
+  bool CanCropColumns() const {
+    return info_.scale_denom == 1 || info_.max_h_samp_factor * info_.max_v_samp_factor < 8 ||
+           JpegLibraryVersion() >= 3000000;
+  }
 
   bool StartScan(ScanDecoder& scan) {
     HuffmanSpec dc[MAX_COMPS_IN_SCAN], ac[MAX_COMPS_IN_SCAN];
@@ -272,11 +283,9 @@ void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const For
 
 }  // namespace
 
-int JpegLibraryVersion() { return LIBJPEG_TURBO_VERSION_NUMBER; }
-
 void RenderJpeg(Bytes data, const JpegOptions& options, const Plan& plan, const Format& format,
                 uint8_t* out) {
-  if (options.own_entropy_decoder && kKnownLibrary) {
+  if (options.own_entropy_decoder && IsKnownLibrary()) {
     // Kept between images, many of which use the same codes.
     thread_local const auto scan = std::make_unique<ScanDecoder>();
     try {

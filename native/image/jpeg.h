@@ -25,7 +25,11 @@ struct JpegError : std::runtime_error {
   Fault fault;
 };
 
-// The version of libjpeg-turbo as 2001005 for 2.1.5, or 0 in a build without it.
+// Stands for a library that does not state a version. It is taken to have every known fault.
+constexpr int kUnknownJpegVersion = -1;
+
+// The version of the libjpeg-turbo that is loaded, as 2001005 for 2.1.5. It is 0 if there is none,
+// or if it is too old to use.
 int JpegLibraryVersion();
 
 // `format` has 1 or 3 channels, and the plan has been checked against `out`.

@@ -34,8 +34,13 @@ class DecodeOptions(NamedTuple):
 
 
 def jpeg_library() -> str | None:
-    """The version of libjpeg-turbo in this build, or None if JPEG is left to Pillow."""
+    """The version of libjpeg-turbo that is loaded, or None if JPEG is left to Pillow.
+
+    It is "unknown" for a library that states no version, such as a fork.
+    """
     version = native.JPEG_LIBRARY_VERSION
+    if version < 0:
+        return "unknown"
     return f"{version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version else None
 
 
@@ -185,7 +190,7 @@ def _announce_slow_route() -> None:
     import logging
 
     logging.getLogger("feedline").warning(
-        "feedline was built without libjpeg-turbo, so Pillow decodes JPEG: that is slower, and "
-        "the presets are some levels off TensorFlow's. Install libjpeg-turbo's headers and "
-        "install feedline again."
+        "feedline was built without libjpeg-turbo, or has loaded one before 2.1, so Pillow decodes "
+        "JPEG: that is slower, and the presets are some levels off TensorFlow's. Install "
+        "libjpeg-turbo 2.1 or later with its headers, and install feedline again."
     )
