@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import logging
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 
@@ -16,6 +18,8 @@ class Location(NamedTuple):
     offset: int | None = None
     name: str | None = None  # what the user knows it by, such as a stored file name
     noun: str = "record"
+    #: Which of `feedline verify` and `on_error="skip"` the user could turn to for this data.
+    cures: tuple[str, ...] = ("verify", "skip")
 
     def __str__(self) -> str:
         place = "" if self.index_in_file is None else f"{self.noun} {self.index_in_file}"
@@ -40,7 +44,8 @@ class FeedlineError(Exception):
     def __init__(self, cause: str, remedy: str = "", _location: Location | None = None) -> None:
         super().__init__(cause)
         self.cause = cause
-        self.remedy = remedy
+        # Without a place the error is not a reader's, until a pass says so through `_offer`.
+        self.remedy = _offering(remedy, _location.cures if _location else ())
         self._location = _location
 
     @property
@@ -61,6 +66,11 @@ class FeedlineError(Exception):
     def _at(self, location: Location) -> Self:
         """Give the error a place, unless it has one."""
         self._location = self._location or location
+        return self
+
+    def _offer(self, cures: Collection[str]) -> Self:
+        """Keep the remedy to those of "verify" and "skip" that work where it will be read."""
+        self.remedy = _offering(self.remedy, cures)
         return self
 
     def __str__(self) -> str:
@@ -105,6 +115,21 @@ for _public in (FeedlineError, *FeedlineError.__subclasses__(), FeedlineWarning)
     _public.__module__ = "feedline"
 
 
+# What the system gives for a wrong name or offset, which damaged data can supply.
+_OF_THE_DATA = (
+    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG),
+    *(errno.EINVAL, errno.EOVERFLOW),
+)
+
+
+def is_machine_failure(error: BaseException) -> bool:
+    """Whether the system failed or refused, which says nothing of the data and may pass."""
+    number = error.errno if isinstance(error, OSError) else None
+    return isinstance(error, MemoryError | ConnectionError | TimeoutError) or (
+        number in errno.errorcode and number not in _OF_THE_DATA
+    )
+
+
 def warn(text: str, path: str = "", stacklevel: int = 2) -> None:
     """Give a `FeedlineWarning`, about the file at `path` if there is one."""
     warnings.warn(f"{printable(path)}: {text}" if path else text, FeedlineWarning, stacklevel + 1)
@@ -123,6 +148,8 @@ class Remedy(str):
     """Advice that names Python's arguments, with its wording for the command line beside it."""
 
     with_options: str
+    #: The same with all its cures, if some have been left out.
+    complete: Remedy | None = None
 
     def __new__(cls, text: str, with_options: str = "") -> Self:
         remedy = super().__new__(cls, text)
@@ -130,7 +157,8 @@ class Remedy(str):
         return remedy
 
     def __add__(self, more: str) -> Remedy:
-        return Remedy(f"{self}{more}", self.with_options + for_command_line(more))
+        options = more.with_options if isinstance(more, Remedy) else more
+        return Remedy(f"{self}{more}", self.with_options + options)
 
     def __radd__(self, before: str) -> Remedy:
         return Remedy(before) + self
@@ -146,10 +174,29 @@ def or_skip(remedy: str, purpose: str = "read past it") -> Remedy:
     return naming(f"{remedy}, or pass {{}} to {purpose}.", 'on_error="skip"', "--skip-damaged")
 
 
-def for_command_line(remedy: str) -> str:
-    return remedy.with_options if isinstance(remedy, Remedy) else remedy
+def for_command_line(remedy: str, offers_skip: bool = False) -> str:
+    """The remedy's wording for a command. With `offers_skip`, it could take --skip-damaged."""
+    if not isinstance(remedy, Remedy):
+        return remedy
+    return remedy.with_options if offers_skip else _SKIP.sub("", remedy.with_options)
 
 
-VERIFY_OR_SKIP = or_skip("Run `feedline verify` to list all damage")
+def _offering(remedy: str, cures: Collection[str]) -> str:
+    if not isinstance(remedy, Remedy):
+        return remedy
+    complete = remedy.complete or remedy
+    texts = [str(complete), complete.with_options]
+    if "skip" not in cures:
+        texts = [_SKIP.sub("", text) for text in texts]
+    if "verify" not in cures:
+        texts = [text.replace(_VERIFY, "Restore the data") for text in texts]
+    offered = Remedy(*texts)
+    offered.complete = complete
+    return offered
+
+
+_SKIP = re.compile(r', or pass (on_error="skip"|--skip-damaged) to [^.]*')
+_VERIFY = "Run `feedline verify` to list all damage"
+VERIFY_OR_SKIP = or_skip(_VERIFY)
 RENAME_OR_OVERWRITE = naming("Choose another name, or pass {}.", "overwrite=True", "--overwrite")
 ONE_DATASET_EACH = naming("If each dataset is one example, use {}.", "read_hdf5_group", "--group")

@@ -16,7 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer
-from feedline._errors import CorruptRecordError, FeedlineError, Location, printable
+from feedline._errors import (
+    CorruptRecordError,
+    FeedlineError,
+    Location,
+    is_machine_failure,
+    printable,
+)
 from feedline.dataset._chunk import INDEX, SLOT, Failure
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, generator, key_of_batch, uniform
@@ -126,7 +132,7 @@ class MemoryOrigin(NamedTuple):
     noun: str = ""
 
     def locate(self, index: int) -> Location:
-        return Location(index_in_file=index if self.noun else None, noun=self.noun)
+        return Location(index_in_file=index if self.noun else None, noun=self.noun, cures=())
 
     def may_skip(self, index: int) -> bool:
         return False
@@ -177,6 +183,7 @@ class Execution:
                 error = copy.copy(error)  # Each row needs a location of its own.
             index = int(ids[INDEX, row])
             skipped = self.on_skip is not None and origin.may_skip(index)
+            skipped = skipped and not is_machine_failure(error)
             if skipped and not isinstance(error, FeedlineError):
                 # A user's source or transform may report damage with an exception of any type.
                 cause = error
@@ -186,8 +193,8 @@ class Execution:
                 error.add_note(f"Raised for example {index}{described(origin.locate(index))}.")
             else:
                 skipped = skipped and error._skippable
-                if error._location is None:
-                    error._at(origin.locate(index))
+                place = error._location or origin.locate(index)
+                error._at(place)._offer({*place.cures} - (set() if self.on_skip else {"skip"}))
             failures[row] = Failure(int(ids[SLOT, row]), error, skipped)
         return failures
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline._arguments import skips_errors
-from feedline._errors import FeatureError
+from feedline._errors import FeatureError, Location
 from feedline._threading import after_fork
 from feedline.dataset._arrays import sampled_bytes
 from feedline.dataset._checkpoint import digest
@@ -20,6 +20,7 @@ from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import to_numpy
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import BuiltinSource
+from feedline.dataset._user_errors import UserErrors
 from feedline.dataset.indexed._node import Read
 
 
@@ -27,8 +28,8 @@ def from_sequence(sequence: Any, *, on_error: str = "raise", thread_safe: bool =
     """A dataset of the items of anything with `__len__` and `__getitem__`.
 
     Dicts stay dicts and tuples stay tuples. Tensors and Pillow images become NumPy arrays.
-    With `on_error="skip"`, an item whose lookup raises is passed over. With
-    `thread_safe=False`, only one thread at a time looks up items.
+    With `on_error="skip"`, an item whose lookup raises is passed over, unless storage is to blame.
+    With `thread_safe=False`, only one thread at a time looks up items.
     """
     name = type(sequence).__name__
     if isinstance(sequence, Mapping) and 0 not in sequence:
@@ -57,6 +58,7 @@ class _SequenceSource(BuiltinSource):
         self._sequence, self._name = sequence, type(sequence).__name__
         self._length = len(sequence)
         self.skips_errors, self._thread_safe = skips_errors, thread_safe
+        self._errors = UserErrors(skips_errors)
         self._renew_lock()
         after_fork(self._renew_lock)
 
@@ -64,7 +66,8 @@ class _SequenceSource(BuiltinSource):
         self._lock: Any = nullcontext() if self._thread_safe else threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _SequenceSource, (self._sequence, self.skips_errors, self._thread_safe)
+        arguments = self._sequence, self.skips_errors, self._thread_safe
+        return _SequenceSource, arguments, {"_errors": self._errors}
 
     def __len__(self) -> int:
         return self._length
@@ -86,7 +89,7 @@ class _SequenceSource(BuiltinSource):
                 except StopIteration:  # Raised as it is, it would look like the end of the data.
                     context.fail(row, RuntimeError(f"{self._name} raised StopIteration"))
                 except Exception as error:
-                    context.fail(row, error)
+                    context.fail(row, self._errors.judged(error))
 
         batched = getattr(sequence, "__getitems__", None) is not None
         grain = len(positions) if not self._thread_safe else 32 if batched else 1
@@ -109,6 +112,9 @@ class _SequenceSource(BuiltinSource):
                 "It must return a list with an item for each index.",
             )
         return list(items)
+
+    def locate(self, index: int) -> Location:
+        return super().locate(index)._replace(cures=("skip",))
 
     def fingerprint(self) -> str:
         # Only lists are sampled, since another library's dataset may augment each item it gives.

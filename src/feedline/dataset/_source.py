@@ -83,7 +83,7 @@ class BuiltinSource(Source):
 
     def locate(self, index: int) -> Location:
         """Return where an example is stored. This may read from storage, but it never raises."""
-        return Location(index_in_file=index, noun="example")
+        return Location(index_in_file=index, noun="example", cures=())
 
     def blocks(self) -> Indices:
         return np.asarray(super().blocks())

@@ -13,6 +13,7 @@ from feedline.dataset._elements import copied
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import BuiltinSource, Columns, Source
 from feedline.dataset._user_columns import ColumnTypes, call_checked
+from feedline.dataset._user_errors import UserErrors
 
 
 class UserSource(BuiltinSource):
@@ -21,7 +22,7 @@ class UserSource(BuiltinSource):
     def __init__(self, source: Source, skips_errors: bool) -> None:
         self._source, self._name = source, type(source).__name__
         self._length = len(source)
-        self.skips_errors = skips_errors
+        self.skips_errors, self._errors = skips_errors, UserErrors(skips_errors)
         keys = getattr(source, "keys", None)
         names = isinstance(keys, tuple | list) and all(isinstance(key, str) for key in keys)
         if not (keys and names) or len(set(keys)) < len(keys):
@@ -49,18 +50,21 @@ class UserSource(BuiltinSource):
                 raise
 
         columns = call_checked(f"{self._name}.read", read_rows, keys, self.keys, context)
+        for row, error in context._errors.items():
+            context._errors[row] = self._errors.judged(error)
         if len(context._errors) < context.rows:
             self._types.check(columns)
         # The source may keep what it returned, and later steps may write to their columns.
         return {key: copied(column) for key, column in columns.items()}
 
     def locate(self, index: int) -> Location:
+        place: object = None
         with suppress(Exception):  # An error here must not hide the error that is being reported.
-            place = self._source.locate(index)
-            if isinstance(place, Location):
-                return place
-            return Location(None if place is None else str(place), index, noun="example")
-        return super().locate(index)
+            found = self._source.locate(index)
+            place = found if found is None or isinstance(found, Location) else str(found)
+        if not isinstance(place, Location):
+            place = Location(None if place is None else str(place), index, noun="example")
+        return place._replace(cures=("skip",))
 
     def fingerprint(self) -> str:
         fingerprint: object = self._source.fingerprint()

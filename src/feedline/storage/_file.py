@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import Location, StorageError
+from feedline._errors import Location, StorageError, is_machine_failure
 from feedline._native import chunks
 from feedline.storage._background import BackgroundTasks
 
@@ -75,7 +75,7 @@ class File(ABC):
         """These bytes, as far as the file goes. They bypass the cache, and are not checked."""
 
     def peek(self, start: int, stop: int) -> bytes | None:
-        """Like `read`, for telling what a file is. Gives None if the system refuses to read it."""
+        """Like `read`, for telling what a file is. Gives None if this user may not read it."""
         return self.read(start, stop)
 
     @abstractmethod
@@ -174,9 +174,11 @@ class LocalFile(File):
 
     def peek(self, start: int, stop: int) -> bytes | None:
         try:
-            return self.latest().read(start, stop) if os.path.isfile(self.name) else b""
-        except StorageError:
-            return None
+            return self.latest().read(start, stop) if is_file(self.name) else b""
+        except StorageError as error:
+            if isinstance(error.__cause__, PermissionError):
+                return None
+            raise
 
     def read_rows(self, offsets: Offsets, out: NDArray[np.uint8]) -> bool:
         try:
@@ -193,7 +195,7 @@ class LocalFile(File):
         return status == 0
 
     def path_or_object(self) -> str:
-        if not os.path.isfile(self.name):  # A library would wait for ever on a pipe.
+        if not is_file(self.name):  # A library would wait for ever on a pipe.
             self.read(0, 0)  # This raises, and names the cause.
         return self.name
 
@@ -246,6 +248,16 @@ class LocalFile(File):
             self._sample, self._inode = sample, inode
 
 
+def is_file(path: str) -> bool:
+    """Like `os.path.isfile`, but it raises if the system cannot say."""
+    try:
+        return stat.S_ISREG(os.stat(path).st_mode)
+    except OSError as error:
+        if is_machine_failure(error):
+            raise system_error(path, error.errno) from error
+        return False
+
+
 def changed_error(path: str) -> StorageError:
     return StorageError(
         "something has changed or replaced the file since it was opened.",
@@ -258,6 +270,6 @@ def system_error(path: str, number: int | None) -> StorageError:
     """The error for an errno from reading a file. Native code gives 0 for a file that changed."""
     if number in (0, errno.ENODATA):
         return changed_error(path)
+    number = number or errno.EIO
     remedy = "Raise the limit with `ulimit -n`." if number == errno.EMFILE else ""
-    reason = os.strerror(number or errno.EIO)
-    return StorageError(f"it cannot be read: {reason}.", remedy, Location(path))
+    return StorageError(f"it cannot be read: {os.strerror(number)}.", remedy, Location(path))

@@ -5,7 +5,7 @@ import os
 
 from feedline._errors import Location, StorageError
 from feedline.storage._connection import Connection
-from feedline.storage._file import LocalFile
+from feedline.storage._file import LocalFile, system_error
 from feedline.storage._listing import without_file_scheme
 from feedline.storage._patterns import PathLike
 from feedline.storage._remote import MissingError, Options, checked_options, is_url
@@ -22,7 +22,7 @@ def read_small(path: PathLike, options: Options | None) -> bytes:
         with open(os.path.expanduser(name), "rb") as file:
             return file.read()
     except OSError as error:
-        raise StorageError(f"it cannot be read: {error.strerror}.", "", Location(name)) from error
+        raise system_error(name, error.errno) from error
 
 
 def head_of_target(path: str, options: Options) -> bytes:

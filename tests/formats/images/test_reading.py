@@ -47,14 +47,15 @@ def test_folders_that_cannot_be_read(tmp_path):
         fl.read_images(tmp_path)
 
 
-def test_damaged_and_vanished_files_are_named_or_skipped(tmp_path):
-    fill(tmp_path, "a.jpg", "b.jpg", "c.jpg", "d.jpg")
+def test_damaged_files_and_broken_links_are_named_or_skipped(tmp_path):
+    fill(tmp_path, "a.jpg", "b.jpg", "d.jpg")
+    (tmp_path / "c.jpg").symlink_to("nothing")
+    (tmp_path / "loop").symlink_to("loop")
     strict, lenient = (
         fl.read_images(tmp_path, on_error=choice).map(fl.image.Decode())
         for choice in ("raise", "skip")
     )
     (tmp_path / "b.jpg").write_bytes(JPEG[:-30])
-    (tmp_path / "c.jpg").unlink()
     with pytest.raises(fl.ImageError, match=r"b\.jpg.*truncated") as caught:
         list(strict)
     assert caught.value.path == str(tmp_path.resolve() / "b.jpg")

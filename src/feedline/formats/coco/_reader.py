@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import unicodedata
@@ -38,6 +39,7 @@ from feedline.formats.images._reader import read_image_file
 from feedline.image._display import to_png
 from feedline.image._pillow import PillowImage
 from feedline.image._signatures import image_format
+from feedline.storage._file import is_file, system_error
 from feedline.storage._patterns import PathLike
 from feedline.storage._remote import require_local
 
@@ -100,6 +102,7 @@ class CocoSource(BuiltinSource):
         listed = list(file.images.values())
         self._namesakes = Counter(os.path.basename(image.filename) for image in listed)
         self.folder = self._find_folder(images, listed)
+        self._absent: set[str] = set()  # on opening. Only these may be skipped for being missing.
         checking = tracked("Checking images", listed)
         self._images = [self._checked(image, file, masks) for image in checking]
         self.left_out, self.has_keypoints = file.left_out, file.has_keypoints
@@ -151,6 +154,8 @@ class CocoSource(BuiltinSource):
         places += [".", "images", "data", "../images", ".."]
         folders = [os.path.normpath(os.path.join(here, place)) for place in places]
         for folder in folders if given is None else [_absolute(given)]:
+            if given is None and not os.access(folder, os.X_OK):
+                continue
             if any(self._file_of(image, folder) for image in listed[:: len(listed) // 50 + 1]):
                 return folder
         where = "near it" if given is None else f"in {os.fspath(given)}"
@@ -160,20 +165,27 @@ class CocoSource(BuiltinSource):
 
     def _file_of(self, image: CocoImage, folder: str) -> str | None:
         """Tools often save the path that an image had on the machine where it was labelled."""
+        if not os.path.isabs(image.filename) and is_file(path := f"{folder}/{image.filename}"):
+            return path
         base = os.path.basename(image.filename)
         names = [image.filename, *[base] * (self._namesakes[base] == 1)]
         names += [name.strip() for name in names]
         # macOS spells accents in two characters, where other systems use one.
         names += [unicodedata.normalize(form, name) for name in names for form in ("NFC", "NFD")]
-        return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
+        paths = (os.path.join(folder, name) for name in dict.fromkeys(names))
+        return next((path for path in paths if _is_image(path, folder)), None)
 
     def _contents(self, image: CocoImage) -> bytes:
         if (path := self._file_of(image, self.folder)) is None:
+            if image.filename not in self._absent:
+                raise system_error(os.path.join(self.folder, image.filename), errno.ENOENT)
             raise ImageError(f"there is no such file in {printable(self.folder)}.", _SKIP)
-        return read_image_file(path, _SKIP)
+        return read_image_file(path)
 
     def _checked(self, image: CocoImage, file: CocoFile, masks: bool) -> CocoImage:
         """Give the image with its size, and with only the objects that can be stored."""
+        if self._file_of(image, self.folder) is None:
+            self._absent.add(image.filename)
         if image.size is None:
             with suppress(ImageError):  # reading the example will raise it
                 picture = PillowImage(self._contents(image))
@@ -221,6 +233,16 @@ class CocoSource(BuiltinSource):
 def _absolute(path: PathLike) -> str:
     require_local(path)
     return os.path.abspath(os.path.expanduser(path))
+
+
+def _is_image(path: str, folder: str) -> bool:
+    """A path of another machine may lead into somebody else's home here, and is then no file."""
+    try:
+        return is_file(path)
+    except StorageError as error:
+        if path.startswith(f"{folder}/") or not isinstance(error.__cause__, PermissionError):
+            raise
+        return False
 
 
 def _check_size(picture: PillowImage, height: int, width: int) -> None:

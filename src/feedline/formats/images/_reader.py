@@ -8,12 +8,20 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from feedline._arguments import skips_errors
-from feedline._errors import ImageError, Location, StorageError, or_skip, printable
+from feedline._errors import (
+    ImageError,
+    Location,
+    StorageError,
+    is_machine_failure,
+    or_skip,
+    printable,
+)
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Column, Columns
+from feedline.storage._file import is_file, system_error
 from feedline.storage._patterns import PathLike, natural_key
 from feedline.storage._remote import require_local
 
@@ -37,26 +45,27 @@ def read_images(folder: PathLike, *, on_error: str = "raise") -> Dataset:
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
     require_local(folder)
-    return from_source(_ImageFolderSource(os.path.realpath(os.path.expanduser(folder)), skip))
+    return from_source(_ImageFolderSource(_resolved(os.path.expanduser(folder)), skip))
 
 
-def read_image_file(path: str, remedy: str) -> bytes:
-    """Give all of a file's bytes. A failure is an `ImageError`, which may be skipped."""
+def read_image_file(path: str) -> bytes:
+    """Give all of a file's bytes. A failure to read is a `StorageError`, which is never skipped."""
     try:
         with open(path, "rb", buffering=0) as file:
             if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
                 raise ImageError("the file is past the limit of 2 GiB")
             return file.read()
     except OSError as error:
-        raise ImageError(f"the file cannot be read: {error.strerror}.", remedy) from None
+        raise system_error(path, error.errno) from error
 
 
 class _ImageFolderSource(BuiltinSource):
     def __init__(self, root: str, skip: bool) -> None:
         self.skips_errors = skip
         self._root = root
-        loose, self._classes = _entries(root)
-        groups = [list(_walk(root, name, (root,))) for name in self._classes]
+        self._broken_links: set[str] = set()  # on opening, by their names within the folder
+        loose, self._classes = self._entries(root, "")
+        groups = [list(self._walk(name, (root,))) for name in self._classes]
         nested = [name for group in groups for name in group]
         if loose and nested:
             raise StorageError(
@@ -107,39 +116,67 @@ class _ImageFolderSource(BuiltinSource):
         contents = [b""] * len(names)
 
         def read_file(row: int) -> None:
-            contents[row] = read_image_file(self._path(names[row]), _RESTORE)
+            path = self._path(names[row])
+            if (
+                self._broken_links
+                and os.fsdecode(names[row]) in self._broken_links
+                and not is_file(path)
+            ):
+                raise ImageError("the file cannot be read: it is a link to nothing.", _RESTORE)
+            contents[row] = read_image_file(path)
 
         context._each_row(read_file, grain=8)
         return Ragged(contents)
 
-
-def _entries(folder: str) -> tuple[list[str], list[str]]:
-    """The names of a folder's images, in natural order, and of its subfolders, sorted."""
-    images, folders = [], []
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.startswith(".") or entry.name in _CLUTTER:
-                    continue
-                if entry.is_dir():
-                    folders.append(entry.name)
-                elif entry.name.lower().endswith(IMAGE_SUFFIXES) and (
+    def _entries(self, folder: str, prefix: str) -> tuple[list[str], list[str]]:
+        """The names of a folder's images, in natural order, and of its subfolders, sorted."""
+        images, folders = [], []
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.startswith(".") or entry.name in _CLUTTER:
+                        continue
+                    broken = _is_broken_link(entry)
+                    if not broken and entry.is_dir():
+                        folders.append(entry.name)
                     # A broken link counts, so that it is reported. A pipe would block.
-                    entry.is_file() or not os.path.exists(entry.path)
-                ):
-                    images.append(entry.name)
+                    elif entry.name.lower().endswith(IMAGE_SUFFIXES) and (
+                        broken or entry.is_file()
+                    ):
+                        images.append(entry.name)
+                        if broken:
+                            self._broken_links.add(prefix + entry.name)
+        except OSError as error:
+            raise _listing_error(folder, error) from None
+        return sorted(images, key=natural_key), sorted(folders)
+
+    def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[str]:
+        real = _resolved(os.path.join(self._root, folder))
+        if real in above:  # a link back to a folder that holds it
+            return
+        images, folders = self._entries(real, f"{folder}/")
+        yield from (f"{folder}/{name}" for name in images)
+        for name in sorted(folders, key=natural_key):
+            yield from self._walk(f"{folder}/{name}", (*above, real))
+
+
+def _is_broken_link(entry: os.DirEntry[str]) -> bool:
+    try:
+        if entry.is_symlink():
+            entry.stat()
     except OSError as error:
-        raise StorageError(
-            f"cannot be listed as a folder: {error.strerror}.", "", Location(folder)
-        ) from None
-    return sorted(images, key=natural_key), sorted(folders)
+        if is_machine_failure(error):
+            raise
+        return True
+    return False
 
 
-def _walk(root: str, folder: str, above: tuple[str, ...]) -> Iterator[str]:
-    real = os.path.realpath(os.path.join(root, folder))
-    if real in above:  # a link back to a folder that holds it
-        return
-    images, folders = _entries(real)
-    yield from (f"{folder}/{name}" for name in images)
-    for name in sorted(folders, key=natural_key):
-        yield from _walk(root, f"{folder}/{name}", (*above, real))
+def _resolved(folder: str) -> str:
+    try:
+        return os.path.realpath(folder, strict=True)
+    except OSError as error:
+        raise _listing_error(os.path.abspath(folder), error) from None
+
+
+def _listing_error(folder: str, error: OSError) -> StorageError:
+    return StorageError(f"cannot be listed as a folder: {error.strerror}.", "", Location(folder))
