@@ -19,18 +19,18 @@ from feedline._errors import (
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
-from feedline.formats.hdf5._absent import missing_sources
 from feedline.formats.hdf5._cache import ChunkCache
+from feedline.formats.hdf5._dependencies import Dependencies
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import (
     SIZED_KINDS,
     SIZES,
-    filter_problem,
     has_values,
     layout_of,
     not_found,
     string_kind,
 )
+from feedline.formats.hdf5._links import member
 from feedline.formats.hdf5._rows import Fail, RowReader
 from feedline.formats.hdf5._sizes import require_room
 
@@ -125,9 +125,9 @@ class ColumnFinder:
         parts = [part for part in path.split("/") if part]
         for end in range(len(parts), 0, -1):
             name = "/".join(parts[:end])
-            if isinstance(dataset := self._handle.get(name), h5py.Dataset):
+            if isinstance(dataset := member(self._handle, name), h5py.Dataset):
                 return self.of(dataset, name, tuple(parts[end:]))
-        if isinstance(self._handle.get(path), h5py.Group):
+        if isinstance(member(self._handle, path), h5py.Group):
             error = not_found(f"{path!r} is a group.", self._handle)
             error.remedy = ONE_DATASET_EACH + f" {error.remedy}"
             raise error
@@ -155,12 +155,13 @@ class ColumnFinder:
             cause = f"the values of {name!r} lie in other files, which a URL cannot lead to."
             raise self._error(cause, "Read those files, or copy them all to a disk.")
         layout = layout_of(dataset, name, self._handle)
-        if problem := filter_problem(layout, self._file.path):
-            raise problem
+        needs = None if layout.direct else Dependencies(self._file, self._handle, dataset, name)
+        if needs:
+            needs.require_filters()
         require_room(layout, self._whole, self._file.path)
-        if not layout.direct and (sentence := missing_sources(dataset, name)):
+        for sentence in needs.faults if needs else ():
             warn(sentence, self._file.path)
-        rows = self._opened[name] = RowReader(self._file, layout, self._cache)
+        rows = self._opened[name] = RowReader(self._file, layout, self._cache, needs)
         return rows
 
     def _error(self, cause: str, remedy: str = "") -> FeatureError:

@@ -14,12 +14,12 @@ from feedline.formats._format import StoredArray
 from feedline.formats.hdf5._absent import (
     broken_links,
     is_mostly_unwritten,
-    missing_sources,
     unwritten,
 )
 from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
-from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.hdf5._dependencies import Dependencies
+from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.formats.hdf5._layout import DatasetLayout, filter_problem, layout_of
 from feedline.formats.hdf5._table import default_columns
 from feedline.storage._file import File
@@ -46,13 +46,15 @@ class Hdf5Summary(NamedTuple):
 
 def describe(file: File) -> Hdf5Summary:
     """Looks at the structure only, so it works without the filters that the data needs."""
-    with Hdf5File(file).opened() as handle:
+    with (opened := Hdf5File(file)).opened() as handle:
         names, layouts, datasets, problems = default_columns(handle), [], [], broken_links(handle)
         growing, mostly_unwritten = True, []
         for name in tracked("Looking at datasets", names):
             layouts.append(layout_of(dataset := handle[name], name, handle))
-            datasets.append(_info(layouts[-1], dataset, file.name))
-            problems += filter(None, [missing_sources(dataset, name)])
+            needs = Dependencies(opened, handle, dataset, name)
+            missing = filter_problem(name, needs.filters, file.name)
+            datasets.append(_info(layouts[-1], dataset, missing))
+            problems += needs.faults
             mostly_unwritten += [name] * is_mostly_unwritten(dataset)
             growing &= dataset.maxshape[0] is None
     weights: Counter[int] = Counter()
@@ -103,15 +105,17 @@ def _first_description(files: list[File], on_error: str) -> Hdf5Summary:
     for file in files[:-1] if on_error == "skip" else ():
         try:
             return describe(file)
-        except FeedlineError:
+        except DamagedFile:
             continue  # the reader lists it
     return describe(files[-1 if on_error == "skip" else 0])
 
 
-def _info(layout: DatasetLayout, dataset: h5py.Dataset, path: str) -> StoredArray:
+def _info(
+    layout: DatasetLayout, dataset: h5py.Dataset, missing_filter: FeedlineError | None
+) -> StoredArray:
     advice = access_advice([layout], layout.rows, DEFAULT_CACHE_BYTES, AccessPattern(shuffled=True))
-    if problem := filter_problem(layout, path):
-        advice = f"{problem.cause} {problem.remedy}"
+    if missing_filter:
+        advice = f"{missing_filter.cause} {missing_filter.remedy}"
     elif not advice and layout.filters and not layout.direct:
         advice = "h5py decodes it, on one core. write_hdf5 makes a file that all cores can read."
     inner = h5py.check_vlen_dtype(layout.dtype)

@@ -5,26 +5,33 @@ from __future__ import annotations
 import errno
 import itertools
 import os
+import re
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._errors import Location, StorageError, printable
+from feedline._errors import Location, StorageError, is_machine_failure, printable
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.storage._file import File, system_error
 from feedline.storage._file_types import HEAD, seems_to_be
 
-#: What h5py raises for a structure that is damaged.
+#: What h5py raises for damage, and for the failures that `failure_in` picks out.
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 
+_ERRNO = re.compile(r"errno = ([0-9]+), error message")
+_NOT_DAMAGE = re.compile(
+    r"memory allocation failed|(can't|could not|unable to) allocate|external raw data file"
+    r"|required filter|can't (open directory|find plugin)",
+    re.IGNORECASE,
+)
 _OPEN_FILES = 32
 _OPEN_DATASETS = 64
 
@@ -41,6 +48,20 @@ _tokens = itertools.count()
 
 class DamagedFile(StorageError):
     """The whole file is unreadable. Reports of skips give this class's name, so it must stay."""
+
+
+class ForeignFile(StorageError):
+    """The file is of another format."""
+
+
+def failure_in(error: BaseException, path: str) -> StorageError | None:
+    """The error to raise if h5py's comes of storage, memory or a missing filter, not of damage."""
+    match = _ERRNO.search(text := str(error))
+    if match and is_machine_failure(OSError(int(match[1]), "")):
+        return system_error(path, int(match[1]))
+    if _NOT_DAMAGE.search(text):
+        return StorageError(f"it cannot be read: {printable(text)}.", "", Location(path))
+    return None
 
 
 class Hdf5File:
@@ -60,15 +81,19 @@ class Hdf5File:
         """The file in h5py, for a look at its structure. It is closed again afterwards."""
         with _lock, self._open() as handle:
             try:
-                yield handle
+                with self._noticing_failures():
+                    yield handle
             except H5PY_ERRORS as error:
                 self.check()
                 raise self._damage(f"its structure is damaged: {printable(str(error))}.") from error
 
     @contextmanager
-    def dataset(self, name: str) -> Iterator[h5py.Dataset]:
-        """A dataset in h5py, from a file that is kept open for the next read."""
-        with _lock:
+    def dataset(self, name: str, closes: Callable[[], bool] = bool) -> Iterator[h5py.Dataset]:
+        """A dataset in h5py. It stays open for the next read, unless `closes` says so afterwards.
+
+        What h5py raises in the block comes out as it is only if it means damage.
+        """
+        with _lock, self._noticing_failures():
             self.check()
             if self._token is None:
                 self._token = next(_tokens)
@@ -82,12 +107,12 @@ class Hdf5File:
             if name not in datasets:
                 if len(datasets) >= _OPEN_DATASETS:
                     datasets.clear()
-                datasets[name] = handle[name]
+                datasets[name] = self._reopened(handle, name)
             try:
                 yield datasets[name]
             finally:
                 # HDF5 2.0 crashes on such a dataset once another handle that had it open is closed.
-                if (dtype := datasets[name].dtype).names and dtype.hasobject:
+                if ((dtype := datasets[name].dtype).names and dtype.hasobject) or closes():
                     datasets.pop(name).id.close()
                 self.check()  # past the end of a file that shrank, HDF5 reads zeros
 
@@ -100,6 +125,29 @@ class Hdf5File:
         """Raise if the file has changed. A copy's blocks are checked as they are fetched."""
         if not self.stored.needs_copy:
             self.stored.require_unchanged()
+
+    @contextmanager
+    def _noticing_failures(self) -> Iterator[None]:
+        try:
+            try:
+                yield
+            except H5PY_ERRORS as error:
+                if failure := failure_in(error, self.path):
+                    raise failure from error
+                raise
+        except StorageError as error:
+            # HDF5 takes the buffer of a failed read for filled, and handles of one file share it.
+            if not isinstance(error, DamagedFile | ForeignFile):
+                _close_all()
+            raise
+
+    def _reopened(self, handle: h5py.File, name: str) -> h5py.Dataset:
+        """A dataset that opened once is not damaged now: a linked file may have gone."""
+        try:
+            return handle[name]
+        except H5PY_ERRORS as error:
+            cause = f"{name!r} can no longer be opened: {printable(str(error))}."
+            raise failure_in(error, self.path) or self._error(cause) from error
 
     def _open(self) -> h5py.File:
         try:
@@ -129,19 +177,29 @@ class Hdf5File:
             )
         if error.errno:
             return system_error(self.path, error.errno)
+        if failure := failure_in(error, self.path):
+            return failure
+        start = self.stored.read(0, HEAD)
         if is_hdf5(self.stored):
             cut = "truncated" in str(error)
             return self._damage(
                 "the file is truncated." if cut else f"it is damaged: {printable(str(error))}."
             )
-        if not (start := self.stored.peek(0, HEAD)):
+        if not start:
             return self._damage("the file is empty.")
         if guess := seems_to_be(start):
-            return self._error(f"this is not an HDF5 file: it seems to be {guess[0]}.", guess[1])
-        return self._error("this is not an HDF5 file.")
+            cause = f"this is not an HDF5 file: it seems to be {guess[0]}."
+            return ForeignFile(cause, guess[1], Location(self.path))
+        return ForeignFile("this is not an HDF5 file.", "", Location(self.path))
 
     def _damage(self, cause: str) -> StorageError:
         return DamagedFile(cause, "Copy or download it again.", Location(self.path))
 
     def _error(self, cause: str, remedy: str = "") -> StorageError:
         return StorageError(cause, remedy, Location(self.path))
+
+
+def _close_all() -> None:
+    with suppress(KeyError):
+        while True:
+            _handles.popitem()[1][0].close()

@@ -20,6 +20,7 @@ from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import not_found, unopened
+from feedline.formats.hdf5._links import member
 from feedline.formats.hdf5._source import Hdf5Source
 from feedline.storage._patterns import Paths, natural_key
 
@@ -91,14 +92,14 @@ class GroupSource(Hdf5Source):
             rows.prefetch(np.arange(rows.layout.rows), self._tasks)
 
     def _open(self, file: Hdf5File, handle: h5py.File) -> list[StoredColumn]:
-        group = handle.get(self._group)
+        group = member(handle, self._group)
         if not isinstance(group, h5py.Group):
             raise not_found(f"there is no group {self._group!r}.", handle)
         if odd := [key for key in group if isinstance(key, bytes)]:
             raise not_found(unopened(odd[0]), handle)
         finder, examples = ColumnFinder(file, handle, self._cache, whole=True), []
         for key in tracked("Listing datasets", sorted(group, key=natural_key)):
-            if (item := group.get(key)) is None:
+            if (item := member(group, key)) is None:
                 raise not_found(unopened(key), handle)
             if isinstance(item, h5py.Dataset):
                 examples.append(finder.of(item, f"{self._group}/{key}".lstrip("/")))

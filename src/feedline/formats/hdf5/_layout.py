@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from h5py import h5d, h5t, h5z
 
 from feedline._errors import FeatureError, FeedlineError, Location, StorageError, printable
+from feedline.formats.hdf5._links import member
 
 #: An attribute by which `write_hdf5` says what the values of a variable-length dataset are.
 KIND_ATTRIBUTE = "feedline.kind"
@@ -83,11 +84,7 @@ def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> DatasetLay
     identifier, dtype, shape = dataset.id, dataset.dtype, dataset.shape
     plist = identifier.get_create_plist()
     chunks = plist.get_chunk() if plist.get_layout() == h5d.CHUNKED else None
-    pipeline = [plist.get_filter(n) for n in range(plist.get_nfilters())]
-    filters = tuple(
-        (code, _FILTER_NAMES.get(code) or printable(label.decode(errors="replace")) or str(code))
-        for code, _, _, label in pipeline
-    )
+    filters = filters_of(plist)
     # An external link leads to offsets in another file.
     direct = _lies_as_in_memory(dataset) and identifier.fileno == handle.id.fileno
     offset = None
@@ -98,15 +95,24 @@ def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> DatasetLay
         # Where this process is writing the file, listing the chunks would store them anew.
         direct &= handle.mode == "r"
         direct &= codes in ([], [DEFLATE], [SHUFFLE, DEFLATE])
-        direct &= SHUFFLE not in codes or pipeline[0][2] == (dtype.itemsize,)
+        direct &= SHUFFLE not in codes or plist.get_filter(0)[2] == (dtype.itemsize,)
     elif direct:
         plain = plist.get_layout() == h5d.CONTIGUOUS and not plist.get_external_count()
         stored = plain and 0 < identifier.get_storage_size() == math.prod(shape) * dtype.itemsize
         offset = identifier.get_offset() if stored else None
         direct = offset is not None
-    kind = dataset.attrs.get(KIND_ATTRIBUTE) if dtype.hasobject else None
+    marked = dtype.hasobject and KIND_ATTRIBUTE in dataset.attrs  # `get` would hide a failed read
+    kind = dataset.attrs[KIND_ATTRIBUTE] if marked else None
     kind = kind if isinstance(kind, str) and kind in ("bytes", *SIZED_KINDS) else string_kind(dtype)
     return DatasetLayout(name, shape, dtype, chunks, filters, direct, offset, kind)
+
+
+def filters_of(plist: Any) -> tuple[tuple[int, str], ...]:
+    """The code and name of each filter in a dataset's creation properties."""
+    return tuple(
+        (code, _FILTER_NAMES.get(code) or printable(label.decode(errors="replace")) or str(code))
+        for code, _, _, label in map(plist.get_filter, range(plist.get_nfilters()))
+    )
 
 
 def string_kind(dtype: np.dtype[Any]) -> str:
@@ -126,9 +132,11 @@ def has_values(dataset: h5py.Dataset) -> bool:
     return dataset.shape is not None and not _refers(dtype)
 
 
-def filter_problem(layout: DatasetLayout, path: str) -> FeedlineError | None:
+def filter_problem(
+    name: str, filters: Iterable[tuple[int, str]], path: str
+) -> FeedlineError | None:
     """The error for a filter that is not installed, after loading the extra if it is there."""
-    for code, label in layout.filters:
+    for code, label in filters:
         if h5z.filter_avail(code):
             continue
         remedy = "The extra feedline[hdf5-filters] lacks it: point HDF5_PLUGIN_PATH at its plugin."
@@ -137,7 +145,7 @@ def filter_problem(layout: DatasetLayout, path: str) -> FeedlineError | None:
         except ImportError:
             remedy = 'Install the extra feedline[hdf5-filters]: pip install ".[hdf5-filters]".'
         if not h5z.filter_avail(code):
-            cause = f"{layout.name!r} needs the filter {label} ({code}), which is not installed."
+            cause = f"{name!r} needs the filter {label} ({code}), which is not installed."
             return StorageError(cause, remedy, Location(path))
     return None
 
@@ -159,7 +167,7 @@ def members_of(group: h5py.Group) -> Iterator[tuple[Any, Any]]:
             if not isinstance(key, str):
                 yield prefix.encode() + key, None
                 continue
-            yield prefix + key, (item := parent.get(key))
+            yield prefix + key, (item := member(parent, key))
             if isinstance(item, h5py.Group) and item.id not in seen and key not in _MATLABS:
                 seen.add(item.id)
                 waiting.append((f"{prefix}{key}/", item))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,8 +18,9 @@ from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._byte_order import mend_byte_order
 from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
 from feedline.formats.hdf5._chunks import ChunkIndex, UndecodableChunkError, damaged_data
+from feedline.formats.hdf5._dependencies import Dependencies
 from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, Hdf5File
-from feedline.formats.hdf5._layout import DatasetLayout, filter_problem
+from feedline.formats.hdf5._layout import DatasetLayout
 from feedline.formats.hdf5._sizes import RowLengths, check_chunks
 from feedline.storage._background import BackgroundTasks
 
@@ -34,8 +36,11 @@ _H5PY_ROWS = 128  # the cost of one selection grows with the square of its rows
 class RowReader:
     """Reads the rows of one dataset in one file."""
 
-    def __init__(self, file: Hdf5File, layout: DatasetLayout, cache: ChunkCache) -> None:
-        self.file, self.layout, self._cache = file, layout, cache
+    def __init__(
+        self, file: Hdf5File, layout: DatasetLayout, cache: ChunkCache, needs: Dependencies | None
+    ) -> None:
+        """`needs` is None for a direct layout, which has no other files and no plugins."""
+        self.file, self.layout, self._cache, self._needs = file, layout, cache, needs
         self._slab_rows = layout.slab_rows
         self._direct = layout.direct
         self._index: ChunkIndex | None = None
@@ -44,7 +49,7 @@ class RowReader:
         self._lengths = RowLengths(file, layout) if layout.dtype.kind == "O" else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RowReader, (self.file, self.layout, self._cache)
+        return RowReader, (self.file, self.layout, self._cache, self._needs)
 
     def read(self, rows: Indices, context: Context, fail: Fail) -> NDArray[Any]:
         """The rows, in native byte order."""
@@ -203,23 +208,26 @@ class RowReader:
 
     def _ask_h5py(self, rows: slice | Indices, slab_start: int | None = None) -> NDArray[Any]:
         layout = self.layout
-        # This process may not be the one that opened the file and loaded its filters.
-        if problem := filter_problem(layout, self.file.path):
-            raise problem
+
+        def fetch(dataset: h5py.Dataset) -> NDArray[Any]:
+            if slab_start is not None:
+                check_chunks(dataset, layout, slab_start)
+            if self._lengths is not None:
+                self._lengths.check(dataset, rows)
+            if layout.shape:
+                values: NDArray[Any] = dataset[rows]
+            else:
+                values = np.empty((1, *layout.row_shape), layout.native)
+                values[0] = dataset[()]
+            if layout.dtype.hasobject:
+                mend_byte_order(values, layout.dtype)
+            return values
+
         try:
+            if self._needs is not None:
+                return self._needs.read(rows, fetch)
             with self.file.dataset(layout.name) as dataset:
-                if slab_start is not None:
-                    check_chunks(dataset, layout, slab_start)
-                if self._lengths is not None:
-                    self._lengths.check(dataset, rows)
-                if layout.shape:
-                    values: NDArray[Any] = dataset[rows]
-                else:
-                    values = np.empty((1, *layout.row_shape), layout.native)
-                    values[0] = dataset[()]
-                if layout.dtype.hasobject:
-                    mend_byte_order(values, layout.dtype)
-                return values
+                return fetch(dataset)
         except H5PY_ERRORS as error:
             raise damaged_data(layout.name, printable(str(error))) from error
 

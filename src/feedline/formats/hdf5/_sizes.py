@@ -15,7 +15,7 @@ from feedline._machine import memory_shortage
 from feedline._native import chunks
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._chunks import damaged_data, inflated
-from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File
+from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File, failure_in
 from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, DatasetLayout
 
 _COPIES = 3  # of an example that is not read straight into its batch
@@ -119,13 +119,15 @@ def _checked_chunk(
     room = np.empty(size + growth + 4096, np.uint8)
     try:
         mask, data = dataset.id.read_direct_chunk(corner, out=room)
-    except ValueError:
+    except H5PY_ERRORS as error:
+        if failure_in(error, ""):
+            raise
+        if not isinstance(error, ValueError):
+            return None  # it was never written, or the read will say what is wrong
         if (listed := dataset.id.get_chunk_info_by_coord(corner).size) > len(room):
             detail = f"a chunk of {size:,} bytes is listed as {listed:,}"
             raise damaged_data(layout.name, detail) from None
         return None
-    except H5PY_ERRORS:
-        return None  # it was never written, or the read will say what is wrong
     applied = [code for bit, code in enumerate(codes) if not mask >> bit & 1]
     plain, sound = None, True
     if not packers or packers[0] not in applied:

@@ -18,7 +18,7 @@ from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
-from feedline.formats.hdf5._detect import counts_as_hdf5
+from feedline.formats.hdf5._detect import may_be_hdf5
 from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.storage._background import LANES, BackgroundTasks, for_each
 from feedline.storage._cache import format_size, user_cache
@@ -65,7 +65,7 @@ class MultiFileSource(BuiltinSource):
                 log_skip(error)
                 self._lost.append(error)
         if not found:
-            raise self._lost[0]
+            raise self._lost[0]._offer(["verify"])
         return found
 
 
@@ -107,7 +107,7 @@ class Hdf5Source(MultiFileSource):
 
     def _survey(self, paths: Paths, look: Callable[[Hdf5File, h5py.File], _T]) -> list[_T]:
         """What `look` finds in each file that is sound."""
-        stored = find_files(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
+        stored = find_files(paths, self._options, belongs=may_be_hdf5, kind="HDF5 files")
         self._copied_bytes = sum(file.size for file in stored if file.needs_copy)
         files, first_byte = list(map(Hdf5File, stored)), np.zeros(1, np.int64)
 

@@ -28,7 +28,7 @@ from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
 from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
 from feedline.formats.hdf5._file import Hdf5File
-from feedline.formats.hdf5._layout import KIND_ATTRIBUTE, SIZES, datasets_in, has_values, not_found
+from feedline.formats.hdf5._layout import KIND_ATTRIBUTE, SIZES, has_values, members_of, not_found
 from feedline.formats.hdf5._source import Hdf5Source
 from feedline.storage._patterns import Paths, natural_key
 
@@ -74,8 +74,12 @@ def _column_paths(columns: Any) -> dict[str, str] | None:
 
 def default_columns(handle: h5py.File) -> list[str]:
     """Every dataset that has rows of values."""
-    names = [n for n in datasets_in(handle) if has_values(found := handle[n]) and found.shape]
-    sizes = {name + SIZES for name in names if KIND_ATTRIBUTE in handle[name].attrs}
+    names, sizes = [], set()
+    for name, found in members_of(handle):
+        if isinstance(found, h5py.Dataset) and has_values(found) and found.shape:
+            names.append(name)
+            if KIND_ATTRIBUTE in found.attrs:
+                sizes.add(name + SIZES)
     return sorted(set(names) - sizes, key=natural_key)
 
 

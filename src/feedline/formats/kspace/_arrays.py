@@ -1,22 +1,21 @@
 """The formats that store k-space as one array: BART, the CG-SENSE challenge and fastMRI."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError, or_skip, printable
-from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File
+from feedline._errors import Location, StorageError, printable
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace._cfl import CflArray
+from feedline.formats.kspace._hdf5 import StoredValues
 from feedline.formats.kspace._scan import ExampleShapes, Scan
 from feedline.formats.kspace._trajectory import (
     ScanOptions,
     Trajectory,
     arrange,
+    hdf5_trajectory,
     image_size,
-    stored_trajectory,
     units_of,
     warn_if_folded,
 )
@@ -82,12 +81,13 @@ class ChallengeScan(Scan):
     """`rawdata` is `(1, read, spokes, coils)`: one example."""
 
     def __init__(self, file: Hdf5File, options: ScanOptions) -> None:
-        self.path, self._file = file.path, file
+        self.path = file.path
         trajectory = options.trajectory
         with file.opened() as handle:
             dims = _complex_shape(handle, "rawdata", file.path)
+            self._values = StoredValues(file, handle, "rawdata")
             if trajectory is None and "trajectory" in handle:
-                trajectory = stored_trajectory(np.real(handle["trajectory"][()]), file.path)
+                trajectory = hdf5_trajectory(file, handle)
         if len(dims) != 4 or dims[0] != 1:
             cause = f"'rawdata' must have shape (1, read, spokes, coils), not {dims}."
             raise StorageError(cause, "", Location(file.path))
@@ -100,8 +100,7 @@ class ChallengeScan(Scan):
         self.sizes = [ExampleShapes((dims[3], dims[1] * dims[2]), self._readouts.shape)]
 
     def read(self, index: int) -> tuple[Array, Array]:
-        with reading_dataset(self._file, "rawdata") as dataset:
-            values = _complex(dataset[0])
+        values = _complex(self._values.read(slice(0, 1))[0])
         return values.T.reshape(self.sizes[0].kspace), self._readouts.om(0)
 
 
@@ -109,9 +108,10 @@ class FastMriScan(Scan):
     """`kspace` is `(slices, coils, height, width)`, or has no coils. A slice is an example."""
 
     def __init__(self, file: Hdf5File, options: ScanOptions) -> None:
-        self.path, self._file = file.path, file
+        self.path = file.path
         with file.opened() as handle:
             dims = _complex_shape(handle, "kspace", file.path)
+            self._values = StoredValues(file, handle, "kspace")
             has_trajectory = "om" in handle or "trajectory" in handle
         if len(dims) not in (3, 4) or has_trajectory:
             raise StorageError(
@@ -126,21 +126,8 @@ class FastMriScan(Scan):
         self.sizes = [_on_grid(coils, dims[-2:], options, file.path)] * dims[0]
 
     def read(self, index: int) -> tuple[Array, Array]:
-        with reading_dataset(self._file, "kspace") as dataset:
-            values = _complex(dataset[index])
+        values = _complex(self._values.read(slice(index, index + 1))[0])
         return values.reshape(self.sizes[index].kspace), grid_frequencies(self.sizes[index].image)
-
-
-@contextmanager
-def reading_dataset(file: Hdf5File, name: str) -> Iterator[Any]:
-    """Give a dataset of the file. A failure to read it counts as damage to one example."""
-    try:
-        with file.dataset(name) as dataset:
-            yield dataset
-    except H5PY_ERRORS as error:
-        cause = f"'{printable(name)}' cannot be read: {printable(str(error))}."
-        remedy = or_skip("Copy the file again")
-        raise CorruptRecordError(cause, remedy) from error
 
 
 def _on_grid(coils: int, image: tuple[int, ...], options: ScanOptions, path: str) -> ExampleShapes:

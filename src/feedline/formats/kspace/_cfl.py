@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline._errors import CorruptRecordError, Location, StorageError, printable
 from feedline.mri._backend import Array
-from feedline.storage._file import File, LocalFile, changed_error
+from feedline.storage._file import File, LocalFile, changed_error, is_file
 from feedline.storage._file_types import HEAD, seems_to_be
 
 _LONGEST_HEADER = 1 << 20
@@ -23,7 +23,7 @@ def cfl_path(path: str) -> str | None:
         return path
     if suffix.lower() == ".hdr":
         return stem + (".CFL" if suffix.isupper() else ".cfl")
-    return path + ".cfl" if not os.path.isfile(path) and os.path.isfile(path + ".cfl") else None
+    return path + ".cfl" if not is_file(path) and is_file(path + ".cfl") else None
 
 
 class CflArray:
@@ -75,7 +75,7 @@ def _dimensions(header: File) -> tuple[int, ...]:
 
 
 def _existing(file: File) -> File:
-    if not os.path.exists(file.name):
+    if not is_file(file.name) and not os.path.exists(file.name):
         remedy = "BART's data needs both NAME.cfl and NAME.hdr."
         raise StorageError("cannot be read: there is no such file.", remedy, Location(file.name))
     return file

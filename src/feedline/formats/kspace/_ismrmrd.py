@@ -14,7 +14,7 @@ from feedline._errors import (
     warn,
 )
 from feedline.formats.hdf5._file import Hdf5File
-from feedline.formats.kspace._arrays import reading_dataset
+from feedline.formats.kspace._hdf5 import StoredValues, read_whole
 from feedline.formats.kspace._scan import ExampleShapes, Scan
 from feedline.formats.kspace._trajectory import (
     UNIT_CHOICES,
@@ -69,17 +69,17 @@ class IsmrmrdScan(Scan):
     """An example is all the readouts of one image, in the order in which they are stored."""
 
     def __init__(self, file: Hdf5File, group: str, options: ScanOptions) -> None:
-        self.path, self._file, self._name = file.path, file, f"{group}/data"
+        self.path, name = file.path, f"{group}/data"
         with file.opened() as handle:
-            encodings = _encodings(np.ravel(handle[f"{group}/xml"][()])[0], file.path)
-            table = handle[self._name]
+            encodings = _encodings(np.ravel(read_whole(file, handle, f"{group}/xml"))[0], file.path)
+            table = handle[name]
             if missing := [path for path in _FIELDS if not _has_field(table, path)]:
-                cause = (
-                    f"{printable(self._name)} lacks {missing[0]}, a field of ISMRMRD's readouts."
-                )
+                cause = f"{printable(name)} lacks {missing[0]}, a field of ISMRMRD's readouts."
                 raise StorageError(cause, "Read other layouts with read_hdf5.", Location(file.path))
+            self._table = StoredValues(file, handle, name)
             # In blocks, since a row's samples come along with its header.
-            blocks = [table[n : n + _ROWS_AT_ONCE]["head"].copy() for n in _starts(len(table))]
+            runs = (slice(n, min(n + _ROWS_AT_ONCE, len(table))) for n in _starts(len(table)))
+            blocks = [self._table.read_from(table, run)["head"].copy() for run in runs]
             heads = np.concatenate([np.empty(0, table.dtype["head"]), *blocks])
         self._images = self._gather(heads, encodings)
         self.sizes = [self._sizes(image, heads[image.rows], options) for image in self._images]
@@ -172,8 +172,9 @@ class IsmrmrdScan(Scan):
 
     def _lines(self, image: _ImageReadouts) -> list[tuple[Array, Array, Any]]:
         """Each readout's `(coils, n)` samples, stored `(n, ndim)` coordinates and header."""
-        with reading_dataset(self._file, self._name) as table:
-            rows = [table[image.rows[n : n + _ROWS_AT_ONCE]] for n in _starts(len(image.rows))]
+        rows = [
+            self._table.read(image.rows[n : n + _ROWS_AT_ONCE]) for n in _starts(len(image.rows))
+        ]
         lines = []
         for number, row in zip(image.rows, np.concatenate(rows), strict=True):
             head = row["head"]

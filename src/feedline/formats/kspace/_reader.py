@@ -20,6 +20,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Columns
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.hdf5._links import member
 from feedline.formats.hdf5._source import MultiFileSource
 from feedline.formats.kspace._arrays import BartScan, ChallengeScan, FastMriScan
 from feedline.formats.kspace._cfl import cfl_path
@@ -73,7 +74,8 @@ def _find(paths: Paths, options: ScanOptions) -> list[str]:
     def belongs(file: File) -> bool:
         if options.trajectory and file.name == options.trajectory.path:
             return False
-        return file.name.lower().endswith((".cfl", *_HDF5_SUFFIXES)) or is_hdf5(file)
+        named = file.name.lower().endswith((".cfl", *_HDF5_SUFFIXES))
+        return named or is_hdf5(file) or file.peek(0, 1) is None
 
     for entry in (entries := entries_of(paths)):
         require_local(entry)
@@ -93,12 +95,12 @@ def _open(path: str, options: ScanOptions) -> Scan:
         raise StorageError(cause, _FORMATS, Location(path))
     file = Hdf5File(local)
     with file.opened() as handle:
-        members = {name: handle.get(name) for name in handle}
-        arrays = {name for name, member in members.items() if isinstance(member, h5py.Dataset)}
+        members = {name: member(handle, name) for name in handle}
+        arrays = {name for name, item in members.items() if isinstance(item, h5py.Dataset)}
         groups = [
             name
-            for name, member in members.items()
-            if isinstance(member, h5py.Group) and "xml" in member and "data" in member
+            for name, item in members.items()
+            if isinstance(item, h5py.Group) and "xml" in item and "data" in item
         ]
     if "rawdata" in arrays:
         return ChallengeScan(file, options)

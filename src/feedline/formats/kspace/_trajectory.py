@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 from typing import Any, NamedTuple
@@ -18,10 +19,12 @@ from feedline._errors import (
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace._cfl import CflArray, cfl_path
+from feedline.formats.kspace._hdf5 import read_whole
 from feedline.mri._backend import Array
 from feedline.mri._nufft import in_radians
-from feedline.storage._file import LocalFile
+from feedline.storage._file import LocalFile, is_file
 from feedline.storage._remote import require_local
+from feedline.storage._small_files import read_small
 
 UNIT_CHOICES = 'units (--units) as "cycles/fov", "cycles/pixel" or "radians/pixel"'
 
@@ -56,21 +59,25 @@ def load_trajectory(given: Any) -> Trajectory:
             raise StorageError(cause, "", Location(pair))
         values = cfl.read(0, math.prod(cfl.dims)).real.reshape(cfl.dims, order="F")
         return stored_trajectory(values, pair)
-    if not os.path.isfile(path):
+    if not is_file(path):
         raise StorageError("there is no such trajectory file.", "", Location(path))
     if is_hdf5(local := LocalFile(path)):
-        with Hdf5File(local).opened() as handle:
+        with (stored := Hdf5File(local)).opened() as handle:
             if "trajectory" not in handle:
                 raise StorageError("it has no dataset named 'trajectory'.", "", Location(path))
-            return stored_trajectory(np.real(handle["trajectory"][()]), path)
+            return hdf5_trajectory(stored, handle)
     try:
-        with open(path, "rb") as file:
-            values = _coordinates(np.lib.format.read_array(file))
-    except (TypeError, ValueError, OSError) as error:
+        # NumPy takes a failed read of a real file for its end.
+        values = _coordinates(np.lib.format.read_array(io.BytesIO(read_small(path, None))))
+    except (TypeError, ValueError) as error:
         cause = f"this is not a trajectory that can be read ({printable(str(error))})."
         remedy = "Give a BART .cfl, a NumPy .npy, or an HDF5 file with a dataset 'trajectory'."
         raise StorageError(cause, remedy, Location(path)) from error
     return Trajectory(values, None, path)
+
+
+def hdf5_trajectory(file: Hdf5File, handle: Any) -> Trajectory:
+    return stored_trajectory(np.real(read_whole(file, handle, "trajectory")), file.path)
 
 
 def stored_trajectory(values: Array, path: str) -> Trajectory:
