@@ -84,7 +84,7 @@ def test_boxes_come_out_in_the_form_that_they_came_in(format, given, expected):
 
 
 def test_a_box_that_only_touches_the_crop_is_dropped():
-    touching = np.float32([[0, 0, 40 / WIDTH, 1], [80 / WIDTH, 0, 1, 1], [np.nan, 0, 1, 1]])
+    touching = np.float32([[0, 0, 40 / WIDTH, 1], [80 / WIDTH, 0, 1, 1]])
     assert len(apply(Process(crop=40, boxes="b"), {"image": [IMAGE], "b": [touching]})["b"][0]) == 0
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from feedline.dataset._context import Context
+    from feedline.dataset._info import PipelineInfo
+    from feedline.dataset._map_transform import MapTransform
 
 # A key is a name in a dict, or a position in a tuple. A bare array is position 0.
 Key = str | int
@@ -49,3 +51,10 @@ class Transform(ABC):
         from feedline.dataset._map_transform import apply_to_one
 
         return apply_to_one(self, example, index, epoch)
+
+    # The name is long so that no subclass of a user's has it by chance.
+    def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
+        """Return the stage that runs the transform in a pipeline."""
+        from feedline.dataset._map_transform import MapTransform
+
+        return MapTransform(before, self, seed)

@@ -1,6 +1,6 @@
 """Decoding, geometry and normalisation of images, with their masks and boxes."""
 
-from feedline.image._boxes import Boxes
+from feedline.image._box_forms import Boxes
 from feedline.image._decode import Decode, decode
 from feedline.image._encoded import jpeg_library
 from feedline.image._normalize import Normalize

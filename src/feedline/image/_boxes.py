@@ -2,66 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._arguments import one_of
 from feedline._errors import FeatureError
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged, Spans
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
+from feedline.image._box_checks import box_doubts, is_padding
+from feedline.image._box_forms import (
+    EDGE_SLACK,
+    LARGEST_FRACTION,
+    Boxes,
+    as_keys,
+    from_corners,
+    to_corners,
+)
+from feedline.image._doubts import Findings
+from feedline.image._encoded import sound_rows
 from feedline.image._geometry import Plans
-from feedline.image._sizes import set_fields
 
-_MODEL_GARDEN = "image/object/bbox"
-_EDGES = ("xmin", "ymin", "xmax", "ymax")
-# Annotations often pass the edge a little. Beyond this they are in pixels.
-_LARGEST_FRACTION = 2.0
-
-
-@dataclass(frozen=True)
-class Boxes:
-    """For `boxes`: where they are, and what their numbers mean. They come out in the same form.
-
-    `keys` is one column of `(n, 4)` or `4 n` values, or four columns of `n`. `format` is "xyxy"
-    (left, top, right, bottom), "yxyx", "xywh" or "cxcywh". Four keys that end in xmin, ymin, xmax
-    and ymax are "xyxy" in any order. `normalized` values are fractions of the width and height.
-    """
-
-    keys: Key | tuple[Key, ...]
-    _: KW_ONLY
-    format: str = "xyxy"
-    normalized: bool = True
-
-    def __post_init__(self) -> None:
-        one_of("format", self.format, ("xyxy", "yxyx", "xywh", "cxcywh"))
-        keys = as_keys("boxes", self.keys)
-        if len(keys) not in (1, 4):
-            raise ValueError(f"boxes must name one column or four, not {len(keys)}")
-        by_edge = {str(key)[-4:]: key for key in keys}
-        if set(by_edge) == set(_EDGES):
-            keys = tuple(by_edge[edge] for edge in _EDGES)
-            set_fields(self, format="xyxy")
-        set_fields(self, keys=keys)
-
-
-def as_keys(name: str, value: Any) -> tuple[Key, ...]:
-    """One key or several, as a tuple."""
-    keys = tuple(value) if isinstance(value, tuple | list) else (value,)
-    if not all(isinstance(key, str | int) and not isinstance(key, bool) for key in keys):
-        raise TypeError(f"{name} must name columns, not {value!r}")
-    return keys
-
-
-def as_boxes(value: Any) -> Boxes | None:
-    """The `boxes` argument."""
-    if value is None or isinstance(value, Boxes):
-        return value
-    return Boxes(tuple(f"{value}/{edge}" for edge in _EDGES) if value == _MODEL_GARDEN else value)
+#: What can become of a box.
+KEPT, PADDING, LOST = range(3)
 
 
 class MovedBoxes:
@@ -74,28 +39,41 @@ class MovedBoxes:
         sizes: Indices,
         plans: Plans,
         context: Context,
+        findings: Findings,
     ) -> None:
         self._keys, self._context = as_keys("boxes", boxes.keys), context
         stored = [[np.asarray(value) for value in columns[key]] for key in self._keys]
         tables = [self._table(row, parts) for row, parts in enumerate(zip(*stored, strict=True))]
         self.counts = [len(table) for table in tables]
         owners = np.repeat(np.arange(len(tables)), self.counts)
-        corners = _to_corners(np.concatenate([np.empty((0, 4)), *tables]), boxes.format)
+        values = np.concatenate([np.empty((0, 4)), *tables])
+        corners = to_corners(values, boxes.format)
         if boxes.normalized:
-            for row in np.unique(owners[(corners > _LARGEST_FRACTION).any(axis=(1, 2))]):
-                cause = f"the boxes reach {tables[row].max():g}, so they are not fractions"
+            large = (corners > LARGEST_FRACTION) & (corners < np.inf)
+            for row in np.unique(owners[large.any(axis=(1, 2))]):
+                reach = tables[row][np.isfinite(tables[row])].max()
+                cause = f"the boxes reach {reach:g}, so they are not fractions"
                 remedy = "For boxes in pixels, pass boxes=fl.image.Boxes(keys, normalized=False)."
                 context.fail(row, FeatureError(cause, remedy))
             corners *= sizes[owners, None]
+        padding = is_padding(values)
+        checked = sound_rows(context)[owners] & ~padding
+        findings.raised += box_doubts(boxes, values, owners, checked, sizes, findings.doubts)
         corners = _follow(corners, plans.select(owners))
         kept = (corners[:, 1] > corners[:, 0]).all(axis=1)
         if boxes.normalized:
             corners /= plans.canvas[owners, None]
-        self._values = _from_corners(corners[kept], boxes.format).astype(np.float32)
+        self._values = from_corners(corners[kept], boxes.format).astype(np.float32)
         self._bounds = np.searchsorted(owners[kept], np.arange(len(tables) + 1))
         self._flat = [value.ndim < 2 for value in stored[0]]
         #: For each example, which of its boxes are left.
         self.kept = np.split(kept, np.cumsum(self.counts)[:-1])
+        fates, ends = np.where(kept, KEPT, np.where(padding, PADDING, LOST)), np.cumsum(self.counts)
+        stacked = all(isinstance(columns[key], np.ndarray) for key in self._keys)
+        if stacked and len(set(self.counts)) == 1:
+            findings.fates = fates.reshape(len(tables), self.counts[0])
+        else:
+            findings.fates = Spans(fates, ends - self.counts, ends)
 
     def columns(self) -> dict[Any, Column]:
         """The boxes that are left, in the form in which they came."""
@@ -123,13 +101,8 @@ class MovedBoxes:
                 value = [value]
             elif not isinstance(value, list | tuple | Ragged):
                 value = np.atleast_1d(value)
-            if not self.agrees(row, key, len(value)):
-                value = value[:0]
-            elif isinstance(value, list | tuple):
-                value = [entry for entry, kept in zip(value, self.kept[row], strict=True) if kept]
-            else:
-                value = value[self.kept[row]]
-            values.append(value)
+            agrees = self.agrees(row, key, len(value))
+            values.append(kept_entries(value, self.kept[row]) if agrees else value[:0])
         return Ragged(values)
 
     def _table(self, row: int, parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
@@ -149,32 +122,19 @@ class MovedBoxes:
         return np.empty((0, 4))
 
 
-def _to_corners(values: NDArray[np.float64], format: str) -> NDArray[np.float64]:
-    """`(box, near or far corner, y or x)`."""
-    pairs = values.reshape(-1, 2, 2)
-    if format == "cxcywh":
-        pairs[:, 0] -= pairs[:, 1] / 2
-    if format.endswith("wh"):
-        pairs[:, 1] += pairs[:, 0]
-    return pairs if format == "yxyx" else pairs[..., ::-1]
-
-
-def _from_corners(corners: NDArray[np.float64], format: str) -> NDArray[np.float64]:
-    pairs = corners if format == "yxyx" else corners[..., ::-1]
-    if format.endswith("wh"):
-        pairs[:, 1] -= pairs[:, 0]
-    if format == "cxcywh":
-        pairs[:, 0] += pairs[:, 1] / 2
-    return pairs.reshape(-1, 4)
+def kept_entries(entries: Any, kept: NDArray[np.bool_]) -> Any:
+    """The entries of the boxes that are kept, from an array, a `Ragged`, a list or a tuple."""
+    if isinstance(entries, list | tuple):
+        return [entry for entry, stays in zip(entries, kept, strict=True) if stays]
+    return entries[kept]
 
 
 def _follow(corners: NDArray[np.float64], plans: Plans) -> NDArray[np.float64]:
     """From pixels of the source to pixels of the output, clipped to the part that is image."""
     zoom = plans.resized / plans.length
     corners = (corners - plans.start[:, None]) * zoom[:, None] - plans.offset[:, None]
-    # A box that only touches the crop must not survive through the rounding of float32.
     for edge in (0, plans.size[:, None]):
-        corners = np.where(abs(corners - edge) < 1e-3, edge, corners)
+        corners = np.where(abs(corners - edge) < EDGE_SLACK, edge, corners)
     corners = corners.clip(0, plans.size[:, None])
     mirrored = plans.mirror != 0
     corners[mirrored, :, 1] = plans.size[mirrored, 1:] - corners[mirrored, ::-1, 1]

@@ -9,19 +9,30 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from feedline._arguments import one_of
+from feedline._errors import ImageError
 from feedline._native import image as native
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.image._boxes import as_keys
+from feedline.image._box_forms import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, Canvas, PixelFormat
-from feedline.image._encoded import DecodeOptions, EncodedImages, encoded_spans, is_encoded
+from feedline.image._doubts import Findings
+from feedline.image._encoded import (
+    DecodeOptions,
+    EncodedImages,
+    encoded_spans,
+    is_encoded,
+    sound_rows,
+)
 from feedline.image._errors import MAX_SAMPLES
-from feedline.image._normalize import as_normalize
+from feedline.image._levels import check_levels, levels_kind
+from feedline.image._normalize import Normalize, as_normalize
+from feedline.image._sizes import Size
 from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_fill, check_flags
 
 Channels = Literal[1, 3, "mask"]
+_SAMPLE_SIZE = (64, 64)  # This many pixels of one image show the range of its levels.
 
 
 @dataclass(frozen=True)
@@ -114,17 +125,57 @@ class Decode(ImageTransform):
         )
         return EncodedImages(encoded_spans(self.key, column), options, context)
 
-    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+    @property
+    def _image_keys(self) -> tuple[Key, ...]:
+        return (self.key,)
+
+    def _size_of(self, value: Any) -> Size | None:
+        if not is_encoded(value):
+            return None
+        context = Context(1)
+        height, width = self._read_headers(Ragged([value]), self._style(), context).sizes[0]
+        return None if context._errors else (int(height), int(width))
+
+    def _apply(
+        self, columns: dict[Any, Column], context: Context, findings: Findings
+    ) -> dict[Any, Column]:
         style, fixed = self._style(), self._geometry.fixed_size
         images = self._read_headers(columns[self.key], style, context)
         plans = self._plan(images.sizes, style.channels, context)
-        followers = self._follow(columns, images.sizes, plans, fixed, context)
+        followers = self._follow(columns, images.sizes, plans, fixed, context, findings)
         plans.orientation[:] = images.orientations
         if self.fast and style.filter != native.Filter.NEAREST:
             plans.reduce(np.flatnonzero(images.native))
         canvas = Canvas(style, plans)
         images.draw(canvas)
+        if style.normalize and findings.doubts.is_open(levels_kind(self.key)):
+            # A name always suits a JPEG.
+            unsure = ~images.native | isinstance(self.normalize, Normalize)
+            for row in np.flatnonzero(sound_rows(context) & unsure)[:1].tolist():
+                self._check_levels(columns[self.key][row], style.normalize, findings)
         return {self.to: canvas.column(fixed), **followers}
+
+    def _check_levels(self, data: Any, normalize: Normalize, findings: Findings) -> None:
+        sample = Decode(
+            resize=_SAMPLE_SIZE,
+            interpolation="nearest",
+            channels=self.channels,
+            dtype="float32",
+            bits=self.bits,
+            max_samples=max(self.max_samples, MAX_SAMPLES),
+        )
+        try:
+            levels = decode_with(sample, data)
+        except ImageError:  # The damage lies outside the crop.
+            return
+        # A file of floats gives the numbers that it stores, on whatever scale.
+        if _are_levels(levels, self._bits):
+            levels = levels.astype(f"uint{self._bits}")
+        check_levels(self.key, levels, normalize, findings, encoded=True)
+
+
+def _are_levels(values: NDArray[Any], bits: int) -> bool:
+    return bool(((values >= 0) & (values < 2**bits) & (values == values.round())).all())
 
 
 def decode(

@@ -13,15 +13,17 @@ from feedline._arguments import integer, one_of
 from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError, warn
 from feedline._native import image as native
 from feedline.dataset._context import Context
-from feedline.dataset._elements import mismatch
+from feedline.dataset._elements import is_array_like, mismatch
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.image._boxes import as_keys
+from feedline.image._box_forms import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, Canvas, PixelFormat
+from feedline.image._doubts import Doubts, Findings
 from feedline.image._encoded import sound_rows
 from feedline.image._geometry import Plans, show
-from feedline.image._normalize import as_normalize
+from feedline.image._levels import check_levels, levels_kind
+from feedline.image._normalize import Normalize, as_normalize
 from feedline.image._sizes import RandomResizedCrop, Size, set_fields
 from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_fill
 
@@ -68,10 +70,25 @@ class Process(ImageTransform):
         set_fields(self, keys=keys)
         self._set_up(keys, keys)
 
-    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+    @property
+    def _image_keys(self) -> tuple[Key, ...]:
+        return as_keys("keys", self.keys)
+
+    def _size_of(self, value: Any) -> Size | None:
+        if not isinstance(value, np.ndarray) and not is_array_like(value):
+            return None
+        shape = np.shape(value)
+        if len(shape) not in (2, 3):
+            return None
+        first = len(shape) - 2 if self.input_layout == "CHW" else 0
+        return shape[first], shape[first + 1]
+
+    def _apply(
+        self, columns: dict[Any, Column], context: Context, findings: Findings
+    ) -> dict[Any, Column]:
         if not context.rows:
             return self._apply_to_nothing(columns)
-        keys = as_keys("keys", self.keys)
+        keys = self._image_keys
         scales = self.scales or (1,) * len(keys)
         inputs = [_Images(key, columns[key], self.input_layout, context) for key in keys]
         sizes = np.maximum(inputs[0].sizes // scales[0], 1)
@@ -90,8 +107,10 @@ class Process(ImageTransform):
             if self._geometry.fixed_size or inputs[0].stacked:
                 fixed = int(scaled.canvas[0, 0]), int(scaled.canvas[0, 1])
             if not made:
-                made |= self._follow(columns, sizes * scale, scaled, fixed, context)
+                made |= self._follow(columns, sizes * scale, scaled, fixed, context, findings)
             made[images.key] = self._draw(images, scaled, fixed, context)
+            if self.normalize is not None and findings.doubts.is_open(levels_kind(images.key)):
+                self._check_levels(images, context, findings)
         return made
 
     def _apply_to_nothing(self, columns: dict[Any, Column]) -> dict[Any, Column]:
@@ -100,11 +119,22 @@ class Process(ImageTransform):
         if len(stacked) < len(columns):
             return {key: columns[key] for key in self.outputs}
         blank = {key: np.zeros((1, *c.shape[1:]), c.dtype) for key, c in stacked.items()}
-        return {key: column[:0] for key, column in self.apply({**blank}, Context(1)).items()}
+        made = self._apply({**blank}, Context(1), Findings(Doubts()))
+        return {key: column[:0] for key, column in made.items()}
+
+    def _normalize_for(self, stored: np.dtype[Any]) -> Normalize | None:
+        return as_normalize(self.normalize, 65535 if stored == np.uint16 else 255)
+
+    def _check_levels(self, images: _Images, context: Context, findings: Findings) -> None:
+        normalize = self._normalize_for(images.dtype)
+        assert normalize is not None
+        for row in np.flatnonzero(sound_rows(context))[:1].tolist():
+            image = np.asarray(images.values[row], images.dtype)
+            check_levels(images.key, image, normalize, findings)
 
     def _draw(self, images: _Images, plans: Plans, fixed: Size | None, context: Context) -> Column:
         stored = images.dtype
-        normalize = as_normalize(self.normalize, 65535 if stored == np.uint16 else 255)
+        normalize = self._normalize_for(stored)
         dtype = np.dtype("float32" if normalize else stored)
         if self.dtype is not None:
             dtype = np.dtype(self.dtype)

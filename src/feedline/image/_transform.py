@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,11 +16,14 @@ from numpy.typing import DTypeLike
 from feedline._arguments import integer, one_of
 from feedline._native import image as native
 from feedline.dataset._context import Context
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
-from feedline.image._boxes import Boxes, MovedBoxes, as_boxes, as_keys
+from feedline.image._box_forms import Boxes, as_boxes, as_keys
+from feedline.image._boxes import MovedBoxes
 from feedline.image._canvas import PixelFormat
+from feedline.image._doubts import Doubts, Findings
 from feedline.image._encoded import past_limit
 from feedline.image._errors import MAX_SAMPLES, too_large
 from feedline.image._geometry import Geometry, Plans
@@ -34,6 +38,9 @@ from feedline.image._sizes import (
     as_size,
     set_fields,
 )
+
+if TYPE_CHECKING:
+    from feedline.dataset._map_transform import MapTransform
 
 LAYOUTS = ("HWC", "CHW")
 
@@ -90,6 +97,39 @@ class ImageTransform(Transform):
             random=geometry.is_random,
         )
 
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        findings = Findings(self._doubts)
+        made = self._apply(columns, context, findings)
+        findings.tell()
+        return made
+
+    @abstractmethod
+    def _apply(
+        self, columns: dict[Any, Column], context: Context, findings: Findings
+    ) -> dict[Any, Column]:
+        """Do the work of `apply`, and leave the warnings to the caller."""
+
+    @abstractmethod
+    def _size_of(self, value: Any) -> Size | None:
+        """The size of one example's image as it comes in, or None if it is no sound image."""
+
+    @property
+    @abstractmethod
+    def _image_keys(self) -> tuple[Key, ...]:
+        """The inputs that are images, and not masks or boxes that go with them."""
+
+    def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
+        from feedline.image._stage import ImageStage
+
+        if type(self).apply is not ImageTransform.apply:  # A subclass's own must be called.
+            return super()._feedline_stage(before, seed)
+        return ImageStage(before, self, seed)
+
+    @cached_property
+    def _doubts(self) -> Doubts:
+        """The doubts of calls outside a pipeline. A step of a pipeline has its own."""
+        return Doubts()
+
     @cached_property
     def _geometry(self) -> Geometry:
         resize, crop = self.resize, self.crop
@@ -140,13 +180,14 @@ class ImageTransform(Transform):
         plans: Plans,
         fixed: Size | None,
         context: Context,
+        findings: Findings,
     ) -> dict[Any, Column]:
         """The masks, the boxes and the boxes' entries of images that have these plans."""
         made: dict[Any, Column] = {}
         masks = as_keys("masks", self.masks)
         boxes = None
         if isinstance(self.boxes, Boxes):
-            boxes = MovedBoxes(self.boxes, columns, sizes, plans, context)
+            boxes = MovedBoxes(self.boxes, columns, sizes, plans, context, findings)
             made |= boxes.columns()
             for key in as_keys("per_box", self.per_box):
                 if key not in masks:

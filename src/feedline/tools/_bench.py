@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import time
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from feedline._errors import FeatureError, ImageError, Location
+from feedline._errors import FeatureError, FeedlineWarning, ImageError, Location
 from feedline._machine import usable_cores
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
 from feedline.formats._format import DataFiles, Example, Format, OpenedDataset, literal
 from feedline.image import Decode, RandomResizedCrop, preset
 from feedline.image._decode import check_image
+from feedline.image._left_behind import LEFT_BEHIND
 from feedline.image._signatures import as_encoded
 from feedline.tools._keys import encoded_key, sample
 
@@ -69,7 +71,10 @@ def bench(found: DataFiles, opened: OpenedDataset, options: BenchOptions) -> Ben
     if options.threads:
         dataset = dataset.prefetch(threads=options.threads)
         python += f".prefetch(threads={options.threads})"
-    count, rate, cores, stats = _run(dataset, options)
+    with warnings.catch_warnings():
+        # Only the images are timed, so it does not matter that a crop leaves boxes behind.
+        warnings.filterwarnings("ignore", f".*{LEFT_BEHIND}", FeedlineWarning)
+        count, rate, cores, stats = _run(dataset, options)
     share = _share_of_a_core()
     bottleneck = find_bottleneck(stats, cores / share, options.step)
     advice = _advice(bottleneck, found.format, options, sizes, stats["threads"])

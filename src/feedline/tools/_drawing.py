@@ -20,6 +20,7 @@ from feedline.formats._format import Example
 from feedline.image import Boxes, Decode, decode
 from feedline.image._decode import displayable
 from feedline.image._display import to_levels, to_picture, to_png
+from feedline.image._doubts import Doubts, Findings
 from feedline.image._signatures import as_encoded, image_format
 from feedline.tools._contact_sheet import fit, font_for
 from feedline.tools._keys import as_pixels, as_text, entries, is_one_hot, labels_of, text_key
@@ -53,7 +54,9 @@ def draw_example(
         mask_dtype="int32" if "regions" in parts else "uint8",
     )
     context = Context(1, keys=lambda: fold(draws[0], np.array(draws[1:])))
-    columns = transform.apply({key: Ragged([value]) for key, value in parts.items()}, context)
+    given: dict[Any, Any] = {key: Ragged([value]) for key, value in parts.items()}
+    # The warnings would advise arguments that only this function passes.
+    columns = transform._apply(given, context, Findings(Doubts()))
     if context._errors:
         raise context._errors[0]
     made = {key: column[0] for key, column in columns.items()}
