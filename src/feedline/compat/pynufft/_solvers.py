@@ -107,5 +107,6 @@ def _by_scipy(plan: PynufftPlan, data: Array, solver: str, options: dict[str, An
         operator = linalg.LinearOperator((size, size), normal, normal, dtype=np.complex128)
         samples = adjoint(samples)
         options.setdefault("rtol", options.pop("tol", 1e-6))  # SciPy has renamed it
+        options.setdefault("atol", 0.0)  # SciPy 1.13 has another default for lgmres
     solution = getattr(linalg, solver)(operator, samples, **options)[0]
     return np.asarray(solution.reshape(shape) * gain, np.complex64)
