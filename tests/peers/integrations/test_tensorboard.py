@@ -12,7 +12,7 @@ from support.peers import peer
 from support.processes import run_python
 from support.small_datasets import photo_shards
 
-tf = peer("tensorflow")
+peer("tensorboard")
 
 
 def pixels(png):
@@ -31,6 +31,7 @@ def logged(folder):
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_floats_are_scaled_as_by_tensorflow(tmp_path, channels):
+    tf = peer("tensorflow")
     images = np.random.default_rng(0).random((5, 9, 7, channels), np.float32)
     images[1] = images[1] * 900 - 600
     images[2] = 0
@@ -90,6 +91,7 @@ def test_preview_writes_summaries(tmp_path, capsys):
 
 
 def test_the_example_logs_six_images_of_each_batch(tmp_path, monkeypatch):
+    tf = peer("tensorflow")
     monkeypatch.chdir(tmp_path)
     run_example("sample_data.py")
     made = run_example("hdf5_to_tensorboard.py", "sample-data/images.h5")

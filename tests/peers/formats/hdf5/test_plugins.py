@@ -17,7 +17,8 @@ USUAL = {
     **{f"bitshuffle {name}": plugin.Bitshuffle(64, name) for name in ("none", "lz4", "zstd")},
 }
 SETTINGS = [
-    *(plugin.Zstd(level) for level in (-5, 1, 19)),
+    # Old releases of `plugin.Zstd` refuse a negative level, which HDF5 stores without a sign.
+    *({**plugin.Zstd(), "compression_opts": (level % 2**32,)} for level in (-5, 1, 19)),
     *(plugin.LZ4(size) for size in (0, 1, 13, 4096)),
     *(plugin.Bitshuffle(size, name) for size in (0, 8, 4096) for name in ("none", "lz4", "zstd")),
 ]
