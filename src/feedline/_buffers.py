@@ -1,4 +1,7 @@
-"""Arrays whose memory is used again once nothing refers to them, which saves page faults."""
+"""Arrays whose memory is used again once nothing refers to them, which saves page faults.
+
+They count toward the memory of the task that the calling thread works for, if there is one.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,9 @@ import contextlib
 import math
 import mmap
 import os
+import sys
 import threading
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,6 +19,44 @@ from numpy.typing import DTypeLike, NDArray
 _SMALLEST = 128 << 10  # below this, malloc recycles well enough
 _MAPPED = 4 << 20
 _ALIGNMENT = 64  # lets JAX take a batch without a copy
+
+
+class Holder(Protocol):
+    """The account of a task's memory."""
+
+    freed: list[int]
+
+    def hold(self, size: int) -> None: ...
+
+
+class _Current(threading.local):
+    account: Holder | None = None
+
+
+_current = _Current()
+
+
+def current_account() -> Holder | None:
+    return _current.account
+
+
+class charged_to:
+    """Makes `account` the calling thread's for the length of a `with` block."""
+
+    def __init__(self, account: Holder | None) -> None:
+        self._account = account
+
+    def __enter__(self) -> None:
+        self._earlier, _current.account = _current.account, self._account
+
+    def __exit__(self, *_: object) -> None:
+        _current.account = self._earlier
+
+
+def hold(size: int) -> None:
+    """Count memory that does not come from `allocate`. This may stop a task that has too much."""
+    if (account := _current.account) is not None:
+        account.hold(size)
 
 
 def _fresh(size: int) -> NDArray[np.uint8]:
@@ -36,6 +78,7 @@ class _BufferPool:
     # These are not globals, since `give` may run after Python has cleared the module at exit.
     _MOST_BYTES = 96 << 20
     _ALWAYS_KEPT = 2
+    is_finalizing = staticmethod(sys.is_finalizing)
 
     def __init__(self) -> None:
         self.reset()
@@ -68,13 +111,18 @@ class _BufferPool:
 class _PooledMemory:
     """The memory of an array. It goes back to the pool once the array and its views are gone."""
 
+    _buffer: NDArray[np.uint8] | None = None
+
     def __init__(self, pool: _BufferPool, size: int) -> None:
-        self._pool = pool
+        hold(size)
+        self._freed = [] if _current.account is None else _current.account.freed
+        self._pool, self._size = pool, size
         self._buffer = pool.take(size)
         self.__array_interface__ = {**self._buffer.__array_interface__, "shape": (size,)}
 
     def __del__(self) -> None:
-        if hasattr(self, "_buffer"):
+        if self._buffer is not None and not self._pool.is_finalizing():
+            self._freed.append(self._size)
             self._pool.give(self._buffer)
 
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._buffers import allocate
-from feedline.dataset._ragged import Indices, Ragged, join_ragged, nbytes
+from feedline.dataset._ragged import Indices, Ragged, estimated_bytes, join_ragged, nbytes
 from feedline.dataset._source import Column, Columns
+from feedline.dataset._views import trimmed
 
 # The rows of an array of ids. SLOT is the element's place in the request that asked for it,
 # and DRAW tells apart the parts of a join, and the copies that `repeat_each` and `mix` make.
@@ -52,6 +53,9 @@ class Chunk:
     def nbytes(self) -> int:
         return nbytes(self.data)
 
+    def estimated_bytes(self) -> int:
+        return estimated_bytes(self.data)
+
     def items(self) -> list[Any]:
         """The elements one by one."""
         if isinstance(self.data, list):
@@ -73,11 +77,17 @@ class Chunk:
         return self.ragged or [frozenset()] * len(self)
 
     def take(self, rows: slice | Indices) -> Chunk:
-        """Return some of the elements, without the failures. A slice makes no copy."""
+        """Return some of the elements, without the failures.
+
+        A slice makes no copy. Rows that are picked do not keep the memory of many others alive.
+        """
         data = self.data
+        data = _pick(data, rows) if isinstance(data, list) else {k: data[k][rows] for k in data}
+        if not isinstance(rows, slice) and 2 * len(rows) <= len(self) + 1:
+            data = trimmed(data)
         return Chunk(
             self.ids[:, rows],
-            _pick(data, rows) if isinstance(data, list) else {k: v[rows] for k, v in data.items()},
+            data,
             [],
             None if self.members is None else _pick(self.members, rows),
             None if self.ragged is None else _pick(self.ragged, rows),

@@ -9,12 +9,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from feedline._buffers import allocate
+from feedline._buffers import allocate, hold
 from feedline._errors import FeatureError
 from feedline.dataset._ragged import Ragged
 
 _SMALL_ARRAY_BYTES = 8 << 10
+_COUNTED_BYTES = 4 << 10  # Smaller values are counted later, many at a time.
 _JOINED_BYTES = 96 << 10  # This stays in the processor's cache, and malloc reuses its memory.
 # Pillow decodes an opened file on first use, which is not safe on two threads at once.
 _loading: dict[int, threading.Lock] = {}
@@ -70,7 +72,11 @@ def map_values(function: Callable[[Any], Any], element: Any) -> Any:
 def copied(value: Any) -> Any:
     """A copy that shares no array or container with `value`."""
     if isinstance(value, np.ndarray):
-        return copy.deepcopy(value) if value.dtype.hasobject else value.copy()
+        return copy.deepcopy(value) if value.dtype.hasobject else _copy_of(value)
+    if isinstance(value, bytes):
+        if len(value) >= _COUNTED_BYTES:
+            hold(len(value))  # It needs no copy, but it may have been made for this example.
+        return value
     if isinstance(value, Ragged):
         return Ragged(map(copied, value))
     if isinstance(value, list):
@@ -82,6 +88,12 @@ def copied(value: Any) -> Any:
     if is_array_like(value) or isinstance(value, bytearray | set):
         return value.copy() if hasattr(value, "copy") else value
     return value
+
+
+def _copy_of(array: NDArray[Any]) -> NDArray[Any]:
+    if array.nbytes >= _COUNTED_BYTES:
+        hold(array.nbytes)
+    return array.copy()
 
 
 def is_array_like(value: Any) -> bool:
@@ -105,13 +117,13 @@ def to_numpy(value: Any) -> Any:
             if str(value.dtype).startswith(("torch.bfloat", "torch.float8"))
             else value
         )
-        return value.numpy(force=True).copy()
+        return _copy_of(value.numpy(force=True))
     if hasattr(value, "getbands"):  # This is a Pillow image.
         with _loading.setdefault(id(value) % _LOADING_LOCKS, threading.Lock()):
             value.load()
         if value.mode == "CMYK":  # It would be taken for RGBA.
             value = value.convert("RGB")
-    return np.asarray(value).copy()
+    return _copy_of(np.asarray(value))
 
 
 def count_rows(batch: Any) -> int:

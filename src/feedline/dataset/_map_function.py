@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import inspect
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from feedline._buffers import charged_to, current_account
+from feedline.dataset._budget import Account
 from feedline.dataset._chunk import INDEX, SLOT, Chunk, Failure
 from feedline.dataset._context import Context, Execution, Origin, described, listed
 from feedline.dataset._elements import as_dict
 from feedline.dataset._info import PipelineInfo
-from feedline.dataset._ragged import Ragged
+from feedline.dataset._ragged import Ragged, Spans, nbytes
 from feedline.dataset._random import generator, key_of_batch
+from feedline.dataset._results import new_bytes, postponed
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
+from feedline.dataset._views import trimmed_result
 
 if TYPE_CHECKING:
     from feedline.dataset._processes import ProcessPool
@@ -51,6 +56,43 @@ def call(
     return CallResult(value, None, frozenset(k for k, v in made if any(v is old for old in given)))
 
 
+_NOT_BEGUN = CallResult(error=RuntimeError("the task was stopped before this element"))
+# Measuring a result takes longer than a quick call. But filling much memory takes time, so small
+# results are measured only this often.
+_MEASURING_SECONDS = 1e-4
+_LARGE_BYTES = 64 << 10
+
+
+def _call_while_room(
+    function: Callable[..., Any], jobs: list[CallArguments], account: Account
+) -> list[CallResult]:
+    """Call the function for each job and count the results, until the task is stopped."""
+    outcomes: list[CallResult] = []
+    if account.stopped:
+        return outcomes
+    measured, due, clock = 0, 0.0, time.perf_counter
+    for element, key, ragged in jobs:
+        given = element.copy() if type(element) is dict else element
+        outcomes.append(outcome := call(function, element, key, ragged))
+        if clock() < due and len(outcomes) < len(jobs):
+            continue
+        value = trimmed_result(outcome.value, given)
+        size, unmeasured = new_bytes(value, given), outcomes[measured:-1]
+        if value is not outcome.value or size >= _LARGE_BYTES:
+            outcomes[-1], due = outcome._replace(value=value), 0.0
+            outcomes[measured:-1] = unmeasured = [
+                one._replace(value=trimmed_result(one.value, None)) for one in unmeasured
+            ]
+            account.add(size + sum(nbytes(one.value) for one in unmeasured))
+        else:
+            due = clock() + _MEASURING_SECONDS
+            account.add(size * (len(unmeasured) + 1))
+        measured = len(outcomes)
+        if account.stopped:
+            break
+    return outcomes
+
+
 class MapFunction(Stage):
     costly = True
     _verb = "map"
@@ -76,6 +118,9 @@ class MapFunction(Stage):
         return None
 
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+        if isinstance(chunk.data, dict) and isinstance(account := current_account(), Account):
+            # Each byte string is about to become an object of its own.
+            account.add(sum(nbytes(one) for one in chunk.data.values() if isinstance(one, Spans)))
         chunk = chunk.as_items()
         outcomes = self._call_all(chunk, execution)
         for row, outcome in enumerate(outcomes):
@@ -93,16 +138,21 @@ class MapFunction(Stage):
         jobs = list(
             zip(chunk.items(), self._random_keys(chunk), chunk.ragged_by_row(), strict=True)
         )
-        outcomes = [CallResult()] * len(jobs)
-        processes = self._processes
+        outcomes = [_NOT_BEGUN] * len(jobs)
+        processes, current = self._processes, current_account()
+        account = current if isinstance(current, Account) else None
 
         def body(start: int, stop: int) -> None:
             if processes and execution.pool and processes.allowed():
-                outcomes[start:stop] = processes.call(jobs[start:stop], execution.pool)
+                done = processes.call(jobs[start:stop], execution.pool, account)
+            elif account is not None:
+                done = _call_while_room(self._function, jobs[start:stop], account)
             else:
-                outcomes[start:stop] = [call(self._function, *job) for job in jobs[start:stop]]
+                done = [call(self._function, *job) for job in jobs[start:stop]]
+            outcomes[start : start + len(done)] = done
 
-        with execution.timed(self._name):
+        # A function may change its argument, so it is never stopped half way.
+        with execution.timed(self._name), charged_to(None):
             Context(len(jobs), execution.pool).parallel(len(jobs), body)
         return outcomes
 
@@ -116,9 +166,12 @@ class MapFunction(Stage):
     def _failures(
         self, chunk: Chunk, outcomes: list[CallResult], origin: Origin
     ) -> dict[int, Failure]:
-        failures = {}
+        failures, not_begun = {}, []
         for row, (_, error, _) in enumerate(outcomes):
             if error is None:
+                continue
+            if error is _NOT_BEGUN.error:
+                not_begun.append(row)
                 continue
             index = int(chunk.ids[INDEX, row])
             place = f"example {index}"
@@ -128,6 +181,10 @@ class MapFunction(Stage):
                 place += described(origin.locate(index))
             error.add_note(f"Raised in {self._name}, for {place}.")
             failures[row] = Failure(int(chunk.ids[SLOT, row]), error)
+        if not_begun:
+            account = current_account()
+            assert isinstance(account, Account)
+            failures |= zip(not_begun, postponed(chunk.ids[SLOT, not_begun], account), strict=True)
         return failures
 
 

@@ -29,6 +29,7 @@ from feedline.dataset._example_groups import ExampleGroup, group_examples
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
+from feedline.dataset._results import in_calls
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
 from feedline.dataset._transform import Key, Transform
 from feedline.dataset._user_columns import ColumnTypes, call_checked, unshared
@@ -66,6 +67,18 @@ class MapTransform(Stage):
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if self._unwanted(wanted):
             return chunk
+        if self._builtin:
+            # Our own transforms never write to their input, so they may be stopped and run again.
+            return self._apply(chunk, origin, execution)
+
+        def apply_to_rows(rows: slice) -> Chunk:
+            return self._apply(chunk.take(rows), origin, execution)
+
+        made = in_calls(self, apply_to_rows, chunk.ids[SLOT], self._outputs, execution)
+        made.failures = [*chunk.failures, *made.failures]
+        return made
+
+    def _apply(self, chunk: Chunk, origin: Origin, execution: Execution) -> Chunk:
         with execution.timed(self._name):
             if isinstance(chunk.data, dict):
                 made, errors = self._run(chunk.data, chunk.ids, origin, execution)

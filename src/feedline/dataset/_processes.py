@@ -10,16 +10,18 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, wait
-from functools import partial
 from typing import Any
 
 import cloudpickle
 import loky
 
+from feedline.dataset._budget import Account, RowBytes
 from feedline.dataset._map_function import CallArguments, CallResult, call
+from feedline.dataset._ragged import nbytes
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset._worker_process import portable_error, prepare_worker
 
+_ANSWER_BYTES = 1 << 20  # A worker answers once its results are this large.
 _function: Callable[..., Any]  # in a worker
 
 
@@ -38,6 +40,7 @@ class ProcessPool:
             raise TypeError(message) from error
         self._function, self._count = function, count
         self._file = function.__code__.co_filename if inspect.isfunction(function) else None
+        self._result_bytes = RowBytes()
         self._lock = threading.Lock()
         self._executors: dict[int, Any] = {}  # by process id: a forked child needs its own
         weakref.finalize(self, _stop, self._executors)
@@ -50,14 +53,29 @@ class ProcessPool:
         """A daemon, such as a worker of PyTorch's loader, may not have children."""
         return not multiprocessing.current_process().daemon
 
-    def call(self, jobs: list[CallArguments], pool: ThreadPool) -> list[CallResult]:
+    def call(
+        self, jobs: list[CallArguments], pool: ThreadPool, account: Account | None
+    ) -> list[CallResult]:
+        """Return the results of the jobs, or of the first few if the task is stopped."""
+        outcomes: list[CallResult] = []
+        while len(outcomes) < len(jobs) and not (account and account.stopped):
+            stop = len(outcomes) + self._result_bytes.rows_in(_ANSWER_BYTES)
+            done, size = self._answer(jobs[len(outcomes) : stop], pool)
+            self._result_bytes.observe(size, len(done))
+            outcomes += done
+            if account:
+                account.add(size)
+        return outcomes
+
+    def _answer(self, jobs: list[CallArguments], pool: ThreadPool) -> tuple[list[CallResult], int]:
         try:
             future = self._submit(jobs)
             while not wait([future], timeout=0.05).done:
                 if pool.closed:
                     future.cancel()
                     pool.check()
-            return list(future.result())
+            outcomes, size = future.result()
+            return outcomes, size
         except BrokenExecutor as error:
             with self._lock:
                 _stop(self._executors)
@@ -93,7 +111,14 @@ def _start(pickled: bytes, file: str | None, parent: int) -> None:
         _function.__code__ = _function.__code__.replace(co_filename=file)
 
 
-def _call_all(jobs: list[CallArguments]) -> list[CallResult]:
-    outcomes = [call(_function, *job) for job in jobs]
-    portable = partial(portable_error, dumps=cloudpickle.dumps)
-    return [o if o.error is None else CallResult(error=portable(o.error)) for o in outcomes]
+def _call_all(jobs: list[CallArguments]) -> tuple[list[CallResult], int]:
+    """Return the results of as many jobs as fit in an answer, and their size."""
+    outcomes, size = [], 0
+    for job in jobs:
+        outcome = call(_function, *job)
+        if outcome.error is not None:
+            outcome = CallResult(error=portable_error(outcome.error, cloudpickle.dumps))
+        outcomes.append(outcome)
+        if (size := size + nbytes(outcome.value)) >= _ANSWER_BYTES:
+            break
+    return outcomes, size

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
+
+_SCALARS = (bytes, str, int, float)
+_SAMPLED = 16
 
 
 class Ragged:
@@ -141,18 +144,36 @@ def join_ragged(parts: Sequence[Ragged]) -> Ragged:
 
 def nbytes(value: Any) -> int:
     """About how much memory a value, an example or a batch holds."""
-    if isinstance(value, Ragged):
-        return value._nbytes()
+    if isinstance(value, np.ndarray):
+        return sum(map(nbytes, value.flat)) if value.dtype.hasobject else value.nbytes
     if isinstance(value, dict):
         return sum(map(nbytes, value.values()))
+    if isinstance(value, _SCALARS):
+        return value.__sizeof__()
+    if isinstance(value, Ragged):
+        return value._nbytes()
     if isinstance(value, tuple | list):
         return sum(map(nbytes, value))
-    if isinstance(value, np.ndarray) and value.dtype.hasobject:
-        return sum(map(nbytes, value.flat))
     if hasattr(value, "getbands"):  # a Pillow image, which pads colour pixels to four bytes
         return int(value.width * value.height) * (1 if value.mode in ("1", "L", "P") else 4)
     size = getattr(value, "nbytes", None)
-    return size if isinstance(size, int) else sys.getsizeof(value)
+    if isinstance(size, int):
+        return size
+    # Objects may refer to each other, so only the arrays and strings directly in this one count.
+    fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+    plain = (one for one in fields.values() if isinstance(one, np.ndarray | bytes | str))
+    return sys.getsizeof(value) + sum(map(nbytes, plain))
+
+
+def estimated_bytes(value: Any) -> int:
+    """Like `nbytes`, from a sample of the values in long lists."""
+    if isinstance(value, dict):
+        return sum(map(estimated_bytes, value.values()))
+    items = value._items if type(value) is Ragged else value
+    if not isinstance(items, list) or not items:
+        return nbytes(value)
+    sample = items[:: len(items) // _SAMPLED + 1]
+    return sum(map(estimated_bytes, sample)) * len(items) // len(sample)
 
 
 def _holds(dtype: np.dtype[Any], value: Any) -> bool:

@@ -11,8 +11,10 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
+from feedline._buffers import charged_to, current_account
 from feedline._machine import mark_pipeline_thread
 from feedline._threading import join_threads, start_thread
+from feedline.dataset._budget import Budget
 
 _T = TypeVar("_T")
 # A slice cannot be interrupted, so its length is how long stopping takes.
@@ -31,6 +33,7 @@ class _ParallelLoop:
 
     def __init__(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
         self.count, self.body, self.grain = count, body, grain
+        self.account = current_account()
         self.next = 0
         self.longest = grain
         self.active = 0
@@ -44,6 +47,7 @@ class ThreadPool:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self.budget = Budget()
         self.closed = False
         self._pid = os.getpid()
         self._wake = threading.Condition()
@@ -81,7 +85,10 @@ class ThreadPool:
         loop.finished.wait()
         _thread.helped = helped_seconds() + loop.seconds - (time.perf_counter() - began)
         if loop.error is not None:
-            raise loop.error
+            try:
+                raise loop.error
+            finally:
+                loop.error = None  # A cycle through the traceback would keep the task's arrays.
         self.check()
 
     def check(self) -> None:
@@ -136,7 +143,8 @@ class ThreadPool:
         while (bounds := self._claim(loop)) is not None:
             began = time.perf_counter()
             try:
-                loop.body(*bounds)
+                with charged_to(loop.account):
+                    loop.body(*bounds)
             except BaseException as error:
                 loop.error = loop.error or error
             seconds = time.perf_counter() - began
@@ -147,8 +155,9 @@ class ThreadPool:
 
     def _claim(self, loop: _ParallelLoop) -> tuple[int, int] | None:
         with self._wake:
-            start = loop.count if self.closed or loop.error else loop.next
-            if start == loop.count:
+            if self.closed or loop.error:
+                loop.next = loop.count
+            if (start := loop.next) == loop.count:
                 if loop in self._loops:
                     self._loops.remove(loop)
                 if not loop.active:

@@ -5,16 +5,27 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.dataset._chunk import Chunk, make_ids
+from feedline.dataset._checkpoint import count_in
+from feedline.dataset._chunk import SLOT, Chunk, make_ids
 from feedline.dataset._context import Context, Execution, Origin, no_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
+from feedline.dataset._results import in_calls
 from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
+from feedline.dataset._user_source import UserSource
+from feedline.dataset.indexed._pieces import in_pieces
+from feedline.dataset.indexed._runs import Stint, count_left, positions_left, stints, stored
+
+#: What a checkpoint holds of a pass: an entry for each `repeat` and each slice of steps, from the
+#: last to the first, and then how much of the steps before them is used up.
+Progress = list[Any]
+#: Stands for the length of an endless node in `lengths`.
+ENDLESS = 1 << 62
 
 
 class Request(NamedTuple):
@@ -61,11 +72,24 @@ class Node(ABC):
         """Yield each source's first source index, the source, and how a pass will visit it."""
 
     @abstractmethod
-    def signature(self, elastic: bool = False) -> list[str]:
-        """Return what a checkpoint must agree on.
+    def signature(self) -> list[str]:
+        """Return the data and the steps, as a checkpoint names them."""
 
-        With `elastic`, the world size and the batch size may differ, and are left out.
+    def elastic_label(self, version: int) -> list[str] | None:
+        """Return what a checkpoint must agree on, if this step passes `progress` to its child.
+
+        The world size and the batch size are left out, since they may then differ.
         """
+        return None
+
+    def lengths(self) -> tuple[int, int]:
+        """Return the lengths on the rank that has the fewest elements, and on that with most."""
+        length = ENDLESS if self.length is None else self.length
+        return length, length
+
+    def uncut(self) -> Node:
+        """Return the node without the last steps that only choose a stretch of the pass."""
+        return self
 
     def blocks(self) -> Indices:
         """Return the bounds of the runs of positions that are stored together."""
@@ -75,17 +99,17 @@ class Node(ABC):
         """Return how many epochs the first `count` elements may use. All ranks agree on it."""
         return self.info.span
 
-    def progress(self, done: int) -> list[int]:
-        """Return how far all ranks have come once each has had `done` elements.
+    def progress(self, done: int) -> Progress:
+        """Return how far all ranks have come once each has had `done` elements, or all its own."""
+        return [self._reach(done)]
 
-        The list has the number of finished repeats for each `repeat`, and then a count of
-        examples. So it does not depend on the world size or the batch size.
-        """
-        return [self._clamp(done)]
-
-    def resumed(self, progress: list[int]) -> Node:
+    def resumed(self, progress: Progress) -> Node:
         """Return what is left of this node after `progress`."""
-        return Range(self, self._clamp(progress[0]))
+        (used,) = progress
+        return Remainder(self, stints(used)) if type(used) is list else Range(self, count_in(used))
+
+    def _reach(self, done: int) -> int:
+        return min(done, self.lengths()[1])
 
     def _clamp(self, count: int) -> int:
         return count if self.length is None else min(count, self.length)
@@ -97,21 +121,32 @@ class Read(Node):
     def __init__(self, source: BuiltinSource, known_keys: bool = True) -> None:
         self._source = self.origin = source
         self.length = self.extent = len(source)
-        info = PipelineInfo(keys=tuple(source.keys) if known_keys else None)
+        keys = tuple(source.keys) if known_keys else None
+        info = PipelineInfo(keys=keys, skips=source.skips_errors)
         self._random = RandomKeys(source.seed, info) if source.random else None
         self.info = self._random.info if self._random else info
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
+        return in_pieces(self, partial(self._read_piece, execution), request, execution)
+
+    def _read_piece(self, execution: Execution, request: Request) -> Chunk:
         wanted, ids = request.wanted, self.resolve(request)
         if self.info.keys is None:
             keys = tuple(wanted or ())
         else:
             keys = tuple(key for key in self.info.keys if wanted is None or key in wanted)
-        draws = partial(self._random.of_examples, ids) if self._random else no_keys
-        context = Context(len(request.positions), execution.pool, draws)
-        with execution.timed("read"):
-            columns = self._source.read(np.ascontiguousarray(request.positions), keys, context)
-        return Chunk(ids, columns).without(execution.failures(context._errors, ids, self.origin))
+
+        def read(rows: slice) -> Chunk:
+            own, indices = ids[:, rows], np.ascontiguousarray(request.positions[rows])
+            draws = partial(self._random.of_examples, own) if self._random else no_keys
+            context = Context(len(indices), execution.pool, draws)
+            with execution.timed("read"):
+                chunk = Chunk(own, self._source.read(indices, keys, context))
+            return chunk.without(execution.failures(context._errors, own, self.origin))
+
+        if isinstance(self._source, UserSource):
+            return in_calls(self, read, ids[SLOT], keys, execution)
+        return read(slice(None))
 
     def resolve(self, request: Request) -> Indices:
         return make_ids(request.positions, request.epochs, request.draws)
@@ -119,7 +154,7 @@ class Read(Node):
     def sources(self, access: AccessPattern) -> Iterator[tuple[int, BuiltinSource, AccessPattern]]:
         yield 0, self._source, access
 
-    def signature(self, elastic: bool = False) -> list[str]:
+    def signature(self) -> list[str]:
         data = f"data({self.length} examples, fingerprint {self._source.fingerprint()})"
         return [data, self._random.signature] if self._random else [data]
 
@@ -151,8 +186,16 @@ class Step(Node):
     def span_of(self, count: int) -> int:
         return self.child.span_of(count) if self.length is None else self.info.span
 
-    def signature(self, elastic: bool = False) -> list[str]:
+    def signature(self) -> list[str]:
         return [*self.child.signature(), self.label]
+
+    def lengths(self) -> tuple[int, int]:
+        fewest, most = self.child.lengths()
+        return self._length_from(fewest), self._length_from(most)
+
+    def _length_from(self, count: int) -> int:
+        """Return the length of this step on a rank whose child has `count` elements."""
+        return count
 
 
 class Apply(Step):
@@ -164,6 +207,11 @@ class Apply(Step):
         self.info = stage.info
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
+        if type(self._stage) is Stage:  # It changes only the pipeline's info.
+            return self.child.fetch(request, execution)
+        return in_pieces(self, partial(self._apply_to_piece, execution), request, execution)
+
+    def _apply_to_piece(self, execution: Execution, request: Request) -> Chunk:
         chunk = self.child.fetch(
             request._replace(wanted=self._stage.needs(request.wanted)), execution
         )
@@ -173,16 +221,22 @@ class Apply(Step):
             else chunk
         )
 
-    def signature(self, elastic: bool = False) -> list[str]:
-        return [*self.child.signature(elastic), *self._stage.signature()]
+    def signature(self) -> list[str]:
+        return [*self.child.signature(), *self._stage.signature()]
+
+    def elastic_label(self, version: int) -> list[str]:
+        return self._stage.signature()
+
+    def uncut(self) -> Node:
+        return Apply(self.child.uncut(), self._stage)
 
     def blocks(self) -> Indices:
         return self.child.blocks()
 
-    def progress(self, done: int) -> list[int]:
+    def progress(self, done: int) -> Progress:
         return self.child.progress(done)
 
-    def resumed(self, progress: list[int]) -> Node:
+    def resumed(self, progress: Progress) -> Node:
         return Apply(self.child.resumed(progress), self._stage)
 
 
@@ -203,8 +257,39 @@ class Range(Step):
     def route(self, request: Request) -> Request:
         return request.at(request.positions * self._step + self._start)
 
-    def progress(self, done: int) -> list[int]:
-        return [self._start + self._clamp(done)]
+    def _length_from(self, count: int) -> int:
+        return max(count - self._start + self._step - 1, 0) // self._step
+
+    def uncut(self) -> Node:
+        return self.child.uncut()
+
+    def progress(self, done: int) -> Progress:
+        return self.child.progress(self._start + done * self._step)
+
+
+class Remainder(Step):
+    """What is left of a windowed shuffle after each rank has used the start of its run.
+
+    It keeps the order of the first stint, whose windows end where that stint's runs do.
+    """
+
+    def __init__(self, child: Node, stints: list[Stint]) -> None:
+        super().__init__(child)
+        self.stints = stints
+        self.length = self._length_from(finite(child, "a windowed shuffle"))
+
+    def _length_from(self, count: int) -> int:
+        return count_left(count, self.stints)
+
+    def uncut(self) -> Node:
+        return self.child.uncut()
+
+    def route(self, request: Request) -> Request:
+        positions = positions_left(request.positions, self.child.length or 0, self.stints)
+        return request._replace(positions=positions, runs=self.stints[0].ranks)
+
+    def progress(self, done: int) -> Progress:
+        return [stored([*self.stints, Stint(1, self._reach(done))])]
 
 
 def finite(node: Node, user: str) -> int:

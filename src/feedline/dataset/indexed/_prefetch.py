@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import time
-from collections import deque
-from concurrent.futures import CancelledError, Future
+import math
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import closing
 from functools import partial
 
+from feedline._errors import StorageError
+from feedline.dataset._budget import ALWAYS_ALLOWED, TASK_BYTES, RowBytes, Share
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
 from feedline.dataset._context import Execution
 from feedline.dataset._source import AccessPattern
+from feedline.dataset._task_queue import TaskQueue
 from feedline.dataset.indexed._node import Node, Request
 
-BYTES_IN_FLIGHT = 128 << 20
 # Cheap elements are fetched in groups, so that Python's cost for a task is shared among them.
 _TASK_SECONDS = 0.025
-_TASK_BYTES = 8 << 20
 _TASK_ROWS = 1 << 14
 
 
@@ -31,78 +32,108 @@ def prepare(node: Node) -> None:
         source.prepare(access._replace(others=total - copied.get(id(source), 0)))
 
 
-def tasks_in_flight(task_bytes: int, threads: int) -> int:
-    """Two tasks are enough for any number of threads, which then share their loops."""
-    return max(2, min(2 * threads, BYTES_IN_FLIGHT // max(task_bytes, 1)))
-
-
 def prefetched(node: Node, start: int, epoch: int, execution: Execution) -> Chunks:
-    """The elements of a pass from `start` on. The slots of the chunks are their positions."""
-    ahead, pool = node.info.steps_ahead, execution.pool
-    assert pool is not None
-    read_ahead = _ReadAhead(node, start, epoch)
-    pending: deque[Future[tuple[Chunk, int, float, int]]] = deque()
-    group = limit = 1  # until the first task shows what an element costs
+    """The elements of a pass from `start` on. The slots of the chunks are their positions.
 
-    def submit(limit: int) -> None:
-        nonlocal start
-        while len(pending) < limit and start != node.length:
-            stop = node._clamp(start + group)
-            read_ahead.announce(stop)
-            pending.append(pool.submit(partial(_task, node, start, stop, epoch, execution)))
-            start = stop
-
-    with closing(read_ahead):
-        while True:
-            submit(1)
-            if not pending:
-                return
-            chunk, count, seconds, size = pending.popleft().result()
-            group = min(
-                4 * count,
-                int(count * _TASK_SECONDS / (seconds + 1e-9)),
-                count * _TASK_BYTES // max(size, 1),
-                _TASK_ROWS // node.info.rows,
-            )
-            if reach := read_ahead.reach():
-                # Tasks that ran far apart would evict each other's copies from a tight cache.
-                group = min(group, reach // (2 * pool.threads))
-            if ahead is None:
-                group = max(group, 1)
-                limit = tasks_in_flight(size * group // count, pool.threads)
-            else:
-                group = max(min(group, ahead // (2 * pool.threads)), 1)
-                limit = (ahead - count + 1) // group
-            submit(limit)
-            yield chunk
-            del chunk
+    A chunk may end at a `StorageError`, and leave out elements after it.
+    """
+    with closing(_ReadAhead(node, start, epoch)) as read_ahead:
+        yield from _Prefetcher(node, epoch, execution, read_ahead).chunks(start, node.length)
 
 
-def _task(
-    node: Node, start: int, stop: int, epoch: int, execution: Execution
-) -> tuple[Chunk, int, float, int]:
-    began = time.perf_counter()
-    chunk = _fetch(node, start, stop, epoch, execution)
-    seconds = time.perf_counter() - began
-    # Batches are alike, so one stands for all.
-    size = chunk.take(slice(1)).nbytes() * len(chunk) if chunk.members else chunk.nbytes()
-    return chunk, stop - start, seconds, size
+class _Prefetcher:
+    """Chooses how many elements a task makes, and how many tasks are under way."""
+
+    def __init__(
+        self, node: Node, epoch: int, execution: Execution, read_ahead: _ReadAhead
+    ) -> None:
+        assert execution.pool is not None
+        self._node, self._epoch, self._execution = node, epoch, execution
+        self._pool, self._read_ahead = execution.pool, read_ahead
+        self._ahead = node.info.steps_ahead
+        self._share = Share(self._pool.budget.for_tasks if self._ahead is None else math.inf)
+        self._peak = RowBytes()  # of one element, with all that it is made from
+        self._group = 1  # until the first task shows what an element costs
+        if self._ahead is not None:
+            self._pool.budget.decoding.always_allowed = max(self._ahead, ALWAYS_ALLOWED)
+
+    def chunks(self, start: int, end: int | None) -> Chunks:
+        fetch = partial(_fetch, self._node, self._epoch, self._execution)
+        tasks = TaskQueue(fetch, self._pool, self._share)
+
+        def submit(has_room: Callable[[], bool]) -> None:
+            nonlocal start
+            while start != end and has_room():
+                span = range(start, start + self._group)
+                span = span if end is None else span[: end - start]
+                self._read_ahead.announce(span.stop)
+                tasks.submit(span, len(span), len(span) * self._peak.bytes)
+                start = span.stop
+
+        def has_room(taken: int) -> bool:
+            if self._ahead is None:
+                return tasks.has_room(self._group * self._peak.bytes)
+            return len(tasks) < (self._ahead - taken + 1) // self._group
+
+        with closing(tasks):
+            while True:
+                submit(lambda: not tasks)
+                if not tasks:
+                    return
+                span, (chunk, seconds, peak) = tasks.take()
+                if chunk is None:
+                    self._peak.overran(peak, len(span))
+                    self._group = 1
+                    yield from self.chunks(span.start, [span, *tasks.take_stopped()][-1].stop)
+                    continue
+                self._learn(len(span), seconds, peak)
+                submit(partial(has_room, len(span)))
+                yield chunk
+                del chunk
+
+    def _learn(self, count: int, seconds: float, peak: int) -> None:
+        threads, budget = self._pool.threads, self._pool.budget
+        self._peak.observe(peak, count)
+        group = min(
+            4 * count,
+            int(count * _TASK_SECONDS / (seconds + 1e-9)),
+            self._peak.rows_in(TASK_BYTES),
+            _TASK_ROWS // self._node.info.rows,
+        )
+        if reach := self._read_ahead.reach():
+            # Tasks that ran far apart would evict each other's copies from a tight cache.
+            group = min(group, reach // (2 * threads))
+        if self._ahead is None:
+            budget.record(Node, peak * seconds)
+            self._share.limit = budget.part_of(Node)
+        else:
+            group = min(group, self._ahead // (2 * threads))
+        self._group = max(group, 1)
 
 
-def _fetch(node: Node, start: int, stop: int, epoch: int, execution: Execution) -> Chunk:
-    request = Request.of(start, stop, epoch)
+def _fetch(node: Node, epoch: int, execution: Execution, span: range) -> Chunk:
+    """Make the elements at these positions, as far as the first that raises."""
+    request = Request.of(span.start, span.stop, epoch)
     try:
         return gather([(request.positions, node.fetch(request, execution))])
     except CancelledError:
         raise
     except Exception as error:
-        if stop - start == 1:
-            return Chunk(make_ids(request.positions[:0], epoch), [], [Failure(start, error)])
-    # The error belongs to one element, and those before it are still owed.
-    middle = (start + stop) // 2
-    return join(
-        [_fetch(node, *half, epoch, execution) for half in ((start, middle), (middle, stop))]
-    )
+        if len(span) == 1:
+            return Chunk(make_ids(request.positions[:0], epoch), [], [Failure(span.start, error)])
+        # The error belongs to one element, and those before it are still owed. A read that fails
+        # may take minutes, so the search for that element repeats it only once.
+        step = 1 if isinstance(error, StorageError) else -(-len(span) // 2)
+    parts = []
+    for start in range(0, len(span), step):
+        parts.append(_fetch(node, epoch, execution, span[start : start + step]))
+        if any(_is_from_storage(failure) for failure in parts[-1].failures):
+            break
+    return join(parts)
+
+
+def _is_from_storage(failure: Failure) -> bool:
+    return isinstance(failure.error, StorageError) and not failure.skipped
 
 
 class _ReadAhead:

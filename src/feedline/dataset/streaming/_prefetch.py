@@ -6,9 +6,11 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
+from feedline.dataset._budget import BYTES_IN_FLIGHT
 from feedline.dataset._chunk import Chunk, Chunks
 from feedline.dataset._threads import ThreadPool
-from feedline.dataset.indexed._prefetch import BYTES_IN_FLIGHT
+
+_QUEUED_BYTES = BYTES_IN_FLIGHT // 4
 
 
 class ChunkQueue:
@@ -22,6 +24,7 @@ class ChunkQueue:
         self._queue: deque[tuple[Chunk | BaseException | None, int, int]] = deque()
         self._count = self._bytes = 0
         self._stopped = False
+        pool.budget.for_tasks = BYTES_IN_FLIGHT - _QUEUED_BYTES
 
     def drain(self) -> Chunks:
         self._pool.spawn(self._produce)
@@ -51,7 +54,7 @@ class ChunkQueue:
             self._changed.notify_all()
 
     def _has_room(self) -> bool:
-        within_budget = self._bytes < BYTES_IN_FLIGHT // 2 or not self._counts_chunks
+        within_budget = self._bytes < _QUEUED_BYTES or not self._counts_chunks
         return self._count < self._most and within_budget
 
     def _wanted(self) -> Iterator[Chunk]:

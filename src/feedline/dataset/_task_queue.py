@@ -1,0 +1,88 @@
+"""Tasks whose results are taken in order, each with an account of its memory."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+from feedline._buffers import charged_to
+from feedline.dataset._budget import ALWAYS_ALLOWED, Account, OverBudget, Share
+from feedline.dataset._chunk import Chunk
+from feedline.dataset._threads import ThreadPool
+
+_W = TypeVar("_W")
+
+
+class Outcome(NamedTuple):
+    made: Chunk | None  # None if the task needed too much memory, and gave up
+    seconds: float
+    peak: int
+
+
+def attempt(make: Callable[[], Chunk], account: Account) -> Outcome:
+    """Do the work of a task on the calling thread."""
+    began = time.perf_counter()
+    try:
+        with charged_to(account):
+            account.begin()
+            made = make()
+    except OverBudget:
+        made = None
+    return Outcome(made, time.perf_counter() - began, account.peak)
+
+
+class TaskQueue(Generic[_W]):
+    """Runs `make(work)` on the pool, for each piece of work that is submitted."""
+
+    def __init__(self, make: Callable[[_W], Chunk], pool: ThreadPool, share: Share) -> None:
+        self._make, self._pool, self._share = make, pool, share
+        self._tasks: deque[tuple[_W, Account, Future[Outcome]]] = deque()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def has_room(self, expected: float) -> bool:
+        """Two tasks are enough for any number of threads, which then share their loops."""
+        if len(self._tasks) < ALWAYS_ALLOWED:
+            return True
+        fits = self._share.claimed + expected <= self._share.limit
+        return fits and len(self._tasks) < 2 * self._pool.threads
+
+    def submit(self, work: _W, rows: int, expected: float, given: int = 0) -> None:
+        """Start a task. It is `given` these bytes, and is `expected` to take that many more."""
+        account = Account(self._share, expected, rows, given)
+        account.urgent = len(self._tasks) < ALWAYS_ALLOWED
+        future = self._pool.submit(partial(attempt, partial(self._make, work), account))
+        self._tasks.append((work, account, future))
+
+    def first_is_done(self) -> bool:
+        return self._tasks[0][2].done()
+
+    def take(self) -> tuple[_W, Outcome]:
+        """Wait for the first task, and give up its claim."""
+        work, account, future = self._tasks[0]
+        outcome = future.result()
+        self._tasks.popleft()
+        account.release()
+        if len(self._tasks) >= ALWAYS_ALLOWED:
+            self._tasks[ALWAYS_ALLOWED - 1][1].urgent = True
+        return work, outcome
+
+    def take_stopped(self) -> list[_W]:
+        """Take the first tasks for as long as they have given up, and return their work."""
+        stopped = []
+        while self._tasks:
+            future = self._tasks[0][2]
+            if future.exception() is not None or future.result().made is not None:
+                break
+            stopped.append(self.take()[0])
+        return stopped
+
+    def close(self) -> None:
+        """Tell the tasks that nobody will take their results. This takes no lock."""
+        for _, account, _ in self._tasks:
+            account.dismissed = True
