@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import resource
+import sys
 import threading
 from pathlib import Path
 
@@ -48,6 +49,10 @@ def local_ranks() -> int:
         count = os.environ.get(name, "").partition("(")[0].partition(",")[0]
         if count.isdecimal() and int(count) > 0:
             return int(count)
+    # Lightning sets none of these. Ranks that meet at a loopback address are all on this machine.
+    torch = sys.modules.get("torch.distributed")
+    if torch is not None and os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1"):
+        return int(torch.get_world_size()) if torch.is_available() and torch.is_initialized() else 1
     return 1
 
 

@@ -6,14 +6,15 @@ import itertools
 import math
 import numbers
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, KeysView, Sequence, ValuesView
+from functools import partial
 from typing import Any, Self
 
 from feedline._arguments import integer, skips_errors
 from feedline.dataset._context import Execution
-from feedline.dataset._iterator import DatasetIterator
+from feedline.dataset._loader_checks import note_index, note_new_workers, sampler_ranks
 from feedline.dataset._map_transform import MapTransform
-from feedline.dataset._pipeline import Pipeline, StepTypes
+from feedline.dataset._pipeline import Pipeline, Recipe, StepTypes
 from feedline.dataset._source import BuiltinSource, Source
 from feedline.dataset._stream import Stream
 from feedline.dataset._transform import Transform
@@ -21,6 +22,7 @@ from feedline.dataset._user_source import UserSource
 from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._cache import Cache
 from feedline.dataset.indexed._column import read_column
+from feedline.dataset.indexed._iterator import DatasetIterator
 from feedline.dataset.indexed._join import Concat, Mix
 from feedline.dataset.indexed._merge import merged
 from feedline.dataset.indexed._node import Apply, Node, Read, Request, finite
@@ -48,29 +50,39 @@ class Dataset(Pipeline):
         self._node = _node
 
     def __len__(self) -> int:
+        if self._recipe is not None and sampler_ranks() > 1:
+            self._recipe = None  # The sampler gives each rank its share, so `shard()` must not.
+        self._check_caller()
         if self._node.length is None:
             raise TypeError("a dataset that repeats without end has no length: use take(n)")
         return self._node.length
 
     def __bool__(self) -> bool:
-        return self._node.length != 0
+        return bool(self._current.length != 0)
 
     def __getitem__(self, index: int) -> Any:
         """One element of the coming epoch. Damage always raises here."""
         if isinstance(index, slice | str):
             raise TypeError("a dataset's index is one integer: use take and skip, or select")
+        info = self._info
+        if info.random_maps:
+            note_index(self)
         position, length = operator.index(index), self._node.length
         position += (length or 0) if position < 0 else 0
         if position < 0 or (length is not None and position >= length):
             size = "without end" if length is None else f"of length {length}"
             raise IndexError(f"index {index} is outside a dataset {size}")
-        chunk = self._node.fetch(Request.of(position, position + 1, self._info.epoch), Execution())
+        chunk = self._node.fetch(Request.of(position, position + 1, info.epoch), Execution())
         if chunk.failures:
             raise chunk.failures[0].error
         return chunk.items()[0]
 
+    def __getstate__(self) -> dict[str, Any]:
+        note_new_workers()
+        return super().__getstate__()
+
     def __repr__(self) -> str:
-        length, info = self._node.length, self._info
+        length, info = self._current.length, self._info
         size = "endless" if length is None else f"{length:,}"
         keys = "" if info.keys is None else f" with the keys {list(info.keys)}"
         return f"<Dataset of {size} {'batches' if info.batched else 'examples'}{keys}>"
@@ -82,20 +94,19 @@ class Dataset(Pipeline):
         close together on slow or remote storage.
         """
         window = None if window is None else integer("window", window, 1)
-        return self._with(Shuffle(self._node, integer("seed", seed), window))
+        return self._then(Shuffle, integer("seed", seed), window)
 
     def repeat_each(self, k: int) -> Self:
         """Each example `k` times in a row, with other random draws each time."""
-        return self._with(RepeatEach(self._node, integer("k", k, 1)))
+        return self._then(RepeatEach, integer("k", k, 1))
 
     def split(self, *fractions: float) -> tuple[Self, ...]:
         """One part for each fraction; they must add up to 1. See `take`."""
-        length = finite(self._node, "split")
+        finite(self._node, "split")
         if not math.isclose(sum(_weights("fractions", fractions)), 1, abs_tol=1e-6):
             raise ValueError(f"fractions must add up to 1, as in split(0.9, 0.1), not {fractions}")
-        inner = [round(length * total) for total in itertools.accumulate(fractions[:-1])]
-        parts = itertools.pairwise([0, *inner, length])
-        return tuple(self._with(slice_of(self._node, start, stop)) for start, stop in parts)
+        parts = itertools.pairwise([0, *itertools.accumulate(fractions[:-1]), 1])
+        return tuple(self._then(_fraction, start, stop) for start, stop in parts)
 
     def column(self, key: str | int) -> Any:
         """One key's values for all examples, as an array or a `Ragged`. It reads no other column.
@@ -104,11 +115,11 @@ class Dataset(Pipeline):
         """
         if isinstance(key, bool) or not isinstance(key, str | numbers.Integral):
             raise TypeError(f"column takes a name, or a position in a tuple, not {key!r}")
-        return read_column(self._node, key if isinstance(key, str) else int(key))
+        return read_column(self._current, key if isinstance(key, str) else int(key))
 
     def subset(self, indices: Iterable[int] | Iterable[bool]) -> Self:
         """The examples at these indices, in that order, or those where a boolean mask is true."""
-        return self._with(subset(self._node, indices))
+        return self._then(subset, _reusable(indices))
 
     def sample(self, weights: Iterable[float], count: int | None = None, *, seed: int = 0) -> Self:
         """`count` draws with replacement, in proportion to `weights`, and new ones each epoch.
@@ -116,28 +127,45 @@ class Dataset(Pipeline):
         There is one weight for each example. By default `count` is the dataset's length.
         """
         count = None if count is None else integer("count", count)
-        return self._with(Sample(self._node, weights, count, integer("seed", seed)))
+        return self._then(Sample, _reusable(weights), count, integer("seed", seed))
 
     def cache(self, *, cache_bytes: int = 2 << 30) -> Self:
         """Keep up to `cache_bytes` of elements in memory; the rest are made anew each epoch."""
-        return self._with(Cache(self._node, integer("cache_bytes", cache_bytes, 1)))
+        return self._then(Cache, integer("cache_bytes", cache_bytes, 1))
 
     def filter(self, predicate: Callable[..., Any]) -> Stream:
         """The elements for which `predicate` is true: a `Stream`, since their number is unknown."""
-        return Stream(FromDataset(self._node)).filter(predicate)
+        return self._as_stream().filter(predicate)
 
     def unbatch(self) -> Stream:
         """Split each element along its first axis: a `Stream`, since the lengths are unknown."""
-        return Stream(FromDataset(self._node)).unbatch()
+        return self._as_stream().unbatch()
+
+    def _as_stream(self) -> Stream:
+        recipe = Recipe(FromDataset, [self], ())
+        return Stream(recipe.node())._made_by(recipe)
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
-        node = self._node
-        movable = transform.scope == "example" and node.info.keys is not None
-        if movable and isinstance(node, Batch) and not node.batching.ragged:
-            # The same result, but one call can then serve several batches.
-            below = Apply(node.child, MapTransform(node.child.info, transform, seed))
-            return self._with(Batch(below, node.batching))
-        return super()._with_transform(transform, seed)
+        return self._then(_transformed, transform, seed)
+
+
+def _transformed(node: Node, transform: Transform, seed: int) -> Node:
+    movable = transform.scope == "example" and node.info.keys is not None
+    if movable and isinstance(node, Batch) and not node.batching.ragged:
+        # The same result, but one call can then serve several batches.
+        info = node.child.info.but(counters=node.info.counters)
+        return Batch(Apply(node.child, MapTransform(info, transform, seed)), node.batching)
+    return Apply(node, MapTransform(node.info, transform, seed))
+
+
+def _fraction(node: Node, start: float, stop: float) -> Node:
+    length = finite(node, "split")
+    return slice_of(node, round(length * start), round(length * stop))
+
+
+def _reusable(values: Any) -> Any:
+    """Return a list in place of an iterator or a view, which a recipe could not keep."""
+    return list(values) if isinstance(values, Iterator | KeysView | ValuesView) else values
 
 
 def from_source(source: Source, *, on_error: str = "raise") -> Dataset:
@@ -157,7 +185,7 @@ def from_source(source: Source, *, on_error: str = "raise") -> Dataset:
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
     """The datasets one after another."""
-    return Dataset(Concat(_nodes(datasets)))
+    return _join(Concat, _parts(datasets))
 
 
 def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) -> Dataset:
@@ -166,29 +194,42 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) ->
     An epoch is as long as all of them together. A dataset that runs out starts again, and one
     with elements left over goes on with them in the next epoch.
     """
-    nodes, shares = _nodes(datasets), _weights("weights", weights)
-    if len(shares) != len(nodes):
-        raise ValueError(f"there are {len(nodes)} datasets but {len(shares)} weights")
+    parts, shares = _parts(datasets), _weights("weights", weights)
+    if len(shares) != len(parts):
+        raise ValueError(f"there are {len(parts)} datasets but {len(shares)} weights")
     if not any(shares):
         raise ValueError("at least one weight must be above 0")
+    return _join(partial(_mixed, shares, integer("seed", seed)), parts)
+
+
+def _mixed(shares: list[float], seed: int, nodes: Sequence[Node]) -> Node:
     if any(share and node.length == 0 for node, share in zip(nodes, shares, strict=True)):
         raise ValueError("an empty dataset must have a weight of 0")
-    return Dataset(Mix(nodes, shares, integer("seed", seed)))
+    return Mix(nodes, shares, seed)
 
 
 def merge(datasets: Iterable[Dataset]) -> Dataset:
     """The columns of equally long datasets, side by side. Their keys must differ."""
-    return Dataset(merged(_nodes(datasets)))
+    return _join(merged, _parts(datasets))
 
 
-def _nodes(datasets: Iterable[Dataset]) -> list[Node]:
+def _join(make: Callable[[list[Node]], Node], parts: list[Dataset]) -> Dataset:
+    recipe = Recipe(partial(_call_with_list, make), parts, ())
+    return Dataset(recipe.node())._made_by(recipe)
+
+
+def _call_with_list(make: Callable[[list[Node]], Node], *nodes: Node) -> Node:
+    return make(list(nodes))
+
+
+def _parts(datasets: Iterable[Dataset]) -> list[Dataset]:
     parts = [None] if isinstance(datasets, Pipeline) else list(datasets)
     if not parts:
         raise ValueError("datasets is empty")
-    nodes = [part._node for part in parts if isinstance(part, Dataset)]
-    if len(nodes) != len(parts):
+    checked = [part for part in parts if isinstance(part, Dataset)]
+    if len(checked) != len(parts):
         raise TypeError("datasets must be a list of Dataset objects; a Stream has no index")
-    return nodes
+    return checked
 
 
 def _weights(name: str, values: Iterable[Any]) -> list[float]:

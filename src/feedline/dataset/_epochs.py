@@ -47,6 +47,7 @@ class EpochCounter:
     ) -> None:
         self._epoch: int = whole._new_parts_start if whole else 0
         self._new_parts_start: int = self._epoch
+        self.times_set = 0
         self._whole = whole
         self._parts: dict[Hashable, EpochCounter] = {}
         self.links: _WeakMembers[EpochLink] = whole.links if whole else _WeakMembers()
@@ -90,6 +91,7 @@ class EpochCounter:
         counters = list(self._with_parts())
         for counter in counters:
             counter._epoch = counter._new_parts_start = epoch
+            counter.times_set += 1
         self._push(counters)
 
     def advance(self, epoch: int, *, push: bool = True) -> None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from feedline._arguments import integer, process_count
@@ -11,9 +10,10 @@ from feedline._machine import default_threads
 from feedline.dataset._elements import check_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
+from feedline.dataset._loader_checks import refuse_second_division, warn_user
 from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
-from feedline.dataset._ranks import Even, RankShare, share_of
+from feedline.dataset._ranks import Even, RankShare, find_rank, ranks_are_coming, share_of
 from feedline.dataset._stages import Select, Stage, WithIndex
 from feedline.dataset._transform import Transform
 from feedline.dataset.indexed._batch import Batching
@@ -30,24 +30,87 @@ class StepTypes(NamedTuple):
     iterator: Callable[[Any, int | None], DataIterator]
 
 
+class Recipe(NamedTuple):
+    """How to make a step: `make(*nodes, *arguments)`, with the last node of each input."""
+
+    make: Callable[..., Any]
+    inputs: Sequence[Pipeline]
+    arguments: tuple[Any, ...]
+
+    def node(self) -> Any:
+        return self.make(*(pipeline._current for pipeline in self.inputs), *self.arguments)
+
+
 class Pipeline:
-    """A chain of steps, of which `_node` is the last. Each method returns a longer chain."""
+    """A chain of steps, of which `_node` is the last. Each method returns a longer chain.
+
+    A trainer may start its ranks after the chain is built. So a bare `shard()` that finds no other
+    rank, and each step after it, keeps its recipe and is made again once there are ranks.
+    """
 
     _steps: ClassVar[StepTypes]
     _node: Any
+    _recipe: Recipe | None = None
+    _world_sizes: frozenset[int] = frozenset()  # of the `shard` steps that divide the data
+
+    @property
+    def _current(self) -> Any:
+        """The last node, for the ranks that exist now."""
+        self._follow_ranks()
+        return self._node
 
     @property
     def _info(self) -> PipelineInfo:
-        info: PipelineInfo = self._node.info
+        info: PipelineInfo = self._current.info
         return info
 
+    def _follow_ranks(self) -> None:
+        if (recipe := self._recipe) is None or (world_size := find_rank()[1]) == 1:
+            return
+        try:
+            node = recipe.node()
+        except Exception as error:
+            error.add_note(
+                f"shard() was called before the {world_size} ranks existed, so the steps after it "
+                "were made again for this rank's share."
+            )
+            raise
+        # Wrappers and other datasets hold the old counters, which may have been set already.
+        node.info = node.info.but(counters=self._node.info.counters)
+        self._node, self._recipe = node, None
+        self._world_sizes |= {world_size}
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._follow_ranks()  # A spawned worker cannot ask PyTorch for its parent's rank.
+        return self.__dict__
+
+    def _made_by(self, recipe: Recipe) -> Self:
+        """Note where this new pipeline comes from, and return it."""
+        self._recipe = recipe if any(pipeline._recipe for pipeline in recipe.inputs) else None
+        self._world_sizes = frozenset().union(*(one._world_sizes for one in recipe.inputs))
+        return self
+
+    def _then(self, make: Callable[..., Any], *arguments: Any) -> Self:
+        """Add the step `make(node, *arguments)`. Both must be fit to pickle and to use twice."""
+        recipe = Recipe(make, [self], arguments)
+        return self._with(recipe.node())._made_by(recipe)
+
     def _with(self, node: Any) -> Self:
-        derived = copy.copy(self)
-        derived._node = node
+        """Return a pipeline that ends in `node`, and keeps to the ranks that exist now."""
+        derived = object.__new__(type(self))
+        derived.__dict__.update(self.__dict__, _node=node, _recipe=None)
         return derived
 
     def _with_stage(self, stage: Stage) -> Self:
-        return self._with(self._steps.stage(self._node, stage))
+        return self._with(self._steps.stage(self._current, stage))
+
+    def _then_stage(self, make: Callable[..., Stage], *arguments: Any) -> Self:
+        """Add a step that runs the stage `make(info, *arguments)`."""
+        return self._then(_staged, self._steps.stage, make, *arguments)
+
+    def _counted(self) -> Self:
+        """Return the same elements, with an epoch counter of their own."""
+        return self._then_stage(_counting)
 
     def _with_info(self, info: PipelineInfo) -> Self:
         """Return the same elements and checkpoints, with other epoch counters or settings."""
@@ -59,16 +122,32 @@ class Pipeline:
 
     def _iterate(self, epoch: int | None, state: Mapping[str, Any] | None = None) -> DataIterator:
         """Start a pass over `epoch` or the coming one, or over what a checkpoint has left."""
-        iterator = self._steps.iterator(self._node, epoch)
+        iterator = self._steps.iterator(self._current, epoch)
         if state is not None:
             iterator.load_state_dict(state)
         return iterator
 
     def __iter__(self) -> DataIterator:
+        self._check_ranks()
         return self._iterate(None)
 
+    def _check_caller(self) -> None:
+        self._follow_ranks()
+        if self._world_sizes:
+            refuse_second_division(self._world_sizes)
+
+    def _check_ranks(self) -> None:
+        """Check that a pass that begins now gives this rank its share."""
+        self._check_caller()
+        if self._recipe is not None and ranks_are_coming():
+            warn_user(
+                "WORLD_SIZE is set but RANK is not, and there is no process group yet, so shard() "
+                "gives this pass all the data. Start the pass once the process group is set up, "
+                "or pass rank and world_size."
+            )
+
     def _with_transform(self, transform: Transform, seed: int) -> Self:
-        return self._with_stage(MapTransform(self._info, transform, seed))
+        return self._then_stage(MapTransform, transform, seed)
 
     def map(
         self,
@@ -88,7 +167,7 @@ class Pipeline:
         if isinstance(function, type) and issubclass(function, Transform):
             raise TypeError(f"map needs an instance: {function.__name__}(...)")
         if not isinstance(function, Transform):
-            return self._with_stage(MapFunction(self._info, function, seed, count))
+            return self._then_stage(MapFunction, function, seed, count)
         if count:
             raise ValueError(
                 "a Transform runs on threads and takes no processes=: the built-in ones release "
@@ -100,11 +179,11 @@ class Pipeline:
         """Keep these columns. A dataset reads no others."""
         if not keys or not all(isinstance(key, str) for key in keys):
             raise TypeError(f'select takes names, as in select("image", "label"), not {keys!r}')
-        return self._with_stage(Select(self._info, tuple(dict.fromkeys(keys))))
+        return self._then_stage(Select, tuple(dict.fromkeys(keys)))
 
     def with_index(self) -> Self:
         """Add the column `index`: each example's place in its source."""
-        return self._with_stage(WithIndex(self._info))
+        return self._then_stage(WithIndex)
 
     def shard(
         self, rank: int | None = None, world_size: int | None = None, *, even: Even = "drop"
@@ -113,9 +192,16 @@ class Pipeline:
 
         `even="drop"` and `"pad"` give all ranks equal lengths; `"pad"` adds the column `valid`,
         false for padding. `None` gives each example once. With no arguments, the rank and world
-        size come from `torch.distributed`, JAX or the launcher's environment.
+        size come from `torch.distributed`, JAX or the launcher's environment. If there are no
+        ranks yet, it takes its share once there are.
         """
-        return self._with(self._steps.shard(self._node, share_of(rank, world_size, even)))
+        share = share_of(rank, world_size, even)
+        derived = self._then(self._steps.shard, share)
+        if share.world_size > 1:
+            derived._world_sizes |= {share.world_size}
+        elif rank is None:
+            derived._recipe = Recipe(_own_share, [self], (self._steps.shard, even))
+        return derived
 
     def batch(
         self, size: int, *, drop_remainder: bool = False, ragged: Iterable[str | int] = ()
@@ -128,20 +214,20 @@ class Pipeline:
         if self._info.keys is not None:
             check_keys(keys, self._info.keys, "batch(ragged=)")
         batching = Batching(integer("size", size, 1), bool(drop_remainder), keys)
-        return self._with(self._steps.batch(self._node, batching))
+        return self._then(self._steps.batch, batching)
 
     def repeat(self, count: int | None = None) -> Self:
         """Successive epochs in one pass: `count` of them, or without end."""
         count = None if count is None else integer("count", count)
-        return self._with(self._steps.repeat(self._node, count))
+        return self._then(self._steps.repeat, count)
 
     def take(self, n: int) -> Self:
         """The first `n`: before `batch` and `repeat`, the same examples in every epoch."""
-        return self._with(self._steps.slice(self._node, 0, integer("n", n)))
+        return self._then(self._steps.slice, 0, integer("n", n))
 
     def skip(self, n: int) -> Self:
         """All but what `take(n)` gives."""
-        return self._with(self._steps.slice(self._node, integer("n", n), None))
+        return self._then(self._steps.slice, integer("n", n), None)
 
     def prefetch(self, steps: int | None = None, *, threads: int | None = None) -> Self:
         """Set how many steps the iterator works ahead, and on how many threads.
@@ -150,13 +236,31 @@ class Pipeline:
         """
         steps = None if steps is None else integer("steps", steps)
         threads = None if threads is None else integer("threads", threads, 1)
-        steps = self._info.steps_ahead if steps is None else steps
-        threads = threads or self._info.threads
-        return self._with_info(self._info.but(steps_ahead=steps, threads=threads))
+        return self._then_stage(_prefetching, steps, threads)
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""
+        self._check_caller()
         self._info.set_epoch(integer("epoch", epoch))
+
+
+def _staged(
+    node: Any, step: Callable[[Any, Stage], Any], make: Callable[..., Stage], *arguments: Any
+) -> Any:
+    return step(node, make(node.info, *arguments))
+
+
+def _own_share(node: Any, step: Callable[[Any, RankShare], Any], even: Even) -> Any:
+    return step(node, share_of(None, None, even))
+
+
+def _counting(info: PipelineInfo) -> Stage:
+    return Stage(info.with_epoch_counter())
+
+
+def _prefetching(info: PipelineInfo, steps: int | None, threads: int | None) -> Stage:
+    steps = info.steps_ahead if steps is None else steps
+    return Stage(info.but(steps_ahead=steps, threads=threads or info.threads))
 
 
 def check_pipeline(dataset: object, user: str) -> None:

@@ -19,6 +19,7 @@ _LAUNCHERS = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_LIGHTNING = {"LOCAL_RANK", "NODE_RANK"}
 
 
 class RankShare(NamedTuple):
@@ -27,7 +28,8 @@ class RankShare(NamedTuple):
     even: Even
 
     def info(self, before: PipelineInfo) -> PipelineInfo:
-        info = before.as_part(self)
+        info = before.as_part(self).but(ranks=(*before.ranks, (self.rank, self.world_size)))
+        info = info.laid_out(f"shard(world_size={self.world_size}, even={self.even!r})")
         if self.even == "pad":
             return with_key(info, "valid", 'shard(even="pad")').but(padded=True)
         return info
@@ -39,14 +41,30 @@ def share_of(rank: int | None, world_size: int | None, even: Even) -> RankShare:
     if (rank is None) != (world_size is None):
         raise TypeError("shard takes both rank and world_size, or neither")
     if rank is None:
-        rank, world_size = _detect()
+        rank, world_size = find_rank()
+        # Lightning sets one of these two, and runs the script before it sets up the ranks.
+        if world_size == 1 and ranks_are_coming() and not os.environ.keys() & _LIGHTNING:
+            raise ValueError(
+                "WORLD_SIZE is set but RANK is not: call shard() after the process group is set "
+                "up, or pass rank and world_size"
+            )
     share = RankShare(integer("rank", rank), integer("world_size", world_size, 1), even)
     if share.rank >= share.world_size:
         raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
     return share
 
 
-def _detect() -> tuple[int, int]:
+def find_rank() -> tuple[int, int]:
+    """Return this process's rank and the world size: 0 and 1 while nothing tells of others."""
+    return _detect() or (0, 1)
+
+
+def ranks_are_coming() -> bool:
+    """Whether a launcher has announced several ranks, without saying which one this is."""
+    return os.environ.get("WORLD_SIZE", "1").strip() not in ("", "1") and _detect() is None
+
+
+def _detect() -> tuple[int, int] | None:
     # A framework that nobody has imported cannot have been set up.
     torch = sys.modules.get("torch.distributed")
     if torch is not None and torch.is_available() and torch.is_initialized():
@@ -63,9 +81,4 @@ def _detect() -> tuple[int, int]:
             if not (rank.isdecimal() and size.isdecimal()):
                 raise ValueError(f"{' and '.join(names)} must be numbers, not {rank!r}, {size!r}")
             return int(rank), int(size)
-    if os.environ.get("WORLD_SIZE", "1").strip() not in ("", "1"):
-        raise ValueError(
-            "WORLD_SIZE is set but RANK is not: call shard() after the process group is set up, "
-            "or pass rank and world_size"
-        )
-    return 0, 1
+    return None

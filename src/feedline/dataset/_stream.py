@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from feedline._arguments import integer
-from feedline.dataset._iterator import StreamIterator
 from feedline.dataset._map_function import Filter
 from feedline.dataset._pipeline import Pipeline, StepTypes
-from feedline.dataset.streaming._node import StreamApply, StreamNode
+from feedline.dataset.streaming._apply import StreamApply
+from feedline.dataset.streaming._iterator import StreamIterator
+from feedline.dataset.streaming._node import StreamNode
+from feedline.dataset.streaming._repeat import StreamRepeat
+from feedline.dataset.streaming._shuffle import StreamShuffle
 from feedline.dataset.streaming._sources import FromGenerator
 from feedline.dataset.streaming._steps import (
     StreamBatch,
-    StreamRepeat,
-    StreamShuffle,
     StreamSlice,
     StreamUnbatch,
     shard_of,
@@ -39,7 +40,7 @@ class Stream(Pipeline):
 
     def filter(self, predicate: Callable[..., Any]) -> Self:
         """The elements for which `predicate` is true."""
-        return self._with_stage(Filter(self._info, predicate))
+        return self._then_stage(Filter, predicate)
 
     def shuffle(self, seed: int = 0, *, window: int) -> Self:
         """Shuffle within a buffer of `window` elements, in a new way each epoch.
@@ -47,11 +48,11 @@ class Stream(Pipeline):
         The shards of `stream_tfrecord` are shuffled and interleaved as well.
         """
         seed, window = integer("seed", seed), integer("window", window, 1)
-        return self._with(StreamShuffle(self._node, seed, window))
+        return self._then(StreamShuffle, seed, window)
 
     def unbatch(self) -> Self:
         """Split each element along its first axis."""
-        return self._with(StreamUnbatch(self._node))
+        return self._then(StreamUnbatch)
 
 
 def from_generator(function: Callable[[], Iterable[Any]]) -> Stream:

@@ -10,13 +10,14 @@ from __future__ import annotations
 import itertools
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from types import FrameType
 from typing import Any
 
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import as_dict, map_values
+from feedline.dataset._iterator import DataIterator
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._stream import Stream
 
@@ -48,7 +49,7 @@ class KerasInput(_KerasNotImported):
     def num_batches(self) -> int | None:
         _refuse_ignored_arguments(sys._getframe().f_back)
         batches = self._keras_batches()
-        length = batches._node.length if isinstance(batches, Dataset) else None
+        length = batches._current.length if isinstance(batches, Dataset) else None
         if length == 0:
             raise ValueError("the dataset has no batches: is it smaller than one batch?")
         return length
@@ -83,13 +84,25 @@ class KerasInput(_KerasNotImported):
         return data.Dataset.from_generator(self.get_numpy_iterator, output_signature=signature)
 
     def _keras_pass(self, peek: bool) -> Iterator[Any]:
-        # A generator reads the epoch when Keras takes the first batch, after the user's callbacks.
-        batches = self._keras_batches()
-        epoch = batches._info.epoch
-        with (batches._uncounted() if peek else batches)._iterate(epoch) as iterator:
-            for batch in iterator:
-                check_arrays(batch)
-                yield batch
+        return _KerasPass(self._keras_batches, peek)
+
+
+class _KerasPass(Iterator[Any]):
+    """One pass. An error would end a generator, so that a retry would lose the rest."""
+
+    def __init__(self, batches: Callable[[], Dataset | Stream], peek: bool) -> None:
+        self._batches, self._peek = batches, peek
+        self._inner: DataIterator | None = None
+
+    def __next__(self) -> Any:
+        # The epoch is read when Keras takes the first batch, after the user's callbacks.
+        if self._inner is None:
+            batches = self._batches()
+            epoch = batches._info.epoch
+            self._inner = (batches._uncounted() if self._peek else batches)._iterate(epoch)
+        batch = next(self._inner)
+        check_arrays(batch)
+        return batch
 
 
 class _KerasImportListener:

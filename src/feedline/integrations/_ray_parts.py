@@ -23,7 +23,7 @@ class DatasetEpoch(NamedTuple):
     @classmethod
     def begin(cls, dataset: Dataset, user: str) -> DatasetEpoch:
         """Take the coming epoch, and use it up as a loop over the dataset would."""
-        finite(dataset._node, user)
+        finite(dataset._current, user)
         info = dataset._info
         epoch = info.epoch
         for counter in info.counters:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from multiprocessing.context import get_spawning_popen
 from typing import Any, NamedTuple
 
@@ -18,11 +18,11 @@ from torch.utils.data import get_worker_info
 
 from feedline.dataset._epochs import EpochCounter
 from feedline.dataset._info import PipelineInfo
+from feedline.integrations._pass_log import PassLog, State
 from feedline.integrations._shared_dict import SharedDict
 
 # Passes that some worker has yet to join. One stays for ever only if a worker was killed first.
 _OPEN_PASSES = 16
-_State = dict[str, Any]
 _instances: weakref.WeakSet[SharedEpochs] = weakref.WeakSet()
 
 
@@ -30,8 +30,11 @@ class PassStart(NamedTuple):
     """Where a pass begins."""
 
     epoch: int
-    state: _State | None  # a checkpoint to go on from
-    settings: int  # how often the epoch had been set by then
+    state: State | None = None  # a checkpoint to go on from
+    settings: int = 0  # how often the epoch had been set by then
+    serial: int = 0  # how many passes had begun before it
+    may_peek: bool = True  # whether a look at its first element leaves the checkpoint unused
+    empty: bool = False  # whether it gives nothing, and uses up no epoch
 
 
 class SharedEpochs:
@@ -39,13 +42,15 @@ class SharedEpochs:
 
     The record holds `epoch` (the owner's coming epoch), `used` (how far workers have moved it since
     the owner last looked), `settings` (how often it was set), `resume` (a checkpoint for the next
-    pass), `latest` (where the latest pass began) and `open` (passes that a worker has yet to join).
+    pass), `options` (more of that pass's `PassStart`), `passes` (how many have begun), `latest`
+    (where the latest began), `log` (its `PassLog`, if workers make it), `open` (passes that a
+    worker has yet to join) and `said` (the warnings given).
     """
 
     _owner: int | None = None
 
     def __init__(
-        self, info: PipelineInfo, record: SharedDict | None = None, resume: _State | None = None
+        self, info: PipelineInfo, record: SharedDict | None = None, resume: State | None = None
     ) -> None:
         self._info, self._record = info, record
         self._resume = resume  # the checkpoint that a copy starts its own record with
@@ -53,7 +58,7 @@ class SharedEpochs:
         if record is None:
             self.take_ownership()
 
-    def for_copy(self) -> tuple[SharedDict | None, _State | None]:
+    def for_copy(self) -> tuple[SharedDict | None, State | None]:
         """Return `record` and `resume` for a pickle. Only a spawned process shares the record."""
         self.take_ownership()
         self.pull()
@@ -69,7 +74,7 @@ class SharedEpochs:
         epoch, self._record = self._info.epoch, SharedDict()
         with self._record.edit() as record:
             record.update(epoch=epoch, used=0, settings=0, resume=self._resume)
-            record.update(latest=None, open=[])
+            record.update(options={}, passes=0, latest=None, log=None, open=[], said=[])
         self._owner = os.getpid()
         for counter in self._info.counters:
             counter.links.add(self)
@@ -100,38 +105,54 @@ class SharedEpochs:
                 if record["resume"] and record["resume"]["epoch"] != set_to[0]:
                     record["resume"] = None
 
-    def resume_from(self, state: _State) -> None:
-        """Make the next pass go on from a checkpoint."""
+    def start_next(self, state: State | None, **options: bool) -> None:
+        """Give the next pass its checkpoint, if any, and other fields of its `PassStart`."""
         with self._edit_own() as record:
-            record["resume"], record["latest"] = state, None
+            record.update(resume=state, options=options, latest=None, log=None)
 
-    def latest(self) -> PassStart:
-        """The start of the latest pass, or of the first while none has begun."""
+    def latest(self) -> tuple[PassStart, PassLog | None]:
+        """The start of the latest pass or else of the next, and its log if workers make it."""
         with self._edit_own() as record:
-            return PassStart(*record["latest"]) if record["latest"] else _coming(record)
+            start = PassStart(*record["latest"]) if record["latest"] else _coming(record)
+            return start, PassLog(**record["log"]) if record["log"] else None
+
+    def was_set_since(self, start: PassStart) -> bool:
+        """Whether the epoch has been set since a pass began."""
+        return self.coming().settings != start.settings
 
     def coming(self) -> PassStart:
         """The start of the next pass."""
         with self._edit_own() as record:
             return _coming(record)
 
-    def began(self, start: PassStart, *, peeking: bool) -> None:
+    def began(self, start: PassStart, *, peeking: bool) -> PassStart:
         """Note that a pass began in the owner's process, where its iterator counts the epochs.
 
         Looking at only the first batch (`peeking`) uses up neither an epoch nor a checkpoint.
         """
         with self._edit_own() as record:
-            record["latest"], record["resume"] = start, start.state if peeking else None
+            start = start._replace(settings=record["settings"], serial=record["passes"])
+            _begin(record, start, None)
+            record["resume"] = start.state if peeking else None
+        return start
 
-    def join(self, name: str, worker: int, workers: int) -> PassStart:
-        """Begin a worker's share of a pass. All of its workers give the same `name`."""
+    def use_up_checkpoint(self) -> None:
+        """Note that the pass in the owner's process is more than a look."""
+        with self._edit_own() as record:
+            record["resume"] = None
+
+    def join(self, name: str, worker: int, workers: int, makers: int, span: int) -> PassStart:
+        """Begin a worker's share of a pass. All of its workers give the same `name`.
+
+        `makers` of them make its elements, and it uses up `span` epochs.
+        """
         with self._edit() as record:
             # A name comes again when the user seeds PyTorch alike before each epoch.
             fitting = (p for p in record["open"] if p["name"] == name and worker in p["absent"])
             if (entry := next(fitting, None)) is None:
-                start = record["latest"] = _coming(record)
-                record["used"] = max(record["used"], self._after(start))
-                record["resume"] = None
+                start = _coming(record)
+                _begin(record, start, PassLog(makers))
+                record["used"] = max(record["used"], 0 if start.empty else _after(start, span))
                 entry = {"name": name, "absent": list(range(workers)), "start": start}
                 record["open"].append(entry)
             entry["absent"].remove(worker)
@@ -144,16 +165,29 @@ class SharedEpochs:
             if record["settings"] == start.settings:
                 record["used"] = max(record["used"], epoch)
 
-    def move(self, start: PassStart, state: _State) -> PassStart:
+    @contextmanager
+    def edit_log(self, start: PassStart) -> Iterator[PassLog]:
+        """The log of a worker's pass. It is thrown away if a later pass has begun."""
+        with self._edit() as record:
+            kept = record["log"] and record["passes"] == start.serial + 1
+            yield (log := PassLog(**record["log"]) if kept else PassLog())
+            if kept:
+                record["log"] = vars(log)
+
+    def first_time(self, name: str) -> bool:
+        """Whether neither the owner nor any of its workers has asked for `name` before."""
+        with self._edit_own() as record:
+            if first := name not in record["said"]:
+                record["said"].append(name)
+        return first
+
+    def move(self, start: PassStart, state: State, span: int) -> PassStart:
         """Move a worker's pass to the checkpoint `state`. Later passes follow on from there."""
-        moved = PassStart(state["epoch"], state, start.settings)
+        moved = start._replace(epoch=state["epoch"], state=state, empty=False)
         with self._edit() as record:
             record["epoch"], record["latest"] = moved.epoch, moved
-            record["used"] = self._after(moved)
+            record["used"] = _after(moved, span)
         return moved
-
-    def _after(self, start: PassStart) -> int:
-        return max(start.epoch + self._info.span, start.state["next_epoch"] if start.state else 0)
 
     def _edit_own(self) -> AbstractContextManager[dict[str, Any]]:
         self.take_ownership()
@@ -167,7 +201,16 @@ class SharedEpochs:
 def _coming(record: dict[str, Any]) -> PassStart:
     state = record["resume"]
     epoch = state["epoch"] if state else max(record["epoch"], record["used"])
-    return PassStart(epoch, state, record["settings"])
+    return PassStart(epoch, state, record["settings"], record["passes"], **record["options"])
+
+
+def _begin(record: dict[str, Any], start: PassStart, log: PassLog | None) -> None:
+    record.update(latest=start, log=log and vars(log), passes=start.serial + 1)
+    record.update(resume=None, options={})
+
+
+def _after(start: PassStart, span: int) -> int:
+    return max(start.epoch + span, start.state["next_epoch"] if start.state else 0)
 
 
 def _count_used_epochs(shared: SharedDict, info: PipelineInfo, owner: int) -> None:

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import warnings
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import cloudpickle
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from feedline._arguments import integer
-from feedline._errors import FeedlineError
-from feedline._machine import usable_cores
+from feedline._errors import CheckpointError
+from feedline.dataset._callers import callers
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._iterator import DataIterator, DatasetIterator
+from feedline.dataset._iterator import DataIterator
+from feedline.dataset._loader_checks import LOADERS
 from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._stream import Stream
-from feedline.dataset.indexed._node import Range
+from feedline.integrations import _accelerate, _lightning
+from feedline.integrations._loader_length import check_loader_length
+from feedline.integrations._pass_log import PassLog, State
 from feedline.integrations._shared_epochs import PassStart, SharedEpochs
-from feedline.integrations._tensors import ToTensors, map_tensors
-
-_END = object()
+from feedline.integrations._tensors import ToTensors
+from feedline.integrations._torch_iterators import LocalPass, TorchIterator, WorkerIterator
 
 
 def to_torch(
@@ -30,7 +33,7 @@ def to_torch(
 ) -> TorchDataset:
     """An `IterableDataset` whose tensors share the batches' memory. A `Ragged` becomes a list.
 
-    Iterate over it directly, or give it to `DataLoader(..., batch_size=None)`.
+    Iterate over it directly, or give it to Lightning or to `DataLoader(..., batch_size=None)`.
 
     Args:
         pin_memory: copy tensors to page-locked memory, on the pipeline's threads.
@@ -52,15 +55,19 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             warnings.warn("pin_memory=True is ignored: there is no accelerator", stacklevel=3)
             self._pin = False
         if not dataset._info.counters:  # so that a checkpoint still knows its epoch
-            dataset = dataset._with_info(dataset._info.with_epoch_counter())
+            dataset = dataset._counted()
         self._dataset = dataset
         self._epochs = SharedEpochs(dataset._info)
         self._worker_passes = 0
+        self._local_pass: LocalPass | None = None
 
     def __len__(self) -> int:
+        _lightning.note_length_call(self)
         if isinstance(self._dataset, Stream):
             raise TypeError("a stream has no length")
-        return len(self._dataset)
+        length = len(self._dataset)
+        check_loader_length(length, self._epochs)
+        return length
 
     def __bool__(self) -> bool:
         return bool(self._dataset)
@@ -68,13 +75,13 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"to_torch({self._dataset!r})"
 
-    def __iter__(self) -> TorchIterator | _WorkerIterator:
+    def __iter__(self) -> TorchIterator | WorkerIterator:
+        self._dataset._check_ranks()
         worker = get_worker_info()
         if worker is None:
             start = self._epochs.coming()
             stage = ToTensors(self._dataset._info, self._pin, self._device)
             inner = self._dataset._with_stage(stage)._iterate(start.epoch, start.state)
-            self._epochs.began(start, peeking=True)
             return TorchIterator(inner, self, start)
         if self._pin or (self._device is not None and self._device.type != "cpu"):
             raise ValueError(
@@ -83,146 +90,86 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             )
         self._worker_passes += 1
         name = f"{worker.seed - worker.id} {worker.num_workers} {self._worker_passes}"
-        start = self._epochs.join(name, worker.id, worker.num_workers)
-        return _WorkerIterator(self._dataset, self._epochs, start, worker.id, worker.num_workers)
+        return WorkerIterator(self._dataset, self._epochs, name, worker.id, worker.num_workers)
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass, in persistent workers too."""
         self._epochs.take_ownership()
-        self._dataset.set_epoch(epoch)
+        if not _accelerate.took_set_epoch(self, integer("epoch", epoch)):
+            self._dataset.set_epoch(epoch)
 
     def checkpoint(self, steps: int) -> dict[str, Any]:
         """An iterator's `state_dict()`, for when your loop has had `steps` of the latest pass.
 
         This serves a `DataLoader`, whose workers run ahead and whose iterator has no state.
         """
-        steps, start = integer("steps", steps), self._epochs.latest()
-        iterator = self._dataset._uncounted()._iterate(start.epoch, start.state)
-        iterator._pass_over(steps)
-        return iterator.state_dict()
+        return self._state_after(*self._latest_pass(), integer("steps", steps))
 
     def resume(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from a checkpoint, with any number of workers.
 
         `set_epoch` with another epoch than `state["epoch"]` cancels this.
         """
+        self._epochs.take_ownership()
         iterator = iter(self._dataset)
         iterator.load_state_dict(state)
-        self._epochs.resume_from(iterator.state_dict())
+        self._epochs.start_next(iterator.state_dict())
+
+    def state_dict(self) -> dict[str, Any]:
+        """A checkpoint of where the latest pass stands; once that has ended, of the next one.
+
+        A loader that fetches ahead needs `checkpoint` instead, except under Lightning.
+        """
+        if get_worker_info() is not None:
+            return {}  # torchdata asks each worker's iterator too, which knows its own share.
+        if (state := _lightning.state_for_checkpoint(self)) is not None:
+            return state
+        (start, worker_log), local = self._epochs.latest(), self._latest_local_pass()
+        moved_on = self._epochs.was_set_since(start)
+        if local is not None and not (local.finished or (local.left and moved_on)):
+            if not _accelerate.is_prepared(self) or any(callers(*LOADERS, depth=5)):
+                return local.inner.state_dict()
+        elif worker_log is None or moved_on:
+            return self._iterator_at(self._epochs.coming()).state_dict()
+        raise CheckpointError(
+            "the loader fetches ahead of your loop, so the dataset cannot tell where that stands.",
+            "Call checkpoint(steps) with the number of elements that the loop has had.",
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The same as `resume`, under the name that trainers look for."""
+        if get_worker_info() is None and not _lightning.is_loading(state):
+            self.resume(state)
+
+    def _latest_local_pass(self) -> LocalPass | None:
+        """Return the latest pass, if it runs in this process."""
+        local, latest = self._local_pass, (os.getpid(), self._epochs.latest()[0].serial)
+        return local if local and (local.process, local.start.serial) == latest else None
+
+    def _latest_pass(self) -> tuple[PassStart, PassLog]:
+        """Return the start and the log of the latest pass, wherever it runs."""
+        if (local := self._latest_local_pass()) is None:
+            start, log = self._epochs.latest()
+            return start, log or PassLog()
+        if isinstance(self._dataset, Stream):
+            local.log.add_mark(local.taken, local.inner.state_dict())
+        return local.start, local.log
+
+    def _iterator_at(self, start: PassStart) -> DataIterator:
+        return self._dataset._uncounted()._iterate(start.epoch, start.state)
+
+    def _state_after(self, start: PassStart, log: PassLog, steps: int) -> State:
+        return log.state_after(self._iterator_at(start), steps)
 
     def __getstate__(self) -> dict[str, Any]:
         # Spawned workers get their dataset through pickle, which cannot carry a lambda.
         dataset = cloudpickle.dumps(self._dataset)
-        return {**self.__dict__, "_dataset": dataset, "_epochs": self._epochs.for_copy()}
+        epochs = self._epochs.for_copy()
+        return {**self.__dict__, "_dataset": dataset, "_epochs": epochs, "_local_pass": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _dataset=pickle.loads(state["_dataset"]))
         self._epochs = SharedEpochs(self._dataset._info, *state["_epochs"])
-
-
-class TorchIterator:
-    """One pass, with the methods of a dataset's own iterator."""
-
-    def __init__(self, _inner: DataIterator, _owner: TorchDataset, _start: PassStart) -> None:
-        self._inner, self._start, self._epochs = _inner, _start, _owner._epochs
-        self._device, self._pinned = _owner._device, _owner._pin
-        self._asked = 0
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        element = next(self._inner, _END)
-        self._asked += 1
-        if self._start.state and (self._asked == 2 or (self._asked == 1 and element is _END)):
-            self._epochs.began(self._start, peeking=False)
-        if element is _END:
-            raise StopIteration
-        if self._device is None:
-            return element
-        return map_tensors(lambda t: t.to(self._device, non_blocking=self._pinned), element)
-
-    @property
-    def skipped(self) -> list[FeedlineError]:
-        """The damaged examples that `on_error="skip"` has passed over so far."""
-        return self._inner.skipped
-
-    def stats(self) -> dict[str, Any]:
-        """Where the time of this pass has gone."""
-        return self._inner.stats()
-
-    def state_dict(self) -> dict[str, Any]:
-        """A checkpoint, which the unwrapped dataset's iterator takes too."""
-        return self._inner.state_dict()
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a checkpoint."""
-        self._inner.load_state_dict(state)
-        self._start = self._start._replace(epoch=state["epoch"], state=self.state_dict())
-        self._epochs.began(self._start, peeking=False)
-
-    def close(self) -> None:
-        """End the pass and its threads now."""
-        self._inner.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class _WorkerIterator:
-    """One worker's share of a pass. The loader takes from its workers in turn."""
-
-    def __init__(
-        self,
-        dataset: Dataset | Stream,
-        epochs: SharedEpochs,
-        start: PassStart,
-        worker: int,
-        workers: int,
-    ) -> None:
-        # A stream cannot leave out the others' elements without making them, so one worker runs it.
-        self._workers = workers if isinstance(dataset, Dataset) else 1
-        self._worker, self._epochs = worker, epochs
-        info = dataset._info
-        threads = max(1, (info.threads or usable_cores()) // self._workers)
-        info = info.but(threads=threads, counters=(), processes=0)
-        self._dataset = dataset._with_stage(ToTensors(info, False, None))
-        self._begin(start, 0)
-
-    def _begin(self, start: PassStart, taken: int) -> None:
-        self._start, self._taken, self._reported = start, taken, start.epoch + 1
-        self._inner = self._dataset._iterate(start.epoch, start.state)
-        if isinstance(self._inner, DatasetIterator):
-            first = self._worker + taken * self._workers
-            share = Range(self._inner._node, first, step=self._workers)
-            self._inner = DatasetIterator(share, start.epoch)
-        elif self._worker:
-            self._inner.close()
-        else:
-            self._inner._pass_over(taken)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        element = next(self._inner)
-        self._taken += 1
-        if self._inner._next_epoch > self._reported:
-            self._reported = self._inner._next_epoch
-            self._epochs.use_up(self._start, self._reported)
-        return element
-
-    # torchdata's StatefulDataLoader keeps one such state for each worker.
-    def state_dict(self) -> dict[str, Any]:
-        start = self._dataset._iterate(self._start.epoch, self._start.state).state_dict()
-        return {"start": start, "taken": self._taken}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        start = self._dataset._iterate(0, state["start"]).state_dict()
-        self._begin(self._epochs.move(self._start, start), state["taken"])
 
 
 def _usable(device: Any) -> torch.device | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,8 @@ class TorchSense(torch.nn.Module):  # type: ignore[misc]
 class Toeplitz(torch.nn.Module):  # type: ignore[misc]
     """The normal operator, `adjoint(weights * forward(x))`, as a convolution in `torch.fft`.
 
-    The plan is needed only to make the module, whose `.to(device)` moves all that it uses.
+    The plan is needed only to make the module, whose `.to(device)` moves all that it uses. It
+    keeps the plan's precision, whatever `.half()` or `.to(dtype)` does to the model around it.
 
     Args:
         weights: `(M,)` real factors that are not negative, such as `mri.density(nufft)`.
@@ -122,8 +124,14 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
         factors = sample_weights(np.ones(samples) if weights is None else weights, samples)
         spectrum = _spectrum(nufft, factors).astype(np.finfo(nufft.dtype).dtype, order="C")
         self.shape = nufft.shape
-        # It follows from the trajectory, so a model's weights stay valid for another one.
-        self.register_buffer("_spectrum", torch.from_numpy(spectrum), persistent=False)
+        # It follows from the trajectory, so it is no buffer: DDP would overwrite a buffer with
+        # rank 0's, and `.half()` would overflow it.
+        self._spectrum = torch.from_numpy(spectrum)
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], *args: Any, **kwargs: Any) -> Any:
+        """Follow the device of `.to`, `.cuda` and their kin, which all come through here."""
+        self._spectrum = self._spectrum.to(fn(self._spectrum.new_empty(0)).device)
+        return super()._apply(fn, *args, **kwargs)
 
     def forward(self, x: torch.Tensor, maps: torch.Tensor | None = None) -> torch.Tensor:
         """Images `(..., *shape)` to the same shape; with `maps`, through SENSE."""
@@ -141,7 +149,7 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
         axes = range(-len(self.shape), 0)
         for axis in axes:
             x = torch.fft.fft(x, self._spectrum.shape[axis], axis)
-        x = x * self._spectrum
+        x = x * self._spectrum.to(x.device)  # `DataParallel` copies only buffers to its devices
         for axis in reversed(axes):
             x = torch.fft.ifft(x, dim=axis).narrow(axis, 0, self.shape[axis])
         return x
