@@ -132,7 +132,8 @@ def is_machine_failure(error: BaseException) -> bool:
 
 def warn(text: str, path: str = "", stacklevel: int = 2) -> None:
     """Give a `FeedlineWarning`, about the file at `path` if there is one."""
-    warnings.warn(f"{printable(path)}: {text}" if path else text, FeedlineWarning, stacklevel + 1)
+    # A sum keeps the wording that a `Remedy` has for the command line.
+    warnings.warn(f"{printable(path)}: " + text if path else text, FeedlineWarning, stacklevel + 1)
 
 
 def counted(count: int, noun: str) -> str:
@@ -199,4 +200,5 @@ _SKIP = re.compile(r', or pass (on_error="skip"|--skip-damaged) to [^.]*')
 _VERIFY = "Run `feedline verify` to list all damage"
 VERIFY_OR_SKIP = or_skip(_VERIFY)
 RENAME_OR_OVERWRITE = naming("Choose another name, or pass {}.", "overwrite=True", "--overwrite")
+WINDOW_OR_CACHE = naming("Pass {}, or raise FEEDLINE_CACHE_SIZE.", "window= to shuffle", "--window")
 ONE_DATASET_EACH = naming("If each dataset is one example, use {}.", "read_hdf5_group", "--group")

@@ -11,7 +11,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,7 @@ from feedline._arguments import integer, one_of
 from feedline._errors import FeedlineError, Location
 from feedline.dataset._dataset import Dataset
 from feedline.dataset.indexed._node import Node
+from feedline.formats.sharded._source import ShardedSource
 from feedline.formats.tfrecord._features import Feature, Fixed
 from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.formats.tfrecord._stored import ColumnSpec, interpret, look_up
@@ -162,7 +163,13 @@ def _preset(model_name: str) -> Decode:
 
 
 def _open(paths: list[str], decode: Decode, size: int) -> Dataset:
-    return read_tfrecord(paths, _FEATURES).map(decode).batch(size, drop_remainder=True).map(_pair)
+    # This module has no on_error, so no error may advise it.
+    try:
+        records = read_tfrecord(paths, _FEATURES)
+    except FeedlineError as error:
+        raise error._offer(["verify"]) from error.__cause__
+    cast(ShardedSource, records._node.origin).cures = ("verify",)
+    return records.map(decode).batch(size, drop_remainder=True).map(_pair)
 
 
 def _pair(batch: dict[str, Any]) -> tuple[NDArray[np.float32], NDArray[np.int32]]:

@@ -18,5 +18,5 @@ def jpeg_error(fault: native.Fault, detail: str = "") -> ImageError:
 def too_large(state: str, height: int, width: int, channels: int, limit: int) -> ImageError:
     return ImageError(
         f"the image {state} {height} x {width} x {channels}, past the limit of {limit:,} samples",
-        "If that is as it should be, raise max_samples.",
+        "If that is as it should be, give fl.image.Decode or Process a larger max_samples.",
     )

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
-from feedline._errors import VERIFY_OR_SKIP, ImageError
+from feedline._errors import VERIFY_OR_SKIP, ImageError, StorageError, is_machine_failure
 from feedline._native import image as native
 from feedline.image._errors import jpeg_error
 
@@ -171,6 +171,8 @@ def _as_image_error() -> Iterator[None]:
         remedy = "If that is as it should be, raise PIL.Image.MAX_IMAGE_PIXELS."
         raise ImageError(f"the image is past Pillow's own limit: {error}", remedy) from None
     except Exception as error:  # Pillow's plugins raise nearly every kind on damaged data
+        if is_machine_failure(error):  # as when a plugin is loaded with no descriptor left
+            raise StorageError(f"Pillow failed for a cause outside the image: {error}") from error
         detail = str(error) or type(error).__name__
         raise ImageError(f"the image cannot be decoded: {detail}", VERIFY_OR_SKIP) from None
 

@@ -66,10 +66,6 @@ def inspect(found: DataFiles, label: str | None, count_all: bool) -> InspectRepo
     columns = [_column_info(key, examples) for key in (examples[0] if examples else ())]
     columns = list(map(opened.correct, columns)) if opened.correct else columns
     balance, damage = None, dataset._node.origin.lost()
-    if damage and not len(dataset):
-        # Without one sound record, nothing shows that the files are of this format at all.
-        damage[0].remedy = "No record is sound. `feedline verify` lists every fault."
-        raise damage[0]
     if examples and (label := label_key(examples, label)):
         most = _MOST_COUNTED
         if found.format.reads_whole_examples:

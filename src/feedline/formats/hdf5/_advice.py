@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from feedline._errors import Remedy
 from feedline.dataset._source import AccessPattern
 from feedline.formats.hdf5._layout import DatasetLayout
 from feedline.storage._cache import format_size
@@ -19,12 +20,13 @@ def access_advice(
         return ""
     worst = max(shared, key=_slab_bytes)
     chunks = f"{worst.name!r} has chunks of {worst.chunks}"
-    rewrite = "or write it anew with write_hdf5"
     if _slab_bytes(worst) > budget:
         return (
             f"{chunks}, so one row needs {format_size(_slab_bytes(worst))} inflated, and the chunk "
-            f"cache holds {format_size(budget)}. Pass cache_bytes={2 * _slab_bytes(worst):_}, "
-            f"{rewrite}."
+            f"cache holds {format_size(budget)}. "
+        ) + Remedy(
+            f"Pass cache_bytes={2 * _slab_bytes(worst):_}, or write it anew with write_hdf5.",
+            f"In Python, read_hdf5 takes cache_bytes={2 * _slab_bytes(worst):_}.",
         )
     fitting = budget * examples // total
     # At the seam of two windows both are in use, and eviction needs some slack.
@@ -34,7 +36,10 @@ def access_advice(
     return (
         f"{chunks}, and the data inflates to {format_size(total)}, more than the chunk cache's "
         f"{format_size(budget)}: this shuffle would inflate each chunk many times in an epoch. "
-        f"Use shuffle(window={window}), pass cache_bytes={total * 9 // 8:_}, {rewrite}."
+    ) + Remedy(
+        f"Use shuffle(window={window}), pass cache_bytes={total * 9 // 8:_}, or write it anew "
+        "with write_hdf5.",
+        f"Pass --window {window}.",
     )
 
 

@@ -11,14 +11,14 @@ import h5py
 import numpy as np
 
 from feedline._arguments import integer, skips_errors
-from feedline._errors import CorruptRecordError, FeedlineError, log_skip, warn
+from feedline._errors import WINDOW_OR_CACHE, CorruptRecordError, FeedlineError, log_skip, warn
 from feedline._machine import local_ranks
 from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
-from feedline.formats.hdf5._detect import may_be_hdf5
+from feedline.formats.hdf5._detect import counts_as_hdf5
 from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.storage._background import LANES, BackgroundTasks, for_each
 from feedline.storage._cache import format_size, user_cache
@@ -76,6 +76,10 @@ class Hdf5Source(MultiFileSource):
         self._options, self._tasks = options, BackgroundTasks(LANES)
         self._copied_bytes = 0
 
+    @property
+    def fetches(self) -> bool:  # type: ignore[override]
+        return bool(self._copied_bytes)
+
     def copied_bytes(self) -> int:
         return self._copied_bytes
 
@@ -85,7 +89,7 @@ class Hdf5Source(MultiFileSource):
             warn(
                 f"this remote data has {format_size(needed)} and the cache holds "
                 f"{format_size(budget)}, so a full shuffle may fetch {format_size(BLOCK)} for "
-                "every example. Pass window= to shuffle, or raise FEEDLINE_CACHE_SIZE."
+                "every example. " + WINDOW_OR_CACHE
             )
 
     def lookahead(self) -> int:
@@ -107,7 +111,7 @@ class Hdf5Source(MultiFileSource):
 
     def _survey(self, paths: Paths, look: Callable[[Hdf5File, h5py.File], _T]) -> list[_T]:
         """What `look` finds in each file that is sound."""
-        stored = find_files(paths, self._options, belongs=may_be_hdf5, kind="HDF5 files")
+        stored = find_files(paths, self._options, belongs=counts_as_hdf5, kind="HDF5 files")
         self._copied_bytes = sum(file.size for file in stored if file.needs_copy)
         files, first_byte = list(map(Hdf5File, stored)), np.zeros(1, np.int64)
 

@@ -13,6 +13,7 @@ from feedline._errors import (
     Location,
     StorageError,
     counted,
+    naming,
 )
 from feedline.formats.sharded._index import Damage, ShardFormat, ShardIndex, ShardSummary
 from feedline.formats.sharded._shard import OpenShard
@@ -90,7 +91,9 @@ def count_records(
 def miscount_error(path: str, found: int, told: int) -> StorageError:
     return StorageError(
         f"it has {found:,} records, where its index or dataset_info.json says {told:,}.",
-        "Run `feedline index`, and pass the file that it writes as index=.",
+        naming(
+            "Run `feedline index`, and pass the file that it writes as {}.", "index=", "--index"
+        ),
         Location(path),
     )
 

@@ -26,7 +26,7 @@ def has_records(format: ShardFormat, file: File) -> bool:
     """Whether the content of a file is a shard's, plain or compressed."""
     head = file.peek(0, _SAMPLE)
     if not head:
-        return head is None  # The reader will say why. Passing over the file could lose data.
+        return False
     if format.begins_with_record(head):
         return True
     with file.opened() as opened:

@@ -8,14 +8,14 @@ import os
 from collections.abc import Callable
 from io import FileIO
 
-from feedline._errors import Location, StorageError
+from feedline._errors import Location, StorageError, naming
 from feedline._native.records import Descriptor
 from feedline.formats.sharded._index import VERSION, ShardFormat, ShardIndex, unpack
 from feedline.formats.sharded._inflate import BrokenStreamError, detect_compression, plain_pieces
 from feedline.formats.sharded._spill import PlainBytes, SpillFile
 from feedline.storage._background import CheckIn
 from feedline.storage._cache import Appender, DiskCache, entry_name
-from feedline.storage._file import File, changed_error
+from feedline.storage._file import File, changed_error, system_error
 
 _WORTH_A_LOCK = 1 << 20  # Smaller plain shards are indexed faster than ranks can take turns.
 _ALWAYS_INFLATED = 1 << 30  # A copy of this size is allowed however small the cache's budget is.
@@ -107,11 +107,16 @@ class OpenShard:
                         raise
             return self._spill.create(name, fill, limit)
         except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise system_error(self._file.name, error.errno) from error
             verb = "keep" if self._file.needs_copy else "inflate"
             raise StorageError(
                 f"there is no room to {verb} this shard: {error.strerror}.",
-                "Set FEEDLINE_CACHE to a folder with room, raise FEEDLINE_CACHE_SIZE, or "
-                f"read it with {self._format.stream_function}, which needs no copy.",
+                naming(
+                    "Set FEEDLINE_CACHE to a folder with room, or raise FEEDLINE_CACHE_SIZE.{}",
+                    f" Or read it with {self._format.stream_function}, which needs no copy.",
+                    "",
+                ),
                 Location(self._file.name),
             ) from error
 

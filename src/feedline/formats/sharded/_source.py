@@ -36,7 +36,9 @@ class ShardedSource(BuiltinSource):
     """
 
     format: ClassVar[ShardFormat]
-    _PICKLED: ClassVar[tuple[str, ...]] = ("_shards", "skips_errors")
+    #: Those of `Location.cures` that the reader's caller has.
+    cures: tuple[str, ...] = ("verify", "skip")
+    _PICKLED: ClassVar[tuple[str, ...]] = ("_shards", "skips_errors", "cures")
 
     def __init__(
         self, files: Sequence[File], skips_errors: bool, told: Sequence[ShardSummary | None]
@@ -46,6 +48,9 @@ class ShardedSource(BuiltinSource):
         found = count_records(self.format, files, skips_errors, told, self._spill, announce=True)
         self._shards = [known for known, _ in found]
         self._begin()
+        if not len(self) and (lost := self.lost()):
+            lost[0].remedy = "No record is sound. `feedline verify` lists every fault."
+            raise lost[0]
         while found:  # Each index is freed as the subclass takes it.
             known, index = found.pop()
             if index is not None:
@@ -184,7 +189,7 @@ class ShardedSource(BuiltinSource):
         place += bisect.bisect_right(shard.damage, place, key=lambda damage: damage.before)
         placed = number not in self._unindexed and number not in self._short
         offset = self._offset(index) if placed else None
-        return Location(shard.file.name, place, offset)
+        return Location(shard.file.name, place, offset, cures=self.cures)
 
     def _load_indexes(self, indices: Indices) -> None:
         """Call this before reading these records."""
