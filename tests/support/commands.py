@@ -26,7 +26,10 @@ def feedline(*arguments, code=0, cwd=None, env=None):
 
 
 def command(capsys, *arguments, code=0):
-    """The same in this process, which is quicker. Gives the captured `out` and `err`."""
+    """The same in this process, which is quicker. Gives the captured `out` and `err`.
+
+    With `code=None`, any exit code will do.
+    """
     capsys.readouterr()
     with (
         mock.patch.object(sys, "argv", ["feedline", *map(str, arguments)]),
@@ -35,7 +38,7 @@ def command(capsys, *arguments, code=0):
     ):
         runpy.run_module("feedline", run_name="__main__")
     output = capsys.readouterr()
-    assert ended.value.code == code, output.out + output.err
+    assert code in (None, ended.value.code), output.out + output.err
     return output
 
 

@@ -56,7 +56,7 @@ def bench(
         return
     stats = timing.stats
     say_notes(opened.notes)
-    say(f"Timed {timing.python}\n")
+    say(f"Timed {timing.python}", "")
     say(
         f"{timing.examples_per_second:,.0f} examples per second: "
         f"{counted(stats['elements'], 'batch')} in {stats['elapsed']:.1f} s, "
@@ -68,10 +68,10 @@ def bench(
         f"The first batch took {stats['first_wait'] * 1e3:,.0f} ms. After it, the consumer waited "
         f"{stats['wait'] / (stats['elapsed'] - stats['first_wait']):.1%} of the time."
     )
-    say("\nTime in each stage, summed over threads")
+    say("", "Time in each stage, summed over threads")
     total = sum(stats["stages"].values())
     stages = stats["stages"].items()
     say_table([[name, f"{t:7.2f} s", f"{t / total:6.1%}"] for name, t in stages])
-    say(f"\nThe bottleneck is {_BOTTLENECKS.get(timing.bottleneck, timing.bottleneck)}.")
+    say("", f"The bottleneck is {_BOTTLENECKS.get(timing.bottleneck, timing.bottleneck)}.")
     for advice in timing.advice:
         say(f"  - {advice}")

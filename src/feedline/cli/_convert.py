@@ -54,7 +54,7 @@ def convert(
     codec = compression.value if compression else None
     chosen = WriteOptions(prefix, shards, codec, overwrite, options.storage_options(settings))
     format = _convert.format_to_write(chosen)
-    with reading_data(log_skips=True), ExitStack() as stack:
+    with reading_data(log_skips=True, offers_skip=not skip_damaged), ExitStack() as stack:
         if ray is not None:
             if not format.sharded:
                 why = f"one {format.title} file cannot have many writers"
@@ -81,7 +81,7 @@ def convert(
             }
         )
         return
-    say(f"Wrote {report}")
+    say(*f"Wrote {report}".splitlines())  # The report escapes the names in it.
     listed = files if len(files) < 4 else [files[0], "...", files[-1]]
     say_table([[file] for file in listed])
     say_notes(notes)

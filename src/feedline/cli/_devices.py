@@ -25,4 +25,4 @@ def devices(as_json: AsJson = False) -> None:
             f"{device.memory / 2**30:.1f} GiB, {precision} precision"
         )
     for note in notes:
-        say(f"\n{note}")
+        say("", note)

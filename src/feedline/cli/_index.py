@@ -32,7 +32,7 @@ def index(
     from feedline.storage._remote import redact
 
     storage_options = options.storage_options(settings)
-    with reading_data(log_skips=True):
+    with reading_data(log_skips=True, offers_skip=not skip_damaged):
         files = find_shards(paths, storage_options)
         counts = write_index(TFRECORD, files, output, storage_options, skip_damaged, overwrite)
     say(f"{redact(output)}: {counted(sum(counts), 'record')} in {counted(len(counts), 'shard')}.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from feedline._errors import counted, printable
+from feedline._errors import counted
 from feedline.cli import _options as options
 from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table
@@ -47,17 +47,17 @@ def inspect(
     say(heading)
     _say_some([[file.name] for file in found.files], 4, count_all)
     if report.columns:
-        say("\nFeatures")
+        say("", "Features")
         say_table([[c.key, c.dtype, _shape(c.shape), ", ".join(c.images)] for c in report.columns])
     if report.arrays:
         _say_datasets(report.arrays, len(found.files), count_all)
     if report.balance and report.balance.classes:
         _say_balance(report.balance, report.examples, count_all)
     if report.notes:
-        say()
+        say("")
         say_notes(report.notes)
     if report.python:
-        say(f"\nRead it with\n  import feedline as fl\n  dataset = {report.python}")
+        say("", "Read it with", "  import feedline as fl", f"  dataset = {report.python}")
 
 
 def _as_json(found: "DataFiles", report: "InspectReport") -> dict[str, Any]:
@@ -93,7 +93,7 @@ def _say_some(rows: list[list[str]], most: int, whole: bool) -> None:
 
 
 def _say_datasets(datasets: "list[StoredArray]", files: int, whole: bool) -> None:
-    say("\nDatasets" + " of the first file" * (files > 1))
+    say("", "Datasets" + " of the first file" * (files > 1))
     rows = [
         [
             each.name,
@@ -111,14 +111,14 @@ def _say_datasets(datasets: "list[StoredArray]", files: int, whole: bool) -> Non
     for advice, names in list(advised.items())[:_MOST_ROWS]:
         if advice:
             more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-            say(printable(f"  Advice on {names[0]}{more}: {advice}"))
+            say(f"  Advice on {names[0]}{more}: {advice}")
     if list(advised) == [""]:
         say("  This layout suits shuffled reading as it is.")
 
 
 def _say_balance(balance: "ClassBalance", examples: int, whole: bool) -> None:
     part = f", in {balance.examples:,} of the examples" if balance.examples < examples else ""
-    say(f"\n{counted(len(balance.classes), 'class')} under {printable(balance.key)}{part}")
+    say("", f"{counted(len(balance.classes), 'class')} under {balance.key}{part}")
     counts = [count for _, _, count in balance.classes]
     largest, total = max(counts), sum(counts)
     rows = [

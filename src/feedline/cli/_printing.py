@@ -1,4 +1,7 @@
-"""Output in which the user's text stays text."""
+"""Output in which the user's text stays text.
+
+Each argument is one line. A line break inside it can only be the user's, and is escaped too.
+"""
 
 import json
 import sys
@@ -8,17 +11,17 @@ from typing import Any, TextIO
 from feedline._errors import printable
 
 
-def say(text: str = "") -> None:
-    _write(text, sys.stdout)
+def say(*lines: str) -> None:
+    _write(lines, sys.stdout)
 
 
 def say_json(report: dict[str, Any]) -> None:
-    say(json.dumps(report, indent=2))
+    say(*json.dumps(report, indent=2).splitlines())
 
 
 def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        say(f"Note: {printable(note)}")
+        say(f"Note: {note}")
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
@@ -28,11 +31,11 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
         say(("  " + "  ".join(map(str.ljust, row, widths))).rstrip())
 
 
-def complain(text: str) -> None:
-    _write(text, sys.stderr)
+def complain(*lines: str) -> None:
+    _write(lines, sys.stderr)
 
 
-def _write(text: str, stream: TextIO) -> None:
+def _write(lines: Iterable[str], stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
-    lines = "\n".join(map(printable, text.split("\n")))
-    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    text = "\n".join(map(printable, lines))
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -39,7 +39,7 @@ def convert(
     source = open_dataset(found, skip=skip_damaged, raw=format.name == found.format.name)
     _spare_source(found, format, options, skip_damaged)
     examples = source.dataset if seed is None else source.dataset.shuffle(seed, window=window)
-    if skip_damaged:
+    if skip_damaged and examples._info.keys:  # Where no record is sound, there are no keys.
         check = ImageCheck(source)
         examples = examples.map(check).select(*map(str, check.inputs))
     if next(iter(examples), None) is None:

@@ -105,11 +105,17 @@ def labels_of(value: Any) -> list[int | str] | None:
     values = entries(value)
     if all(isinstance(each, bytes | str) for each in values):
         texts = list(map(as_text, values))
-        return [*texts] if all(len(t) <= 200 and t.isprintable() for t in texts) else None
+        return [*texts] if all(map(_is_short_text, texts)) else None
     numbers = np.asarray(value).squeeze()
     if numbers.dtype.kind not in "biuf" or numbers.ndim > 1 or not np.isfinite(numbers).all():
         return None
     return None if (numbers % 1).any() else [int(number) for number in numbers.reshape(-1)]
+
+
+def _is_short_text(text: str) -> bool:
+    """A name may hold control characters. Raw numbers seldom decode, or have no other kind."""
+    decoded = "\0" not in text and "\ufffd" not in text
+    return len(text) <= 200 and (text.isprintable() or (decoded and any(map(str.isalnum, text))))
 
 
 def is_one_hot(value: Any) -> bool:
