@@ -1,12 +1,13 @@
 import itertools
 import json
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import feedline as fl
-from support.sources import Noise, flat, numbers, plain
+from support.sources import Noise, column, flat, numbers, plain
 
 PIPELINES = {
     "plain": lambda: numbers(5),
@@ -91,10 +92,23 @@ def test_a_repeated_job_resumes_on_another_world_size():
         (fl.from_arrays({"x": [1, 2]}), fl.from_arrays({"x": [1, 3]}), "different dataset"),
         (numbers(9), numbers(9).shuffle(), "other steps"),
         (
-            numbers(9).shuffle(window=3).shard(0, 2),
-            numbers(9).shuffle(window=3).shard(0, 3),
-            "world size",
+            numbers(9).shard(0, 2).shuffle(),
+            numbers(9).shard(0, 3).shuffle(),
+            r"another world size.*world_size=2.*world_size=3",
         ),
+        (
+            fl.mix([numbers(9).shard(0, 2), numbers(9).shard(0, 2)], [1, 2]),
+            fl.mix([numbers(9).shard(0, 3), numbers(9).shard(0, 3)], [1, 2]),
+            r"from another world size.*world_size=2.*world_size=3",
+        ),
+        (
+            numbers(9).shard(0, 2, even=None).skip(1),
+            numbers(9).shard(1, 2, even=None).skip(1),
+            "from another rank",
+        ),
+        (numbers(9).batch(2).skip(1), numbers(9).batch(2).skip(2), "different seed or setting"),
+        (numbers(9).take(4).batch(2), numbers(9).take(6).batch(2), "different seed or setting"),
+        (numbers(9).repeat(2).repeat(), numbers(9).repeat(3).repeat(), "another number of epochs"),
     ],
 )
 def test_a_foreign_state_is_refused_with_the_reason(saved, ours, reason):
@@ -104,10 +118,13 @@ def test_a_foreign_state_is_refused_with_the_reason(saved, ours, reason):
 
 @pytest.mark.parametrize(
     "change",
-    [{"version": 2}, {"progress": [-1]}, {"progress": 3}, {"epoch": "0"}, {"progress": []}],
+    [
+        *[{"version": 3}, {"epoch": "0"}, {"ranks": [1]}, {"notes": 5}, {"notes": {"sound": "1"}}],
+        *[{"progress": value} for value in ([-1], 3, [], [[]], [[[0, 1]]], [[[2, "1"]]], [{}])],
+    ],
 )
 def test_a_damaged_or_newer_state_is_refused(change):
-    with pytest.raises(fl.CheckpointError, match=r"version 2|damaged"):
+    with pytest.raises(fl.CheckpointError, match=r"version 3|damaged"):
         resume(numbers(3), iter(numbers(3)).state_dict() | change)
 
 
@@ -120,3 +137,82 @@ def test_a_windowed_shuffle_resumes_only_on_the_same_blocks():
     with pytest.raises(fl.CheckpointError, match="other blocks"):
         iter(build(20, 0)).load_state_dict(state)
     iter(numbers(40, block=20).shuffle()).load_state_dict(iter(numbers(40).shuffle()).state_dict())
+
+
+def job(rank, world, steps, window=None):
+    data = numbers(96).shuffle(window=window).shard(rank, world)
+    return data.repeat().map(Noise()).batch(4).take(steps)
+
+
+@pytest.mark.parametrize("window", [None, 20])
+@pytest.mark.parametrize("done", [0, 5, 6, 14, 15])
+def test_a_job_goes_on_with_more_steps(window, done):
+    first = iter(job(1, 4, 15, window))
+    before = plain(itertools.islice(first, done)) if done < 15 else plain(first)
+    longer, unbroken = job(1, 4, 40, window), job(1, 4, 40, window)
+    assert before + plain(resume(longer, first.state_dict())) == plain(unbroken)
+    assert plain(longer) == plain(unbroken)  # the pass after it
+    assert len(list(resume(job(1, 4, 5, window), first.state_dict()))) == max(5 - done, 0)
+
+
+@pytest.mark.parametrize("window", [None, 20])
+def test_a_job_of_counted_steps_moves_to_another_world_size(window):
+    ranks = [iter(job(rank, 4, 100, window)) for rank in range(4)]
+    seen = [batch for rank in ranks for batch in itertools.islice(rank, 8)]
+    rests = [list(resume(job(rank, 2, 24, window), ranks[0].state_dict())) for rank in range(2)]
+    assert list(map(len, rests)) == [16, 16]
+    # That is 256 examples: two whole epochs, and 64 of the third.
+    counts = Counter(flat(seen + rests[0] + rests[1]))
+    assert Counter(counts.values()) == {3: 64, 2: 32}
+    assert len(set(flat(seen + rests[0] + rests[1], "noise"))) == 256
+
+
+def test_a_rank_reads_few_blocks_after_a_change_of_world_size():
+    def build(rank, world):
+        return numbers(2400, block=20).shuffle(window=40).shard(rank, world).batch(10)
+
+    first = iter(build(0, 4))
+    list(itertools.islice(first, 21))
+    for rank in range(6):
+        rest = flat(resume(build(rank, 6), first.state_dict()))
+        # Its 260 examples fill 13 blocks, and it shares a few windows with other ranks.
+        assert len(rest) == 260 and len({x // 20 for x in rest}) <= 13 + 6
+
+
+def test_uneven_ranks_that_repeat_resume_from_any_state_but_keep_their_sizes():
+    def build(rank, world=2):
+        return numbers(81).shuffle().shard(rank, world, even=None).batch(4).repeat()
+
+    first, second = iter(build(0)), iter(build(1))
+    for _ in range(200):
+        next(first), next(second)
+    resumed = resume(build(1), first.state_dict())
+    assert plain(itertools.islice(resumed, 30)) == plain(itertools.islice(second, 30))
+    with pytest.raises(fl.CheckpointError, match="shares of unequal length"):
+        resume(build(0, 3), first.state_dict())
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_finished_pass_is_finished_for_a_longer_share_too(stream):
+    def build(rank):
+        ds = numbers(9).shard(rank, 2, even=None)
+        return ds.filter(bool) if stream else ds
+
+    short = iter(build(1))
+    assert len(list(short)) == 4
+    assert list(resume(build(0), short.state_dict())) == []
+
+
+def test_skips_on_unbatched_ranks_stand_in_the_way_of_another_world_size():
+    def build(rank, world):
+        return numbers(40, damaged=[2], skip=True).shard(rank, world)
+
+    ranks = [iter(build(rank, 2)) for rank in range(2)]
+    for _ in range(5):
+        list(map(next, ranks))
+    assert column(resume(build(0, 2), ranks[1].state_dict())) == list(range(12, 40, 2))
+    assert column(resume(build(1, 2), ranks[0].state_dict())) == list(range(11, 40, 2))
+    with pytest.raises(fl.CheckpointError, match="had skipped damaged examples"):
+        resume(build(0, 3), ranks[0].state_dict())
+    with pytest.warns(fl.FeedlineWarning, match=r"one will come again.*batch\(\)"):
+        resume(build(0, 3), ranks[1].state_dict())

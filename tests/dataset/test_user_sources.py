@@ -140,13 +140,17 @@ def test_one_error_may_stand_for_several_rows():
         return {"v": indices}
 
     iterator = iter(reading(lose_all, on_error="skip"))
-    assert (list(iterator), [error.index for error in iterator.skipped]) == ([], list(range(6)))
+    with pytest.raises(fl.CorruptRecordError, match="No sound example"):
+        next(iterator)
+    assert [error.index for error in iterator.skipped] == list(range(6))
 
 
 def test_skip_holds_for_the_transforms_that_follow():
     ds = reading(lambda i, _: {"v": [b"no image"] * len(i)}, on_error="skip")
     iterator = iter(ds.map(fl.image.Decode("v")))
-    assert (list(iterator), len(iterator.skipped)) == ([], 6)
+    with pytest.raises(fl.ImageError, match="No sound example"):
+        next(iterator)
+    assert len(iterator.skipped) == 6
 
 
 def test_an_exception_in_read_always_raises_and_names_the_source():

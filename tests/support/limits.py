@@ -4,6 +4,7 @@ LIMITS = {
     "mapped_buffer_bytes": "feedline._buffers._MAPPED",
     "indexed_task_seconds": "feedline.dataset.indexed._prefetch._TASK_SECONDS",
     "streaming_task_seconds": "feedline.dataset.streaming._tasks._TASK_SECONDS",
+    "remembered_examples": "feedline.dataset.streaming._iterator._REMEMBERED",
     "hdf5_block_rows": "feedline.formats.hdf5._writer._BLOCK_ROWS",
     "always_inflated_bytes": "feedline.formats.sharded._shard._ALWAYS_INFLATED",
     "quickly_counted_bytes": "feedline.formats.sharded._stream._QUICKLY_COUNTED",

@@ -27,6 +27,11 @@ class PipelineInfo:
     window: int | None = None  # how far the shuffle mixes; None for all the way
     in_runs: bool = False  # `shard` should deal out runs of blocks
     uneven: str = ""  # a warning that ranks may differ in length, which an endless pass settles
+    lost_runs: str = ""  # the step after a windowed shuffle that keeps `shard` from dealing runs
+    ranks: tuple[tuple[int, int], ...] = ()  # the rank and the world size of each `shard`
+    layout: tuple[str, ...] = ()  # the steps that decide how many elements a rank has
+    skips: bool = False  # a source passes over damage
+    open_span: bool = False  # after an endless `repeat`, only the elements tell a pass's epochs
     processes: int = 0
     steps_ahead: int | None = None
     threads: int | None = None
@@ -42,11 +47,28 @@ class PipelineInfo:
         """Return the info of a split or a shard, which counts its own epochs."""
         return self.but(counters=tuple(counter.part(name) for counter in self.counters))
 
+    def laid_out(self, step: str) -> PipelineInfo:
+        return self.but(layout=(*self.layout, step))
+
+    def without_runs(self, step: str) -> PipelineInfo:
+        """Return the info after a step whose elements `shard` can only deal out one by one."""
+        return self.but(in_runs=False, lost_runs=step if self.in_runs else self.lost_runs)
+
     def in_batches(self, size: int, full: bool) -> PipelineInfo:
         rows = self.rows * size
-        return self.but(
+        return self.laid_out(f"batch({size}, drop_remainder={full})").but(
             rows=rows, batched=True, full_batches=full, mapped_batches=False, stepwise=True
         )
+
+    @property
+    def sharded(self) -> bool:
+        """Whether other ranks have other elements."""
+        return any(world_size > 1 for _, world_size in self.ranks)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether damage may cost an element. It only shortens a batch."""
+        return self.skips and not self.batched
 
     @property
     def epoch(self) -> int:

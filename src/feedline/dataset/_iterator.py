@@ -9,19 +9,14 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Self
 
-from feedline._errors import FeedlineError, log_skip, warn
+from feedline._errors import FeedlineError, StorageError, is_machine_failure, log_skip
 from feedline._machine import default_threads
 from feedline._threading import after_fork
-from feedline.dataset._checkpoint import Checkpoint
-from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks, Failure
+from feedline.dataset._checkpoint import VERSION, Checkpoint
+from feedline.dataset._chunk import Chunk, Chunks, Failure
 from feedline.dataset._context import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._threads import ThreadPool
-from feedline.dataset.indexed._node import Node
-from feedline.dataset.indexed._prefetch import prefetched, prepare
-from feedline.dataset.streaming._node import StreamEpoch, StreamNode
-from feedline.dataset.streaming._prefetch import ChunkQueue
-from feedline.dataset.streaming._steps import sliced
 
 
 class _SkipList:
@@ -52,20 +47,22 @@ class DataIterator(ABC):
         self._seconds: dict[str, float] = {}
         self._elements = 0
         self._began = self._ended = self._first_wait = self._waited = 0.0
-        self._epoch = self._next_epoch = info.epoch if epoch is None else epoch
-        self._rewind(0, None)
+        self._rewind(info.epoch if epoch is None else epoch, 0, None)
         self._renew_lock()
         after_fork(self._renew_lock)
 
     def _renew_lock(self) -> None:
         self._turn = threading.RLock()  # Threads that share the iterator take turns.
 
-    def _rewind(self, position: int, length: int | None) -> None:
+    def _rewind(self, epoch: int, position: int, length: int | None) -> None:
+        self._stop()
+        self._epoch = self._latest_epoch = self._next_epoch = epoch
         self._position = position  # of the next element, as a checkpoint sees it
         self._length = length
-        self._latest_epoch = self._epoch
+        self._delivered = 0  # since here
         self._begun = position > 0  # whether one more element uses up the epoch
-        self._closed = False
+        self._closed = self._finished = False
+        self._ended = 0.0
         # Each entry is the position after an element, its epoch, and the element or a failure.
         self._ready: deque[tuple[int, int, Any]] = deque()
 
@@ -90,10 +87,11 @@ class DataIterator(ABC):
             if type(element) is not Failure:
                 break
             if not element.skipped or not isinstance(element.error, FeedlineError):
-                self._stop()
+                self._fail(element.error)
                 raise element.error
             self._skips.add(element.error)
         self._elements += 1
+        self._delivered += 1
         if epoch >= self._next_epoch:
             self._latest_epoch = max(self._latest_epoch, epoch)
             if self._begun or self._position == self._length:
@@ -124,8 +122,8 @@ class DataIterator(ABC):
             if (chunk := next(self._chunks, None)) is not None:
                 self._queue(chunk)
                 return
-        except BaseException:
-            self._stop()
+        except BaseException as error:
+            self._fail(error)
             raise
         finally:
             if self._elements:
@@ -133,9 +131,14 @@ class DataIterator(ABC):
             else:
                 self._first_wait += time.perf_counter() - began
         self.close()
-        self._position = self._length or self._position
+        self._position, self._finished = self._length or self._position, True
         if self._begun:
             self._use_epoch()
+
+    def _fail(self, error: BaseException) -> None:
+        self._stop()
+        if _may_pass(error):
+            self._redo()
 
     def _stop(self) -> None:
         """End the threads, and drop what they were working on."""
@@ -184,24 +187,35 @@ class DataIterator(ABC):
 
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint, fit for JSON: the epoch, and how far all ranks together have come."""
-        following = self._next_epoch
-        if self._latest_epoch > self._epoch:  # Only one element of a later epoch is out.
-            following = max(following, self._latest_epoch + 1)
-        return Checkpoint(self._epoch, following, self._progress(), self._signature()).to_dict()
+        with self._turn:
+            following = self._next_epoch
+            if self._latest_epoch > self._epoch:  # Only one element of a later epoch is out.
+                following = max(following, self._latest_epoch + 1)
+            (pipeline, fixed), (progress, notes) = self._signature(VERSION), self._progress()
+        layout, ranks = list(fixed.layout), list(map(list, self._info.ranks))
+        state = Checkpoint(
+            VERSION, self._epoch, following, progress, list(pipeline), layout, ranks, notes
+        )
+        return state._asdict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a checkpoint: the rest of its pass here, and later epochs in later passes."""
-        loaded = Checkpoint.from_dict(state, self._signature(), len(self._progress()))
-        self._stop()
-        self._epoch, self._next_epoch, self._ended = loaded.epoch, loaded.next_epoch, 0.0
-        self._info.set_epoch(loaded.next_epoch)
-        self._resume(loaded.progress)
+        loaded = Checkpoint.read(state)
+        loaded.check(*self._signature(loaded.version))
+        with self._turn:
+            self._resume(loaded)
+            self._next_epoch = loaded.next_epoch
+            self._info.set_epoch(loaded.next_epoch)
 
-    def _pass_over(self, count: int) -> None:
-        """Count `count` more elements as delivered. Call this before the first `next`."""
+    def _pass_over(self, count: int, skipped: int = 0) -> None:
+        """Count `count` more places as passed, before the first `next`.
+
+        `skipped` of them gave no element, since their examples were damaged.
+        """
         if self._length is not None and self._position + count > self._length:
             raise ValueError(f"the pass has {self._length} steps, not {count}")
         self._position += count
+        self._delivered += count - skipped
         self._begun = self._position > 0
         if count:
             self._next_epoch = max(self._next_epoch, self._epoch + self._info.span)
@@ -214,91 +228,22 @@ class DataIterator(ABC):
     def _queue(self, chunk: Chunk) -> None: ...
 
     @abstractmethod
-    def _progress(self) -> list[int]: ...
+    def _redo(self) -> None:
+        """Make the pass go on with the step that has just failed, if that is possible."""
 
     @abstractmethod
-    def _signature(self) -> list[str]: ...
+    def _progress(self) -> tuple[list[Any], dict[str, Any]]:
+        """Return the progress and the notes of a checkpoint."""
 
     @abstractmethod
-    def _resume(self, progress: list[int]) -> None: ...
+    def _signature(self, version: int) -> tuple[list[str], PipelineInfo]:
+        """Return what a checkpoint must agree on, and the info where the layout is fixed."""
+
+    @abstractmethod
+    def _resume(self, state: Checkpoint) -> None:
+        """Rewind to a checkpoint of this pipeline, or raise and leave the pass as it is."""
 
 
-class DatasetIterator(DataIterator):
-    """A pass over a dataset. It can restart its threads after an error, Ctrl-C or `fork`."""
-
-    def __init__(self, node: Node, epoch: int | None = None) -> None:
-        super().__init__(node.info, node.origin.lost(), epoch)
-        prepare(node)
-        self._whole = self._node = node
-        self._length = node.length
-        self._queued = 0
-        self._pipeline: list[str] | None = None
-
-    def _start(self, execution: Execution, pool: ThreadPool) -> Chunks:
-        return prefetched(self._node, self._queued, self._epoch, execution)
-
-    def _queue(self, chunk: Chunk) -> None:
-        ends, epochs = (chunk.ids[SLOT] + 1).tolist(), chunk.ids[EPOCH].tolist()
-        entries = list(zip(ends, epochs, chunk.items(), strict=True))
-        if chunk.failures:
-            # A failure keeps its own position, so that a checkpoint after an error loses nothing.
-            # The sort is stable, which puts it after the element that ends there.
-            entries += [(failure.slot, 0, failure) for failure in chunk.failures]
-            entries.sort(key=lambda entry: entry[0])
-        self._queued = max(ends[-1:] + [failure.slot + 1 for failure in chunk.failures])
-        self._ready.extend(entries)
-
-    def _pass_over(self, count: int) -> None:
-        super()._pass_over(count)
-        self._queued = self._position
-
-    def _progress(self) -> list[int]:
-        return self._node.progress(self._position)
-
-    def _signature(self) -> list[str]:
-        self._pipeline = self._pipeline or self._whole.signature(elastic=True)
-        return list(self._pipeline)
-
-    def _resume(self, progress: list[int]) -> None:
-        self._node, self._queued = self._whole.resumed(progress), 0
-        self._rewind(0, self._node.length)
-        self._begun = any(progress)
-
-
-class StreamIterator(DataIterator):
-    """A pass over a stream. It resumes by running again and dropping what was delivered."""
-
-    def __init__(self, node: StreamNode, epoch: int | None = None) -> None:
-        super().__init__(node.info, node.origin.lost(), epoch)
-        if node.info.uneven:
-            warn(node.info.uneven, stacklevel=4)
-        self._node = node
-        self._started = False
-
-    def _start(self, execution: Execution, pool: ThreadPool) -> Chunks:
-        if self._started:
-            # A generator may not give the same elements twice, so only the user may ask for that.
-            raise RuntimeError(
-                "this pass over the stream ended with an error, an interrupt or a fork: "
-                "make a new iterator, and give it this one's state_dict() to go on from here"
-            )
-        self._started = True
-        chunks = self._node.chunks(StreamEpoch(self._epoch, self._epoch), execution)
-        if self._position:
-            chunks = sliced(chunks, self._position, None)
-        ahead = self._info.steps_ahead
-        return chunks if ahead == 0 else ChunkQueue(chunks, pool, ahead).drain()
-
-    def _queue(self, chunk: Chunk) -> None:
-        ends = range(self._position + 1, self._position + 1 + len(chunk))
-        self._ready.extend(zip(ends, chunk.ids[EPOCH].tolist(), chunk.items(), strict=True))
-
-    def _progress(self) -> list[int]:
-        return [self._position]
-
-    def _signature(self) -> list[str]:
-        return self._node.signature()
-
-    def _resume(self, progress: list[int]) -> None:
-        self._started = False
-        self._rewind(progress[0], None)
+def _may_pass(error: BaseException) -> bool:
+    """Whether the fault lies with the storage or the machine, and not with the data or the code."""
+    return isinstance(error, StorageError) or is_machine_failure(error)

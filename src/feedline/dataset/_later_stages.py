@@ -8,7 +8,8 @@ from typing import Any, Self
 from feedline.dataset._stages import Stage, Wanted
 from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._node import Apply
-from feedline.dataset.streaming._node import StreamApply, StreamStep
+from feedline.dataset.streaming._apply import StreamApply
+from feedline.dataset.streaming._node import StreamStep
 
 
 class WatchfulStage(Stage):

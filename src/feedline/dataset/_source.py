@@ -76,6 +76,8 @@ class BuiltinSource(Source):
 
     #: Whether damaged examples are passed over, here and in the transforms that follow.
     skips_errors: bool = False
+    #: Whether its files are remote.
+    fetches: bool = False
 
     @abstractmethod
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:

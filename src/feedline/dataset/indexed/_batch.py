@@ -8,9 +8,10 @@ import numpy as np
 
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._context import Execution, Origin
+from feedline.dataset._damage import nothing_sound
 from feedline.dataset._elements import MismatchError, collate, take_rows
 from feedline.dataset._ragged import Indices, Ragged
-from feedline.dataset.indexed._node import Node, Request, Step
+from feedline.dataset.indexed._node import Node, Progress, Request, Step
 
 # When a whole batch is damaged, a sound example is sought at this many places after it, and then
 # at as many all over the data, since damage comes in runs.
@@ -54,9 +55,13 @@ class Batch(Step):
         self.batching = batching
         size, drop, _ = batching
         if child.length is not None:
-            self.length = child.length // size if drop else -(-child.length // size)
+            self.length = self._length_from(child.length)
         self.label = f"batch({size}, drop_remainder={drop})"
         self.info = child.info.in_batches(size, drop)
+
+    def _length_from(self, count: int) -> int:
+        size, drop, _ = self.batching
+        return count // size if drop else -(-count // size)
 
     def _sizes(self, request: Request) -> Indices:
         size, total = self.batching.size, self.child.length
@@ -112,7 +117,8 @@ class Batch(Step):
                 except MismatchError as error:
                     failed[slot] = Failure(slot, error)
                 except _NothingSoundError:
-                    failed[slot] = Failure(slot, next(f.error for f in skipped if f.slot == slot))
+                    damage = next(f.error for f in skipped if f.slot == slot)
+                    failed[slot] = Failure(slot, nothing_sound(damage))
             members.append(part.ids)
         return Chunk(batch_ids(ids, bounds[:-1]), batches, skipped, members).without(failed)
 
@@ -142,8 +148,11 @@ class Batch(Step):
                     return found
         raise _NothingSoundError
 
-    def signature(self, elastic: bool = False) -> list[str]:
-        return self.child.signature(True) if elastic else super().signature()
+    def elastic_label(self, version: int) -> list[str]:
+        return []
+
+    def uncut(self) -> Node:
+        return Batch(self._whole.uncut(), self.batching)
 
     def blocks(self) -> Indices:
         return np.unique(np.append(self.child.blocks() // self.batching.size, self.length or 0))
@@ -151,10 +160,10 @@ class Batch(Step):
     def span_of(self, count: int) -> int:
         return super().span_of(count * self.batching.size)
 
-    def progress(self, done: int) -> list[int]:
-        return self.child.progress(self._clamp(done) * self.batching.size)
+    def progress(self, done: int) -> Progress:
+        return self.child.progress(self._reach(done) * self.batching.size)
 
-    def resumed(self, progress: list[int]) -> Node:
+    def resumed(self, progress: Progress) -> Node:
         return Batch(self.child.resumed(progress), self.batching, self._whole)
 
 

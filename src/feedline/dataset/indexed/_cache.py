@@ -15,7 +15,7 @@ from feedline.dataset._context import Execution
 from feedline.dataset._elements import copied
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._batch import batch_ids
-from feedline.dataset.indexed._node import Node, Request, Step
+from feedline.dataset.indexed._node import Node, Progress, Request, Step
 
 
 class Cache(Step):
@@ -70,16 +70,22 @@ class Cache(Step):
         starts = np.cumsum([0, *(ids.shape[1] for ids in members[:-1])])
         return Chunk(batch_ids(np.hstack(members), starts), data, members=members)
 
-    def signature(self, elastic: bool = False) -> list[str]:
-        return self.child.signature(elastic and not self._by_position)
+    def signature(self) -> list[str]:
+        return self.child.signature()
+
+    def elastic_label(self, version: int) -> list[str] | None:
+        return None if self._by_position else []
+
+    def uncut(self) -> Node:
+        return self.child.uncut()
 
     def blocks(self) -> Indices:
         return self.child.blocks()
 
-    def progress(self, done: int) -> list[int]:
+    def progress(self, done: int) -> Progress:
         return super().progress(done) if self._by_position else self.child.progress(done)
 
-    def resumed(self, progress: list[int]) -> Node:
+    def resumed(self, progress: Progress) -> Node:
         if self._by_position:
             return super().resumed(progress)
         rest = Cache(self.child.resumed(progress), self._memory.budget)

@@ -36,7 +36,7 @@ class Join(Node):
         self._children = list(children)
         self._firsts = np.cumsum([0, *(child.extent for child in children)]).tolist()
         self.extent = self._firsts[-1]
-        self.info = _joined([child.info for child in children])
+        self.info = _joined([child.info for child in children], type(self).__name__.lower())
 
     @property
     def origin(self) -> Origin:  # type: ignore[override]
@@ -51,9 +51,13 @@ class Join(Node):
         # No child gives more than all of them, and to pass over an epoch does no harm.
         return max(child.span_of(count) for child in self._children)
 
-    def signature(self, elastic: bool = False) -> list[str]:
+    def signature(self) -> list[str]:
         parts = digest([repr([child.signature() for child in self._children])])
         return [f"data({len(self._children)} datasets, fingerprint {parts})", self.label]
+
+    def lengths(self) -> tuple[int, int]:
+        fewest, most = map(sum, zip(*(child.lengths() for child in self._children), strict=True))
+        return fewest, most
 
     def locate(self, index: int) -> Location:
         owner = bisect.bisect_right(self._firsts, index) - 1
@@ -259,7 +263,7 @@ def _apportion(total: int, weights: Sequence[float]) -> list[int]:
     return list(counts.tolist())
 
 
-def _joined(parts: list[PipelineInfo]) -> PipelineInfo:
+def _joined(parts: list[PipelineInfo], step: str) -> PipelineInfo:
     first = parts[0]
     shuffled = [part for part in parts if part.shuffle_seed is not None]
     windows = [part.window for part in shuffled]
@@ -269,6 +273,11 @@ def _joined(parts: list[PipelineInfo]) -> PipelineInfo:
         shuffle_seed=shuffled[0].shuffle_seed if shuffled else None,
         window=None if None in windows else max(filter(None, windows), default=None),
         in_runs=False,
+        lost_runs=step if any(part.in_runs or part.lost_runs for part in parts) else "",
+        ranks=tuple(dict.fromkeys(share for part in parts for share in part.ranks)),
+        layout=tuple(dict.fromkeys(label for part in parts for label in part.layout)),
+        skips=any(part.skips for part in parts),
+        open_span=any(part.open_span for part in parts),
         merged=any(part.merged for part in parts),
         mapped_batches=any(part.mapped_batches for part in parts),
         **{

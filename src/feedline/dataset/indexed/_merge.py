@@ -97,6 +97,9 @@ class Merge(Join):
                 ids[EPOCH] = np.maximum(ids[EPOCH], child.resolve(request)[EPOCH])
         return ids
 
+    def lengths(self) -> tuple[int, int]:
+        return self._children[0].lengths()
+
     def blocks(self) -> Indices:
         return self._children[0].blocks()
 

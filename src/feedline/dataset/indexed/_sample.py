@@ -26,10 +26,16 @@ class Sample(Step):
         # The last bound is exactly 1, so an example of weight 0 is never drawn, even at the end.
         self._bounds = totals / totals[-1]
         self._key = fold(seed, _SALT)
-        self.length = length if count is None else count
+        self._count = count
+        self.length = self._length_from(length)
         shares = digest([self._bounds.astype("<f8").tobytes()])
         self.label = f"sample(count={self.length}, seed={seed}, weights {shares})"
-        self.info = child.info.with_epoch_counter(shuffle_seed=seed, window=None, in_runs=False)
+        self.info = child.info.with_epoch_counter(
+            shuffle_seed=seed, window=None, in_runs=False, lost_runs=""
+        )
+
+    def _length_from(self, count: int) -> int:
+        return count if self._count is None else self._count
 
     def route(self, request: Request) -> Request:
         draws = uniform(fold(self._key, request.orders), request.positions)

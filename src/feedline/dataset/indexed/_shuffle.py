@@ -11,14 +11,10 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, permute
 from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.dataset.indexed._node import Node, Request, Step, finite
+from feedline.dataset.indexed._runs import run_bounds
 
 # Keeps a shuffle's keys apart from those of a random map with the same seed.
 _SALT = -1
-
-
-def run_bounds(length: int, runs: int) -> Indices:
-    """Cut `length` positions into runs whose sizes differ by at most one."""
-    return np.arange(runs + 1, dtype=np.int64) * length // runs
 
 
 def within_windows(positions: Indices, bounds: Indices, window: int, keys: Indices) -> Indices:
@@ -69,13 +65,13 @@ class Shuffle(Step):
         self._window = window
         self.label = f"shuffle(seed={seed}" + (f", window={window})" if window else ")")
         self.info = child.info.with_epoch_counter(
-            shuffle_seed=seed, window=window, in_runs=window is not None
+            shuffle_seed=seed, window=window, in_runs=window is not None, lost_runs=""
         )
 
     def route(self, request: Request) -> Request:
         return request._replace(positions=self._order(request), runs=1)
 
-    def signature(self, elastic: bool = False) -> list[str]:
+    def signature(self) -> list[str]:
         if self._window is None:
             return super().signature()
         # The same data can come in other blocks, as HDF5 does from a URL, and so in another order.

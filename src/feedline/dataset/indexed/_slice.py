@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
+from feedline.dataset._checkpoint import count_in
 from feedline.dataset._epochs import range_name
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
-from feedline.dataset.indexed._node import Node, Request, Step
+from feedline.dataset.indexed._node import Node, Progress, Request, Step
 from feedline.dataset.indexed._shuffle import Permutation
 
 
 class Slice(Step):
-    """The steps from `start` to `stop` of the current pass."""
+    """The positions from `start` to `stop`."""
 
     def __init__(self, child: Node, start: int, stop: int | None) -> None:
         super().__init__(child)
-        self._start = child._clamp(start)
-        self._stop = child.length if stop is None else child._clamp(stop)
-        self.length = None if self._stop is None else self._stop - self._start
+        self._cut(start, stop)
         self.label = f"slice({self._start}, {self._stop})"
         if child.length is None and self._stop:
             # Only now is it known how many epochs a pass takes, and so where the next one starts.
             self.info = child.info.but(span=child.span_of(self._stop))
+
+    def _cut(self, start: int, stop: int | None) -> None:
+        self._asked = start, stop
+        self._start = self.child._clamp(start)
+        self._stop = self.child.length if stop is None else self.child._clamp(stop)
+        self.length = None if self._stop is None else self._stop - self._start
+
+    def _length_from(self, count: int) -> int:
+        start, stop = self._asked
+        return max((count if stop is None else min(count, stop)) - start, 0)
 
     def span_of(self, count: int) -> int:
         return super().span_of(count + self._start)
@@ -35,6 +46,32 @@ class Slice(Step):
         if self.child.length is None:
             return super().blocks()
         return np.unique(np.clip(self.child.blocks() - self._start, 0, self.length))
+
+
+class StepSlice(Slice):
+    """The steps from `start` to `stop` of the current pass. A checkpoint counts those done."""
+
+    _done = 0  # before the checkpoint that this is the rest of
+
+    def __init__(self, child: Node, start: int, stop: int | None) -> None:
+        super().__init__(child, start, stop)
+        self.info = self.info.laid_out(f"slice({start}, {stop})")
+
+    def elastic_label(self, version: int) -> list[str] | None:
+        return None if version == 1 else [f"steps(from {self._asked[0]})"]
+
+    def uncut(self) -> Node:
+        return self.child.uncut()
+
+    def progress(self, done: int) -> Progress:
+        done = self._reach(done)
+        return [self._done + done, *self.child.progress(self._asked[0] + done)]
+
+    def resumed(self, progress: Progress) -> Node:
+        rest, (start, stop) = copy.copy(self), self._asked
+        rest.child, rest._done = self.child.resumed(progress[1:]), count_in(progress[0])
+        rest._cut(0, None if stop is None else max(stop - start - rest._done, 0))
+        return rest
 
 
 class Split(Slice):
@@ -65,4 +102,4 @@ class Split(Slice):
 
 
 def slice_of(node: Node, start: int, stop: int | None) -> Node:
-    return (Slice if node.info.stepwise else Split)(node, start, stop)
+    return (StepSlice if node.info.stepwise else Split)(node, start, stop)

@@ -33,6 +33,9 @@ class _AtPositions(Step):
         chosen = digest([positions.astype("<i8").tobytes()])
         self.label = f"subset({self.length} examples, fingerprint {chosen})"
 
+    def _length_from(self, count: int) -> int:
+        return len(self._positions)
+
     def route(self, request: Request) -> Request:
         routed = request.at(self._positions[request.positions])
         if self._copies is None:

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from feedline.dataset._chunk import Chunk, Chunks, make_ids
+from feedline.dataset._chunk import SLOT, Chunk, Chunks, make_ids
 from feedline.dataset._context import Execution, MemoryOrigin
 from feedline.dataset._elements import copied
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset.indexed._node import Node, Request, Step
-from feedline.dataset.indexed._prefetch import prefetched, prepare
-from feedline.dataset.streaming._node import StreamEpoch, StreamNode, without_failures
+from feedline.dataset.indexed._prefetch import prepare
+from feedline.dataset.indexed._shard import is_remote
+from feedline.dataset.indexed._sound import sound_chunks
+from feedline.dataset.streaming._node import (
+    StreamNode,
+    StreamPass,
+    StreamRequest,
+    no_notes,
+    source_pass,
+    without_failures,
+)
+from feedline.dataset.streaming._rest import Rest
+from feedline.dataset.streaming._tally import Tally
 
 _USED_UP = (
     "the function of from_generator gave the same iterator again, which is used up: "
@@ -31,7 +43,11 @@ class FromGenerator(StreamNode):
     def __reduce__(self) -> tuple[Any, ...]:
         return FromGenerator, (self._function,)
 
-    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
+    def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
+        return source_pass(self._chunks(request, execution))
+
+    def _chunks(self, request: StreamRequest, execution: Execution) -> Generator[Chunk, None, int]:
+        start, held = request.rest.start, set(request.rest.held.tolist())
         made = self._function()
         values = iter(made)
         # An `__iter__` written in Python may rewind an iterator, as PyTorch's loader does.
@@ -41,10 +57,11 @@ class FromGenerator(StreamNode):
         index = 0
         try:
             while True:
+                owed = index >= start or index in held
                 with execution.timed("generator"):
                     try:
                         # A generator may fill the same array again while we work ahead.
-                        value = copied(next(values))
+                        value = copied(next(values)) if owed else next(values)
                     except StopIteration:
                         break
                     except Exception as error:
@@ -53,38 +70,77 @@ class FromGenerator(StreamNode):
                 self._spent = values
                 if execution.pool:
                     execution.pool.check()
-                yield Chunk(make_ids(np.array([index]), when.epoch), [value])
+                if owed:
+                    yield Chunk(make_ids(np.array([index]), request.epoch), [value])
                 index += 1
         finally:
             if hasattr(values, "gi_frame"):
                 values.close()  # type: ignore[attr-defined]
         if again and not index:
             raise ValueError(_USED_UP)
+        return index
 
-    def signature(self) -> list[str]:
+    def signature(self, elastic: bool = False) -> list[str]:
         return ["from_generator"]
+
+    def is_repeatable(self) -> bool:
+        return False
 
 
 class FromDataset(StreamNode):
     def __init__(self, node: Node) -> None:
         self._node, self.info, self.origin = node, node.info, node.origin
 
-    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
-        prepare(self._node)
-        node = _Reordered(self._node, when.order) if when.order != when.epoch else self._node
-        for chunk in prefetched(node, 0, when.epoch, execution):
-            yield from without_failures(chunk, execution)
+    def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
+        if not self.info.has_gaps:
+            chunks = self._chunks(request, request.rest, None, execution)
+            return StreamPass(chunks, no_notes, lambda: self._node.length)
+        tally = Tally(request.rest, request.notes)
+        chunks = self._chunks(request, tally.asked, tally, execution)
+        return StreamPass(chunks, lambda rest: tally.note(rest)[0], lambda: tally.total)
 
-    def signature(self) -> list[str]:
+    def _chunks(
+        self, request: StreamRequest, rest: Rest, tally: Tally | None, execution: Execution
+    ) -> Chunks:
+        prepare(self._node)
+        node, covered = _Owed(self._node, rest, request.order), 0
+        with closing(sound_chunks(node, 0, request.epoch, execution)) as chunks:
+            for chunk in chunks:
+                ends = [*chunk.ids[SLOT, -1:].tolist(), *(lost.slot for lost in chunk.failures)]
+                given = max(ends) + 1 - covered
+                chunk.ids[SLOT] -= covered
+                chunk.failures = [
+                    lost._replace(slot=lost.slot - covered) for lost in chunk.failures
+                ]
+                covered += given
+                yield from without_failures(chunk, execution, tally, given)
+                del chunk
+        if tally is not None:
+            tally.total = tally.count
+
+    def signature(self, elastic: bool = False) -> list[str]:
         return self._node.signature()
 
+    def is_level(self) -> bool:
+        fewest, most = self._node.lengths()
+        # Ranks with equally long or endless shares may still skip different examples.
+        return fewest == most and not (self.info.has_gaps and self.info.sharded)
 
-class _Reordered(Step):
-    """A dataset in the order of another epoch."""
+    def is_remote(self) -> bool:
+        return is_remote(self._node)
 
-    def __init__(self, child: Node, order: int) -> None:
+
+class _Owed(Step):
+    """The owed elements of a dataset, in the order of the epoch `order`."""
+
+    def __init__(self, child: Node, rest: Rest, order: int) -> None:
         super().__init__(child)
-        self._order = order
+        self._rest, self._order = rest, order
+        self.length = None if child.length is None else rest.count_below(child.length)
+
+    def uncut(self) -> Node:
+        return self.child.uncut()
 
     def route(self, request: Request) -> Request:
-        return request._replace(orders=np.full_like(request.orders, self._order))
+        orders = np.full_like(request.orders, self._order)
+        return request._replace(positions=self._rest.numbers(request.positions), orders=orders)

@@ -7,7 +7,7 @@ import hashlib
 import os
 import posixpath
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -15,13 +15,21 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from feedline._errors import CorruptRecordError, FeedlineError, Location
-from feedline.dataset._chunk import Chunk, Chunks, make_ids
+from feedline.dataset._chunk import Chunk, make_ids
 from feedline.dataset._context import Context, Execution, Origin
+from feedline.dataset._damage import Losses
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._random import fold, permute
 from feedline.dataset._ranks import RankShare
 from feedline.dataset._source import Columns
-from feedline.dataset.streaming._node import StreamEpoch, StreamNode, without_failures
+from feedline.dataset.streaming._node import (
+    StreamNode,
+    StreamPass,
+    StreamRequest,
+    source_pass,
+    without_failures,
+)
+from feedline.dataset.streaming._rest import Rest, only
 from feedline.formats.sharded._counts import count_records, miscount_error
 from feedline.formats.sharded._index import ShardFormat
 from feedline.formats.sharded._interleave import (
@@ -66,7 +74,7 @@ class ShardStream(StreamNode):
         # The ranks' shares and the seeds of the shuffles, in the order that they apply.
         self._steps: tuple[RankShare | int, ...] = ()
         self._fewest = len(files)  # No rank has fewer shards than this.
-        self.info = PipelineInfo(keys=keys)
+        self.info = PipelineInfo(keys=keys, skips=skips_errors, in_runs=True)
 
     @property
     def origin(self) -> Origin:  # type: ignore[override]
@@ -102,7 +110,7 @@ class ShardStream(StreamNode):
         derived.info = share.info(derived.info)
         return derived
 
-    def signature(self) -> list[str]:
+    def signature(self, elastic: bool = False) -> list[str]:
         names = [posixpath.basename(file.name) for file in self._files]
         digest = hashlib.blake2b(ascii((names, self._sizes)).encode(), digest_size=16).hexdigest()
         steps = [
@@ -112,6 +120,14 @@ class ShardStream(StreamNode):
             for step in self._steps
         ]
         return [f"stream({len(names)} shards, fingerprint {digest})", *steps]
+
+    def is_level(self) -> bool:
+        shares = [step for step in self._steps if isinstance(step, RankShare)]
+        counted = self._counts is not None and not self._skips_errors
+        return all(share.world_size == 1 or (share.even and counted) for share in shares)
+
+    def is_remote(self) -> bool:
+        return any(file.needs_copy for file in self._files)
 
     def locate(self, index: int) -> Location:
         shard, record = divmod(index, 1 << RECORD_BITS)
@@ -123,13 +139,27 @@ class ShardStream(StreamNode):
     def lost(self) -> list[FeedlineError]:
         return []
 
-    def chunks(self, when: StreamEpoch, execution: Execution) -> Chunks:
+    def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
+        return source_pass(self._chunks(request, execution))
+
+    def _chunks(self, request: StreamRequest, execution: Execution) -> Generator[Chunk, None, int]:
         width = 1 if all(isinstance(step, RankShare) for step in self._steps) else _INTERLEAVED
-        parts = self._parts(when.order)
+        parts, rest, seen, losses = self._parts(request.order), request.rest, 0, Losses()
         cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
-        with closing(interleave(cursors, width, partial(self._next_block, execution))) as rounds:
+        next_block = partial(self._next_block, execution, losses)
+        with closing(interleave(cursors, width, next_block)) as rounds:
             for records in rounds:
-                yield from without_failures(self._parse(records, when.epoch, execution), execution)
+                count = len(records.indices)
+                # Only parsing tells how many records are skipped.
+                if self._skips_errors or rest.count_below(seen + count) > rest.count_below(seen):
+                    chunk = self._parse(records, request.epoch, execution)
+                    losses.add(chunk)
+                    count, sound = len(chunk), without_failures(chunk, execution)
+                    del chunk
+                    yield from only(rest.within(seen), sound, Rest())
+                seen += count
+        losses.check_end()
+        return seen
 
     def _parts(self, epoch: int) -> list[_ShardRange]:
         parts = [_ShardRange(shard) for shard in range(len(self._files))]
@@ -170,7 +200,9 @@ class ShardStream(StreamNode):
         if sound and self._counts is not None and seen != self._counts[part.shard]:
             raise miscount_error(file.name, seen, self._counts[part.shard])
 
-    def _next_block(self, execution: Execution, cursor: ShardCursor) -> RecordBlock | None:
+    def _next_block(
+        self, execution: Execution, losses: Losses, cursor: ShardCursor
+    ) -> RecordBlock | None:
         check_in = execution.pool.check if execution.pool else bool
         while True:
             with execution.timed("read"):
@@ -181,6 +213,7 @@ class ShardStream(StreamNode):
             if not (self._skips_errors and execution.on_skip):
                 raise block
             execution.on_skip(block)
+            losses.first = losses.first or block
 
     def discard_copy(self, shard: int) -> None:
         """Damage may lie in the cache's copy alone, and must not outlast this pass."""

@@ -1,0 +1,43 @@
+"""Ending a dataset's pass with an error when every example is skipped."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from feedline.dataset._chunk import EPOCH, Chunks
+from feedline.dataset._context import Execution
+from feedline.dataset._damage import Losses, holds_examples
+from feedline.dataset.indexed._node import Node, Request
+from feedline.dataset.indexed._prefetch import prefetched
+
+# A pass that met only damage looks for a sound example at this many places outside it.
+_PROBES = 256
+
+
+def sound_chunks(node: Node, start: int, epoch: int, execution: Execution) -> Chunks:
+    """Return the chunks of `prefetched`, which end with an error if all examples are skipped."""
+    chunks = prefetched(node, start, epoch, execution)
+    return _until_only_damage(chunks, node, epoch, execution) if node.info.skips else chunks
+
+
+def _until_only_damage(chunks: Chunks, node: Node, epoch: int, execution: Execution) -> Chunks:
+    losses = Losses()
+    with closing(chunks):
+        for chunk in chunks:
+            losses.add(chunk)
+            if node.length is None and losses.count and chunk.failures:
+                slot = chunk.failures[0].slot
+                reached = node.resolve(Request.of(slot, slot + 1, epoch))[EPOCH].max()
+                losses.check_epoch(int(reached), 2 * node.extent)
+            yield chunk
+            del chunk
+    if losses.count and not losses.met_sound and not _has_sound(node.uncut(), epoch, execution):
+        losses.check_end()
+
+
+def _has_sound(node: Node, epoch: int, execution: Execution) -> bool:
+    total = node.length or 1 << 31
+    return any(
+        holds_examples(node.fetch(Request.of(position, position + 1, epoch), execution))
+        for position in range(0, total, (total // _PROBES) | 1)
+    )
