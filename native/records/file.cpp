@@ -99,18 +99,19 @@ void OpenFile::Keep() {
   }
 }
 
-bool OpenFile::Unchanged() const {
-  if (file_.descriptor_) return true;
+int OpenFile::Check() const {
+  if (file_.descriptor_) return 0;
   struct stat now;
-  if (fstat(extent_.fd, &now) != 0) return false;
+  if (fstat(extent_.fd, &now) != 0) return errno;
 #ifdef __APPLE__
   const timespec modified = now.st_mtimespec, changed = now.st_ctimespec;
 #else
   const timespec modified = now.st_mtim, changed = now.st_ctim;
 #endif
   const Stamp& then = file_.stamp_;
-  return now.st_size == then.size && Nanoseconds(modified) == then.modified &&
-         (then.changed < 0 || Nanoseconds(changed) == then.changed);
+  const bool same = now.st_size == then.size && Nanoseconds(modified) == then.modified &&
+                    (then.changed < 0 || Nanoseconds(changed) == then.changed);
+  return same ? 0 : ENODATA;
 }
 
 }  // namespace feedline::records

@@ -74,7 +74,8 @@ class OpenFile {
 
   int error() const { return error_; }  // the errno from opening it, or 0
   const Extent& extent() const { return extent_; }
-  bool Unchanged() const;
+  // 0 if it is as its stamp says. Else ENODATA, or the errno from looking.
+  int Check() const;
 
  private:
   void Keep();

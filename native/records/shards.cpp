@@ -67,9 +67,10 @@ class Fetcher {
         error = FetchRun(file.extent(), first, run);
         first = run.end;
       }
-      if (error != 0) error_ = error;
       // Checked last, so that a change during the reads is caught too.
-      if (error == 0 && file.Unchanged()) return first;
+      if (error == 0) error = file.Check();
+      if (error == 0) return first;
+      error_ = error;
     }
     for (size_t i = begin; i < end; ++i) to_.status[request_.items[i].row] = kUnavailable;
     return end;

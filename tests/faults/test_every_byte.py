@@ -82,7 +82,7 @@ def test_a_cut_keeps_the_whole_records(tmp_path, reader):
     for size in range(1, ENDS[-1]):
         path, whole = saved(tmp_path / str(size), framed(PAYLOADS)[:size]), owner(size)
         (before, errors, raised), (kept, skipped, stopped) = outcomes(reader, path)
-        assert not stopped and kept == EVERY[:whole], size
+        assert stopped == (not whole) and kept == EVERY[:whole], size  # Nothing sound raises.
         # The format has no count, so a cut between two records leaves a sound shard.
         assert raised == bool(skipped) == (size not in ENDS), size
         assert before in ([], kept) and all("truncated" in str(e) for e in errors + skipped), size

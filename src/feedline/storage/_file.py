@@ -74,8 +74,8 @@ class File(ABC):
     def read(self, start: int, stop: int) -> bytes:
         """These bytes, as far as the file goes. They bypass the cache, and are not checked."""
 
-    def peek(self, start: int, stop: int) -> bytes | None:
-        """Like `read`, for telling what a file is. Gives None if this user may not read it."""
+    def peek(self, start: int, stop: int) -> bytes:
+        """Like `read`, for telling what a file is. A pipe or a broken link gives nothing."""
         return self.read(start, stop)
 
     @abstractmethod
@@ -172,13 +172,8 @@ class LocalFile(File):
         with self._open() as fd:
             return os.pread(fd, max(0, min(stop, self.size) - start), start)
 
-    def peek(self, start: int, stop: int) -> bytes | None:
-        try:
-            return self.latest().read(start, stop) if is_file(self.name) else b""
-        except StorageError as error:
-            if isinstance(error.__cause__, PermissionError):
-                return None
-            raise
+    def peek(self, start: int, stop: int) -> bytes:
+        return self.latest().read(start, stop) if is_file(self.name) else b""
 
     def read_rows(self, offsets: Offsets, out: NDArray[np.uint8]) -> bool:
         try:

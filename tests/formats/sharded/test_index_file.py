@@ -91,8 +91,9 @@ def test_damage_is_recorded_when_asked(tmp_path, capsys):
 def test_a_shard_without_records_can_be_listed(tmp_path, capsys, compression, content):
     path, output = tmp_path / "a.tfrecord", tmp_path / "i.json"
     path.write_bytes(COMPRESS[compression](content))
-    command(capsys, "index", path, "-o", output, "--skip-damaged")
-    assert len(fl.read_records(path, index=output, on_error="skip")) == 0
+    paths = [path, *fl.write_tfrecord([{"n": 1}], tmp_path / "sound").paths]
+    command(capsys, "index", *paths, "-o", output, "--skip-damaged")
+    assert len(fl.read_records(paths, index=output, on_error="skip")) == 1
 
 
 def test_only_an_index_is_overwritten(tmp_path, index, capsys):

@@ -17,14 +17,13 @@ import numpy as np
 from feedline._errors import Location, StorageError, first_few
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._chunks import damaged_data
-from feedline.formats.hdf5._file import DamagedFile, ForeignFile, Hdf5File
+from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, ForeignFile, Hdf5File
 from feedline.formats.hdf5._layout import filter_problem, filters_of
 from feedline.formats.hdf5._links import find_file, member
 from feedline.formats.hdf5._mappings import Mapping, Rows, external_segments, virtual_mappings
 from feedline.storage._file import LocalFile, is_file
 
 _T = TypeVar("_T")
-_DEEPEST = 8  # Virtual datasets can be their own sources.
 
 
 class _Part(NamedTuple):
@@ -54,7 +53,7 @@ class _Survey:
             for fault, names in self._faults.items()
         ]
 
-    def parts(self, dataset: h5py.Dataset, handle: h5py.File, depth: int = 0) -> list[_Part]:
+    def parts(self, dataset: h5py.Dataset, handle: h5py.File) -> list[_Part]:
         self.filters.update(filters_of(dataset.id.get_create_plist()))
         parts, holder = [], dataset.file.filename
         if dataset.id.fileno != handle.id.fileno:  # An external link led here.
@@ -66,22 +65,27 @@ class _Survey:
             elif file.stored.size < size:
                 self._note("is external, and gives zeros past the end of the short", path)
             parts.append(_Part(rows, path, file))
-        for entry in virtual_mappings(dataset) if dataset.is_virtual and depth < _DEEPEST else ():
+        for entry in virtual_mappings(dataset) if dataset.is_virtual else ():
             for mapping in entry:
                 self.endless |= mapping.endless
-                if (found := self._virtual(mapping, dataset, depth)) is None:
+                if (found := self._virtual(mapping, dataset)) is None:
                     break
                 parts += found
         return parts
 
-    def _virtual(self, mapping: Mapping, owner: h5py.Dataset, depth: int) -> list[_Part] | None:
+    def _virtual(self, mapping: Mapping, owner: h5py.Dataset) -> list[_Part] | None:
         path: str | None = owner.file.filename
         if mapping.file != ".":
             path = find_file(mapping.file, owner.file.filename, "HDF5_VDS_PREFIX")
         try:
-            if path is not None and (key := (path, mapping.dataset)) not in self._sources:
-                self._sources[key] = self._source(*key, depth)
+            if (
+                path is not None
+                and (key := (os.path.realpath(path), mapping.dataset)) not in self._sources
+            ):
+                self._sources[key] = [], ()  # A virtual dataset can be its own source.
+                self._sources[key] = self._source(path, mapping.dataset)
         except (DamagedFile, ForeignFile):
+            del self._sources[key]
             self._note("is virtual, and has no sound values in place of the damaged", mapping.file)
             return None
         if path is None or (source := self._sources[key]) is None:
@@ -93,13 +97,11 @@ class _Survey:
         parts = [_Part(rows, path, self._file(path), mapping.dataset) for rows in mapping.rows]
         return parts + [moved for part in source[0] for moved in _moved(part, mapping, source[1])]
 
-    def _source(
-        self, path: str, name: str, depth: int
-    ) -> tuple[list[_Part], tuple[int, ...]] | None:
+    def _source(self, path: str, name: str) -> tuple[list[_Part], tuple[int, ...]] | None:
         with self._file(path).opened() as handle:
             if not isinstance(source := member(handle, name), h5py.Dataset):
                 return None
-            return self.parts(source, handle, depth + 1), source.shape or ()
+            return self.parts(source, handle), source.shape or ()
 
     def _file(self, path: str) -> Hdf5File:
         if path not in self._files:
@@ -154,8 +156,14 @@ class Dependencies:
         """What `fetch` gives, which reads these rows of the dataset."""
         # This process may not be the one that opened the file and loaded its filters.
         self.require_filters()
-        with self._file.dataset(self._name, self._holds_too_many) as dataset:
-            return self.read_from(dataset, rows, fetch)
+        try:
+            with self._file.dataset(self._name, self._holds_too_many) as dataset:
+                return self.read_from(dataset, rows, fetch)
+        except StorageError:
+            for number in self._touched(rows):  # HDF5 does not name a linked file that has gone.
+                if file := self._parts[number].file:
+                    file.check()
+            raise
 
     def read_from(
         self, dataset: h5py.Dataset, rows: slice | Indices, fetch: Callable[[h5py.Dataset], _T]
@@ -184,6 +192,10 @@ class Dependencies:
                 values = fetch(dataset)
                 self._held.update(number for number, part in new.items() if part.exact)
             return values
+        except H5PY_ERRORS:
+            for file in files:  # HDF5 does not say why a raw file failed.
+                file.stored.read(0, 1)
+            raise
         finally:
             for file in files:  # Past the end of a file that shrank, HDF5 reads zeros.
                 file.check()

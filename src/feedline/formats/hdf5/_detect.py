@@ -24,8 +24,3 @@ def is_hdf5(file: File) -> bool:
 def counts_as_hdf5(file: File) -> bool:
     """A damaged file with the usual suffix counts too, so that it is reported and not left out."""
     return file.name.lower().endswith(_SUFFIXES) or is_hdf5(file)
-
-
-def may_be_hdf5(file: File) -> bool:
-    """A file that this user may not read counts too, since passing over it could lose data."""
-    return counts_as_hdf5(file) or (not file.needs_copy and file.peek(0, 1) is None)

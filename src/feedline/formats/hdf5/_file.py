@@ -57,8 +57,9 @@ class ForeignFile(StorageError):
 def failure_in(error: BaseException, path: str) -> StorageError | None:
     """The error to raise if h5py's comes of storage, memory or a missing filter, not of damage."""
     match = _ERRNO.search(text := str(error))
-    if match and is_machine_failure(OSError(int(match[1]), "")):
-        return system_error(path, int(match[1]))
+    number = int(match[1]) if match else getattr(error, "errno", None)
+    if is_machine_failure(OSError(number, "")):
+        return system_error(path, number)
     if _NOT_DAMAGE.search(text):
         return StorageError(f"it cannot be read: {printable(text)}.", "", Location(path))
     return None

@@ -74,8 +74,7 @@ def _find(paths: Paths, options: ScanOptions) -> list[str]:
     def belongs(file: File) -> bool:
         if options.trajectory and file.name == options.trajectory.path:
             return False
-        named = file.name.lower().endswith((".cfl", *_HDF5_SUFFIXES))
-        return named or is_hdf5(file) or file.peek(0, 1) is None
+        return file.name.lower().endswith((".cfl", *_HDF5_SUFFIXES)) or is_hdf5(file)
 
     for entry in (entries := entries_of(paths)):
         require_local(entry)
