@@ -11,9 +11,11 @@ import pytest
     "call",
     [
         "fl.write_tfrecord([0], sys.argv[1], process=stuck, processes=1)",
+        "import multiprocessing; multiprocessing.set_start_method('forkserver'); "
+        "fl.write_tfrecord([0], sys.argv[1], process=stuck, processes=1)",
         "list(fl.from_arrays({'n': [0]}).map(stuck, processes=1))",
     ],
-    ids=["writer", "map"],
+    ids=["writer", "writer with a fork server", "map"],
 )
 def test_a_busy_worker_ends_when_its_parent_is_killed(tmp_path, call):
     code = f"""

@@ -4,6 +4,7 @@ The two keep separate pools. `map` starts clean processes, which is safe beside 
 may fork, which lets it take a function that cannot be pickled.
 """
 
+import multiprocessing
 import os
 import pickle
 import signal
@@ -23,8 +24,13 @@ def prepare_worker(parent: int) -> None:
 
 
 def _exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
+    owner = multiprocessing.parent_process()
+    if owner is not None and owner.pid != parent:
+        # The parent is a fork server, as is usual from Python 3.14. It outlives its workers.
+        owner.join()
+    else:
+        while os.getppid() == parent:
+            time.sleep(1)
     os._exit(1)
 
 

@@ -59,7 +59,7 @@ def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch, compression):
     assert sorted(payloads_of(fl.read_records(tmp_path / "data").shuffle())) == sorted(records)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and memfd_create")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="this Python has no memfd_create")
 def test_every_disk_is_full(tmp_path, cache, monkeypatch):
     records, write = write_set(tmp_path, "gzip"), os.pwrite
 

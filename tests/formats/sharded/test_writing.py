@@ -58,10 +58,12 @@ def test_the_bytes_do_not_depend_on_the_workers(tmp_path, compression):
 
 
 def test_processes_is_a_count_as_in_map(tmp_path):
-    def children(_):
-        return numbered(len(psutil.Process().parent().children()))
+    owner = os.getpid()
 
-    before = len(psutil.Process().children())
+    def children(_):  # A fork server stands between the owner and its workers.
+        return numbered(len(psutil.Process(owner).children(recursive=True)))
+
+    before = len(psutil.Process().children(recursive=True))
     report = fl.write_tfrecord([0], tmp_path / "t", process=children, workers=0, processes=3)
     assert int(payloads(report.paths[0])[0]) >= before + 3
     (pid,) = fl.from_arrays({"n": [0]}).map(lambda _: os.getpid(), processes=True)
