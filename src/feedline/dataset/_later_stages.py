@@ -8,7 +8,6 @@ from typing import Any, Self
 from feedline.dataset._stages import Stage, Wanted
 from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._node import Apply
-from feedline.dataset.streaming._apply import StreamApply
 from feedline.dataset.streaming._node import StreamStep
 
 
@@ -32,7 +31,7 @@ def told_of(node: Any, later: Stage) -> Any:
     step, used = node, later.needs(None)
     # A dataset's other steps may hold state. What it does not use, it never asks for anyway.
     while isinstance(step, Apply | Batch | StreamStep):
-        stage = _stage_of(step)
+        stage = getattr(step, _stage_name(step), None)
         told = stage.followed_by(later, used) if isinstance(stage, WatchfulStage) else stage
         passed.append((step, None if told is stage else told))
         step, used = step.child, stage.needs(used) if stage else used
@@ -42,11 +41,10 @@ def told_of(node: Any, later: Stage) -> Any:
             step = copy.copy(old)
             step.child = child
             if stage is not None:
-                setattr(step, "_stage" if isinstance(old, Apply) else "stage", stage)
+                setattr(step, _stage_name(old), stage)
     return step
 
 
-def _stage_of(node: object) -> Stage | None:
-    if isinstance(node, StreamApply):
-        return node.stage
-    return node._stage if isinstance(node, Apply) else None
+def _stage_name(node: object) -> str:
+    """Return the attribute in which a step holds its stage, if it runs one."""
+    return "_stage" if isinstance(node, Apply) else "stage"
