@@ -20,6 +20,10 @@ _ELASTIC = (
     "only for a Dataset in which shard() is followed by nothing but maps, batch(), repeat() and a "
     "take() of steps."
 )
+_MIGRATE = (
+    "This state is from feedline 0.1. To change sizes or the number of steps, load it into the "
+    "pipeline as it was, and save it again with state_dict()."
+)
 # The signatures of these steps hold lengths, which depend on the shard() and batch() before them.
 _SIZED = ("join", "slice", "mix", "sample", "subset", "repeat")
 
@@ -76,7 +80,10 @@ class Checkpoint(NamedTuple):
         """Refuse the state of another pipeline. `fixed` is the info where the layout is fixed."""
         for saved, ours in zip_longest(self.pipeline, pipeline, fillvalue="no further step"):
             if saved != ours:
-                raise self._refusal(saved, ours, fixed)
+                refusal = self._refusal(saved, ours, fixed)
+                if self.version == 1 and _step_of(saved) in ("shard", "batch", "slice"):
+                    refusal.remedy += f" {_MIGRATE}"
+                raise refusal
 
     def _refusal(self, saved: str, ours: str, fixed: PipelineInfo) -> CheckpointError:
         step = _step_of(saved)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any
 
-from feedline._errors import CheckpointError, warn
+from feedline._errors import CheckpointError
 from feedline.dataset._checkpoint import VERSION, Checkpoint, count_in, damaged
 from feedline.dataset._chunk import EPOCH, SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
+from feedline.dataset._loader_checks import warn_user
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset.indexed._node import Node, Progress, Step
 from feedline.dataset.indexed._prefetch import prepare
@@ -123,8 +124,7 @@ def _check_unskipped(gaps: int) -> None:
             "before any batch(), so it does not tell how far the other ranks had come.",
             f"Resume on the earlier world size. {_BATCH_FIRST}",
         )
-    warn(
+    warn_user(
         "the state is from another world size, and this pipeline skips damage before any batch(). "
-        f"For each example that another rank had skipped, one will come again. {_BATCH_FIRST}",
-        stacklevel=4,
+        f"For each example that another rank had skipped, one will come again. {_BATCH_FIRST}"
     )

@@ -6,9 +6,9 @@ import copy
 
 import numpy as np
 
-from feedline._errors import warn
 from feedline.dataset._chunk import SLOT, Chunk
 from feedline.dataset._context import Execution
+from feedline.dataset._loader_checks import warn_user
 from feedline.dataset._ragged import Indices
 from feedline.dataset._ranks import RankShare
 from feedline.dataset._source import AccessPattern
@@ -144,8 +144,7 @@ def is_remote(node: Node) -> bool:
 
 
 def warn_of_fetching_all(step: str) -> None:
-    warn(
+    warn_user(
         f"shard() after {step}() deals out single elements, so every rank fetches all of the "
-        f"remote data. To fetch only a rank's share, write {_BEFORE_SHARD[step]}.",
-        stacklevel=4,
+        f"remote data. To fetch only a rank's share, write {_BEFORE_SHARD[step]}."
     )

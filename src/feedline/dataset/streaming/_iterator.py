@@ -6,12 +6,12 @@ import json
 import logging
 from typing import Any
 
-from feedline._errors import warn
 from feedline.dataset._checkpoint import Checkpoint, count_in, damaged, digest
 from feedline.dataset._chunk import EPOCH, Chunk, Chunks
 from feedline.dataset._context import Execution
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
+from feedline.dataset._loader_checks import warn_user
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamRequest
 from feedline.dataset.streaming._prefetch import ChunkQueue
@@ -30,7 +30,7 @@ class StreamIterator(DataIterator):
     def __init__(self, node: StreamNode, epoch: int | None = None) -> None:
         super().__init__(node.info, node.origin.lost(), epoch)
         if node.info.uneven:
-            warn(node.info.uneven, stacklevel=4)
+            warn_user(node.info.uneven)
         self._node = node
         self._pass: StreamPass | None = None
         self._notes: dict[str, Any] = {}  # those that the pass began with
