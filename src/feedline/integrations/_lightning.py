@@ -77,7 +77,7 @@ class _Progress(NamedTuple):
 
 def note_length_call(wrapper: TorchDataset) -> None:
     """If a fit loop is about to start its first pass, set where that pass begins."""
-    frames = list(callers(*_FIT_LOOP, *_DATA, depth=8))
+    frames = list(callers(*_FIT_LOOP, *_DATA, depth=8))[:2]
     if [frame.f_code.co_name for frame in frames] != ["has_len_all_ranks", "setup_data"]:
         return
     loader, loop = frames[0].f_locals["dataloader"], frames[1].f_locals["self"]
@@ -153,7 +153,9 @@ def state_for_checkpoint(wrapper: TorchDataset) -> State | None:
         if start.serial == first.serial:
             steps = batches.total.processed - first.batches_before
         elif loop._combined_loader._mode == "max_size_cycle" and (size := _length(wrapper, start)):
-            steps = steps and (steps - 1) % (_batches(first.loader, size) or 1) + 1
+            # A loader that is shorter than another starts again within the epoch.
+            size = _batches(first.loader, size) or 1
+            steps -= max(batches.current.ready - 1, 0) // size * size
         return _state(wrapper, first.loader, start, log, steps)
     return None
 
