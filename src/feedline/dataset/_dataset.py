@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from feedline._arguments import integer, skips_errors
 from feedline.dataset._context import Execution
+from feedline.dataset._later_stages import told_of
 from feedline.dataset._loader_checks import note_index, note_new_workers, sampler_ranks
-from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._pipeline import Pipeline, Recipe, StepTypes
 from feedline.dataset._source import BuiltinSource, Source
 from feedline.dataset._stream import Stream
@@ -154,8 +154,10 @@ def _transformed(node: Node, transform: Transform, seed: int) -> Node:
     if movable and isinstance(node, Batch) and not node.batching.ragged:
         # The same result, but one call can then serve several batches.
         info = node.child.info.but(counters=node.info.counters)
-        return Batch(Apply(node.child, MapTransform(info, transform, seed)), node.batching)
-    return Apply(node, MapTransform(node.info, transform, seed))
+        stage = transform._feedline_stage(info, seed)
+        return Batch(Apply(told_of(node.child, stage), stage), node.batching)
+    stage = transform._feedline_stage(node.info, seed)
+    return Apply(told_of(node, stage), stage)
 
 
 def _fraction(node: Node, start: float, stop: float) -> Node:

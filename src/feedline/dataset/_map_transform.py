@@ -250,7 +250,7 @@ class MapTransform(Stage):
 
 def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: int) -> Any:
     """Do the work of `Transform.__call__`. A transform of batches gets a batch of one."""
-    stage = MapTransform(PipelineInfo(batched=True), transform, seed=0)
+    stage = transform._feedline_stage(PipelineInfo(batched=True), seed=0)
     bare = not isinstance(example, Mapping | tuple) and len(stage._inputs) == 1
     # The system's random numbers differ between forked workers, unlike a generator's of ours.
     draw = int.from_bytes(os.urandom(7)) if index is None else 0

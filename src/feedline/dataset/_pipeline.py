@@ -10,9 +10,9 @@ from feedline._machine import default_threads
 from feedline.dataset._elements import check_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
+from feedline.dataset._later_stages import told_of
 from feedline.dataset._loader_checks import refuse_second_division, warn_user
 from feedline.dataset._map_function import MapFunction
-from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._ranks import Even, RankShare, find_rank, ranks_are_coming, share_of
 from feedline.dataset._stages import Select, Stage, WithIndex
 from feedline.dataset._transform import Transform
@@ -147,7 +147,7 @@ class Pipeline:
             )
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
-        return self._then_stage(MapTransform, transform, seed)
+        return self._then_stage(transform._feedline_stage, seed)
 
     def map(
         self,
@@ -247,7 +247,8 @@ class Pipeline:
 def _staged(
     node: Any, step: Callable[[Any, Stage], Any], make: Callable[..., Stage], *arguments: Any
 ) -> Any:
-    return step(node, make(node.info, *arguments))
+    stage = make(node.info, *arguments)
+    return step(told_of(node, stage), stage)
 
 
 def _own_share(node: Any, step: Callable[[Any, RankShare], Any], even: Even) -> Any:
