@@ -18,7 +18,7 @@ import typer
 from typer.core import TyperGroup
 
 from feedline import __version__
-from feedline._errors import FeedlineError, printable
+from feedline._errors import FeedlineError, FeedlineWarning, for_command_line, printable
 from feedline.cli._bench import bench
 from feedline.cli._convert import convert
 from feedline.cli._demo import demo
@@ -97,7 +97,8 @@ def main() -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    complain(f"warning: {message}")
+    text = message.args[0] if isinstance(message, FeedlineWarning) else str(message)
+    complain(f"warning: {for_command_line(text)}")
 
 
 def _show_traceback(_: object, error: BaseException, __: TracebackType | None) -> None:
@@ -112,7 +113,7 @@ def _fail(error: Exception, code: int) -> NoReturn:
         raise error
     if isinstance(error, FeedlineError):
         place = f"{error._location}: " if str(error._location or "") else ""
-        complain(f"error: {place}{error.cause}", *filter(None, [error.remedy]))
+        complain(f"error: {place}{error.cause}", *filter(None, [for_command_line(error.remedy)]))
     else:
         complain(f"error: {str(error) or type(error).__name__}")
     sys.exit(code)
