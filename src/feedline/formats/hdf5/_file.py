@@ -147,6 +147,7 @@ class Hdf5File:
         try:
             return handle[name]
         except H5PY_ERRORS as error:
+            self.stored.read(0, 1)  # HDF5 does not say if it has run out of descriptors.
             cause = f"{name!r} can no longer be opened: {printable(str(error))}."
             raise failure_in(error, self.path) or self._error(cause) from error
 

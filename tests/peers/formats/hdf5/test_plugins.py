@@ -1,12 +1,16 @@
 """Chunks of filter plugins are checked before the plugins see them."""
 
+import pickle
+
 import h5py
 import numpy as np
 import pytest
 
 import feedline as fl
+from support.fault_jobs import write_virtual
 from support.hdf5_files import make
 from support.peers import peer
+from support.processes import run_python
 
 plugin = peer("hdf5plugin")
 
@@ -84,3 +88,26 @@ def test_a_chunk_whose_end_is_zeros(tmp_path, name):
     path = make(tmp_path / "a", {"x": data}, chunks=(4, 301), **USUAL[name])
     chunk = stored_chunk(path)
     assert_only_that_chunk_is_lost(path, chunk[: len(chunk) // 2].ljust(len(chunk), b"\0"), data)
+
+
+def test_the_plugin_is_loaded_for_the_sources_of_a_virtual_dataset(tmp_path):
+    data = np.arange(2 * 8 * 8, dtype="c8").reshape(2, 1, 8, 8)
+    make(tmp_path / "source.h5", {"x": data}, **plugin.Bitshuffle())
+    path = write_virtual(tmp_path / "a.h5", [("source.h5", "x", data)], "kspace")
+    (tmp_path / "sent").write_bytes(pickle.dumps(fl.read_hdf5(path, on_error="skip")))
+    for reader in (
+        "fl.read_hdf5('a.h5', on_error='skip')",
+        "fl.read_kspace('a.h5', on_error='skip')",
+        "pickle.load(open('sent', 'rb'))",
+    ):
+        code = f"import pickle, feedline as fl; print(sum(e['kspace'].sum() for e in {reader}))"
+        assert complex(run_python(code, cwd=tmp_path)) == data.sum()
+    code = """
+        import sys, feedline as fl
+        sys.modules["hdf5plugin"] = None
+        try:
+            fl.read_hdf5("a.h5", on_error="skip")
+        except fl.StorageError as error:
+            print(error)
+    """
+    assert "needs the filter bitshuffle" in run_python(code, cwd=tmp_path)
