@@ -12,6 +12,7 @@ from itertools import islice
 
 from feedline._errors import Location, StorageError, printable, warn
 from feedline.storage._file import File, LocalFile
+from feedline.storage._links import glob_files, is_folder, listing_error
 from feedline.storage._patterns import AT_COUNT, in_set, natural_key, numbered_sets, shard_gaps
 
 Belongs = Callable[[File], bool]
@@ -120,8 +121,7 @@ class DiskSearch(Search):
             return self._in_set(paths, *match.groups(""))
         if not glob.has_magic(path):
             raise self._error("there is no such file or folder.", self._hint())
-        found = (match for match in glob.glob(path, recursive=True) if not os.path.isdir(match))
-        paths = sorted(found, key=natural_key)
+        paths = sorted(glob_files(path), key=natural_key)
         return self._matching(paths, paths)
 
     def _chosen(self, paths: list[str], belongs: Belongs) -> list[File]:
@@ -141,7 +141,7 @@ class DiskSearch(Search):
                 return f"For the shards with this prefix, name {printable(path)}@*."
         try:
             with os.scandir(folder) as entries:
-                names = [e.name + "/" * e.is_dir() for e in entries if not e.name.startswith(".")]
+                names = [e.name + "/" * is_folder(e) for e in entries if e.name[0] != "."]
         except OSError:
             return ""
         return folder_contents(os.path.abspath(folder), names)
@@ -184,9 +184,8 @@ def _visible_files(folder: str) -> list[str]:
                 entry.path
                 for entry in entries
                 if not entry.name.startswith(".")
-                and (entry.is_file() or not os.path.exists(entry.path))
+                and ((entry.is_symlink() and not os.path.exists(entry.path)) or entry.is_file())
             ]
     except OSError as error:
-        cause = f"this folder cannot be listed: {error.strerror}."
-        raise StorageError(cause, "", Location(folder)) from error
+        raise listing_error(folder, error) from error
     return sorted(files, key=natural_key)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Column, Columns
 from feedline.storage._file import is_file, system_error
+from feedline.storage._links import Listing, list_once
 from feedline.storage._patterns import PathLike, natural_key
 from feedline.storage._remote import require_local
 
@@ -64,8 +65,9 @@ class _ImageFolderSource(BuiltinSource):
         self.skips_errors = skip
         self._root = root
         self._broken_links: set[str] = set()  # on opening, by their names within the folder
-        loose, self._classes = self._entries(root, "")
-        groups = [list(self._walk(name, (root,))) for name in self._classes]
+        folders = list_once(root, self._entries)
+        loose, self._classes = folders[""]
+        groups = [list(_walk(folders, name)) for name in self._classes]
         nested = [name for group in groups for name in group]
         if loose and nested:
             raise StorageError(
@@ -128,7 +130,7 @@ class _ImageFolderSource(BuiltinSource):
         context._each_row(read_file, grain=8)
         return Ragged(contents)
 
-    def _entries(self, folder: str, prefix: str) -> tuple[list[str], list[str]]:
+    def _entries(self, folder: str, prefix: str) -> Listing:
         """The names of a folder's images, in natural order, and of its subfolders, sorted."""
         images, folders = [], []
         try:
@@ -150,14 +152,12 @@ class _ImageFolderSource(BuiltinSource):
             raise _listing_error(folder, error) from None
         return sorted(images, key=natural_key), sorted(folders)
 
-    def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[str]:
-        real = _resolved(os.path.join(self._root, folder))
-        if real in above:  # a link back to a folder that holds it
-            return
-        images, folders = self._entries(real, f"{folder}/")
-        yield from (f"{folder}/{name}" for name in images)
-        for name in sorted(folders, key=natural_key):
-            yield from self._walk(f"{folder}/{name}", (*above, real))
+
+def _walk(folders: Mapping[str, Listing], folder: str) -> Iterator[str]:
+    images, inner = folders.get(folder, ((), ()))  # A second way to one folder has no entry.
+    yield from (f"{folder}/{name}" for name in images)
+    for name in sorted(inner, key=natural_key):
+        yield from _walk(folders, f"{folder}/{name}")
 
 
 def _is_broken_link(entry: os.DirEntry[str]) -> bool:

@@ -1,0 +1,114 @@
+"""Walking local folders so that one which links make visible several times is visited once."""
+
+from __future__ import annotations
+
+import errno
+import fnmatch
+import glob
+import heapq
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from feedline._errors import Location, StorageError
+from feedline.storage._patterns import natural_key
+
+#: Takes a folder's path, its real path and the walk's stage. Gives names to enter, with stages.
+Onward = Callable[[str, str, int], Iterable[tuple[str, int]]]
+#: The names of a folder's files, and of its subfolders.
+Listing = tuple[list[str], list[str]]
+
+_NOTHING_TO_LIST = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.ENAMETOOLONG)
+
+
+def walk_once(root: str, onward: Onward) -> None:
+    """Call `onward` once for each folder and stage that it leads to, from `root` at stage 0.
+
+    Of several ways to one folder, that with the fewest links is taken, and of those the first.
+    """
+    waiting = [(0, natural_key(root), 0, os.path.realpath(root))]
+    seen = set()
+    while waiting:
+        links, (_, path), stage, real = heapq.heappop(waiting)
+        if (real, stage) in seen:
+            continue
+        seen.add((real, stage))
+        for name, following in onward(path, real, stage):
+            inner = os.path.join(path, name) if name else path
+            linked = os.path.islink(target := os.path.normpath(os.path.join(real, name)))
+            target = os.path.realpath(target) if linked else target
+            heapq.heappush(waiting, (links + linked, natural_key(inner), following, target))
+
+
+def list_once(root: str, list_folder: Callable[[str, str], Listing]) -> dict[str, Listing]:
+    """The listings of `root` and the folders below it, by their paths within it.
+
+    `list_folder` gets a folder's path, and what goes before its names to give their paths within
+    `root`. A folder that is reached in several ways is listed under one of them.
+    """
+    listings: dict[str, Listing] = {}
+
+    def onward(path: str, real: str, _: int) -> Iterator[tuple[str, int]]:
+        within = path[len(root) :].lstrip("/")
+        listings[within] = list_folder(real, within + "/" * bool(within))
+        return ((name, 0) for name in listings[within][1])
+
+    walk_once(root, onward)
+    return listings
+
+
+def glob_files(pattern: str) -> list[str]:
+    """What a recursive `glob` finds, without folders, in no order. A broken link counts.
+
+    A file in a folder that is reached in several ways comes once. Links to files all count.
+    """
+    parts = [part for part in pattern.split("/") if part]
+    parts += ["*"] * (parts[-1] == "**")
+    files: list[str] = []
+
+    def onward(folder: str, _: str, stage: int) -> Iterator[tuple[str, int]]:
+        part = parts[stage]
+        if stage == len(parts) - 1:
+            files.extend(os.path.join(folder, name) for name in _matches(folder, part, False))
+        elif part == "**":
+            yield "", stage + 1
+            yield from ((name, stage) for name in _matches(folder, "*", True))
+        else:
+            yield from ((name, stage + 1) for name in _matches(folder, part, True))
+
+    if not pattern.endswith("/"):
+        walk_once("/" * os.path.isabs(pattern), onward)
+    return files
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """Like `entry.is_dir`, which raises for a link that loops or that may not be followed."""
+    try:
+        return entry.is_dir()
+    except OSError as error:
+        if error.errno not in _NOTHING_TO_LIST:
+            raise
+        return False
+
+
+def _matches(folder: str, part: str, folders: bool) -> list[str]:
+    """The names in a folder that match one part of a pattern: its subfolders, or the others."""
+    try:
+        if not glob.has_magic(part):  # This needs no right to list the folder.
+            os.lstat(path := os.path.join(folder, part))
+            return [part] * (os.path.isdir(path) == folders)
+        with os.scandir(folder or os.curdir) as entries:
+            return [
+                entry.name
+                for entry in entries
+                if (part.startswith(".") or not entry.name.startswith("."))
+                and fnmatch.fnmatchcase(entry.name, part)
+                and is_folder(entry) == folders
+            ]
+    except OSError as error:
+        if error.errno in _NOTHING_TO_LIST:
+            return []
+        raise listing_error(folder or os.curdir, error) from error
+
+
+def listing_error(folder: str, error: OSError) -> StorageError:
+    return StorageError(f"this folder cannot be listed: {error.strerror}.", "", Location(folder))
