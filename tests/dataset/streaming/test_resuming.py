@@ -2,12 +2,15 @@
 
 import itertools
 import json
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import feedline as fl
+from feedline.formats.sharded._stream import ShardStream
 from support.sources import Noise, column, flat, numbers, plain
 
 COUNT = 120
@@ -132,3 +135,25 @@ def test_a_state_whose_notes_were_changed_still_resumes_exactly(source):
     state = first.state_dict()
     state["notes"]["steps"] = [[1]]
     assert plain(resumed(build(), state)) == plain(first)
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_anothers_state_costs_one_read_of_the_shards_at_most(
+    shards, tmp_path, monkeypatch, counted
+):
+    index = tmp_path / "index.json" if counted else None
+    if counted:
+        subprocess.run([sys.executable, "-m", "feedline", "index", shards, "-o", index], check=True)
+
+    def build(rank):
+        stream = fl.stream_tfrecord(shards, index=index).shuffle(window=4).shard(rank, 3, even=None)
+        return stream.repeat().batch(5).prefetch(0)
+
+    first, second = iter(build(0)), iter(build(1))
+    for _ in range(200):
+        next(first), next(second)
+    expected, again = column([next(second)]), resumed(build(1), first.state_dict())
+    opened, stored = [], ShardStream._stored
+    monkeypatch.setattr(ShardStream, "_stored", lambda *a: opened.append(a) or stored(*a))
+    assert column([next(again)]) == expected
+    assert 0 < len(opened) <= (2 if counted else 4 + 2)  # in the 34th epoch

@@ -95,7 +95,7 @@ class StreamIterator(DataIterator):
         elif self._notes and not self._fits(self._notes) and not state.is_from(self._info):
             logging.getLogger("feedline").warning(
                 "the state is from another rank, whose share of the stream may be longer or "
-                "shorter, so this rank reads its pass again up to step %d. To resume at once, "
-                "save each rank's own state.",
+                "shorter, so this rank must read to find its step %d. To resume at once, save "
+                "each rank's own state.",
                 self._position,
             )

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._arguments import one_of
-from feedline._errors import Location, StorageError, printable
+from feedline._errors import Location, StorageError, first_few
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
@@ -107,7 +107,7 @@ def _open(path: str, options: ScanOptions) -> Scan:
         return FastMriScan(file, options)
     if "dataset" in groups or len(groups) == 1:
         return IsmrmrdScan(file, "dataset" if "dataset" in groups else groups[0], options)
-    held = printable(", ".join(list(members)[:8])) or "nothing"
+    held = first_few(list(members), 8) or "nothing"
     cause = f"it has no 'kspace', 'rawdata' or 'dataset/data', but holds {held}."
     raise StorageError(cause, f"{_FORMATS} Read other layouts with read_hdf5.", Location(path))
 

@@ -73,6 +73,7 @@ class ShardStream(StreamNode):
         self._sizes, self._host = [file.size for file in files], os.uname().nodename
         # The ranks' shares and the seeds of the shuffles, in the order that they apply.
         self._steps: tuple[RankShare | int, ...] = ()
+        self._found: dict[int, int] = {}  # the counts of the shards that were read to their end
         self._fewest = len(files)  # No rank has fewer shards than this.
         self.info = PipelineInfo(keys=keys, skips=skips_errors, in_runs=True)
 
@@ -145,6 +146,8 @@ class ShardStream(StreamNode):
     def _chunks(self, request: StreamRequest, execution: Execution) -> Generator[Chunk, None, int]:
         width = 1 if all(isinstance(step, RankShare) for step in self._steps) else _INTERLEAVED
         parts, rest, seen, losses = self._parts(request.order), request.rest, 0, Losses()
+        if (passed := self._count_if_passed(parts, rest, execution)) is not None:
+            return passed
         cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
         next_block = partial(self._next_block, execution, losses)
         with closing(interleave(cursors, width, next_block)) as rounds:
@@ -160,6 +163,27 @@ class ShardStream(StreamNode):
                 seen += count
         losses.check_end()
         return seen
+
+    def _count_if_passed(
+        self, parts: list[_ShardRange], rest: Rest, execution: Execution
+    ) -> int | None:
+        """Return the length of an epoch that a resumed pass needs nothing of, or else None.
+
+        Going through many such epochs thus reads each shard once at most.
+        """
+        if self._skips_errors or not rest.first or not (self._counts or self._found):
+            return None
+        counts, total = dict(enumerate(self._counts or ())) or self._found, 0
+        for part in sorted(parts, key=lambda part: part.shard not in counts):
+            if part.shard not in counts:
+                cursor = ShardCursor(part.shard, self._blocks(part, 1))
+                with closing(cursor.ahead):
+                    while self._next_block(execution, Losses(), cursor) is not None:
+                        pass
+            total += (counts[part.shard] if part.stop is None else part.stop) - part.start
+            if total > rest.first:
+                return None
+        return total
 
     def _parts(self, epoch: int) -> list[_ShardRange]:
         parts = [_ShardRange(shard) for shard in range(len(self._files))]
@@ -199,6 +223,7 @@ class ShardStream(StreamNode):
                     return
         if sound and self._counts is not None and seen != self._counts[part.shard]:
             raise miscount_error(file.name, seen, self._counts[part.shard])
+        self._found[part.shard] = seen
 
     def _next_block(
         self, execution: Execution, losses: Losses, cursor: ShardCursor
