@@ -16,8 +16,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+#: Smaller values are not worth a call of `hold`, and are counted later, many at a time.
+COUNTED_BYTES = 4 << 10
 _SMALLEST = 128 << 10  # below this, malloc recycles well enough
-_MAPPED = 4 << 20
+_MAPPED = 256 << 10
 _ALIGNMENT = 64  # lets JAX take a batch without a copy
 
 
@@ -136,3 +138,14 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     if size < _SMALLEST or kind.hasobject or kind.subdtype:
         return np.empty(shape, kind)
     return np.asarray(_PooledMemory(_pool, size)).view(kind).reshape(shape)
+
+
+def copy_of(array: NDArray[Any]) -> NDArray[Any]:
+    """Like `array.copy()`, into recycled memory when the array is large."""
+    if array.nbytes >= _MAPPED and type(array) is np.ndarray:
+        out = allocate(array.shape, array.dtype)
+        out[...] = array
+        return out
+    if array.nbytes >= COUNTED_BYTES:
+        hold(array.nbytes)
+    return array.copy()

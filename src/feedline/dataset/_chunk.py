@@ -17,6 +17,8 @@ from feedline.dataset._views import trimmed
 # and DRAW tells apart the parts of a join, and the copies that `repeat_each` and `mix` make.
 SLOT, INDEX, EPOCH, DRAW = range(4)
 
+_POOLED_BYTES = 1 << 20
+
 ColumnType = tuple[tuple[int, ...], np.dtype[Any]] | None
 
 
@@ -82,9 +84,12 @@ class Chunk:
         A slice makes no copy. Rows that are picked do not keep the memory of many others alive.
         """
         data = self.data
-        data = _pick(data, rows) if isinstance(data, list) else {k: data[k][rows] for k in data}
+        if isinstance(data, list):
+            data = _pick(data, rows)
+        else:
+            data = {key: _pick_column(column, rows) for key, column in data.items()}
         if not isinstance(rows, slice) and 2 * len(rows) <= len(self) + 1:
-            data = trimmed(data)
+            data = trimmed(data, len(rows))
         return Chunk(
             self.ids[:, rows],
             data,
@@ -171,3 +176,12 @@ def _merge_column(parts: list[Any], order: Indices | None) -> Column:
 
 def _pick(values: list[Any], rows: slice | Indices) -> list[Any]:
     return values[rows] if isinstance(rows, slice) else [values[row] for row in rows.tolist()]
+
+
+def _pick_column(column: Any, rows: slice | Indices) -> Any:
+    if isinstance(rows, slice) or type(column) is not np.ndarray or column.nbytes < _POOLED_BYTES:
+        return column[rows]
+    if not column.flags.c_contiguous:  # `take` would copy all of it first
+        return column[rows]
+    out = allocate((len(rows), *column.shape[1:]), column.dtype)
+    return np.take(column, rows, axis=0, out=out, mode="wrap")

@@ -9,14 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from feedline._buffers import allocate, hold
+from feedline._buffers import COUNTED_BYTES, allocate, copy_of, hold
 from feedline._errors import FeatureError
 from feedline.dataset._ragged import Ragged
 
 _SMALL_ARRAY_BYTES = 8 << 10
-_COUNTED_BYTES = 4 << 10  # Smaller values are counted later, many at a time.
 _JOINED_BYTES = 96 << 10  # This stays in the processor's cache, and malloc reuses its memory.
 # Pillow decodes an opened file on first use, which is not safe on two threads at once.
 _loading: dict[int, threading.Lock] = {}
@@ -72,9 +70,9 @@ def map_values(function: Callable[[Any], Any], element: Any) -> Any:
 def copied(value: Any) -> Any:
     """A copy that shares no array or container with `value`."""
     if isinstance(value, np.ndarray):
-        return copy.deepcopy(value) if value.dtype.hasobject else _copy_of(value)
+        return copy.deepcopy(value) if value.dtype.hasobject else copy_of(value)
     if isinstance(value, bytes):
-        if len(value) >= _COUNTED_BYTES:
+        if len(value) >= COUNTED_BYTES:
             hold(len(value))  # It needs no copy, but it may have been made for this example.
         return value
     if isinstance(value, Ragged):
@@ -88,12 +86,6 @@ def copied(value: Any) -> Any:
     if is_array_like(value) or isinstance(value, bytearray | set):
         return value.copy() if hasattr(value, "copy") else value
     return value
-
-
-def _copy_of(array: NDArray[Any]) -> NDArray[Any]:
-    if array.nbytes >= _COUNTED_BYTES:
-        hold(array.nbytes)
-    return array.copy()
 
 
 def is_array_like(value: Any) -> bool:
@@ -117,13 +109,13 @@ def to_numpy(value: Any) -> Any:
             if str(value.dtype).startswith(("torch.bfloat", "torch.float8"))
             else value
         )
-        return _copy_of(value.numpy(force=True))
+        return copy_of(value.numpy(force=True))
     if hasattr(value, "getbands"):  # This is a Pillow image.
         with _loading.setdefault(id(value) % _LOADING_LOCKS, threading.Lock()):
             value.load()
         if value.mode == "CMYK":  # It would be taken for RGBA.
             value = value.convert("RGB")
-    return _copy_of(np.asarray(value))
+    return copy_of(np.asarray(value))
 
 
 def count_rows(batch: Any) -> int:

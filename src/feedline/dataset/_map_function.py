@@ -20,7 +20,7 @@ from feedline.dataset._ragged import Ragged, Spans, nbytes
 from feedline.dataset._random import generator, key_of_batch
 from feedline.dataset._results import new_bytes, postponed
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
-from feedline.dataset._views import trimmed_result
+from feedline.dataset._views import trimmed
 
 if TYPE_CHECKING:
     from feedline.dataset._processes import ProcessPool
@@ -76,12 +76,12 @@ def _call_while_room(
         outcomes.append(outcome := call(function, element, key, ragged))
         if clock() < due and len(outcomes) < len(jobs):
             continue
-        value = trimmed_result(outcome.value, given)
+        value = trimmed(outcome.value, given=given)
         size, unmeasured = new_bytes(value, given), outcomes[measured:-1]
         if value is not outcome.value or size >= _LARGE_BYTES:
             outcomes[-1], due = outcome._replace(value=value), 0.0
             outcomes[measured:-1] = unmeasured = [
-                one._replace(value=trimmed_result(one.value, None)) for one in unmeasured
+                one._replace(value=trimmed(one.value)) for one in unmeasured
             ]
             account.add(size + sum(nbytes(one.value) for one in unmeasured))
         else:
@@ -203,7 +203,8 @@ class Filter(MapFunction):
                 outcomes[row] = CallResult(error=TypeError("a predicate must give one truth value"))
             else:
                 keep[row] = bool(outcome.value)
-        kept = chunk.take(np.flatnonzero(keep))
+        with charged_to(None):  # A stop here would have the predicate called again.
+            kept = chunk.take(slice(None) if keep.all() else np.flatnonzero(keep))
         kept.failures = [*chunk.failures, *self._failures(chunk, outcomes, origin).values()]
         return kept
 

@@ -15,9 +15,9 @@ from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict
 from feedline.dataset._ragged import Indices, estimated_bytes, nbytes
 
-# Until a call returns, each of its rows is taken to need this much.
-_PRESUMED_BYTES = 1 << 20
-_MOST_ROWS = 64  # in a quick call, which is enough to share Python's cost for it
+# Until a call returns, each of its rows is taken to need this much, with our copy of it.
+_PRESUMED_BYTES = 2 << 20
+_MOST_ROWS = 32  # in a quick call, which is enough to share Python's cost for it
 _QUICK_SECONDS = 0.001
 _TIMED_CALLS = 4  # The first few calls are tiny, to show what a call costs by itself.
 

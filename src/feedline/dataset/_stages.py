@@ -16,6 +16,7 @@ from feedline.dataset._elements import check_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
+from feedline.dataset._views import trimmed
 
 # The keys that later steps will use; None for all.
 Wanted = frozenset[Any] | None
@@ -74,7 +75,10 @@ class Select(Stage):
             check_keys(keys, element, self._user)
             return {key: element[key] for key in keys}
 
-        return _edit(chunk, select, self._user)
+        made = _edit(chunk, select, self._user)
+        if isinstance(made.data, dict):  # Short strings must not keep their whole records alive.
+            made.data = trimmed(made.data, len(made), chunk.data)
+        return made
 
 
 class WithIndex(Stage):

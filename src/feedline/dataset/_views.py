@@ -2,56 +2,46 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline.dataset._ragged import Ragged, Spans
+from feedline._buffers import charged_to, copy_of
+from feedline.dataset._ragged import Ragged, Spans, nbytes
 
-# A view may keep this many bytes alive for each example beyond twice its own, since a copy costs
-# more than it saves.
-_SPARE_BYTES = 1 << 10
-_SPARE_BYTES_OF_RESULT = 16 << 10
-_SMALL_OWNER = 64 << 10
-
-
-def trimmed(data: Any) -> Any:
-    """Return a chunk's data, with copies of the views that use little of an array."""
-    used: Counter[int] = Counter()
-    sizes: dict[int, int] = {}
-    for view in _views(data):
-        owner, size = _owner(view)
-        sizes[id(owner)] = size
-        used[id(owner)] += view._nbytes() if isinstance(view, Spans) else view.nbytes
-    if not sizes:
-        return data
-    rows = len(data if isinstance(data, list) else next(iter(data.values())))
-    spare = max(rows * _SPARE_BYTES, _SMALL_OWNER)
-    wasteful = {owner for owner, size in sizes.items() if size > 2 * used[owner] + spare}
-    return _with_copies(data, wasteful) if wasteful else data
+_T = TypeVar("_T")
+# Views may keep this much alive beyond twice their own size, since a copy costs more than it saves.
+_SPARE_BYTES = 16 << 10
+_SPARE_BYTES_OF_ROW = 1 << 10
 
 
-def trimmed_result(value: Any, given: Any) -> Any:
-    """Return what a function made of `given`, with copies of the views that use little of an array.
+def trimmed(value: _T, rows: int = 1, given: Any = None) -> _T:
+    """Return an element or the data of a chunk, with copies of views that use little of an array.
 
-    A view of the function's input keeps alive only that example's part of the column.
+    If it was made from `given`, which had only a part of some array, only that part counts.
     """
-    wasteful, parts = set(), None
+    used, sizes = _usage(value)
+    spare = _SPARE_BYTES + rows * _SPARE_BYTES_OF_ROW
+    wasteful = {owner for owner in used if sizes[owner] > 2 * used[owner] + spare}
+    if wasteful and given is not None:
+        parts, _ = _usage(given)
+        wasteful -= {owner for owner in parts if parts[owner] <= 2 * used.get(owner, 0) + spare}
+    if not wasteful:
+        return value
+    with charged_to(None):  # The copies free more than they take.
+        copy: _T = _with_copies(value, wasteful)
+    return copy
+
+
+def _usage(value: Any) -> tuple[dict[int, int], dict[int, int]]:
+    """Return the bytes that the value's views use of each owner, and each owner's size, by id."""
+    used: dict[int, int] = {}
+    sizes: dict[int, int] = {}
     for view in _views(value):
         owner, size = _owner(view)
-        most = 2 * (view._nbytes() if isinstance(view, Spans) else view.nbytes)
-        if size <= most + _SPARE_BYTES_OF_RESULT:
-            continue
-        if parts is None:
-            parts = {id(_owner(part)[0]): part for part in _views(given)}
-        part = parts.get(id(owner))
-        if part is None or (
-            isinstance(part, np.ndarray) and part.nbytes > most + _SPARE_BYTES_OF_RESULT
-        ):
-            wasteful.add(id(owner))
-    return _with_copies(value, wasteful) if wasteful else value
+        used[id(owner)], sizes[id(owner)] = used.get(id(owner), 0) + nbytes(view), size
+    return used, sizes
 
 
 def _views(value: Any) -> Iterator[Any]:
@@ -80,7 +70,7 @@ def _with_copies(value: Any, owners: set[int]) -> Any:
     if kind is np.ndarray or kind is Spans:
         if id(_owner(value)[0]) not in owners:
             return value
-        return value.copy(order="K") if kind is np.ndarray else _packed(value)
+        return copy_of(value) if kind is np.ndarray else _packed(value)
     if kind is dict:
         return {key: _with_copies(item, owners) for key, item in value.items()}
     if kind is Ragged or kind is list or kind is tuple:

@@ -82,7 +82,7 @@ def _measured(
         if account.cut_short:  # A stage has left rows out, or a user's code has caught the stop.
             raise OverBudget
         if isinstance(chunk.data, dict):
-            chunk.data = trimmed(chunk.data)
+            chunk.data = trimmed(chunk.data, len(chunk))
         size = chunk.estimated_bytes()
         account.settle(held + size)
         sizes.peak.observe(account.peak - held, rows)

@@ -94,7 +94,7 @@ class _StageRunner:
     def _apply(self, given: Chunk) -> Chunk:
         made = self._stage.apply(given, None, self._origin, self._execution)
         if isinstance(made.data, dict):
-            made.data = trimmed(made.data)
+            made.data = trimmed(made.data, len(made), given.data)
         if isinstance(account := current_account(), Account):
             account.settle(made.estimated_bytes())
         return made
