@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "bindings/gil.h"
 #include "chunks/frames.h"
 #include "chunks/rows.h"
 
@@ -28,7 +29,7 @@ size_t RowSize(const Output& out, size_t rows) {
 
 int ReadRows(int descriptor, const Ints& offsets, const Output& out) {
   RowSize(out, offsets.size());
-  nb::gil_scoped_release released;
+  GilReleased released;
   return chunks::ReadRows(descriptor, {offsets.data(), offsets.size()}, {out.data(), out.size()});
 }
 
@@ -36,7 +37,7 @@ void Unshuffle(const Input& shuffled, size_t item_size, const Output& out) {
   if (item_size == 0 || shuffled.size() != out.size() || out.size() % item_size != 0) {
     throw nb::value_error("sizes differ");
   }
-  nb::gil_scoped_release released;
+  GilReleased released;
   chunks::Unshuffle({shuffled.data(), shuffled.size()}, item_size, {out.data(), out.size()});
 }
 
@@ -44,7 +45,7 @@ int64_t LzfSize(const Input& packed) { return chunks::LzfSize({packed.data(), pa
 
 template <auto Check, typename... Options>
 bool IsChunk(const Input& packed, uint64_t size, Options... options) {
-  nb::gil_scoped_release released;
+  GilReleased released;
   return Check({packed.data(), packed.size()}, size, options...);
 }
 
@@ -72,7 +73,7 @@ nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const
     sources[place] = static_cast<const uint8_t*>(view.buf) + start;
   }
   {
-    std::optional<nb::gil_scoped_release> released;
+    std::optional<GilReleased> released;
     if (held.size() * size >= kWorthReleasing) released.emplace();
     for (size_t place = 0; place < sources.size(); ++place) {
       if (sources[place]) std::memcpy(out.data() + place * size, sources[place], size);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 
+#include "bindings/gil.h"
 #include "encode/example.h"
 #include "records/wire.h"
 
@@ -44,7 +45,7 @@ nb::object Record(size_t size, size_t limit, Fill fill) {
   if (!record) throw nb::python_error();
   const Span<uint8_t> memory(reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(record.ptr())), total);
   {
-    std::optional<nb::gil_scoped_release> released;
+    std::optional<GilReleased> released;
     if (size >= kWorthReleasing) released.emplace();
     fill(memory.subspan(kHeaderSize, size));
     Frame(memory);

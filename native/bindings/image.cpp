@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "bindings/gil.h"
 #include "image/jpeg.h"
 #include "image/markers.h"
 #include "image/render.h"
@@ -83,7 +84,7 @@ std::vector<Failure> RenderJpegs(const Buffer& buffer, const Numbers& starts, co
                                  const Output& out) {
   Require(format.channels == 1 || format.channels == 3, "a JPEG gives 1 or 3 channels");
   std::vector<Failure> failures;
-  nb::gil_scoped_release released;
+  GilReleased released;
   for (size_t i = 0; i < rows.size(); ++i) {
     const size_t row = rows(i);
     const Target target(format, plans, offsets, out, row);
@@ -107,7 +108,7 @@ void RenderArrays(const Images& images, Sample sample, const Format& format, con
   View view{nullptr,          sample,           size,
             extent(1),        extent(2),        extent(3),
             images.stride(1), images.stride(2), images.stride(3)};
-  nb::gil_scoped_release released;
+  GilReleased released;
   for (int64_t row = 0; row < extent(0); ++row) {
     const Target target(format, plans, offsets, out, row);
     view.data = images.data() + row * images.stride(0);

@@ -6,6 +6,7 @@
 
 #include <complex>
 
+#include "bindings/gil.h"
 #include "nufft/plan.h"
 #include "nufft/toeplitz.h"
 
@@ -47,7 +48,7 @@ void Bind(nb::module_& module, const char* plan_name, const char* toeplitz_name)
   static constexpr auto kMaps = [](const Maps& maps) {
     return maps ? Reals<const Real>(*maps) : Span<const Real>();
   };
-  const auto released = nb::call_guard<nb::gil_scoped_release>();
+  const auto released = nb::call_guard<feedline::GilReleased>();
 
   nb::class_<Plan<Real>>(module, plan_name)
       .def(
@@ -61,7 +62,7 @@ void Bind(nb::module_& module, const char* plan_name, const char* toeplitz_name)
               axes[k].coefficients = View(coefficients.at(k));
               axes[k].apodisation = View(apodisation.at(k));
             }
-            nb::gil_scoped_release unlocked;
+            feedline::GilReleased unlocked;
             new (self) Plan<Real>(View(om), {axes.data(), axes.size()}, View(storage),
                                   View(scratch), threads);
           },

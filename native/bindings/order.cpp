@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include "bindings/gil.h"
 #include "common/simd.h"
 #include "order/permute.h"
 
@@ -39,7 +40,7 @@ void Permute(const Input& positions, const Input& sizes, const Input& keys, cons
   for (size_t i = 0; i < count; ++i) {
     if (position[i] >= size[i]) throw nb::index_error("a position is outside its permutation");
   }
-  nb::gil_scoped_release released;
+  feedline::GilReleased released;
   for (size_t i = 0; i < count; ++i) {
     out.data()[i] = feedline::order::Permute(position[i], size[i], key[i]);
   }

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "bindings/gil.h"
 #include "records/framing.h"
 #include "records/shards.h"
 #include "records/survey.h"
@@ -87,7 +88,7 @@ void ParseFeatures(const HeldBatch& held, const Buffer& buffer, const Ints& star
                    const Ints& ends) {
   const Slices features(buffer, starts, ends);
   Require(features.size() == held.batch.rows && held.outputs.size() == 1);
-  nb::gil_scoped_release released;
+  GilReleased released;
   Parser parser(held.batch);
   for (size_t i = 0; i < features.size(); ++i)
     parser.ParseFeature(i, features[i], starts.data()[i]);
@@ -100,14 +101,14 @@ int Read(const Shards& shards, const Ints& indices, const Ints& rows,
   const Request request = shards.Plan(View(indices), View(rows), file);
   const Destination to{buffer ? View(*buffer) : Span<uint8_t>(), View(starts), View(status),
                        held ? &held->batch : nullptr};
-  nb::gil_scoped_release released;
+  GilReleased released;
   return Fetch(request, to);
 }
 
 void CheckRecords(const Buffer& buffer, const Ints& starts, const Ints& ends, size_t first,
                   size_t stop, const Array<uint8_t>& status, const HeldBatch* held) {
   const Destination to{{}, View(starts), View(status), held ? &held->batch : nullptr};
-  nb::gil_scoped_release released;
+  GilReleased released;
   Check(View(buffer), View(ends), first, stop, to);
 }
 
@@ -115,7 +116,7 @@ void FillNumbers(const Column& column, const Buffer& buffer, const Ints& starts,
                  const Ints& counts, const Array<uint8_t>& marks, const Array<uint8_t>& out) {
   const Slices features(buffer, starts, ends);
   Require(counts.size() == features.size() && marks.size() == features.size());
-  nb::gil_scoped_release released;
+  GilReleased released;
   size_t used = 0;
   for (size_t row = 0; row < features.size(); ++row) {
     const uint64_t count = counts.data()[row];
@@ -133,7 +134,7 @@ void Split(const Buffer& buffer, const Ints& starts, const Ints& ends, bool step
            const Array<int64_t>& part_starts, const Array<int64_t>& part_ends) {
   const Slices wholes(buffer, starts, ends);
   Require(part_starts.size() == part_ends.size());
-  nb::gil_scoped_release released;
+  GilReleased released;
   size_t used = 0;
   const auto note = [&](Bytes part) {
     Require(used < part_starts.size());
@@ -209,7 +210,7 @@ nb::list Summaries(const Survey& survey, bool sequence) {
 }
 
 void BindFiles(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  using Unlocked = nb::call_guard<GilReleased>;
   nb::enum_<Stop>(module, "Stop")
       .value("END", Stop::kEnd)
       .value("PAUSE", Stop::kPause)

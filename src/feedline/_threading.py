@@ -2,11 +2,14 @@
 
 import atexit
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
+
+from feedline._native.runtime import call_without_unwinding
 
 #: The threads that `start_thread` has started, until they end.
 running: set[threading.Thread] = set()
@@ -16,7 +19,9 @@ _renewals: weakref.WeakKeyDictionary[Any, Callable[[Any], object]] = weakref.Wea
 def start_thread(target: Callable[[], object], name: str) -> threading.Thread:
     def run() -> None:
         try:
-            target()
+            # Before 3.14, Python unwinds a daemon thread that asks for the GIL during shutdown.
+            # That aborts the process if the thread is in a call to most C++ libraries.
+            call_without_unwinding(target)
         finally:
             running.discard(thread)
 
@@ -39,7 +44,15 @@ def after_fork(method: Any) -> None:
     _renewals[method.__self__] = method.__func__
 
 
+os.register_at_fork(after_in_child=running.clear)
 os.register_at_fork(after_in_child=lambda: [renew(of) for of, renew in list(_renewals.items())])
-# A thread that returns from native code while Python shuts down would abort the process.
+
+
 # The modules that start threads register later, so they have told theirs to stop by now.
-atexit.register(join_threads, running, 1.0)
+@atexit.register
+def _wait_at_exit() -> None:
+    """Give the threads a moment to clean up. Those that take longer are left behind."""
+    join_threads(running, 1.0)
+    # Freeing any object of h5py takes its lock, so no thread may be left behind with that.
+    if running and (h5py := sys.modules.get("h5py._objects")) is not None:
+        h5py.phil.acquire()

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -104,6 +104,10 @@ class Context:
                     self.fail(row, error)
 
         self.parallel(self.rows, run, grain)
+
+    def _decoding(self, size: int) -> AbstractContextManager[None]:
+        """Wait until the pass has room for an image that takes `size` bytes while it is decoded."""
+        return self._pool.budget.decoding.borrowed(size) if self._pool else nullcontext()
 
     def _random_keys(self) -> Indices:
         """Return 64 random bits for each row, from the seed, step, epoch and source index."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -15,6 +16,7 @@ from feedline._buffers import charged_to, current_account
 from feedline._machine import mark_pipeline_thread
 from feedline._threading import join_threads, start_thread
 from feedline.dataset._budget import Budget
+from feedline.dataset._heaps import FEW_THREADS, HeapTrimmer
 
 _T = TypeVar("_T")
 # A slice cannot be interrupted, so its length is how long stopping takes.
@@ -45,6 +47,10 @@ class _ParallelLoop:
 class ThreadPool:
     """Runs tasks in order of arrival. A thread with no task helps with another's loop."""
 
+    # These are not globals, since finalisers may call us after Python has cleared the module.
+    _getpid = staticmethod(os.getpid)
+    _is_finalizing = staticmethod(sys.is_finalizing)
+
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self.budget = Budget()
@@ -56,12 +62,16 @@ class ThreadPool:
         self._started: list[threading.Thread] = []
         self._workers = 0
         self._idle = 0
+        self._heaps = HeapTrimmer()
         _open.add(self)
 
     @property
     def inherited(self) -> bool:
-        """Whether this is a forked child, which has the pool but not its threads."""
-        return self._pid != os.getpid()
+        """Whether the threads are gone, as in a forked child or while Python shuts down.
+
+        They may have taken a lock with them.
+        """
+        return self._pid != self._getpid() or self._is_finalizing()
 
     def submit(self, task: Callable[[], _T]) -> Future[_T]:
         future: Future[_T] = Future()
@@ -98,6 +108,8 @@ class ThreadPool:
 
     def close(self, patience: float = 0.5) -> None:
         """Stop the threads. One that is stuck in a user's function ends when that returns."""
+        if self._is_finalizing():
+            return
         _open.discard(self)
         if self.inherited:
             return
@@ -119,7 +131,11 @@ class ThreadPool:
     def _work(self) -> None:
         mark_pipeline_thread()
         while self._work_once():
-            pass
+            self._trim_heaps()
+
+    def _trim_heaps(self) -> None:
+        if self._workers > FEW_THREADS:
+            self._heaps.poll()
 
     def _work_once(self) -> bool:
         with self._wake:
@@ -148,6 +164,7 @@ class ThreadPool:
             except BaseException as error:
                 loop.error = loop.error or error
             seconds = time.perf_counter() - began
+            self._trim_heaps()
             with self._wake:
                 loop.active -= 1
                 loop.seconds += seconds

@@ -1,0 +1,20 @@
+#include <nanobind/nanobind.h>
+
+#include "bindings/gil.h"
+#include "runtime/heaps.h"
+#include "runtime/threads.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace feedline;
+using namespace feedline::runtime;
+
+NB_MODULE(runtime, module) {
+  module.def(
+      "call_without_unwinding", [](nb::handle body) { CallWithoutUnwinding([&] { body(); }); },
+      "body"_a);
+  module.def("resident_bytes", ResidentBytes);
+  module.def("trim_heaps", TrimHeaps, nb::call_guard<GilReleased>());
+  // Threads that are still at work at exit hold objects, which is no leak.
+  nb::set_leak_warnings(false);
+}

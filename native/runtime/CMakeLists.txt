@@ -1,0 +1,1 @@
+feedline_part(runtime heaps.cpp threads.cpp)
