@@ -8,7 +8,8 @@ CPP := $(filter %.cpp %.h,$(wildcard native/*/* tests/native/* tests/fuzz/*))
 # Every build uses the same compiler command, so that ccache can serve them all.
 COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 
-.PHONY: dev demo test test-peers test-install test-native fuzz lint bench clean package
+.PHONY: dev demo test test-peers test-install test-lowest test-newest test-native fuzz lint bench \
+	clean package
 
 dev: $(VENVS)/dev/installed package
 
@@ -25,9 +26,39 @@ test: dev
 test-peers: $(VENVS)/peers/installed package
 	$(VENVS)/peers/bin/pytest tests/peers $(ARGS)
 
-# The sdist, a repaired wheel, a git URL (so the last commit) and a build without libjpeg.
+# The sdist, a repaired wheel, a git URL (so the last commit), and builds with no libjpeg and with
+# others. FEEDLINE_LIBJPEGS names a folder that holds installations of libjpeg-turbo.
 test-install: $(VENVS)/install/created
 	$(COMPILER) $(VENVS)/install/bin/pytest tests/install $(ARGS)
+
+# The next two install the package as a user would, in a new environment each time, and run the
+# tests that need nothing else. EXTRAS="coco remote" installs fewer extras.
+keys = $(shell "$(TOOLS)/python" -c \
+	'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$1)')
+ALL_EXTRAS = $(call keys,["project"]["optional-dependencies"])
+WITH_EXTRAS = ".[$$(echo $(EXTRAS) | tr ' ' ,)]" --group dev \
+	$(addprefix --group=,$(filter $(EXTRAS:%=test-%),$(call keys,["dependency-groups"])))
+INSTALL_ANEW = "$(TOOLS)/python" -m pip --python $(VENVS)/$@/bin/python install -q --no-compile
+TEST_ANEW = FEEDLINE_STRICT= $(VENVS)/$@/bin/pytest --ignore=tests/install $(ARGS)
+
+# Exactly the lowest versions that pyproject.toml allows, those of the build's tools too.
+OLDEST_PYTHON ?= python3.11
+test-lowest: EXTRAS = $(ALL_EXTRAS)
+test-lowest: $(VENVS)/build/created
+	$(OLDEST_PYTHON) -m venv --clear --without-pip $(VENVS)/$@
+	$(OLDEST_PYTHON) packaging/lowest.py >$(VENVS)/$@/pins.txt
+	$(INSTALL_ANEW) -c $(VENVS)/$@/pins.txt pip scikit-build-core --group build
+	PATH="$(CURDIR)/$(VENVS)/$@/bin:$$PATH" $(COMPILER) \
+		$(INSTALL_ANEW) -c $(VENVS)/$@/pins.txt --no-build-isolation $(WITH_EXTRAS)
+	$(TEST_ANEW)
+
+# The newest Python, and the newest of everything else. Ray has no release for it yet.
+NEWEST_PYTHON ?= python3.15
+test-newest: EXTRAS = $(filter-out ray,$(ALL_EXTRAS))
+test-newest: $(VENVS)/build/created
+	$(NEWEST_PYTHON) -m venv --clear --without-pip $(VENVS)/$@
+	$(COMPILER) $(INSTALL_ANEW) $(WITH_EXTRAS)
+	$(TEST_ANEW)
 
 # Seeded runs of the fuzz targets under ASan and UBSan, and the threaded kernels under TSan.
 test-native: $(VENVS)/fuzz/installed package
