@@ -1,7 +1,5 @@
 """Each way of installing gives the whole package and a working demo, in a clean environment."""
 
-import os
-import subprocess
 import sys
 import sysconfig
 import tarfile
@@ -10,18 +8,9 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from support.installing import ROOT, run
+
 pytestmark = pytest.mark.timeout(1800)
-
-
-def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-    result = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout + result.stderr
 
 
 def files_in(folder):
