@@ -245,12 +245,19 @@ class LocalFile(File):
 
 def is_file(path: str) -> bool:
     """Like `os.path.isfile`, but it raises if the system cannot say."""
+    return stat.S_ISREG(mode_of(path))
+
+
+def mode_of(path: str) -> int:
+    """The type and rights of what a path leads to, or 0 for nothing. Raises if that is unknown."""
     try:
-        return stat.S_ISREG(os.stat(path).st_mode)
+        return os.stat(path).st_mode
+    except ValueError:  # No name holds a null character.
+        return 0
     except OSError as error:
         if is_machine_failure(error):
             raise system_error(path, error.errno) from error
-        return False
+        return 0
 
 
 def changed_error(path: str) -> StorageError:

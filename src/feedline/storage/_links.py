@@ -7,9 +7,11 @@ import fnmatch
 import glob
 import heapq
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
 
 from feedline._errors import Location, StorageError
+from feedline.storage._file import mode_of
 from feedline.storage._patterns import natural_key
 
 #: Takes a folder's path, its real path and the walk's stage. Gives names to enter, with stages.
@@ -34,8 +36,7 @@ def walk_once(root: str, onward: Onward) -> None:
         seen.add((real, stage))
         for name, following in onward(path, real, stage):
             inner = os.path.join(path, name) if name else path
-            linked = os.path.islink(target := os.path.normpath(os.path.join(real, name)))
-            target = os.path.realpath(target) if linked else target
+            target, linked = _resolved(real, name)
             heapq.heappush(waiting, (links + linked, natural_key(inner), following, target))
 
 
@@ -90,12 +91,25 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
+def _resolved(real: str, name: str) -> tuple[str, bool]:
+    """A subfolder's real path, and whether it is a link. A failed look must not hide a link."""
+    path = os.path.normpath(os.path.join(real, name))
+    try:
+        linked = stat.S_ISLNK(os.lstat(path).st_mode)
+        return os.path.realpath(path, strict=True) if linked else path, linked
+    except OSError as error:
+        if error.errno in _NOTHING_TO_LIST:
+            return path, False
+        raise listing_error(path, error) from error
+
+
 def _matches(folder: str, part: str, folders: bool) -> list[str]:
     """The names in a folder that match one part of a pattern: its subfolders, or the others."""
     try:
         if not glob.has_magic(part):  # This needs no right to list the folder.
-            os.lstat(path := os.path.join(folder, part))
-            return [part] * (os.path.isdir(path) == folders)
+            mode = os.lstat(path := os.path.join(folder, part)).st_mode
+            mode = mode_of(path) if stat.S_ISLNK(mode) else mode
+            return [part] * (stat.S_ISDIR(mode) == folders)
         with os.scandir(folder or os.curdir) as entries:
             return [
                 entry.name

@@ -5,13 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 from feedline._errors import Location, StorageError, printable, warn
-from feedline.storage._file import File, LocalFile
+from feedline.storage._file import File, LocalFile, mode_of
 from feedline.storage._links import glob_files, is_folder, listing_error
 from feedline.storage._patterns import AT_COUNT, in_set, natural_key, numbered_sets, shard_gaps
 
@@ -111,13 +112,14 @@ class DiskSearch(Search):
     def files(self) -> list[File]:
         pattern = self.pattern
         path = self._path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
-        if os.path.isdir(path):
+        mode = mode_of(path)
+        if stat.S_ISDIR(mode):
             return self._in_folder(_visible_files(path))
-        if os.path.exists(path):
+        if mode:
             return [LocalFile(_absolute(path))]
         if match := AT_COUNT.fullmatch(os.path.basename(path)):
             folder = os.path.dirname(path) or os.curdir
-            paths = _visible_files(folder) if os.path.isdir(folder) else []
+            paths = _visible_files(folder) if stat.S_ISDIR(mode_of(folder)) else []
             return self._in_set(paths, *match.groups(""))
         if not glob.has_magic(path):
             raise self._error("there is no such file or folder.", self._hint())
