@@ -169,6 +169,22 @@ def test_files_that_are_all_damaged_raise_on_opening(tmp_path, read):
     assert "on_error" not in str(caught.value)
 
 
+def test_a_folder_without_rights_is_never_left_out_of_a_glob_in_silence(tmp_path, monkeypatch):
+    for name in "a", "private", "lost+found":
+        fl.write_tfrecord([{"n": 1}], tmp_path / name / "t")
+
+    def scandir(path, real=os.scandir):  # Rights mean nothing to root, who may run this.
+        if os.path.basename(path) in ("private", "lost+found"):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.warns(fl.FeedlineWarning, match="private: this folder is left out"):
+        assert len(fl.read_tfrecord(tmp_path / "*/t*")) == 1
+    with pytest.raises(fl.StorageError, match="Permission denied"):
+        fl.read_tfrecord(tmp_path / "private/t*")
+
+
 class Failing:
     def __init__(self, error):
         self.error = error

@@ -9,8 +9,9 @@ import heapq
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
-from feedline._errors import Location, StorageError
+from feedline._errors import Location, StorageError, warn
 from feedline.storage._file import mode_of
 from feedline.storage._patterns import natural_key
 
@@ -67,14 +68,15 @@ def glob_files(pattern: str) -> list[str]:
     files: list[str] = []
 
     def onward(folder: str, _: str, stage: int) -> Iterator[tuple[str, int]]:
-        part = parts[stage]
+        part, named = parts[stage], not any(map(glob.has_magic, parts[:stage]))
+        matches = partial(_matches, folder, named)
         if stage == len(parts) - 1:
-            files.extend(os.path.join(folder, name) for name in _matches(folder, part, False))
+            files.extend(os.path.join(folder, name) for name in matches(part, False))
         elif part == "**":
             yield "", stage + 1
-            yield from ((name, stage) for name in _matches(folder, "*", True))
+            yield from ((name, stage) for name in matches("*", True))
         else:
-            yield from ((name, stage + 1) for name in _matches(folder, part, True))
+            yield from ((name, stage + 1) for name in matches(part, True))
 
     if not pattern.endswith("/"):
         walk_once("/" * os.path.isabs(pattern), onward)
@@ -103,8 +105,11 @@ def _resolved(real: str, name: str) -> tuple[str, bool]:
         raise listing_error(path, error) from error
 
 
-def _matches(folder: str, part: str, folders: bool) -> list[str]:
-    """The names in a folder that match one part of a pattern: its subfolders, or the others."""
+def _matches(folder: str, named: bool, part: str, folders: bool) -> list[str]:
+    """The names in a folder that match one part of a pattern: its subfolders, or the others.
+
+    A folder that the pattern has `named` must be readable. One that a wildcard met need not be.
+    """
     try:
         if not glob.has_magic(part):  # This needs no right to list the folder.
             mode = os.lstat(path := os.path.join(folder, part)).st_mode
@@ -119,9 +124,12 @@ def _matches(folder: str, part: str, folders: bool) -> list[str]:
                 and is_folder(entry) == folders
             ]
     except OSError as error:
-        if error.errno in _NOTHING_TO_LIST:
-            return []
-        raise listing_error(folder or os.curdir, error) from error
+        denied = error.errno == errno.EACCES
+        if error.errno not in _NOTHING_TO_LIST or (denied and named):
+            raise listing_error(folder or os.curdir, error) from error
+        if denied and os.path.basename(folder) != "lost+found":
+            warn(f"this folder is left out of the pattern: {error.strerror}.", folder)
+        return []
 
 
 def listing_error(folder: str, error: OSError) -> StorageError:
