@@ -15,7 +15,7 @@ class S3:
 
     def __init__(self):
         server = peer("moto.server")
-        self.fault = None
+        self.fault, self._thread = None, threading.local()
         self._app = server.DomainDispatcherApplication(server.create_backend_app)
         # Moto's buckets belong to the process, and would outlive an earlier server.
         peer("werkzeug.test").Client(self._app).post("/moto-api/reset").close()
@@ -30,7 +30,19 @@ class S3:
             aws_secret_access_key=SECRET,
         )
 
+    @property
+    def request(self):
+        """The WSGI environment of the request that `fault` is asked about."""
+        return self._thread.request
+
+    def lose_answer(self):
+        """For `fault`: carry the request out, and give the status of a gateway that timed out."""
+        list(self._app(self.request, lambda *_: None))
+        self.request["CONTENT_LENGTH"] = "0"
+        return 504
+
     def __call__(self, request, respond):
+        self._thread.request = request
         if status := self.fault and self.fault(request["REQUEST_METHOD"], request["PATH_INFO"]):
             request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
             respond(f"{status} Refused", [("Content-Type", "application/xml")])

@@ -2,6 +2,9 @@
 
 LIMITS = {
     "mapped_buffer_bytes": "feedline._buffers._MAPPED",
+    "bytes_in_flight": "feedline.dataset._budget.BYTES_IN_FLIGHT",
+    "lowest_ceiling": "feedline.dataset._budget._LOWEST_CEILING",
+    "piece_bytes": "feedline.dataset.indexed._pieces._PIECE_BYTES",
     "indexed_task_seconds": "feedline.dataset.indexed._prefetch._TASK_SECONDS",
     "streaming_task_seconds": "feedline.dataset.streaming._tasks._TASK_SECONDS",
     "remembered_examples": "feedline.dataset.streaming._iterator._REMEMBERED",
@@ -17,6 +20,9 @@ LIMITS = {
     "nufft_cycles_per_thread": "feedline.mri._cpu._CYCLES_PER_THREAD",
     "copied_block_bytes": "feedline.storage._copies.BLOCK",
     "local_piece_bytes": "feedline.storage._file._PIECE",
+    "copied_part_bytes": "feedline.storage._multipart._COPIED_PART",
+    "uploaded_part_bytes": "feedline.storage._multipart._UPLOADED_PART",
+    "smallest_part_bytes": "feedline.storage._multipart._SMALLEST_PART",
     "retry_pauses": "feedline.storage._remote.PAUSES",
     "silent_seconds": "feedline.storage._remote._SILENT_SECONDS",
     "first_remote_piece_bytes": "feedline.storage._remote_file._FIRST_PIECE",

@@ -10,7 +10,11 @@ import urllib.parse
 
 
 class WebServer(http.server.ThreadingHTTPServer):
-    """`faults[name]` is what the next GETs meet: "drop", "stall", "cut", "short" or a status."""
+    """`faults[name]` is what the next GETs meet.
+
+    A fault is "drop", "stall", "cut", "short", "trickle", a status, or a status and its headers.
+    `fault(method, target)` may give one for any request, and `headers` go with every answer.
+    """
 
     request_queue_size = 128
 
@@ -18,6 +22,7 @@ class WebServer(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), functools.partial(_Handler, directory=folder))
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
         self.faults = collections.defaultdict(list)
+        self.fault, self.headers = lambda *_: None, {}
         self.sent = collections.Counter()
         self.ranges, self.delay, self.query = True, 0, ""
         self.lock, self.busy, self.busiest = threading.Lock(), 0, 0
@@ -36,9 +41,29 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def end_headers(self):
+        for header in self.server.headers.items():
+            self.send_header(*header)
+        super().end_headers()
+
     def do_HEAD(self):
-        if self._allowed():
+        if not self._allowed():
+            return
+        fault = self.server.fault("HEAD", self.path)
+        if not self._refused(fault):
             super().do_HEAD()
+
+    def _refused(self, fault):
+        if fault == "stall":
+            self.rfile.read(1)  # until the client hangs up
+        elif isinstance(fault, int):
+            self.send_error(fault)
+        elif isinstance(fault, tuple):
+            self.send_response(fault[0])
+            for header in {**fault[1], "Content-Length": 0}.items():
+                self.send_header(*header)
+            self.end_headers()
+        return fault not in (None, "cut", "short", "trickle")
 
     def do_GET(self):
         server, path = self.server, self.translate_path(self.path)
@@ -49,17 +74,14 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
             fault = server.faults[name].pop(0) if server.faults[name] else None
             server.busy += 1
             server.busiest = max(server.busiest, server.busy)
+        fault = fault or server.fault("GET", self.path)
         time.sleep(server.delay)
         with server.lock:
             server.busy -= 1
-        if fault == "stall":
-            return self.rfile.read(1)  # until the client hangs up
-        if fault == "drop":
+        if self._refused(fault):
             return None
         if not os.path.isfile(path):
             return super().do_GET()
-        if isinstance(fault, int):
-            return self.send_error(fault)
         wanted = server.ranges and self.headers["Range"]
         with open(path, "rb") as file:
             first, last = map(int, wanted[6:].split("-")) if wanted else (0, -2)
@@ -71,6 +93,9 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         self.send_response(206 if wanted else 200)
         self.send_header("Content-Length", len(part if fault == "short" else data))
         self.end_headers()
+        for _ in part if fault == "trickle" else ():
+            self.wfile.write(b"x")  # This raises once the client has hung up.
+            time.sleep(0.05)
         return self.wfile.write(part)
 
     def _allowed(self):

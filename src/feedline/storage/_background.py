@@ -24,6 +24,7 @@ LANES = 16
 # Items that take less than this are Python's work, and more threads would only fight for the GIL.
 _QUICK_SECONDS = 0.0004
 _exiting = False
+_thread = threading.local()
 
 
 class AbandonedError(Exception):
@@ -35,11 +36,18 @@ def check_exit() -> None:
         raise AbandonedError
 
 
+def lineage() -> tuple[threading.Thread, ...]:
+    """The calling thread, after those that it was started for."""
+    return *getattr(_thread, "parents", ()), threading.current_thread()
+
+
 def start(task: Callable[[], _R]) -> Future[_R]:
     """Run `task` on a thread of its own, which cannot keep the process from ending."""
     future: Future[_R] = Future()
+    parents = lineage()
 
     def run() -> None:
+        _thread.parents = parents
         try:
             future.set_result(task())
         except BaseException as error:

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from io import FileIO
 
 from feedline._errors import printable
+from feedline.storage._outage import has_given_up, having_waited, long_wait
 
 _DEFAULT_BUDGET = 100 * 10**9
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]*)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -103,9 +104,11 @@ class DiskCache:
         except OSError:
             fd = None
         try:
+            began = time.monotonic()
             if fd is not None:
                 _acquire(fd)
-            yield
+            with having_waited(min(time.monotonic() - began, _longest_wait())):
+                yield
         finally:
             if fd is not None:
                 # Closing alone would leave it locked by any child that was forked meanwhile.
@@ -211,12 +214,19 @@ def _disk_size(folder: str) -> int:
     return disk.f_blocks * disk.f_frsize
 
 
+def _longest_wait() -> float:
+    """The holder may be waiting for a silent store, and we need time to ask that ourselves."""
+    return min(_LOCK_SECONDS, long_wait() / 2)
+
+
 def _acquire(fd: int) -> None:
-    deadline, pause = time.monotonic() + _LOCK_SECONDS, 0.001
+    deadline, pause = time.monotonic() + _longest_wait(), 0.001
     while time.monotonic() < deadline:
         try:
             return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            if has_given_up():
+                return
             time.sleep(pause)
             pause = min(2 * pause, 0.05)
         except OSError:

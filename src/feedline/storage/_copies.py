@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -157,8 +158,16 @@ class BlockReader(RawIOBase):
         return self._at
 
     def readinto(self, buffer: Any) -> int:
-        out = memoryview(buffer).cast("B")[: max(0, self._blocks.file.size - self._at)]
-        self._blocks.read([self._at], [out])
+        # h5py holds its lock during this call, and needs it to free any object of its own. If the
+        # collector met one on a thread that fetches for us, each would wait for the other.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            out = memoryview(buffer).cast("B")[: max(0, self._blocks.file.size - self._at)]
+            self._blocks.read([self._at], [out])
+        finally:
+            if collecting:
+                gc.enable()
         self._at += len(out)
         return len(out)
 

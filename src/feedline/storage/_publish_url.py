@@ -69,21 +69,24 @@ class UrlPublication(Publication):
         self._name, self._remote = target.name, RemoteFolder(target)
         self._token = f"{secrets.token_hex(8)}."  # begins the names of this writer's uploads
         self._keep_staged = False  # whether a marker may refer to the staged files
+        self._copied = False  # whether this writer has come to copy files to their real names
         self.open_spool = partial(UploadSpool, target, self._hidden(""))
         if is_member:
             self._finish_earlier(is_member)
         self._earlier_names()
         self._clear("")
+        self._abort_copies()
         self._remote.make_folder(self._staging_name)
         self._remote.write(self._hidden(_CLAIM), b"")
 
     def publish(self, names: Sequence[str], files: Sequence[StagedFile]) -> None:
         earlier = self._earlier_names()
         self._check_uploads(files)
+        self._copied = True
         arriving = [[self._token + f.name, f.size, n] for f, n in zip(files, names, strict=True)]
         marked = self._is_member and self._remote.size(self._marker_name) is not None
         if len({*names, *earlier}) == 1 and not marked:  # one object arrives whole by itself
-            self._remote.copy(self._hidden(files[0].name), names[0])
+            self._remote.copy(self._hidden(files[0].name), files[0].size, names[0])
             return
         plan = {"note": _NOTE, "leaving": earlier, "arriving": arriving}
         self._keep_staged = True
@@ -103,6 +106,8 @@ class UrlPublication(Publication):
             with suppress(FeedlineError):  # the next writer clears what is left
                 self._clear(self._token)
                 self._remote.remove_folder(self._staging_name)
+        if self._copied:
+            self._abort_copies()
 
     def _hidden(self, name: str) -> str:
         return f"{self._staging_name}/{self._token}{name}"
@@ -110,6 +115,11 @@ class UrlPublication(Publication):
     def _clear(self, prefix: str) -> None:
         names = [name for name in self._remote.sizes(self._staging_name) if name.startswith(prefix)]
         self._remote.each(self._remote.remove, [f"{self._staging_name}/{name}" for name in names])
+        # Uploads stay open if their writer was killed, or never got the answer that began them.
+        self._remote.abort_uploads(f"{self._staging_name}/{prefix}")
+
+    def _abort_copies(self) -> None:
+        self._remote.abort_uploads(self._name, self._is_member or self._name.__eq__)
 
     def _earlier_names(self) -> list[str]:
         if self._is_member:
@@ -146,11 +156,11 @@ class UrlPublication(Publication):
             remote.write(self._marker_name, json.dumps(plan | {"leaving": []}).encode())
         present = remote.sizes()
         copies = [
-            (f"{self._staging_name}/{source}", name)
+            (f"{self._staging_name}/{source}", size, name)
             for source, size, name in plan["arriving"]
             if present.get(name) != size
         ]
-        remote.each(lambda pair: remote.copy(*pair), copies)
+        remote.each(lambda copy: remote.copy(*copy), copies)
         remote.remove(self._marker_name)  # the moment of publishing
 
     def _finish_earlier(self, is_member: IsMember) -> None:

@@ -1,4 +1,4 @@
-"""URLs: their file systems, their names without credentials, and requests that are tried again."""
+"""URLs: their names without credentials, and requests that are tried again."""
 
 from __future__ import annotations
 
@@ -12,14 +12,22 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from feedline._errors import FeedlineError, Location, StorageError, printable
-from feedline._extras import require
+from feedline.storage._attempt import Attempt, may_pass
+from feedline.storage._outage import (
+    DEFAULT_LIMIT,
+    Outage,
+    long_wait,
+    short_wait,
+    take_time_waited,
+    time_limit,
+)
 
 _T = TypeVar("_T")
 Options = Mapping[str, Any]
 
 #: The longest wait before each further attempt, in seconds.
 PAUSES = (0.1, 0.3, 1.0, 2.0, 4.0, 8.0, 16.0)
-#: How long a web server may stay silent. The stores' own packages set such limits themselves.
+#: How long a response may stay silent before it is asked for again, under the default time limit.
 _SILENT_SECONDS = 60.0
 
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+._-]+://", re.IGNORECASE)
@@ -38,8 +46,6 @@ _PERMANENT = (
 _PERMANENT_NAMES = re.compile("Credential|Certificate|Authentication|ParamValidation")
 _PERMANENT_ERRNOS = (errno.EINVAL, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 _log = logging.getLogger("feedline")
-# Closing a file system in a forked child would close its parent's connections.
-_kept: dict[int, Any] = {}
 _jitter = random.SystemRandom()  # leaves the user's seeded generator alone, and differs by rank
 
 
@@ -76,34 +82,10 @@ def checked_options(storage_options: Options | None) -> dict[str, Any]:
     return dict(storage_options or {})
 
 
-def file_system(
-    url: str, options: Options | None = None, web_seconds: float | None = None
-) -> tuple[Any, str]:
-    """fsspec's file system for a URL, and the path within it.
-
-    Ask anew for each use: fsspec keeps the instances, and one must not cross a fork.
-    `web_seconds` limits a whole request to a web server.
-    """
-    core = require("fsspec.core", "remote", "A URL")
-    settings = dict(options or {})
-    if is_web(url):
-        # Quoting a signed URL again would break it, and ranges count bytes as they are stored.
-        settings.setdefault("encoded", "%" in url)
-        settings["headers"] = {"Accept-Encoding": "identity", **settings.get("headers", {})}
-        client = settings.get("client_kwargs") or {}
-        settings["client_kwargs"] = {"timeout": _web_timeout(web_seconds), **client}
-
-    def connect() -> tuple[Any, str]:
-        system, path = core.url_to_fs(url, **settings)
-        return _kept.setdefault(id(system), system), path
-
-    return retrying(url, connect, options, verb="opened")
-
-
-def _web_timeout(total: float | None) -> Any:
-    """aiohttp's default gives five minutes, to a dead connection and to a long transfer alike."""
-    limits = require("aiohttp", "remote", "A web address").ClientTimeout
-    return limits(total=total, sock_connect=_SILENT_SECONDS / 2, sock_read=_SILENT_SECONDS)
+def silent_seconds() -> float:
+    """How long a response may stay silent. All attempts together about fill the time limit."""
+    limit = time_limit()
+    return max(_SILENT_SECONDS * limit / DEFAULT_LIMIT, min(_SILENT_SECONDS, limit / 4))
 
 
 def retrying(
@@ -112,26 +94,65 @@ def retrying(
     options: Options | None = None,
     *,
     verb: str = "read",
-    patient: bool = True,
+    outage: Outage | None = None,
+    seconds: float | None = None,
+    watched: bool = True,
 ) -> _T:
     """`request()`, tried again after growing pauses while its failure may pass.
 
     A failure that stays becomes a `StorageError`, "URL: it cannot be VERB: ...", free of the
     secrets in `url` and `options`; a `MissingError` if there is no such object.
+
+    Args:
+        outage: what the requests to this store share.
+        seconds: how long the attempts may go on without progress, if not as long as usual.
+        watched: whether the request can stall.
     """
-    for attempt, pause in enumerate((*PAUSES, None) if patient else (None,), 1):
+    outage, began, spent = outage or Outage(), time.monotonic(), 0.0
+    whole = seconds or long_wait()
+    left, deadline = whole - take_time_waited(), None
+
+    def check(attempt: Attempt) -> None:
+        allowed = min(left, short_wait()) if outage.hurries(began) else left
+        # Before a response, a request may be sending, or waiting its turn for a connection.
+        _check_progress(attempt, allowed, silent_seconds() if attempt.receiving else whole / 2)
+
+    for number, pause in enumerate((*PAUSES, None), 1):
+        if shared := outage.shared_failure():
+            raise shared
+        attempt = Attempt()
         try:
-            return request()
+            return attempt.run(request, check) if watched else request()
         except (FeedlineError, ImportError, MemoryError, Warning):
             raise
         except Exception as error:
-            failure = _failure(url, options, verb, error, attempt)
-        if pause is None or not isinstance(failure, UnreachableError):
+            failure = _failure(url, options, verb, error, number)
+            error.__traceback__ = None  # It is part of a cycle, which would keep our callers' data.
+        if not isinstance(failure, UnreachableError):
+            break
+        now, hurried = time.monotonic(), outage.hurries(began)
+        spent += max(now, attempt.not_before) - attempt.began
+        deadline = deadline or attempt.progressed + left
+        pause = pause and pause * _jitter.uniform(0.5, 1)
+        if pause is None or hurried or max(now + pause, attempt.not_before) >= deadline:
+            if not hurried:
+                outage.hurry()
+            outage.note(failure, spent / min(short_wait(), silent_seconds()), attempt.threads)
             break
         _log.info("trying again: %s", failure)
-        time.sleep(pause * _jitter.uniform(0.5, 1))
+        time.sleep(max(pause, attempt.not_before - now))
+        left = deadline - time.monotonic()
     # Raised out here so that it has no context: the library's own error may quote credentials.
     raise failure
+
+
+def _check_progress(attempt: Attempt, left: float, silence: float) -> None:
+    """Raise after a `silence`, or after `left` seconds that include the waits asked for."""
+    now = time.monotonic()
+    if attempt.not_before > attempt.progressed + left:
+        raise TimeoutError(f"the server asks for a wait of {attempt.not_before - now:,.0f} seconds")
+    if now > min(attempt.progressed + left, max(attempt.progressed, attempt.not_before) + silence):
+        raise TimeoutError("the server is silent, or sends only a trickle")
 
 
 class MissingError(StorageError):
@@ -177,7 +198,7 @@ def _root(error: BaseException) -> BaseException:
 
 def _may_pass(error: BaseException) -> bool:
     if status := _status(error):
-        return status in (408, 429) or (status >= 500 and status != 501)
+        return may_pass(status)
     error = _root(error)
     if isinstance(error, _PERMANENT) or _PERMANENT_NAMES.search(type(error).__name__):
         return False
@@ -192,6 +213,8 @@ def _failure(
     if status == 404 or (isinstance(error, FileNotFoundError) and not status):
         return MissingError(f"it cannot be {verb}: there is no such file or bucket.", "", place)
     text = getattr(error, "message", None) if status else None
+    if isinstance(error, TimeoutError) and not str(error):  # fsspec's says nothing
+        text = "the server is silent"
     reason = _scrub(str(text or error), url, options).rstrip(".") or type(error).__name__
     reason += f" (HTTP {status})" if status else ""
     cause = f"it cannot be {verb}{f' in {attempts} attempts' * (attempts > 1)}: {reason}."
@@ -199,7 +222,10 @@ def _failure(
     if status in (401, 403) or denied:
         return DeniedError(cause, "Check the credentials and storage_options.", place)
     if passing:
-        return UnreachableError(cause, "Check the network and the address.", place)
+        remedy = "Check the network and the address."
+        if any("Timeout" in type(link).__name__ for link in _chain(error)):
+            remedy += f" To wait over {time_limit():g} seconds, set FEEDLINE_STORAGE_TIMEOUT."
+        return UnreachableError(cause, remedy, place)
     return StorageError(cause, "", place)
 
 

@@ -23,10 +23,11 @@ _FIRST_PIECE = 1 << 20  # This is small, so that a reader can start soon.
 _PIECE = 8 << 20
 # What file systems call a file's version, the most telling first.
 _VERSIONS = (
-    "ETag", "etag", "generation", "Content-MD5", "sha", "blob_id", "CRC", "mtime", "modify",
-    "LastModified", "Last-Modified", "last_modified", "updated", "modified", "modificationTime",
-    "hex", "created",
+    "VersionId", "generation", "ETag", "etag", "Content-MD5", "sha", "blob_id", "CRC", "mtime",
+    "modify", "LastModified", "Last-Modified", "last_modified", "updated", "modified",
+    "modificationTime", "hex", "created",
 )  # fmt: skip
+_NO_VERSION = (None, "", 0, "null")  # S3 gives "null" to what it stored while it kept no versions.
 
 
 class RemoteFile(File):
@@ -42,11 +43,13 @@ class RemoteFile(File):
         self._blocks: BlockCache | None = None
         if info is None or info.get("size") is None:
             info = connection.info(path)
+        encoded = info.get("contentEncoding") not in (None, "", "identity")
+        self._ranges = connection.without_inflating() if encoded else connection
         if info.get("size") is None:  # The server makes its answer as it goes.
             data = connection.ask(path, lambda system: system.cat_file(path))
             self._size, self._version = len(data), ("", hashlib.sha256(data).hexdigest())
             return
-        key = next((key for key in _VERSIONS if info.get(key)), "")
+        key = next((key for key in _VERSIONS if info.get(key) not in _NO_VERSION), "")
         # Where the store tells no version, no copy from another run can be known to be current.
         version = _version_text(info[key]) if key else os.urandom(16).hex()
         self._size, self._version = int(info["size"]), (key, version)
@@ -139,7 +142,7 @@ class RemoteFile(File):
             return data
 
         check_exit()
-        return self._connection.ask(self.path, request)
+        return self._ranges.ask(self.path, request)
 
 
 def _version_text(value: object) -> str:

@@ -12,15 +12,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from feedline._extras import require
+from feedline.storage._attempt import current_attempt
 from feedline.storage._connection import Connection
-from feedline.storage._remote import MissingError, file_system, is_web, redact
+from feedline.storage._multipart import MultipartUploads
+from feedline.storage._outage import Outage
+from feedline.storage._remote import MissingError, is_web, redact
 
 _T = TypeVar("_T")
 _REQUESTS_AT_ONCE = 8
-_SLOWEST_UPLOAD = 360 * 10**6  # bytes an hour
-_S3_SMALLEST_PART = 5 << 20
-_S3_LARGEST_PART = 5 << 30
-_S3_MOST_PARTS = 10_000
+# An upload shows its progress after each of these, and a long time without any is a stall.
+_WEB_CHUNK_BYTES = 256 << 10
+_GOOGLE_CHUNK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Url:
 
     text: str = field(repr=False)
     options: dict[str, Any] = field(repr=False)
+    #: The requests of one write give up together.
+    outage: Outage = field(default_factory=Outage, repr=False, compare=False)
 
     def __str__(self) -> str:
         return redact(self.text)
@@ -48,13 +53,20 @@ class RemoteFolder:
 
     def __init__(self, url: Url) -> None:
         self.url = url
-        self._connection = Connection(url.text, url.options)
+        self._connection = Connection(url.text, url.options, outage=url.outage)
         self._system, self._path = self._connection.system, self._connection.path
         self._folder = posixpath.dirname(self._path)
         # fsspec's asynchronous systems are the object stores: no folders, and whole objects only.
         self._is_object_store = bool(self._system.async_impl)
         #: Others, such as FTP, may have one connection, which threads cannot share.
         self.threads = _REQUESTS_AT_ONCE if self._is_object_store else 1
+        self._parts = MultipartUploads(self._connection) if "s3" in self._system.protocol else None
+
+    def stop(self) -> None:
+        """Have the uploads that are under way end soon, because the write has failed."""
+        self.url.outage.hurry()
+        if self._parts:
+            self._parts.stop()
 
     def sizes(self, folder: str = "") -> dict[str, int]:
         """The files in a folder as they are now; none if there is no such folder."""
@@ -85,24 +97,19 @@ class RemoteFolder:
         self._ask(lambda: self._system.pipe_file(self._key(name), data))
 
     def upload(self, path: str, name: str) -> None:
-        system = self._system
-        extra: dict[str, Any] = {}
+        key, size = self._key(name), os.path.getsize(path)
+        if self._parts and self._parts.upload(path, size, key):
+            return
         if is_web(self.url.text):
-            # A signed URL takes no body of unknown length.
-            size, options = os.path.getsize(path), self.url.options
-            headers = options.get("headers", {}) | {"Content-Length": str(size)}
-            extra = {"method": "put", "headers": headers}
-            # Silence is not noticed while the body is being sent, so the whole gets a limit.
-            hours = size // _SLOWEST_UPLOAD + 1
-            system, _ = file_system(self.url.text, options, web_seconds=3600 * hours)
-        self._ask(lambda: system.put_file(path, self._key(name), **extra))
+            self._ask(lambda: self._put(path, size, key))
+            return
+        extra = {"chunksize": _GOOGLE_CHUNK_BYTES} if "gcs" in self._system.protocol else {}
+        self._ask(lambda: self._system.put_file(path, key, callback=_progress(), **extra))
 
     def join(self, pieces: Sequence[tuple[str, int]], name: str, scratch: str) -> None:
         """Make one file of pieces with these sizes: within S3, or else by way of `scratch`."""
         keys, sizes = [self._key(piece) for piece, _ in pieces], [size for _, size in pieces]
-        fitting = min(sizes[:-1], default=0) >= _S3_SMALLEST_PART and max(sizes) <= _S3_LARGEST_PART
-        if "s3" in self._system.protocol and fitting and len(keys) <= _S3_MOST_PARTS:
-            self._ask(lambda: self._system.merge(self._key(name), keys))
+        if self._parts and self._parts.join(keys, sizes, self._key(name)):
             return
         with open(scratch, "wb") as whole:
             for key, size in zip(keys, sizes, strict=True):
@@ -113,9 +120,11 @@ class RemoteFolder:
         self.upload(scratch, name)
         os.unlink(scratch)
 
-    def copy(self, source: str, name: str) -> None:
+    def copy(self, source: str, size: int, name: str) -> None:
         """Copy a file within the store. It is moved instead where that is cheap."""
         old, new = self._key(source), self._key(name)
+        if self._parts and self._parts.copy(old, size, new):
+            return
         if self._is_object_store or glob.has_magic(old + new):  # `mv` would take it for a pattern
             self._ask(lambda: self._system.cp_file(old, new))
         else:
@@ -125,6 +134,11 @@ class RemoteFolder:
         with suppress(MissingError):
             self._ask(lambda: self._system.rm_file(self._key(name)))
 
+    def abort_uploads(self, prefix: str, accepts: Callable[[str], object] = bool) -> None:
+        """Abort the open multipart uploads of the names with this prefix that `accepts` accepts."""
+        if self._parts:
+            self._parts.abort_open(self._key(prefix), lambda key: accepts(posixpath.basename(key)))
+
     def make_folder(self, folder: str) -> None:
         if not self._is_object_store:  # where it would make a bucket of any misspelt name
             self._ask(lambda: self._system.makedirs(self._key(folder), exist_ok=True))
@@ -132,17 +146,33 @@ class RemoteFolder:
     def remove_folder(self, folder: str) -> None:
         """Remove a folder if it is empty."""
         if not self._is_object_store:
-            with suppress(Exception):
-                self._system.rmdir(self._key(folder))
+
+            def request() -> None:
+                with suppress(Exception):
+                    self._system.rmdir(self._key(folder))
+
+            self._ask(request)
 
     def each(self, request: Callable[[_T], object], items: Iterable[_T]) -> None:
         """Make a request for every item, several at once."""
         with ThreadPoolExecutor(self.threads, "feedline-store") as pool:
-            list(pool.map(request, items))
+            try:
+                list(pool.map(request, items))
+            except KeyboardInterrupt:
+                self.stop()
+                raise
+
+    def _put(self, path: str, size: int, url: str) -> None:
+        # A signed URL takes no body of unknown length.
+        headers = self.url.options.get("headers", {}) | {"Content-Length": str(size)}
+        with open(path, "rb") as file:  # fsspec would leave its own open after a failure.
+            self._system.put_file(
+                file, url, _WEB_CHUNK_BYTES, _progress(), method="put", headers=headers
+            )
 
     def _download(self, key: str, size: int, path: str) -> None:
         def fetch() -> None:
-            self._system.get_file(key, path)
+            self._system.get_file(key, path, callback=_progress())
             if os.path.getsize(path) != size:
                 raise ConnectionError("a piece came back short")
 
@@ -155,3 +185,16 @@ class RemoteFolder:
 
     def _ask(self, request: Callable[[], _T]) -> _T:
         return self._connection.ask(self._path, lambda _: request(), "written")
+
+
+def _progress() -> Any:
+    """A callback of fsspec that tells the current attempt how a transfer goes on."""
+    attempt, told = current_attempt.get(), 0
+
+    def tell(_size: int | None, done: int) -> None:
+        nonlocal told
+        if attempt and done > told:
+            attempt.moved(done - told)
+            told = done
+
+    return require("fsspec.callbacks", "remote", "A URL").Callback(hooks={"attempt": tell})

@@ -13,7 +13,7 @@ from typing import Any
 from feedline.storage._background import CheckIn, for_each
 from feedline.storage._connection import Connection
 from feedline.storage._file import File
-from feedline.storage._patterns import AT_COUNT, natural_key
+from feedline.storage._patterns import AT_COUNT, natural_key, shard_name
 from feedline.storage._remote import DeniedError, MissingError, is_web, redact
 from feedline.storage._remote_file import RemoteFile
 from feedline.storage._search import Belongs, Search, folder_contents, refuse_unfinished
@@ -113,14 +113,36 @@ class UrlSearch(Search):
         return self._connection.ask(folder, request, "listed")
 
     def _chosen(self, paths: list[str], belongs: Belongs) -> list[File]:
-        def look(path: str, _: CheckIn) -> File | None:
+        gone: dict[str, MissingError] = {}
+
+        def look(path: str, _: CheckIn) -> RemoteFile | None:
             try:
                 file = RemoteFile(self._connection, path + self._query, self._listing.get(path))
-            except MissingError:
-                return None  # A gap in a numbered set is reported as such.
+            except MissingError as error:
+                gone[path] = error
+                return None
             return file if belongs(file) else None
 
-        return [file for file in for_each(look, paths, "Finding files") if file is not None]
+        files = [file for file in for_each(look, paths, "Finding files") if file is not None]
+        # A dead link to clutter does no harm, and a gap in a numbered set is reported as such.
+        suffixes = {posixpath.splitext(file.name)[1] for file in files} - {""}
+        for path in sorted(gone):
+            if posixpath.splitext(path)[1] in suffixes and not shard_name(posixpath.basename(path)):
+                raise gone[path]
+        return self._with_version_ids(files)
+
+    def _with_version_ids(self, files: list[RemoteFile]) -> list[File]:
+        """A listing of S3 tells no version ids. If the first file has one, look each file up."""
+
+        def look_up(file: RemoteFile, _: CheckIn) -> File:
+            return RemoteFile(self._connection, file.path)
+
+        listed = self._listing.get(files[0].path, {}) if files else {}
+        if "Key" in listed and "VersionId" not in listed:
+            with suppress(DeniedError):  # Reading will say so, if it comes to that.
+                if self._connection.info(files[0].path).get("VersionId"):
+                    return for_each(look_up, files, "Finding files")
+        return list(files)
 
     def _refuse_unfinished(self, files: list[File]) -> None:
         def exists(path: str) -> bool:

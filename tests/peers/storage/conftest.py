@@ -1,6 +1,6 @@
 import pytest
 
-from feedline.storage import _remote
+from feedline.storage import _outage, _remote
 from support.peers import peer
 from support.web_server import WebServer
 
@@ -9,6 +9,7 @@ from support.web_server import WebServer
 def _quick_retries(monkeypatch, cache):
     peer("fsspec")
     monkeypatch.setattr(_remote, "PAUSES", (0.001,) * len(_remote.PAUSES))
+    _outage._outages.clear()  # A port may be used again.
 
 
 @pytest.fixture

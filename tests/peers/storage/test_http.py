@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import os
@@ -15,7 +16,7 @@ import pytest
 
 import feedline as fl
 from feedline.formats.sharded._source import ShardedSource
-from feedline.storage import _connection, _remote_file
+from feedline.storage import _attempt, _outage, _remote, _remote_file
 from feedline.storage._listing import find_files
 from support.commands import command
 from support.limits import set_limits
@@ -99,11 +100,14 @@ def test_a_silent_server_is_asked_again(web, tmp_path, monkeypatch):
 def test_hasty_failures_do_not_prolong_the_haste(web, tmp_path, monkeypatch):
     numbered_shards(tmp_path, [3, 3])
     file, web.faults[FIRST] = find_files(f"{web.url}/{FIRST}")[0], [503] * 10
-    for now in (0, 20):
-        monkeypatch.setattr(_connection, "time", SimpleNamespace(monotonic=lambda now=now: now))
+    later = 0
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + later, sleep=time.sleep)
+    for module in _outage, _remote, _attempt:
+        monkeypatch.setattr(module, "time", clock)
+    for _ in range(2):
         with pytest.raises(fl.StorageError):
             file.read(0, 4)
-    monkeypatch.setattr(_connection, "time", SimpleNamespace(monotonic=lambda: 40))
+        later += 20
     assert len(web.faults[FIRST]) == 1 and len(file.read(0, 4)) == 4
 
 
@@ -360,3 +364,18 @@ def test_hdf5_groups_and_errors(web, tmp_path):
     shutil.copy(tmp_path / "a.h5", tmp_path / "e.h5")
     with pytest.raises(fl.StorageError, match="403"):
         fl.read_hdf5_group([f"{web.url}/e.h5", f"{web.url}/a.h5"], "g", on_error="skip")
+
+
+def test_hdf5_while_another_thread_could_collect_an_object_of_h5py(web, tmp_path, monkeypatch):
+    def make_garbage(method, _):
+        if method == "GET" and others:
+            cycle = [others.pop()]
+            cycle.append(cycle)
+            del cycle
+            [[] for _ in range(100_000)]  # This starts the collector, if it is on.
+
+    monkeypatch.setenv("FEEDLINE_STORAGE_TIMEOUT", "30")
+    fl.write_hdf5([{"n": 1}], tmp_path / "a.h5")
+    web.fault, others = make_garbage, [h5py.File(tmp_path / "b.h5", "w")]
+    monkeypatch.setattr("feedline.storage._remote.PAUSES", ())
+    assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == [1] and not others and gc.isenabled()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from feedline._errors import (
@@ -15,12 +16,14 @@ from feedline._errors import (
     counted,
     naming,
 )
-from feedline.formats.sharded._index import Damage, ShardFormat, ShardIndex, ShardSummary
+from feedline.formats.sharded._index import VERSION, Damage, ShardFormat, ShardIndex, ShardSummary
+from feedline.formats.sharded._inflate import detect_compression
+from feedline.formats.sharded._interleave import RecordBlock, RecordBlocks
 from feedline.formats.sharded._shard import OpenShard
 from feedline.formats.sharded._spill import SpillFile
 from feedline.storage._background import CheckIn, for_each
-from feedline.storage._cache import format_size, user_cache
-from feedline.storage._file import File
+from feedline.storage._cache import entry_name, format_size, user_cache
+from feedline.storage._file import File, Pieces
 
 REINDEX = "Run `feedline index` again."
 
@@ -86,6 +89,34 @@ def count_records(
         return known, index
 
     return for_each(count, entries, "Indexing shards")
+
+
+def count_streamed(
+    format: ShardFormat,
+    files: Sequence[File],
+    read_blocks: Callable[[File, Callable[[], Pieces]], RecordBlocks],
+) -> list[int]:
+    """How many sound records each local shard has. No inflated copy is made, on any disk."""
+    cache = user_cache()
+
+    def count(file: File, check_in: CheckIn) -> int:
+        with file.opened() as file:
+            if not detect_compression(format, file):
+                shard = OpenShard(format, file, cache, SpillFile(), check_in)
+                return len((shard.cached_index() or shard.new_index()).sizes)
+            name = entry_name("index", "count", format.name, VERSION, *file.cache_key())
+            with cache.lock(name):  # The ranks of a machine count it once.
+                if known := cache.load(name):
+                    return int.from_bytes(known)
+                records = 0
+                with closing(read_blocks(file, file.stream)) as blocks:
+                    for block in blocks:
+                        records += block.records if isinstance(block, RecordBlock) else 0
+                        check_in()
+                cache.store(name, records.to_bytes(8))
+            return records
+
+    return for_each(count, files, "Counting records")
 
 
 def miscount_error(path: str, found: int, told: int) -> StorageError:

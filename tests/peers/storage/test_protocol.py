@@ -1,0 +1,198 @@
+"""Redirects, content encodings, proxies and versions."""
+
+import gzip
+import json
+import urllib.parse
+import uuid
+import zipfile
+
+import pytest
+
+import feedline as fl
+from feedline.storage._listing import find_files
+from support.commands import command
+from support.faulty_s3 import running_s3
+from support.limits import set_limits
+from support.numbered import FEATURES, numbered_shards, numbers
+from support.peers import peer
+from support.web_server import WebServer
+
+NAME = "train-00000-of-00001"
+READERS = [fl.read_tfrecord, fl.stream_tfrecord]
+
+
+@pytest.fixture(scope="module")
+def s3():
+    peer("s3fs")
+    with running_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    s3.client.create_bucket(Bucket=(name := uuid.uuid4().hex))
+    return name
+
+
+@pytest.fixture
+def packed(tmp_path, monkeypatch):
+    """A gzip shard that takes several ranges."""
+    set_limits(monkeypatch, first_remote_piece_bytes=4000, remote_piece_bytes=7000)
+    return numbered_shards(tmp_path, [20], "gzip", 1000)[0]
+
+
+@pytest.fixture
+def google(web, packed, monkeypatch):
+    """Options for gcsfs, to which the web server is a bucket with one object, and its metadata."""
+    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    peer("gcsfs")
+    item = {"name": NAME, "size": packed.stat().st_size, "generation": "1", "etag": "a"}
+    handler = web.RequestHandlerClass.func
+    get = handler.do_GET
+
+    def answer(self):
+        path, _, query = self.path.partition("?")
+        if self.server is not web or not path.endswith((NAME, "/o")):
+            return get(self)
+        download, encoding = path.startswith("/download"), item.get("contentEncoding")
+        if download and (not encoding or "gzip" in self.headers.get("Accept-Encoding", "")):
+            self.path, send = f"/{NAME}", self.send_response
+            self.send_response = lambda status: (
+                send(status),
+                self.send_header("Content-Encoding", encoding or "identity"),
+            )
+            return get(self)
+        prefix = dict(urllib.parse.parse_qsl(query)).get("prefix", "")
+        listing = {"items": [item] * NAME.startswith(prefix)}
+        body = json.dumps(item if path.endswith(NAME) else listing).encode()
+        if download:  # Google inflates for a client that takes no gzip, and ignores its range.
+            body = gzip.decompress(packed.read_bytes())
+        self.send_response(200)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        return self.wfile.write(body)
+
+    monkeypatch.setattr(handler, "do_GET", answer)
+    return {"token": "anon", "project": "test", "endpoint_url": web.url}, item
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("a?sig=x%2Fy%3D%7Ez%2a&to=%3A%40", "a?sig=x%2Fy%3D%7Ez%2a&to=%3A%40"),
+        ("a?name=two words&sig=%2F", "a?name=two%20words&sig=%2F"),
+    ],
+)
+@pytest.mark.parametrize("relative", [False, True])
+def test_a_signed_redirect_is_followed_unchanged(web, packed, given, sent, relative):
+    def redirect(_, target):
+        if target == "/latest":
+            return 302, {"Location": f"{'' if relative else web.url}/{given}"}
+        return None if target == f"/{sent}" else 403
+
+    packed.rename(packed.with_name("a"))
+    web.fault = redirect
+    assert numbers(fl.read_tfrecord(f"{web.url}/latest")) == list(range(20))
+
+
+def assert_read_as_stored(url, packed, options=None):
+    (file,) = find_files(url, options)
+    assert b"".join(file.stream()) == packed.read_bytes()
+    for read in READERS:
+        assert numbers(read(url, storage_options=options)) == list(range(20))
+
+
+def test_content_encoding_on_a_web_server(web, packed, capsys):
+    command(capsys, "index", packed, "-o", index := packed.with_name("index.json"))
+    index.write_bytes(gzip.compress(index.read_bytes()))
+    web.headers["Content-Encoding"] = "gzip"
+    assert len(fl.read_records(f"{web.url}/{NAME}", index=f"{web.url}/index.json")) == 20
+    assert_read_as_stored(f"{web.url}/{NAME}", packed)
+
+
+def test_content_encoding_on_s3(s3, bucket, packed):
+    s3.client.put_object(Bucket=bucket, Key=NAME, Body=packed.read_bytes(), ContentEncoding="gzip")
+    assert_read_as_stored(f"s3://{bucket}", packed, s3.options)
+
+
+@pytest.mark.parametrize("pattern", [NAME, "train-*"])
+def test_content_encoding_on_google(google, packed, pattern):
+    options, item = google
+    item["contentEncoding"] = "gzip"
+    assert_read_as_stored(f"gs://data/{pattern}", packed, options)
+
+
+@pytest.fixture
+def proxy(tmp_path, monkeypatch):
+    """A proxy that refuses everything, and the list of what it was asked for."""
+    for name in "http_proxy", "https_proxy", "no_proxy":
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with WebServer(tmp_path) as server:
+        asked, handler = [], server.RequestHandlerClass.func
+        server.fault = lambda _, target: asked.append(target) or 403
+        monkeypatch.setattr(handler, "do_CONNECT", handler.do_HEAD, raising=False)
+        yield server.url, asked
+        server.shutdown()
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "zip", "s3", "gs"])
+def test_proxy_variables(request, web, packed, proxy, monkeypatch, scheme):
+    url, options, origin = f"{web.url}/{NAME}", {}, web.url
+    if scheme == "https":
+        url, origin = url.replace("http", "https"), web.url.removeprefix("http://")
+    elif scheme == "zip":
+        with zipfile.ZipFile(packed.with_name("a.zip"), "w") as archive:
+            archive.write(packed, NAME)
+        url = f"zip://{NAME}::{web.url}/a.zip"
+    elif scheme == "gs":
+        url, options = f"gs://data/{NAME}", request.getfixturevalue("google")[0]
+    elif scheme == "s3":
+        s3, bucket = map(request.getfixturevalue, ["s3", "bucket"])
+        s3.client.put_object(Bucket=bucket, Key=NAME, Body=packed.read_bytes())
+        url, origin = f"s3://{bucket}/{NAME}", s3.endpoint
+        options = {**s3.options, "skip_instance_cache": True}  # botocore reads them once
+    monkeypatch.setenv("https_proxy" if scheme == "https" else "http_proxy", proxy[0])
+    with pytest.raises(fl.StorageError):
+        fl.read_records(url, storage_options=options)
+    assert proxy[1] and all(target.startswith(origin) for target in proxy[1])
+    if scheme != "https":
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert len(fl.read_records(url, storage_options=options)) == 20
+
+
+def test_the_version_on_s3_is_its_id_however_the_file_is_found(s3, bucket, packed):
+    def put():
+        return s3.client.put_object(Bucket=bucket, Key=NAME, Body=packed.read_bytes())
+
+    def versions():
+        urls = [f"s3://{bucket}/{pattern}" for pattern in ("", NAME, "train@1", "t*")]
+        return {file.version for file in find_files(urls, s3.options)}
+
+    tag = put()["ETag"]
+    assert versions() == {("ETag", tag)}
+    s3.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    assert versions() == {("ETag", tag)}
+    first = put()["VersionId"]
+    assert versions() == {("VersionId", first)}
+    data = fl.stream_tfrecord(f"s3://{bucket}", FEATURES, storage_options=s3.options)
+    state = iter(data).state_dict()
+    put()
+    with pytest.raises(fl.StorageError, match="has changed"):
+        list(data)
+    resumed = iter(fl.stream_tfrecord(f"s3://{bucket}", FEATURES, storage_options=s3.options))
+    resumed.load_state_dict(state)
+    assert len(list(resumed)) == 20
+
+
+@pytest.mark.parametrize("pattern", [NAME, "train-*"])
+def test_the_version_on_google_follows_the_data_and_not_the_metadata(google, monkeypatch, pattern):
+    monkeypatch.setenv("FEEDLINE_CACHE_SIZE", "0")
+    options, item = google
+    data = fl.stream_tfrecord(f"gs://data/{pattern}", FEATURES, storage_options=options)
+    item["etag"] = "b"
+    assert numbers(data) == list(range(20))
+    item["generation"] = "2"
+    with pytest.raises(fl.StorageError, match="has changed"):
+        numbers(data)
