@@ -48,7 +48,7 @@ def test_a_gzip_bomb(tmp_path, head, unit, cause, streamed):
     )
     assert_each(refusals, f"a.tfrecord: it inflates to more than {cause}")
     assert_each([raised], streamed)
-    assert_each([skipped], f"StorageError: .*{cause}" if head else r"\[\]")
+    assert_each([skipped], f"StorageError: .*{cause}" if head else "No sound example")
     assert os.listdir(tmp_path / ".cache") == ["locks"]
 
 
