@@ -33,7 +33,10 @@ class Classifier(lightning.LightningModule):
 
     def validation_step(self, batch: dict) -> None:
         right = self.network(batch["image"]).argmax(1) == batch["label"]
-        counts = {"right": right[batch["valid"]].sum().float(), "seen": batch["valid"].sum().float()}
+        counts = {
+            "right": right[batch["valid"]].sum().float(),
+            "seen": batch["valid"].sum().float(),
+        }
         self.log_dict(counts, reduce_fx="sum", sync_dist=True, batch_size=1)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

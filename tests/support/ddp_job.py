@@ -18,7 +18,8 @@ import torch._dynamo  # which DDP would import in every rank
 import torch.distributed as dist
 
 import feedline as fl
-from feedline.integrations.torch import to_torch
+from feedline import mri
+from feedline.integrations.torch import Toeplitz, to_torch
 
 COUNT, KILLED_AT = 101, (1, 4)  # the epoch and the step
 
@@ -38,6 +39,8 @@ def rank_main(folder, name, rank, world_size, batch_size, workers):
         model.load_state_dict(checkpoint["model"])
         wrapper.resume(checkpoint["data"])
         first = checkpoint["data"]["epoch"]
+    model.normal = Toeplitz(mri.Cartesian((2, 2)), weights=np.full(4, rank + 1.0))
+    before = model.normal(torch.ones(2, 2))
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
     log = (folder / f"{name}-{rank}.log").open("w", buffering=1)
@@ -54,6 +57,7 @@ def rank_main(folder, name, rank, world_size, batch_size, workers):
                     torch.save(state, saved)
                 dist.barrier()
                 os.kill(os.getpid(), signal.SIGKILL)
+    assert model.normal(torch.ones(2, 2)).equal(before), "DDP has changed the operator"
     total = torch.zeros(2, dtype=torch.int64)
     for batch in to_torch(examples.shard(even="pad").batch(batch_size)):
         part = torch.stack([batch["index"][batch["valid"]].sum(), batch["valid"].sum()])

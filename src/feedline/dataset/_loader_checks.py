@@ -17,12 +17,13 @@ ACCELERATE = "accelerate.data_loader"
 _SAMPLER = "torch.utils.data.distributed"
 FETCHER = "torch.utils.data._utils.fetch"
 LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
+_LIBRARIES = ("feedline", "torch", "torchdata", "accelerate", "multiprocessing")
 _WRAP = "DataLoader(to_torch(dataset.shuffle().batch(size)), batch_size=None)"
 
 
 def warn_user(text: str) -> None:
     """Warn at the user's line, above all frames of ours and of the loaders."""
-    warn(text, stacklevel=stacklevel_outside("feedline", "torch", "torchdata", "accelerate"))
+    warn(text, stacklevel=stacklevel_outside(*_LIBRARIES))
 
 
 def sampler_ranks() -> int:

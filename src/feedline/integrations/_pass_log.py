@@ -46,7 +46,9 @@ class PassLog:
             position += gap < position
         if length is not None and position > length:
             raise ValueError(f"the pass has {length - len(gaps)} steps, not {steps}")
-        if self.workers == 1 or steps + len(gaps) == length:
+        if steps + len(gaps) == length:
+            return steps + len(gaps)
+        if self.workers == 1:
             return position
         if self.failed_at is not None and self.failed_at < position:
             raise CheckpointError(

@@ -71,6 +71,9 @@ class TorchIterator:
             self._peeking = False
             self._epochs.use_up_checkpoint()
         if element is _END:
+            if self._timer is None:
+                ours.log.gaps += range(self._position, position)
+                self._position = position
             ours.finished = ours.finished or not ours.left
             raise StopIteration
         ours.taken += 1

@@ -129,3 +129,15 @@ def test_wrong_arguments():
         ops.Toeplitz(nufft, weights=torch.ones(POINTS, requires_grad=True))
     with pytest.raises(ValueError, match="must not be negative"):
         ops.Toeplitz(nufft, weights=-np.ones(POINTS))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("cast", ["half", "bfloat16", "float", "double"])
+def test_a_models_precision_leaves_the_operators_alone(dtype, cast):
+    nufft, x, maps = plan((4, 3), dtype), random(4, 3), random(2, 4, 3)
+    toeplitz = ops.Toeplitz(nufft, weights=np.full(POINTS, 1e6))
+    model = torch.nn.ModuleList([toeplitz, ops.TorchSense(nufft), ops.TorchNUFFT(nufft)])
+    before = [model[0](x, maps), model[1](x, maps), model[2](x)]
+    getattr(model, cast)().to(getattr(torch, cast))
+    assert all(map(torch.equal, before, [model[0](x, maps), model[1](x, maps), model[2](x)]))
+    assert not list(model.buffers()) and not model.load_state_dict({}).missing_keys
