@@ -20,7 +20,8 @@ from feedline.image import Decode, Process, RandomCrop
 
 THREADS = 64
 KB, MB = 1 << 10, 1 << 20
-IN_FLIGHT, BUFFERS = 128 * MB, 96 * MB
+IN_FLIGHT = DECODING = UNKNOWN_RESULTS = 128 * MB
+BUFFERS = 96 * MB
 TINY, HUGE = 20_000, 2_000  # how many examples of 1 kB come before how many of 1 MB
 CASES = {}
 
@@ -56,6 +57,10 @@ def _write(folder):
     fl.write_tfrecord(examples, folder / "growing", shards=1)
     examples = ({"data": bytes(MB), "name": f"{n}"} for n in range(256))
     fl.write_tfrecord(examples, folder / "large", shards=16)
+    for number, size in enumerate([KB] * 4000 + [MB] * 400):
+        (folder / "files").mkdir(exist_ok=True)
+        with open(folder / "files" / f"{number}.jpg", "wb") as file:
+            file.truncate(size)
 
 
 def _numbers(count):
@@ -151,6 +156,11 @@ def growing_stream(folder):
     return fl.stream_tfrecord(folder / "growing@1").repeat(4).map(_small).batch(32)
 
 
+@case("Image files of 1 kB, then of 1 MB")
+def growing_files(folder):
+    return fl.read_images(folder / "files")
+
+
 @case("A function that gives 1 kB, then 1 MB")
 def growing_results(folder):
     return _numbers(TINY + HUGE).map(_growing)
@@ -171,7 +181,7 @@ def growing_sequence(folder):
     return fl.from_sequence(_GrowingList())
 
 
-@case("A Source that gives 1 kB, then 1 MB")
+@case("A Source that gives 1 kB, then 1 MB", more=UNKNOWN_RESULTS)
 def growing_source(folder):
     return fl.from_source(_GrowingSource())
 
@@ -202,13 +212,13 @@ def views_in_a_cache(folder):
     return _numbers(2048).map(_large).map(_corner).cache().batch(512)
 
 
-@case("One 1 MB row in 64 passes a filter into a window of 32", more=32 * MB)
+@case("One 1 MB row in 64 passes a filter into a window of 32", more=2 * 32 * MB)
 def filtered(folder):
     rows = fl.read_hdf5(folder / "rows.h5").with_index().repeat(48).map(lambda example: example)
     return rows.filter(lambda example: example["index"] == 0).shuffle(window=32)
 
 
-@case("One rank of 64 takes 1 MB rows into a window of 32", more=(64 + 32) * MB)
+@case("One rank of 64 takes 1 MB rows into a window of 32", more=2 * (64 + 32) * MB)
 def sharded(folder):
     rows = fl.read_hdf5(folder / "rows.h5").repeat(48).map(lambda example: example)
     return rows.filter(lambda example: True).shard(0, 64).shuffle(window=32)
@@ -222,12 +232,12 @@ def many_stages(folder):
     return (_waiting(example) for example in stream.prefetch(threads=THREADS))
 
 
-@case("PNG of 4 megapixels, decoded to 64 x 64")
+@case("PNG of 4 megapixels, decoded to 64 x 64", more=DECODING)
 def decoded_png(folder):
     return _pictures(2048, "PNG", 128).map(Decode(resize=(64, 64))).batch(8)
 
 
-@case("Progressive JPEG of 9 megapixels, decoded to 64 x 64")
+@case("Progressive JPEG of 9 megapixels, decoded to 64 x 64", more=DECODING)
 def decoded_jpeg(folder):
     return _pictures(3072, "JPEG", 128, progressive=True).map(Decode(resize=(64, 64))).batch(8)
 

@@ -100,6 +100,10 @@ class Budget:
         self.row_bytes: defaultdict[object, RowBytes] = defaultdict(RowBytes)
         self._needs: dict[object, float] = {}
 
+    def allow_steps(self, steps: int | None) -> None:
+        """Let `prefetch(steps)` also say how many images of any size may be decoded at once."""
+        self.decoding.always_allowed = max(steps or 0, ALWAYS_ALLOWED)
+
     def record(self, stage: object, byte_seconds: float) -> None:
         self._needs[stage] = self._needs.get(stage, 0.0) + byte_seconds
 
@@ -149,11 +153,10 @@ class Account:
     def stopped(self) -> bool:
         return self.dismissed or self.peak > self.ceiling
 
-    def begin(self) -> None:
-        """Raise `OverBudget` if the other tasks have taken the room that this one was given."""
+    def end_wait(self) -> None:
+        """Dismiss the task if others have taken its room while it waited."""
         if not self.urgent and self.share.is_exceeded():
             self.dismissed = True
-        self.check()
 
     def check(self) -> None:
         if self.stopped:

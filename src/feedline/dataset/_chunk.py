@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from feedline.dataset._views import trimmed
 SLOT, INDEX, EPOCH, DRAW = range(4)
 
 _POOLED_BYTES = 1 << 20
+_ELEMENT_BYTES = 400  # a dict with a small array or two
 
 ColumnType = tuple[tuple[int, ...], np.dtype[Any]] | None
 
@@ -56,7 +58,9 @@ class Chunk:
         return nbytes(self.data)
 
     def estimated_bytes(self) -> int:
-        return estimated_bytes(self.data)
+        """Like `nbytes`, but quicker for long lists, and with Python's cost for tiny elements."""
+        objects = _ELEMENT_BYTES * len(self.data) if isinstance(self.data, list) else 0
+        return estimated_bytes(self.data) + estimated_bytes(self.members or self.ids) + objects
 
     def items(self) -> list[Any]:
         """The elements one by one."""
@@ -65,7 +69,7 @@ class Chunk:
         if not self.data:
             return [{} for _ in range(len(self))]
         rows = zip(*self.data.values(), strict=True)
-        return [dict(zip(self.data, row, strict=True)) for row in rows]
+        return list(map(dict, map(zip, repeat(tuple(self.data)), rows)))
 
     def as_items(self) -> Chunk:
         if isinstance(self.data, list):

@@ -70,7 +70,13 @@ def map_values(function: Callable[[Any], Any], element: Any) -> Any:
 def copied(value: Any) -> Any:
     """A copy that shares no array or container with `value`."""
     if isinstance(value, np.ndarray):
-        return copy.deepcopy(value) if value.dtype.hasobject else copy_of(value)
+        if value.dtype.hasobject:
+            return copy.deepcopy(value)
+        return value.copy() if value.nbytes < COUNTED_BYTES else copy_of(value)
+    if type(value) is dict:
+        return {key: copied(item) for key, item in value.items()}
+    if type(value) in (int, float, str):
+        return value
     if isinstance(value, bytes):
         if len(value) >= COUNTED_BYTES:
             hold(len(value))  # It needs no copy, but it may have been made for this example.

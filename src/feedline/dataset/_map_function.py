@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,9 +17,8 @@ from feedline.dataset._elements import as_dict
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged, Spans, nbytes
 from feedline.dataset._random import generator, key_of_batch
-from feedline.dataset._results import new_bytes, postponed
+from feedline.dataset._results import measure, postponed
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
-from feedline.dataset._views import trimmed
 
 if TYPE_CHECKING:
     from feedline.dataset._processes import ProcessPool
@@ -28,12 +26,13 @@ if TYPE_CHECKING:
 
 # An element, its random key and the keys of its ragged values: the last arguments of `call`.
 CallArguments = tuple[Any, int | None, frozenset[Any]]
+_NO_KEYS: frozenset[Any] = frozenset()
 
 
 class CallResult(NamedTuple):
     value: Any = None
     error: Exception | None = None
-    untouched: frozenset[Any] = frozenset()  # the keys of ragged values that were passed on
+    untouched: frozenset[Any] = _NO_KEYS  # the keys of ragged values that were passed on
 
 
 def call(
@@ -51,7 +50,8 @@ def call(
     except Exception as error:
         return CallResult(error=error)
     if not given:
-        return CallResult(value)
+        # This is twice as quick as calling the class, which matters for the quickest functions.
+        return tuple.__new__(CallResult, (value, None, _NO_KEYS))
     made = as_dict(value).items()
     return CallResult(value, None, frozenset(k for k, v in made if any(v is old for old in given)))
 
@@ -64,32 +64,33 @@ _LARGE_BYTES = 64 << 10
 
 
 def _call_while_room(
-    function: Callable[..., Any], jobs: list[CallArguments], account: Account
+    function: Callable[..., Any], jobs: list[CallArguments], account: Account | None
 ) -> list[CallResult]:
     """Call the function for each job and count the results, until the task is stopped."""
     outcomes: list[CallResult] = []
-    if account.stopped:
+    if account and account.stopped:
         return outcomes
-    measured, due, clock = 0, 0.0, time.perf_counter
+    measured, uncounted, due, clock, last = 0, 0, 0.0, time.perf_counter, jobs[-1][0]
     for element, key, ragged in jobs:
         given = element.copy() if type(element) is dict else element
         outcomes.append(outcome := call(function, element, key, ragged))
-        if clock() < due and len(outcomes) < len(jobs):
+        if clock() < due and element is not last:
             continue
-        value = trimmed(outcome.value, given=given)
-        size, unmeasured = new_bytes(value, given), outcomes[measured:-1]
-        if value is not outcome.value or size >= _LARGE_BYTES:
-            outcomes[-1], due = outcome._replace(value=value), 0.0
-            outcomes[measured:-1] = unmeasured = [
-                one._replace(value=trimmed(one.value)) for one in unmeasured
-            ]
-            account.add(size + sum(nbytes(one.value) for one in unmeasured))
-        else:
+        value, size = measure(outcome.value, given)
+        if value is outcome.value and size < _LARGE_BYTES:
+            uncounted += size * (len(outcomes) - measured)
             due = clock() + _MEASURING_SECONDS
-            account.add(size * (len(unmeasured) + 1))
+        else:
+            outcomes[-1], uncounted, due = outcome._replace(value=value), uncounted + size, 0.0
+            for row in range(measured, len(outcomes) - 1):
+                value, size = measure(outcomes[row].value, None)
+                outcomes[row], uncounted = outcomes[row]._replace(value=value), uncounted + size
         measured = len(outcomes)
-        if account.stopped:
-            break
+        if account and (uncounted >= _LARGE_BYTES or element is last):
+            account.add(uncounted)
+            uncounted = 0
+            if account.stopped:
+                break
     return outcomes
 
 
@@ -123,15 +124,15 @@ class MapFunction(Stage):
             account.add(sum(nbytes(one) for one in chunk.data.values() if isinstance(one, Spans)))
         chunk = chunk.as_items()
         outcomes = self._call_all(chunk, execution)
+        values = [outcome.value for outcome in outcomes]
+        ragged = [outcome.untouched for outcome in outcomes]
+        made = Chunk(chunk.ids, values, chunk.failures, chunk.members, ragged)
+        if type(None) not in set(map(type, values)):  # A call that failed has no value either.
+            return made
         for row, outcome in enumerate(outcomes):
-            if outcome.error is None and outcome.value is None:
+            if outcome.value is None and outcome.error is None:
                 error = TypeError(f"the function of {self._name} returned None: add a return")
                 outcomes[row] = CallResult(error=error)
-        made = replace(
-            chunk,
-            data=[outcome.value for outcome in outcomes],
-            ragged=[outcome.untouched for outcome in outcomes],
-        )
         return made.without(self._failures(chunk, outcomes, origin))
 
     def _call_all(self, chunk: Chunk, execution: Execution) -> list[CallResult]:
@@ -145,10 +146,8 @@ class MapFunction(Stage):
         def body(start: int, stop: int) -> None:
             if processes and execution.pool and processes.allowed():
                 done = processes.call(jobs[start:stop], execution.pool, account)
-            elif account is not None:
-                done = _call_while_room(self._function, jobs[start:stop], account)
             else:
-                done = [call(self._function, *job) for job in jobs[start:stop]]
+                done = _call_while_room(self._function, jobs[start:stop], account)
             outcomes[start : start + len(done)] = done
 
         # A function may change its argument, so it is never stopped half way.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int64]
 
 _SCALARS = (bytes, str, int, float)
-_SAMPLED = 16
+_SAMPLED = 8
 
 
 class Ragged:
@@ -148,11 +148,13 @@ def nbytes(value: Any) -> int:
         return sum(map(nbytes, value.flat)) if value.dtype.hasobject else value.nbytes
     if isinstance(value, dict):
         return sum(map(nbytes, value.values()))
+    if isinstance(value, np.generic):
+        return value.nbytes
     if isinstance(value, _SCALARS):
         return value.__sizeof__()
     if isinstance(value, Ragged):
         return value._nbytes()
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return sum(map(nbytes, value))
     if hasattr(value, "getbands"):  # a Pillow image, which pads colour pixels to four bytes
         return int(value.width * value.height) * (1 if value.mode in ("1", "L", "P") else 4)
@@ -167,6 +169,8 @@ def nbytes(value: Any) -> int:
 
 def estimated_bytes(value: Any) -> int:
     """Like `nbytes`, from a sample of the values in long lists."""
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.nbytes
     if isinstance(value, dict):
         return sum(map(estimated_bytes, value.values()))
     items = value._items if type(value) is Ragged else value

@@ -14,6 +14,7 @@ from feedline.dataset._chunk import Chunk, Failure, join
 from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict
 from feedline.dataset._ragged import Indices, estimated_bytes, nbytes
+from feedline.dataset._views import may_hold_views, trimmed
 
 # Until a call returns, each of its rows is taken to need this much, with our copy of it.
 _PRESUMED_BYTES = 2 << 20
@@ -22,10 +23,14 @@ _QUICK_SECONDS = 0.001
 _TIMED_CALLS = 4  # The first few calls are tiny, to show what a call costs by itself.
 
 
-def new_bytes(value: Any, given: Any) -> int:
-    """Return the size of a function's result, without the values that it only passed on."""
-    old = set(map(id, _values(given)))
-    return sum(nbytes(one) for one in _values(value) if id(one) not in old)
+def measure(value: Any, given: Any) -> tuple[Any, int]:
+    """Return a function's result, trimmed, and its size without the values that it passed on."""
+    old, size, has_views = set(map(id, _values(given))), 0, False
+    for one in _values(value):
+        if id(one) not in old:
+            size += nbytes(one)
+            has_views = has_views or may_hold_views(one)
+    return trimmed(value, given=given) if has_views else value, size
 
 
 def _values(element: Any) -> Any:
@@ -88,6 +93,8 @@ def in_calls(
             presumed = count * _PRESUMED_BYTES
         with charged_to(None), pool.budget.unknown_results.borrowed(presumed):
             pool.check()
+            if presumed:
+                account.end_wait()
             if account.dismissed:
                 break
             began = time.perf_counter()

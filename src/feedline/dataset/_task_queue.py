@@ -28,8 +28,10 @@ def attempt(make: Callable[[], Chunk], account: Account) -> Outcome:
     began = time.perf_counter()
     try:
         with charged_to(account):
-            account.begin()
+            account.end_wait()
+            account.check()
             made = make()
+        account.settle(made.estimated_bytes())
     except OverBudget:
         made = None
     return Outcome(made, time.perf_counter() - began, account.peak)

@@ -14,6 +14,7 @@ _T = TypeVar("_T")
 # Views may keep this much alive beyond twice their own size, since a copy costs more than it saves.
 _SPARE_BYTES = 16 << 10
 _SPARE_BYTES_OF_ROW = 1 << 10
+_CONTAINERS = (dict, list, tuple, Ragged)
 
 
 def trimmed(value: _T, rows: int = 1, given: Any = None) -> _T:
@@ -32,6 +33,11 @@ def trimmed(value: _T, rows: int = 1, given: Any = None) -> _T:
     with charged_to(None):  # The copies free more than they take.
         copy: _T = _with_copies(value, wasteful)
     return copy
+
+
+def may_hold_views(value: Any) -> bool:
+    """Tell quickly whether `trimmed` needs to look at a value."""
+    return value.base is not None if type(value) is np.ndarray else isinstance(value, _CONTAINERS)
 
 
 def _usage(value: Any) -> tuple[dict[int, int], dict[int, int]]:

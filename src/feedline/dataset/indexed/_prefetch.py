@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 
 from feedline._errors import StorageError
-from feedline.dataset._budget import ALWAYS_ALLOWED, TASK_BYTES, RowBytes, Share
+from feedline.dataset._budget import TASK_BYTES, RowBytes, Share
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
 from feedline.dataset._context import Execution
 from feedline.dataset._source import AccessPattern
@@ -55,7 +55,7 @@ class _Prefetcher:
         self._peak = RowBytes()  # of one element, with all that it is made from
         self._group = 1  # until the first task shows what an element costs
         if self._ahead is not None:
-            self._pool.budget.decoding.always_allowed = max(self._ahead, ALWAYS_ALLOWED)
+            self._pool.budget.allow_steps(self._ahead)
 
     def chunks(self, start: int, end: int | None) -> Chunks:
         fetch = partial(_fetch, self._node, self._epoch, self._execution)

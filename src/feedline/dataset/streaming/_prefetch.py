@@ -6,11 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
-from feedline.dataset._budget import BYTES_IN_FLIGHT
 from feedline.dataset._chunk import Chunk, Chunks
 from feedline.dataset._threads import ThreadPool
-
-_QUEUED_BYTES = BYTES_IN_FLIGHT // 4
 
 
 class ChunkQueue:
@@ -24,7 +21,9 @@ class ChunkQueue:
         self._queue: deque[tuple[Chunk | BaseException | None, int, int]] = deque()
         self._count = self._bytes = 0
         self._stopped = False
-        pool.budget.for_tasks = BYTES_IN_FLIGHT - _QUEUED_BYTES
+        self._most_bytes = pool.budget.for_tasks // 4
+        pool.budget.for_tasks -= self._most_bytes
+        pool.budget.allow_steps(ahead)
 
     def drain(self) -> Chunks:
         self._pool.spawn(self._produce)
@@ -54,7 +53,7 @@ class ChunkQueue:
             self._changed.notify_all()
 
     def _has_room(self) -> bool:
-        within_budget = self._bytes < _QUEUED_BYTES or not self._counts_chunks
+        within_budget = self._bytes < self._most_bytes or not self._counts_chunks
         return self._count < self._most and within_budget
 
     def _wanted(self) -> Iterator[Chunk]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
 from contextlib import closing
@@ -10,7 +11,6 @@ from itertools import groupby
 
 import numpy as np
 
-from feedline._buffers import current_account
 from feedline.dataset._budget import Account, OverBudget, Share
 from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution, Origin
@@ -56,7 +56,15 @@ class _StageRunner:
                     given, failure = None, error
                 claim = 0.0
                 # Without working ahead this is the user's thread, whose state must not leak in.
-                if given and self._is_cheap() and works_ahead and not tasks:
+                here = self._is_cheap() and works_ahead and not tasks
+                if given and here and len(given) == 1:  # as from a generator: nothing to split
+                    began = time.perf_counter()
+                    made = self._stage.apply(given, None, self._origin, self._execution)
+                    self._typical += (time.perf_counter() - began - self._typical) / 64
+                    yield 1, made
+                    del made
+                    continue
+                if given and here:
                     yield from self._finished(given, self._on_this_thread(given), tasks)
                 elif given:
                     size, expected = given.estimated_bytes(), len(given) * self._peak.bytes
@@ -81,6 +89,10 @@ class _StageRunner:
 
     def _pieces(self, chunks: Iterable[Chunk]) -> Chunks:
         for chunk in chunks:
+            if len(chunk) == 1:
+                chunk.ids[SLOT] = 0
+                yield chunk
+                continue
             start = 0
             while start < len(chunk):
                 fitting = self._peak.rows_in(int(self._share.limit) // _FEWEST_TASKS)
@@ -95,8 +107,6 @@ class _StageRunner:
         made = self._stage.apply(given, None, self._origin, self._execution)
         if isinstance(made.data, dict):
             made.data = trimmed(made.data, len(made), given.data)
-        if isinstance(account := current_account(), Account):
-            account.settle(made.estimated_bytes())
         return made
 
     def _on_this_thread(self, given: Chunk) -> Outcome:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from feedline.storage._background import BackgroundGenerator
 
 SPARE = 4  # This many shards are opened before their turn.
 RECORD_BITS = 32  # An example's index is its shard's number, followed by these bits for its own.
+_LARGE_BLOCK = 3 << 20
 
 
 class RecordBlock(NamedTuple):
@@ -38,11 +40,20 @@ class RecordBlock(NamedTuple):
 RecordBlocks = Generator[RecordBlock | CorruptRecordError, None, None]
 
 
+def _spaced(blocks: RecordBlocks) -> RecordBlocks:
+    """Follow each large block with an empty one, so that fewer large ones are read ahead."""
+    with closing(blocks):
+        for block in blocks:
+            yield block
+            if isinstance(block, RecordBlock) and len(block.data) > _LARGE_BLOCK:
+                yield block.part(block.records, block.records)._replace(data=np.empty(0, np.uint8))
+
+
 class ShardCursor:
     """A shard that is being read, on a thread of its own."""
 
     def __init__(self, shard: int, blocks: RecordBlocks) -> None:
-        self.shard, self.ahead = shard, BackgroundGenerator(blocks, 2)
+        self.shard, self.ahead = shard, BackgroundGenerator(_spaced(blocks), 2)
         self.block: RecordBlock | None = None
 
 
@@ -67,7 +78,7 @@ def interleave(
                 if cursor.block is None or not cursor.block.records:
                     cursor.block = next_block(cursor)
                 if cursor.block is not None:
-                    place += 1
+                    place += bool(cursor.block.records)
                 else:
                     active[place : place + 1] = [spare.popleft()] if spare else []
             blocks = [(cursor.shard, cursor.block) for cursor in active if cursor.block]
