@@ -39,7 +39,8 @@ ALL_EXTRAS = $(call keys,["project"]["optional-dependencies"])
 WITH_EXTRAS = ".[$$(echo $(EXTRAS) | tr ' ' ,)]" --group dev \
 	$(addprefix --group=,$(filter $(EXTRAS:%=test-%),$(call keys,["dependency-groups"])))
 INSTALL_ANEW = "$(TOOLS)/python" -m pip --python $(VENVS)/$@/bin/python install -q --no-compile
-TEST_ANEW = FEEDLINE_STRICT= $(VENVS)/$@/bin/pytest --ignore=tests/install $(ARGS)
+TEST_ANEW = FEEDLINE_STRICT= PYTHONDONTWRITEBYTECODE= \
+	$(VENVS)/$@/bin/pytest --ignore=tests/install $(ARGS)
 
 # Exactly the lowest versions that pyproject.toml allows, those of the build's tools too.
 OLDEST_PYTHON ?= python3.11

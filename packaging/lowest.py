@@ -9,6 +9,7 @@ config = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(
 requirements = [
     *config["build-system"]["requires"],
     *config["dependency-groups"]["build"],
+    *config["dependency-groups"]["test-keras"],
     *config["project"]["dependencies"],
     *(each for extra in config["project"]["optional-dependencies"].values() for each in extra),
 ]

@@ -73,8 +73,14 @@ def check_epochs(keras):
     np.testing.assert_allclose(model.history.history["val_loss"], [X.mean()] * 2, rtol=1e-6)
 
 
+def two_steps_at_once(keras):
+    """The options for that. Older releases of Keras refuse them on PyTorch."""
+    older = tuple(map(int, keras.version().split(".")[:2])) < (3, 16)
+    return {} if older and keras.backend.backend() == "torch" else {"steps_per_execution": 2}
+
+
 def check_weights_and_predictions(keras):
-    model, batches = identity(keras, steps_per_execution=2), fl.from_arrays(EXAMPLES).batch(5)
+    model, batches = identity(keras, **two_steps_at_once(keras)), fl.from_arrays(EXAMPLES).batch(5)
     np.testing.assert_array_equal(model.predict(to_keras(batches, x="x"), verbose=0), X)
     loss = model.evaluate(to_keras(batches, x="x", y="y", sample_weight="weight"), verbose=0)
     assert loss == pytest.approx((X * (X % 3)).mean())
@@ -90,7 +96,7 @@ def check_weights_and_predictions(keras):
 
 def check_building_uses_no_epoch(keras):
     """Taking a second batch, or the last, would count as an epoch in any other loop."""
-    for count, options in (1, {}), (6, {"steps_per_execution": 2}):
+    for count, options in (1, {}), (6, two_steps_at_once(keras)):
         dataset, twin = shuffled().take(count), shuffled().take(count)
         identity(keras, **options).fit(to_keras(dataset, x="x", y="y"), verbose=0)
         list(twin)
