@@ -51,7 +51,6 @@ class Pipeline:
     _steps: ClassVar[StepTypes]
     _node: Any
     _recipe: Recipe | None = None
-    _world_sizes: frozenset[int] = frozenset()  # of the `shard` steps that divide the data
 
     @property
     def _current(self) -> Any:
@@ -78,7 +77,6 @@ class Pipeline:
         # Wrappers and other datasets hold the old counters, which may have been set already.
         node.info = node.info.but(counters=self._node.info.counters)
         self._node, self._recipe = node, None
-        self._world_sizes |= {world_size}
 
     def __getstate__(self) -> dict[str, Any]:
         self._follow_ranks()  # A spawned worker cannot ask PyTorch for its parent's rank.
@@ -87,7 +85,6 @@ class Pipeline:
     def _made_by(self, recipe: Recipe) -> Self:
         """Note where this new pipeline comes from, and return it."""
         self._recipe = recipe if any(pipeline._recipe for pipeline in recipe.inputs) else None
-        self._world_sizes = frozenset().union(*(one._world_sizes for one in recipe.inputs))
         return self
 
     def _then(self, make: Callable[..., Any], *arguments: Any) -> Self:
@@ -132,9 +129,8 @@ class Pipeline:
         return self._iterate(None)
 
     def _check_caller(self) -> None:
-        self._follow_ranks()
-        if self._world_sizes:
-            refuse_second_division(self._world_sizes)
+        if (info := self._info).sharded:
+            refuse_second_division({size for _, size in info.ranks if size > 1})
 
     def _check_ranks(self) -> None:
         """Check that a pass that begins now gives this rank its share."""
@@ -197,9 +193,7 @@ class Pipeline:
         """
         share = share_of(rank, world_size, even)
         derived = self._then(self._steps.shard, share)
-        if share.world_size > 1:
-            derived._world_sizes |= {share.world_size}
-        elif rank is None:
+        if rank is None and share.world_size == 1:
             derived._recipe = Recipe(_own_share, [self], (self._steps.shard, even))
         return derived
 

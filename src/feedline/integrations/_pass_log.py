@@ -3,17 +3,43 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from feedline._errors import CheckpointError
 from feedline.dataset._iterator import DataIterator
+from feedline.dataset._pipeline import Pipeline
+from feedline.dataset.streaming._iterator import StreamIterator
 
 State = dict[str, Any]
 # Taking a stream's states may use this share of a pass's time.
 _MARKS_SHARE = 0.01
+# Only a state that a running stream gave can resume without making the elements before it. So a
+# state that was counted out keeps the latest such state, and the steps since, under this key.
+_EARLIER = "earlier"
+
+
+def begin_pass(dataset: Pipeline, epoch: int, state: State | None) -> DataIterator:
+    """Start a pass over `epoch`, or over what a state has left, by the quickest way there."""
+    earlier, steps = state.get(_EARLIER, (state, 0)) if state else (None, 0)
+    iterator = dataset._iterate(epoch, earlier)
+    for _ in range(steps):
+        next(iterator, None)
+    return iterator
+
+
+def loaded(dataset: Pipeline, state: Mapping[str, Any]) -> State:
+    """Check a state, and return it as this rank would have given it."""
+    iterator = iter(dataset)
+    iterator.load_state_dict(state)
+    if dataset._recipe is not None:  # The ranks may be yet to come, so nothing must be lost.
+        return copy.deepcopy(dict(state))
+    earlier = {_EARLIER: state[_EARLIER]} if _EARLIER in state else {}
+    return iterator.state_dict() | earlier
 
 
 @dataclass
@@ -30,15 +56,21 @@ class PassLog:
         by_age = {(steps - mark[0]).bit_length(): mark for mark in reversed(self.marks)}
         self.marks = [*reversed(by_age.values()), (steps, state)]
 
-    def state_after(self, iterator: DataIterator, steps: int) -> State:
-        """Return the state after `steps` elements. `iterator` stands at the start of the pass."""
-        for marked, state in reversed(self.marks):
-            if marked <= steps:
-                iterator.load_state_dict(state)
-                steps -= marked
-                break
-        iterator._pass_over(self._position_after(steps, iterator._length))
-        return iterator.state_dict()
+    def state_after(self, iterator: DataIterator, start: State | None, steps: int) -> State:
+        """Return the state after `steps` elements. `iterator` stands at the pass's `start`."""
+        marks = [mark for mark in self.marks if mark[0] <= steps]
+        if not marks and start and isinstance(iterator, StreamIterator):
+            marks = [(0, start)]
+        if marks:
+            iterator.load_state_dict(marks[-1][1])
+            steps -= marks[-1][0]
+        position = self._position_after(steps, iterator._length)
+        iterator._pass_over(position, position - steps)
+        state = iterator.state_dict()
+        if marks and (steps or _EARLIER in marks[-1][1]):
+            earlier, more = marks[-1][1].get(_EARLIER, (marks[-1][1], 0))
+            state[_EARLIER] = [earlier, more + steps]
+        return state
 
     def _position_after(self, steps: int, length: int | None) -> int:
         gaps, position = sorted(self.gaps), steps

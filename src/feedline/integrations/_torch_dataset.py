@@ -22,7 +22,7 @@ from feedline.dataset._pipeline import check_pipeline
 from feedline.dataset._stream import Stream
 from feedline.integrations import _accelerate, _lightning
 from feedline.integrations._loader_length import check_loader_length
-from feedline.integrations._pass_log import PassLog, State
+from feedline.integrations._pass_log import PassLog, State, begin_pass, loaded
 from feedline.integrations._shared_epochs import PassStart, SharedEpochs
 from feedline.integrations._tensors import ToTensors
 from feedline.integrations._torch_iterators import LocalPass, TorchIterator, WorkerIterator
@@ -81,7 +81,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         if worker is None:
             start = self._epochs.coming()
             stage = ToTensors(self._dataset._info, self._pin, self._device)
-            inner = self._dataset._with_stage(stage)._iterate(start.epoch, start.state)
+            inner = begin_pass(self._dataset._with_stage(stage), start.epoch, start.state)
             return TorchIterator(inner, self, start)
         if self._pin or (self._device is not None and self._device.type != "cpu"):
             raise ValueError(
@@ -111,9 +111,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         `set_epoch` with another epoch than `state["epoch"]` cancels this.
         """
         self._epochs.take_ownership()
-        iterator = iter(self._dataset)
-        iterator.load_state_dict(state)
-        self._epochs.start_next(iterator.state_dict())
+        self._epochs.start_next(loaded(self._dataset, state))
 
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint of where the latest pass stands; once that has ended, of the next one.
@@ -130,7 +128,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             if not _accelerate.is_prepared(self) or any(callers(*LOADERS, depth=5)):
                 return local.inner.state_dict()
         elif worker_log is None or moved_on:
-            return self._iterator_at(self._epochs.coming()).state_dict()
+            return self._state_after(self._epochs.coming(), PassLog(), 0)
         raise CheckpointError(
             "the loader fetches ahead of your loop, so the dataset cannot tell where that stands.",
             "Call checkpoint(steps) with the number of elements that the loop has had.",
@@ -159,7 +157,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         return self._dataset._uncounted()._iterate(start.epoch, start.state)
 
     def _state_after(self, start: PassStart, log: PassLog, steps: int) -> State:
-        return log.state_after(self._iterator_at(start), steps)
+        return log.state_after(self._iterator_at(start), start.state, steps)
 
     def __getstate__(self) -> dict[str, Any]:
         # Spawned workers get their dataset through pickle, which cannot carry a lambda.

@@ -17,7 +17,7 @@ from feedline.dataset._stream import Stream
 from feedline.dataset.indexed._iterator import DatasetIterator
 from feedline.dataset.indexed._node import Range
 from feedline.integrations._loader_length import check_dropped_batches
-from feedline.integrations._pass_log import MarkTimer, PassLog, State
+from feedline.integrations._pass_log import MarkTimer, PassLog, State, begin_pass
 from feedline.integrations._shared_epochs import PassStart, SharedEpochs
 from feedline.integrations._tensors import ToTensors, map_tensors
 
@@ -49,7 +49,7 @@ class TorchIterator:
         start = self._epochs.began(start, peeking=peeking)
         self._pass = self._owner._local_pass = LocalPass(self._inner, start)
         self._peeking = peeking and start.state is not None
-        self._position = self._inner._position
+        self._origin, self._position = self._inner._position, 0
         self._timer = None if isinstance(self._inner, DatasetIterator) else MarkTimer()
         self._again: deque[Any] = deque()
         if start.empty:
@@ -66,7 +66,7 @@ class TorchIterator:
         except Exception:
             self._again.extend(_unfinished_batch())
             raise
-        ours, position = self._pass, self._inner._position
+        ours, position = self._pass, self._inner._position - self._origin
         if self._peeking and (ours.taken or element is _END or position == self._inner._length):
             self._peeking = False
             self._epochs.use_up_checkpoint()
@@ -145,14 +145,16 @@ class WorkerIterator:
         self._start_state: State | None = None
         self._timer: MarkTimer | None = None
         self._again: deque[Any] = deque()
-        self._inner = self._dataset._iterate(start.epoch, now or start.state)
+        idle = start.empty or self._worker >= self._workers
+        self._inner = begin_pass(self._dataset, start.epoch, None if idle else now or start.state)
         if isinstance(self._inner, DatasetIterator):
-            share = Range(self._inner._node, self._in_pass(taken), step=self._workers)
+            first = self._inner._position + self._in_pass(taken)
+            share = Range(self._inner._node, first, step=self._workers)
             self._inner = DatasetIterator(share, start.epoch)
         else:
             self._timer = MarkTimer()
             self._inner._pass_over(0 if now else taken)
-        if start.empty or self._worker >= self._workers:
+        if idle:
             self._inner.close()
 
     def _in_pass(self, taken: int) -> int:

@@ -70,6 +70,25 @@ def test_the_state_after_a_loop_that_was_left():
         wrapper.state_dict()
 
 
+def test_one_ranks_checkpoint_serves_a_rank_that_skipped_other_examples():
+    first, second = (to_torch(damaged().shard(rank, 2)) for rank in range(2))
+    list(itertools.islice(first, 5))
+    second.resume(first.checkpoint(4))
+    assert column(second) == column(damaged().shard(1, 2))[4:]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_resume_before_the_ranks_exist_holds_for_them(monkeypatch, workers):
+    def make(*rank):
+        return numbers(60).shuffle(window=10).shard(*rank).batch(4)
+
+    wrapper = to_torch(make())
+    wrapper.resume(to_torch(make(0, 2)).checkpoint(3))
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert column(loader(wrapper, workers)) == column(make(1, 2))[3:]
+
+
 def test_a_resume_with_one_step_left_is_used_up_by_that_step():
     wrapper = to_torch(batches())
     wrapper.resume(wrapper.checkpoint(3))
@@ -90,6 +109,29 @@ def test_torchdata_loads_a_state_in_the_form_of_the_first_release(make, workers)
     seen = column(itertools.islice(first, 3))
     resumed.load_state_dict(as_then(first.state_dict()))
     assert seen + column(resumed) == column(make())
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_streams_checkpoint_resumes_without_mapping_its_earlier_epochs(workers, monkeypatch):
+    def make():
+        return numbers(20).shuffle().filter(lambda e: made.append(1) or True).repeat().batch(10)
+
+    monkeypatch.setattr("feedline.integrations._pass_log._MARKS_SHARE", float("inf"))
+    made, wrapper = [], to_torch(make().prefetch(0))
+    seen = column(itertools.islice(loader(wrapper, workers), 70))
+    for steps in (69, 62, 57):
+        state, resumed = (
+            json.loads(json.dumps(wrapper.checkpoint(steps))),
+            to_torch(make().prefetch(0)),
+        )
+        made.clear()
+        resumed.resume(state)
+        assert resumed.checkpoint(0) == state
+        assert column(itertools.islice(resumed, 1)) == seen[steps:][:1] and len(made) < 250
+        unwrapped = iter(make())
+        unwrapped.load_state_dict(state)
+        assert column([next(unwrapped)]) == seen[steps:][:1]
+        unwrapped.close()
 
 
 def damaged():
