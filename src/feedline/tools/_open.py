@@ -69,7 +69,7 @@ def _is_data(known: list[Format], file: File) -> bool:
 
 def _holds_data_files(known: list[Format], folder: str) -> bool:
     with os.scandir(folder) as entries:
-        paths = [e.path for e in entries if not e.name.startswith(".") and not e.is_dir()]
+        paths = [e.path for e in entries if not e.name.startswith(".") and not os.path.isdir(e)]
     return any(_is_data(known, LocalFile(path)) for path in paths)
 
 

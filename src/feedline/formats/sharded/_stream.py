@@ -30,7 +30,7 @@ from feedline.dataset.streaming._node import (
     without_failures,
 )
 from feedline.dataset.streaming._rest import Rest, only
-from feedline.formats.sharded._counts import count_records, miscount_error
+from feedline.formats.sharded._counts import count_streamed, miscount_error
 from feedline.formats.sharded._index import ShardFormat
 from feedline.formats.sharded._interleave import (
     RECORD_BITS,
@@ -101,8 +101,7 @@ class ShardStream(StreamNode):
         if share.even == "drop" and share.world_size > 1 and self._counts is None:
             local = not any(file.needs_copy for file in self._files)
             if local and sum(self._sizes) <= _QUICKLY_COUNTED:
-                found = count_records(self.format, self._files, skips_errors=True)
-                derived._counts = [shard.records for shard, _ in found]
+                derived._counts = count_streamed(self.format, self._files, self._read_blocks)
         exact = share.even == "drop" and derived._counts is not None
         if not exact and not derived._fewest:
             return None
