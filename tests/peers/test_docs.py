@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -6,12 +7,17 @@ import pytest
 from PIL import Image
 
 from support.pages import ROOT, pages, run_page
-from support.peers import peer
+from support.peers import missing, peer
 
 
 @pytest.mark.parametrize("page", pages(needing_extras=True))
 def test_the_code_of_a_page_runs(page, tmp_path):
-    run_page(page, tmp_path)
+    try:
+        run_page(page, tmp_path)
+    except AssertionError as error:
+        if absent := re.search(r"No module named '(\w+)'", str(error)):
+            missing(f"{page} needs {absent[1]}, which is not installed")
+        raise
 
 
 def test_the_pictures_are_what_the_commands_draw(tmp_path):
