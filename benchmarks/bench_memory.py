@@ -191,6 +191,12 @@ def intermediate(folder):
     return _numbers(3072).map(_large).map(_small).batch(512)
 
 
+@case("8 MB between two maps, batches of 32")
+def large_intermediate(folder):
+    images = _numbers(512).map(lambda example: {"data": np.ones(8 * MB, np.uint8)})
+    return images.map(_small).batch(32)
+
+
 @case("1 MB made by a map and left out by select")
 def unselected(folder):
     return _numbers(3072).map(_large).select("n").batch(512)

@@ -15,6 +15,8 @@ NB_MODULE(runtime, module) {
       "body"_a);
   module.def("resident_bytes", ResidentBytes);
   module.def("trim_heaps", TrimHeaps, nb::call_guard<GilReleased>());
+  module.def("touched_bytes", TouchedBytes);
+  module.def("trim_own_heap", TrimOwnHeap, nb::call_guard<GilReleased>());
   // Threads that are still at work at exit hold objects, which is no leak.
   nb::set_leak_warnings(false);
 }

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -105,9 +105,16 @@ class Context:
 
         self.parallel(self.rows, run, grain)
 
-    def _decoding(self, size: int) -> AbstractContextManager[None]:
-        """Wait until the pass has room for an image that takes `size` bytes while it is decoded."""
-        return self._pool.budget.decoding.borrowed(size) if self._pool else nullcontext()
+    @contextmanager
+    def _decoding(self, size: int) -> Iterator[None]:
+        """Wait until the pass has room for something that takes `size` bytes to decode."""
+        if self._pool is None or not size:
+            yield
+            return
+        with self._pool.budget.decoding.borrowed(size):
+            self._pool.check()
+            yield
+            self._pool.trim_heaps()
 
     def _random_keys(self) -> Indices:
         """Return 64 random bits for each row, from the seed, step, epoch and source index."""

@@ -9,20 +9,25 @@ import time
 
 from feedline._native import runtime
 
-#: The heaps of this many threads keep too little to matter.
-FEW_THREADS = 4
+_FEW_THREADS = 4  # The heaps of this many keep too little to matter.
+_KEPT_BYTES = 64 << 20  # by all threads, for their next calls
 _GROWTH_BYTES = 32 << 20
 _PAUSE_SECONDS = 0.01
 
 
 class HeapTrimmer:
-    """Trims the heaps when the process has grown since it last did so."""
+    """Trims a thread's heap when that has grown, and all heaps when the process has."""
 
     def __init__(self) -> None:
         self._due = 0.0
         self._lowest = math.inf
 
-    def poll(self) -> None:
+    def poll(self, threads: int) -> None:
+        """Call this on each of the `threads` whenever it has let go of its memory."""
+        if threads <= _FEW_THREADS:
+            return
+        if runtime.touched_bytes() > _KEPT_BYTES // threads:
+            runtime.trim_own_heap()
         if (now := time.monotonic()) < self._due:
             return
         self._due, cost = math.inf, 0.0

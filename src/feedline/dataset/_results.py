@@ -100,6 +100,7 @@ def in_calls(
             began = time.perf_counter()
             part = call(slice(start, start + count))
             seconds = time.perf_counter() - began
+        pool.trim_heaps()
         history.calls += 1
         history.quickest_call = min(history.quickest_call, seconds)
         history.quickest_row = min(history.quickest_row, seconds / count)

@@ -16,7 +16,7 @@ from feedline._buffers import charged_to, current_account
 from feedline._machine import mark_pipeline_thread
 from feedline._threading import join_threads, start_thread
 from feedline.dataset._budget import Budget
-from feedline.dataset._heaps import FEW_THREADS, HeapTrimmer
+from feedline.dataset._heaps import HeapTrimmer
 
 _T = TypeVar("_T")
 # A slice cannot be interrupted, so its length is how long stopping takes.
@@ -101,6 +101,10 @@ class ThreadPool:
                 loop.error = None  # A cycle through the traceback would keep the task's arrays.
         self.check()
 
+    def trim_heaps(self) -> None:
+        """Give back memory that the calling thread has freed, if many threads would keep much."""
+        self._heaps.poll(self._workers)
+
     def check(self) -> None:
         """Abandon the calling task if the pass is over."""
         if self.closed:
@@ -131,11 +135,7 @@ class ThreadPool:
     def _work(self) -> None:
         mark_pipeline_thread()
         while self._work_once():
-            self._trim_heaps()
-
-    def _trim_heaps(self) -> None:
-        if self._workers > FEW_THREADS:
-            self._heaps.poll()
+            self.trim_heaps()
 
     def _work_once(self) -> bool:
         with self._wake:
@@ -164,7 +164,7 @@ class ThreadPool:
             except BaseException as error:
                 loop.error = loop.error or error
             seconds = time.perf_counter() - began
-            self._trim_heaps()
+            self.trim_heaps()
             with self._wake:
                 loop.active -= 1
                 loop.seconds += seconds
