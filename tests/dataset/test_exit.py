@@ -6,18 +6,16 @@ import textwrap
 
 import pytest
 
-# Python has begun to shut down when `Teardown` lets the stuck threads go on.
+# A `Teardown` makes Python's shutdown last long enough for threads to come back from their calls.
 PRELUDE = """
 import io, os, sys, threading, time
 import numpy as np
 import feedline as fl
 
-gate, opener = os.pipe()
 begun = threading.Event()
 
 class Teardown:
-    def __del__(self, write=os.write, sleep=time.sleep, opener=opener):
-        write(opener, b"x" * 4096)
+    def __del__(self, sleep=time.sleep):
         sleep(0.5)
 """
 # Some libraries keep every module alive, so that Python clears their globals one after another.
@@ -106,6 +104,19 @@ def test_a_function_may_be_busy_or_stuck(seconds, processes):
         iterator = iter(data.prefetch(threads=16))
         next(iterator)
         teardown = Teardown()
+    """)
+
+
+def test_a_pass_may_be_closed_while_its_worker_processes_are_stuck():
+    assert_silent("""
+        def wait(example):
+            time.sleep(3600 * int(example["x"] > 0))
+            return example
+
+        data = fl.from_arrays({"x": range(999)}).map(wait, processes=1).prefetch(threads=16)
+        with iter(data) as iterator:
+            next(iterator)
+            time.sleep(0.3)
     """)
 
 

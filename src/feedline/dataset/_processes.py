@@ -21,6 +21,7 @@ from feedline.dataset._ragged import nbytes
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset._worker_process import portable_error, prepare_worker
 
+_POLL_SECONDS = 0.05
 _ANSWER_BYTES = 1 << 20  # A worker answers once its results are this large.
 _function: Callable[..., Any]  # in a worker
 
@@ -41,9 +42,8 @@ class ProcessPool:
         self._function, self._count = function, count
         self._file = function.__code__.co_filename if inspect.isfunction(function) else None
         self._result_bytes = RowBytes()
-        self._lock = threading.Lock()
-        self._executors: dict[int, Any] = {}  # by process id: a forked child needs its own
-        weakref.finalize(self, _stop, self._executors)
+        self._workers: dict[int, _Workers] = {}  # by process id: a forked child needs its own
+        weakref.finalize(self, _end, self._workers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ProcessPool, (self._function, self._count)
@@ -68,39 +68,78 @@ class ProcessPool:
         return outcomes
 
     def _answer(self, jobs: list[CallArguments], pool: ThreadPool) -> tuple[list[CallResult], int]:
+        workers = self._workers.get(os.getpid()) or self._workers.setdefault(
+            os.getpid(), _Workers(self._count, self._pickled, self._file)
+        )
         try:
-            future = self._submit(jobs)
-            while not wait([future], timeout=0.05).done:
-                if pool.closed:
-                    future.cancel()
-                    pool.check()
+            future = workers.submit(jobs, pool)
+            while not wait([future], timeout=_POLL_SECONDS).done:
+                pool.check()
             outcomes, size = future.result()
             return outcomes, size
         except BrokenExecutor as error:
-            with self._lock:
-                _stop(self._executors)
+            workers.stop()
             raise RuntimeError(
                 "a worker process of map(processes=) died: it crashed, ran out of memory "
                 "or could not load the function"
             ) from error
 
-    def _submit(self, *arguments: Any) -> Any:
+
+class _Workers:
+    """The workers of one process. After `stop`, the next job starts new ones."""
+
+    def __init__(self, count: int, pickled: bytes, file: str | None) -> None:
+        self._count, self._parent = count, os.getpid()
+        self._arguments: tuple[object, ...] = (pickled, file, self._parent)
+        self._lock = threading.Lock()
+        self._executor: Any = None
+        self._ended = False
+        # Further jobs wait here, since loky fails to shut down if it holds a cancelled one.
+        self._places = threading.Semaphore(2 * count + 1)
+
+    def submit(self, jobs: list[CallArguments], pool: ThreadPool) -> Any:
+        while not self._places.acquire(timeout=_POLL_SECONDS):
+            pool.check()
+        try:
+            pool.check()
+            future = self._submit(jobs)
+        except BaseException:
+            self._places.release()
+            raise
+        future.add_done_callback(lambda _: self._places.release())
+        return future
+
+    def _submit(self, jobs: list[CallArguments]) -> Any:
         with self._lock:
-            if (executor := self._executors.get(os.getpid())) is not None:
-                return executor.submit(_call_all, *arguments)
-            executor = self._executors[os.getpid()] = loky.ProcessPoolExecutor(
-                self._count, initializer=_start, initargs=(self._pickled, self._file, os.getpid())
+            if self._ended:
+                raise RuntimeError("map(processes=) has no workers, since the program is ending")
+            if self._executor is not None:
+                return self._executor.submit(_call_all, jobs)
+            self._executor = loky.ProcessPoolExecutor(
+                self._count, initializer=_start, initargs=self._arguments
             )
-            future = executor.submit(_call_all, *arguments)
+            future = self._executor.submit(_call_all, jobs)
             # loky's exit hook waits for running jobs, which would hold up Ctrl-C. Its first job
             # has registered that hook, and later hooks run earlier.
-            threading._register_atexit(_stop, self._executors)  # type: ignore[attr-defined]
+            threading._register_atexit(self.end)  # type: ignore[attr-defined]
             return future
 
+    def stop(self) -> None:
+        with self._lock:
+            executor, self._executor = self._executor, None
+            if executor is not None:
+                executor.shutdown(wait=False, kill_workers=True)
 
-def _stop(executors: dict[int, Any]) -> None:
-    if (executor := executors.pop(os.getpid(), None)) is not None:
-        executor.shutdown(wait=False, kill_workers=True)
+    def end(self) -> None:
+        """Stop for good, so that no thread is left behind at exit with one of loky's locks."""
+        if os.getpid() == self._parent:
+            self._ended, self._arguments = True, ()  # The exit hook keeps this object.
+            self.stop()
+
+
+def _end(workers: dict[int, _Workers]) -> None:
+    for own in list(workers.values()):
+        own.end()
 
 
 def _start(pickled: bytes, file: str | None, parent: int) -> None:
