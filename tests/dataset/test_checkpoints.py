@@ -107,6 +107,16 @@ def test_a_repeated_job_resumes_on_another_world_size():
             "from another rank",
         ),
         (numbers(9).batch(2).skip(1), numbers(9).batch(2).skip(2), "different seed or setting"),
+        (
+            numbers(20).batch(2).split(0.5, 0.5)[0],
+            numbers(20).batch(1).split(0.5, 0.5)[0],
+            "batch size",
+        ),
+        (
+            numbers(9).batch(3).skip(1).repeat(2),
+            numbers(9).batch(2).skip(1).repeat(2),
+            "batch size",
+        ),
         (numbers(9).take(4).batch(2), numbers(9).take(6).batch(2), "different seed or setting"),
         (numbers(9).repeat(2).repeat(), numbers(9).repeat(3).repeat(), "another number of epochs"),
     ],
@@ -216,3 +226,13 @@ def test_skips_on_unbatched_ranks_stand_in_the_way_of_another_world_size():
         resume(build(0, 3), ranks[0].state_dict())
     with pytest.warns(fl.FeedlineWarning, match=r"one will come again.*batch\(\)"):
         resume(build(0, 3), ranks[1].state_dict())
+
+
+def test_unbatched_ranks_that_skip_go_on_with_more_steps():
+    def build(rank, steps):
+        return numbers(40, damaged=[1, 3, 5], skip=True).shard(rank, 2).repeat().take(steps)
+
+    for saver in range(2):
+        first = iter(build(saver, 30))
+        list(itertools.islice(first, 8))
+        assert column(resume(build(1, 60), first.state_dict())) == column(build(1, 60))[8:]

@@ -66,6 +66,9 @@ ENDINGS = {
     "batches": lambda ds: ds.batch(4),
     "endless": lambda ds: ds.repeat(),
     "endless batches": lambda ds: ds.repeat().batch(4),
+    "many steps": lambda ds: ds.repeat().take(10**9),
+    "many repeats": lambda ds: ds.repeat(10**7),
+    "a few steps": lambda ds: ds.repeat().take(70),
     "filtered": lambda ds: ds.filter(bool).repeat(),
 }
 NOTHING_SOUND = {
@@ -88,9 +91,29 @@ def test_data_in_which_nothing_is_sound_raises(data, ending):
     assert caught.value.path == "numbers" and "on_error" not in str(caught.value)
 
 
-def test_a_transform_that_loses_all_of_an_endless_stream_raises():
+@pytest.mark.parametrize(
+    "chain",
+    [
+        lambda stream: stream.repeat().map(Noise(ALL)),
+        lambda stream: stream.batch(4).map(Noise(ALL)).take(3).repeat(),
+        lambda stream: stream.repeat().batch(4).map(Noise(ALL)).take(30),
+    ],
+)
+def test_a_transform_that_loses_all_of_a_stream_raises(chain):
     with pytest.raises(fl.ImageError, match="No sound example"):
-        next(iter(numbers(20, skip=True).filter(bool).repeat().map(Noise(ALL))))
+        list(chain(numbers(20, skip=True).filter(bool)))
+
+
+def test_a_rank_whose_shard_is_all_damage_goes_on_to_its_next_epoch(tmp_path):
+    paths = fl.write_tfrecord(({"x": x} for x in range(20)), tmp_path / "a", shards=4).paths
+    paths[1].write_bytes(paths[1].read_bytes()[:14])
+    stream = fl.stream_tfrecord(paths, on_error="skip")
+    assert list(stream.shard(1, 4, even=None)) == []
+    ranks = [stream.shuffle(window=4).shard(rank, 4, even=None) for rank in range(4)]
+    assert sum(len(list(rank.repeat(8))) for rank in ranks) == 8 * 15
+    assert [len(list(rank.repeat().take(99))) for rank in ranks] == [99] * 4
+    with pytest.raises(fl.CorruptRecordError, match="No sound example"):
+        list(stream.shard(1, 4, even=None).repeat())
 
 
 def test_streamed_shards_in_which_nothing_is_sound_raise(tmp_path):

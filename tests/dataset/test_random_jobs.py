@@ -130,7 +130,7 @@ def test_every_rank_resumes_exactly_from_any_ranks_state(seed, shards, monkeypat
     try:
         unbroken = [run(fresh(rank), STEPS) for rank in range(world)]
     except (fl.CorruptRecordError, fl.ImageError) as error:
-        assert "No sound example" in str(error)
+        assert "No sound example" in str(error) and job[0][2]
         return
     states, done = [None] * world, 0
     for leg in range(4):
@@ -149,6 +149,33 @@ def test_every_rank_resumes_exactly_from_any_ranks_state(seed, shards, monkeypat
                 assert run(iterator, steps) == unbroken[rank][done : done + steps]
                 saved.append(iterator.state_dict())
         states, done = saved, done + steps
+
+
+@pytest.mark.parametrize("seed", range(JOBS))
+def test_a_job_resumes_with_other_counts_and_goes_on_to_the_next_pass(seed, shards):
+    r = random.Random(seed)
+    job = random_job(r, ["dataset", "dataset", "generator", "shards"], shards)
+    world = r.randint(1, 3)
+    if "endless" in str(job):
+        job = job[: job.index(("endless",))]
+
+    def fresh(rank, repeats, steps):
+        return build([*job, ("repeat", repeats), ("take", steps)], rank, world, shards)
+
+    rank, (repeats, steps) = r.randrange(world), (r.randint(1, 2), r.randint(2, 30))
+    counts = repeats + r.randrange(2), r.choice([steps, 2 * steps, steps // 2])
+    unbroken = fresh(rank, *counts)
+    try:
+        whole, following = plain(unbroken), plain(unbroken)
+    except (fl.CorruptRecordError, fl.ImageError) as error:
+        assert "No sound example" in str(error) and job[0][2]
+        return
+    first = iter(fresh(rank, repeats, steps))
+    done = len(run(first, r.randint(0, steps)))
+    again = fresh(rank, *counts)
+    assert plain(resumed(again, first.state_dict())) == whole[done:]
+    if done <= len(whole):
+        assert plain(again) == following
 
 
 def tags(elements):

@@ -63,7 +63,7 @@ PIPELINES = {
     ),
 }
 #: From version 2 on, these are stored a second time, after a change from two ranks to three.
-ELASTIC = ["steps", "skipped steps", "window", "repeated window"]
+ELASTIC = ["steps", "window", "repeated window"]
 
 
 def resumed(name, rank, world_size, state):

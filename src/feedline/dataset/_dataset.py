@@ -30,7 +30,7 @@ from feedline.dataset.indexed._repeat import Repeat, RepeatEach
 from feedline.dataset.indexed._sample import Sample
 from feedline.dataset.indexed._shard import shard_of
 from feedline.dataset.indexed._shuffle import Shuffle
-from feedline.dataset.indexed._slice import slice_of
+from feedline.dataset.indexed._slice import part_of, slice_of
 from feedline.dataset.indexed._subset import subset
 from feedline.dataset.streaming._sources import FromDataset
 
@@ -162,7 +162,7 @@ def _transformed(node: Node, transform: Transform, seed: int) -> Node:
 
 def _fraction(node: Node, start: float, stop: float) -> Node:
     length = finite(node, "split")
-    return slice_of(node, round(length * start), round(length * stop))
+    return part_of(node, round(length * start), round(length * stop))
 
 
 def _reusable(values: Any) -> Any:

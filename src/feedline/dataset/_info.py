@@ -27,7 +27,7 @@ class PipelineInfo:
     window: int | None = None  # how far the shuffle mixes; None for all the way
     in_runs: bool = False  # `shard` should deal out runs of blocks
     uneven: str = ""  # a warning that ranks may differ in length, which an endless pass settles
-    lost_runs: str = ""  # the step after a windowed shuffle that keeps `shard` from dealing runs
+    lost_runs: str = ""  # the step that keeps `shard` from dealing out runs of blocks
     ranks: tuple[tuple[int, int], ...] = ()  # the rank and the world size of each `shard`
     layout: tuple[str, ...] = ()  # the steps that decide how many elements a rank has
     skips: bool = False  # a source passes over damage
@@ -52,7 +52,9 @@ class PipelineInfo:
 
     def without_runs(self, step: str) -> PipelineInfo:
         """Return the info after a step whose elements `shard` can only deal out one by one."""
-        return self.but(in_runs=False, lost_runs=step if self.in_runs else self.lost_runs)
+        # After a full shuffle, a rank needs all the files wherever `shard` stands.
+        anywhere = self.shuffle_seed is not None and self.window is None
+        return self.but(in_runs=False, lost_runs="" if anywhere else self.lost_runs or step)
 
     def in_batches(self, size: int, full: bool) -> PipelineInfo:
         rows = self.rows * size

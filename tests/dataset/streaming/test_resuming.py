@@ -157,3 +157,26 @@ def test_anothers_state_costs_one_read_of_the_shards_at_most(
     monkeypatch.setattr(ShardStream, "_stored", lambda *a: opened.append(a) or stored(*a))
     assert column([next(again)]) == expected
     assert 0 < len(opened) <= (2 if counted else 4 + 2)  # in the 34th epoch
+
+
+def test_a_generator_that_divides_the_data_itself_resumes_from_anothers_state(monkeypatch):
+    def build(rank):
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        monkeypatch.setenv("RANK", str(rank))
+        return fl.from_generator(lambda: ({"x": np.int64(x)} for x in range(rank, 21, 2))).repeat()
+
+    first = iter(build(0))
+    list(itertools.islice(first, 35))
+    state = first.state_dict()
+    assert column(itertools.islice(resumed(build(1), state), 3)) == [11, 13, 15]
+
+
+@pytest.mark.parametrize("window", [1, 50])
+@pytest.mark.parametrize(("before", "done", "after"), [(3, 300, 2), (2, 235, 4), (2, 999, 4)])
+def test_a_stream_resumes_with_another_count_of_repeats(shards, window, before, done, after):
+    def build(count):
+        return fl.stream_tfrecord(shards).repeat(count).shuffle(window=window)
+
+    first = iter(build(before))
+    done = len(list(itertools.islice(first, done)))
+    assert column(resumed(build(after), first.state_dict())) == column(build(after))[done:]

@@ -48,6 +48,9 @@ def test_a_late_shard_of_remote_data_warns_with_a_line_that_works(readers, step)
     names = dict.fromkeys(["data", "a", "b"], remote) | {"n": 20, "weights": [1, 2], "count": 5}
     assert next(iter(eval(line, {"fl": fl, "keep": bool, **names})))
 
+    with pytest.warns(fl.FeedlineWarning, match="every rank fetches"):
+        STEPS[step](remote).shard(1, 4)
+
     # One rank needs everything anyway, and so does a full shuffle.
     STEPS[step](remote.shuffle(window=20)).shard(0, 1)
     if isinstance(remote, fl.Dataset):

@@ -8,14 +8,10 @@ import numpy as np
 
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._context import Execution, Origin
-from feedline.dataset._damage import nothing_sound
+from feedline.dataset._damage import PROBES, nothing_sound, probes
 from feedline.dataset._elements import MismatchError, collate, take_rows
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._node import Node, Progress, Request, Step
-
-# When a whole batch is damaged, a sound example is sought at this many places after it, and then
-# at as many all over the data, since damage comes in runs.
-_PROBES = 256
 
 
 class Batching(NamedTuple):
@@ -137,11 +133,11 @@ class Batch(Step):
         return batch, part
 
     def _find_sound(self, near: Request, execution: Execution) -> Chunk:
+        """Seek an example right after a wholly damaged batch, and then all over the data."""
         after = int(near.positions[0]) + self.batching.size
-        total = self._whole.length or 1 << 31
         for node, positions in (
-            (self.child, range(after, self.child._clamp(after + _PROBES))),
-            (self._whole, range(0, total, (total // _PROBES) | 1)),
+            (self.child, range(after, self.child._clamp(after + PROBES))),
+            (self._whole, probes(self._whole.length)),
         ):
             for position in positions:
                 if len(found := node.fetch(near.at(np.array([position])), execution)):

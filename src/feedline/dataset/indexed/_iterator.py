@@ -68,8 +68,11 @@ class DatasetIterator(DataIterator):
             "since": apart["since"],
             "sound": apart["sound"] + self._delivered,
             "gaps": apart["gaps"] + self._position - self._delivered,
-            "layout": list(self._info.layout),
+            "layout": self._sizes(),
         }
+
+    def _sizes(self) -> list[str]:
+        return [step for step in self._info.layout if not step.startswith("take")]
 
     def _signature(self, version: int) -> tuple[list[str], PipelineInfo]:
         if version not in self._signatures:
@@ -87,7 +90,7 @@ class DatasetIterator(DataIterator):
         if not notes:
             return self._go_to(state.epoch, progress)
         since, sound, gaps = notes.get("since"), *map(count_in, map(notes.get, ("sound", "gaps")))
-        if notes.get("layout") != list(self._info.layout):
+        if notes.get("layout") != self._sizes():
             _check_unskipped(gaps)
             return self._go_to(state.epoch, progress)
         if state.is_from(self._info):

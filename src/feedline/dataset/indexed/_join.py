@@ -273,7 +273,7 @@ def _joined(parts: list[PipelineInfo], step: str) -> PipelineInfo:
         shuffle_seed=shuffled[0].shuffle_seed if shuffled else None,
         window=None if None in windows else max(filter(None, windows), default=None),
         in_runs=False,
-        lost_runs=step if any(part.in_runs or part.lost_runs for part in parts) else "",
+        lost_runs=step if any(part.without_runs(step).lost_runs for part in parts) else "",
         ranks=tuple(dict.fromkeys(share for part in parts for share in part.ranks)),
         layout=tuple(dict.fromkeys(label for part in parts for label in part.layout)),
         skips=any(part.skips for part in parts),

@@ -35,6 +35,9 @@ class Slice(Step):
         start, stop = self._asked
         return max((count if stop is None else min(count, stop)) - start, 0)
 
+    def uncut(self) -> Node:
+        return self if isinstance(self, Split) else self.child.uncut()
+
     def span_of(self, count: int) -> int:
         return super().span_of(count + self._start)
 
@@ -48,29 +51,27 @@ class Slice(Step):
         return np.unique(np.clip(self.child.blocks() - self._start, 0, self.length))
 
 
-class StepSlice(Slice):
-    """The steps from `start` to `stop` of the current pass. A checkpoint counts those done."""
+class Take(Slice):
+    """The first steps of the current pass. A checkpoint counts them, so their number may change."""
 
     _done = 0  # before the checkpoint that this is the rest of
 
-    def __init__(self, child: Node, start: int, stop: int | None) -> None:
-        super().__init__(child, start, stop)
-        self.info = self.info.laid_out(f"slice({start}, {stop})")
+    def __init__(self, child: Node, count: int) -> None:
+        super().__init__(child, 0, count)
+        self._count = count
+        self.info = self.info.laid_out(f"take({count})")
 
     def elastic_label(self, version: int) -> list[str] | None:
-        return None if version == 1 else [f"steps(from {self._asked[0]})"]
-
-    def uncut(self) -> Node:
-        return self.child.uncut()
+        return None if version == 1 else ["take"]
 
     def progress(self, done: int) -> Progress:
         done = self._reach(done)
-        return [self._done + done, *self.child.progress(self._asked[0] + done)]
+        return [self._done + done, *self.child.progress(done)]
 
     def resumed(self, progress: Progress) -> Node:
-        rest, (start, stop) = copy.copy(self), self._asked
+        rest = copy.copy(self)
         rest.child, rest._done = self.child.resumed(progress[1:]), count_in(progress[0])
-        rest._cut(0, None if stop is None else max(stop - start - rest._done, 0))
+        rest._cut(0, max(self._count - rest._done, 0))
         return rest
 
 
@@ -102,4 +103,11 @@ class Split(Slice):
 
 
 def slice_of(node: Node, start: int, stop: int | None) -> Node:
-    return (StepSlice if node.info.stepwise else Split)(node, start, stop)
+    """Return what `take` or `skip` gives."""
+    if node.info.stepwise and not start and stop is not None:
+        return Take(node, stop)
+    return part_of(node, start, stop)
+
+
+def part_of(node: Node, start: int, stop: int | None) -> Node:
+    return (Slice if node.info.stepwise else Split)(node, start, stop)

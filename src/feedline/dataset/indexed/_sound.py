@@ -6,12 +6,9 @@ from contextlib import closing
 
 from feedline.dataset._chunk import EPOCH, Chunks
 from feedline.dataset._context import Execution
-from feedline.dataset._damage import Losses, holds_examples
+from feedline.dataset._damage import Losses, holds_examples, probes
 from feedline.dataset.indexed._node import Node, Request
 from feedline.dataset.indexed._prefetch import prefetched
-
-# A pass that met only damage looks for a sound example at this many places outside it.
-_PROBES = 256
 
 
 def sound_chunks(node: Node, start: int, epoch: int, execution: Execution) -> Chunks:
@@ -25,19 +22,23 @@ def _until_only_damage(chunks: Chunks, node: Node, epoch: int, execution: Execut
     with closing(chunks):
         for chunk in chunks:
             losses.add(chunk)
-            if node.length is None and losses.count and chunk.failures:
+            if losses.count and chunk.failures:
                 slot = chunk.failures[0].slot
                 reached = node.resolve(Request.of(slot, slot + 1, epoch))[EPOCH].max()
-                losses.check_epoch(int(reached), 2 * node.extent)
+                if losses.fill_an_epoch(int(reached), 2 * node.extent):
+                    if node.length is None or not _has_sound(node, epoch, execution):
+                        raise losses.error()
+                    losses.clear()
             yield chunk
             del chunk
-    if losses.count and not losses.met_sound and not _has_sound(node.uncut(), epoch, execution):
-        losses.check_end()
+    if losses.count and not losses.met_sound and not _has_sound(node, epoch, execution):
+        raise losses.error()
 
 
-def _has_sound(node: Node, epoch: int, execution: Execution) -> bool:
-    total = node.length or 1 << 31
+def _has_sound(part: Node, epoch: int, execution: Execution) -> bool:
+    """Look for a sound example outside the stretch that a checkpoint or `take` has left."""
+    node = part.uncut()
     return any(
         holds_examples(node.fetch(Request.of(position, position + 1, epoch), execution))
-        for position in range(0, total, (total // _PROBES) | 1)
+        for position in probes(node.length)
     )

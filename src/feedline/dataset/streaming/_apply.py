@@ -45,22 +45,20 @@ class StreamApply(StreamStep):
         return None if share.even and isinstance(self.stage, Filter) else super().dealt(share)
 
     def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
-        whole = request.notes is None if self.is_tallied else not request.rest.start
-        make = partial(self._applied, execution, whole)
+        make = partial(self._applied, execution, request.losses[self])
         if self.is_tallied:
             return self._begin_tallied(request, execution, make)
         return self._begin_grouped(request, execution, make)
 
     def _applied(
-        self, execution: Execution, whole: bool, chunks: Chunks, tally: Tally | None = None
+        self, execution: Execution, losses: Losses, chunks: Chunks, tally: Tally | None = None
     ) -> Chunks:
-        """`whole` says that the chunks are all of the child's pass."""
         if not self.stage.costly:
             with closing(chunks):
                 for chunk in chunks:
                     yield self.stage.apply(chunk, None, self.origin, execution)
             return
-        losses, epoch = Losses(), 0
+        epoch = 0
 
         def watched() -> Chunks:
             nonlocal epoch
@@ -75,8 +73,8 @@ class StreamApply(StreamStep):
             for given, made in results:
                 if self._skips:
                     losses.add(made)
-                    losses.check_epoch(epoch)
+                    if losses.fill_an_epoch(epoch):
+                        raise losses.error()
                 yield from without_failures(made, execution, tally, given)
                 del made
-        if whole:
-            losses.check_end()
+        losses.end_epoch()

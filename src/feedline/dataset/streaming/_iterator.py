@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import logging
+from collections import defaultdict
 from typing import Any
 
 from feedline.dataset._checkpoint import Checkpoint, count_in, damaged, digest
 from feedline.dataset._chunk import EPOCH, Chunk, Chunks
 from feedline.dataset._context import Execution
+from feedline.dataset._damage import Losses
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
 from feedline.dataset._loader_checks import warn_user
+from feedline.dataset._ranks import find_rank
 from feedline.dataset._threads import ThreadPool
 from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamRequest
 from feedline.dataset.streaming._prefetch import ChunkQueue
@@ -45,10 +48,12 @@ class StreamIterator(DataIterator):
                 "make a new iterator, and give it this one's state_dict() to go on from here"
             )
         steps = self._notes.get("steps") if self._fits(self._notes) else None
-        request = StreamRequest(self._epoch, self._epoch, Rest(self._position), steps)
+        request = StreamRequest(
+            self._epoch, self._epoch, defaultdict(Losses), Rest(self._position), steps
+        )
         self._pass, self._began_at = self._node.begin(request, execution), self._position
         ahead = self._info.steps_ahead
-        chunks = self._pass.chunks
+        chunks = self._pass.chunks if self._position else _judged(self._pass.chunks, request)
         return chunks if ahead == 0 else ChunkQueue(chunks, pool, ahead).drain()
 
     def _queue(self, chunk: Chunk) -> None:
@@ -69,16 +74,19 @@ class StreamIterator(DataIterator):
         return {"steps": steps, "fingerprint": self._fingerprint(steps)}
 
     def _fingerprint(self, steps: Any) -> str:
-        """Tie notes to the place where they were taken, and to the rank if the ranks differ."""
+        """Tie notes to the step and the sizes that they are for, and to a rank that may differ."""
         ranks = None if self._node.is_level() else self._info.ranks
-        return digest([json.dumps([self._epoch, self._position, ranks, steps], default=repr)])
+        if not (self._info.sharded or self._node.is_repeatable()):
+            ranks = (find_rank(),)  # A generator may divide the data itself.
+        place = [self._epoch, self._position, self._info.layout, ranks]
+        return digest([json.dumps([*place, steps], default=repr)])
 
     def _fits(self, notes: dict[str, Any]) -> bool:
         return notes.get("fingerprint") == self._fingerprint(notes.get("steps"))
 
     def _progress(self) -> tuple[list[Any], dict[str, Any]]:
-        notes = self._latest_notes()
-        return [self._position], {**notes, "finished": True} if self._finished else dict(notes)
+        finished = {"finished": list(self._info.layout)} if self._finished else {}
+        return [self._position], self._latest_notes() | finished
 
     def _signature(self, version: int) -> tuple[list[str], PipelineInfo]:
         return self._node.signature(elastic=version > 1), self._info
@@ -89,7 +97,7 @@ class StreamIterator(DataIterator):
         self._rewind(state.epoch, count_in(state.progress[0]), None)
         self._pass, self._notes, self._forgot_at = None, dict(state.notes or {}), self._position
         counts_steps = self._node.signature(elastic=True) != self._node.signature()
-        if self._notes.pop("finished", False) and not counts_steps:
+        if self._notes.pop("finished", None) == list(self._info.layout) and not counts_steps:
             # The pass is over for a rank with a longer share too.
             self._closed = self._finished = True
         elif self._notes and not self._fits(self._notes) and not state.is_from(self._info):
@@ -99,3 +107,11 @@ class StreamIterator(DataIterator):
                 "each rank's own state.",
                 self._position,
             )
+
+
+def _judged(chunks: Chunks, request: StreamRequest) -> Chunks:
+    """End a whole pass with an error, if one of its steps found nothing sound."""
+    yield from chunks
+    for losses in request.losses.values():
+        if losses.are_all():
+            raise losses.error()

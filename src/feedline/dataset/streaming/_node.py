@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from feedline._errors import FeedlineError
 from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution, Origin
+from feedline.dataset._damage import Losses
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ranks import RankShare
 from feedline.dataset.streaming._rest import Rest
@@ -23,6 +25,7 @@ class StreamRequest(NamedTuple):
 
     epoch: int
     order: int  # the epoch that shuffles use: held at 0 below a split, to fix its members
+    losses: defaultdict[StreamNode, Losses]  # shared by all rounds of the iterator's pass
     rest: Rest = Rest()
     # What the interrupted pass gave for `rest`. Without notes, a step finds its own way there.
     notes: Any = None

@@ -22,7 +22,7 @@ class StreamRepeat(StreamStep):
         super().__init__(child)
         self.count = count
         span = child.info.span * (count or 1)
-        self.info = child.info.but(span=span, stepwise=True)
+        self.info = child.info.laid_out(f"repeat({count})").but(span=span, stepwise=True)
         if count is None:
             self.info = self.info.but(uneven="", open_span=True)
 
@@ -68,7 +68,9 @@ class _Rounds:
     ) -> _Round:
         child, request = self._step.child, self._request
         rest = request.rest.within(first, end)
-        own = StreamRequest(request.epoch + epoch, request.order + epoch, rest, notes)
+        own = StreamRequest(
+            request.epoch + epoch, request.order + epoch, request.losses, rest, notes
+        )
         next_epoch = max(next_epoch, epoch + child.info.span)
         added = _Round(number, first, epoch, next_epoch, child.begin(own, self._execution))
         self._rounds.append(added)
@@ -91,12 +93,16 @@ class _Rounds:
             if waiting:
                 continue
             number, length = current.number + 1, current.below.total() or 0
-            # An endless repeat of nothing would spin.
-            if number == self._step.count or (not length and self._step.count is None):
+            if number == self._step.count or (not length and self._would_spin()):
                 self._total = current.first + length
             else:
                 first = current.first + length
                 waiting.append(self._add(number, first, current.next_epoch, 0, None, None))
+
+    def _would_spin(self) -> bool:
+        """Whether to end after an empty round. If damage emptied it, the next may differ."""
+        damaged = any(losses.lost_epochs for losses in self._request.losses.copy().values())
+        return self._step.count is None and not damaged
 
     def notes(self, rest: Rest) -> Any:
         while len(self._rounds) > 1 and self._rounds[1].first <= rest.first:

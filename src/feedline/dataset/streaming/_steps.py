@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from functools import partial
 
@@ -20,7 +20,13 @@ from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import with_valid
 from feedline.dataset.indexed._batch import Batching, batch_ids
 from feedline.dataset.indexed._shard import warn_of_fetching_all
-from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamRequest, StreamStep
+from feedline.dataset.streaming._node import (
+    StreamNode,
+    StreamPass,
+    StreamRequest,
+    StreamStep,
+    source_pass,
+)
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import only
 from feedline.dataset.streaming._shuffle import PIECE, Turns
@@ -39,8 +45,8 @@ class StreamSlice(StreamStep):
             self.info = child.info.as_part(range_name(start, stop))
 
     def signature(self, elastic: bool = False) -> list[str]:
-        if elastic and self.info.stepwise:
-            return [*self.child.signature(True), f"steps(from {self._start})"]
+        if elastic and self.info.stepwise and self._stop is not None:
+            return [*self.child.signature(True), "take"]
         return super().signature()
 
     def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
@@ -59,6 +65,9 @@ class StreamSlice(StreamStep):
         limit, total = self._limit, None
         # Without notes, only the last element can show that the child reaches the limit.
         made = request.rest.within(0, limit - (request.notes is None) if limit else limit)
+        if limit is not None and request.notes is not None and not made.count_below(limit):
+            # The notes may be for a later step, of a longer `take`.
+            return source_pass(_nothing(limit))._replace(notes=lambda _: request.notes)
         below = self.child.begin(request._replace(rest=made.shifted(self._start)), execution)
 
         def chunks() -> Chunks:
@@ -78,6 +87,11 @@ class StreamSlice(StreamStep):
             lambda rest: below.notes(rest.within(0, limit).shifted(self._start)),
             lambda: total,
         )
+
+
+def _nothing(total: int) -> Generator[Chunk, None, int]:
+    yield from ()
+    return total
 
 
 class StreamShard(StreamStep):

@@ -75,7 +75,7 @@ class ShardStream(StreamNode):
         self._steps: tuple[RankShare | int, ...] = ()
         self._found: dict[int, int] = {}  # the counts of the shards that were read to their end
         self._fewest = len(files)  # No rank has fewer shards than this.
-        self.info = PipelineInfo(keys=keys, skips=skips_errors, in_runs=True)
+        self.info = PipelineInfo(keys=keys, skips=skips_errors)
 
     @property
     def origin(self) -> Origin:  # type: ignore[override]
@@ -143,13 +143,11 @@ class ShardStream(StreamNode):
         return source_pass(self._chunks(request, execution))
 
     def _chunks(self, request: StreamRequest, execution: Execution) -> Generator[Chunk, None, int]:
-        width = 1 if all(isinstance(step, RankShare) for step in self._steps) else _INTERLEAVED
-        parts, rest, seen, losses = self._parts(request.order), request.rest, 0, Losses()
+        parts, rest, seen = self._parts(request.order), request.rest, 0
+        losses = request.losses[self]
         if (passed := self._count_if_passed(parts, rest, execution)) is not None:
             return passed
-        cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
-        next_block = partial(self._next_block, execution, losses)
-        with closing(interleave(cursors, width, next_block)) as rounds:
+        with closing(self._records(parts, execution, losses)) as rounds:
             for records in rounds:
                 count = len(records.indices)
                 # Only parsing tells how many records are skipped.
@@ -160,8 +158,23 @@ class ShardStream(StreamNode):
                     del chunk
                     yield from only(rest.within(seen), sound, Rest())
                 seen += count
-        losses.check_end()
+        losses.end_epoch()
+        # A rank's share may be one damaged shard among many that are sound.
+        if losses.are_all() and self.info.sharded and self._has_sound(execution):
+            losses.met_sound = True
         return seen
+
+    def _records(
+        self, parts: list[_ShardRange], execution: Execution, losses: Losses
+    ) -> Generator[InterleavedRecords, None, None]:
+        width = 1 if all(isinstance(step, RankShare) for step in self._steps) else _INTERLEAVED
+        cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
+        return interleave(cursors, width, partial(self._next_block, execution, losses))
+
+    def _has_sound(self, execution: Execution) -> bool:
+        parts = list(map(_ShardRange, range(len(self._files))))
+        with closing(self._records(parts, execution, Losses())) as rounds:
+            return any(len(self._parse(records, 0, execution)) for records in rounds)
 
     def _count_if_passed(
         self, parts: list[_ShardRange], rest: Rest, execution: Execution
@@ -175,10 +188,8 @@ class ShardStream(StreamNode):
         counts, total = dict(enumerate(self._counts or ())) or self._found, 0
         for part in sorted(parts, key=lambda part: part.shard not in counts):
             if part.shard not in counts:
-                cursor = ShardCursor(part.shard, self._blocks(part, 1))
-                with closing(cursor.ahead):
-                    while self._next_block(execution, Losses(), cursor) is not None:
-                        pass
+                for _ in self._records([part], execution, Losses()):
+                    pass
             total += (counts[part.shard] if part.stop is None else part.stop) - part.start
             if total > rest.first:
                 return None
@@ -237,7 +248,7 @@ class ShardStream(StreamNode):
             if not (self._skips_errors and execution.on_skip):
                 raise block
             execution.on_skip(block)
-            losses.first = losses.first or block
+            losses.add_error(block)
 
     def discard_copy(self, shard: int) -> None:
         """Damage may lie in the cache's copy alone, and must not outlast this pass."""
