@@ -27,9 +27,9 @@ class _Sizes:
     def __init__(self) -> None:
         self.peak, self.result = RowBytes(), RowBytes()
 
-    def next_piece(self, left: int, threads: int) -> int:
+    def next_piece(self, left: int) -> int:
         if not self.peak.bytes:  # A few rows show what the others will need.
-            return min(left, max(FIRST_ROWS, threads))
+            return min(left, FIRST_ROWS)
         if self.peak.bytes <= _WORTH_JOINING * self.result.bytes:
             return left
         pieces = -(-left // self.peak.rows_in(_PIECE_BYTES))
@@ -52,7 +52,7 @@ def in_pieces(
     start, most = 0, rows
     while start < rows:
         execution.pool.check()
-        count = min(most, sizes.next_piece(rows - start, execution.pool.threads))
+        count = min(most, sizes.next_piece(rows - start))
         piece = request if count == rows else request.take(slice(start, start + count))
         if (part := _measured(fetch, piece, sizes, account)) is None:
             most = max(1, count // 8)
