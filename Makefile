@@ -36,7 +36,7 @@ test-install: $(VENVS)/install/created
 keys = $(shell "$(TOOLS)/python" -c \
 	'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$1)')
 ALL_EXTRAS = $(call keys,["project"]["optional-dependencies"])
-WITH_EXTRAS = ".[$$(echo $(EXTRAS) | tr ' ' ,)]" --group dev \
+WITH_EXTRAS = ".$(if $(EXTRAS),[$$(echo $(EXTRAS) | tr ' ' ,)])" --group dev \
 	$(addprefix --group=,$(filter $(EXTRAS:%=test-%),$(call keys,["dependency-groups"])))
 INSTALL_ANEW = "$(TOOLS)/python" -m pip --python $(VENVS)/$@/bin/python install -q --no-compile
 TEST_ANEW = FEEDLINE_STRICT= PYTHONDONTWRITEBYTECODE= \
