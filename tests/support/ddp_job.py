@@ -39,7 +39,7 @@ def rank_main(folder, name, rank, world_size, batch_size, workers):
         model.load_state_dict(checkpoint["model"])
         wrapper.resume(checkpoint["data"])
         first = checkpoint["data"]["epoch"]
-    model.normal = Toeplitz(mri.Cartesian((2, 2)), weights=np.full(4, rank + 1.0))
+    model.normal = Toeplitz(mri.Cartesian((2, 2)), weights=np.full((2, 2), rank + 1.0))
     before = model.normal(torch.ones(2, 2))
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     optimiser = torch.optim.SGD(model.parameters(), 0.1)

@@ -132,8 +132,8 @@ def main(folder):
     def direct(size=4):
         return to_torch(examples().batch(size))
 
-    def loader(context="fork"):
-        options = {"multiprocessing_context": context, "persistent_workers": True}
+    def loader():
+        options = {"multiprocessing_context": "fork", "persistent_workers": True}
         return DataLoader(direct(), batch_size=None, num_workers=2, **options)
 
     def stream():
