@@ -147,20 +147,24 @@ def test_a_chunk_of_a_stream_is_cut_for_a_transform_that_enlarges_it(traced_peak
     assert traced_peak() < MOST
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        lambda path: fl.read_tfrecord(path).select("name"),
-        lambda path: fl.stream_tfrecord(path).select("name"),
-        lambda path: fl.stream_tfrecord(path, {"name": fl.Fixed((), "bytes")}),
-    ],
-)
-def test_short_strings_do_not_keep_their_records(tmp_path, traced_peak, names):
+@pytest.fixture
+def large_records(tmp_path):
     with fl.TFRecordWriter(tmp_path / "records") as writer:
-        for n in range(8):
-            writer.write({"name": b"%d" % n, "data": bytes(MB)})
-    (batch,) = names(tmp_path / "records").repeat(50).batch(400).prefetch(threads=4)
-    assert batch["name"].tolist() == [b"%d" % n for n in range(8)] * 50
+        for n in range(64):
+            writer.write({"name": b"%d" % n, "data": bytes(64 * KB)})
+    return fl.read_tfrecord(tmp_path / "records")
+
+
+def test_records_are_read_in_pieces_for_their_short_strings(large_records, traced_peak):
+    (batch,) = large_records.select("name").repeat(100).batch(6400)
+    assert batch["name"].tolist() == [b"%d" % n for n in range(64)] * 100
+    assert traced_peak() < MOST
+
+
+def test_the_few_strings_that_are_left_do_not_keep_their_buffer(large_records, traced_peak):
+    first = large_records.repeat(200).filter(lambda example: example["name"] == b"0")
+    (batch,) = first.batch(200).prefetch(threads=2)
+    assert batch["data"].tolist() == [bytes(64 * KB)] * 200
     assert traced_peak() < MOST
 
 

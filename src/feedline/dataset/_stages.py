@@ -16,7 +16,6 @@ from feedline.dataset._elements import check_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
-from feedline.dataset._views import trimmed
 
 # The keys that later steps will use; None for all.
 Wanted = frozenset[Any] | None
@@ -75,10 +74,7 @@ class Select(Stage):
             check_keys(keys, element, self._user)
             return {key: element[key] for key in keys}
 
-        made = _edit(chunk, select, self._user)
-        if isinstance(made.data, dict):  # Short strings must not keep their whole records alive.
-            made.data = trimmed(made.data, len(made), chunk.data)
-        return made
+        return _edit(chunk, select, self._user)
 
 
 class WithIndex(Stage):

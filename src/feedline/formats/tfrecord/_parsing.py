@@ -13,7 +13,6 @@ from feedline._native import records as native
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans
 from feedline.dataset._source import Columns
-from feedline.dataset._views import trimmed
 from feedline.formats.tfrecord._columns import (
     BatchRecords,
     ColumnReader,
@@ -96,12 +95,10 @@ class ExampleParser:
                     output[(slice(None), failed) if reader.needs_buffer else failed] = 0
         rows = BatchRecords(payloads.buffer, stored, context.fail)
         parsed = map(ParsedColumn, outputs, marks)
-        columns = {
+        return {
             key: reader.finish(list(islice(parsed, len(reader.columns))), rows)
             for key, reader in zip(keys, readers, strict=True)
         }
-        # Short strings must not keep the buffer of whole records alive.
-        return trimmed(columns, len(indices)) if keep else columns
 
     def _plan(self, keys: tuple[str, ...]) -> tuple[list[ColumnReader], native.Schema]:
         if keys not in self._plans:
