@@ -246,9 +246,9 @@ def test_stopped_tasks_change_no_order_draw_or_skip(request, kind, batch):
 
 @pytest.mark.parametrize("processes", [None, 2])
 def test_a_streams_function_gets_each_element_once(tight_budget, processes):
-    def mark(example, rng):
+    def mark(example):  # A worker process cannot import this module's functions.
         example["calls"] += 1
-        return uneven(example, rng)
+        return {**example, "data": np.ones(40 * KB if example["x"] % 97 > 80 else 1, np.uint8)}
 
     batch = {"x": np.arange(2000), "calls": np.zeros((2000, 1), int)}
     stream = fl.from_generator(lambda: [batch]).unbatch().map(mark, processes=processes)

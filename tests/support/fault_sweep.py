@@ -96,7 +96,8 @@ class Run:
     def mend(self, error):
         KINDS.value, self.raised = 0, True
         # HDF5 keeps to itself why a source or a raw file failed.
-        causes = os.strerror(self.fault.number), "HDF5 failed", "external raw data file"
+        hidden = "HDF5 failed", "external raw data file", "sources changed or failed"
+        causes = os.strerror(self.fault.number), *hidden
         assert any(cause in str(error) for cause in causes), f"the cause is missing: {error}"
 
     def numbers(self, batches):
