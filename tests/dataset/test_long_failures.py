@@ -136,3 +136,9 @@ def test_a_stretch_of_damage_in_sound_data_does_not_raise():
     assert column(ds.repeat().take(6001)) == [0, 0, 0]
     endless = iter(ds.shuffle().repeat())
     assert column(next(endless) for _ in range(4)) == [0] * 4
+
+
+@pytest.mark.parametrize("even", ["drop", "pad", None])
+def test_a_small_share_that_is_all_damage_does_not_raise(even):
+    ranks = [numbers(8, skip=True).shard(rank, 8, even=even).map(Noise([5])) for rank in range(8)]
+    assert [len(list(rank)) for rank in ranks] == [1, 1, 1, 1, 1, 0, 1, 1]

@@ -99,6 +99,18 @@ def test_stacked_labels_become_ragged_only_under_a_crop(first):
     np.testing.assert_array_equal(batch[LABEL], [padded[LABEL]] * 4, strict=True)
 
 
+def test_the_label_of_an_only_object_stays_an_array():
+    boxes = np.tile([0.2, 0.2, 0.8, 0.8], (4, 1, 1))
+    data = fl.from_arrays({"image": [IMAGE] * 4, BBOX: boxes, LABEL: np.arange(4)[:, None]})
+    batch = data.map(Process(crop=12, boxes=BBOX)).batch(4)[0]
+    assert batch[LABEL].reshape(-1).tolist() == [0, 1, 2, 3]
+
+
+def test_a_resize_to_the_same_size_leaves_no_mask_behind():
+    data = fl.from_arrays({"image": [IMAGE], "mask": [IMAGE[..., 0]]})
+    assert not warnings_of(lambda: list(data.map(Process(resize=IMAGE.shape[:2]))))
+
+
 def test_stacked_labels_that_cannot_follow_draw_a_warning():
     arrays = {key: [value] for key, value in scene(3).items()} | {LABEL: np.array([[1, 2, 3]])}
     data = fl.from_arrays({**arrays, **{key: fl.Ragged(arrays[key]) for key in EDGES}})
@@ -163,6 +175,7 @@ FRACTIONS, PIXELS = np.array([[0.1, 0.1, 0.5, 0.5]]), np.array([[10, 10, 30, 30]
         ("masks", np.zeros((2, 40, 120), bool), "crop mirror resize pad"),
         ("boxes", np.empty((0, 4)), ""),
         ("box", "a name", ""),
+        ("gt_boxes", np.ones((4, 7)), ""),
         ("mailbox", FRACTIONS, ""),
         ("attention_mask", np.ones(77, np.uint8), ""),
         ("mask", np.ones((8, 8)), ""),

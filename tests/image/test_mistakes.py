@@ -187,3 +187,10 @@ def test_the_warning_changes_no_value():
 )
 def test_a_fitting_normalisation_draws_none(image, normalize):
     assert warnings_of(lambda: normalized(image, {"crop": RandomCrop(8)}, normalize)) == []
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_small_counts_with_their_own_statistics_draw_no_warning(dtype):
+    counts = fl.from_arrays({"image": (np.arange(64, dtype=dtype) % 4).reshape(1, 8, 8, 1)})
+    process = fl.image.Process(normalize=fl.image.Normalize(0.3, 0.55))
+    assert not warnings_of(lambda: list(counts.map(process)))

@@ -60,7 +60,8 @@ def boxes_left_behind(key: str, example: Mapping[Any, Any], geometry: Geometry) 
         values = np.array([example[each] for each in edges or [key] if each in example], float)
     except (TypeError, ValueError):  # These are not numbers.
         return ""
-    if not edges and values.size % 4:
+    # A flat list has four numbers for each box. Rows of another length are boxes in space.
+    if not edges and (values.size % 4 or (values.ndim > 2 and values.shape[-1] != 4)):
         return ""
     pixels = bool((values > LARGEST_FRACTION).any())
     # Fractions stay true when the image is resized, and pixels when it is padded.
@@ -74,9 +75,10 @@ def boxes_left_behind(key: str, example: Mapping[Any, Any], geometry: Geometry) 
 
 def masks_left_behind(key: str, value: Any, size: Size, geometry: Geometry) -> str:
     """The warning for masks of an image of this size, or "" if the value is something else."""
-    if not _covers(value, size):
+    change = _change(geometry, resize=geometry.resize != size)
+    if not (change and _covers(value, size)):
         return ""
-    return _warning(_change(geometry), f"masks in {key!r}", f"masks={key!r}")
+    return _warning(change, f"masks in {key!r}", f"masks={key!r}")
 
 
 def _covers(value: Any, size: Size) -> bool:

@@ -53,7 +53,7 @@ def _mistake(
         high, average = white, white / 2
     found = f"levels up to {white:,}" if white else f"values up to {high:,.4g}"
     # Other types may hold measurements, in which a few values lie far from the rest.
-    bright = high > 1 if white else average > _MANY_LEVELS / 4 and low >= 0
+    bright = high > mean + _FAR * std if white else average > _MANY_LEVELS / 4 and low >= 0
     if mean <= 1 and std <= 1 and (0 < mean < 1 or np.max(normalize.std) < 1) and bright:
         factor = white or (255 if high < 256 else 65535)
         return "values from 0 to 1", found, _rescale(normalize.scale / factor)

@@ -38,7 +38,8 @@ def follow_in_columns(
     """Replace the columns `keys` of a chunk or a batch.
 
     A stacked column must have one type in all batches. So it becomes a `Ragged` if the boxes are
-    stacked alike and a crop may drop some, and otherwise it stays as it is.
+    stacked alike and a crop may drop some, and otherwise it stays as it is. So does the label of
+    an image's only object, which programs use as an array.
     """
     changed = {row: fate for row, fate in enumerate(fates) if (fate != KEPT).any()}
     for key in keys:
@@ -47,7 +48,7 @@ def follow_in_columns(
             continue
         if not isinstance(column, Ragged | list):
             alike = isinstance(fates, np.ndarray) and column.shape[:2] == fates.shape
-            if not (alike and crops):
+            if not (alike and crops and column.shape[1] > 1):
                 for row, fate in changed.items():
                     if _length(column[row]) == len(fate) and not _only_padding_at_end(fate):
                         yield _stacked(key, row)

@@ -88,7 +88,7 @@ class Node(ABC):
         return length, length
 
     def uncut(self) -> Node:
-        """Return the node without the last steps that only choose a stretch of the pass."""
+        """Return the node without the last steps that only choose a stretch or a rank's share."""
         return self
 
     def blocks(self) -> Indices:

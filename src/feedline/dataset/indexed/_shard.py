@@ -61,7 +61,8 @@ class RankShard(Step):
         return other
 
     def uncut(self) -> Node:
-        return self._over(self.child.uncut())
+        # Later steps may need the column `valid`, so the shard stays, as that of the only rank.
+        return type(self)(self.child.uncut(), self._share._replace(rank=0, world_size=1))
 
     def _count_real(self, total: int) -> int:
         return len(range(self._share.rank, total, self._share.world_size))

@@ -36,7 +36,7 @@ def _until_only_damage(chunks: Chunks, node: Node, epoch: int, execution: Execut
 
 
 def _has_sound(part: Node, epoch: int, execution: Execution) -> bool:
-    """Look for a sound example outside the stretch that a checkpoint or `take` has left."""
+    """Look for a sound example beyond what `shard`, `take` or a checkpoint has left."""
     node = part.uncut()
     return any(
         holds_examples(node.fetch(Request.of(position, position + 1, epoch), execution))
