@@ -21,16 +21,16 @@ from feedline.image import Decode, Process, RandomCrop
 THREADS = 64
 KB, MB = 1 << 10, 1 << 20
 IN_FLIGHT = DECODING = UNKNOWN_RESULTS = 128 * MB
-BUFFERS = 96 * MB
+BUFFERS, HEAPS = 96 * MB, 64 * MB
 TINY, HUGE = 20_000, 2_000  # how many examples of 1 kB come before how many of 1 MB
 CASES = {}
 
 
 def case(title, more=0):
-    """Add a case. `more` is what its steps may hold beyond the two budgets of every pass."""
+    """Add a case. `more` is what its steps may hold beyond the budgets of every pass."""
 
     def add(build):
-        CASES[build.__name__] = title, build, IN_FLIGHT + BUFFERS + more
+        CASES[build.__name__] = title, build, IN_FLIGHT + BUFFERS + HEAPS + more
         return build
 
     return add
