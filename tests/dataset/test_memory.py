@@ -3,6 +3,7 @@
 These count the arrays that are alive. `benchmarks/bench_memory.py` measures whole processes.
 """
 
+import io
 import threading
 import tracemalloc
 import weakref
@@ -10,6 +11,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import feedline as fl
 from support.limits import set_limits
@@ -293,3 +295,30 @@ def test_a_read_that_fails_for_its_storage_is_repeated_only_once(monkeypatch):
         delivered.extend(int(e["x"]) for e in fl.from_source(Lost()).prefetch(threads=1))
     assert delivered == list(range(1000))
     assert max(reads.values()) == 2
+
+
+def test_image_files_may_grow(tmp_path, traced_peak):
+    for number, size in enumerate([16] * 3000 + [MB] * HUGE):
+        with open(tmp_path / f"{number}.jpg", "wb") as file:
+            file.truncate(size)
+    assert sum(1 for _ in fl.read_images(tmp_path).prefetch(threads=THREADS)) == 3000 + HUGE
+    assert traced_peak() < MOST
+
+
+def test_only_as_many_images_as_fit_are_decoded_at_once(monkeypatch):
+    set_limits(monkeypatch, bytes_in_flight=4 * MB)
+    picture, decoding, counts = io.BytesIO(), set(), []
+    Image.new("RGB", (300, 300)).save(picture, "PNG")
+    pixels = Image.Image.tobytes
+
+    def watched(image):
+        decoding.add(id(image))
+        threading.Event().wait(0.02)
+        counts.append(len(decoding))
+        decoding.remove(id(image))
+        return pixels(image)
+
+    monkeypatch.setattr(Image.Image, "tobytes", watched)
+    data = fl.from_arrays({"x": range(64), "image/encoded": [picture.getvalue()] * 64})
+    assert order(data.map(fl.image.Decode(resize=(4, 4))).batch(4)) == list(range(64))
+    assert max(counts) <= 4

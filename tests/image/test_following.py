@@ -100,8 +100,8 @@ def test_stacked_labels_become_ragged_only_under_a_crop(first):
 
 
 def test_the_label_of_an_only_object_stays_an_array():
-    boxes = np.tile([0.2, 0.2, 0.8, 0.8], (4, 1, 1))
-    data = fl.from_arrays({"image": [IMAGE] * 4, BBOX: boxes, LABEL: np.arange(4)[:, None]})
+    edges = {key: np.full((4, 1), 0.2 if key.endswith("min") else 0.8) for key in EDGES}
+    data = fl.from_arrays({"image": [IMAGE] * 4, **edges, LABEL: np.arange(4)[:, None]})
     batch = data.map(Process(crop=12, boxes=BBOX)).batch(4)[0]
     assert batch[LABEL].reshape(-1).tolist() == [0, 1, 2, 3]
 

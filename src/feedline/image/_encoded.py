@@ -19,8 +19,11 @@ from feedline.image._errors import jpeg_error, too_large
 if TYPE_CHECKING:
     from feedline.image._pillow import PillowImage
 
+# Pillow's image, and the pieces and the whole of the array that is made from it.
+PILLOW_BYTES_PER_PIXEL = 12
 # Which of the markers SOF0 to SOF15 are sequential or progressive DCT.
 _DCT_PROCESSES = np.array([number in (0, 1, 2, 9, 10) for number in range(16)])
+_PROGRESSIVE = np.array([number in (2, 10) for number in range(16)])
 
 
 class DecodeOptions(NamedTuple):
@@ -76,6 +79,8 @@ class EncodedImages:
             self.sizes[turned] = self.sizes[turned, ::-1]
         else:
             self.orientations[:] = 1
+        # A progressive JPEG is held as coefficients, and a turned one as pixels. Others stream.
+        self._held_per_pixel = 2 * channels * _PROGRESSIVE[process] + 3 * (self.orientations != 1)
 
     def draw(self, canvas: Canvas) -> None:
         """Decode into the canvas every row that has not failed."""
@@ -86,27 +91,22 @@ class EncodedImages:
         has_others = others.any()
         buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
         jpeg, table = self._options.jpeg, canvas.plans.table
+        pixels = self.sizes.prod(axis=1)
+        held = pixels * self._held_per_pixel
 
         def draw_rows(start: int, stop: int) -> None:
             canvas.clear(start, stop)
             if len(rows := jpegs[before[start] : before[stop]]):
-                faults = native.render_jpegs(
-                    buffer,
-                    starts,
-                    ends,
-                    rows,
-                    jpeg,
-                    canvas.format,
-                    table,
-                    canvas.offsets,
-                    canvas.bytes,
-                )
+                target = canvas.format, table, canvas.offsets, canvas.bytes
+                with context._decoding(int(held[rows].max())):
+                    faults = native.render_jpegs(buffer, starts, ends, rows, jpeg, *target)
                 for row, fault, detail in faults:
                     context.fail(row, jpeg_error(fault, detail))
             if has_others:
                 for row in (start + np.flatnonzero(others[start:stop])).tolist():
                     try:
-                        canvas.draw(row, self._pixels(row, canvas)[None])
+                        with context._decoding(int(pixels[row]) * PILLOW_BYTES_PER_PIXEL):
+                            canvas.draw(row, self._pixels(row, canvas)[None])
                     except ImageError as error:
                         context.fail(row, error)
 

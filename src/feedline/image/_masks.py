@@ -53,8 +53,12 @@ class MovedMasks:
                 if row in context._errors:
                     continue
                 try:
-                    labels = as_labels(_labels(self._masks[place], self._sizes[row]), style.dtype)
-                    canvas.draw(place, labels[None, ..., None])
+                    mask, size = self._masks[place], self._sizes[row]
+                    # Pillow's image, the array made from it, and that array in the output's type.
+                    with context._decoding(int(size.prod()) * 4 * is_encoded(mask)):
+                        labels = as_labels(_labels(mask, size), style.dtype)
+                        canvas.draw(place, labels[None, ..., None])
+                        del labels
                 except ImageError as error:
                     context.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
 

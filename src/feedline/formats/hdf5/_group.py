@@ -8,13 +8,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from feedline._buffers import allocate
+from feedline._buffers import allocate, hold
 from feedline._errors import Location
 from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
-from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._ragged import Indices, Ragged, nbytes
 from feedline.dataset._source import Column, Columns
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
@@ -25,6 +25,7 @@ from feedline.formats.hdf5._source import Hdf5Source
 from feedline.storage._patterns import Paths, natural_key
 
 _BLOCK_EXAMPLES = 64
+_SMALL_BYTES = 128 << 10
 _GRAIN_BYTES = 1 << 20
 
 
@@ -117,6 +118,8 @@ class GroupSource(Hdf5Source):
             for place in range(start, stop):
                 if self._ragged or not examples[place].rows.read_all(out[place : place + 1]):
                     out[place] = _whole(examples[place], place, context)
+                if self._ragged:  # `allocate` has counted only the large ones.
+                    hold(min(nbytes(out[place]), _SMALL_BYTES))
 
         layout = first.rows.layout
         grain = max(1, _GRAIN_BYTES // (layout.rows * layout.row_bytes + 16384))

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._buffers import allocate
+from feedline._buffers import allocate, hold
 from feedline._errors import CorruptRecordError, printable
 from feedline._native import chunks
 from feedline.dataset._context import Context
-from feedline.dataset._ragged import Indices
+from feedline.dataset._ragged import Indices, nbytes
 from feedline.formats.hdf5._byte_order import mend_byte_order
 from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
 from feedline.formats.hdf5._chunks import ChunkIndex, UndecodableChunkError, damaged_data
@@ -137,15 +137,20 @@ class RowReader:
         fits = min(step, self.layout.rows) * raw.shape[1] <= self._cache.budget
         busy: list[int] = []
 
+        def decode(slab: int, within: Indices | None) -> NDArray[np.uint8]:
+            # The stored bytes, the inflated ones, and the rows that are made of them.
+            with context._decoding(3 * min(step, self.layout.rows) * raw.shape[1]):
+                return self._decode(slab, within, inner)
+
         def serve(slab: int, wait: bool) -> None:
             places = wanted[slab]
             within = rows[places] - slab * step
             try:
                 if not fits:
-                    raw[places] = self._decode(slab, within, inner)
+                    raw[places] = decode(slab, within)
                     return
-                decode = partial(self._decode, slab, None, inner)
-                if (data := self._cache.fetch(cached, slab, decode, wait)) is None:
+                whole = partial(decode, slab, None)
+                if (data := self._cache.fetch(cached, slab, whole, wait)) is None:
                     busy.append(slab)
                 else:
                     raw[places] = np.asarray(data)[within]
@@ -198,6 +203,8 @@ class RowReader:
             try:
                 run = high - low == stop - start
                 values[start:stop] = self._ask_h5py(slice(low, high) if run else unique[start:stop])
+                if values.dtype.hasobject:
+                    hold(nbytes(values[start:stop]))
             except CorruptRecordError as error:
                 if stop - start > 1:
                     waiting += [(row, row + 1) for row in range(start, stop)]
