@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from feedline._arguments import integer, one_of
 from feedline.dataset._info import PipelineInfo
@@ -71,9 +71,7 @@ def _detect() -> tuple[int, int] | None:
         return torch.get_rank(), torch.get_world_size()
     jax = sys.modules.get("jax")
     # Asking JAX starts its back end, so ask only when it is known to span processes.
-    if jax is not None and (
-        getattr(jax.distributed, "is_initialized", bool)() or "TPU_WORKER_ID" in os.environ
-    ):
+    if jax is not None and (_jax_is_distributed(jax) or "TPU_WORKER_ID" in os.environ):
         return jax.process_index(), jax.process_count()
     for names in _LAUNCHERS:
         rank, size = (os.environ.get(name, "").strip() for name in names)
@@ -82,3 +80,9 @@ def _detect() -> tuple[int, int] | None:
                 raise ValueError(f"{' and '.join(names)} must be numbers, not {rank!r}, {size!r}")
             return int(rank), int(size)
     return None
+
+
+def _jax_is_distributed(jax: Any) -> bool:
+    if hasattr(jax.distributed, "is_initialized"):
+        return bool(jax.distributed.is_initialized())
+    return jax._src.distributed.global_state.client is not None  # JAX 0.5.0 and earlier

@@ -70,7 +70,8 @@ def test_shard_takes_its_rank_from_jax():
         address = f"127.0.0.1:{free.getsockname()[1]}"
     code = """
         import sys, jax, numpy as np, feedline as fl
-        jax.config.update("jax_cpu_collectives_implementation", None)
+        off = "none" if jax.__version_info__ <= (0, 5, 0) else None
+        jax.config.update("jax_cpu_collectives_implementation", off)
         jax.distributed.initialize(
             sys.argv[1], 2, int(sys.argv[2]), cluster_detection_method="deactivate",
             coordinator_bind_address=sys.argv[1], initialization_timeout=100,
