@@ -6,7 +6,7 @@ import h5py
 import pytest
 
 import feedline as fl
-from feedline._errors import Location, for_command_line
+from feedline._errors import Location, for_command_line, or_skip
 from support.commands import command
 
 
@@ -24,3 +24,12 @@ def test_each_audience_gets_its_own_words_and_the_users_text_stays(tmp_path, cap
 
 def test_control_characters_in_a_name_are_escaped():
     assert str(Location("a\x1b[2J", 1, 2000, "é\n")) == r"a\x1b[2J: record 1 at byte 2,000 (é\n)"
+
+
+def test_a_cure_is_left_out_whatever_its_wording():
+    remedy = "First. " + or_skip("Ask v1.2", "read a.b on", without_verify="Mend it") + " Last."
+    error = pickle.loads(pickle.dumps(fl.ImageError("bad", remedy, Location("a"))))
+    assert for_command_line(error.remedy) == "First. Ask v1.2. Last."
+    assert error._offer([]).remedy == "First. Mend it. Last."
+    offered = for_command_line(error._offer(["skip"]).remedy, offers_skip=True)
+    assert offered == "First. Mend it, or pass --skip-damaged to read a.b on. Last."

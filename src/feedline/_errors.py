@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import errno
 import logging
-import re
 import warnings
 from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple, Self
+
+_CURES = ("verify", "skip")
 
 
 class Location(NamedTuple):
@@ -19,7 +20,7 @@ class Location(NamedTuple):
     name: str | None = None  # what the user knows it by, such as a stored file name
     noun: str = "record"
     #: Which of `feedline verify` and `on_error="skip"` the user could turn to for this data.
-    cures: tuple[str, ...] = ("verify", "skip")
+    cures: tuple[str, ...] = _CURES
 
     def __str__(self) -> str:
         place = "" if self.index_in_file is None else f"{self.noun} {self.index_in_file}"
@@ -145,21 +146,47 @@ def first_few(items: Sequence[object], most: int) -> str:
     return printable(", ".join(map(str, items[:most])) + ", ..." * (len(items) > most))
 
 
-class Remedy(str):
-    """Advice that names Python's arguments, with its wording for the command line beside it."""
+class _Advice(NamedTuple):
+    """One piece of a remedy."""
 
+    text: str
     with_options: str
-    #: The same with all its cures, if some have been left out.
-    complete: Remedy | None = None
+    #: What takes its place where `feedline verify` cannot be run on the data.
+    without_verify: str = ""
+    #: What skipping would do, as in "read past it". With this, the piece is a whole sentence.
+    skip_to: str = ""
+
+    def worded(self, cures: Collection[str], as_options: bool) -> str:
+        text = self.with_options if as_options else self.text
+        if self.without_verify and "verify" not in cures:
+            text = self.without_verify
+        if not self.skip_to:
+            return text
+        skip = "--skip-damaged" if as_options else 'on_error="skip"'
+        return f"{text}, or pass {skip} to {self.skip_to}." if "skip" in cures else f"{text}."
+
+
+class Remedy(str):
+    """Advice that names Python's arguments, and can be worded anew for another reader."""
+
+    pieces: tuple[_Advice, ...]
+    cures: Collection[str]
 
     def __new__(cls, text: str, with_options: str = "") -> Self:
+        """`with_options` is the wording for the command line."""
         remedy = super().__new__(cls, text)
-        remedy.with_options = with_options or text
+        remedy.pieces, remedy.cures = (_Advice(text, with_options or text),), _CURES
+        return remedy
+
+    @classmethod
+    def of(cls, *pieces: _Advice, cures: Collection[str] = _CURES) -> Self:
+        remedy = cls("".join(piece.worded(cures, as_options=False) for piece in pieces))
+        remedy.pieces, remedy.cures = pieces, cures
         return remedy
 
     def __add__(self, more: str) -> Remedy:
-        options = more.with_options if isinstance(more, Remedy) else more
-        return Remedy(f"{self}{more}", self.with_options + options)
+        more = more if isinstance(more, Remedy) else Remedy(more)
+        return Remedy.of(*self.pieces, *more.pieces, cures={*self.cures} & {*more.cures})
 
     def __radd__(self, before: str) -> Remedy:
         return Remedy(before) + self
@@ -170,35 +197,26 @@ def naming(template: str, argument: str, option: str) -> Remedy:
     return Remedy(template.format(argument), template.format(option))
 
 
-def or_skip(remedy: str, purpose: str = "read past it") -> Remedy:
+def or_skip(remedy: str, purpose: str = "read past it", *, without_verify: str = "") -> Remedy:
     """What to do about damage, and how to go on without doing it."""
-    return naming(f"{remedy}, or pass {{}} to {purpose}.", 'on_error="skip"', "--skip-damaged")
+    return Remedy.of(_Advice(remedy, remedy, without_verify, purpose))
 
 
 def for_command_line(remedy: str, offers_skip: bool = False) -> str:
     """The remedy's wording for a command. With `offers_skip`, it could take --skip-damaged."""
     if not isinstance(remedy, Remedy):
         return remedy
-    return remedy.with_options if offers_skip else _SKIP.sub("", remedy.with_options)
+    cures = [cure for cure in remedy.cures if offers_skip or cure != "skip"]
+    return "".join(piece.worded(cures, as_options=True) for piece in remedy.pieces)
 
 
 def _offering(remedy: str, cures: Collection[str]) -> str:
-    if not isinstance(remedy, Remedy):
-        return remedy
-    complete = remedy.complete or remedy
-    texts = [str(complete), complete.with_options]
-    if "skip" not in cures:
-        texts = [_SKIP.sub("", text) for text in texts]
-    if "verify" not in cures:
-        texts = [text.replace(_VERIFY, "Restore the data") for text in texts]
-    offered = Remedy(*texts)
-    offered.complete = complete
-    return offered
+    return Remedy.of(*remedy.pieces, cures=cures) if isinstance(remedy, Remedy) else remedy
 
 
-_SKIP = re.compile(r', or pass (on_error="skip"|--skip-damaged) to [^.]*')
-_VERIFY = "Run `feedline verify` to list all damage"
-VERIFY_OR_SKIP = or_skip(_VERIFY)
+VERIFY_OR_SKIP = or_skip(
+    "Run `feedline verify` to list all damage", without_verify="Restore the data"
+)
 RENAME_OR_OVERWRITE = naming("Choose another name, or pass {}.", "overwrite=True", "--overwrite")
 WINDOW_OR_CACHE = naming("Pass {}, or raise FEEDLINE_CACHE_SIZE.", "window= to shuffle", "--window")
 ONE_DATASET_EACH = naming("If each dataset is one example, use {}.", "read_hdf5_group", "--group")
