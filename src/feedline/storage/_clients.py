@@ -44,24 +44,43 @@ def file_system(url: str, options: Options, inflate: bool, outage: Outage) -> tu
 
 
 def _settings(url: str, options: Options, inflate: bool) -> dict[str, Any]:
-    """The user's options, with ours where they set none."""
-    settings, scheme = dict(options), url.partition("://")[0].lower()
+    """The user's options over fsspec's configuration, with ours where they set none."""
+    scheme = url.partition("://")[0].lower()
+    if scheme not in (*_WEB, *_GOOGLE, *_S3):
+        return dict(options)
+    # fsspec would let each option of ours replace the whole of a configured one.
+    configured = _configuration(scheme)
+    settings = {**configured, **options}
 
     def add(name: str, **defaults: Any) -> None:
-        settings[name] = {**defaults, **(settings.get(name) or {})}
+        settings[name] = {**defaults, **(configured.get(name) or {}), **(settings.get(name) or {})}
 
     if scheme in _WEB:
         # Quoting a signed URL again would break it, and ranges count bytes as they are stored.
         settings.setdefault("encoded", "%" in url)
         add("headers", **{"Accept-Encoding": "identity"})
-        add("client_kwargs", timeout=_web_timeout(), **_session_settings(inflate))
+        add("client_kwargs", timeout=_web_timeout())
+        if get_client := settings.get("get_client"):
+            settings["get_client"] = functools.partial(_users_client, get_client, inflate)
+        else:
+            settings["client_kwargs"] = _session_settings(settings["client_kwargs"], inflate)
+        if not inflate:  # Each request says so too, since the session may be the user's.
+            settings["auto_decompress"] = False
     elif scheme in _GOOGLE:
-        add("session_kwargs", **_session_settings(inflate))
-    elif scheme in _S3:  # botocore reads the proxy variables, and inflates nothing.
-        add("config_kwargs", max_pool_connections=_S3_CONNECTIONS)
-        require("fsspec", "remote", "A URL").get_filesystem_class(scheme)  # says what to install
-        add("config_kwargs", http_session_cls=_s3_session_class())
+        add("session_kwargs")
+        settings["session_kwargs"] = _session_settings(settings["session_kwargs"], inflate)
+    else:  # botocore reads the proxy variables, and inflates nothing.
+        session = _s3_session_class()
+        add("config_kwargs", max_pool_connections=_S3_CONNECTIONS, http_session_cls=session)
     return settings
+
+
+def _configuration(scheme: str) -> dict[str, Any]:
+    """The options that fsspec's files and variables give. Says what to install, if need be."""
+    fsspec = require("fsspec", "remote", "A URL")
+    if scheme in _WEB:
+        _aiohttp()
+    return dict(fsspec.config.apply_config(fsspec.get_filesystem_class(scheme), {}))
 
 
 def _aiohttp() -> Any:
@@ -74,21 +93,31 @@ def _web_timeout() -> Any:
     return _aiohttp().ClientTimeout(total=None, sock_connect=seconds / 2, sock_read=seconds)
 
 
-def _session_settings(inflate: bool) -> dict[str, Any]:
-    from urllib.request import getproxies
-
+def _session_settings(given: Options, inflate: bool) -> dict[str, Any]:
+    """The user's arguments for an aiohttp session, and ours."""
     return {
         "auto_decompress": inflate,
         "requote_redirect_url": False,
-        "request_class": _request_class(),
-        "trace_configs": [_hooks()],
-        # This also has aiohttp read ~/.netrc for every request, so it is on only when needed.
-        "trust_env": any(scheme in getproxies() for scheme in _WEB),
+        "request_class": _request_class(finds_proxy="trust_env" not in given),
+        **given,
+        "trace_configs": [*(given.get("trace_configs") or ()), _hooks()],
     }
 
 
+async def _users_client(get_client: Any, inflate: bool, /, **given: Any) -> Any:
+    """The session that the user's `get_client` makes, with our hooks."""
+    try:
+        session = await get_client(**_session_settings(given, inflate))
+    except TypeError:  # It does not take our arguments, or sets one of them itself.
+        session = await get_client(**given)
+    hooks = getattr(session, "trace_configs", None)  # A wrapper around a session may lack them.
+    if isinstance(hooks, list) and _hooks() not in hooks:
+        hooks.append(_hooks())
+    return session
+
+
 @functools.cache
-def _request_class() -> type:
+def _request_class(finds_proxy: bool) -> type:
     base: Any = _aiohttp().ClientRequest
 
     class Request(base):  # type: ignore[misc]
@@ -98,9 +127,21 @@ def _request_class() -> type:
             if _UNSENDABLE.search(url.raw_path_qs):
                 sendable = quote(str(url), string.punctuation, errors="surrogateescape")
                 url = type(url)(sendable, encoded=True)
+            if finds_proxy and not arguments.get("proxy"):
+                arguments["proxy"] = _proxy_for(url)
             super().__init__(method, url, **arguments)
 
     return Request
+
+
+def _proxy_for(url: Any) -> Any:
+    """What the proxy variables say. aiohttp's `trust_env` would also send ~/.netrc's passwords."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxy = getproxies().get(url.scheme)
+    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return type(url)(proxy if "://" in proxy else f"http://{proxy}")
 
 
 @functools.cache
@@ -118,6 +159,7 @@ def _hooks() -> Any:
     hooks = _aiohttp().TraceConfig()
     hooks.on_request_start.append(on_start)
     hooks.on_request_end.append(on_end)
+    hooks.freeze()
     return hooks
 
 

@@ -24,6 +24,7 @@ _SIGNATURE = re.compile(
     re.IGNORECASE,
 )
 _PLACE_OPTION = re.compile("endpoint|host|port|account_name|url", re.IGNORECASE)
+_ONLY_AIOHTTP_INFLATES = ("br", "zstd")
 # Others that are not asynchronous, such as FTP and tar, may have one connection or one position.
 _THREAD_SAFE = {"memory", "file", "zip", "hdfs", "webhdfs", "hf", "github", "dbfs", "oci"}
 _locks: dict[tuple[int, int, str], AbstractContextManager[Any]] = {}
@@ -123,9 +124,9 @@ class Connection:
             attempt = current_attempt.get()
             headers = attempt.headers if attempt and is_web(self.url) else {}
             # fsspec gives no size for a file with a Content-Encoding. Google's key marks one.
-            if found.get("size") is None and "Content-Length" in headers:
-                size, encoding = int(headers["Content-Length"]), headers.get("Content-Encoding")
-                return {**found, "size": size, "contentEncoding": encoding}
+            size, encoding = headers.get("Content-Length"), headers.get("Content-Encoding")
+            if found.get("size") is None and size and encoding not in _ONLY_AIOHTTP_INFLATES:
+                return {**found, "size": int(size), "contentEncoding": encoding}
             return found
 
         return self.ask(path, request)

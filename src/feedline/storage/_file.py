@@ -47,6 +47,11 @@ class File(ABC):
     def size(self) -> int: ...
 
     @property
+    def stored_size(self) -> int:
+        """The size at the server, which differs for a file that is inflated as it arrives."""
+        return self.size
+
+    @property
     @abstractmethod
     def version(self) -> tuple[Any, ...]:
         """A value that differs after the file has been changed or touched."""
@@ -75,7 +80,10 @@ class File(ABC):
         """These bytes, as far as the file goes. They bypass the cache, and are not checked."""
 
     def peek(self, start: int, stop: int) -> bytes:
-        """Like `read`, for telling what a file is. A pipe or a broken link gives nothing."""
+        """Like `read`, for telling what a file is. A pipe gives nothing.
+
+        So does a link that is broken, or that leads where the user may not go.
+        """
         return self.read(start, stop)
 
     @abstractmethod
@@ -173,7 +181,12 @@ class LocalFile(File):
             return os.pread(fd, max(0, min(stop, self.size) - start), start)
 
     def peek(self, start: int, stop: int) -> bytes:
-        return self.latest().read(start, stop) if is_file(self.name) else b""
+        try:
+            return self.latest().read(start, stop) if is_file(self.name) else b""
+        except StorageError as error:
+            if isinstance(error.__cause__, PermissionError) and os.path.islink(self.name):
+                return b""
+            raise
 
     def read_rows(self, offsets: Offsets, out: NDArray[np.uint8]) -> bool:
         try:

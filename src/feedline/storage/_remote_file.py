@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import datetime
+import gzip
 import hashlib
 import os
 import posixpath
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,6 +21,7 @@ from feedline.storage._cache import user_cache
 from feedline.storage._connection import Connection
 from feedline.storage._copies import BlockCache, BlockReader, copy_name, through_cache
 from feedline.storage._file import File, Offsets, Pieces, changed_error
+from feedline.storage._remote import is_web
 
 _FIRST_PIECE = 1 << 20  # This is small, so that a reader can start soon.
 _PIECE = 8 << 20
@@ -41,6 +45,7 @@ class RemoteFile(File):
         """`info` is what a listing said of the file. For HTTP, `path` is the URL, with secrets."""
         self.name, self._connection, self.path = connection.name(path), connection, path
         self._blocks: BlockCache | None = None
+        self._encoded_size: int | None = None  # This is set if the file is inflated as it arrives.
         if info is None or info.get("size") is None:
             info = connection.info(path)
         encoded = info.get("contentEncoding") not in (None, "", "identity")
@@ -53,6 +58,9 @@ class RemoteFile(File):
         # Where the store tells no version, no copy from another run can be known to be current.
         version = _version_text(info[key]) if key else os.urandom(16).hex()
         self._size, self._version = int(info["size"]), (key, version)
+        if encoded and is_web(connection.url) and (data := self._whole_inflated()):
+            self._encoded_size, self._size = self._size, len(data)
+            self._version = self._version if key else ("", hashlib.sha256(data).hexdigest())
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_blocks": None}
@@ -60,6 +68,10 @@ class RemoteFile(File):
     @property
     def size(self) -> int:
         return self._size
+
+    @property
+    def stored_size(self) -> int:
+        return self._encoded_size or self._size
 
     @property
     def version(self) -> tuple[str, str]:
@@ -74,7 +86,7 @@ class RemoteFile(File):
 
     def require_unchanged(self) -> None:
         info, (key, version) = self._connection.info(self.path), self.version
-        if info.get("size") not in (None, self.size) or (
+        if info.get("size") not in (None, self.stored_size) or (
             info.get(key) and _version_text(info[key]) != version
         ):
             raise changed_error(self.name)
@@ -131,11 +143,26 @@ class RemoteFile(File):
         self._blocks = self._blocks or BlockCache(self)
         return self._blocks
 
+    def _whole_inflated(self) -> bytes:
+        """A file with a `Content-Encoding`, if it comes in one piece and is sound; else nothing.
+
+        Such a file counts by its inflated size, which stored checkpoints and index files hold.
+        """
+        stop = self.size if self.size <= _FIRST_PIECE else 1  # One byte shows if ranges work.
+        if not stop:
+            return b""
+        return _inflated(
+            self._ranges.ask(self.path, lambda system: system.cat_file(self.path, 0, stop))
+        )
+
     def _request(self, start: int, stop: int) -> bytes:
         """Fetch a range. A server that knows no ranges gives the whole file."""
 
         def request(system: Any) -> bytes:
-            data = bytes(system.cat_file(self.path, start=start, end=stop))
+            if self._encoded_size:
+                data = _inflated(system.cat_file(self.path))
+            else:
+                data = bytes(system.cat_file(self.path, start=start, end=stop))
             if len(data) not in (stop - start, self.size):
                 self.require_unchanged()
                 raise ConnectionError(f"{len(data):,} bytes came of {stop - start:,}")
@@ -143,6 +170,16 @@ class RemoteFile(File):
 
         check_exit()
         return self._ranges.ask(self.path, request)
+
+
+def _inflated(data: bytes) -> bytes:
+    """What a whole gzip or deflate stream holds. Anything else gives nothing."""
+    with suppress(OSError, EOFError, zlib.error):
+        return gzip.decompress(data)
+    for window_bits in (15, -15):  # Servers send deflate with and without zlib's header.
+        with suppress(zlib.error):
+            return zlib.decompress(data, window_bits)
+    return b""
 
 
 def _version_text(value: object) -> str:

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 import feedline as fl
+from feedline.storage._attempt import Attempt
 from feedline.storage._listing import find_files
 from support.commands import command
 from support.faulty_s3 import running_s3
@@ -111,6 +112,38 @@ def test_content_encoding_on_a_web_server(web, packed, capsys):
     assert_read_as_stored(f"{web.url}/{NAME}", packed)
 
 
+@pytest.mark.parametrize("ranges", [False, True])
+def test_hdf5_that_is_compressed_on_the_way(web, tmp_path, ranges):
+    fl.write_hdf5([{"n": n} for n in range(20)], path := tmp_path / "a.h5")
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    web.ranges, web.headers["Content-Encoding"] = ranges, "gzip"
+    assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == list(range(20))
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize(
+    ("ranges", "compression"), [(False, "plain"), (False, "gzip"), (True, "plain")]
+)
+def test_compressing_on_the_way_keeps_checkpoints_and_indexes(
+    web, tmp_path, capsys, monkeypatch, read, ranges, compression
+):
+    if not ranges:
+        set_limits(monkeypatch, first_remote_piece_bytes=100)
+    (path,) = numbered_shards(tmp_path, [20], compression, 100)
+    command(capsys, "index", path, "-o", index := tmp_path / "plain.json")
+    with iter(read(path, index=index)) as iterator:
+        next(iterator)
+        state = iterator.state_dict()
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    web.ranges, web.headers["Content-Encoding"] = ranges, "gzip"
+    with iter(read(f"{web.url}/{path.name}", index=index)) as iterator:
+        iterator.load_state_dict(state)
+        assert [example["n"] for example in iterator] == list(range(1, 20))
+    if compression == "plain":
+        command(capsys, "index", path, "-o", index := tmp_path / "stored.json")
+        assert numbers(read(f"{web.url}/{path.name}", index=index)) == list(range(20))
+
+
 def test_content_encoding_on_s3(s3, bucket, packed):
     s3.client.put_object(Bucket=bucket, Key=NAME, Body=packed.read_bytes(), ContentEncoding="gzip")
     assert_read_as_stored(f"s3://{bucket}", packed, s3.options)
@@ -160,6 +193,60 @@ def test_proxy_variables(request, web, packed, proxy, monkeypatch, scheme):
     if scheme != "https":
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         assert len(fl.read_records(url, storage_options=options)) == 20
+
+
+@pytest.mark.parametrize("token", [None, "Bearer t"])
+@pytest.mark.parametrize("store", ["web", "google"])
+def test_a_proxy_changes_no_credentials(request, web, packed, proxy, monkeypatch, store, token):
+    (netrc := packed.with_name("netrc")).write_text("machine 127.0.0.1 login u password p\n")
+    monkeypatch.setenv("NETRC", str(netrc))
+    monkeypatch.setenv("https_proxy", proxy[0])
+    headers = {"headers": {"Authorization": token} if token else {}}
+    url, options, sent = f"{web.url}/{NAME}", headers, set()
+    if store == "google":
+        url = f"gs://data/{NAME}"
+        options = {**request.getfixturevalue("google")[0], "session_kwargs": headers}
+    handler = web.RequestHandlerClass.func
+    end = handler.end_headers
+    monkeypatch.setattr(
+        handler, "end_headers", lambda self: sent.add(self.headers["Authorization"]) or end(self)
+    )
+    assert len(fl.read_records(url, storage_options=options)) == 20
+    assert sent == {token}
+
+
+@pytest.mark.parametrize("way", ["hooks", "passes on", "ignores", "clashes"])
+def test_the_users_session_tells_of_its_progress(web, packed, monkeypatch, way):
+    aiohttp, theirs, ours = peer("aiohttp"), [], []
+
+    async def note(*_):
+        theirs.append(1)
+
+    async def follow(_, response):
+        ours.append(response)
+
+    async def get_client(**given):
+        if way == "passes on":
+            given["trace_configs"] = [hooks, *given.get("trace_configs", ())]
+            return aiohttp.ClientSession(**given)
+        return aiohttp.ClientSession(trace_configs=[hooks], **given if way == "clashes" else {})
+
+    (hooks := aiohttp.TraceConfig()).on_request_end.append(note)
+    monkeypatch.setattr(Attempt, "on_response", follow)
+    options = {"client_kwargs": {"trace_configs": [hooks]}}
+    options = options if way == "hooks" else {"get_client": get_client}
+    assert len(fl.read_records(f"{web.url}/{NAME}", storage_options=options)) == 20
+    assert len(ours) == len(theirs) > 0
+
+
+def test_fsspecs_configuration_lies_under_the_options(s3, bucket, monkeypatch):
+    configured = {"user_agent": "configured", "user_agent_extra": "replaced"}
+    monkeypatch.setitem(peer("fsspec").config.conf, "s3", {"config_kwargs": configured})
+    options, agents = {**s3.options, "config_kwargs": {"user_agent_extra": "given"}}, set()
+    monkeypatch.setattr(s3, "fault", lambda *_: agents.add(s3.request["HTTP_USER_AGENT"]))
+    fl.write_tfrecord([{"n": 1}], f"s3://{bucket}/train", storage_options=options)
+    assert numbers(fl.read_tfrecord(f"s3://{bucket}", storage_options=options)) == [1]
+    assert agents and all("configured" in agent and "given" in agent for agent in agents)
 
 
 def test_the_version_on_s3_is_its_id_however_the_file_is_found(s3, bucket, packed):

@@ -64,7 +64,7 @@ def read_index(
             cause = f"the index {printable(shown)} does not list this shard."
             raise StorageError(cause, REINDEX, Location(path))
         _, stored, summary = max(entries, key=lambda entry: len(entry[0]))
-        if stored != (size := file.size):
+        if stored not in (size := file.size, file.stored_size):
             cause = f"it has {size:,} bytes, and had {stored:,} when {printable(shown)} was made."
             raise StorageError(cause, REINDEX, Location(path))
         found.append(summary)
