@@ -82,7 +82,19 @@ def test_image_folders(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / f"{name}.jpg").write_bytes(encode(picture(8, 8, 0)))
     links = {"cat/latest": "v2", "cat/all": "..", "cat/loop": "loop", "dog/gone": "nothing"}
+    links["dog/up"] = ".."
     for link, target in (links | {"emu": "../outside", "emu2": "emu"}).items():
         os.symlink(target, f"set/{link}")
     found = [(e["image/filename"], e["image/class/label"]) for e in fl.read_images("set")]
-    assert found == [(b"cat/v2/a.jpg", 0), (b"dog/b.jpg", 1), (b"emu/c.jpg", 2)]
+    twin = b"emu2/c.jpg", 3
+    assert found == [(b"cat/v2/a.jpg", 0), (b"dog/b.jpg", 1), (b"emu/c.jpg", 2), twin]
+
+
+def test_a_class_keeps_the_images_that_it_links_to_in_another(tmp_path):
+    for name in "animal/own", "cat/a":
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.jpg").touch()
+    os.symlink("../cat", "animal/cats")
+    os.symlink(".", "everything")
+    found = [(e["image/filename"], e["image/class/label"]) for e in fl.read_images(".")]
+    assert found == [(b"animal/own.jpg", 0), (b"animal/cats/a.jpg", 0), (b"cat/a.jpg", 1)]

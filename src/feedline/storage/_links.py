@@ -44,15 +44,18 @@ def walk_once(root: str, onward: Onward) -> None:
 def list_once(root: str, list_folder: Callable[[str, str], Listing]) -> dict[str, Listing]:
     """The listings of `root` and the folders below it, by their paths within it.
 
-    `list_folder` gets a folder's path, and what goes before its names to give their paths within
-    `root`. A folder that is reached in several ways is listed under one of them.
+    `root` is a real path. `list_folder` gets a folder's path, and what goes before its names to
+    give their paths within `root`. Each subfolder of `root` is walked by itself: a folder that it
+    reaches in several ways is listed under one of them, and a link back to `root` is not followed.
     """
     listings: dict[str, Listing] = {}
 
-    def onward(path: str, real: str, _: int) -> Iterator[tuple[str, int]]:
+    def onward(path: str, real: str, branch: int) -> list[tuple[str, int]]:
+        if branch and real == root:
+            return []
         within = path[len(root) :].lstrip("/")
         listings[within] = list_folder(real, within + "/" * bool(within))
-        return ((name, 0) for name in listings[within][1])
+        return [(name, branch or number) for number, name in enumerate(listings[within][1], 1)]
 
     walk_once(root, onward)
     return listings
@@ -133,4 +136,4 @@ def _matches(folder: str, named: bool, part: str, folders: bool) -> list[str]:
 
 
 def listing_error(folder: str, error: OSError) -> StorageError:
-    return StorageError(f"this folder cannot be listed: {error.strerror}.", "", Location(folder))
+    return StorageError(f"cannot be listed as a folder: {error.strerror}.", "", Location(folder))

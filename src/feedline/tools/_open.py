@@ -62,9 +62,23 @@ def _matching(known: list[Format], unit: str, files: Iterable[File]) -> Format |
     return next((f for file in files for f in known if f.unit == unit and f.matches(file)), None)
 
 
+def _matches(format: Format, file: File) -> bool | None:
+    """None if that takes a look into a local file that cannot be read."""
+    try:
+        return format.matches(file)
+    except StorageError:
+        if file.needs_copy:
+            raise
+        return None
+
+
 def _is_data(known: list[Format], file: File) -> bool:
-    """Whether a file in a folder is one of a dataset's several files, and not clutter."""
-    return not _matching(known, "folder", [file]) and bool(_matching(known, "files", [file]))
+    """Whether a file in a folder is one of a dataset's several files, and not clutter.
+
+    One that cannot be read counts, so that it is reported.
+    """
+    answers = (_matches(each, file) for each in known if each.unit == "files")
+    return not _matching(known, "folder", [file]) and any(a is not False for a in answers)
 
 
 def _holds_data_files(known: list[Format], folder: str) -> bool:
@@ -76,13 +90,17 @@ def _holds_data_files(known: list[Format], folder: str) -> bool:
 def _format_of_files(known: list[Format], files: list[File], path: str) -> Format:
     default, *others = (each for each in known if each.unit != "folder")
     names: dict[Format, str] = {}
+    format = default
     for file in reversed(files):
         # Where a look into a file costs a request, the default may know it by its name first.
         candidates = [default, *others] if file.needs_copy else others
-        format = next((each for each in candidates if each.matches(file)), default)
-        if format is default and not default.matches(file):
+        found = next((each for each in candidates if _matches(each, file)), None)
+        if not found and not (answer := _matches(default, file)):
+            if answer is None:  # It cannot be read, so the other files decide.
+                continue
             for each in known:
                 each.refuse(file.name)
+        format = found or default
         names[format] = file.name
     if len(names) > 1 or (format.unit == "file" and len(files) > 1):
         two = (list(names.values()) if len(names) > 1 else [file.name for file in files])[:2]

@@ -5,12 +5,13 @@ import os
 
 from feedline._errors import Location, StorageError, printable
 from feedline.dataset._dataset import from_source
-from feedline.formats._format import DataFiles, Format, OpenedDataset
+from feedline.formats._format import DataFiles, OpenedDataset
 from feedline.formats.coco._reader import CocoSource
+from feedline.formats.images._format import ImageFileFormat
 from feedline.storage._file import File
 
 
-class CocoFormat(Format):
+class CocoFormat(ImageFileFormat):
     name, title, unit = "coco", "COCO", "file"
     options, noun = ("images", "masks", "captions"), "a COCO file"
 

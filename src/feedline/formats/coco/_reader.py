@@ -31,11 +31,11 @@ from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
-from feedline.dataset._source import BuiltinSource, Columns
+from feedline.dataset._source import Columns
 from feedline.formats._format import describe_left_out
 from feedline.formats.coco._annotations import CocoFile, CocoImage, CocoObject
 from feedline.formats.coco._masks import draw_mask, encloses_nothing, rasteriser
-from feedline.formats.images._reader import read_image_file
+from feedline.formats.images._reader import ImageFileSource, read_image_file
 from feedline.image._display import to_png
 from feedline.image._pillow import PillowImage
 from feedline.image._signatures import image_format
@@ -85,7 +85,7 @@ def read_coco(
     return from_source(source)
 
 
-class CocoSource(BuiltinSource):
+class CocoSource(ImageFileSource):
     def __init__(
         self,
         annotations: PathLike,
@@ -132,7 +132,7 @@ class CocoSource(BuiltinSource):
         def read_row(row: int) -> None:
             rows[row] = self._example(self._images[indices[row]], keys)
 
-        context._each_row(read_row, grain=1 if _MASK in keys else 4)
+        self._read_each(read_row, context, grain=1 if _MASK in keys else 4)
         values = {key: [row[key] for row in rows] for key in keys}
         return {k: np.array(v, np.int64) if k in _SIZES else Ragged(v) for k, v in values.items()}
 

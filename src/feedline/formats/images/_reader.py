@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from feedline._arguments import skips_errors
+from feedline._buffers import hold
 from feedline._errors import (
     ImageError,
     Location,
@@ -15,6 +16,7 @@ from feedline._errors import (
     is_machine_failure,
     or_skip,
     printable,
+    warn,
 )
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
@@ -22,7 +24,7 @@ from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Column, Columns
 from feedline.storage._file import is_file, system_error
-from feedline.storage._links import Listing, list_once
+from feedline.storage._links import Listing, list_once, listing_error
 from feedline.storage._patterns import PathLike, natural_key
 from feedline.storage._remote import require_local
 
@@ -53,14 +55,33 @@ def read_image_file(path: str) -> bytes:
     """Give all of a file's bytes. A failure to read is a `StorageError`, which is never skipped."""
     try:
         with open(path, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
+            if (size := os.fstat(file.fileno()).st_size) > _LARGEST_FILE:
                 raise ImageError("the file is past the limit of 2 GiB")
+            hold(size)
             return file.read()
     except OSError as error:
         raise system_error(path, error.errno) from error
 
 
-class _ImageFolderSource(BuiltinSource):
+class ImageFileSource(BuiltinSource):
+    """A source with a file for each example."""
+
+    #: Whether a file that the system cannot read counts as damage, as it does for `verify`.
+    skips_unreadable = False
+
+    def _read_each(self, read: Callable[[int], None], context: Context, grain: int) -> None:
+        """Call `read` for each row."""
+
+        def as_damage(row: int) -> None:
+            try:
+                read(row)
+            except StorageError as error:
+                raise ImageError(error.cause, error.remedy) from error
+
+        context._each_row(as_damage if self.skips_unreadable else read, grain=grain)
+
+
+class _ImageFolderSource(ImageFileSource):
     def __init__(self, root: str, skip: bool) -> None:
         self.skips_errors = skip
         self._root = root
@@ -127,7 +148,7 @@ class _ImageFolderSource(BuiltinSource):
                 raise ImageError("the file cannot be read: it is a link to nothing.", _RESTORE)
             contents[row] = read_image_file(path)
 
-        context._each_row(read_file, grain=8)
+        self._read_each(read_file, context, grain=8)
         return Ragged(contents)
 
     def _entries(self, folder: str, prefix: str) -> Listing:
@@ -149,7 +170,7 @@ class _ImageFolderSource(BuiltinSource):
                         if broken:
                             self._broken_links.add(prefix + entry.name)
         except OSError as error:
-            raise _listing_error(folder, error) from None
+            raise listing_error(folder, error) from None
         return sorted(images, key=natural_key), sorted(folders)
 
 
@@ -161,9 +182,14 @@ def _walk(folders: Mapping[str, Listing], folder: str) -> Iterator[str]:
 
 
 def _is_broken_link(entry: os.DirEntry[str]) -> bool:
+    """Whether it is a link that leads to nothing, or where the user may not go."""
     try:
         if entry.is_symlink():
             entry.stat()
+    except PermissionError:
+        if "." not in entry.name:  # It may be a class, without which the labels would shift.
+            warn("this link is left out, since it may not be followed.", entry.path)
+        return True
     except OSError as error:
         if is_machine_failure(error):
             raise
@@ -175,8 +201,4 @@ def _resolved(folder: str) -> str:
     try:
         return os.path.realpath(folder, strict=True)
     except OSError as error:
-        raise _listing_error(os.path.abspath(folder), error) from None
-
-
-def _listing_error(folder: str, error: OSError) -> StorageError:
-    return StorageError(f"cannot be listed as a folder: {error.strerror}.", "", Location(folder))
+        raise listing_error(os.path.abspath(folder), error) from None
