@@ -105,7 +105,8 @@ class _Survey:
 
     def _file(self, path: str) -> Hdf5File:
         if path not in self._files:
-            self._files[path] = Hdf5File(LocalFile(os.path.join(os.getcwd(), path)))
+            whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+            self._files[path] = Hdf5File(LocalFile(whole))
             self._files[path].check()
         return self._files[path]
 
@@ -204,11 +205,11 @@ class Dependencies:
         wanted = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else np.sort(rows)
         starts, stops, strides, lengths = self._rows
         firsts, lasts = wanted.searchsorted(starts), wanted.searchsorted(stops)
-        return [
-            n
-            for n in np.flatnonzero(firsts < lasts).tolist()
-            if ((wanted[firsts[n] : lasts[n]] - starts[n]) % strides[n] < lengths[n]).any()
-        ]
+        touched = firsts < lasts
+        for n in np.flatnonzero(touched & (lengths < strides)).tolist():  # These parts have gaps.
+            places = (wanted[firsts[n] : lasts[n]] - starts[n]) % strides[n]
+            touched[n] = (places < lengths[n]).any()
+        return list(np.flatnonzero(touched).tolist())
 
     def _require_source(self, part: _Part) -> None:
         assert part.file is not None

@@ -14,6 +14,10 @@ from feedline.storage._file import LocalFile, is_file
 
 def member(group: h5py.Group, path: str) -> Any:
     """Like `group.get(path)`, but it raises where storage has failed."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:  # A command's argument can hold bytes that are not UTF-8.
+        return None
     with suppress(_NoObjectError):
         return _look_up(group, path)
     # HDF5 does not say why a linked file did not open. Opening it ourselves raises the cause.
