@@ -13,7 +13,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from feedline.dataset._callers import callers
+from feedline.dataset._checkpoint import VERSION
 from feedline.dataset._loader_checks import warn_user
+from feedline.dataset._stream import Stream
+from feedline.integrations._loader_length import count_batches
 from feedline.integrations._pass_log import PassLog, State
 from feedline.integrations._shared_epochs import PassStart
 
@@ -36,6 +39,10 @@ class _FirstPass(NamedTuple):
 
 # By Lightning's combined loader, and then by the wrapper's id.
 _first_passes: weakref.WeakKeyDictionary[Any, dict[int, _FirstPass]] = weakref.WeakKeyDictionary()
+# By fit loop, and then by the loader's place: the signature of the latest pipeline there.
+_signatures: weakref.WeakKeyDictionary[Any, dict[int, list[str]]] = weakref.WeakKeyDictionary()
+# The fit loops that begin an epoch without counting it, with their count of batches before that.
+_lagging: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 class _Progress(NamedTuple):
@@ -66,9 +73,21 @@ class _Progress(NamedTuple):
     def stays_in_epoch(self, loop: Any) -> bool:
         """Whether the loop goes back into the checkpoint's epoch, if only to close it."""
         unfinished = {self.epochs["ready"], self.epochs["started"]} != {self.epochs["processed"]}
-        after_batch = self.all_batches["completed"] < self.all_batches["processed"]
         restarts = self.resumes and (unfinished or loop.trainer.max_steps != -1)
-        return restarts and not (after_batch and self.pass_is_over)
+        return restarts and not self.after_last_batch
+
+    def reopened(self, loop: Any) -> _Progress:
+        """Make the loop forget that the checkpoint's batch was its epoch's last."""
+        loaded = loop.trainer._checkpoint_connector._loaded_checkpoint
+        if saved := loaded.get("loops", {}).get("fit_loop"):
+            saved["epoch_loop.batch_progress"]["is_last_batch"] = False
+        loop.epoch_loop.batch_progress.is_last_batch = False
+        return self._replace(last_batch=False)
+
+    @property
+    def after_last_batch(self) -> bool:
+        """Whether the checkpoint is from the hook that ends an epoch's last batch."""
+        return self.pass_is_over and self.all_batches["completed"] < self.all_batches["processed"]
 
     @property
     def pass_is_over(self) -> bool:
@@ -91,15 +110,27 @@ def note_length_call(wrapper: TorchDataset) -> None:
     progress = _Progress.of(loop)
     serial = wrapper._epochs.coming().serial
     known[id(wrapper)] = _FirstPass(loader, serial, progress.all_batches["processed"])
-    _restore(wrapper, loader, loop, progress)
+    place = loop._combined_loader.flattened.index(loader)
+    signatures, signature = _signatures.setdefault(loop, {}), _signature(wrapper)
+    # A reloaded pipeline that differs from the one before, as by its seed, repeats nothing.
+    if progress.resumes or signatures.get(place) == signature:
+        _restore(wrapper, loader, loop, progress)
+    signatures[place] = signature
 
 
 def _restore(wrapper: TorchDataset, loader: Any, loop: Any, progress: _Progress) -> None:
     loaders = loop._combined_loader.flattened
     place = [one for one in loaders if hasattr(one, "state_dict")].index(loader)
     state = progress.states[place] if place < len(progress.states) else None
+    saved = state if isinstance(state, Mapping) and KEY in state else None
+    if saved is not None and progress.pass_is_over and _take_grew(wrapper, loop, saved):
+        progress = progress.reopened(loop)
+    if progress.resumes:
+        _lagging.pop(loop, None)
+        if progress.after_last_batch:
+            _lagging[loop] = progress.all_batches["ready"]
     stays = progress.stays_in_epoch(loop)
-    if not (isinstance(state, Mapping) and KEY in state):
+    if state is None or saved is None:
         # There is no checkpoint, or it is from before the wrapper had a state.
         if loader.state_dict != wrapper.state_dict and state is not None and stays:
             return  # The loader has a state of its own, which Lightning loads.
@@ -107,7 +138,8 @@ def _restore(wrapper: TorchDataset, loader: Any, loop: Any, progress: _Progress)
         if state is None:
             return
     if not stays or progress.pass_is_over:
-        wrapper._dataset.set_epoch(state[KEY]["following_epoch"])
+        if not _starts_afresh(wrapper, loop, state):
+            wrapper._dataset.set_epoch(state[KEY]["following_epoch"])
         wrapper._epochs.start_next(None, empty=stays)
         return
     wrapper.resume(state)
@@ -121,22 +153,42 @@ def _restore(wrapper: TorchDataset, loader: Any, loop: Any, progress: _Progress)
     left = _length(wrapper, wrapper._epochs.coming())
     if left is not None and len(loaders) == 1:
         # The loop ends an epoch by its count of batches, which is another on other ranks.
-        done = _batches(loader, len(wrapper._dataset)) - _batches(loader, left)  # type: ignore[arg-type]
+        done = _batches(loader, wrapper._dataset._current.length) - _batches(loader, left)
         shift = done - progress.batches["processed"]
         for name in progress.batches:
             progress.batches[name] += shift
 
 
+def _take_grew(wrapper: TorchDataset, loop: Any, state: State) -> bool:
+    """Whether a `take` ended the checkpoint's pass, and now allows it more steps."""
+    trainer, takes = loop.trainer, _takes(wrapper)
+    limited = isinstance(trainer.limit_train_batches, int) or trainer.limit_train_batches < 1
+    if limited or trainer.reload_dataloaders_every_n_epochs:
+        return False
+    if len(loop._combined_loader.flattened) > 1 or state[KEY].get("takes", takes) == takes:
+        return False
+    fits = state["pipeline"] == _signature(wrapper)
+    return fits and _length(wrapper, PassStart(state["epoch"], state)) != 0
+
+
+def _starts_afresh(wrapper: TorchDataset, loop: Any, state: State) -> bool:
+    """Whether the job reloads other pipelines, each of which counts its epochs from 0."""
+    epochs: int = loop.trainer.reload_dataloaders_every_n_epochs * wrapper._dataset._info.span
+    return bool(state["epoch"] < epochs and state["pipeline"] != _signature(wrapper))
+
+
 def _state_from_counts(
     wrapper: TorchDataset, loader: Any, progress: _Progress, stays: bool
 ) -> State | None:
-    """Return a state from the loop's counts alone, unless the program has set a later one."""
-    coming, span = wrapper._epochs.coming(), wrapper._dataset._info.span
+    """Return a state from the loop's counts alone, in the epoch that the program set, if any."""
+    coming, info = wrapper._epochs.coming(), wrapper._dataset._info
     within = stays and not progress.pass_is_over
     passes = progress.epochs["started" if progress.resumes else "processed"] - within
-    if coming.state is not None or passes * span + within <= coming.epoch:
+    was_set = any(counter.times_set for counter in info.counters)
+    epoch = coming.epoch if was_set else passes * info.span
+    if coming.state is not None or min(epoch, passes * info.span) + within <= coming.epoch:
         return None
-    start, log = PassStart(passes * span), PassLog(getattr(loader, "num_workers", 0) or 1)
+    start, log = PassStart(epoch), PassLog(getattr(loader, "num_workers", 0) or 1)
     state = _state(wrapper, loader, start, log, progress.batches["processed"] * within)
     state[KEY]["following_epoch"] = start.epoch
     return state
@@ -148,6 +200,7 @@ def state_for_checkpoint(wrapper: TorchDataset) -> State | None:
         loop = frame.f_locals["self"]
         if (first := _first_passes.get(loop._combined_loader, {}).get(id(wrapper))) is None:
             return None
+        _count_begun_epoch(loop)
         (start, log), batches = wrapper._latest_pass(), loop.epoch_loop.batch_progress
         steps = batches.current.processed
         if start.serial == first.serial:
@@ -158,6 +211,17 @@ def state_for_checkpoint(wrapper: TorchDataset) -> State | None:
             steps -= max(batches.current.ready - 1, 0) // size * size
         return _state(wrapper, first.loader, start, log, steps)
     return None
+
+
+def _count_begun_epoch(loop: Any) -> None:
+    """Correct the counts of a loop that resumed after an epoch's last batch, before it saves them.
+
+    It began the next epoch uncounted, and would take each later checkpoint for an epoch's end.
+    """
+    if loop in _lagging and loop.epoch_loop.batch_progress.total.ready > _lagging[loop]:
+        del _lagging[loop]
+        loop.epoch_progress.increment_ready()
+        loop.epoch_progress.increment_started()
 
 
 def is_loading(state: Mapping[str, Any]) -> bool:
@@ -176,7 +240,19 @@ def _state(wrapper: TorchDataset, loader: Any, start: PassStart, log: PassLog, s
         state, exact = wrapper._state_after(start, log, elements), not ahead
     except ValueError:  # A job must not fail on a checkpoint that it may never load.
         state, exact = wrapper._state_after(start, log, 0), False
-    return {**state, KEY: {"following_epoch": wrapper._dataset._info.epoch, "exact": exact}}
+    following = wrapper._dataset._info.epoch
+    return {**state, KEY: {"following_epoch": following, "exact": exact, "takes": _takes(wrapper)}}
+
+
+def _takes(wrapper: TorchDataset) -> list[str]:
+    """Return the steps that cut a pass short, with the counts that a signature leaves out."""
+    data = wrapper._dataset
+    steps = data._current.signature() if isinstance(data, Stream) else data._info.layout
+    return [step for step in steps if step.startswith(("take", "slice"))]
+
+
+def _signature(wrapper: TorchDataset) -> list[str]:
+    return list(wrapper._iterator_at(PassStart(0))._signature(VERSION)[0])
 
 
 def _length(wrapper: TorchDataset, start: PassStart) -> int | None:
@@ -186,4 +262,4 @@ def _length(wrapper: TorchDataset, start: PassStart) -> int | None:
 
 def _batches(loader: Any, elements: int) -> int:
     size: int = getattr(loader, "batch_size", None) or 1
-    return elements // size if getattr(loader, "drop_last", False) else -(-elements // size)
+    return count_batches(elements, size, getattr(loader, "drop_last", False))

@@ -29,15 +29,18 @@ def check_dropped_batches(dataset: Dataset | Stream, workers: int, epochs: Share
             _compare(length, len(frame.f_locals["possibly_batched_index"]), True, workers, epochs)
 
 
-def _compare(length: int, size: int, drop_last: bool, workers: int, epochs: SharedEpochs) -> None:
-    def batches(count: int) -> int:
-        return count // size if drop_last else -(-count // size)
+def count_batches(elements: int, size: int, drop_last: bool) -> int:
+    return elements // size if drop_last else -(-elements // size)
 
-    steps = sum(batches(len(range(worker, length, workers))) for worker in range(workers))
-    if steps != batches(length) and epochs.first_time(f"length {size} {drop_last} {workers}"):
+
+def _compare(length: int, size: int, drop_last: bool, workers: int, epochs: SharedEpochs) -> None:
+    shares = (len(range(worker, length, workers)) for worker in range(workers))
+    steps = sum(count_batches(share, size, drop_last) for share in shares)
+    promised = count_batches(length, size, drop_last)
+    if steps != promised and epochs.first_time(f"length {size} {drop_last} {workers}"):
         remainder = ", drop_remainder=True" if drop_last else ""
         warn_user(
-            f"this DataLoader has a length of {batches(length)} and gives {steps} steps, since "
+            f"this DataLoader has a length of {promised} and gives {steps} steps, since "
             f"each of its {workers} workers stacks its own examples. A trainer that counts on the "
             "length skips validation or leaves examples out. Write "
             f"DataLoader(to_torch(dataset.batch({size}{remainder})), batch_size=None, "

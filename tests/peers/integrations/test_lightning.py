@@ -7,7 +7,7 @@ import feedline as fl
 from support.pages import ROOT
 from support.peers import peer
 from support.processes import run_script
-from support.sources import numbers
+from support.sources import Noise, numbers
 
 torch = peer("torch")
 peer("lightning")
@@ -96,6 +96,57 @@ def test_a_job_that_stops_at_max_steps_twice_goes_on_each_time(tmp_path, name):
     assert steps(tmp_path / "parts") == steps(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("name", ["direct", "stream"])
+@pytest.mark.parametrize("options", [{}, {"max_epochs": -1, "max_steps": 12}], ids=str)
+def test_a_job_that_resumed_after_a_last_batch_resumes_again(tmp_path, name, options):
+    make, last = INPUTS[name], tmp_path / "whole-batch-4.ckpt"
+    job.fit(tmp_path / "whole", make(), save=[4], **options)
+    job.fit(tmp_path / "second", make(), resume=last, save=[6, 8, 10], **options)
+    for saved, done in ("batch", 6), ("batch", 8), ("epoch", 8), ("batch", 10):
+        log, path = tmp_path / f"{saved}{done}", tmp_path / f"second-{saved}-{done}.ckpt"
+        job.fit(log, make(), resume=path, **options)
+        assert steps(log) == steps(tmp_path / "whole")[done:], path.name
+
+
+@pytest.mark.parametrize("saved", ["batch", "epoch", "end"])
+@pytest.mark.parametrize("source", [job.examples, lambda: job.examples().filter(len)])
+def test_a_take_that_grew_goes_on_from_the_checkpoint(tmp_path, source, saved):
+    def fit(name, count, **options):
+        train = to_torch(source().repeat().batch(12).take(count))
+        return job.fit(tmp_path / name, train, max_epochs=-1, max_steps=count, **options)
+
+    fit("whole", 7)
+    fit("parts", 3, save=[3]).save_checkpoint(tmp_path / "parts-end-3.ckpt")
+    fit("parts", 7, resume=tmp_path / f"parts-{saved}-3.ckpt")
+    assert steps(tmp_path / "parts") == steps(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    "seeds, sets, epochs",
+    [([1, 2, 3], False, [0, 0, 0]), ([1, 1, 1], False, [0, 1, 2]), ([1, 1, 1], True, [0, 0, 0])],
+)
+def test_a_reloaded_pipeline_moves_only_if_it_would_repeat(
+    tmp_path, monkeypatch, seeds, sets, epochs
+):
+    def make(seed, epoch):
+        data = job.numbers().shuffle(seed).batch(12)
+        if epoch is not None:
+            data.set_epoch(epoch)
+        return data
+
+    def reload(model):
+        return to_torch(make(seeds[model.current_epoch], 0 if sets else None))
+
+    monkeypatch.setattr(job.Model, "train_dataloader", reload)
+    job.fit(tmp_path / "whole", None, save=[4], reload_dataloaders_every_n_epochs=1)
+    expected = [batch["x"].tolist() for data in map(make, seeds, epochs) for batch in data]
+    assert steps(tmp_path / "whole") == expected
+    for saved in () if sets else ("batch", "epoch"):
+        path = tmp_path / f"whole-{saved}-4.ckpt"
+        job.fit(tmp_path / saved, None, resume=path, reload_dataloaders_every_n_epochs=1)
+        assert steps(tmp_path / saved) == expected[4:], saved
+
+
 def test_two_loaders_of_which_the_shorter_starts_again(tmp_path, monkeypatch):
     def make():
         return {"x": to_torch(batches()), "y": loader(job.examples().take(36).batch(12))}
@@ -127,6 +178,14 @@ def test_torchdatas_loader_keeps_its_own_state(tmp_path, saved, done):
     job.fit(tmp_path / "whole", make(), save=[done])
     job.fit(tmp_path / "resumed", make(), resume=tmp_path / f"whole-{saved}.ckpt")
     assert steps(tmp_path / "resumed") == steps(tmp_path / "whole")[done:]
+
+
+def test_the_sanity_check_is_no_pass_over_an_indexed_dataset(tmp_path, monkeypatch):
+    noisy = torch.utils.data.DataLoader(numbers(8).map(Noise()), batch_size=4)
+    monkeypatch.setattr(job, "held_out", lambda: noisy)
+    job.fit(tmp_path / "once", to_torch(batches()), validate=True, max_epochs=1)
+    with pytest.warns(fl.FeedlineWarning, match=r"second pass.*set_epoch\(0\)"):
+        list(noisy)
 
 
 def test_skipped_examples_do_not_come_twice(tmp_path):
