@@ -53,6 +53,15 @@ os.register_at_fork(after_in_child=lambda: [renew(of) for of, renew in list(_ren
 def _wait_at_exit() -> None:
     """Give the threads a moment to clean up. Those that take longer are left behind."""
     join_threads(running, 1.0)
-    # Freeing any object of h5py takes its lock, so no thread may be left behind with that.
-    if running and (h5py := sys.modules.get("h5py._objects")) is not None:
-        h5py.phil.acquire()
+
+
+class _AfterExitHooks:
+    """Python lets go of the exit hooks' arguments once all hooks have run, the user's too."""
+
+    def __del__(self) -> None:
+        # Freeing any object of h5py takes its lock, so no thread may be left behind with that.
+        if running and (h5py := sys.modules.get("h5py._objects")) is not None:
+            h5py.phil.acquire()
+
+
+atexit.register(id, _AfterExitHooks())

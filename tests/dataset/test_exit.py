@@ -147,3 +147,30 @@ def test_finalisers_need_no_globals(tmp_path):
         """,
         MODULES_KEPT_ALIVE,
     )
+
+
+def test_an_earlier_exit_hook_may_wait_for_a_thread_that_uses_h5py(tmp_path):
+    hook = f"""
+        import atexit, threading, h5py
+        go = threading.Event()
+
+        def write():
+            go.wait()
+            h5py.File({str(tmp_path / "log.h5")!r}, "w").close()
+
+        writer = threading.Thread(target=write, daemon=True)
+        writer.start()
+        atexit.register(lambda: (go.set(), writer.join()))
+    """
+    job = """
+        def stuck(example):
+            if example["n"]:
+                begun.set()
+                time.sleep(60)
+            return example
+
+        examples = iter(fl.from_arrays({"n": np.arange(4)}).map(stuck))
+        next(examples), begun.wait()
+    """
+    assert_silent(hook, job)
+    assert (tmp_path / "log.h5").exists()

@@ -322,3 +322,32 @@ def test_only_as_many_images_as_fit_are_decoded_at_once(monkeypatch):
     data = fl.from_arrays({"x": range(64), "image/encoded": [picture.getvalue()] * 64})
     assert order(data.map(fl.image.Decode(resize=(4, 4))).batch(4)) == list(range(64))
     assert max(counts) <= 4
+
+
+def test_large_examples_of_one_size_are_mapped_once():
+    calls = []
+
+    def large(example):
+        calls.append(int(example["n"]))
+        return np.zeros(6 << 20, np.uint8)
+
+    data = fl.from_arrays({"n": np.arange(16)}).map(large).batch(8).prefetch(threads=1)
+    assert len(list(data)) == 2 and calls == list(range(16))
+
+
+def test_measuring_a_result_reads_no_lazy_value_and_follows_no_cycle(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.arange(3), unused=np.array([None], object))
+    tree = {"x": np.arange(3)}
+    tree["child"] = {"parent": tree}
+    with np.load(tmp_path / "a.npz") as archive:
+        for value in archive, tree:
+            data = fl.from_arrays({"n": np.arange(4)}).map(lambda _, value=value: {"of": value})
+            sums = data.map(lambda example: example["of"]["x"].sum()).prefetch(threads=1)
+            assert list(sums) == [3] * 4
+
+
+def test_large_views_of_an_array_that_the_user_keeps_are_not_copied():
+    volumes = np.zeros((8, 2 << 20), np.uint8)
+    data = fl.from_arrays({"n": np.arange(8)}).map(lambda example: volumes[example["n"]])
+    shared = list(data.map(lambda volume: np.shares_memory(volume, volumes)).prefetch(threads=1))
+    assert all(shared[1:])

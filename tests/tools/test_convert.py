@@ -94,7 +94,8 @@ def test_earlier_shards_survive_a_refusal_and_an_empty_salvage(tmp_path, capsys)
     photo_shards(tmp_path / "in", [{"image/encoded": b"\xff\xd8\xff\xe0 cut"}] * 3)
     arguments = "convert", tmp_path / "in", tmp_path / "out/train"
     assert "--overwrite" in command(capsys, *arguments, code=1).err
-    assert "no sound" in command(capsys, *arguments, "--overwrite", "--skip-damaged", code=1).err
+    refusal = command(capsys, *arguments, "--overwrite", "--skip-damaged", code=1).err
+    assert "no sound example" in " ".join(refusal.lower().split())
     assert len(payloads(earlier)) == 12
     assert report(capsys, *arguments, "--overwrite")["examples"] == 3
 

@@ -59,8 +59,11 @@ class Chunk:
 
     def estimated_bytes(self) -> int:
         """Like `nbytes`, but quicker for long lists, and with Python's cost for tiny elements."""
+        if self.members and isinstance(self.data, list):  # Two batches stand for all.
+            ends = estimated_bytes(self.data[0]) + estimated_bytes(self.data[-1])
+            return len(self.data) * (ends // 2 + self.members[0].nbytes + _ELEMENT_BYTES)
         objects = _ELEMENT_BYTES * len(self.data) if isinstance(self.data, list) else 0
-        return estimated_bytes(self.data) + estimated_bytes(self.members or self.ids) + objects
+        return estimated_bytes(self.data) + self.ids.nbytes + objects
 
     def items(self) -> list[Any]:
         """The elements one by one."""

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +27,9 @@ from feedline.dataset._chunk import INDEX, SLOT, Failure
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, generator, key_of_batch, uniform
 from feedline.dataset._threads import ThreadPool, helped_seconds
+
+# Decodes are not counted while all threads together would hold no more than this.
+_UNCOUNTED_BYTES = 16 << 20
 
 
 class SingleRowsNeeded(BaseException):
@@ -105,16 +108,11 @@ class Context:
 
         self.parallel(self.rows, run, grain)
 
-    @contextmanager
-    def _decoding(self, size: int) -> Iterator[None]:
+    def _decoding(self, size: int) -> AbstractContextManager[None]:
         """Wait until the pass has room for something that takes `size` bytes to decode."""
-        if self._pool is None or not size:
-            yield
-            return
-        with self._pool.budget.decoding.borrowed(size):
-            self._pool.check()
-            yield
-            self._pool.trim_heaps()
+        if self._pool is None or size * self._pool.threads <= _UNCOUNTED_BYTES:
+            return nullcontext()
+        return _room_to_decode(self._pool, size)
 
     def _random_keys(self) -> Indices:
         """Return 64 random bits for each row, from the seed, step, epoch and source index."""
@@ -123,6 +121,14 @@ class Context:
     def _split_by_row(self) -> list[Context]:
         """Return a context for each row alone, with the same draws."""
         return [Context(1, self._pool, key.copy) for key in self._random_keys()[:, None]]
+
+
+@contextmanager
+def _room_to_decode(pool: ThreadPool, size: int) -> Iterator[None]:
+    with pool.budget.decoding.borrowed(size):
+        pool.check()
+        yield
+        pool.trim_heaps()
 
 
 class Origin(Protocol):

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.dataset._kept_arrays import is_kept_by_user
+
 Indices = NDArray[np.int64]
 
 _SCALARS = (bytes, str, int, float)
 _SAMPLED = 8
+_MOST_KEYS = 256
+#: Containers are looked into this many levels deep, since they may hold themselves.
+DEEPEST = 5
 
 
 class Ragged:
@@ -162,22 +168,33 @@ def nbytes(value: Any) -> int:
     if isinstance(size, int):
         return size
     # Objects may refer to each other, so only the arrays and strings directly in this one count.
-    fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+    fields = getattr(value, "__dict__", {})
     plain = (one for one in fields.values() if isinstance(one, np.ndarray | bytes | str))
     return sys.getsizeof(value) + sum(map(nbytes, plain))
 
 
-def estimated_bytes(value: Any) -> int:
-    """Like `nbytes`, from a sample of the values in long lists."""
+def estimated_bytes(value: Any, depth: int = DEEPEST, sampled: int = _SAMPLED) -> int:
+    """Like `nbytes`, from a sample of long containers, and without arrays that lie elsewhere."""
     if type(value) is np.ndarray and not value.dtype.hasobject:
-        return value.nbytes
-    if isinstance(value, dict):
-        return sum(map(estimated_bytes, value.values()))
+        return 0 if is_kept_by_user(value) else value.nbytes
     items = value._items if type(value) is Ragged else value
-    if not isinstance(items, list) or not items:
-        return nbytes(value)
-    sample = items[:: len(items) // _SAMPLED + 1]
-    return sum(map(estimated_bytes, sample)) * len(items) // len(sample)
+    if isinstance(items, dict):
+        sample: Any = list(islice(items.values(), _MOST_KEYS))
+    elif isinstance(items, list | tuple):
+        sample = items[:: len(items) // sampled + 1]
+    else:
+        return 0 if _lies_in_a_file(value) else nbytes(value)
+    if not sample or not depth:
+        return 0
+    size = sum(estimated_bytes(one, depth - 1, sampled) for one in sample)
+    return size * len(items) // len(sample)
+
+
+def _lies_in_a_file(value: Any) -> bool:
+    """Whether it is a memory map, or a lazy array such as those of h5py, Zarr and Dask."""
+    if isinstance(value, np.memmap):
+        return value.filename is not None
+    return hasattr(type(value), "chunks") and hasattr(type(value), "dtype")
 
 
 def _holds(dtype: np.dtype[Any], value: Any) -> bool:

@@ -13,6 +13,7 @@ from feedline.dataset._budget import BYTES_IN_FLIGHT, FIRST_ROWS, Account, OverB
 from feedline.dataset._chunk import Chunk, Failure, join
 from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict
+from feedline.dataset._kept_arrays import note_results
 from feedline.dataset._ragged import Indices, estimated_bytes, nbytes
 from feedline.dataset._views import may_hold_views, trimmed
 
@@ -25,10 +26,12 @@ _TIMED_CALLS = 4  # The first few calls are tiny, to show what a call costs by i
 
 def measure(value: Any, given: Any) -> tuple[Any, int]:
     """Return a function's result, trimmed, and its size without the values that it passed on."""
+    if given is not None:
+        note_results(_values(value), _values(given))
     old, size, has_views = set(map(id, _values(given))), 0, False
     for one in _values(value):
         if id(one) not in old:
-            size += nbytes(one)
+            size += estimated_bytes(one, sampled=256)
             has_views = has_views or may_hold_views(one)
     return trimmed(value, given=given) if has_views else value, size
 

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from feedline._buffers import charged_to, copy_of
-from feedline.dataset._ragged import Ragged, Spans, nbytes
+from feedline.dataset._kept_arrays import is_kept_by_user
+from feedline.dataset._ragged import DEEPEST, Ragged, Spans, nbytes
 
 _T = TypeVar("_T")
 # Views may keep this much alive beyond twice their own size, since a copy costs more than it saves.
 _SPARE_BYTES = 16 << 10
 _SPARE_BYTES_OF_ROW = 1 << 10
+_MOST_KEYS = 256  # A larger dict is a table that examples share.
 _CONTAINERS = (dict, list, tuple, Ragged)
 
 
@@ -50,16 +52,20 @@ def _usage(value: Any) -> tuple[dict[int, int], dict[int, int]]:
     return used, sizes
 
 
-def _views(value: Any) -> Iterator[Any]:
+def _views(value: Any, depth: int = DEEPEST) -> Iterator[Any]:
     """Yield the arrays and `Spans` in a value whose memory belongs to something else."""
     kind = type(value)
+    if kind is np.ndarray and is_kept_by_user(value):
+        return
     if kind is Spans or (kind is np.ndarray and value.base is not None):
         yield value
+    elif not depth or (kind is dict and len(value) > _MOST_KEYS):
+        return
     elif kind is dict or kind is Ragged or kind is list or isinstance(value, tuple):
         items = value.values() if kind is dict else value._items if kind is Ragged else value
         if kind is dict or not {bytes, str, int, float}.issuperset(map(type, items)):
             for item in items:
-                yield from _views(item)
+                yield from _views(item, depth - 1)
 
 
 def _owner(view: Any) -> tuple[object, int]:
@@ -71,18 +77,18 @@ def _owner(view: Any) -> tuple[object, int]:
     return (whole, len(whole)) if isinstance(whole, bytes | bytearray) else (owner, owner.nbytes)
 
 
-def _with_copies(value: Any, owners: set[int]) -> Any:
+def _with_copies(value: Any, owners: set[int], depth: int = DEEPEST) -> Any:
+    if not any(id(_owner(view)[0]) in owners for view in _views(value, depth)):
+        return value
     kind = type(value)
     if kind is np.ndarray or kind is Spans:
-        if id(_owner(value)[0]) not in owners:
-            return value
         return copy_of(value) if kind is np.ndarray else _packed(value)
     if kind is dict:
-        return {key: _with_copies(item, owners) for key, item in value.items()}
+        return {key: _with_copies(item, owners, depth - 1) for key, item in value.items()}
     if kind is Ragged or kind is list or kind is tuple:
-        return kind(_with_copies(item, owners) for item in value)
+        return kind(_with_copies(item, owners, depth - 1) for item in value)
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(_with_copies(item, owners) for item in value)
+        return value._make(_with_copies(item, owners, depth - 1) for item in value)
     return value
 
 

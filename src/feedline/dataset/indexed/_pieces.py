@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from feedline._buffers import current_account
-from feedline.dataset._budget import FIRST_ROWS, Account, OverBudget, RowBytes, ceiling_for
+from feedline.dataset._budget import Account, OverBudget, RowBytes, ceiling_for
 from feedline.dataset._chunk import SLOT, Chunk, join
 from feedline.dataset._context import Execution
 from feedline.dataset._stages import Wanted
@@ -28,8 +28,8 @@ class _Sizes:
         self.peak, self.result = RowBytes(), RowBytes()
 
     def next_piece(self, left: int) -> int:
-        if not self.peak.bytes:  # A few rows show what the others will need.
-            return min(left, FIRST_ROWS)
+        if not self.peak.bytes:  # One row is never stopped, and shows what the others will need.
+            return 1
         if self.peak.bytes <= _WORTH_JOINING * self.result.bytes:
             return left
         pieces = -(-left // self.peak.rows_in(_PIECE_BYTES))
