@@ -58,9 +58,21 @@ def test_it_takes_its_share_once_there_are_ranks(make, copy, start_ranks):
     assert iter(data).state_dict() == iter(expected).state_dict()
 
 
-@pytest.mark.parametrize(
-    "look", [len, repr, lambda data: data[2]["x"], lambda data: data.column("x").tolist()]
-)
+def by_index(data):
+    return [int(data[i]["x"]) for i in range(len(data))]
+
+
+def test_indices_refer_to_the_length_that_was_last_given(start_ranks):
+    data = numbers(9).shard()
+    last = len(data) - 1
+    start_ranks()
+    assert column(data) == [1, 4, 7] and data[last]["x"] == 8
+    assert by_index(data) == [1, 4, 7]
+    with pytest.raises(IndexError, match="leave out shard"):
+        data[last]
+
+
+@pytest.mark.parametrize("look", [len, repr, by_index, lambda data: data.column("x").tolist()])
 def test_every_way_of_reading_sees_the_share(look, start_ranks):
     data = numbers(30).shard()
     assert len(data) == 30

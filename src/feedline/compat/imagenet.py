@@ -152,6 +152,8 @@ class _LazyDataset(Dataset, KerasInput):
         """The first `n` batches; as in tf.data, -1 stands for all."""
         if integer("n", n, -1) == -1:
             return self
+        if self._recipe is not None:  # It is open already, and waits for its ranks.
+            return super().take(n)
         return _LazyDataset(functools.partial(Dataset.take, self, n))
 
     def _keras_batches(self) -> Dataset:

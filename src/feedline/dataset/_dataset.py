@@ -7,14 +7,16 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, KeysView, Sequence, ValuesView
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
 from feedline._arguments import integer, skips_errors
 from feedline.dataset._context import Execution
 from feedline.dataset._later_stages import told_of
-from feedline.dataset._loader_checks import note_index, note_new_workers, sampler_ranks
-from feedline.dataset._pipeline import Pipeline, Recipe, StepTypes
+from feedline.dataset._loader_checks import caller_keeps_indices
+from feedline.dataset._loader_passes import note_index, note_new_workers
+from feedline.dataset._pipeline import Pipeline, Recipe, StepTypes, staged
 from feedline.dataset._source import BuiltinSource, Source
 from feedline.dataset._stream import Stream
 from feedline.dataset._transform import Transform
@@ -34,6 +36,11 @@ from feedline.dataset.indexed._slice import part_of, slice_of
 from feedline.dataset.indexed._subset import subset
 from feedline.dataset.streaming._sources import FromDataset
 
+_SHRANK = (
+    ": shard() took this rank's share once the ranks existed. If the indices are from before "
+    "then, leave out shard() and let a DistributedSampler divide them"
+)
+
 
 class Dataset(Pipeline):
     """Examples with a length and an index. Each method returns a new dataset.
@@ -50,12 +57,29 @@ class Dataset(Pipeline):
         self._node = _node
 
     def __len__(self) -> int:
-        if self._recipe is not None and sampler_ranks() > 1:
-            self._recipe = None  # The sampler gives each rank its share, so `shard()` must not.
-        self._check_caller()
-        if self._node.length is None:
-            raise TypeError("a dataset that repeats without end has no length: use take(n)")
-        return self._node.length
+        node = self._measured()
+        if node.info.ranks and node.info.sharded:
+            self._check_caller()
+        return length_of(node)
+
+    def _measured(self) -> Node:
+        """Return the node whose length is being asked for, and make indices refer to it.
+
+        If ranks came after a bare `shard()`, that is this rank's share. But once PyTorch holds
+        indices into all the data, which a sampler then deals out, it is all the data for good.
+        """
+        late = self._recipe is not None or self._before_ranks is not None
+        if late and self._indexes != "whole":
+            if caller_keeps_indices():
+                self._indexes = "whole"
+            else:
+                self._follow_ranks()
+                self._indexes = "share" if self._recipe is None else None
+        return self._indexed()
+
+    def _indexed(self) -> Node:
+        built: Node | None = self._before_ranks
+        return self._node if built is None or self._indexes == "share" else built
 
     def __bool__(self) -> bool:
         return bool(self._current.length != 0)
@@ -64,21 +88,26 @@ class Dataset(Pipeline):
         """One element of the coming epoch. Damage always raises here."""
         if isinstance(index, slice | str):
             raise TypeError("a dataset's index is one integer: use take and skip, or select")
-        info = self._info
-        if info.random_maps:
+        node = self._indexed()
+        if node.info.random_maps:
             note_index(self)
-        position, length = operator.index(index), self._node.length
+        position, length = operator.index(index), node.length
         position += (length or 0) if position < 0 else 0
         if position < 0 or (length is not None and position >= length):
             size = "without end" if length is None else f"of length {length}"
-            raise IndexError(f"index {index} is outside a dataset {size}")
-        chunk = self._node.fetch(Request.of(position, position + 1, info.epoch), Execution())
+            why = _SHRANK if self._indexes == "share" else ""
+            raise IndexError(f"index {index} is outside a dataset {size}{why}")
+        chunk = node.fetch(Request.of(position, position + 1, node.info.epoch), Execution())
         if chunk.failures:
             raise chunk.failures[0].error
         return chunk.items()[0]
 
     def __getstate__(self) -> dict[str, Any]:
         note_new_workers()
+        if self._indexes == "whole":
+            with suppress(Exception):  # Steps that do not fit a share fail when it is iterated.
+                self._follow_ranks()
+            return self.__dict__
         return super().__getstate__()
 
     def __repr__(self) -> str:
@@ -115,7 +144,7 @@ class Dataset(Pipeline):
         """
         if isinstance(key, bool) or not isinstance(key, str | numbers.Integral):
             raise TypeError(f"column takes a name, or a position in a tuple, not {key!r}")
-        return read_column(self._current, key if isinstance(key, str) else int(key))
+        return read_column(self._measured(), key if isinstance(key, str) else int(key))
 
     def subset(self, indices: Iterable[int] | Iterable[bool]) -> Self:
         """The examples at these indices, in that order, or those where a boolean mask is true."""
@@ -149,6 +178,12 @@ class Dataset(Pipeline):
         return self._then(_transformed, transform, seed)
 
 
+def length_of(node: Node) -> int:
+    if node.length is None:
+        raise TypeError("a dataset that repeats without end has no length: use take(n)")
+    return node.length
+
+
 def _transformed(node: Node, transform: Transform, seed: int) -> Node:
     movable = transform.scope == "example" and node.info.keys is not None
     if movable and isinstance(node, Batch) and not node.batching.ragged:
@@ -156,8 +191,8 @@ def _transformed(node: Node, transform: Transform, seed: int) -> Node:
         info = node.child.info.but(counters=node.info.counters)
         stage = transform._feedline_stage(info, seed)
         return Batch(Apply(told_of(node.child, stage), stage), node.batching)
-    stage = transform._feedline_stage(node.info, seed)
-    return Apply(told_of(node, stage), stage)
+    applied: Node = staged(node, Apply, transform._feedline_stage, seed)
+    return applied
 
 
 def _fraction(node: Node, start: float, stop: float) -> Node:

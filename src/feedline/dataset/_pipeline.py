@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from feedline._arguments import integer, process_count
 from feedline._machine import default_threads
@@ -51,6 +51,8 @@ class Pipeline:
     _steps: ClassVar[StepTypes]
     _node: Any
     _recipe: Recipe | None = None
+    _before_ranks: Any = None  # the node that it was built with, once `_node` has been made again
+    _indexes: Literal["whole", "share"] | None = None  # see `Dataset._measured`
 
     @property
     def _current(self) -> Any:
@@ -76,7 +78,7 @@ class Pipeline:
             raise
         # Wrappers and other datasets hold the old counters, which may have been set already.
         node.info = node.info.but(counters=self._node.info.counters)
-        self._node, self._recipe = node, None
+        self._before_ranks, self._node, self._recipe = self._node, node, None
 
     def __getstate__(self) -> dict[str, Any]:
         self._follow_ranks()  # A spawned worker cannot ask PyTorch for its parent's rank.
@@ -95,7 +97,8 @@ class Pipeline:
     def _with(self, node: Any) -> Self:
         """Return a pipeline that ends in `node`, and keeps to the ranks that exist now."""
         derived = object.__new__(type(self))
-        derived.__dict__.update(self.__dict__, _node=node, _recipe=None)
+        derived.__dict__.update(self.__dict__, _node=node)
+        derived._recipe = derived._before_ranks = derived._indexes = None
         return derived
 
     def _with_stage(self, stage: Stage) -> Self:
@@ -103,7 +106,7 @@ class Pipeline:
 
     def _then_stage(self, make: Callable[..., Stage], *arguments: Any) -> Self:
         """Add a step that runs the stage `make(info, *arguments)`."""
-        return self._then(_staged, self._steps.stage, make, *arguments)
+        return self._then(staged, self._steps.stage, make, *arguments)
 
     def _counted(self) -> Self:
         """Return the same elements, with an epoch counter of their own."""
@@ -234,11 +237,12 @@ class Pipeline:
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""
-        self._check_caller()
-        self._info.set_epoch(integer("epoch", epoch))
+        if self._indexes != "whole":
+            self._check_caller()
+        self._node.info.set_epoch(integer("epoch", epoch))
 
 
-def _staged(
+def staged(
     node: Any, step: Callable[[Any, Stage], Any], make: Callable[..., Stage], *arguments: Any
 ) -> Any:
     stage = make(node.info, *arguments)

@@ -74,8 +74,8 @@ def _detect() -> tuple[int, int] | None:
     if jax is not None and (_jax_is_distributed(jax) or "TPU_WORKER_ID" in os.environ):
         return jax.process_index(), jax.process_count()
     for names in _LAUNCHERS:
-        rank, size = (os.environ.get(name, "").strip() for name in names)
-        if rank and size:
+        rank = os.environ.get(names[0], "").strip()
+        if rank and (size := os.environ.get(names[1], "").strip()):
             if not (rank.isdecimal() and size.isdecimal()):
                 raise ValueError(f"{' and '.join(names)} must be numbers, not {rank!r}, {size!r}")
             return int(rank), int(size)

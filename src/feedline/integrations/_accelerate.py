@@ -7,11 +7,13 @@ count starts at 0 after a restart, stands still when a loop ends early, and know
 
 from __future__ import annotations
 
+import os
 import weakref
 from typing import TYPE_CHECKING, Any
 
 from feedline.dataset._callers import callers
 from feedline.dataset._loader_checks import ACCELERATE, warn_user
+from feedline.dataset._loader_passes import BatchCount, starting_workers
 from feedline.dataset._ranks import find_rank
 
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 # For each wrapper that is in a prepared loader: that loader's id, and its count at the latest pass.
 _counts: weakref.WeakKeyDictionary[Any, tuple[int, int]] = weakref.WeakKeyDictionary()
+# By the `DataLoader` within a prepared loader: the batches of its latest pass in workers.
+_from_workers: weakref.WeakKeyDictionary[Any, BatchCount] = weakref.WeakKeyDictionary()
 
 
 def is_prepared(wrapper: TorchDataset) -> bool:
@@ -50,21 +54,47 @@ def took_set_epoch(wrapper: TorchDataset, count: int) -> bool:
             )
             dataset.set_epoch(epoch)
         return True
-    if epoch > coming.epoch:
-        dataset.set_epoch(epoch)
-    elif _counts.get(wrapper) == (id(loader), count):
+    if _counts.get(wrapper) == (id(loader), count):
         _undo_a_look(wrapper, loader)
+    coming = wrapper._epochs.coming()
+    epoch = max(epoch, coming.epoch if coming.state else _own_epoch(wrapper))
+    if epoch != coming.epoch:
+        wrapper._epochs.set_own_epoch(epoch)
     _counts[wrapper] = id(loader), count
     return True
 
 
+def _own_epoch(wrapper: TorchDataset) -> int:
+    """Return the epoch after this wrapper's latest pass, or the one that was set since."""
+    local = wrapper._latest_local_pass()
+    if local is None or wrapper._epochs.was_set_since(local.start):
+        return wrapper._epochs.own_epoch()
+    return local.inner._next_epoch
+
+
 def _undo_a_look(wrapper: TorchDataset, loader: Any) -> None:
     """A look at the first batch uses up no epoch, although the loader fetches two for it."""
-    latest = wrapper._latest_local_pass()
-    if latest is None or latest.finished or wrapper._epochs.was_set_since(latest.start):
+    start, worker_log = wrapper._epochs.latest()
+    fetched = 2 * find_rank()[1]
+    if (local := wrapper._latest_local_pass()) is not None:
+        looked = not local.finished and local.taken <= fetched * (loader.batch_size or 1)
+    elif worker_log is not None and (batches := _from_workers.get(loader.base_dataloader)):
+        # Workers that divide the data themselves hand over only this rank's batches.
+        looked = batches.given <= (2 if hasattr(loader.dataset, "num_processes") else fetched)
+    else:
         return
-    if latest.taken <= 2 * (loader.batch_size or 1) * find_rank()[1]:
-        if latest.start.state is None:
-            wrapper._dataset.set_epoch(latest.start.epoch)
+    if looked and not wrapper._epochs.was_set_since(start):
+        if start.state is None:
+            wrapper._epochs.set_own_epoch(start.epoch)
         else:
-            wrapper.resume(latest.start.state)
+            wrapper.resume(start.state)
+
+
+def note_new_workers() -> None:
+    """If a prepared loader is starting workers, count the batches that it takes from them."""
+    if _counts and (found := starting_workers()) is not None and any(callers(ACCELERATE)):
+        loader, iterator = found
+        _from_workers[loader] = BatchCount(iterator)
+
+
+os.register_at_fork(before=note_new_workers)

@@ -11,6 +11,7 @@ import os
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from multiprocessing.context import get_spawning_popen
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ from feedline.integrations._shared_dict import SharedDict
 # Passes that some worker has yet to join. One stays for ever only if a worker was killed first.
 _OPEN_PASSES = 16
 _instances: weakref.WeakSet[SharedEpochs] = weakref.WeakSet()
+# The instance that is moving the counters for its own next pass, which is no setting for others.
+_mover: ContextVar[SharedEpochs | None] = ContextVar("mover", default=None)
 
 
 class PassStart(NamedTuple):
@@ -44,7 +47,8 @@ class SharedEpochs:
     the owner last looked), `settings` (how often it was set), `resume` (a checkpoint for the next
     pass), `options` (more of that pass's `PassStart`), `passes` (how many have begun), `latest`
     (where the latest began), `log` (its `PassLog`, if workers make it), `open` (passes that a
-    worker has yet to join) and `said` (the warnings given).
+    worker has yet to join), `said` (the warnings given) and `own` (the coming epoch if other
+    wrappers of the dataset had made no passes).
     """
 
     _owner: int | None = None
@@ -73,7 +77,7 @@ class SharedEpochs:
             return
         epoch, self._record = self._info.epoch, SharedDict()
         with self._record.edit() as record:
-            record.update(epoch=epoch, used=0, settings=0, resume=self._resume)
+            record.update(epoch=epoch, own=epoch, used=0, settings=0, resume=self._resume)
             record.update(options={}, passes=0, latest=None, log=None, open=[], said=[])
         self._owner = os.getpid()
         for counter in self._info.counters:
@@ -99,11 +103,25 @@ class SharedEpochs:
         set_to = [counter.epoch for counter in self._info.counters if counter in were_set]
         with self._edit() as record:
             record["epoch"] = epoch
-            if set_to:
+            if set_to and _mover.get() in (None, self):
+                record["own"] = epoch
                 record["settings"] += 1
                 # A loop that sets each epoch sets that of its checkpoint too.
                 if record["resume"] and record["resume"]["epoch"] != set_to[0]:
                     record["resume"] = None
+
+    def own_epoch(self) -> int:
+        """The epoch that was set, or that follows this wrapper's latest pass in workers."""
+        with self._edit_own() as record:
+            return int(record["own"])
+
+    def set_own_epoch(self, epoch: int) -> None:
+        """Set the epoch, and leave other wrappers their checkpoints and their own epochs."""
+        token = _mover.set(self)
+        try:
+            self._info.set_epoch(epoch)
+        finally:
+            _mover.reset(token)
 
     def start_next(self, state: State | None, **options: bool) -> None:
         """Give the next pass its checkpoint, if any, and other fields of its `PassStart`."""
@@ -153,6 +171,7 @@ class SharedEpochs:
                 start = _coming(record)
                 _begin(record, start, PassLog(makers))
                 record["used"] = max(record["used"], 0 if start.empty else _after(start, span))
+                record["own"] = start.epoch if start.empty else _after(start, span)
                 entry = {"name": name, "absent": list(range(workers)), "start": start}
                 record["open"].append(entry)
             entry["absent"].remove(worker)
@@ -164,6 +183,7 @@ class SharedEpochs:
         with self._edit() as record:
             if record["settings"] == start.settings:
                 record["used"] = max(record["used"], epoch)
+                record["own"] = max(record["own"], epoch)
 
     @contextmanager
     def edit_log(self, start: PassStart) -> Iterator[PassLog]:
@@ -186,7 +206,7 @@ class SharedEpochs:
         moved = start._replace(epoch=state["epoch"], state=state, empty=False)
         with self._edit() as record:
             record["epoch"], record["latest"] = moved.epoch, moved
-            record["used"] = _after(moved, span)
+            record["used"] = record["own"] = _after(moved, span)
         return moved
 
     def _edit_own(self) -> AbstractContextManager[dict[str, Any]]:
@@ -206,7 +226,7 @@ def _coming(record: dict[str, Any]) -> PassStart:
 
 def _begin(record: dict[str, Any], start: PassStart, log: PassLog | None) -> None:
     record.update(latest=start, log=log and vars(log), passes=start.serial + 1)
-    record.update(resume=None, options={})
+    record.update(resume=None, options={}, own=start.epoch)
 
 
 def _after(start: PassStart, span: int) -> int:

@@ -15,7 +15,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from feedline._arguments import integer
 from feedline._errors import CheckpointError
 from feedline.dataset._callers import callers
-from feedline.dataset._dataset import Dataset
+from feedline.dataset._dataset import Dataset, length_of
 from feedline.dataset._iterator import DataIterator
 from feedline.dataset._loader_checks import LOADERS
 from feedline.dataset._pipeline import check_pipeline
@@ -65,7 +65,8 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         _lightning.note_length_call(self)
         if isinstance(self._dataset, Stream):
             raise TypeError("a stream has no length")
-        length = len(self._dataset)
+        self._dataset._check_caller()
+        length = length_of(self._dataset._current)
         check_loader_length(length, self._epochs)
         return length
 
@@ -160,6 +161,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         return log.state_after(self._iterator_at(start), start.state, steps)
 
     def __getstate__(self) -> dict[str, Any]:
+        _accelerate.note_new_workers()
         # Spawned workers get their dataset through pickle, which cannot carry a lambda.
         dataset = cloudpickle.dumps(self._dataset)
         epochs = self._epochs.for_copy()

@@ -106,6 +106,16 @@ def test_a_split_is_needed_only_when_it_is_used(tmp_path):
         list(train)
 
 
+def test_take_after_a_shard_follows_ranks_that_come_later(tmp_path, monkeypatch):
+    write(tmp_path, records())
+    validation = imagenet.load_data_tfrecord_tf(tmp_path, 1, num_val_files=1)["validation"]
+    share = validation.shard().take(2)
+    assert len(share) == 2
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert [labels.tolist() for _, labels in share] == [[1], [3]]
+
+
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"resnet_v1.*efficientnet_b3"):
         imagenet.load_data_tfrecord_tf(model_name="vgg")

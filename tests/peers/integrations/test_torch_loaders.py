@@ -277,9 +277,9 @@ def test_no_warning_for_a_look_or_with_set_epoch_or_without_random_steps(workers
     dataset, seen = noisy(), []
     assert dataset[0] == dataset[0]
     indexed, fixed = (loader(one, workers, batch_size=4) for one in (dataset, numbers(8).shuffle()))
-    next(iter(indexed))
     for epoch in range(2):
         dataset.set_epoch(epoch)
+        next(iter(indexed))
         seen.append(flat(indexed, "noise"))
         list(fixed)
     assert seen[0] != seen[1] and fl.FeedlineWarning not in [w.category for w in recwarn]
@@ -304,6 +304,32 @@ def test_a_distributed_sampler_never_divides_a_share_again(monkeypatch):
     early = numbers(8).shard()
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
+    assert len(early) == 4
     assert [int(early[i]["x"]) for i in data.DistributedSampler(early, 2, 1, False)] == [1, 3, 5, 7]
+    assert (len(early), len(to_torch(early)), column(to_torch(early))) == (8, 4, [1, 3, 5, 7])
     with pytest.raises(ValueError, match=r"DistributedSampler.*Leave out shard"):
         data.DistributedSampler(numbers(8).shard(), 2, 1)
+
+
+def test_a_sampler_may_divide_a_machines_share_among_its_ranks(monkeypatch):
+    monkeypatch.setenv("RANK", "3")
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    share = numbers(8).shard(1, 2)
+    assert [int(share[i]["x"]) for i in data.DistributedSampler(share, 2, 1, False)] == [3, 7]
+
+
+def test_a_split_from_before_the_ranks_keeps_its_examples(monkeypatch):
+    early = numbers(16).shard()
+    part, _ = data.random_split(early, [12, 4])
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert len(early) == 16 and column(early) == list(range(1, 16, 2))
+    assert flat(loader(part, batch_size=3), "x") == part.indices
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_loader_with_no_distributed_sampler_indexes_the_share(monkeypatch, workers):
+    indexed = loader(numbers(8).shard(), workers, batch_size=2)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert flat(indexed, "x") == [1, 3, 5, 7]
