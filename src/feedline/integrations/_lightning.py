@@ -116,6 +116,10 @@ def note_length_call(wrapper: TorchDataset) -> None:
     if progress.resumes or signatures.get(place) == signature:
         _restore(wrapper, loader, loop, progress)
     signatures[place] = signature
+    if loop.restarting and not progress.resumes and progress.after_last_batch:
+        # The loop is reloading after a resume, and clears its count only if that fills an epoch.
+        whole = _batches(loader, _length(wrapper, PassStart(0)) or 0)
+        progress.batches["completed"] = max(progress.batches["completed"], whole)
 
 
 def _restore(wrapper: TorchDataset, loader: Any, loop: Any, progress: _Progress) -> None:

@@ -147,6 +147,17 @@ def test_a_reloaded_pipeline_moves_only_if_it_would_repeat(
         assert steps(tmp_path / saved) == expected[4:], saved
 
 
+def test_a_longer_reloaded_epoch_is_whole_after_a_resume(tmp_path, monkeypatch):
+    def reload(model):
+        return to_torch(job.numbers(24 + 12 * model.current_epoch).shuffle().batch(12))
+
+    monkeypatch.setattr(job.Model, "train_dataloader", reload)
+    job.fit(tmp_path / "whole", None, save=[2], reload_dataloaders_every_n_epochs=1)
+    path = tmp_path / "whole-batch-2.ckpt"
+    job.fit(tmp_path / "resumed", None, resume=path, reload_dataloaders_every_n_epochs=1)
+    assert steps(tmp_path / "resumed") == steps(tmp_path / "whole")[2:]
+
+
 def test_two_loaders_of_which_the_shorter_starts_again(tmp_path, monkeypatch):
     def make():
         return {"x": to_torch(batches()), "y": loader(job.examples().take(36).batch(12))}
