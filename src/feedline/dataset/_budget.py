@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 BYTES_IN_FLIGHT = 128 << 20
-#: What a task of several elements should hold.
+#: What a task of several elements should make. It may hold twice as much on the way.
 TASK_BYTES = 8 << 20
 #: Work of any size may run this many at a time.
 ALWAYS_ALLOWED = 2

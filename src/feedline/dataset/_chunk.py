@@ -50,6 +50,7 @@ class Chunk:
     failures: list[Failure] = field(default_factory=list)
     members: list[Indices] | None = None  # for batches: the ids of each one's examples
     ragged: list[frozenset[Any]] | None = None  # for a list: each one's keys of ragged values
+    estimate: int | None = field(default=None, init=False)  # what `estimated_bytes` has found
 
     def __len__(self) -> int:
         return int(self.ids.shape[1])
@@ -59,11 +60,17 @@ class Chunk:
 
     def estimated_bytes(self) -> int:
         """Like `nbytes`, but quicker for long lists, and with Python's cost for tiny elements."""
-        if self.members and isinstance(self.data, list):  # Two batches stand for all.
-            ends = estimated_bytes(self.data[0]) + estimated_bytes(self.data[-1])
-            return len(self.data) * (ends // 2 + self.members[0].nbytes + _ELEMENT_BYTES)
-        objects = _ELEMENT_BYTES * len(self.data) if isinstance(self.data, list) else 0
-        return estimated_bytes(self.data) + self.ids.nbytes + objects
+        if self.estimate is None:
+            objects = _ELEMENT_BYTES * len(self.data) if isinstance(self.data, list) else 0
+            ids = estimated_bytes(self.members or self.ids)
+            self.estimate = estimated_bytes(self.data) + ids + objects
+        return self.estimate
+
+    def trimmed(self, given: Any = None) -> Chunk:
+        """Copy the columns that are small views of large arrays, and return this chunk."""
+        if isinstance(self.data, dict):
+            self.data = trimmed(self.data, len(self), given)
+        return self
 
     def items(self) -> list[Any]:
         """The elements one by one."""

@@ -13,6 +13,9 @@ from feedline.dataset._elements import MismatchError, collate, take_rows
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset.indexed._node import Node, Progress, Request, Step
 
+# What Python needs for the objects of a batch, whose columns are views.
+_VIEWS_BYTES = 1 << 10
+
 
 class Batching(NamedTuple):
     """The arguments of `batch`."""
@@ -81,11 +84,13 @@ class Batch(Step):
             return self._assemble(examples, routed, bounds, execution)
         cuts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
         columns, ids = examples.data.items(), examples.ids
-        return Chunk(
+        batches = Chunk(
             batch_ids(ids, bounds[:-1]),
             [{key: column[cut] for key, column in columns} for cut in cuts],
             members=[ids[:, cut] for cut in cuts],
         )
+        batches.estimate = examples.estimate and examples.estimate + len(cuts) * _VIEWS_BYTES
+        return batches
 
     def _assemble(
         self, examples: Chunk, routed: Request, bounds: Indices, execution: Execution

@@ -145,7 +145,7 @@ class Read(Node):
             return chunk.without(execution.failures(context._errors, own, self.origin))
 
         if isinstance(self._source, UserSource):
-            return in_calls(self, read, ids[SLOT], keys, execution)
+            return in_calls(self, read, ids[SLOT], keys, execution).trimmed()
         return read(slice(None))
 
     def resolve(self, request: Request) -> Indices:
@@ -215,11 +215,9 @@ class Apply(Step):
         chunk = self.child.fetch(
             request._replace(wanted=self._stage.needs(request.wanted)), execution
         )
-        return (
-            self._stage.apply(chunk, request.wanted, self.origin, execution)
-            if len(chunk)
-            else chunk
-        )
+        if not len(chunk):
+            return chunk
+        return self._stage.apply(chunk, request.wanted, self.origin, execution).trimmed()
 
     def signature(self) -> list[str]:
         return [*self.child.signature(), *self._stage.signature()]

@@ -11,7 +11,6 @@ from feedline.dataset._budget import Account, OverBudget, RowBytes, ceiling_for
 from feedline.dataset._chunk import SLOT, Chunk, join
 from feedline.dataset._context import Execution
 from feedline.dataset._stages import Wanted
-from feedline.dataset._views import trimmed
 
 if TYPE_CHECKING:
     from feedline.dataset.indexed._node import Node, Request
@@ -81,8 +80,6 @@ def _measured(
         chunk = fetch(piece)
         if account.cut_short:  # A stage has left rows out, or a user's code has caught the stop.
             raise OverBudget
-        if isinstance(chunk.data, dict):
-            chunk.data = trimmed(chunk.data, len(chunk))
         size = chunk.estimated_bytes()
         account.settle(held + size)
         sizes.peak.observe(account.peak - held, rows)

@@ -86,18 +86,19 @@ class _Prefetcher:
                     self._group = 1
                     yield from self.chunks(span.start, [span, *tasks.take_stopped()][-1].stop)
                     continue
-                self._learn(len(span), seconds, peak)
+                self._learn(len(span), seconds, peak, chunk.estimated_bytes())
                 submit(partial(has_room, len(span)))
                 yield chunk
                 del chunk
 
-    def _learn(self, count: int, seconds: float, peak: int) -> None:
+    def _learn(self, count: int, seconds: float, peak: int, size: int) -> None:
         threads, budget = self._pool.threads, self._pool.budget
         self._peak.observe(peak, count)
         group = min(
             4 * count,
             int(count * _TASK_SECONDS / (seconds + 1e-9)),
-            self._peak.rows_in(TASK_BYTES),
+            count * TASK_BYTES // max(size, 1),
+            self._peak.rows_in(2 * TASK_BYTES),
             _TASK_ROWS // self._node.info.rows,
         )
         if reach := self._read_ahead.reach():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 from feedline.dataset._chunk import EPOCH, Chunks
@@ -40,15 +39,12 @@ class StreamRepeat(StreamStep):
         return StreamPass(only(request.rest, rounds.chunks(), made), rounds.notes, rounds.total)
 
 
-@dataclass
 class _Round:
     """One pass over the child. Its epochs are counted from the request's."""
 
-    number: int
-    first: int  # the number of its first element
-    epoch: int
-    next_epoch: int
-    below: StreamPass
+    def __init__(self, number: int, first: int, epoch: int, next_epoch: int, below: StreamPass):
+        self.number, self.epoch, self.next_epoch, self.below = number, epoch, next_epoch, below
+        self.first = first  # the number of its first element
 
 
 class _Rounds:

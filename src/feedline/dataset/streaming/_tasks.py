@@ -16,7 +16,6 @@ from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution, Origin
 from feedline.dataset._stages import Stage
 from feedline.dataset._task_queue import Outcome, TaskQueue, attempt
-from feedline.dataset._views import trimmed
 
 Results = Generator[tuple[int, Chunk], None, None]
 
@@ -105,9 +104,7 @@ class _StageRunner:
 
     def _apply(self, given: Chunk) -> Chunk:
         made = self._stage.apply(given, None, self._origin, self._execution)
-        if isinstance(made.data, dict):
-            made.data = trimmed(made.data, len(made), given.data)
-        return made
+        return made.trimmed(given.data)
 
     def _on_this_thread(self, given: Chunk) -> Outcome:
         account = Account(self._share, len(given) * self._peak.bytes, len(given))
