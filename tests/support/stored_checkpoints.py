@@ -55,6 +55,9 @@ PIPELINES = {
     "unbatched stream": lambda *at: (
         _numbers().shard(*at).batch(4).unbatch().shuffle(window=6).skip(2).repeat(2)
     ),
+    "generator": lambda *at: (
+        fl.from_generator(lambda: ({"n": n} for n in range(14))).shard(*at).repeat()
+    ),
     "skipping stream": lambda *at: (
         _stream(on_error="skip").map(_Damaged()).shuffle(window=4).shard(*at).repeat().batch(2)
     ),

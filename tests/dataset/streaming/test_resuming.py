@@ -180,3 +180,16 @@ def test_a_stream_resumes_with_another_count_of_repeats(shards, window, before, 
     first = iter(build(before))
     done = len(list(itertools.islice(first, done)))
     assert column(resumed(build(after), first.state_dict())) == column(build(after))[done:]
+
+
+def test_a_generator_that_differs_from_call_to_call_draws_a_warning_whose_cure_works():
+    def build():
+        rng = np.random.default_rng(0)
+        return fl.from_generator(lambda: ({"x": x} for x in rng.permutation(20))).repeat(5)
+
+    first = iter(build())
+    list(itertools.islice(first, 50))
+    state = first.state_dict()
+    with pytest.warns(fl.FeedlineWarning, match="begins with another element"):
+        list(resumed(build(), state))
+    assert column(resumed(build(), state | {"notes": {}})) == column(first)

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from feedline._errors import warn
+from feedline.dataset._checkpoint import digest
 from feedline.dataset._chunk import SLOT, Chunk, Chunks, make_ids
 from feedline.dataset._context import Execution, MemoryOrigin
-from feedline.dataset._elements import copied
+from feedline.dataset._elements import as_dict, copied
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset.indexed._node import Node, Request, Step
 from feedline.dataset.indexed._prefetch import prepare
@@ -32,6 +34,18 @@ _USED_UP = (
     "the function of from_generator gave the same iterator again, which is used up: "
     "it must make a new one for each pass"
 )
+_CHANGED = (
+    "the generator begins with another element than it did in the checkpoint's epoch, so the rest "
+    "of that epoch may repeat some elements and leave out others. If its elements depend on how "
+    'often it has been called, load `state | {"notes": {}}`, which runs the earlier epochs again.'
+)
+
+
+def _fingerprint(element: Any) -> str:
+    """Return a hash of the element's own numbers, strings and arrays."""
+    values = as_dict(element).values()
+    plain = (one for one in values if np.isscalar(one) or isinstance(one, np.ndarray))
+    return digest(array.tobytes() for array in map(np.asarray, plain) if not array.dtype.hasobject)
 
 
 class FromGenerator(StreamNode):
@@ -44,9 +58,20 @@ class FromGenerator(StreamNode):
         return FromGenerator, (self._function,)
 
     def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
-        return source_pass(self._chunks(request, execution))
+        noted = request.notes or ""
 
-    def _chunks(self, request: StreamRequest, execution: Execution) -> Generator[Chunk, None, int]:
+        def note_first(element: Any) -> None:
+            nonlocal noted
+            earlier, noted = noted, _fingerprint(element)
+            if earlier and earlier != noted:
+                warn(_CHANGED)
+
+        chunks = self._chunks(request, execution, note_first)
+        return source_pass(chunks)._replace(notes=lambda _: noted)
+
+    def _chunks(
+        self, request: StreamRequest, execution: Execution, note_first: Callable[[Any], None]
+    ) -> Generator[Chunk, None, int]:
         start, held = request.rest.start, set(request.rest.held.tolist())
         made = self._function()
         values = iter(made)
@@ -68,6 +93,8 @@ class FromGenerator(StreamNode):
                         error.add_note(f"Raised by the generator, for element {index}.")
                         raise
                 self._spent = values
+                if not index:
+                    note_first(value)
                 if execution.pool:
                     execution.pool.check()
                 if owed:
