@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from feedline._buffers import current_account
-from feedline.dataset._budget import Account, OverBudget, RowBytes, ceiling_for
+from feedline.dataset._budget import FIRST_ROWS, Account, OverBudget, RowBytes, ceiling_for
 from feedline.dataset._chunk import SLOT, Chunk, join
 from feedline.dataset._context import Execution
 from feedline.dataset._stages import Wanted
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from feedline.dataset.indexed._node import Node, Request
 
 _PIECE_BYTES = 16 << 20
+# The first rows are expected to need this much, so that large examples are not made twice.
+_UNMEASURED_BYTES = 64 << 20
 # Joining pieces copies the result. That is worth it if the peak is this many times its size.
 _WORTH_JOINING = 3
 
@@ -27,8 +29,8 @@ class _Sizes:
         self.peak, self.result = RowBytes(), RowBytes()
 
     def next_piece(self, left: int) -> int:
-        if not self.peak.bytes:  # One row is never stopped, and shows what the others will need.
-            return 1
+        if not self.peak.bytes:  # A few rows show what the others will need.
+            return min(left, FIRST_ROWS)
         if self.peak.bytes <= _WORTH_JOINING * self.result.bytes:
             return left
         pieces = -(-left // self.peak.rows_in(_PIECE_BYTES))
@@ -75,7 +77,8 @@ def _measured(
     account.check()
     rows, held, peak, ceiling = len(piece.positions), account.held, account.peak, account.ceiling
     account.peak = held
-    account.ceiling = min(ceiling, held + ceiling_for(rows * sizes.peak.bytes, rows))
+    expected = rows * sizes.peak.bytes or _UNMEASURED_BYTES
+    account.ceiling = min(ceiling, held + ceiling_for(expected, rows))
     try:
         chunk = fetch(piece)
         if account.cut_short:  # A stage has left rows out, or a user's code has caught the stop.
