@@ -3,6 +3,12 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+# No test may ask a cloud about the machine or a bucket. Libraries read these when first imported,
+# which any test may cause.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false", NO_GCE_CHECK="true"
+)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -32,3 +32,10 @@ def corpus(*parts):
     if not root or not Path(root).is_dir():
         missing("FEEDLINE_CORPUS does not name a folder")
     return Path(root).resolve().joinpath(*parts)
+
+
+def plain_gcsfs():
+    """gcsfs, once it is sure not to ask Google itself what kind of bucket it has."""
+    gcsfs = peer("gcsfs")
+    assert gcsfs.GCSFileSystem is peer("gcsfs.core").GCSFileSystem
+    return gcsfs

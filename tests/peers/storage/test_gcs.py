@@ -7,15 +7,12 @@ import pytest
 import feedline as fl
 from support.limits import set_limits
 from support.numbered import numbers
-from support.peers import peer
+from support.peers import peer, plain_gcsfs
 
 
 @pytest.fixture
-def options(monkeypatch):
-    # Otherwise gcsfs asks Google itself what kind of bucket this is. It reads this on import.
-    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
-    assert peer("gcsfs").GCSFileSystem is peer("gcsfs.core").GCSFileSystem
+def options():
+    plain_gcsfs()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host, port = probe.getsockname()
     emulator = peer("gcp_storage_emulator.server")

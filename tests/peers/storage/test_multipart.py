@@ -81,6 +81,15 @@ def test_all_parts_but_the_last_are_equal(s3, bucket, tmp_path, monkeypatch, arg
     assert not open_uploads(s3, bucket)
 
 
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("upload", ["piece", "join", "copy"])
 @pytest.mark.parametrize(
     ("step", "fault"), [("part", 500), ("complete", 403), ("part", "interrupt")]

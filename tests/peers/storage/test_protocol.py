@@ -15,7 +15,7 @@ from support.commands import command
 from support.faulty_s3 import running_s3
 from support.limits import set_limits
 from support.numbered import FEATURES, numbered_shards, numbers
-from support.peers import peer
+from support.peers import peer, plain_gcsfs
 from support.web_server import WebServer
 
 NAME = "train-00000-of-00001"
@@ -45,9 +45,7 @@ def packed(tmp_path, monkeypatch):
 @pytest.fixture
 def google(web, packed, monkeypatch):
     """Options for gcsfs, to which the web server is a bucket with one object, and its metadata."""
-    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
-    peer("gcsfs")
+    plain_gcsfs()
     item = {"name": NAME, "size": packed.stat().st_size, "generation": "1", "etag": "a"}
     handler = web.RequestHandlerClass.func
     get = handler.do_GET

@@ -17,7 +17,7 @@ from support.commands import command
 from support.faulty_s3 import running_s3
 from support.limits import set_limits
 from support.numbered import FEATURES, numbered_shards, numbers
-from support.peers import peer
+from support.peers import peer, plain_gcsfs
 
 LIMIT = 2
 # This leaves room for a busy machine. Waiting once for each shard or thread takes far longer.
@@ -117,9 +117,7 @@ def test_a_long_answer_that_keeps_coming_is_no_stall(web, tmp_path, monkeypatch)
 def stores(web, monkeypatch):
     """The options by which each scheme reaches the web server, which is enough for failures."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
-    peer("s3fs"), peer("gcsfs")
+    peer("s3fs"), plain_gcsfs()
     return {
         "s3": {"key": "dummy", "secret": "dummy", "endpoint_url": web.url},
         "gs": {"token": "anon", "project": "test", "endpoint_url": web.url},
