@@ -32,3 +32,8 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("FEEDLINE_CACHE", str(folder))
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Run the peers' tests last, since a process that has started JAX should not fork."""
+    items.sort(key=lambda item: item.nodeid.startswith("tests/peers/"))

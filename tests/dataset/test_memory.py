@@ -21,6 +21,8 @@ KB, MB = 1 << 10, 1 << 20
 THREADS = 64
 # The budget is 128 MB. Each thread may also be making one example when the sizes jump.
 MOST = 256 * MB
+# Calls of a user's source or transform have a budget of 128 MB of their own.
+MOST_IN_CALLS = MOST + 128 * MB
 TINY, HUGE = 6000, 700
 
 
@@ -112,7 +114,7 @@ def test_a_users_source_gets_few_rows_at_a_time_if_they_may_grow(arrays):
             return {"x": indices, "data": [arrays.growing({"x": x})["data"] for x in indices]}
 
     assert order(fl.from_source(Growing())) == list(range(TINY + HUGE))
-    assert arrays.peak < MOST
+    assert arrays.peak < MOST_IN_CALLS
 
 
 @pytest.mark.parametrize("kind", [lambda data: data, as_stream])
@@ -124,7 +126,7 @@ def test_so_does_a_users_transform(arrays, kind):
             return {**columns, "data": [arrays.growing({"x": x})["data"] for x in columns["x"]]}
 
     assert order(kind(numbers(TINY + HUGE)).map(Growing())) == list(range(TINY + HUGE))
-    assert arrays.peak < MOST
+    assert arrays.peak < MOST_IN_CALLS
 
 
 def test_the_items_of_a_sequence_may_grow(traced_peak):

@@ -21,7 +21,8 @@ from feedline.dataset._views import may_hold_views, trimmed
 _PRESUMED_BYTES = 2 << 20
 _MOST_ROWS = 32  # in a quick call, which is enough to share Python's cost for it
 _QUICK_SECONDS = 0.001
-_TIMED_CALLS = 4  # The first few calls are tiny, to show what a call costs by itself.
+# The first calls are tiny, to show what a call costs by itself. On a busy machine most are slow.
+_TIMED_CALLS = 16
 
 
 def measure(value: Any, given: Any) -> tuple[Any, int]:
