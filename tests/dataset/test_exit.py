@@ -79,6 +79,7 @@ def test_a_thread_that_is_in_h5py_is_not_left_behind_with_its_lock(tmp_path):
                 # As a slow read does. A callback from HDF5 would meet a deadlock of h5py's own.
                 with h5py._objects.phil:
                     begun.set(), time.sleep(0.3), mine["x"][0]
+                time.sleep(0.02)  # The lock is not fair.
             return example
 
         iterator = iter(fl.from_arrays({{"x": range(2)}}).map(slow))

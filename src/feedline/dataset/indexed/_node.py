@@ -127,7 +127,9 @@ class Read(Node):
         self.info = self._random.info if self._random else info
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
-        return in_pieces(self, partial(self._read_piece, execution), request, execution)
+        # Our own readers can be stopped before they take the memory, and a user's code cannot.
+        cautious = self.info.keys is None or isinstance(self._source, UserSource)
+        return in_pieces(self, partial(self._read_piece, execution), request, execution, cautious)
 
     def _read_piece(self, execution: Execution, request: Request) -> Chunk:
         wanted, ids = request.wanted, self.resolve(request)

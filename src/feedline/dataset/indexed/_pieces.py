@@ -28,9 +28,9 @@ class _Sizes:
     def __init__(self) -> None:
         self.peak, self.result = RowBytes(), RowBytes()
 
-    def next_piece(self, left: int) -> int:
+    def next_piece(self, left: int, cautious: bool) -> int:
         if not self.peak.bytes:  # A few rows show what the others will need.
-            return min(left, FIRST_ROWS)
+            return min(left, FIRST_ROWS) if cautious else left
         if self.peak.bytes <= _WORTH_JOINING * self.result.bytes:
             return left
         pieces = -(-left // self.peak.rows_in(_PIECE_BYTES))
@@ -42,9 +42,16 @@ _sizes: weakref.WeakKeyDictionary[Node, dict[Wanted, _Sizes]] = weakref.WeakKeyD
 
 
 def in_pieces(
-    node: Node, fetch: Callable[[Request], Chunk], request: Request, execution: Execution
+    node: Node,
+    fetch: Callable[[Request], Chunk],
+    request: Request,
+    execution: Execution,
+    cautious: bool = True,
 ) -> Chunk:
-    """Return what `fetch(request)` gives, and hold little more than that on the way."""
+    """Return what `fetch(request)` gives, and hold little more than that on the way.
+
+    Unless `cautious`, the first request is tried whole, which saves joining its pieces.
+    """
     account, rows = current_account(), len(request.positions)
     if execution.pool is None or not isinstance(account, Account) or not rows:
         return fetch(request)
@@ -53,7 +60,7 @@ def in_pieces(
     start, most = 0, rows
     while start < rows:
         execution.pool.check()
-        count = min(most, sizes.next_piece(rows - start))
+        count = min(most, sizes.next_piece(rows - start, cautious))
         piece = request if count == rows else request.take(slice(start, start + count))
         if (part := _measured(fetch, piece, sizes, account)) is None:
             most = max(1, count // 8)
