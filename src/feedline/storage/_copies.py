@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from io import SEEK_SET, FileIO, RawIOBase
 from queue import SimpleQueue
@@ -158,18 +159,28 @@ class BlockReader(RawIOBase):
         return self._at
 
     def readinto(self, buffer: Any) -> int:
+        out = memoryview(buffer).cast("B")[: max(0, self._blocks.file.size - self._at)]
         # h5py holds its lock during this call, and needs it to free any object of its own. If the
         # collector met one on a thread that fetches for us, each would wait for the other.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            out = memoryview(buffer).cast("B")[: max(0, self._blocks.file.size - self._at)]
+        with _collector_paused():
             self._blocks.read([self._at], [out])
-        finally:
-            if collecting:
-                gc.enable()
         self._at += len(out)
         return len(out)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Stop automatic garbage collection, and keep any setting that another thread makes meanwhile.
+
+    Trainers call `gc.disable` themselves, and `gc.enable` at the end of the block would undo that.
+    """
+    if threshold := gc.get_threshold()[0]:
+        gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        if threshold and not gc.get_threshold()[0]:
+            gc.set_threshold(threshold)
 
 
 def _by_block(begin: int, out: memoryview) -> Iterator[tuple[int, int, memoryview]]:

@@ -17,6 +17,7 @@ import pytest
 import feedline as fl
 from feedline.formats.sharded._source import ShardedSource
 from feedline.storage import _attempt, _outage, _remote, _remote_file
+from feedline.storage._background import waiting_for_threads
 from feedline.storage._listing import find_files
 from support.commands import command
 from support.limits import set_limits
@@ -366,6 +367,15 @@ def test_hdf5_groups_and_errors(web, tmp_path):
         fl.read_hdf5_group([f"{web.url}/e.h5", f"{web.url}/a.h5"], "g", on_error="skip")
 
 
+@pytest.fixture
+def collector():
+    """Puts the garbage collector's settings back after the test."""
+    thresholds = gc.get_threshold()
+    yield
+    gc.enable()
+    gc.set_threshold(*thresholds)
+
+
 def test_hdf5_while_another_thread_could_collect_an_object_of_h5py(web, tmp_path, monkeypatch):
     def make_garbage(method, _):
         if method == "GET" and others:
@@ -378,4 +388,26 @@ def test_hdf5_while_another_thread_could_collect_an_object_of_h5py(web, tmp_path
     fl.write_hdf5([{"n": 1}], tmp_path / "a.h5")
     web.fault, others = make_garbage, [h5py.File(tmp_path / "b.h5", "w")]
     monkeypatch.setattr("feedline.storage._remote.PAUSES", ())
-    assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == [1] and not others and gc.isenabled()
+    thresholds = gc.get_threshold()
+    with waiting_for_threads(30):  # A thread that reads ahead may outlast the epoch.
+        assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == [1] and not others
+    assert gc.isenabled() and gc.get_threshold() == thresholds
+
+
+@pytest.mark.parametrize(
+    "change, enabled, threshold",
+    [(gc.disable, False, 700), (lambda: gc.set_threshold(5000), True, 5000)],
+)
+def test_a_trainer_may_change_the_collector_during_a_fetch(
+    web, tmp_path, collector, change, enabled, threshold
+):
+    def change_once(method, _):
+        if method == "GET" and changes:
+            changes.pop()()
+
+    fl.write_hdf5([{"n": 1}], tmp_path / "a.h5")
+    gc.set_threshold(700)
+    web.fault, changes = change_once, [change]
+    with waiting_for_threads(30):
+        assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == [1]
+    assert (gc.isenabled(), gc.get_threshold()[0]) == (enabled, threshold)
