@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <cstdint>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -21,6 +22,7 @@ using Output = nb::ndarray<uint8_t, nb::c_contig, nb::device::cpu>;
 
 // Below this, handing the GIL over costs more than the copy.
 constexpr size_t kWorthReleasing = 64 << 10;
+constexpr size_t kRecentSlabs = 512;
 
 size_t RowSize(const Output& out, size_t rows) {
   if (rows == 0 ? out.size() != 0 : out.size() % rows != 0) throw nb::value_error("sizes differ");
@@ -49,32 +51,48 @@ bool IsChunk(const Input& packed, uint64_t size, Options... options) {
   return Check({packed.data(), packed.size()}, size, options...);
 }
 
+// A slab's number, and its bytes if it is at hand.
+struct Slab {
+  size_t number = SIZE_MAX;
+  const Py_buffer* view = nullptr;
+};
+
+// Looks a slab up, and adds it to `held`, since another thread may evict it while we copy.
+Slab FindSlab(const nb::dict& slabs, size_t number, std::vector<nb::object>& held) {
+  PyObject* slab = PyDict_GetItem(slabs.ptr(), nb::int_(number).ptr());
+  if (slab == nullptr) return {number, nullptr};
+  if (!PyMemoryView_Check(slab)) throw nb::type_error("a slab must be a memoryview");
+  const Py_buffer* view = PyMemoryView_GET_BUFFER(slab);
+  if (!PyBuffer_IsContiguous(view, 'C')) throw nb::index_error("a row is outside its slab");
+  held.push_back(nb::borrow(slab));
+  return {number, view};
+}
+
 nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const Output& out) {
   if (slab_rows == 0) throw nb::value_error("a slab has no rows");
   const size_t size = RowSize(out, rows.size());
   std::vector<const uint8_t*> sources(rows.size());
-  std::vector<nb::object> held;  // another thread may evict a slab while we copy
-  held.reserve(rows.size());
+  std::vector<nb::object> held;
+  // A look-up costs as much as copying a small row, and many rows share a slab.
+  std::vector<Slab> recent(kRecentSlabs);
   nb::list missing;
   for (size_t place = 0; place < rows.size(); ++place) {
-    const size_t row = rows.data()[place];
-    PyObject* slab = PyDict_GetItem(slabs.ptr(), nb::int_(row / slab_rows).ptr());
-    if (slab == nullptr) {
+    const size_t row = rows.data()[place], number = row / slab_rows;
+    Slab& slab = recent[number % kRecentSlabs];
+    if (slab.number != number) slab = FindSlab(slabs, number, held);
+    if (slab.view == nullptr) {
       missing.append(place);
       continue;
     }
-    if (!PyMemoryView_Check(slab)) throw nb::type_error("a slab must be a memoryview");
-    const Py_buffer& view = *PyMemoryView_GET_BUFFER(slab);
     const size_t start = row % slab_rows * size;
-    if (!PyBuffer_IsContiguous(&view, 'C') || start + size > static_cast<size_t>(view.len)) {
+    if (start + size > static_cast<size_t>(slab.view->len)) {
       throw nb::index_error("a row is outside its slab");
     }
-    held.push_back(nb::borrow(slab));
-    sources[place] = static_cast<const uint8_t*>(view.buf) + start;
+    sources[place] = static_cast<const uint8_t*>(slab.view->buf) + start;
   }
   {
     std::optional<GilReleased> released;
-    if (held.size() * size >= kWorthReleasing) released.emplace();
+    if ((rows.size() - missing.size()) * size >= kWorthReleasing) released.emplace();
     for (size_t place = 0; place < sources.size(); ++place) {
       if (sources[place]) std::memcpy(out.data() + place * size, sources[place], size);
     }

@@ -59,6 +59,14 @@ def test_many_scattered_rows(tmp_path, monkeypatch, options):
     np.testing.assert_array_equal(batch["x"], batch["index"])
 
 
+def test_a_batch_from_thousands_of_cached_chunks(tmp_path):
+    path = make(tmp_path / "a.h5", {"x": np.arange(6001)}, chunks=(3,), compression="gzip")
+    batches = fl.read_hdf5(path).with_index().shuffle().batch(6001)
+    for _ in range(2):
+        (batch,) = batches
+        np.testing.assert_array_equal(batch["x"], batch["index"])
+
+
 def test_each_chunk_is_inflated_once(mnist, inflated):
     path, images = mnist
     batches = fl.read_hdf5(path).with_index().shuffle().batch(250).prefetch(threads=4)
