@@ -1,6 +1,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+#include <array>
+
 #include "bindings/gil.h"
 #include "common/simd.h"
 #include "order/permute.h"
@@ -41,8 +44,14 @@ void Permute(const Input& positions, const Input& sizes, const Input& keys, cons
     if (position[i] >= size[i]) throw nb::index_error("a position is outside its permutation");
   }
   feedline::GilReleased released;
-  for (size_t i = 0; i < count; ++i) {
-    out.data()[i] = feedline::order::Permute(position[i], size[i], key[i]);
+  std::array<feedline::order::Place, 256> places;
+  for (size_t start = 0; start < count; start += places.size()) {
+    const size_t n = std::min(places.size(), count - start);
+    for (size_t i = 0; i < n; ++i) {
+      places[i] = {position[start + i], size[start + i], key[start + i]};
+    }
+    feedline::order::Permute(places.data(), n);
+    for (size_t i = 0; i < n; ++i) out.data()[start + i] = places[i].position;
   }
 }
 

@@ -9,6 +9,7 @@ constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;
 constexpr int kRoundPairs = 4;
 // A Feistel network on fewer bits favours some permutations.
 constexpr int kMinBits = 8;
+constexpr size_t kAtOnce = 4;
 
 // SplitMix64's finaliser.
 uint64_t Mix(uint64_t x) {
@@ -17,26 +18,45 @@ uint64_t Mix(uint64_t x) {
   return x ^ (x >> 31);
 }
 
+// Sends `N` positions once through the network. Each round waits for the last, so the processor
+// is only kept busy by several positions at a time.
+template <size_t N>
+void Scramble(Place* places) {
+  int low_bits[N];
+  uint64_t low[N], high[N], low_mask[N], high_mask[N], round_key[N];
+  for (size_t i = 0; i < N; ++i) {
+    const int bits = std::max(kMinBits, 64 - __builtin_clzll((places[i].size - 1) | 1));
+    low_bits[i] = bits / 2;
+    low_mask[i] = (uint64_t{1} << low_bits[i]) - 1;
+    high_mask[i] = (uint64_t{1} << (bits - low_bits[i])) - 1;
+    low[i] = places[i].position & low_mask[i];
+    high[i] = places[i].position >> low_bits[i];
+    round_key[i] = places[i].key;
+  }
+  for (int pair = 0; pair < kRoundPairs; ++pair) {
+    for (size_t i = 0; i < N; ++i) {
+      high[i] ^= Mix(low[i] ^ (round_key[i] += kGolden)) & high_mask[i];
+    }
+    for (size_t i = 0; i < N; ++i) {
+      low[i] ^= Mix(high[i] ^ (round_key[i] += kGolden)) & low_mask[i];
+    }
+  }
+  for (size_t i = 0; i < N; ++i) places[i].position = high[i] << low_bits[i] | low[i];
+}
+
 }  // namespace
 
 uint64_t Fold(uint64_t key, uint64_t value) { return Mix(Mix(key + kGolden) + value * kGolden); }
 
-uint64_t Permute(uint64_t position, uint64_t size, uint64_t key) {
-  if (size < 2) return 0;
-  const int bits = std::max(kMinBits, 64 - __builtin_clzll(size - 1));
-  const int low_bits = bits / 2;
-  const uint64_t low_mask = (uint64_t{1} << low_bits) - 1;
-  const uint64_t high_mask = (uint64_t{1} << (bits - low_bits)) - 1;
+void Permute(Place* places, size_t count) {
+  size_t done = 0;
+  for (; done + kAtOnce <= count; done += kAtOnce) Scramble<kAtOnce>(places + done);
+  for (; done < count; ++done) Scramble<1>(places + done);
   // The network permutes a power of two; walking its cycle leads back into [0, size).
-  do {
-    uint64_t low = position & low_mask, high = position >> low_bits, round_key = key;
-    for (int pair = 0; pair < kRoundPairs; ++pair) {
-      high ^= Mix(low ^ (round_key += kGolden)) & high_mask;
-      low ^= Mix(high ^ (round_key += kGolden)) & low_mask;
-    }
-    position = high << low_bits | low;
-  } while (position >= size);
-  return position;
+  for (Place* place = places; place != places + count; ++place) {
+    if (place->size < 2) place->position = 0;
+    while (place->position >= place->size) Scramble<1>(place);
+  }
 }
 
 }  // namespace feedline::order

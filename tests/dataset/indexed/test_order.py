@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import zlib
 from collections import Counter
 
 import numpy as np
@@ -36,6 +37,13 @@ def test_neighbours_in_a_large_shuffle_are_unrelated():
 
 def test_the_order_is_frozen_because_checkpoints_depend_on_it():
     assert column(numbers(10).shuffle(0)) == [1, 8, 0, 4, 9, 3, 2, 5, 6, 7]
+
+
+@pytest.mark.parametrize("window, checksum", [(None, 4226760947), (37, 1165026663)])
+@pytest.mark.parametrize("size", [1, 7, 301, 1003])
+def test_a_long_order_is_frozen_for_any_batch_size(size, window, checksum):
+    order = flat(numbers(1003).shuffle(7, window=window).batch(size))
+    assert zlib.crc32(np.array(order, "<i8").tobytes()) == checksum
 
 
 def test_the_next_seed_is_not_the_next_epoch():
