@@ -130,7 +130,7 @@ class Spans(Ragged):
         return Spans(self.buffer, self.starts[rows], self.ends[rows], self.kind)
 
     def _nbytes(self) -> int:
-        return int((self.ends - self.starts).sum()) * (self.buffer.strides[0] or 1)
+        return int(self.ends.sum() - self.starts.sum()) * (self.buffer.strides[0] or 1)
 
 
 def byte_spans(column: Iterable[Any]) -> Spans:

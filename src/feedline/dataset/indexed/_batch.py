@@ -83,10 +83,14 @@ class Batch(Step):
         if examples.failures or isinstance(examples.data, list) or self.batching.ragged:
             return self._assemble(examples, routed, bounds, execution)
         cuts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
-        columns, ids = examples.data.items(), examples.ids
+        ids = examples.ids
+        takers = [
+            (key, column._select if isinstance(column, Ragged) else column.__getitem__)
+            for key, column in examples.data.items()
+        ]
         batches = Chunk(
             batch_ids(ids, bounds[:-1]),
-            [{key: column[cut] for key, column in columns} for cut in cuts],
+            [{key: take(cut) for key, take in takers} for cut in cuts],
             members=[ids[:, cut] for cut in cuts],
         )
         batches.estimate = examples.estimate and examples.estimate + len(cuts) * _VIEWS_BYTES
