@@ -10,7 +10,7 @@ from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._context import Execution, Origin
 from feedline.dataset._damage import PROBES, nothing_sound, probes
 from feedline.dataset._elements import MismatchError, collate, take_rows
-from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._ragged import Indices, Ragged, Spans
 from feedline.dataset.indexed._node import Node, Progress, Request, Step
 
 # What Python needs for the objects of a batch, whose columns are views.
@@ -84,8 +84,9 @@ class Batch(Step):
             return self._assemble(examples, routed, bounds, execution)
         cuts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
         ids = examples.ids
+        # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
         takers = [
-            (key, column._select if isinstance(column, Ragged) else column.__getitem__)
+            (key, column._select if type(column) is Spans else column.__getitem__)
             for key, column in examples.data.items()
         ]
         batches = Chunk(
