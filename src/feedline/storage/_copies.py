@@ -20,6 +20,8 @@ from feedline.storage._file import File, Offsets, Pieces
 
 BLOCK = 2 << 20
 _PIECE = 1 << 20
+_PAUSED_THRESHOLD = 9_999_991  # No user would choose this number.
+_usual_threshold = gc.get_threshold()[0]
 
 
 def copy_name(file: File) -> str:
@@ -170,17 +172,21 @@ class BlockReader(RawIOBase):
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Stop automatic garbage collection, and keep any setting that another thread makes meanwhile.
+    """Put off automatic garbage collection, by raising its threshold.
 
     Trainers call `gc.disable` themselves, and `gc.enable` at the end of the block would undo that.
     """
-    if threshold := gc.get_threshold()[0]:
-        gc.set_threshold(0)
+    global _usual_threshold
+    # Another thread may have saved our threshold during an earlier pause, and put it back since.
+    if (threshold := gc.get_threshold()[0]) != _PAUSED_THRESHOLD:
+        _usual_threshold = threshold
+    if threshold:  # At 0 the collector is off already.
+        gc.set_threshold(_PAUSED_THRESHOLD)
     try:
         yield
     finally:
-        if threshold and not gc.get_threshold()[0]:
-            gc.set_threshold(threshold)
+        if gc.get_threshold()[0] == _PAUSED_THRESHOLD:
+            gc.set_threshold(_usual_threshold)
 
 
 def _by_block(begin: int, out: memoryview) -> Iterator[tuple[int, int, memoryview]]:

@@ -139,7 +139,8 @@ def test_a_server_without_ranges(web, tmp_path, monkeypatch):
 
 def test_one_announced_pass_and_then_the_cached_index(web, tmp_path, cache, caplog):
     numbered_shards(tmp_path, [3, 4])
-    assert numbers(fl.read_tfrecord(f"{web.url}/train@2")) == list(range(7))
+    with waiting_for_threads(30):
+        assert numbers(fl.read_tfrecord(f"{web.url}/train@2")) == list(range(7))
     for copy in cache.glob("*.plain"):
         copy.unlink()
     assert len(fl.read_records(f"{web.url}/train@2")) == 7
@@ -396,7 +397,11 @@ def test_hdf5_while_another_thread_could_collect_an_object_of_h5py(web, tmp_path
 
 @pytest.mark.parametrize(
     "change, enabled, threshold",
-    [(gc.disable, False, 700), (lambda: gc.set_threshold(5000), True, 5000)],
+    [
+        (gc.disable, False, 700),
+        (lambda: gc.set_threshold(5000), True, 5000),
+        (lambda: gc.set_threshold(0), True, 0),
+    ],
 )
 def test_a_trainer_may_change_the_collector_during_a_fetch(
     web, tmp_path, collector, change, enabled, threshold
@@ -411,3 +416,18 @@ def test_a_trainer_may_change_the_collector_during_a_fetch(
     with waiting_for_threads(30):
         assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == [1]
     assert (gc.isenabled(), gc.get_threshold()[0]) == (enabled, threshold)
+
+
+def test_thresholds_that_were_saved_during_a_fetch_do_not_last(web, tmp_path, collector):
+    def save(method, _):
+        if method == "GET":
+            saved.append(gc.get_threshold())
+
+    fl.write_hdf5([{"n": 1}], tmp_path / "a.h5")
+    gc.set_threshold(600)
+    web.fault, saved = save, []
+    for _ in range(2):
+        gc.set_threshold(*max(saved, default=[600]))
+        with waiting_for_threads(30):
+            assert numbers(fl.read_hdf5(f"{web.url}/a.h5")) == [1]
+    assert max(saved)[0] > gc.get_threshold()[0] == 600
