@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import os
 import pickle
 import resource
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from feedline._threading import join_threads, running
 from support import fault_jobs
 from support.fault_jobs import JOBS, NUMBERS, ROWS, png, write_virtual
 
@@ -20,6 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*is external:feedline.FeedlineW
 
 @contextlib.contextmanager
 def descriptors_left(count):
+    # The threads and the garbage of earlier tests must not free descriptors during the block.
+    join_threads(running, 10)
+    gc.collect()
     limits, held = resource.getrlimit(resource.RLIMIT_NOFILE), []
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
     try:
