@@ -1,15 +1,20 @@
 """Threads that cannot keep the process from ending, and state that a forked child must renew."""
 
 import atexit
+import contextlib
 import os
 import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from feedline._native.runtime import call_without_unwinding
+
+_T = TypeVar("_T")
+_WAKE_SECONDS = 0.1
 
 #: The threads that `start_thread` has started, until they end.
 running: set[threading.Thread] = set()
@@ -37,6 +42,31 @@ def join_threads(threads: Iterable[threading.Thread], seconds: float) -> None:
     for thread in list(threads):
         if thread is not threading.current_thread() and thread.is_alive():
             thread.join(max(0.0, deadline - time.monotonic()))
+
+
+def wait_in_steps(wait: Callable[[float], object]) -> None:
+    """Call `wait(seconds)` until it returns a true value, so that Ctrl-C is never missed.
+
+    A wait with no limit sleeps through a signal that came just before it, or to another thread.
+    """
+    while not wait(_WAKE_SECONDS):
+        pass
+
+
+def wait_until_done(future: Future[Any]) -> None:
+    """Wait for a future, in steps as `wait_in_steps` does."""
+    while not future.done():
+        with contextlib.suppress(TimeoutError):
+            future.exception(_WAKE_SECONDS)
+
+
+def result_of(future: Future[_T]) -> _T:
+    """Like `future.result()`, but Ctrl-C is never missed."""
+    try:
+        wait_until_done(future)
+        return future.result()
+    finally:
+        del future  # A cycle through the traceback would keep the task's arrays.
 
 
 def after_fork(method: Any) -> None:

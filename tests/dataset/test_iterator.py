@@ -83,6 +83,37 @@ list(fl.from_arrays({{"x": range(9)}}).map(stuck, processes={processes}))
             process.kill()
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        "list(rows.map(stuck))",
+        "list(rows.filter(stuck))",
+        "list(rows.filter(stuck).prefetch(0))",
+        "list(fl.from_generator(lambda: map(stuck, rows)))",
+        "fl.write_tfrecord(rows, sys.argv[1], process=stuck)",
+    ],
+)
+def test_ctrl_c_that_does_not_wake_the_main_thread_is_still_raised(tmp_path, job):
+    # A signal that comes just before the main thread begins to wait has the same effect.
+    code = f"""
+        import os, signal, sys, threading, time, feedline as fl
+
+        def interrupt(*_):
+            print("interrupted", flush=True)
+            os._exit(0)
+
+        def stuck(example):
+            time.sleep(0.3)
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            time.sleep(3600)
+
+        signal.signal(signal.SIGINT, interrupt)
+        rows = fl.from_arrays({{"x": range(9)}})
+        {job}
+    """
+    assert run_python(code, tmp_path / "out", timeout=60) == "interrupted\n"
+
+
 def test_a_program_may_exit_in_mid_pass():
     code = """
         import numpy as np, feedline as fl

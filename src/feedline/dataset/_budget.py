@@ -12,6 +12,9 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+
+from feedline._threading import wait_in_steps
 
 BYTES_IN_FLIGHT = 128 << 20
 #: What a task of several elements should make. It may hold twice as much on the way.
@@ -74,7 +77,7 @@ class Allowance:
         with self._changed:
             self._waiting.append(turn)
             try:
-                self._changed.wait_for(has_room)
+                wait_in_steps(partial(self._changed.wait_for, has_room))
             finally:
                 self._waiting.remove(turn)
                 self._changed.notify_all()

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from feedline._buffers import charged_to
+from feedline._threading import result_of, wait_until_done
 from feedline.dataset._budget import ALWAYS_ALLOWED, Account, OverBudget, Share
 from feedline.dataset._chunk import Chunk
 from feedline.dataset._threads import ThreadPool
@@ -67,7 +68,7 @@ class TaskQueue(Generic[_W]):
     def take(self) -> tuple[_W, Outcome]:
         """Wait for the first task, and give up its claim."""
         work, account, future = self._tasks[0]
-        outcome = future.result()
+        outcome = result_of(future)
         self._tasks.popleft()
         account.release()
         if len(self._tasks) >= ALWAYS_ALLOWED:
@@ -79,6 +80,7 @@ class TaskQueue(Generic[_W]):
         stopped = []
         while self._tasks:
             future = self._tasks[0][2]
+            wait_until_done(future)
             if future.exception() is not None or future.result().made is not None:
                 break
             stopped.append(self.take()[0])

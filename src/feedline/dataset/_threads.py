@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from feedline._buffers import charged_to, current_account
 from feedline._machine import mark_pipeline_thread
-from feedline._threading import join_threads, start_thread
+from feedline._threading import join_threads, start_thread, wait_in_steps
 from feedline.dataset._budget import Budget
 from feedline.dataset._heaps import HeapTrimmer
 
@@ -92,7 +92,7 @@ class ThreadPool:
             self._loops.append(loop)
             self._wake_workers(min(self.threads - 1, count // loop.grain))
         self._help(loop)
-        loop.finished.wait()
+        wait_in_steps(loop.finished.wait)
         _thread.helped = helped_seconds() + loop.seconds - (time.perf_counter() - began)
         if loop.error is not None:
             try:

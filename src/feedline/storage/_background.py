@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from feedline._progress import Progress
-from feedline._threading import after_fork, running, start_thread
+from feedline._threading import after_fork, result_of, running, start_thread
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -73,9 +73,9 @@ def in_order(tasks: Iterable[Callable[[], _R]], lanes: int) -> Generator[_R, Non
     for task in tasks:
         pending.append(start(task))
         if len(pending) >= lanes:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
     while pending:
-        yield pending.popleft().result()
+        yield result_of(pending.popleft())
 
 
 def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str = "") -> list[_R]:
@@ -112,7 +112,7 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
             run(progress)
             all_taken.set()
             for helper in helpers.result() if helpers else ():
-                helper.result()
+                result_of(helper)
         except BaseException as error:
             errors[-1] = error
             all_taken.set()

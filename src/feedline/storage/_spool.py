@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from feedline._threading import result_of
 from feedline.storage._remote_folder import RemoteFolder, Url
 
 #: What the unfinished files may hold on the local disk: this much, or a piece's worth for each.
@@ -154,7 +155,7 @@ class UploadSpool(Spool):
         return self._pending[-1]
 
     def _wait_for_oldest(self) -> None:
-        self._pending[0].result()  # It stays listed meanwhile, so that Ctrl-C can stop it.
+        result_of(self._pending[0])  # It stays listed meanwhile, so that Ctrl-C can stop it.
         self._pending.popleft()
 
     def _upload(self, path: str, name: str) -> None:

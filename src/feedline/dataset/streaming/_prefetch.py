@@ -5,7 +5,9 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
+from feedline._threading import wait_in_steps
 from feedline.dataset._chunk import Chunk, Chunks
 from feedline.dataset._threads import ThreadPool
 
@@ -40,7 +42,7 @@ class ChunkQueue:
 
     def _get(self) -> Chunk | BaseException | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._queue)
+            wait_in_steps(partial(self._changed.wait_for, lambda: self._queue))
             chunk, count, size = self._queue.popleft()
             self._count, self._bytes = self._count - count, self._bytes - size
             self._changed.notify_all()

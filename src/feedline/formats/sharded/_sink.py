@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from feedline._arguments import one_of
+from feedline._threading import result_of
 from feedline.storage._publish import sync
 from feedline.storage._spool import Spool, StagedFile
 
@@ -67,7 +68,7 @@ class BlockWriter(AbstractContextManager["BlockWriter"]):
         while self._queue and (not leave or self._bytes > leave or self._queue[0][0].done()):
             job, size = self._queue.popleft()
             self._bytes -= size
-            job.result()
+            result_of(job)
 
     def __exit__(self, *_: object) -> None:
         self._writer.shutdown(cancel_futures=True)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from feedline._errors import FeedlineError
 from feedline._machine import mark_pipeline_thread
+from feedline._threading import result_of
 from feedline.dataset._ragged import nbytes
 from feedline.dataset._worker_process import portable_error, prepare_worker
 
@@ -79,7 +80,7 @@ class Workers(AbstractContextManager["Workers"]):
             fitting = _BYTES_IN_FLIGHT // max(group_bytes + result_bytes, 1)
             group, group_bytes, start = [], 0, position + 1
             while len(pending) > max(1, min(2 * self._count, fitting)):
-                done = pending.popleft().result()
+                done = result_of(pending.popleft())
                 load = max(done.seconds / _GROUP_SECONDS, done.size / _GROUP_BYTES, 0.5)
                 group_size = max(1, min(int(len(done.results) / load), _GROUP_ITEMS))
                 result_bytes = done.size
@@ -87,7 +88,7 @@ class Workers(AbstractContextManager["Workers"]):
         if group:
             pending.append(self._threads.submit(self._work, start, group))
         while pending:
-            yield from pending.popleft().result().results
+            yield from result_of(pending.popleft()).results
 
     def _work(self, start: int, items: list[Any]) -> _GroupResult:
         if not self._children:
