@@ -15,10 +15,11 @@ import feedline as fl
 from benchmarks.harness import Options, jpeg_photos, race, report
 from feedline._machine import usable_cores
 from feedline._native import image as native
+from feedline.augment._steps import FIELDS
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import byte_spans
 from feedline.image._canvas import Canvas, PixelFormat
-from feedline.image._geometry import Plans
+from feedline.image._plans import Plans
 
 BATCH, SHARDS, SIZE, SHORT_SIDE = 64, 4, 224, 256
 BATCHES_PER_CORE = 6
@@ -198,7 +199,8 @@ def region_decoder(records: list[bytes], decode: fl.image.Decode):
     the crop of `decode` needs, with its DCT and upsampling. Nothing is read, checked, resized or
     normalised."""
     spans, context = byte_spans(records), Context(len(records))
-    crops = decode._plan(decode._read_headers(spans, decode._style(), context).sizes, 3, context)
+    sizes = decode._read_headers(spans, decode._style(), context).sizes
+    crops = decode._plan(sizes, decode._setting_of(decode._style()), context)
     step = crops.length / crops.resized
     plans = Plans.whole(crops.length)
     plans.length[:] = plans.resized[:] = plans.size[:] = plans.canvas[:] = crops.size * step
@@ -209,10 +211,12 @@ def region_decoder(records: list[bytes], decode: fl.image.Decode):
     fast_dct = decode.dct == "fast"
     stock = native.JpegOptions(fast_dct, decode.fancy_upsampling, False, own_entropy_decoder=False)
     offsets = np.zeros(len(records), np.int64)
+    no_steps = np.empty((len(records), 0, FIELDS + 3)), np.empty((len(records), 0, 3), np.uint8)
 
     def decode_share(rows, canvas):
         source = (spans.buffer, spans.starts, spans.ends, rows)
-        native.render_jpegs(*source, stock, canvas.format, plans.table, offsets, canvas.bytes)
+        target = native.Target(canvas.format, plans.table, offsets, canvas.bytes, *no_steps, False)
+        native.render_jpegs(*source, stock, target)
 
     def decode_all():
         with ThreadPoolExecutor(THREADS) as pool:

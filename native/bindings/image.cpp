@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "augment/program.h"
 #include "bindings/gil.h"
 #include "image/jpeg.h"
 #include "image/markers.h"
@@ -27,6 +28,8 @@ using Plans = Array<const int64_t, nb::shape<-1, sizeof(Plan) / 8>>;
 using Headers = Array<int64_t, nb::shape<-1, sizeof(JpegHeader) / 8>>;
 // (image, y, x, channel, byte), with any strides but the last.
 using Images = nb::ndarray<const uint8_t, nb::ndim<5>, nb::device::cpu>;
+using StepTable = Array<const double, nb::ndim<3>>;
+using Fills = Array<const uint8_t, nb::ndim<3>>;
 using Failure = std::tuple<size_t, Fault, std::string>;
 
 void Require(bool condition, const char* message) {
@@ -46,20 +49,60 @@ bool HasSize(Sample sample, size_t size) {
   return sample == Sample::kOpaque ? size > 0 : size == kSizes[static_cast<int>(sample)];
 }
 
-// One image's plan and its place in the output, both checked.
-struct Target {
-  Target(const Format& format, const Plans& plans, const Numbers& offsets, const Output& out,
-         size_t row) {
-    Require(row < plans.shape(0) && row < offsets.size(), "lengths differ");
-    std::memcpy(&plan, &plans(row, 0), sizeof plan);
-    const auto offset = static_cast<size_t>(offsets(row));
-    Require(offset <= out.size() / format.sample_size, "an offset is outside the output");
-    pixels = out.data() + offset * format.sample_size;
-    CheckPlan(plan, format, {pixels, out.size() - offset * format.sample_size});
+// A column of output images: what to make of each, and where it goes.
+class Target {
+ public:
+  Target(const Format& format, Plans plans, Numbers offsets, Output out, StepTable steps,
+         Fills fills, bool bgr)
+      : format_(format),
+        plans_(plans),
+        offsets_(offsets),
+        out_(out),
+        steps_(steps),
+        fills_(fills),
+        bgr_(bgr) {
+    const size_t rows = plans.shape(0);
+    Require(offsets.size() >= rows && steps.shape(0) == rows && fills.shape(0) == rows &&
+                steps.shape(2) == augment::kStepFields + format.channels,
+            "lengths differ");
   }
 
-  Plan plan;
-  uint8_t* pixels;
+  const Format& format() const { return format_; }
+  size_t rows() const { return plans_.shape(0); }
+
+  // Draws one row from a source of this type.
+  void Draw(size_t row, const augment::Painter& paint, Sample sample, size_t sample_size,
+            augment::Augmenter& augmenter) const {
+    Require(row < rows(), "lengths differ");
+    Plan plan;
+    std::memcpy(&plan, &plans_(row, 0), sizeof plan);
+    const auto offset = static_cast<size_t>(offsets_(row));
+    Require(offset <= out_.size() / format_.sample_size, "an offset is outside the output");
+    const size_t skipped = offset * format_.sample_size;
+    const size_t numbers = steps_.size() / rows(), bytes = fills_.size() / rows();
+    const augment::Steps steps{{steps_.data() + row * numbers, numbers},
+                               {fills_.data() + row * bytes, bytes},
+                               sample,
+                               sample_size,
+                               bgr_};
+    augmenter.Render(paint, plan, format_, steps, {out_.data() + skipped, out_.size() - skipped});
+  }
+
+  void Draw(size_t row, const View& view, augment::Augmenter& augmenter) const {
+    const auto paint = [&](const Plan& plan, const Format& format, uint8_t* out) {
+      Render(view, plan, format, out);
+    };
+    Draw(row, paint, view.sample, view.sample_size, augmenter);
+  }
+
+ private:
+  Format format_;
+  Plans plans_;
+  Numbers offsets_;
+  Output out_;
+  StepTable steps_;
+  Fills fills_;
+  bool bgr_;
 };
 
 void MakeFormat(Format* self, Filter filter, Sample sample, size_t sample_size, size_t channels,
@@ -80,16 +123,19 @@ void ReadHeaders(const Buffer& buffer, const Numbers& starts, const Numbers& end
 
 std::vector<Failure> RenderJpegs(const Buffer& buffer, const Numbers& starts, const Numbers& ends,
                                  const Numbers& rows, const JpegOptions& options,
-                                 const Format& format, const Plans& plans, const Numbers& offsets,
-                                 const Output& out) {
-  Require(format.channels == 1 || format.channels == 3, "a JPEG gives 1 or 3 channels");
+                                 const Target& target) {
+  const size_t channels = target.format().channels;
+  Require(channels == 1 || channels == 3, "a JPEG gives 1 or 3 channels");
   std::vector<Failure> failures;
   GilReleased released;
+  augment::Augmenter augmenter;
   for (size_t i = 0; i < rows.size(); ++i) {
     const size_t row = rows(i);
-    const Target target(format, plans, offsets, out, row);
+    const auto paint = [&](const Plan& plan, const Format& format, uint8_t* out) {
+      RenderJpeg(Slice(buffer, starts, ends, row), options, plan, format, out);
+    };
     try {
-      RenderJpeg(Slice(buffer, starts, ends, row), options, target.plan, format, target.pixels);
+      target.Draw(row, paint, Sample::kUint8, 1, augmenter);
     } catch (const JpegError& error) {
       failures.emplace_back(row, error.fault, error.what());
     }
@@ -97,8 +143,8 @@ std::vector<Failure> RenderJpegs(const Buffer& buffer, const Numbers& starts, co
   return failures;
 }
 
-void RenderArrays(const Images& images, Sample sample, const Format& format, const Plans& plans,
-                  const Numbers& offsets, const Output& out) {
+void RenderArrays(const Images& images, Sample sample, const Target& target, size_t first_row) {
+  const Format& format = target.format();
   const size_t size = images.shape(4);
   Require(HasSize(sample, size) && (size == 1 || images.stride(4) == 1) &&
               images.shape(3) == format.channels &&
@@ -109,10 +155,10 @@ void RenderArrays(const Images& images, Sample sample, const Format& format, con
             extent(1),        extent(2),        extent(3),
             images.stride(1), images.stride(2), images.stride(3)};
   GilReleased released;
+  augment::Augmenter augmenter;
   for (int64_t row = 0; row < extent(0); ++row) {
-    const Target target(format, plans, offsets, out, row);
     view.data = images.data() + row * images.stride(0);
-    Render(view, target.plan, format, target.pixels);
+    target.Draw(first_row + row, view, augmenter);
   }
 }
 
@@ -122,7 +168,9 @@ NB_MODULE(image, module) {
   nb::enum_<Filter>(module, "Filter")
       .value("NEAREST", Filter::kNearest)
       .value("BILINEAR", Filter::kBilinear)
-      .value("ANTIALIAS", Filter::kAntialias);
+      .value("ANTIALIAS", Filter::kAntialias)
+      .value("BICUBIC", Filter::kBicubic)
+      .value("LANCZOS", Filter::kLanczos);
   nb::enum_<Sample>(module, "Sample")
       .value("UINT8", Sample::kUint8)
       .value("UINT16", Sample::kUint16)
@@ -136,6 +184,10 @@ NB_MODULE(image, module) {
   nb::class_<Format>(module, "Format")
       .def("__init__", MakeFormat, "filter"_a, "sample"_a, "sample_size"_a, "channels"_a,
            "planar"_a, "scale"_a, "bias"_a);
+  nb::class_<Target>(module, "Target")
+      .def(nb::init<const Format&, Plans, Numbers, Output, StepTable, Fills, bool>(), "format"_a,
+           "plans"_a.noconvert(), "offsets"_a.noconvert(), "out"_a.noconvert(), "steps"_a,
+           "fills"_a, "bgr"_a);
   nb::class_<JpegOptions>(module, "JpegOptions")
       .def(nb::init<bool, bool, bool, bool>(), "fast_dct"_a, "fancy_upsampling"_a, "bgr"_a,
            "own_entropy_decoder"_a);
@@ -148,7 +200,6 @@ NB_MODULE(image, module) {
     return std::make_tuple(outline.complete, outline.scans);
   });
   module.def("render_jpegs", RenderJpegs, "buffer"_a, "starts"_a, "ends"_a, "rows"_a, "options"_a,
-             "format"_a, "plans"_a, "offsets"_a, "out"_a.noconvert());
-  module.def("render_arrays", RenderArrays, "images"_a, "sample"_a, "format"_a, "plans"_a,
-             "offsets"_a, "out"_a.noconvert());
+             "target"_a);
+  module.def("render_arrays", RenderArrays, "images"_a, "sample"_a, "target"_a, "first_row"_a);
 }

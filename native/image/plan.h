@@ -15,12 +15,14 @@ struct Axis {
 struct Plan {
   Axis y, x;
   int64_t mirror;
-  int64_t canvas_height, canvas_width;  // the output, whose top left corner receives the pixels
+  int64_t canvas_height, canvas_width;  // the output
   int64_t shrink;                       // a JPEG is decoded at 1 / shrink of its size
   int64_t orientation;                  // the EXIF turn to make first; 1 for none
+  int64_t top, left;                    // where in the output the pixels go
 };
 
-enum class Filter { kNearest, kBilinear, kAntialias };
+// kBilinear is TensorFlow's. The others are Pillow's, whose bilinear is kAntialias.
+enum class Filter { kNearest, kBilinear, kAntialias, kBicubic, kLanczos };
 
 // kOpaque is any other type: it can be moved, but not computed with.
 enum class Sample { kUint8, kUint16, kFloat16, kFloat32, kOpaque };

@@ -10,12 +10,12 @@
 namespace feedline::image {
 namespace {
 
-bool Sound(const Axis& axis, int64_t canvas) {
+bool Sound(const Axis& axis, int64_t place, int64_t canvas) {
   constexpr int64_t kLongest = std::numeric_limits<int32_t>::max();
   return axis.start >= 0 && axis.start <= kLongest && axis.length > 0 && axis.length <= kLongest &&
-         axis.size > 0 && axis.size <= canvas && canvas <= kLongest && axis.resized > 0 &&
-         axis.resized <= kLongest * kLongest && axis.offset >= 0 &&
-         axis.offset <= axis.resized - axis.size;
+         axis.size > 0 && canvas > 0 && canvas <= kLongest && place >= 0 &&
+         axis.size <= canvas - place && axis.resized > 0 && axis.resized <= kLongest * kLongest &&
+         axis.offset >= 0 && axis.offset <= axis.resized - axis.size;
 }
 
 // The results of the horizontal pass that the vertical pass still needs.
@@ -190,8 +190,9 @@ class Renderer {
 }  // namespace
 
 void CheckPlan(const Plan& plan, const Format& format, Span<uint8_t> out) {
-  if (!Sound(plan.y, plan.canvas_height) || !Sound(plan.x, plan.canvas_width) ||
-      plan.orientation < 1 || plan.orientation > 8 || plan.shrink < 1 || plan.shrink > 8 ||
+  if (!Sound(plan.y, plan.top, plan.canvas_height) ||
+      !Sound(plan.x, plan.left, plan.canvas_width) || plan.orientation < 1 ||
+      plan.orientation > 8 || plan.shrink < 1 || plan.shrink > 8 ||
       static_cast<size_t>(plan.canvas_height * plan.canvas_width) >
           out.size() / (format.channels * format.sample_size)) {
     throw std::invalid_argument("the plan does not fit the output");
@@ -199,6 +200,8 @@ void CheckPlan(const Plan& plan, const Format& format, Span<uint8_t> out) {
 }
 
 void Render(Rows& rows, const Plan& plan, const Format& format, uint8_t* out) {
+  const size_t pixel_bytes = (format.planar ? 1 : format.channels) * format.sample_size;
+  out += (plan.top * plan.canvas_width + plan.left) * pixel_bytes;
   Renderer(rows, plan, format, out).Run();
 }
 

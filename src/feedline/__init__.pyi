@@ -1,4 +1,5 @@
 # The public names. lazy_loader reads this list at run time, and type checkers read it too.
+from . import augment as augment
 from . import compat as compat
 from . import image as image
 from . import integrations as integrations

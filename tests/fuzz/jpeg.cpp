@@ -52,8 +52,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   int64_t width = (header.width + shrink - 1) / shrink;
   if (orientation >= 5) std::swap(height, width);
   const Axis y = AnyPart(height, input), x = AnyPart(width, input);
-  const Plan region{y, x, false, y.size, x.size, shrink, orientation};
-  const Plan all{Part(0, height), Part(0, width), false, height, width, shrink, orientation};
+  const Plan region{y, x, false, y.size, x.size, shrink, orientation, 0, 0};
+  const Plan all{Part(0, height), Part(0, width), false, height, width, shrink, orientation, 0, 0};
   const size_t channels = input.Flag() ? 3 : 1;
   const Format format{Filter::kNearest, Sample::kUint8, 1, channels, false, {}, {}};
 

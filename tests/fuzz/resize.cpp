@@ -77,7 +77,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   const int64_t tallest = 4 << input.Between(0, 7);
   const Axis y = AnyAxis(tallest, input), x = AnyAxis(2048 / tallest, input);
-  const Plan window{y, x, input.Flag(), y.size + input.Flag(), x.size + input.Flag(), 1, 1};
+  const Plan window{y, x, input.Flag(), y.size + input.Flag(), x.size + input.Flag(), 1, 1, 0, 0};
   const auto all_of = [](Axis a) { return Axis{a.start, a.length, a.resized, 0, a.resized}; };
   const Buffer part = Draw(window, source, format);
   format.planar = !format.planar;

@@ -8,12 +8,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
+from feedline.augment._operation import Setting
 from feedline.image import Decode, Fit, Normalize, RandomCrop, RandomResizedCrop, preset
 from support.images import attempt, bilinear, decoded, encode, picture, pillow
 
 RGB = picture(40, 60)
 PNG, JPEG = encode(RGB, "PNG"), encode(RGB)
 sizes = st.tuples(st.integers(1, 70), st.integers(1, 70))
+
+BYTES = Setting(3, np.dtype("uint8"), np.dtype("uint8"), "bilinear")
 
 
 @given(sizes, sizes, st.sampled_from([1, 3]))
@@ -109,7 +112,7 @@ def test_random_resized_crops_have_the_stated_area_and_aspect():
 
 def test_a_random_resized_crop_is_a_crop_and_then_a_resize():
     transform = preset("efficientnet_b0", augment=True)
-    plans = transform._plan(np.array([[40, 60]] * 6), 3, fl.Context(6))
+    plans = transform._plan(np.array([[40, 60]] * 6), BYTES, fl.Context(6))
     assert set(plans.mirror) == {0, 1}
     for row, image in enumerate(decoded(transform, *[PNG] * 6)):
         (top, left), (height, width) = plans.start[row], plans.length[row]

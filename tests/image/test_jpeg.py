@@ -11,7 +11,7 @@ from feedline._native import image as native
 from feedline.dataset._ragged import byte_spans
 from feedline.image import Decode, RandomCrop
 from feedline.image._canvas import Canvas, PixelFormat
-from feedline.image._geometry import Plans
+from feedline.image._plans import Plans
 from support.images import apply, attempt, decoded, encode, picture, pillow
 from support.processes import SIMD_LEVELS, run_python
 
@@ -137,8 +137,7 @@ def render(images, size, own_entropy_decoder):
     canvas = Canvas(PixelFormat(native.Filter.NEAREST, np.dtype("uint8"), 3, "HWC"), plans)
     options = native.JpegOptions(False, True, False, own_entropy_decoder)
     source = (spans.buffer, spans.starts, spans.ends, np.arange(len(images)))
-    target = (canvas.format, plans.table, canvas.offsets, canvas.bytes)
-    faults = native.render_jpegs(*source, options, *target)
+    faults = native.render_jpegs(*source, options, canvas.target(np.dtype("uint8")))
     return canvas.column(size), [row for row, _, _ in faults]
 
 

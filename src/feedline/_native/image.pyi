@@ -11,6 +11,8 @@ class Filter(enum.Enum):
     NEAREST = 0
     BILINEAR = 1
     ANTIALIAS = 2
+    BICUBIC = 3
+    LANCZOS = 4
 
 class Sample(enum.Enum):
     UINT8 = 0
@@ -36,6 +38,18 @@ class Format:
         bias: Sequence[float],
     ) -> None: ...
 
+class Target:
+    def __init__(
+        self,
+        format: Format,
+        plans: NDArray[np.int64],
+        offsets: NDArray[np.int64],
+        out: NDArray[np.uint8],
+        steps: NDArray[np.float64],
+        fills: NDArray[np.uint8],
+        bgr: bool,
+    ) -> None: ...
+
 class JpegOptions:
     def __init__(
         self, fast_dct: bool, fancy_upsampling: bool, bgr: bool, own_entropy_decoder: bool
@@ -54,16 +68,11 @@ def render_jpegs(
     ends: NDArray[np.int64],
     rows: NDArray[np.int64],
     options: JpegOptions,
-    format: Format,
-    plans: NDArray[np.int64],
-    offsets: NDArray[np.int64],
-    out: NDArray[np.uint8],
+    target: Target,
 ) -> list[tuple[int, Fault, str]]: ...
 def render_arrays(
     images: NDArray[np.uint8],
     sample: Sample,
-    format: Format,
-    plans: NDArray[np.int64],
-    offsets: NDArray[np.int64],
-    out: NDArray[np.uint8],
+    target: Target,
+    first_row: int,
 ) -> None: ...

@@ -89,7 +89,7 @@ class Dataset(Pipeline):
         if isinstance(index, slice | str):
             raise TypeError("a dataset's index is one integer: use take and skip, or select")
         node = self._indexed()
-        if node.info.random_maps:
+        if node.info.is_random:
             note_index(self)
         position, length = operator.index(index), node.length
         position += (length or 0) if position < 0 else 0

@@ -14,6 +14,7 @@ class PipelineInfo:
     keys: tuple[str, ...] | None = None  # None once a user's function has made the elements
     counters: tuple[EpochCounter, ...] = ()
     random_maps: int = 0
+    unnumbered_maps: int = 0  # further random maps, which leave the draws of later ones alone
     span: int = 1  # epochs in one pass
     rows: int = 1  # examples in one element
     stride: int = 1  # how far apart its examples lie in what a rank's share was taken from
@@ -61,6 +62,11 @@ class PipelineInfo:
         return self.laid_out(f"batch({size}, drop_remainder={full})").but(
             rows=rows, batched=True, full_batches=full, mapped_batches=False, stepwise=True
         )
+
+    @property
+    def is_random(self) -> bool:
+        """Whether a step draws random numbers for each example."""
+        return bool(self.random_maps or self.unnumbered_maps)
 
     @property
     def sharded(self) -> bool:

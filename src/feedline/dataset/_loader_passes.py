@@ -99,7 +99,7 @@ def _indexed_datasets(dataset: Any) -> Iterator[Any]:
             yield from _indexed_datasets(part)
     else:
         info = getattr(getattr(dataset, "_node", None), "info", None)
-        if isinstance(info, PipelineInfo) and info.random_maps:
+        if isinstance(info, PipelineInfo) and info.is_random:
             yield dataset
 
 

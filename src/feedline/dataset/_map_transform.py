@@ -38,7 +38,9 @@ from feedline.dataset._user_columns import ColumnTypes, call_checked, unshared
 class MapTransform(Stage):
     costly = True
 
-    def __init__(self, before: PipelineInfo, transform: Transform, seed: int) -> None:
+    def __init__(
+        self, before: PipelineInfo, transform: Transform, seed: int, numbered: bool = True
+    ) -> None:
         self._transform = transform
         self._name = type(transform).__name__
         self._inputs = _declared(transform, "inputs")
@@ -52,7 +54,7 @@ class MapTransform(Stage):
             raise ValueError(f'{self._name} has scope "batch": map it after batch()')
         if transform.random:
             own = integer(f"{self._name}.seed", transform.seed)
-            self._random = RandomKeys(int(fold(own, seed)[0]) if seed else own, before)
+            self._random = RandomKeys(int(fold(own, seed)[0]) if seed else own, before, numbered)
         self.info = self._random.info if self._random else before
         if before.keys is not None:
             check_keys(self._inputs, before.keys, self._name)

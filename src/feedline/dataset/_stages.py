@@ -24,10 +24,14 @@ Wanted = frozenset[Any] | None
 class RandomKeys:
     """The random keys of one random step."""
 
-    def __init__(self, seed: int, before: PipelineInfo) -> None:
+    def __init__(self, seed: int, before: PipelineInfo, numbered: bool = True) -> None:
         # Only random steps are numbered, so that adding any other step changes no draw.
         self._key = fold(seed, before.random_maps)
-        self.info = before.with_epoch_counter(random_maps=before.random_maps + 1)
+        if numbered:
+            self.info = before.with_epoch_counter(random_maps=before.random_maps + 1)
+        else:
+            self._key = fold(self._key, -1 - before.unnumbered_maps)
+            self.info = before.with_epoch_counter(unnumbered_maps=before.unnumbered_maps + 1)
         self.signature = f"random map(seed={seed})"
 
     def of_examples(self, ids: Indices) -> Indices:

@@ -4,19 +4,23 @@ from feedline.image._box_forms import Boxes
 from feedline.image._decode import Decode, decode
 from feedline.image._encoded import jpeg_library
 from feedline.image._normalize import Normalize
+from feedline.image._point_forms import Points
 from feedline.image._presets import MODELS, preset
 from feedline.image._process import Process
-from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop
+from feedline.image._sizes import CenterPad, Fit, RandomCrop, RandomResizedCrop, RandomScale
 
 __all__ = [
     "MODELS",
     "Boxes",
+    "CenterPad",
     "Decode",
     "Fit",
     "Normalize",
+    "Points",
     "Process",
     "RandomCrop",
     "RandomResizedCrop",
+    "RandomScale",
     "decode",
     "jpeg_library",
     "preset",

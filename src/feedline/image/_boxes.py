@@ -23,7 +23,7 @@ from feedline.image._box_forms import (
 )
 from feedline.image._doubts import Findings
 from feedline.image._encoded import sound_rows
-from feedline.image._geometry import Plans
+from feedline.image._plans import Plans
 
 #: What can become of a box.
 KEPT, PADDING, LOST = range(3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 
 from feedline._buffers import allocate
 from feedline._native import image as native
+from feedline.augment._amounts import Fill
+from feedline.augment._steps import FIELDS
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
-from feedline.image._geometry import Plans
 from feedline.image._normalize import Normalize
+from feedline.image._plans import Plans
 
 _SAMPLES: dict[np.dtype[Any], native.Sample] = {
     np.dtype(np.uint8): native.Sample.UINT8,
@@ -31,7 +34,7 @@ class PixelFormat(NamedTuple):
     channels: int
     layout: str  # "HWC", "CHW", or "HW" for no channel axis
     normalize: Normalize | None = None
-    fill: float | None = None  # None if there is no padding
+    fill: Fill | None = None  # None if there is no padding
 
     @property
     def bgr(self) -> bool:
@@ -61,11 +64,32 @@ class Canvas:
             affine[0].tolist(),
             affine[1].tolist(),
         )
+        self._targets: dict[np.dtype[Any], native.Target] = {}
+
+    def target(self, source: np.dtype[Any]) -> native.Target:
+        """What the native code needs, to draw images of this type."""
+        if source not in self._targets:
+            table, steps = self.plans.table, self.plans.steps
+            if steps is None:
+                steps = np.empty((len(table), 0, FIELDS + self.style.channels))
+            with np.errstate(all="ignore"):  # Erasing has a fill of the output's type.
+                fills = steps[..., FIELDS:].astype(source, order="C").view(np.uint8)
+            self._targets[source] = native.Target(
+                self.format, table, self.offsets, self.bytes, steps, fills, self.style.bgr
+            )
+        return self._targets[source]
 
     def clear(self, start: int, stop: int) -> None:
         """Lay down the padding of these rows, before they are drawn."""
-        if self.style.fill is not None:
-            self.values[self.offsets[start] : self.offsets[stop]] = self.style.fill
+        fill, channels = self.style.fill, self.style.channels
+        if isinstance(fill, tuple):
+            for begin, end in pairwise(self.offsets[start : stop + 1].tolist()):
+                values, planar = self.values[begin:end], self.style.layout == "CHW"
+                planes = values.reshape(channels, -1) if planar else values.reshape(-1, channels).T
+                for plane, level in zip(planes, fill, strict=True):
+                    plane[:] = level
+        elif fill is not None:
+            self.values[self.offsets[start] : self.offsets[stop]] = fill
 
     def draw(self, row: int, images: NDArray[Any]) -> None:
         """Draw `(count, height, width, channels)` images into the rows from `row` on.
@@ -74,15 +98,9 @@ class Canvas:
         """
         if self.style.bgr:
             images = images[..., ::-1]
-        rows = slice(row, row + len(images))
-        native.render_arrays(
-            images[..., None].view(np.uint8),
-            _SAMPLES.get(images.dtype, native.Sample.OPAQUE),
-            self.format,
-            self.plans.table[rows],
-            self.offsets[rows],
-            self.bytes,
-        )
+        sample = _SAMPLES.get(images.dtype, native.Sample.OPAQUE)
+        target = self.target(images.dtype)
+        native.render_arrays(images[..., None].view(np.uint8), sample, target, row)
 
     def column(self, size: tuple[int, int] | None) -> Column:
         """One array if every image has this `size`; without one, a `Ragged`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,12 +11,15 @@ from numpy.typing import DTypeLike, NDArray
 from feedline._arguments import one_of
 from feedline._errors import ImageError
 from feedline._native import image as native
+from feedline.augment._amounts import check_fill
+from feedline.augment._operation import Setting
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
+from feedline.image._augmenting import draw_with_functions, needing_white
 from feedline.image._box_forms import as_keys
-from feedline.image._canvas import OUTPUT_DTYPES, Canvas, PixelFormat
+from feedline.image._canvas import OUTPUT_DTYPES, PixelFormat
 from feedline.image._doubts import Findings
 from feedline.image._encoded import (
     DecodeOptions,
@@ -29,7 +32,7 @@ from feedline.image._errors import MAX_SAMPLES
 from feedline.image._levels import check_levels, levels_kind
 from feedline.image._normalize import Normalize, as_normalize
 from feedline.image._sizes import Size
-from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_fill, check_flags
+from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_flags
 
 Channels = Literal[1, 3, "mask"]
 _SAMPLE_SIZE = (64, 64)  # This many pixels of one image show the range of its levels.
@@ -37,17 +40,19 @@ _SAMPLE_SIZE = (64, 64)  # This many pixels of one image show the range of its l
 
 @dataclass(frozen=True)
 class Decode(ImageTransform):
-    """Decode, resize, crop, mirror, normalise and pad, in one pass; `key` becomes `to`.
+    """Decode, resize, crop, mirror, augment, normalise and pad; `key` becomes `to`.
 
     With no argument that is RGB `uint8` at the stored size. The result is one array if the
     arguments fix the size, and otherwise a `Ragged`. Sizes are `(height, width)`.
 
     Args:
-        resize: The short side, a size, or `Fit(size)`.
+        resize: The short side, a size, `Fit(size)` or `RandomScale(low, high)`.
         crop: A size for a centre crop, `RandomCrop(size)` or `RandomResizedCrop(size)`.
         mirror: Flips left and right, for half of the images.
-        pad: A size to reach by adding `fill` (after normalising) below and to the right.
-        interpolation: "bilinear" or "nearest".
+        augment: Operations of `feedline.augment`, or functions of `(image, rng)`, run in order.
+        pad: A size to reach by adding `fill` below and to the right, or `CenterPad(size)`.
+        fill: A value of the output (after normalising), or one for each channel.
+        interpolation: "bilinear", "nearest", "bicubic" or "lanczos".
         antialias: True is Pillow's bilinear, and False is TensorFlow's.
         rounding: Whose sizes and centres to copy: "floor", "tensorflow" or "torchvision".
         channels: 3 for RGB, 1 for grey, or "mask" for `(height, width)` stored labels.
@@ -58,6 +63,7 @@ class Decode(ImageTransform):
         masks: Columns of masks to take along, as `mask_dtype` and padded with `mask_fill`.
         boxes: Columns of boxes to take along; see `Boxes`. Those left empty are dropped.
         per_box: Columns with an entry for each box, which is dropped with its box.
+        points: Columns of points to take along; see `Points`.
         exif: Turns each image as its EXIF orientation says, before all else.
         dct: "accurate" as in Pillow, or "fast" as is TensorFlow's default.
         fancy_upsampling: Interpolates a JPEG's subsampled colour; False repeats it.
@@ -84,10 +90,16 @@ class Decode(ImageTransform):
         check_flags(self, "exif", "fancy_upsampling", "fast")
         self._set_up(as_keys("key", [self.key]), as_keys("to", [self.to]))
         style = self._style()
-        check_fill("fill", self.fill, style.dtype)
+        check_fill("fill", self.fill, style.dtype, style.channels)
         if self.channels == "mask":
             if self.normalize is not None:
                 raise ValueError('channels="mask" gives labels, which cannot be normalised')
+            for operation in self._geometry.augment:
+                if not operation._keeps_bits("nearest"):
+                    raise ValueError(
+                        f'channels="mask" gives labels, which {operation!r} would change'
+                    )
+            self._setting_of(style)
             return
         one_of("dtype", style.dtype.name, [dtype.name for dtype in OUTPUT_DTYPES])
         if style.normalize is not None:
@@ -96,6 +108,7 @@ class Decode(ImageTransform):
                 raise ValueError(f"normalize needs float16 or float32, not {style.dtype}")
         elif self._bits == 16 and style.dtype in (np.uint8, np.float16):
             raise ValueError(f"{style.dtype} cannot hold levels of 16 bits")
+        self._setting_of(style)
 
     @property
     def _bits(self) -> int:
@@ -116,12 +129,26 @@ class Decode(ImageTransform):
             self._filter, self._dtype, int(self.channels), self.layout, normalize, fill
         )
 
+    def _setting_of(self, style: PixelFormat) -> Setting:
+        if self.channels == "mask":
+            return replace(
+                self._setting(1, style.dtype, style.dtype, None), interpolation="nearest"
+            )
+        levels = np.dtype(np.uint16 if self._bits == 16 else np.uint8)
+        return self._setting(style.channels, levels, style.dtype, style.normalize)
+
     def _read_headers(self, column: Column, style: PixelFormat, context: Context) -> EncodedImages:
         jpeg = native.JpegOptions(
             self.dct == "fast", bool(self.fancy_upsampling), style.bgr, own_entropy_decoder=True
         )
+        clipping = needing_white(self._geometry.augment)
         options = DecodeOptions(
-            jpeg, self.max_samples, self._bits, self.exif, self.channels == "mask"
+            jpeg,
+            self.max_samples,
+            self._bits,
+            self.exif,
+            self.channels == "mask",
+            repr(clipping) if clipping else "",
         )
         return EncodedImages(encoded_spans(self.key, column), options, context)
 
@@ -141,13 +168,13 @@ class Decode(ImageTransform):
     ) -> dict[Any, Column]:
         style, fixed = self._style(), self._geometry.fixed_size
         images = self._read_headers(columns[self.key], style, context)
-        plans = self._plan(images.sizes, style.channels, context)
-        followers = self._follow(columns, images.sizes, plans, fixed, context, findings)
+        setting = self._setting_of(style)
+        plans = self._plan(images.sizes, setting, context)
+        followers = self._followers.follow(columns, images.sizes, plans, fixed, context, findings)
         plans.orientation[:] = images.orientations
         if self.fast and style.filter != native.Filter.NEAREST:
             plans.reduce(np.flatnonzero(images.native))
-        canvas = Canvas(style, plans)
-        images.draw(canvas)
+        canvas = draw_with_functions(style, plans, setting.dtype, images.draw, context)
         if style.normalize and findings.doubts.is_open(levels_kind(self.key)):
             # A name always suits a JPEG.
             unsure = ~images.native | isinstance(self.normalize, Normalize)

@@ -34,6 +34,7 @@ class DecodeOptions(NamedTuple):
     bits: int = 8
     exif: bool = False
     mask: bool = False
+    needs_levels: str = ""  # the operation that cannot take a file of floats
 
 
 def jpeg_library() -> str | None:
@@ -90,16 +91,15 @@ class EncodedImages:
         before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
         has_others = others.any()
         buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
-        jpeg, table = self._options.jpeg, canvas.plans.table
+        jpeg, target = self._options.jpeg, canvas.target(np.dtype(np.uint8))
         pixels = self.sizes.prod(axis=1)
         held = pixels * self._held_per_pixel
 
         def draw_rows(start: int, stop: int) -> None:
             canvas.clear(start, stop)
             if len(rows := jpegs[before[start] : before[stop]]):
-                target = canvas.format, table, canvas.offsets, canvas.bytes
                 with context._decoding(int(held[rows].max())):
-                    faults = native.render_jpegs(buffer, starts, ends, rows, jpeg, *target)
+                    faults = native.render_jpegs(buffer, starts, ends, rows, jpeg, target)
                 for row, fault, detail in faults:
                     context.fail(row, jpeg_error(fault, detail))
             if has_others:
@@ -133,7 +133,13 @@ class EncodedImages:
         picture, style = self._pictures.pop(row), canvas.style
         if self._options.mask:
             return as_labels(picture.indices(), style.dtype)[..., None]
-        return picture.colours(style.channels, self._options.bits, wide=style.dtype.kind == "f")
+        pixels = picture.colours(style.channels, self._options.bits, wide=style.dtype.kind == "f")
+        if pixels.dtype.kind == "f" and self._options.needs_levels:
+            raise ImageError(
+                f"{self._options.needs_levels} needs levels, but the file holds measurements",
+                "Decode it, scale it to lie from 0 to 1, and then augment it with Process.",
+            )
+        return pixels
 
 
 def encoded_spans(key: object, column: Column) -> Spans:

@@ -3,116 +3,123 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from feedline._errors import ImageError
+from feedline.augment._amounts import Fill
+from feedline.augment._draws import Draws
+from feedline.augment._operation import Operation, Setting, plan_in_order
+from feedline.augment._steps import Kind, Steps, warp_step
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, uniform
-from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, Size
+from feedline.image._plans import Plans
+from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, RandomScale, Size
 
 _ATTEMPTS = 10
 # Each random choice has draws of its own, so that turning one on leaves the others as they were.
-_MIRROR_DRAW, _PLACE_DRAW, _WINDOW_DRAW = 0, 1, 3
-
-
-class Plans:
-    """A table with a row for each image, laid out as `Plan` in native/image/plan.h.
-
-    The window of `length` pixels at `start` is resized to `resized`. Of that, `size` pixels at
-    `offset` are kept, perhaps mirrored, and put in the top left corner of `canvas`. Each of these
-    is a view with a column for y and one for x.
-    """
-
-    def __init__(self, table: Indices) -> None:
-        self.table = table
-        self.start, self.length, self.resized, self.offset, self.size = (
-            table[:, field:10:5] for field in range(5)
-        )
-        self.mirror = table[:, 10]
-        self.canvas = table[:, 11:13]
-        self.shrink = table[:, 13]
-        self.orientation = table[:, 14]
-
-    @classmethod
-    def whole(cls, sizes: Indices) -> Plans:
-        """Plans that change nothing."""
-        plans = cls(np.zeros((len(sizes), 15), np.int64))
-        plans.length[:] = plans.resized[:] = plans.size[:] = plans.canvas[:] = sizes
-        plans.shrink[:] = plans.orientation[:] = 1
-        return plans
-
-    def select(self, rows: Indices) -> Plans:
-        """A copy of these rows."""
-        return Plans(self.table[rows])
-
-    def magnified(self, factor: int) -> Plans:
-        """The same geometry for images with `factor` times the resolution."""
-        plans = Plans(self.table.copy())
-        plans.table[:, :10] *= factor
-        plans.canvas *= factor
-        return plans
-
-    def reduce(self, rows: Indices) -> None:
-        """Have these JPEGs decoded at 1/2, 1/4 or 1/8, as far as that needs no enlarging."""
-        room = (self.length[rows] // self.resized[rows]).min(axis=1)
-        shrink = np.select([room >= 8, room >= 4, room >= 2], [8, 4, 2], 1)[:, None]
-        end = (self.start[rows] + self.length[rows] + shrink // 2) // shrink
-        self.start[rows] = (self.start[rows] + shrink // 2) // shrink
-        self.length[rows] = end - self.start[rows]
-        self.shrink[rows] = shrink[:, 0]
+_MIRROR_DRAW, _PLACE_DRAW, _WINDOW_DRAW, _SCALE_DRAW, _AUGMENT_DRAW = 0, 1, 3, 100, 101
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """Resize, then crop, then mirror, then pad. The arguments have been checked."""
+    """Resize, then crop, mirror, augment and pad. The arguments have been checked."""
 
-    resize: int | Size | Fit | None
+    resize: int | Size | Fit | RandomScale | None
     crop: Size | RandomCrop | RandomResizedCrop | None
     mirror: bool
     pad: Size | None
     rounding: str
+    centered: bool
+    border_fill: Fill
+    augment: tuple[Operation, ...]
+
+    @property
+    def has_random_window(self) -> bool:
+        """Whether it draws for anything but `augment`."""
+        random_crop = isinstance(self.crop, RandomCrop | RandomResizedCrop)
+        return self.mirror or random_crop or isinstance(self.resize, RandomScale)
 
     @property
     def is_random(self) -> bool:
-        return self.mirror or isinstance(self.crop, RandomCrop | RandomResizedCrop)
+        return self.has_random_window or any(each._is_random for each in self.augment)
 
     @property
+    def warps(self) -> bool:
+        """Whether `augment` moves pixels."""
+        return any(operation._moves_pixels for operation in self.augment)
+
+    @property
+    def border(self) -> Size | None:
+        """The padding of a random crop."""
+        padding = getattr(self.crop, "padding", 0)
+        return padding if isinstance(padding, tuple) and any(padding) else None
+
+    @cached_property
     def fixed_size(self) -> Size | None:
         """The size of every output, if the arguments alone decide it."""
-        for step in (self.pad, getattr(self.crop, "size", self.crop), self.resize):
-            if isinstance(step, tuple):
-                return step
-        return None
+        for step in (getattr(self.crop, "size", self.crop), self.resize):
+            if self.pad is None and isinstance(step, tuple):
+                return self.only_size_after(step)
+        return self.pad
 
-    def plan(self, sizes: Indices, context: Context) -> Plans:
+    def sizes_after(self, size: Size) -> set[Size]:
+        """The sizes that `augment` may make of this one."""
+        sizes = {size}
+        for operation in self.augment:
+            sizes = {after for before in sizes for after in operation._sizes_after(before)}
+        return sizes
+
+    def only_size_after(self, size: Size) -> Size | None:
+        sizes = self.sizes_after(size)
+        return sizes.pop() if len(sizes) == 1 else None
+
+    def plan(self, sizes: Indices, setting: Setting, context: Context) -> Plans:
         """Plans for images of these positive sizes; those that cannot have one go to `context`."""
         plans = Plans.whole(sizes)
-        keys = context._random_keys() if self.is_random else np.empty(0, np.int64)
+        keys = context._random_keys() if self.is_random else np.zeros(len(sizes), np.int64)
+        if self.mirror:
+            plans.mirror[:] = uniform(keys, _MIRROR_DRAW) < 0.5
         if isinstance(self.crop, RandomResizedCrop):
             plans.length[:] = _random_windows(sizes, self.crop, keys, plans.start)
             plans.resized[:] = plans.size[:] = self.crop.size
         else:
-            plans.resized[:] = plans.size[:] = self._resized(sizes)
+            plans.resized[:] = plans.size[:] = self._resized(sizes, keys)
             if self.crop is not None:
                 self._crop(plans, keys, context)
-        if self.mirror:
-            plans.mirror[:] = uniform(keys, _MIRROR_DRAW) < 0.5
-        plans.canvas[:] = self.fixed_size or plans.size
-        if self.pad is not None:
-            for row in np.flatnonzero((plans.size > plans.canvas).any(axis=1)).tolist():
-                cause = f"the image is {show(plans.size[row])}, larger than pad={self.pad}"
-                context.fail(row, ImageError(cause, f"Pass resize=Fit({self.pad}), or a crop."))
+        draws = Draws(fold(keys, _AUGMENT_DRAW)) if self.augment else Draws(keys)
+        tables = plan_in_order(self.augment, plans.size.copy(), setting, draws)
+        if self.border:
+            tables.insert(0, _add_border(plans, setting.channels, self.border_fill))
+        if tables:
+            plans.steps, plans.functions = np.concatenate(tables, axis=1), setting.functions
+        self._pad(plans, context)
         return plans
 
-    def _resized(self, sizes: Indices) -> Indices | Size:
+    def _pad(self, plans: Plans, context: Context) -> None:
+        size = plans.final_size
+        plans.canvas[:] = self.fixed_size or size
+        if self.pad is None:
+            return
+        for row in np.flatnonzero((size > plans.canvas).any(axis=1)).tolist():
+            cause = f"the image is {show(size[row])}, larger than pad={self.pad}"
+            context.fail(row, ImageError(cause, f"Pass resize=Fit({self.pad}), or a crop."))
+        if self.centered:
+            plans.place[:] = np.maximum(plans.canvas - size, 0) // 2
+
+    def _resized(self, sizes: Indices, keys: Indices) -> Indices | Size:
         if self.resize is None:
             return sizes
         if isinstance(self.resize, tuple):
             return self.resize
         if isinstance(self.resize, Fit):
             scale = (np.array(self.resize.size) / sizes).min(axis=1, keepdims=True)
+            resized = np.rint(sizes * scale).astype(np.int64)
+        elif isinstance(self.resize, RandomScale):
+            low, high = self.resize.low, self.resize.high
+            scale = low + (high - low) * uniform(keys, _SCALE_DRAW)[:, None]
             resized = np.rint(sizes * scale).astype(np.int64)
         elif self.rounding == "tensorflow":
             sides = sizes.astype(np.float32)
@@ -125,10 +132,11 @@ class Geometry:
 
     def _crop(self, plans: Plans, keys: Indices, context: Context) -> None:
         wanted = np.array(getattr(self.crop, "size", self.crop))
-        plans.size[:] = np.minimum(plans.resized, wanted)
-        spare = plans.resized - plans.size
+        border = np.array(self.border or 0)
+        plans.size[:] = np.minimum(plans.resized + 2 * border, wanted)
+        spare = plans.resized + 2 * border - plans.size
         if isinstance(self.crop, RandomCrop):
-            plans.offset[:] = _random_places(spare, keys)
+            plans.offset[:] = _random_places(spare, keys) - border
         else:
             plans.offset[:] = np.rint(spare / 2) if self.rounding == "torchvision" else spare // 2
         if self.pad is None:
@@ -145,6 +153,19 @@ class Geometry:
 def show(size: Indices | tuple[int, ...]) -> str:
     """A size for a message, height first."""
     return " x ".join(map(str, size))
+
+
+def _add_border(plans: Plans, channels: int, fill: Fill) -> Steps:
+    """Narrow each window to the image, and return a step that adds the rest of it as a border."""
+    window, corner = plans.size.copy(), plans.offset.copy()
+    # A window that misses the image keeps one pixel, which the step leaves outside.
+    plans.offset[:] = corner.clip(0, plans.resized - 1)
+    plans.size[:] = np.maximum(np.minimum(corner + window, plans.resized) - plans.offset, 1)
+    top, left = (plans.offset - corner).T
+    left = np.where(plans.mirror, window[:, 1] - left - plans.size[:, 1], left)
+    steps = warp_step((1, 0, -left, 0, 1, -top), window, channels, "nearest", fill)
+    steps[(plans.size == window).all(axis=1) & (top == 0) & (left == 0), :, 0] = Kind.NOTHING
+    return steps
 
 
 def _random_places(spare: Indices, keys: Indices) -> Indices:

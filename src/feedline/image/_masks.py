@@ -15,7 +15,8 @@ from feedline.dataset._transform import Key
 from feedline.image._boxes import MovedBoxes
 from feedline.image._canvas import Canvas, PixelFormat
 from feedline.image._encoded import as_labels, is_encoded
-from feedline.image._geometry import Plans, show
+from feedline.image._geometry import show
+from feedline.image._plans import Plans
 
 
 class MovedMasks:

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
-from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError, warn
+from feedline._errors import FeatureError
 from feedline._native import image as native
+from feedline.augment._amounts import check_fill
 from feedline.dataset._context import Context
-from feedline.dataset._elements import is_array_like, mismatch
-from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._elements import is_array_like
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
+from feedline.image._arrays import ArrayImages
+from feedline.image._augmenting import draw_with_functions, needing_white
 from feedline.image._box_forms import as_keys
-from feedline.image._canvas import OUTPUT_DTYPES, Canvas, PixelFormat
+from feedline.image._canvas import OUTPUT_DTYPES, PixelFormat
 from feedline.image._doubts import Doubts, Findings
 from feedline.image._encoded import sound_rows
-from feedline.image._geometry import Plans, show
+from feedline.image._geometry import show
 from feedline.image._levels import check_levels, levels_kind
 from feedline.image._normalize import Normalize, as_normalize
-from feedline.image._sizes import RandomResizedCrop, Size, set_fields
-from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_fill
+from feedline.image._plans import Plans
+from feedline.image._sizes import RandomResizedCrop, RandomScale, Size, set_fields
+from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype
 
 _COMPUTED = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
@@ -90,7 +94,7 @@ class Process(ImageTransform):
             return self._apply_to_nothing(columns)
         keys = self._image_keys
         scales = self.scales or (1,) * len(keys)
-        inputs = [_Images(key, columns[key], self.input_layout, context) for key in keys]
+        inputs = [ArrayImages(key, columns[key], self.input_layout, context) for key in keys]
         sizes = np.maximum(inputs[0].sizes // scales[0], 1)
         for images, scale in zip(inputs, scales, strict=True):
             for row in np.flatnonzero((images.sizes != sizes * scale).any(axis=1)).tolist():
@@ -99,19 +103,30 @@ class Process(ImageTransform):
                     f"where {show(sizes[row] * scale)} would go with {keys[0]!r}"
                 )
                 context.fail(row, FeatureError(cause, "For different resolutions, pass scales."))
-        plans = self._plan(sizes, inputs[0].channels, context)
         made: dict[Any, Column] = {}
         for images, scale in zip(inputs, scales, strict=True):
-            scaled = plans.magnified(scale)
+            normalize = self._normalize_for(images.dtype)
+            setting = self._setting(
+                images.channels, images.dtype, self._dtype_for(images), normalize
+            )
+            plans = self._plan(sizes, setting, context).magnified(scale)
             fixed: Size | None = None
-            if self._geometry.fixed_size or inputs[0].stacked:
-                fixed = int(scaled.canvas[0, 0]), int(scaled.canvas[0, 1])
+            if self._geometry.fixed_size or (inputs[0].stacked and self._keeps_sizes_alike(plans)):
+                fixed = int(plans.canvas[0, 0]), int(plans.canvas[0, 1])
             if not made:
-                made |= self._follow(columns, sizes * scale, scaled, fixed, context, findings)
-            made[images.key] = self._draw(images, scaled, fixed, context)
+                follow = self._followers.follow
+                made |= follow(columns, sizes * scale, plans, fixed, context, findings)
+            self._check_range(images, context)
+            made[images.key] = self._draw(images, plans, fixed, context)
             if self.normalize is not None and findings.doubts.is_open(levels_kind(images.key)):
                 self._check_levels(images, context, findings)
         return made
+
+    def _keeps_sizes_alike(self, plans: Plans) -> bool:
+        """Whether images of one size, as these are, always give results of one size."""
+        height, width = plans.size[0].tolist()
+        is_scaled = isinstance(self.resize, RandomScale)
+        return not is_scaled and self._geometry.only_size_after((height, width)) is not None
 
     def _apply_to_nothing(self, columns: dict[Any, Column]) -> dict[Any, Column]:
         """A batch that lost every example still needs the shapes and types of the others."""
@@ -125,21 +140,41 @@ class Process(ImageTransform):
     def _normalize_for(self, stored: np.dtype[Any]) -> Normalize | None:
         return as_normalize(self.normalize, 65535 if stored == np.uint16 else 255)
 
-    def _check_levels(self, images: _Images, context: Context, findings: Findings) -> None:
+    def _dtype_for(self, images: ArrayImages) -> np.dtype[Any]:
+        if self.dtype is not None:
+            return np.dtype(self.dtype)
+        return np.dtype("float32" if self.normalize else images.dtype)
+
+    def _check_range(self, images: ArrayImages, context: Context) -> None:
+        """Fail the images of floats that an operation would clip."""
+        operation = needing_white(self._geometry.augment)
+        if operation is None or images.dtype.kind != "f":
+            return
+        for row in np.flatnonzero(sound_rows(context)).tolist():
+            low, high = images.values[row].min(), images.values[row].max()
+            if not 0 <= low <= high <= 1:
+                cause = (
+                    f"{operation!r} needs floats from 0 to 1, "
+                    f"but {images.key!r} has values from {low:g} to {high:g}"
+                )
+                context.fail(row, FeatureError(cause, "Scale the image to that range first."))
+
+    def _check_levels(self, images: ArrayImages, context: Context, findings: Findings) -> None:
         normalize = self._normalize_for(images.dtype)
         assert normalize is not None
         for row in np.flatnonzero(sound_rows(context))[:1].tolist():
             image = np.asarray(images.values[row], images.dtype)
             check_levels(images.key, image, normalize, findings)
 
-    def _draw(self, images: _Images, plans: Plans, fixed: Size | None, context: Context) -> Column:
+    def _draw(
+        self, images: ArrayImages, plans: Plans, fixed: Size | None, context: Context
+    ) -> Column:
         stored = images.dtype
         normalize = self._normalize_for(stored)
-        dtype = np.dtype("float32" if normalize else stored)
-        if self.dtype is not None:
-            dtype = np.dtype(self.dtype)
+        dtype = self._dtype_for(images)
         resizes = self.resize is not None or isinstance(self.crop, RandomResizedCrop)
         blends = resizes and self._filter != native.Filter.NEAREST
+        blends |= not all(each._keeps_bits(self.interpolation) for each in self._geometry.augment)
         source, drawn = stored, dtype
         if blends or normalize or dtype != stored:
             if stored.kind == "c":
@@ -151,7 +186,7 @@ class Process(ImageTransform):
             drawn = dtype if dtype in OUTPUT_DTYPES else np.dtype(np.float32)
         layout = self.layout or self.input_layout
         if self.pad:
-            check_fill("fill", self.fill, dtype)
+            check_fill("fill", self.fill, dtype, images.channels)
         style = PixelFormat(
             self._filter,
             drawn,
@@ -160,79 +195,11 @@ class Process(ImageTransform):
             normalize,
             self.fill if self.pad else None,
         )
-        canvas = Canvas(style, plans)
-        sound = sound_rows(context)
-        whole = images.stacked and sound.all()
-
-        def draw_rows(start: int, stop: int) -> None:
-            canvas.clear(start, stop)
-            if whole:
-                canvas.draw(start, np.asarray(images.values[start:stop], source))
-                return
-            for row in (start + np.flatnonzero(sound[start:stop])).tolist():
-                canvas.draw(row, np.asarray(images.values[row], source)[None])
-
-        samples = int(canvas.offsets[-1]) // context.rows
-        context.parallel(context.rows, draw_rows, grain=max(1, 1_000_000 // (samples + 1000)))
+        draw = partial(images.draw, source, context)
+        canvas = draw_with_functions(style, plans, source, draw, context)
         if drawn != dtype:
             canvas.values = _convert(canvas.values, dtype)
         return canvas.column(fixed)
-
-
-class _Images:
-    """A column of arrays, each seen as `(height, width, channels)`."""
-
-    def __init__(self, key: Key, column: Column, layout: str, context: Context) -> None:
-        self.key = key
-        self.stacked = isinstance(column, np.ndarray) and not column.dtype.hasobject
-        arrays = [np.asarray(value) for value in (column[:1] if self.stacked else column)]
-        first = arrays[0]
-        if first.ndim not in (2, 3) or first.dtype.kind not in "biufc":
-            raise FeatureError(
-                f"{key!r} holds {first.dtype.name} of shape {first.shape}, which is not an image",
-                "An image has two or three axes. For encoded images, use fl.image.Decode.",
-            )
-        self.has_channels = first.ndim == 3
-        if (
-            layout == "HWC"
-            and self.has_channels
-            and 0 < len(first) <= 4
-            and min(first.shape[1:]) >= 16
-        ):
-            # Mirroring alone would turn such an image upside down, and keep its shape.
-            warn(
-                f"{key!r} has shape {first.shape}, which is read as height x width x channels. "
-                'If its channels come first, pass input_layout="CHW".'
-            )
-        self.dtype = first.dtype.newbyteorder("=")
-        self.channels = max(self._seen(first, layout).shape[-1], 1)
-        self.values: Any
-        self.sizes: Indices
-        if self.stacked:
-            assert not isinstance(column, Ragged)
-            self.values = self._seen(column, layout)
-            self.sizes = np.tile(self.values.shape[1:3], (len(column), 1))
-            empty = np.full(len(column), first.size == 0)
-        else:
-            for row, array in enumerate(arrays):
-                alike = array.ndim == first.ndim and array.dtype.newbyteorder("=") == self.dtype
-                if not alike or self._seen(array, layout).shape[-1] not in (0, self.channels):
-                    raise mismatch(
-                        row,
-                        f"{key!r} mixes {first.dtype} {first.shape} "
-                        f"and {array.dtype} {array.shape}",
-                        "Its images need one dtype and one number of channels; check input_layout.",
-                    )
-            self.values = [self._seen(array, layout) for array in arrays]
-            self.sizes = np.array([value.shape[:2] for value in self.values], np.int64)
-            empty = np.array([array.size == 0 for array in arrays])
-        for row in np.flatnonzero(empty).tolist():
-            context.fail(row, ImageError(f"{key!r} has no pixels", VERIFY_OR_SKIP))
-
-    def _seen(self, array: NDArray[Any], layout: str) -> NDArray[Any]:
-        if not self.has_channels:
-            return array[..., None]
-        return np.moveaxis(array, -3, -1) if layout == "CHW" else array
 
 
 def _convert(values: NDArray[np.float32], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -7,25 +7,26 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from feedline._arguments import integer
+from feedline.augment._amounts import Fill, as_fill, as_number
 
 Size = tuple[int, int]
 _LONGEST_SIDE = 2**24  # float32 counts pixels exactly up to here
 
 
-def as_side(name: str, value: Any) -> int:
-    side = integer(name, value, 1)
+def as_side(name: str, value: Any, least: int = 1) -> int:
+    side = integer(name, value, least)
     if side > _LONGEST_SIDE:
         raise ValueError(f"{name} must be at most {_LONGEST_SIDE}, not {side}")
     return side
 
 
-def as_size(name: str, value: Any) -> Size:
+def as_size(name: str, value: Any, least: int = 1) -> Size:
     """`(height, width)` from a pair, or from the side of a square."""
     if not isinstance(value, tuple | list):
-        return as_side(name, value), as_side(name, value)
+        value = value, value
     if len(value) != 2:
         raise ValueError(f"{name} must be one number or (height, width), not {value!r}")
-    return as_side(name, value[0]), as_side(name, value[1])
+    return as_side(name, value[0], least), as_side(name, value[1], least)
 
 
 def set_fields(options: object, **values: object) -> None:
@@ -45,8 +46,47 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class RandomScale:
+    """For `resize`: multiplies both sides by one factor, drawn evenly from `low` to `high`."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        low, high = as_number("low", self.low), as_number("high", self.high, 0, _LONGEST_SIDE)
+        if not 0 < low <= high:
+            raise ValueError(f"RandomScale needs 0 < low <= high, not {low} and {high}")
+        set_fields(self, low=low, high=high)
+
+
+@dataclass(frozen=True)
 class RandomCrop:
-    """For `crop`: a window of `size`, at any position with equal chance."""
+    """For `crop`: a window of `size`, at any position with equal chance.
+
+    `padding` first adds a border on all sides: one number, or `(above and below, left and right)`.
+    The border is part of the image, so `fill` is a level, before normalising. By default it is
+    black if the transform normalises, and otherwise the transform's `fill`.
+    """
+
+    size: int | Size
+    padding: int | Size = 0
+    _: KW_ONLY
+    fill: Fill | None = None
+
+    def __post_init__(self) -> None:
+        set_fields(self, size=as_size("size", self.size))
+        if self.padding != 0:
+            set_fields(self, padding=as_size("padding", self.padding, 0))
+        if self.fill is not None:
+            set_fields(self, fill=as_fill("fill", self.fill))
+
+
+@dataclass(frozen=True)
+class CenterPad:
+    """For `pad`: the size to reach, with the image in the middle.
+
+    Where the padding is odd, the extra pixel lies below or to the right.
+    """
 
     size: int | Size
 

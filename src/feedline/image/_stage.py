@@ -40,7 +40,8 @@ class ImageStage(MapTransform, WatchfulStage):
     """Warns with each example's place, and keeps `image/object/*` in step with the boxes."""
 
     def __init__(self, before: PipelineInfo, transform: ImageTransform, seed: int) -> None:
-        super().__init__(before, transform, seed)
+        # Adding `augment` must not change the draws of later steps.
+        super().__init__(before, transform, seed, numbered=not transform._draws_only_to_augment)
         # Calls on single examples make a stage each, so the transform remembers for them.
         self._doubts = transform._doubts if before == _SINGLE_CALL else Doubts()
         self._image, self._known = transform, before.keys or ()
@@ -50,8 +51,10 @@ class ImageStage(MapTransform, WatchfulStage):
             isinstance(key, str) for key in self._named
         )
         geometry = transform._geometry
-        self._crops = geometry.crop is not None
-        self._moves_pixels = any((geometry.resize, geometry.crop, geometry.mirror, geometry.pad))
+        self._crops = geometry.crop is not None or geometry.warps
+        self._moves_pixels = any(
+            (geometry.resize, geometry.crop, geometry.mirror, geometry.pad, geometry.warps)
+        )
         self._used: Wanted = None
         self._moved_later: frozenset[Any] = frozenset()
 

@@ -7,7 +7,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,24 +14,29 @@ from numpy.typing import DTypeLike
 
 from feedline._arguments import integer, one_of
 from feedline._native import image as native
+from feedline.augment._amounts import Fill, as_fill, check_fill
+from feedline.augment._operation import ImageFunction, Operation, Setting
 from feedline.dataset._context import Context
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
+from feedline.image._augmenting import as_operations
 from feedline.image._box_forms import Boxes, as_boxes, as_keys
-from feedline.image._boxes import MovedBoxes
-from feedline.image._canvas import PixelFormat
 from feedline.image._doubts import Doubts, Findings
 from feedline.image._encoded import past_limit
 from feedline.image._errors import MAX_SAMPLES, too_large
-from feedline.image._geometry import Geometry, Plans
-from feedline.image._masks import MovedMasks
+from feedline.image._followers import Followers
+from feedline.image._geometry import Geometry
 from feedline.image._normalize import Normalize, as_normalize
+from feedline.image._plans import Plans
+from feedline.image._point_forms import Points, as_points
 from feedline.image._sizes import (
+    CenterPad,
     Fit,
     RandomCrop,
     RandomResizedCrop,
+    RandomScale,
     Size,
     as_side,
     as_size,
@@ -43,15 +47,22 @@ if TYPE_CHECKING:
     from feedline.dataset._map_transform import MapTransform
 
 LAYOUTS = ("HWC", "CHW")
+_FILTERS = {
+    "bilinear": native.Filter.ANTIALIAS,
+    "nearest": native.Filter.NEAREST,
+    "bicubic": native.Filter.BICUBIC,
+    "lanczos": native.Filter.LANCZOS,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageTransform(Transform):
-    resize: int | Size | Fit | None = None
+    resize: int | Size | Fit | RandomScale | None = None
     crop: int | Size | RandomCrop | RandomResizedCrop | None = None
     mirror: bool = False
-    pad: int | Size | None = None
-    fill: float = 0
+    augment: Sequence[Operation | ImageFunction] = ()
+    pad: int | Size | CenterPad | None = None
+    fill: Fill = 0
     interpolation: str = "bilinear"
     antialias: bool = True
     rounding: str = "floor"
@@ -62,24 +73,28 @@ class ImageTransform(Transform):
     mask_fill: float = 0
     boxes: Key | Sequence[Key] | Boxes | None = None
     per_box: Key | Sequence[Key] = ()
+    points: Key | Points | Sequence[Key | Points] | None = None
     seed: int = 0
     max_samples: int = MAX_SAMPLES
 
     def _set_up(self, inputs: tuple[Key, ...], outputs: tuple[Key, ...]) -> None:
         """Check the shared arguments, given the keys of the images."""
-        one_of("interpolation", self.interpolation, ("bilinear", "nearest"))
+        one_of("interpolation", self.interpolation, _FILTERS)
         check_flags(self, "mirror", "antialias")
+        if not self.antialias and self.interpolation in ("bicubic", "lanczos"):
+            raise ValueError(f"{self.interpolation} is Pillow's, which needs antialias=True")
         as_normalize(self.normalize)
-        check_fill("mask_fill", self.mask_fill, as_dtype("mask_dtype", self.mask_dtype))
+        mask_dtype = as_dtype("mask_dtype", self.mask_dtype)
+        if isinstance(as_fill("mask_fill", self.mask_fill), tuple):
+            raise TypeError(f"mask_fill must be a number, not {self.mask_fill!r}")
+        check_fill("mask_fill", self.mask_fill, mask_dtype)
         boxes = as_boxes(self.boxes)
         masks, per_box = as_keys("masks", self.masks), as_keys("per_box", self.per_box)
         if per_box and boxes is None:
             raise ValueError("per_box needs boxes")
-        followers = (
-            *masks,
-            *(as_keys("boxes", boxes.keys) if boxes else ()),
-            *(key for key in per_box if key not in masks),
-        )
+        set_fields(self, masks=masks, boxes=boxes, per_box=per_box)
+        set_fields(self, fill=as_fill("fill", self.fill))
+        followers = self._followers.keys
         for keys in (inputs + followers, outputs + followers):
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ValueError(f"the column {twice[0]!r} is named twice")
@@ -88,9 +103,6 @@ class ImageTransform(Transform):
             raise ValueError(f"a size of {geometry.fixed_size} is past max_samples")
         set_fields(
             self,
-            masks=masks,
-            boxes=boxes,
-            per_box=per_box,
             inputs=inputs + followers,
             outputs=outputs + followers,
             seed=seed,
@@ -125,46 +137,91 @@ class ImageTransform(Transform):
             return super()._feedline_stage(before, seed)
         return ImageStage(before, self, seed)
 
+    @property
+    def _draws_only_to_augment(self) -> bool:
+        return self._geometry.is_random and not self._geometry.has_random_window
+
     @cached_property
     def _doubts(self) -> Doubts:
         """The doubts of calls outside a pipeline. A step of a pipeline has its own."""
         return Doubts()
 
     @cached_property
+    def _followers(self) -> Followers:
+        return Followers(
+            as_keys("masks", self.masks),
+            np.dtype(self.mask_dtype),
+            self.mask_fill,
+            as_boxes(self.boxes),
+            as_keys("per_box", self.per_box),
+            as_points(self.points),
+            self.pad is not None,
+        )
+
+    @cached_property
     def _geometry(self) -> Geometry:
         resize, crop = self.resize, self.crop
         if isinstance(resize, tuple | list):
             resize = as_size("resize", resize)
-        elif resize is not None and not isinstance(resize, Fit):
+        elif resize is not None and not isinstance(resize, Fit | RandomScale):
             resize = as_side("resize", resize)
         if crop is not None and not isinstance(crop, RandomCrop | RandomResizedCrop):
             crop = as_size("crop", crop)
-        pad = None if self.pad is None else as_size("pad", self.pad)
+        pad = None if self.pad is None else as_size("pad", getattr(self.pad, "size", self.pad))
         window = crop and as_size("crop", getattr(crop, "size", crop))
         known = resize if isinstance(resize, tuple) else None
         if isinstance(crop, RandomResizedCrop) and resize is not None:
             raise ValueError("RandomResizedCrop does its own resizing: leave resize out")
+        fill = getattr(crop, "fill", None)
+        if fill is None:
+            fill = 0 if self.normalize else self.fill
+        rounding = one_of("rounding", self.rounding, ("floor", "tensorflow", "torchvision"))
+        centered, augment = isinstance(self.pad, CenterPad), as_operations(self.augment)
+        geometry = Geometry(resize, crop, bool(self.mirror), pad, rounding, centered, fill, augment)
         bound = resize.size if isinstance(resize, Fit) else resize
-        if window and bound and not pad:
-            too_wide = np.greater(window, bound)
+        if window and isinstance(bound, int | tuple) and not pad:
+            too_wide = np.greater(window, np.add(bound, np.multiply(geometry.border or 0, 2)))
             if too_wide.all() if isinstance(bound, int) else too_wide.any():
                 raise ValueError(f"a crop of {window} does not fit resize={resize}")
-        last = tuple(map(min, window, known)) if window and known else window or known
-        if pad and last and np.greater(last, pad).any():
-            raise ValueError(f"pad={pad} is smaller than the image, which will be {last}")
-        rounding = one_of("rounding", self.rounding, ("floor", "tensorflow", "torchvision"))
-        set_fields(self, resize=resize, crop=crop, pad=pad)
-        return Geometry(resize, crop, bool(self.mirror), pad, rounding)
+        last = window or known
+        if window and known and not geometry.border:
+            last = min(window[0], known[0]), min(window[1], known[1])
+        for size in geometry.sizes_after(last) if last else ():
+            if pad and np.greater(size, pad).any():
+                raise ValueError(f"pad={pad} is smaller than the image, which will be {size}")
+        set_fields(self, resize=resize, crop=crop, pad=self.pad if centered else pad)
+        set_fields(self, augment=augment)
+        return geometry
 
     @property
     def _filter(self) -> native.Filter:
-        if self.interpolation == "nearest":
-            return native.Filter.NEAREST
-        return native.Filter.ANTIALIAS if self.antialias else native.Filter.BILINEAR
+        if self.interpolation == "bilinear" and not self.antialias:
+            return native.Filter.BILINEAR
+        return _FILTERS[self.interpolation]
 
-    def _plan(self, sizes: Indices, channels: int, context: Context) -> Plans:
-        plans = self._geometry.plan(sizes, context)
-        if self._geometry.fixed_size is None:
+    def _setting(
+        self,
+        channels: int,
+        dtype: np.dtype[Any],
+        output: np.dtype[Any],
+        normalize: Normalize | None,
+    ) -> Setting:
+        """Describe such images to the operations, or raise if one of them cannot take these."""
+        interpolation = "bicubic" if self.interpolation == "lanczos" else self.interpolation
+        mean = None
+        if normalize is not None and np.any(normalize.mean):
+            mean = tuple(normalize._undo(np.zeros(channels)).tolist())
+        setting = Setting(channels, dtype, output, interpolation, mean)
+        for operation in self._geometry.augment:
+            operation._check(setting)
+        if self._geometry.border:
+            check_fill("the crop's fill", self._geometry.border_fill, dtype, channels)
+        return setting
+
+    def _plan(self, sizes: Indices, setting: Setting, context: Context) -> Plans:
+        geometry, channels = self._geometry, setting.channels
+        plans = geometry.plan(sizes, setting, context)
+        if geometry.fixed_size is None:
             for row in np.flatnonzero(
                 past_limit(plans.canvas, channels, self.max_samples)
             ).tolist():
@@ -172,35 +229,6 @@ class ImageTransform(Transform):
                 context.fail(row, too_large("would be", height, width, channels, self.max_samples))
                 plans.canvas[row] = 1
         return plans
-
-    def _follow(
-        self,
-        columns: dict[Any, Column],
-        sizes: Indices,
-        plans: Plans,
-        fixed: Size | None,
-        context: Context,
-        findings: Findings,
-    ) -> dict[Any, Column]:
-        """The masks, the boxes and the boxes' entries of images that have these plans."""
-        made: dict[Any, Column] = {}
-        masks = as_keys("masks", self.masks)
-        boxes = None
-        if isinstance(self.boxes, Boxes):
-            boxes = MovedBoxes(self.boxes, columns, sizes, plans, context, findings)
-            made |= boxes.columns()
-            for key in as_keys("per_box", self.per_box):
-                if key not in masks:
-                    made[key] = boxes.filter(key, columns[key])
-        for key in masks:
-            fill = self.mask_fill if self.pad else None
-            style = PixelFormat(
-                native.Filter.NEAREST, np.dtype(self.mask_dtype), 1, "HW", fill=fill
-            )
-            made[key] = MovedMasks(key, columns[key], sizes, boxes, context).draw(
-                style, plans, fixed
-            )
-        return made
 
 
 def as_dtype(name: str, value: Any) -> np.dtype[Any]:
@@ -218,11 +246,3 @@ def check_flags(options: object, *names: str) -> None:
     for name in names:
         if not isinstance(value := getattr(options, name), bool | np.bool_):
             raise TypeError(f"{name} must be True or False, not {value!r}")
-
-
-def check_fill(name: str, value: Any, dtype: np.dtype[Any]) -> None:
-    if not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    with np.errstate(all="ignore"):
-        if dtype.kind in "biu" and np.array(value).astype(dtype) != value:
-            raise ValueError(f"{name}={value!r} is not a value of {dtype}")

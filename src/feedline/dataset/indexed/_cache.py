@@ -24,7 +24,7 @@ class Cache(Step):
     def __init__(self, child: Node, budget: int) -> None:
         super().__init__(child)
         info = child.info
-        if info.random_maps:
+        if info.is_random:
             raise ValueError(
                 "cache() after a random map would give the same draws in every epoch: "
                 "cache first, and put the random map after it"

@@ -282,6 +282,15 @@ def _joined(parts: list[PipelineInfo], step: str) -> PipelineInfo:
         mapped_batches=any(part.mapped_batches for part in parts),
         **{
             name: max(getattr(part, name) for part in parts)
-            for name in ("random_maps", "span", "rows", "stride", "stepwise", "padded", "processes")
+            for name in (
+                "random_maps",
+                "unnumbered_maps",
+                "span",
+                "rows",
+                "stride",
+                "stepwise",
+                "padded",
+                "processes",
+            )
         },
     )
