@@ -91,6 +91,7 @@ FEEDLINE_AVX2 void FilterRgb(const uint8_t* row, const Taps& taps, int32_t* out)
       sum = _mm_add_epi32(sum, _mm_mullo_epi32(levels, _mm_set1_epi32(weights[tap])));
     }
     sum = _mm_min_epi32(_mm_srai_epi32(sum, kWeightBits), _mm_set1_epi32(255));
+    sum = _mm_max_epi32(sum, _mm_setzero_si128());
     _mm_storeu_si128(reinterpret_cast<__m128i*>(out + 3 * x), sum);
   }
 }
@@ -157,7 +158,7 @@ void Accumulate(const Value* const* lines, const Value* weights, size_t count, V
 }
 
 constexpr auto kToLevel = [](int32_t sum) {
-  return std::min((sum + kHalfWeight) >> kWeightBits, 255);
+  return std::clamp((sum + kHalfWeight) >> kWeightBits, 0, 255);
 };
 constexpr auto kUnchanged = [](float sum) { return sum; };
 

@@ -69,7 +69,7 @@ class Renderer {
     }
     PrepareArithmetic();
     const size_t channels = format_.channels;
-    if (filter_ != Filter::kAntialias) return Interpolate();
+    if (!IsPillows(filter_)) return Interpolate();
     if (source == Sample::kUint8) {
       return Convolve(down_.fixed_weights, [&](int64_t y, int32_t* line) {
         FilterAcross(rows_.Row(y), across_, channels, line);

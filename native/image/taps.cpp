@@ -42,24 +42,40 @@ Run Bilinear(const Axis& axis, int64_t output, float* share) {
   return {first, *share > 0 ? 2 : 1};
 }
 
-// A triangle as wide as the reduction, as in Pillow.
-Run Triangle(const Axis& axis, int64_t output, float* weights, int32_t* fixed_weights) {
+double Sinc(double x) { return x == 0 ? 1 : std::sin(x * M_PI) / (x * M_PI); }
+
+int Reach(Filter filter) {
+  return filter == Filter::kLanczos ? 3 : filter == Filter::kBicubic ? 2 : 1;
+}
+
+double Curve(Filter filter, double offset) {
+  const double x = std::abs(offset);
+  if (filter == Filter::kAntialias) return std::max(0.0, 1 - x);
+  if (filter == Filter::kLanczos) return -3 <= offset && offset < 3 ? Sinc(x) * Sinc(x / 3) : 0;
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+// A curve that widens with the reduction, as in Pillow.
+Run Weigh(const Axis& axis, Filter filter, int64_t output, float* weights, int32_t* fixed_weights) {
+  if (axis.length == axis.resized) filter = Filter::kAntialias;
   const double scale = static_cast<double>(axis.length) / axis.resized;
-  const double radius = std::max(scale, 1.0), centre = (output + 0.5) * scale;
-  const auto weight = [&, slope = 1 / radius](int64_t pixel) {
-    return std::max(0.0, 1 - std::abs((pixel - centre + 0.5) * slope));
+  const double widening = std::max(scale, 1.0), centre = (output + 0.5) * scale;
+  const double radius = Reach(filter) * widening;
+  const auto weight = [&, slope = 1 / widening](int64_t pixel) {
+    return Curve(filter, (pixel - centre + 0.5) * slope);
   };
   int64_t first = std::max<int64_t>(static_cast<int64_t>(centre - radius + 0.5), 0);
   int64_t end = std::min(static_cast<int64_t>(centre + radius + 0.5), axis.length);
   // A pixel of no weight must not be read: it could be NaN.
-  while (end - first > 1 && weight(first) == 0) ++first;
-  while (end - first > 1 && weight(end - 1) == 0) --end;
+  while (filter == Filter::kAntialias && end - first > 1 && weight(first) == 0) ++first;
+  while (filter == Filter::kAntialias && end - first > 1 && weight(end - 1) == 0) --end;
   double total = 0;
   for (int64_t pixel = first; pixel < end; ++pixel) total += weight(pixel);
   for (int64_t pixel = first; pixel < end; ++pixel) {
     const double share = weight(pixel) / total;
     weights[pixel - first] = static_cast<float>(share);
-    fixed_weights[pixel - first] = static_cast<int32_t>(0.5 + share * (1 << kWeightBits));
+    fixed_weights[pixel - first] =
+        static_cast<int32_t>(std::copysign(0.5, share) + share * (1 << kWeightBits));
   }
   return {first, end - first};
 }
@@ -67,8 +83,8 @@ Run Triangle(const Axis& axis, int64_t output, float* weights, int32_t* fixed_we
 }  // namespace
 
 Taps::Taps(const Axis& axis, Filter filter, bool reversed) : first(axis.size), count(axis.size) {
-  if (filter == Filter::kAntialias) {
-    stride = 2 * ((axis.length + axis.resized - 1) / axis.resized) + 1;
+  if (IsPillows(filter)) {
+    stride = 2 * Reach(filter) * ((axis.length + axis.resized - 1) / axis.resized) + 1;
     fixed_weights.resize(size() * stride);
   }
   weights.resize(size() * stride);
@@ -80,7 +96,7 @@ Taps::Taps(const Axis& axis, Filter filter, bool reversed) : first(axis.size), c
     const Run run = filter == Filter::kNearest ? nearest.Next()
                     : filter == Filter::kBilinear
                         ? Bilinear(axis, output, &weights[at])
-                        : Triangle(axis, output, &weights[at], &fixed_weights[at]);
+                        : Weigh(axis, filter, output, &weights[at], &fixed_weights[at]);
     first[place] = static_cast<int32_t>(run.first);
     count[place] = static_cast<int32_t>(run.count);
     begin = std::min(begin, run.first);

@@ -8,6 +8,8 @@ namespace feedline::image {
 // Pillow's fixed point for 8-bit images.
 constexpr int kWeightBits = 22;
 
+inline bool IsPillows(Filter filter) { return filter >= Filter::kAntialias; }
+
 struct Taps {
   Taps(const Axis& axis, Filter filter, bool reversed);
 
