@@ -49,6 +49,13 @@ bool HasSize(Sample sample, size_t size) {
   return sample == Sample::kOpaque ? size > 0 : size == kSizes[static_cast<int>(sample)];
 }
 
+Plan PlanOf(const Plans& plans, size_t row) {
+  Require(row < plans.shape(0), "lengths differ");
+  Plan plan;
+  std::memcpy(&plan, &plans(row, 0), sizeof plan);
+  return plan;
+}
+
 // A column of output images: what to make of each, and where it goes.
 class Target {
  public:
@@ -68,14 +75,13 @@ class Target {
   }
 
   const Format& format() const { return format_; }
+  bool bgr() const { return bgr_; }
   size_t rows() const { return plans_.shape(0); }
 
   // Draws one row from a source of this type.
   void Draw(size_t row, const augment::Painter& paint, Sample sample, size_t sample_size,
             augment::Augmenter& augmenter) const {
-    Require(row < rows(), "lengths differ");
-    Plan plan;
-    std::memcpy(&plan, &plans_(row, 0), sizeof plan);
+    const Plan plan = PlanOf(plans_, row);
     const auto offset = static_cast<size_t>(offsets_(row));
     Require(offset <= out_.size() / format_.sample_size, "an offset is outside the output");
     const size_t skipped = offset * format_.sample_size;
@@ -143,6 +149,50 @@ std::vector<Failure> RenderJpegs(const Buffer& buffer, const Numbers& starts, co
   return failures;
 }
 
+// Decodes each JPEG's region, and draws from it that JPEG's rows of each target.
+std::vector<Failure> RenderJpegViews(const Buffer& buffer, const Numbers& starts,
+                                     const Numbers& ends, const Numbers& rows,
+                                     const JpegOptions& options, const Plans& regions,
+                                     const std::vector<const Target*>& targets) {
+  Require(!targets.empty() && targets[0] != nullptr && !options.bgr, "views need RGB and a target");
+  const size_t channels = targets[0]->format().channels;
+  for (const Target* target : targets) {
+    Require(target != nullptr && target->format().channels == channels &&
+                (channels == 1 || channels == 3),
+            "a JPEG gives 1 or 3 channels");
+  }
+  const Format levels{Filter::kNearest, Sample::kUint8, 1, channels, false, {}, {}};
+  std::vector<Failure> failures;
+  GilReleased released;
+  augment::Augmenter augmenter;
+  augment::PictureMemory memory;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const size_t row = rows(i);
+    const Plan region = PlanOf(regions, row);
+    const int64_t height = region.canvas_height, width = region.canvas_width, step = channels;
+    Require(0 < height && height < 1 << 16 && 0 < width && width < 1 << 16,
+            "no JPEG has this size");
+    uint8_t* const pixels = memory.Make(Sample::kUint8, 1, height, width * step, 1).data;
+    CheckPlan(region, levels, {pixels, static_cast<size_t>(height * width * step)});
+    try {
+      RenderJpeg(Slice(buffer, starts, ends, row), options, region, levels, pixels);
+    } catch (const JpegError& error) {
+      failures.emplace_back(row, error.fault, error.what());
+      continue;
+    }
+    const View rgb{pixels, Sample::kUint8, 1, height, width, step, width * step, step, 1};
+    const View bgr{pixels + step - 1, Sample::kUint8, 1, height, width, step,
+                   width * step,      step,           -1};
+    for (const Target* target : targets) {
+      const size_t count = target->rows() / regions.shape(0);
+      for (size_t view = 0; view < count; ++view) {
+        target->Draw(row * count + view, target->bgr() ? bgr : rgb, augmenter);
+      }
+    }
+  }
+  return failures;
+}
+
 void RenderArrays(const Images& images, Sample sample, const Target& target, size_t first_row) {
   const Format& format = target.format();
   const size_t size = images.shape(4);
@@ -201,5 +251,7 @@ NB_MODULE(image, module) {
   });
   module.def("render_jpegs", RenderJpegs, "buffer"_a, "starts"_a, "ends"_a, "rows"_a, "options"_a,
              "target"_a);
+  module.def("render_jpeg_views", RenderJpegViews, "buffer"_a, "starts"_a, "ends"_a, "rows"_a,
+             "options"_a, "regions"_a, "targets"_a);
   module.def("render_arrays", RenderArrays, "images"_a, "sample"_a, "target"_a, "first_row"_a);
 }

@@ -99,7 +99,7 @@ def test_random_crops_reach_every_place_and_half_are_mirrored():
 def test_random_resized_crops_have_the_stated_area_and_aspect():
     transform = Decode(crop=RandomResizedCrop(32))
     plans = transform._plan(
-        np.array([[375, 500]] * 2000 + [[10, 900], [1, 1]]), 3, fl.Context(2002)
+        np.array([[375, 500]] * 2000 + [[10, 900], [1, 1]]), BYTES, fl.Context(2002)
     )
     (height, width), ends = plans.length[:2000].T, (plans.start + plans.length)[:2000]
     area, aspect = height * width / (375 * 500), width / height

@@ -14,7 +14,7 @@ from support.images import decoded, encode, picture
 def remove_library(monkeypatch):
     def remove():
         monkeypatch.setattr(native, "JPEG_LIBRARY_VERSION", 0)
-        monkeypatch.delattr(native, "render_jpegs")
+        monkeypatch.setattr(native, "render_jpegs", lambda *_, **__: pytest.fail("not Pillow"))
         _encoded._announce_slow_route.cache_clear()
 
     return remove

@@ -70,6 +70,15 @@ def render_jpegs(
     options: JpegOptions,
     target: Target,
 ) -> list[tuple[int, Fault, str]]: ...
+def render_jpeg_views(
+    buffer: NDArray[np.uint8],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    options: JpegOptions,
+    regions: NDArray[np.int64],
+    targets: Sequence[Target],
+) -> list[tuple[int, Fault, str]]: ...
 def render_arrays(
     images: NDArray[np.uint8],
     sample: Sample,

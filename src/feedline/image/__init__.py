@@ -8,6 +8,7 @@ from feedline.image._point_forms import Points
 from feedline.image._presets import MODELS, preset
 from feedline.image._process import Process
 from feedline.image._sizes import CenterPad, Fit, RandomCrop, RandomResizedCrop, RandomScale
+from feedline.image._views import Views
 
 __all__ = [
     "MODELS",
@@ -21,6 +22,7 @@ __all__ = [
     "RandomCrop",
     "RandomResizedCrop",
     "RandomScale",
+    "Views",
     "decode",
     "jpeg_library",
     "preset",

@@ -67,7 +67,7 @@ class ArrayImages:
         for row in np.flatnonzero(empty).tolist():
             context.fail(row, ImageError(f"{key!r} has no pixels", VERIFY_OR_SKIP))
 
-    def draw(self, source: np.dtype[Any], context: Context, canvas: Canvas) -> None:
+    def draw(self, canvas: Canvas, source: np.dtype[Any], context: Context) -> None:
         """Draw into the canvas, as `source`, every row that has not failed."""
         sound = sound_rows(context)
         whole = self.stacked and sound.all()

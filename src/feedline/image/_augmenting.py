@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +13,7 @@ from feedline.augment._operation import ImageFunction, Operation, as_operation
 from feedline.augment._steps import Kind
 from feedline.dataset._context import Context
 from feedline.dataset._random import generator
-from feedline.image._canvas import Canvas, PixelFormat
-from feedline.image._encoded import sound_rows
+from feedline.image._canvas import Canvas, PixelFormat, Room
 from feedline.image._plans import Plans
 
 
@@ -36,57 +35,62 @@ def needing_white(operations: Sequence[Operation]) -> Operation | None:
     return next((operation for operation in operations if operation._needs_white), None)
 
 
-def draw_with_functions(
-    style: PixelFormat,
-    plans: Plans,
-    dtype: np.dtype[Any],
-    draw: Callable[[Canvas], None],
-    context: Context,
-) -> Canvas:
-    """Make the canvas of these plans. `draw` puts the source images, of `dtype`, into a canvas.
+class Drawing:
+    """The way from source images, of `dtype`, to the canvas of these plans.
 
-    Users' functions divide the steps into parts, and each part has a canvas of its own.
+    Users' functions divide the steps into parts, and each part has a canvas of its own. The caller
+    draws the sources into `first`, and then calls `finish`.
     """
-    if not plans.functions:
-        draw(canvas := Canvas(style, plans))
+
+    def __init__(
+        self, style: PixelFormat, plans: Plans, dtype: np.dtype[Any], room: Room | None = None
+    ) -> None:
+        self._style, self._plans, self._room = style, plans, room
+        self._calls: list[int] = []
+        if plans.steps is None or not plans.functions:
+            self.first = Canvas(style, plans, room)
+            return
+        self._steps, is_call = plans.steps, plans.steps[..., 0] == Kind.CALL
+        self._others = np.where(is_call[..., None], 0.0, plans.steps)
+        # An image takes the same way, whether or not another in its batch has drawn a function.
+        self._calls = np.flatnonzero(is_call.any(axis=0)).tolist() or [0]
+        levels = PixelFormat(style.filter, dtype, style.channels, "HWC")
+        self.first = Canvas(levels, plans.unpadded(self._others[:, : self._calls[0]]))
+
+    def finish(self, sound: NDArray[np.bool_], context: Context) -> Canvas:
+        """Return the last canvas, in which the rows that are `sound` have been drawn."""
+        canvas, plans = self.first, self._plans
+        for start, stop in pairwise([*self._calls, None]):
+            images = canvas.column(None)
+            later = Plans.whole(canvas.plans.canvas).unpadded(self._others[:, start:stop])
+            if stop is None:
+                later.canvas[:], later.place[:] = plans.canvas, plans.place
+                canvas = Canvas(self._style, later, self._room)
+            else:
+                canvas = Canvas(canvas.style, later)
+            self._call_and_draw(images, self._steps[:, start], canvas, sound, context)
         return canvas
-    assert plans.steps is not None
-    steps, functions = plans.steps, plans.functions
-    levels = PixelFormat(style.filter, dtype, style.channels, "HWC")
-    calls = np.flatnonzero((steps[..., 0] == Kind.CALL).any(axis=0)).tolist() or [0]
-    others = np.where(steps[..., :1] == Kind.CALL, 0.0, steps)
-    canvas = Canvas(levels, plans.unpadded(others[:, : calls[0]]))
-    draw(canvas)
-    for start, stop in pairwise([*calls, None]):
-        images, part = canvas.column(None), others[:, start:stop]
-        later = Plans.whole(canvas.plans.canvas).unpadded(part)
-        if stop is None:
-            later.canvas[:], later.place[:] = plans.canvas, plans.place
-        canvas = Canvas(style if stop is None else levels, later)
-        _call_and_draw(images, steps[:, start], functions, style.layout != "HW", canvas, context)
-    return canvas
 
+    def _call_and_draw(
+        self,
+        images: Any,
+        steps: NDArray[np.float64],
+        canvas: Canvas,
+        sound: NDArray[np.bool_],
+        context: Context,
+    ) -> None:
+        functions, has_channels = self._plans.functions, self._style.layout != "HW"
 
-def _call_and_draw(
-    images: Any,
-    steps: NDArray[np.float64],
-    functions: Sequence[ImageFunction],
-    has_channels: bool,
-    canvas: Canvas,
-    context: Context,
-) -> None:
-    sound = sound_rows(context)
+        def draw_rows(start: int, stop: int) -> None:
+            canvas.clear(start, stop)
+            for row in (start + np.flatnonzero(sound[start:stop])).tolist():
+                image, (kind, number, seed) = images[row], steps[row, :3]
+                if kind == Kind.CALL:
+                    given = image if has_channels else image[..., 0]
+                    image = _call(functions[int(number)], given, int(seed)).reshape(image.shape)
+                canvas.draw(row, image[None])
 
-    def draw_rows(start: int, stop: int) -> None:
-        canvas.clear(start, stop)
-        for row in (start + np.flatnonzero(sound[start:stop])).tolist():
-            image, (kind, number, seed) = images[row], steps[row, :3]
-            if kind == Kind.CALL:
-                given = image if has_channels else image[..., 0]
-                image = _call(functions[int(number)], given, int(seed)).reshape(image.shape)
-            canvas.draw(row, image[None])
-
-    context.parallel(len(sound), draw_rows)
+        context.parallel(len(sound), draw_rows)
 
 
 def _call(function: ImageFunction, image: NDArray[Any], seed: int) -> NDArray[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from feedline._buffers import allocate
 from feedline._native import image as native
 from feedline.augment._amounts import Fill
 from feedline.augment._steps import FIELDS
-from feedline.dataset._ragged import Ragged
+from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Column
 from feedline.image._normalize import Normalize
 from feedline.image._plans import Plans
@@ -45,14 +44,27 @@ class PixelFormat(NamedTuple):
         return tuple(sides[axis] for axis in self.layout)
 
 
-class Canvas:
-    """Room for one image for each plan, back to back. Threads may draw different rows at once."""
+class Room(NamedTuple):
+    """Memory that several canvases share, and where in it the images of one of them begin."""
 
-    def __init__(self, style: PixelFormat, plans: Plans) -> None:
-        self.style, self.plans = style, plans
-        self.offsets = np.zeros(len(plans.table) + 1, np.int64)
-        np.cumsum(plans.canvas.prod(axis=1) * style.channels, out=self.offsets[1:])
-        self.values = allocate((int(self.offsets[-1]),), style.dtype)
+    values: NDArray[Any]
+    offsets: Indices
+
+
+class Canvas:
+    """Room for one image for each plan. Threads may draw different rows at once.
+
+    Unless a `room` is given, the images lie back to back, and `offsets` has their end too.
+    """
+
+    def __init__(self, style: PixelFormat, plans: Plans, room: Room | None = None) -> None:
+        self.style, self.plans, self._shared = style, plans, room is not None
+        self._lengths = plans.canvas.prod(axis=1) * style.channels
+        if room is None:
+            offsets = np.zeros(len(plans.table) + 1, np.int64)
+            np.cumsum(self._lengths, out=offsets[1:])
+            room = Room(allocate((int(offsets[-1]),), style.dtype), offsets)
+        self.values, self.offsets = room
         self.bytes = self.values.view(np.uint8)
         affine = style.normalize._affine(style.channels) if style.normalize else np.empty((2, 0))
         self.format = native.Format(
@@ -82,14 +94,16 @@ class Canvas:
     def clear(self, start: int, stop: int) -> None:
         """Lay down the padding of these rows, before they are drawn."""
         fill, channels = self.style.fill, self.style.channels
-        if isinstance(fill, tuple):
-            for begin, end in pairwise(self.offsets[start : stop + 1].tolist()):
-                values, planar = self.values[begin:end], self.style.layout == "CHW"
-                planes = values.reshape(channels, -1) if planar else values.reshape(-1, channels).T
-                for plane, level in zip(planes, fill, strict=True):
-                    plane[:] = level
-        elif fill is not None:
+        if fill is None:
+            return
+        if not self._shared and not isinstance(fill, tuple):
             self.values[self.offsets[start] : self.offsets[stop]] = fill
+            return
+        for begin, length in zip(self.offsets[start:stop], self._lengths[start:stop], strict=True):
+            values, planar = self.values[begin : begin + length], self.style.layout == "CHW"
+            planes = values.reshape(channels, -1) if planar else values.reshape(-1, channels).T
+            for plane, level in zip(planes, np.broadcast_to(fill, channels).tolist(), strict=True):
+                plane[:] = level
 
     def draw(self, row: int, images: NDArray[Any]) -> None:
         """Draw `(count, height, width, channels)` images into the rows from `row` on.

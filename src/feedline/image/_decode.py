@@ -17,7 +17,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.image._augmenting import draw_with_functions, needing_white
+from feedline.image._augmenting import Drawing, needing_white
 from feedline.image._box_forms import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, PixelFormat
 from feedline.image._doubts import Findings
@@ -137,20 +137,16 @@ class Decode(ImageTransform):
         levels = np.dtype(np.uint16 if self._bits == 16 else np.uint8)
         return self._setting(style.channels, levels, style.dtype, style.normalize)
 
-    def _read_headers(self, column: Column, style: PixelFormat, context: Context) -> EncodedImages:
+    def _options(self, bgr: bool) -> DecodeOptions:
         jpeg = native.JpegOptions(
-            self.dct == "fast", bool(self.fancy_upsampling), style.bgr, own_entropy_decoder=True
+            self.dct == "fast", bool(self.fancy_upsampling), bgr, own_entropy_decoder=True
         )
         clipping = needing_white(self._geometry.augment)
-        options = DecodeOptions(
-            jpeg,
-            self.max_samples,
-            self._bits,
-            self.exif,
-            self.channels == "mask",
-            repr(clipping) if clipping else "",
-        )
-        return EncodedImages(encoded_spans(self.key, column), options, context)
+        is_mask, needs_levels = self.channels == "mask", repr(clipping) if clipping else ""
+        return DecodeOptions(jpeg, self.max_samples, self._bits, self.exif, is_mask, needs_levels)
+
+    def _read_headers(self, column: Column, style: PixelFormat, context: Context) -> EncodedImages:
+        return EncodedImages(encoded_spans(self.key, column), self._options(style.bgr), context)
 
     @property
     def _image_keys(self) -> tuple[Key, ...]:
@@ -173,16 +169,25 @@ class Decode(ImageTransform):
         followers = self._followers.follow(columns, images.sizes, plans, fixed, context, findings)
         plans.orientation[:] = images.orientations
         if self.fast and style.filter != native.Filter.NEAREST:
-            plans.reduce(np.flatnonzero(images.native))
-        canvas = draw_with_functions(style, plans, setting.dtype, images.draw, context)
-        if style.normalize and findings.doubts.is_open(levels_kind(self.key)):
+            plans.reduce(np.where(images.native, plans.most_shrink(), 1))
+        drawing = Drawing(style, plans, setting.dtype)
+        images.draw(drawing.first)
+        canvas = drawing.finish(sound_rows(context), context)
+        self._judge_normalize(columns[self.key], images, context, findings)
+        return {self.to: canvas.column(fixed), **followers}
+
+    def _judge_normalize(
+        self, column: Column, images: EncodedImages, context: Context, findings: Findings
+    ) -> None:
+        if self.normalize and findings.doubts.is_open(levels_kind(self.key)):
             # A name always suits a JPEG.
             unsure = ~images.native | isinstance(self.normalize, Normalize)
             for row in np.flatnonzero(sound_rows(context) & unsure)[:1].tolist():
-                self._check_levels(columns[self.key][row], style.normalize, findings)
-        return {self.to: canvas.column(fixed), **followers}
+                self._check_levels(column[row], findings)
 
-    def _check_levels(self, data: Any, normalize: Normalize, findings: Findings) -> None:
+    def _check_levels(self, data: Any, findings: Findings) -> None:
+        normalize = self._style().normalize
+        assert normalize is not None
         sample = Decode(
             resize=_SAMPLE_SIZE,
             interpolation="nearest",

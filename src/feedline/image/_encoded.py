@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from feedline.dataset._ragged import Indices, Spans, byte_spans
 from feedline.dataset._source import Column
 from feedline.image._canvas import Canvas
 from feedline.image._errors import jpeg_error, too_large
+from feedline.image._plans import Plans
 
 if TYPE_CHECKING:
     from feedline.image._pillow import PillowImage
@@ -24,6 +26,8 @@ PILLOW_BYTES_PER_PIXEL = 12
 # Which of the markers SOF0 to SOF15 are sequential or progressive DCT.
 _DCT_PROCESSES = np.array([number in (0, 1, 2, 9, 10) for number in range(16)])
 _PROGRESSIVE = np.array([number in (2, 10) for number in range(16)])
+_JPEG_LEVELS = np.dtype(np.uint8)
+_Render = Callable[..., list[tuple[int, native.Fault, str]]]
 
 
 class DecodeOptions(NamedTuple):
@@ -85,28 +89,50 @@ class EncodedImages:
 
     def draw(self, canvas: Canvas) -> None:
         """Decode into the canvas every row that has not failed."""
+        render = partial(native.render_jpegs, target=canvas.target(_JPEG_LEVELS))
+        self._draw([canvas], render, self._held_per_pixel)
+
+    def draw_views(self, canvases: list[Canvas], regions: Plans) -> None:
+        """Decode every row that has not failed, and draw it into its rows of each canvas.
+
+        Of a JPEG only its region is decoded, and the canvases' plans refer to that.
+        """
+        targets = [canvas.target(_JPEG_LEVELS) for canvas in canvases]
+        render = partial(native.render_jpeg_views, regions=regions.table, targets=targets)
+        self._draw(canvases, render, self._held_per_pixel + canvases[0].style.channels)
+
+    def _draw(self, canvases: list[Canvas], render: _Render, held_per_pixel: Indices) -> None:
         context = self._context
         sound = sound_rows(context)
         jpegs, others = np.flatnonzero(sound & self.native), sound & ~self.native
         before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
         has_others = others.any()
         buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
-        jpeg, target = self._options.jpeg, canvas.target(np.dtype(np.uint8))
         pixels = self.sizes.prod(axis=1)
-        held = pixels * self._held_per_pixel
+        held = pixels * held_per_pixel
+        views = [(canvas, len(canvas.plans.table) // max(len(sound), 1)) for canvas in canvases]
+
+        def draw_other(row: int) -> None:
+            image = self._pixels(row, canvases)[None]
+            for canvas, count in views:
+                canvas.draw(
+                    row * count,
+                    image if count == 1 else np.broadcast_to(image, (count, *image.shape[1:])),
+                )
 
         def draw_rows(start: int, stop: int) -> None:
-            canvas.clear(start, stop)
+            for canvas, count in views:
+                canvas.clear(start * count, stop * count)
             if len(rows := jpegs[before[start] : before[stop]]):
                 with context._decoding(int(held[rows].max())):
-                    faults = native.render_jpegs(buffer, starts, ends, rows, jpeg, target)
+                    faults = render(buffer, starts, ends, rows, self._options.jpeg)
                 for row, fault, detail in faults:
                     context.fail(row, jpeg_error(fault, detail))
             if has_others:
                 for row in (start + np.flatnonzero(others[start:stop])).tolist():
                     try:
                         with context._decoding(int(pixels[row]) * PILLOW_BYTES_PER_PIXEL):
-                            canvas.draw(row, self._pixels(row, canvas)[None])
+                            draw_other(row)
                     except ImageError as error:
                         context.fail(row, error)
 
@@ -129,11 +155,12 @@ class EncodedImages:
             _announce_slow_route()
         return picture
 
-    def _pixels(self, row: int, canvas: Canvas) -> NDArray[Any]:
-        picture, style = self._pictures.pop(row), canvas.style
+    def _pixels(self, row: int, canvases: list[Canvas]) -> NDArray[Any]:
+        picture, style = self._pictures.pop(row), canvases[0].style
         if self._options.mask:
             return as_labels(picture.indices(), style.dtype)[..., None]
-        pixels = picture.colours(style.channels, self._options.bits, wide=style.dtype.kind == "f")
+        wide = all(canvas.style.dtype.kind == "f" for canvas in canvases)
+        pixels = picture.colours(style.channels, self._options.bits, wide)
         if pixels.dtype.kind == "f" and self._options.needs_levels:
             raise ImageError(
                 f"{self._options.needs_levels} needs levels, but the file holds measurements",
@@ -191,7 +218,7 @@ def sound_rows(context: Context) -> NDArray[np.bool_]:
     return sound
 
 
-@functools.cache
+@cache
 def _announce_slow_route() -> None:
     import logging
 

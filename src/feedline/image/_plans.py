@@ -67,11 +67,14 @@ class Plans:
         plans.place *= factor
         return plans
 
-    def reduce(self, rows: Indices) -> None:
-        """Have these JPEGs decoded at 1/2, 1/4 or 1/8, as far as that needs no enlarging."""
-        room = (self.length[rows] // self.resized[rows]).min(axis=1)
-        shrink = np.select([room >= 8, room >= 4, room >= 2], [8, 4, 2], 1)[:, None]
-        end = (self.start[rows] + self.length[rows] + shrink // 2) // shrink
-        self.start[rows] = (self.start[rows] + shrink // 2) // shrink
-        self.length[rows] = end - self.start[rows]
-        self.shrink[rows] = shrink[:, 0]
+    def most_shrink(self) -> Indices:
+        """By how much of 1, 2, 4 and 8 each JPEG may shrink, so that it needs no enlarging."""
+        room = (self.length // self.resized).min(axis=1)
+        return np.select([room >= 8, room >= 4, room >= 2], [8, 4, 2], 1)
+
+    def reduce(self, shrink: Indices) -> None:
+        """Have the images decoded at `1 / shrink` of their size."""
+        self.shrink[:], shrink = shrink, shrink[:, None]
+        end = (self.start + self.length + shrink // 2) // shrink
+        self.start[:] = (self.start + shrink // 2) // shrink
+        self.length[:] = end - self.start

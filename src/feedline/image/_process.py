@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from feedline.dataset._elements import is_array_like
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._arrays import ArrayImages
-from feedline.image._augmenting import draw_with_functions, needing_white
+from feedline.image._augmenting import Drawing, needing_white
 from feedline.image._box_forms import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, PixelFormat
 from feedline.image._doubts import Doubts, Findings
@@ -195,8 +194,9 @@ class Process(ImageTransform):
             normalize,
             self.fill if self.pad else None,
         )
-        draw = partial(images.draw, source, context)
-        canvas = draw_with_functions(style, plans, source, draw, context)
+        drawing = Drawing(style, plans, source)
+        images.draw(drawing.first, source, context)
+        canvas = drawing.finish(sound_rows(context), context)
         if drawn != dtype:
             canvas.values = _convert(canvas.values, dtype)
         return canvas.column(fixed)

@@ -1,0 +1,202 @@
+"""Several views of each image, from one decoding."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._arguments import integer
+from feedline._buffers import allocate
+from feedline._native import image as native
+from feedline.dataset._context import Context
+from feedline.dataset._ragged import Indices
+from feedline.dataset._random import fold
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Key, Transform
+from feedline.image._augmenting import Drawing, needing_white
+from feedline.image._box_forms import as_keys
+from feedline.image._canvas import Room
+from feedline.image._decode import Decode
+from feedline.image._doubts import Findings
+from feedline.image._encoded import EncodedImages, encoded_spans, sound_rows
+from feedline.image._plans import Plans
+from feedline.image._sizes import set_fields
+
+# The arguments that say what is decoded, and how.
+_SHARED = ("key", "channels", "_bits", "exif", "dct", "fancy_upsampling", "fast")
+
+
+@dataclass(frozen=True)
+class Views(Transform):
+    """Decode each image once, and make several views of it. Each view has draws of its own.
+
+    `Views({"global": [first, second], "local": [small] * 8})` replaces the encoded image with two
+    columns, and a batch's "local" has the shape `(examples, 8, ...)`.
+
+    Args:
+        views: For each new column, a list of `Decode`s whose results have one shape and type. A
+            `Decode` in place of the list gives a column without the axis of views. All must agree
+            on `key`, `channels`, `bits`, `exif`, `dct`, `fancy_upsampling` and `fast`.
+        seed: With the epoch, the example's index and each `Decode`'s seed, decides every choice.
+    """
+
+    views: Mapping[Key, Decode | Sequence[Decode]]
+    _: KW_ONLY
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.views, Mapping) or not self.views:
+            raise TypeError(f"views must be a dict of names and Decodes, not {self.views!r}")
+        outputs = as_keys("views", list(self.views))
+        set_fields(self, views={name: _checked(name, self.views[name]) for name in outputs})
+        decodes = self._decodes
+        for name in _SHARED:
+            if len(values := dict.fromkeys(getattr(each, name) for each in decodes)) > 1:
+                raise ValueError(
+                    f"the views are decoded once, so they need the same {name.lstrip('_')}, "
+                    f"not {' and '.join(map(repr, values))}"
+                )
+        set_fields(
+            self,
+            inputs=(decodes[0].key,),
+            outputs=outputs,
+            seed=integer("seed", self.seed),
+            random=any(each.random for each in decodes),
+        )
+
+    @property
+    def _decodes(self) -> list[Decode]:
+        return [each for entry in self.views.values() for each in _listed(entry)]
+
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        column = columns[self.inputs[0]]
+        images = self._read_headers(column, context)
+        keys = context._random_keys() if self.random else np.zeros(context.rows, np.int64)
+        made: dict[Any, Column] = {}
+        runs: list[_Run] = []
+        for name, entry in self.views.items():
+            named = fold(keys, int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:8]))
+            stack = None
+            if not isinstance(entry, Decode):
+                stack = made[name] = allocate(
+                    (context.rows, len(entry), *_shape(entry[0])), entry[0]._dtype
+                )
+            for decode, group in groupby(enumerate(_listed(entry)), lambda pair: pair[1]):
+                places = np.array([place for place, _ in group])
+                runs.append(_Run(name, decode, places, stack, images.sizes, named, context))
+        regions = _share_regions(runs, images)
+        drawings = [run.drawing() for run in runs]
+        images.draw_views([drawing.first for drawing in drawings], regions)
+        for run, drawing in zip(runs, drawings, strict=True):
+            canvas = drawing.finish(sound_rows(context).repeat(run.count), context)
+            if run.name not in made:
+                made[run.name] = canvas.column(run.decode._geometry.fixed_size)
+            findings = Findings(run.decode._doubts)
+            run.decode._judge_normalize(column, images, context, findings)
+            findings.tell()
+        return {name: made[name] for name in self.outputs}
+
+    def _read_headers(self, column: Column, context: Context) -> EncodedImages:
+        decodes = self._decodes
+        clipping = needing_white([step for each in decodes for step in each._geometry.augment])
+        options = (
+            decodes[0]
+            ._options(bgr=False)
+            ._replace(
+                max_samples=min(each.max_samples for each in decodes),
+                needs_levels=repr(clipping) if clipping else "",
+            )
+        )
+        return EncodedImages(encoded_spans(self.inputs[0], column), options, context)
+
+
+class _Run:
+    """Neighbouring views that have one `Decode`. Its plans have `count` rows for each example."""
+
+    def __init__(
+        self,
+        name: Key,
+        decode: Decode,
+        places: Indices,
+        stack: NDArray[Any] | None,
+        sizes: Indices,
+        keys: Indices,
+        context: Context,
+    ) -> None:
+        self.name, self.decode, self.count = name, decode, len(places)
+        self._style, self._room = decode._style(), None
+        self._setting = decode._setting_of(self._style)
+        keys = fold(keys.repeat(self.count), np.tile(places, context.rows), decode.seed)
+        own = Context(len(keys), keys=keys.copy)
+        self.plans = decode._plan(sizes.repeat(self.count, axis=0), self._setting, own)
+        for row, error in own._errors.items():
+            context.fail(row // self.count, error)
+        if stack is not None:
+            numbers = np.arange(context.rows)[:, None] * stack.shape[1] + places
+            self._room = Room(stack.reshape(-1), numbers.ravel() * math.prod(stack.shape[2:]))
+
+    def drawing(self) -> Drawing:
+        return Drawing(self._style, self.plans, self._setting.dtype, self._room)
+
+
+def _share_regions(runs: list[_Run], images: EncodedImages) -> Plans:
+    """Return plans that decode what all views of a JPEG need, and point the views into that."""
+    rows = len(images.sizes)
+    regions = Plans.whole(images.sizes)
+    regions.orientation[:] = images.orientations
+    decodes = [run.decode for run in runs]
+    if all(each.fast and each._filter != native.Filter.NEAREST for each in decodes):
+        most = [run.plans.most_shrink().reshape(rows, run.count) for run in runs]
+        regions.shrink[:] = np.where(images.native, np.hstack(most).min(axis=1), 1)
+        for run in runs:
+            run.plans.reduce(regions.shrink.repeat(run.count))
+    starts = np.hstack([run.plans.start.reshape(rows, run.count, 2) for run in runs])
+    lengths = np.hstack([run.plans.length.reshape(rows, run.count, 2) for run in runs])
+    regions.start[:] = starts.min(axis=1) * images.native[:, None]
+    regions.length[:] = (starts + lengths).max(axis=1) - regions.start
+    regions.resized[:] = regions.size[:] = regions.canvas[:] = regions.length
+    for run in runs:
+        run.plans.start -= regions.start.repeat(run.count, axis=0)
+        run.plans.orientation[:] = np.where(images.native, 1, images.orientations).repeat(run.count)
+    return regions
+
+
+def _listed(entry: Decode | Sequence[Decode]) -> Sequence[Decode]:
+    return [entry] if isinstance(entry, Decode) else entry
+
+
+def _shape(decode: Decode) -> tuple[int, ...]:
+    size = decode._geometry.fixed_size
+    return decode._style().shape(*size) if size else ()
+
+
+def _checked(name: Key, entry: Any) -> Decode | tuple[Decode, ...]:
+    decodes = tuple(entry) if isinstance(entry, tuple | list) else (entry,)
+    if not decodes or not all(isinstance(each, Decode) for each in decodes):
+        raise TypeError(f"the view {name!r} must be a Decode or a list of them, not {entry!r}")
+    for each in decodes:
+        if type(each).apply is not Decode.apply:
+            raise TypeError(f"Views cannot call the apply of {type(each).__name__}")
+        if each._followers.keys or each.channels == "mask":
+            raise ValueError(
+                f"the view {name!r} has masks, boxes or points, which Views leaves out"
+            )
+    if isinstance(entry, Decode):
+        return entry
+    if not all(map(_shape, decodes)):
+        raise ValueError(
+            f"the views in {name!r} are stacked, so each needs a crop, a pad or a size"
+        )
+    if len(forms := dict.fromkeys(f"{each._dtype} {_shape(each)}" for each in decodes)) > 1:
+        raise ValueError(
+            f"the views in {name!r} are stacked, but they are {' and '.join(forms)}. "
+            "Give each kind a name of its own."
+        )
+    return decodes
