@@ -17,6 +17,7 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, uniform
 from feedline.image._plans import Plans
 from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, RandomScale, Size
+from feedline.image._timm_resize import TimmResize
 
 _ATTEMPTS = 10
 # Each random choice has draws of its own, so that turning one on leaves the others as they were.
@@ -114,7 +115,9 @@ class Geometry:
             return sizes
         if isinstance(self.resize, tuple):
             return self.resize
-        if isinstance(self.resize, Fit):
+        if isinstance(self.resize, TimmResize):
+            resized = self.resize.resized(sizes)
+        elif isinstance(self.resize, Fit):
             scale = (np.array(self.resize.size) / sizes).min(axis=1, keepdims=True)
             resized = np.rint(sizes * scale).astype(np.int64)
         elif isinstance(self.resize, RandomScale):

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from feedline._arguments import one_of
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
 from feedline.image._decode import Decode
+from feedline.image._preset_configs import decode_for_config, decode_for_path
 from feedline.image._sizes import RandomResizedCrop
 
 # For each model: the short side after resizing, the side of the crop, and the normalisation.
@@ -21,19 +27,59 @@ _PRESETS = {
 MODELS = tuple(_PRESETS)
 
 
-def preset(model: str, augment: bool = False, *, seed: int = 0, fast: bool = False) -> Decode:
-    """The `Decode` for a model: its centre crop, or with `augment` the usual training crop.
+def preset(
+    model: str | os.PathLike[str] | Mapping[str, Any],
+    augment: bool = False,
+    *,
+    seed: int = 0,
+    fast: bool = False,
+) -> Decode:
+    """The `Decode` for a model: its own evaluation steps, or with `augment` a training crop.
 
     `dataclasses.replace(preset(model), key="jpeg", dtype="float16")` gives a variant.
+
+    Args:
+        model: A name in `MODELS`, timm's data config or `pretrained_cfg`, or transformers'
+            preprocessor_config.json. A config is a dict, a JSON file or the model's folder, and
+            gives float32 with channels first. A setting that cannot be honoured is an error.
+        augment: Takes `RandomResizedCrop` and `mirror` in place of the resize and centre crop,
+            with the model's size, interpolation and normalisation.
     """
-    short_side, crop, normalize = _PRESETS[one_of("model", model, MODELS)]
+    decode = replace(_for_evaluation(model), seed=seed, fast=fast)
     if not isinstance(augment, bool):
         raise TypeError(f"augment must be True or False, not {augment!r}")
+    if not augment:
+        return decode
+    if (size := decode._geometry.fixed_size) is None:
+        raise ValueError("augment=True needs a size to crop to, and this config fixes none")
+    return replace(decode, resize=None, crop=RandomResizedCrop(size), mirror=True, pad=None, fill=0)
+
+
+def _for_evaluation(model: Any) -> Decode:
+    if isinstance(model, str) and model in _PRESETS:
+        return _named(model)
+    if hasattr(model, "to_dict"):  # timm's PretrainedCfg, or an image processor itself
+        model = model.to_dict()
+    if isinstance(model, Mapping):
+        return decode_for_config(model)
+    if isinstance(model, os.PathLike) or (isinstance(model, str) and _is_path(model)):
+        return decode_for_path(Path(model).expanduser())
+    raise ValueError(
+        f"model must be one of {', '.join(map(repr, MODELS))}, not {model!r:.200}. It may also be "
+        "a model's config: a dict, or a JSON file or a folder on this machine."
+    )
+
+
+def _is_path(text: str) -> bool:
+    return text.lower().endswith(".json") or os.path.exists(os.path.expanduser(text))
+
+
+def _named(model: str) -> Decode:
+    short_side, crop, normalize = _PRESETS[model]
     tensorflow = model != "torchvision"
     return Decode(
-        resize=None if augment else short_side,
-        crop=RandomResizedCrop(crop) if augment else crop,
-        mirror=augment,
+        resize=short_side,
+        crop=crop,
         antialias=not tensorflow,
         rounding="tensorflow" if tensorflow else "torchvision",
         normalize=normalize,
@@ -41,6 +87,4 @@ def preset(model: str, augment: bool = False, *, seed: int = 0, fast: bool = Fal
         dtype="float32",
         dct="fast" if tensorflow else "accurate",
         fancy_upsampling=not tensorflow,
-        seed=seed,
-        fast=fast,
     )
