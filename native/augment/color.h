@@ -10,4 +10,7 @@ void Saturate(double factor, const Picture& picture);
 void ShiftHue(double shift, const Picture& picture);
 void MakeGray(const Picture& picture);
 
+// This also takes one channel, and throws std::invalid_argument for any other count.
+double MeanLuma(const Picture& picture);
+
 }  // namespace feedline::augment

@@ -1,0 +1,21 @@
+// Passes over a plane of bytes: looking up new levels, and counting the present ones.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+namespace feedline::augment {
+
+using Table = std::array<uint8_t, 256>;
+using Histogram = std::array<int64_t, 256>;
+
+// Replaces each level with its entry. It may overwrite the plane's slack.
+void LookUp(const Table& table, uint8_t* plane, int64_t count);
+
+Histogram CountLevels(const uint8_t* plane, int64_t count);
+
+// The lowest and the highest level.
+std::pair<int, int> FindExtremes(const uint8_t* plane, int64_t count);
+
+}  // namespace feedline::augment

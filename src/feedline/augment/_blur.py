@@ -1,0 +1,34 @@
+"""`Blur`: a Gaussian blur."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from feedline.augment._amounts import Amount, as_amount
+from feedline.augment._color import PixelOperation
+from feedline.augment._steps import Kind
+
+
+@dataclass(frozen=True, repr=False)
+class Blur(PixelOperation):
+    """Blur each channel with a Gaussian whose standard deviation is `sigma` pixels.
+
+    `sigma` is a number, or a range to draw from. 0 changes nothing. The image is mirrored at its
+    edges, without repeating the edge pixel. Floats may have any range.
+    """
+
+    sigma: Amount
+
+    _kind = Kind.BLUR
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(sigma=as_amount("Blur's sigma", self.sigma, 0))
+
+    @property
+    def _amount(self) -> Amount:
+        return self.sigma
+
+    @property
+    def _needs_white(self) -> bool:
+        return False

@@ -1,0 +1,240 @@
+"""Operations on levels and colours. On 8-bit images they give Pillow's results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from feedline.augment._amounts import Amount, as_amount
+from feedline.augment._draws import Draws
+from feedline.augment._operation import Operation, Setting
+from feedline.augment._steps import Kind, Steps, one_step
+from feedline.dataset._ragged import Indices
+
+
+def ends(amount: Amount) -> tuple[float, float]:
+    """The lowest and the highest value of an amount."""
+    return amount if isinstance(amount, tuple) else (amount, amount)
+
+
+def check_gray_or_rgb(operation: Operation, setting: Setting) -> None:
+    """Raise unless the images have a luma."""
+    if setting.channels not in (1, 3):
+        raise ValueError(
+            f"{operation!r} needs grey or RGB images, but these have {setting.channels} channels"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class PixelOperation(Operation):
+    """An operation of one step, which has at most one amount and moves no pixels."""
+
+    _kind: ClassVar[Kind]
+    _mixes_channels: ClassVar[bool] = False
+
+    @property
+    def _amount(self) -> Amount:
+        return 0
+
+    def _choose(self, sizes: Indices, setting: Setting, draws: Draws) -> Steps:
+        amount = draws.amount(0, self._amount) if self._draws_amounts else ends(self._amount)[0]
+        return one_step(len(sizes), setting.channels, self._kind, amount)
+
+    @property
+    def _draws_amounts(self) -> bool:
+        low, high = ends(self._amount)
+        return low < high
+
+    @property
+    def _needs_white(self) -> bool:
+        return True
+
+    def _check(self, setting: Setting) -> None:
+        super()._check(setting)
+        if self._mixes_channels:
+            check_gray_or_rgb(self, setting)
+
+
+@dataclass(frozen=True, repr=False)
+class _Blend(PixelOperation):
+    """A blend of the image with a base. A factor of 0 gives the base, and 1 the image."""
+
+    factor: Amount
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(factor=as_amount(f"{type(self).__name__}'s factor", self.factor, 0))
+
+    @property
+    def _amount(self) -> Amount:
+        return self.factor
+
+
+@dataclass(frozen=True, repr=False)
+class Brightness(_Blend):
+    """Multiply every level by `factor`, up to white.
+
+    `factor` is a number, or a range to draw from. 0 gives black, and 1 changes nothing.
+    """
+
+    _kind = Kind.BRIGHTNESS
+
+
+@dataclass(frozen=True, repr=False)
+class Contrast(_Blend):
+    """Multiply each level's distance from the image's mean luma by `factor`.
+
+    `factor` is a number, or a range to draw from. 0 gives a flat grey, and 1 changes nothing.
+    """
+
+    _kind = Kind.CONTRAST
+    _mixes_channels = True
+
+
+@dataclass(frozen=True, repr=False)
+class Saturation(_Blend):
+    """Multiply each level's distance from its pixel's luma by `factor`.
+
+    `factor` is a number, or a range to draw from. 0 gives grey, and 1 changes nothing.
+    An image of one channel stays as it is.
+    """
+
+    _kind = Kind.SATURATION
+    _mixes_channels = True
+
+
+@dataclass(frozen=True, repr=False)
+class Sharpness(_Blend):
+    """Multiply each level's distance from a 3 x 3 smoothing of the image by `factor`.
+
+    `factor` is a number, or a range to draw from. 0 gives the smoothed image, 1 changes nothing,
+    and more sharpens. The outermost pixels stay as they are.
+    """
+
+    _kind = Kind.SHARPNESS
+
+
+@dataclass(frozen=True, repr=False)
+class Hue(PixelOperation):
+    """Turn each pixel's hue by `shift`, in turns from -0.5 to 0.5. A third takes red to green.
+
+    `shift` is a number, or a range to draw from. An image of one channel stays as it is.
+    8-bit images go through 8-bit HSV, as in Pillow, so even a shift of 0 changes them a little.
+    """
+
+    shift: Amount
+
+    _kind = Kind.HUE
+    _mixes_channels = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(shift=as_amount("Hue's shift, in turns,", self.shift, -0.5, 0.5))
+
+    @property
+    def _amount(self) -> Amount:
+        return self.shift
+
+    @property
+    def _needs_white(self) -> bool:
+        return False  # A pixel keeps its highest and its lowest level.
+
+
+@dataclass(frozen=True, repr=False)
+class Grayscale(PixelOperation):
+    """Set red, green and blue to the pixel's luma. The image keeps its number of channels."""
+
+    _kind = Kind.GRAYSCALE
+    _mixes_channels = True
+
+    @property
+    def _needs_white(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, repr=False)
+class Invert(PixelOperation):
+    """Subtract every level from white."""
+
+    _kind = Kind.INVERT
+
+
+@dataclass(frozen=True, repr=False)
+class Posterize(PixelOperation):
+    """Keep the highest `bits` of every level, from 0 to 8. Floats keep `2 ** bits` levels.
+
+    `bits` is a whole number, or a range to draw one from, which includes both ends.
+    """
+
+    bits: int | tuple[int, int]
+
+    _kind = Kind.POSTERIZE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bits = as_amount("Posterize's bits", self.bits, 0, 8)
+        low, high = ends(bits)
+        if low % 1 or high % 1:
+            raise ValueError(f"Posterize's bits must be whole numbers, not {self.bits!r}")
+        self._set(bits=(int(low), int(high)) if isinstance(bits, tuple) else int(bits))
+
+    @property
+    def _amount(self) -> Amount:
+        return self.bits
+
+    def _choose(self, sizes: Indices, setting: Setting, draws: Draws) -> Steps:
+        low, high = ends(self.bits)
+        bits = low + np.floor(draws.uniform(0) * (high - low + 1)) if low < high else low
+        return one_step(len(sizes), setting.channels, self._kind, bits)
+
+
+@dataclass(frozen=True, repr=False)
+class Solarize(PixelOperation):
+    """Invert every level that is at least `threshold`.
+
+    `threshold` is a number, or a range to draw from, in the image's own levels: from 0 to 256 for
+    8 bits, to 65,536 for 16 bits, and to 1 for floats.
+    """
+
+    threshold: Amount
+
+    _kind = Kind.SOLARIZE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(threshold=as_amount("Solarize's threshold", self.threshold, 0, 65536))
+
+    @property
+    def _amount(self) -> Amount:
+        return self.threshold
+
+    def _check(self, setting: Setting) -> None:
+        super()._check(setting)
+        assert setting.white is not None
+        whole = setting.dtype.kind != "f"
+        most, highest = setting.white + whole, ends(self.threshold)[1]
+        # A threshold between the two darkest levels was surely meant as a share of white.
+        if highest > most or (whole and 0 < highest < 1):
+            raise ValueError(
+                f"{self!r} needs a threshold in the image's own levels, "
+                f"which for {setting.dtype} is from 0 to {most:g}"
+            )
+
+
+@dataclass(frozen=True, repr=False)
+class Equalize(PixelOperation):
+    """Spread each channel's levels so that its histogram is about flat.
+
+    A flat channel stays as it is. 16-bit and float images are counted in 65,536 bins.
+    """
+
+    _kind = Kind.EQUALIZE
+
+
+@dataclass(frozen=True, repr=False)
+class AutoContrast(PixelOperation):
+    """Stretch each channel so that it runs from black to white. A flat channel stays as it is."""
+
+    _kind = Kind.AUTO_CONTRAST
