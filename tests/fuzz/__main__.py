@@ -23,6 +23,7 @@ RUNS = {
     "example": 10000,
     "jpeg": 4000,
     "resize": 2000,
+    "augment": 4000,
     "chunks": 20000,
     "description": 500,
     "columns": 500,
@@ -31,6 +32,8 @@ RUNS = {
     "shard": 500,
     "hdf5": 300,
 }
+# The inputs of these are choices alone.
+CHOICE_BYTES = {"resize": 32, "augment": 96}
 
 
 def write_all(folder, inputs):
@@ -78,16 +81,16 @@ def fuzz(name, seconds):
     command = [BUILD / name] if native else [sys.executable, "-m", "fuzz.parsers", BUILD, name]
     command += ["-timeout=60", "-print_final_stats=1", f"-artifact_prefix={FINDINGS}/{name}-"]
     command += [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={RUNS[name]}"]
-    if name == "resize":
-        command.append("-max_len=32")  # its input is choices alone
+    if name in CHOICE_BYTES:
+        command.append(f"-max_len={CHOICE_BYTES[name]}")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEEDLINE_CACHE"] = os.path.join(folder, "cache")
         command.append(write_all(Path(folder, "corpus"), SEEDS[name]()))
         passed = run(name, command, TMPDIR=folder, **({} if native else preloaded()))
-        if native and not seconds:
-            passed &= run(
-                f"{name} without vectors", [*command, "-runs=0"], FEEDLINE_SIMD="baseline"
-            )
+        # The run above took the fastest level. The others repeat the inputs that it kept.
+        for level in simd_levels()[:-1] if native else ():
+            again = [*command, "-runs=0"]
+            passed &= run(f"{name} at {level}", again, FEEDLINE_SIMD=level)
     return passed
 
 

@@ -13,8 +13,8 @@ class Input {
  public:
   static constexpr size_t kChoiceBytes = 32;
 
-  Input(const uint8_t* data, size_t size)
-      : bytes_(data, data + size - std::min(size, kChoiceBytes)),
+  Input(const uint8_t* data, size_t size, size_t choice_bytes = kChoiceBytes)
+      : bytes_(data, data + size - std::min(size, choice_bytes)),
         choices_(data + bytes_.size(), size - bytes_.size()) {}
 
   // In memory of their own, so that the sanitizer sees a read of one byte too many.

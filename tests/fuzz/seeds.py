@@ -20,10 +20,10 @@ from support.images import encode, picture
 COUNTED = [b"", b"a", bytes(99)]
 
 
-def with_choices(inputs, copies):
+def with_choices(inputs, copies, choices=32):
     """Each input with several sets of the choices that end it: see input.h."""
     rng = random.Random(0)
-    return [data + rng.randbytes(32) for data in inputs for _ in range(copies)]
+    return [data + rng.randbytes(choices) for data in inputs for _ in range(copies)]
 
 
 def examples():
@@ -111,6 +111,7 @@ SEEDS = {
     "example": lambda: with_choices(examples(), 40),
     "jpeg": lambda: with_choices(photos(), 6),
     "resize": lambda: with_choices([b""], 300),
+    "augment": lambda: with_choices([b""], 1500, 96),
     "chunks": lambda: with_choices([bytes(range(256))], 20),
     "description": descriptions,
     "columns": lambda: [bytes([n]) + data for n in range(0, 256, 9) for data in examples()],

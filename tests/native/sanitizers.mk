@@ -26,6 +26,7 @@ drivers: $(THREADED) $(SANITIZED)/nufft_memory
 
 $(SANITIZED)/framing $(SANITIZED)/example: $(call objects,address,records encode)
 $(SANITIZED)/jpeg $(SANITIZED)/resize: $(call objects,address,image)
+$(SANITIZED)/augment: $(call objects,address,augment image)
 $(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks)
 $(SANITIZED)/records.so: $(call objects,address,records)
 $(SANITIZED)/decode_threads: $(call objects,thread,records encode image)
@@ -46,6 +47,8 @@ $(SANITIZED)/nufft_memory: $(SANITIZED)/address/tests/native/nufft_threads.o $(c
 COVERAGE = -fsanitize=fuzzer-no-link
 # Tracing comparisons would slow the loops over pixels and bits tenfold, and teach nothing.
 $(SANITIZED)/address/native/image/%.o: COVERAGE += -fno-sanitize-coverage=trace-cmp
+$(SANITIZED)/address/native/augment/%.o: COVERAGE += -fno-sanitize-coverage=trace-cmp
+$(SANITIZED)/address/tests/fuzz/augment.o: COVERAGE =
 $(SANITIZED)/address/native/nufft/%.o $(SANITIZED)/address/tests/native/%.o: COVERAGE =
 $(SANITIZED)/address/native/bindings/%.o: COMPILE += $(BINDING)
 $(SANITIZED)/%_avx2.o: COMPILE += -mavx2 -mfma

@@ -15,7 +15,10 @@ from feedline.augment._color import (
     Solarize,
 )
 from feedline.augment._color_jitter import ColorJitter
+from feedline.augment._erasing import RandomErasing
 from feedline.augment._geometry import Affine, Rotate, Rotate90, VerticalFlip
+from feedline.augment._one_of import OneOf
+from feedline.augment._policies import RandAugment, TrivialAugment
 
 __all__ = [
     "Affine",
@@ -28,11 +31,15 @@ __all__ = [
     "Grayscale",
     "Hue",
     "Invert",
+    "OneOf",
     "Posterize",
+    "RandAugment",
+    "RandomErasing",
     "Rotate",
     "Rotate90",
     "Saturation",
     "Sharpness",
     "Solarize",
+    "TrivialAugment",
     "VerticalFlip",
 ]

@@ -1,0 +1,104 @@
+"""`RandomErasing`: covering boxes of the output."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from feedline._arguments import integer, one_of
+from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, as_number, check_fill
+from feedline.augment._draws import Draws
+from feedline.augment._operation import Operation, Setting
+from feedline.augment._steps import Kind, Steps, one_step
+from feedline.dataset._ragged import Indices
+
+_ATTEMPTS = 10
+_MOST_BOXES = 100
+# The numbers of `Erasure` in native/augment/step.h, where 0 is a plain fill.
+_NOISES = {"noise": 1, "random_color": 2}
+
+
+@dataclass(frozen=True, repr=False)
+class RandomErasing(Operation):
+    """Cover a random box of the normalised image, as torchvision and timm do.
+
+    It comes last in `augment`, and leaves masks, boxes and points as they are. If ten draws give
+    no box that is smaller than the image both ways, nothing is covered.
+
+    Args:
+        area: The box's share of the image.
+        aspect: Its width over its height. A range is drawn from on a logarithmic scale.
+        fill: A value of the output, or one for each of its channels. "noise" is a standard normal
+            draw for each value (timm's "pixel"), and "random_color" one for each channel (timm's
+            "rand"). These two are meant for normalised values, and need an output of floats.
+        count: The number of boxes, or a range that includes both ends. They share `area`.
+    """
+
+    p: float = 1.0
+    _: KW_ONLY
+    area: Amount = (0.02, 1 / 3)
+    aspect: Amount = (0.3, 1 / 0.3)
+    fill: Fill | str = 0
+    count: int | tuple[int, int] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            area=as_amount("area", self.area, 0, 1),
+            aspect=as_amount("aspect", self.aspect, 1e-6, 1e6),
+            count=as_amount("count", self.count, 1, _MOST_BOXES),
+        )
+        for end in _ends(self.count):
+            integer("count", end)
+        if isinstance(self.fill, str):
+            one_of("a fill that is a text", self.fill, _NOISES)
+        else:
+            self._set(fill=as_fill("fill", self.fill))
+            for value in np.ravel(self.fill).tolist():
+                as_number("fill", value)
+
+    def _choose(self, sizes: Indices, setting: Setting, draws: Draws) -> Steps:
+        fewest, most = map(int, _ends(self.count))
+        counts = fewest + (draws.uniform(0) * (most - fewest + 1)).astype(np.int64)
+        boxes = [self._box(sizes, counts, setting, draws.part(box)) for box in range(most)]
+        steps = np.concatenate(boxes, axis=1)
+        steps[np.arange(most) >= counts[:, None], 0] = Kind.NOTHING
+        return steps
+
+    def _box(self, sizes: Indices, counts: Indices, setting: Setting, draws: Draws) -> Steps:
+        (least, most), (narrowest, widest) = _ends(self.area), _ends(self.aspect)
+        share = least + (most - least) * draws.several(0, _ATTEMPTS)
+        area = share * (sizes[:, 0] * sizes[:, 1] / counts)[:, None]
+        aspect = narrowest * (widest / narrowest) ** draws.several(1, _ATTEMPTS)
+        tried = np.rint(np.sqrt((area / aspect, area * aspect)))
+        fits = (tried < sizes.T[..., None]).all(axis=0)
+        sides = tried[:, np.arange(len(sizes)), fits.argmax(axis=1)]
+        corner = np.floor(draws.several(2, 2).T * (sizes.T - sides + 1))
+        kind = fits.any(axis=1) * int(Kind.ERASE)
+        erasure, fill = (_NOISES[self.fill], 0) if isinstance(self.fill, str) else (0, self.fill)
+        values = *corner, *sides, erasure, draws.seed(3)
+        return one_step(len(sizes), setting.channels, kind, *values, fill=fill)
+
+    @property
+    def _erases(self) -> bool:
+        return True
+
+    def _check(self, setting: Setting) -> None:
+        output = setting.output
+        if isinstance(self.fill, str):
+            if output.kind != "f":
+                raise ValueError(
+                    f"{self!r} draws values around 0, which an output of {output} cannot hold. "
+                    "Pass normalize, or a level as the fill."
+                )
+            return
+        check_fill(f"in {self!r}, fill", self.fill, output, setting.channels)
+        if output.kind == "f":
+            largest = float(np.finfo(np.float16 if output.itemsize == 2 else np.float32).max)
+            if np.abs(self.fill).max() > largest:
+                raise ValueError(f"in {self!r}, fill must be within ±{largest:g} for {output}")
+
+
+def _ends(amount: Amount) -> tuple[float, float]:
+    return amount if isinstance(amount, tuple) else (amount, amount)

@@ -1,0 +1,145 @@
+"""torchvision's RandAugment and TrivialAugmentWide."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from feedline._arguments import integer
+from feedline.augment._amounts import Fill, as_number
+from feedline.augment._draws import Draws
+from feedline.augment._operation import Operation
+from feedline.augment._policy_changes import MOST_OPS, Change, Drawn, Motion, Numbers, Policy
+from feedline.augment._steps import Kind
+from feedline.augment._timm import TimmRandAugment
+from feedline.dataset._ragged import Indices
+
+_STRONGEST = 30
+
+
+def _between(first: float, last: float | Numbers, magnitude: Numbers) -> Numbers:
+    """An amount on an even scale, with the roundings of torch's `linspace` in float32.
+
+    They decide whether a shift reaches a whole pixel, and whether a threshold takes in a level.
+    """
+    end = np.asarray(last, np.float32)
+    step = (end - np.float32(first)) / np.float32(_STRONGEST)
+    early = magnitude < _STRONGEST / 2
+    amount = np.where(early, first + step * magnitude, end - step * (_STRONGEST - magnitude))
+    return amount.astype(np.float32).astype(np.float64)
+
+
+def _by_magnitude(first: float, last: float) -> Callable[[Drawn], Numbers]:
+    amounts = _between(first, last, np.arange(_STRONGEST + 1.0))
+    return lambda drawn: amounts[drawn.magnitude.astype(np.intp)]
+
+
+def _list_changes(
+    shear: float,
+    shift: Callable[[Indices], float | Numbers],
+    degrees: float,
+    gain: float,
+    bits: int,
+) -> tuple[Change, ...]:
+    """The fourteen changes, given their strongest amounts. `shift` goes from a side to pixels."""
+    slope, angle = _by_magnitude(0, shear), _by_magnitude(0, degrees)
+    spread, share = _by_magnitude(0, gain), _by_magnitude(1, 0)
+
+    def pixels(drawn: Drawn, side: Indices) -> Numbers:
+        return -drawn.sign * np.trunc(_between(0, shift(side), drawn.magnitude))
+
+    def factor(drawn: Drawn) -> Numbers:
+        return 1 + drawn.sign * spread(drawn)
+
+    return (
+        Change(Kind.NOTHING),
+        Change(Motion.SHEAR_X, lambda drawn: drawn.sign * slope(drawn)),
+        Change(Motion.SHEAR_Y, lambda drawn: drawn.sign * slope(drawn)),
+        Change(Motion.SHIFT_X, lambda drawn: pixels(drawn, drawn.width)),
+        Change(Motion.SHIFT_Y, lambda drawn: pixels(drawn, drawn.height)),
+        Change(Motion.ROTATE, lambda drawn: drawn.sign * angle(drawn)),
+        Change(Kind.BRIGHTNESS, factor),
+        Change(Kind.SATURATION, factor),
+        Change(Kind.CONTRAST, factor),
+        Change(Kind.SHARPNESS, factor),
+        Change(Kind.POSTERIZE, lambda drawn: np.rint(8 - bits / _STRONGEST * drawn.magnitude)),
+        Change(Kind.SOLARIZE, lambda drawn: 255 * share(drawn)),
+        Change(Kind.AUTO_CONTRAST),
+        Change(Kind.EQUALIZE),
+    )
+
+
+_RAND = _list_changes(shear=0.3, shift=lambda side: 150 / 331 * side, degrees=30, gain=0.9, bits=4)
+_TRIVIAL = _list_changes(shear=0.99, shift=lambda side: 32, degrees=135, gain=0.99, bits=6)
+
+
+@dataclass(frozen=True, repr=False)
+class RandAugment(Policy):
+    """torchvision's RandAugment: `ops` changes in a row, each drawn from a list of fourteen.
+
+    The list has shears, shifts, rotation, eight changes of colour or sharpness, and no change at
+    all. `RandAugment.timm` gives timm's policy of this name, which differs.
+
+    Args:
+        magnitude: The strength of every change, a whole number from 0 to 30.
+        interpolation: "nearest", "bilinear" or "bicubic"; by default the transform's.
+            torchvision's own default is "nearest".
+        fill: The level of pixels that come from outside the image, or one for each channel.
+    """
+
+    ops: int = 2
+    magnitude: int = 9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            ops=as_number("ops", integer("ops", self.ops, 1), 1, MOST_OPS),
+            magnitude=as_number("magnitude", integer("magnitude", self.magnitude), 0, _STRONGEST),
+        )
+
+    @staticmethod
+    def timm(
+        config: str, *, interpolation: str | None = None, fill: Fill | None = None, p: float = 1.0
+    ) -> Operation:
+        """timm's RandAugment, from a config such as "rand-m9-mstd0.5-inc1".
+
+        Args:
+            config: "rand", and then any of these words, joined by hyphens. `n2`: how many changes
+                are drawn. `p0.5`: the probability that a drawn one is made. `m10`: the magnitude.
+                `mstd0`: its standard deviation; above 100, it is uniform from 0 to `m`.
+                `mmax10`: its cap. `inc1`: every change grows with the magnitude.
+                `tweights`: timm's weighted list, drawn without replacement.
+            interpolation: "nearest", "bilinear" or "bicubic"; by default the transform's.
+            fill: The level of pixels that come from outside the image, or one for each channel.
+                By default the mean of `normalize`, or else ImageNet's (124, 116, 104).
+        """
+        return TimmRandAugment(config, interpolation=interpolation, fill=fill, p=p)
+
+    @property
+    def _changes(self) -> Sequence[Change]:
+        return _RAND
+
+    def _draw(self, draws: Draws) -> tuple[Indices, Numbers]:
+        places = (draws.several(1, self.ops) * len(_RAND)).astype(np.int64)
+        return places, np.full(places.shape, float(self.magnitude))
+
+
+@dataclass(frozen=True, repr=False)
+class TrivialAugment(Policy):
+    """torchvision's TrivialAugmentWide: one of RandAugment's changes, at a random strength.
+
+    Args:
+        interpolation: "nearest", "bilinear" or "bicubic"; by default the transform's.
+            torchvision's own default is "nearest".
+        fill: The level of pixels that come from outside the image, or one for each channel.
+    """
+
+    @property
+    def _changes(self) -> Sequence[Change]:
+        return _TRIVIAL
+
+    def _draw(self, draws: Draws) -> tuple[Indices, Numbers]:
+        places = (draws.uniform(1) * len(_TRIVIAL)).astype(np.int64)
+        return places[:, None], np.floor(draws.uniform(2) * (_STRONGEST + 1))[:, None]
