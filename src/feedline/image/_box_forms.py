@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import one_of
+from feedline.augment._amounts import as_number
 from feedline.dataset._transform import Key
 from feedline.image._sizes import set_fields
 
@@ -28,15 +29,18 @@ class Boxes:
     `keys` is one column of `(n, 4)` or `4 n` values, or four columns of `n`. `format` is "xyxy"
     (left, top, right, bottom), "yxyx", "xywh" or "cxcywh". Four keys that end in xmin, ymin, xmax
     and ymax are "xyxy" in any order. `normalized` values are fractions of the width and height.
+    A box that ends up narrower or lower than `min_size` pixels of the output is dropped.
     """
 
     keys: Key | tuple[Key, ...]
     _: KW_ONLY
     format: str = "xyxy"
     normalized: bool = True
+    min_size: float = 0
 
     def __post_init__(self) -> None:
         one_of("format", self.format, FORMATS)
+        set_fields(self, min_size=as_number("min_size", self.min_size, 0))
         keys = as_keys("boxes", self.keys)
         if len(keys) not in (1, 4):
             raise ValueError(f"boxes must name one column or four, not {len(keys)}")

@@ -21,8 +21,10 @@ from feedline.image._box_forms import (
     from_corners,
     to_corners,
 )
+from feedline.image._box_warps import warp_boxes
 from feedline.image._doubts import Findings
 from feedline.image._encoded import sound_rows
+from feedline.image._moves import Warp, into_crop
 from feedline.image._plans import Plans
 
 #: What can become of a box.
@@ -38,6 +40,7 @@ class MovedBoxes:
         columns: dict[Any, Column],
         sizes: Indices,
         plans: Plans,
+        warps: list[Warp],
         context: Context,
         findings: Findings,
     ) -> None:
@@ -59,8 +62,12 @@ class MovedBoxes:
         padding = is_padding(values)
         checked = sound_rows(context)[owners] & ~padding
         findings.raised += box_doubts(boxes, values, owners, checked, sizes, findings.doubts)
-        corners = _follow(corners, plans.select(owners))
-        kept = (corners[:, 1] > corners[:, 0]).all(axis=1)
+        corners = _follow(corners, Plans(plans.table[owners]))
+        if warps:
+            corners = warp_boxes(corners, [warp.select(owners) for warp in warps])
+        sides = corners[:, 1] - corners[:, 0]
+        kept = ((sides > 0) & (sides > boxes.min_size - EDGE_SLACK)).all(axis=1)
+        corners += plans.place[owners, None]
         if boxes.normalized:
             corners /= plans.canvas[owners, None]
         self._values = from_corners(corners[kept], boxes.format).astype(np.float32)
@@ -130,12 +137,8 @@ def kept_entries(entries: Any, kept: NDArray[np.bool_]) -> Any:
 
 
 def _follow(corners: NDArray[np.float64], plans: Plans) -> NDArray[np.float64]:
-    """From pixels of the source to pixels of the output, clipped to the part that is image."""
-    zoom = plans.resized / plans.length
-    corners = (corners - plans.start[:, None]) * zoom[:, None] - plans.offset[:, None]
-    for edge in (0, plans.size[:, None]):
-        corners = np.where(abs(corners - edge) < EDGE_SLACK, edge, corners)
-    corners = corners.clip(0, plans.size[:, None])
+    """From pixels of the source to pixels of the mirrored crop, clipped to that."""
+    corners = into_crop(corners, plans).clip(0, plans.size[:, None])
     mirrored = plans.mirror != 0
     corners[mirrored, :, 1] = plans.size[mirrored, 1:] - corners[mirrored, ::-1, 1]
     return corners

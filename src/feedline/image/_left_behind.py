@@ -64,8 +64,8 @@ def boxes_left_behind(key: str, example: Mapping[Any, Any], geometry: Geometry) 
     if not edges and (values.size % 4 or (values.ndim > 2 and values.shape[-1] != 4)):
         return ""
     pixels = bool((values > LARGEST_FRACTION).any())
-    # Fractions stay true when the image is resized, and pixels when it is padded.
-    if not (change := _change(geometry, resize=pixels, pad=not pixels)):
+    # Fractions stay true when the image is resized, and pixels when it is padded at its end.
+    if not (change := _change(geometry, resize=pixels, pad=geometry.centered or not pixels)):
         return ""
     shown = key[:-4].rstrip("/_.") or key if edges else key
     argument = repr(shown if shown == MODEL_GARDEN and not pixels else tuple(edges) or key)
@@ -102,6 +102,7 @@ def _change(geometry: Geometry, resize: bool = True, pad: bool = True) -> str:
         "mirrored": geometry.mirror,
         "resized": resize and geometry.resize,
         "padded": pad and geometry.pad,
+        "moved by augment": geometry.warps,
     }
     return next((change for change, made in changes.items() if made), "")
 
