@@ -16,7 +16,7 @@ from feedline.dataset._context import Execution
 from feedline.dataset._later_stages import told_of
 from feedline.dataset._loader_checks import caller_keeps_indices
 from feedline.dataset._loader_passes import note_index, note_new_workers
-from feedline.dataset._pipeline import Pipeline, Recipe, StepTypes, staged
+from feedline.dataset._pipeline import Pipeline, Recipe, StepTypes
 from feedline.dataset._source import BuiltinSource, Source
 from feedline.dataset._stream import Stream
 from feedline.dataset._transform import Transform
@@ -24,6 +24,7 @@ from feedline.dataset._user_source import UserSource
 from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._cache import Cache
 from feedline.dataset.indexed._column import read_column
+from feedline.dataset.indexed._fresh import fresh_keys
 from feedline.dataset.indexed._iterator import DatasetIterator
 from feedline.dataset.indexed._join import Concat, Mix
 from feedline.dataset.indexed._merge import merged
@@ -191,8 +192,8 @@ def _transformed(node: Node, transform: Transform, seed: int) -> Node:
         info = node.child.info.but(counters=node.info.counters)
         stage = transform._feedline_stage(info, seed)
         return Batch(Apply(told_of(node.child, stage), stage), node.batching)
-    applied: Node = staged(node, Apply, transform._feedline_stage, seed)
-    return applied
+    stage = transform._feedline_stage(node.info, seed).owning(fresh_keys(node))
+    return Apply(told_of(node, stage), stage)
 
 
 def _fraction(node: Node, start: float, stop: float) -> Node:

@@ -47,6 +47,7 @@ class MapTransform(Stage):
         self._outputs = _declared(transform, "outputs")
         # Our own transforms are tested, so only a user's results are checked.
         self._builtin = type(transform).__module__.startswith("feedline.")
+        self._new = frozenset(transform._feedline_new_outputs if self._builtin else ())
         self._types = ColumnTypes(f"{self._name}.apply", ' To pad a batch, set scope = "batch".')
         scope = one_of(f"{self._name}.scope", transform.scope, ("example", "batch"))
         self._takes_batches = scope == "batch"
@@ -66,11 +67,14 @@ class MapTransform(Stage):
             return wanted
         return wanted.difference(self._outputs).union(self._inputs)
 
+    def fresh_after(self, before: frozenset[Any]) -> frozenset[Any]:
+        return before.difference(self._inputs, self._outputs) | self._new
+
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if self._unwanted(wanted):
             return chunk
         if self._builtin:
-            # Our own transforms never write to their input, so they may be stopped and run again.
+            # Our own transforms write only to input that they own, so they may be run again.
             return self._apply(chunk, origin, execution)
 
         def apply_to_rows(rows: slice) -> Chunk:
@@ -111,7 +115,7 @@ class MapTransform(Stage):
         try:
             check_keys(self._inputs, columns, self._name)
             if self._builtin:
-                made = dict(self._transform.apply({k: columns[k] for k in self._inputs}, context))
+                made = dict(self._call_builtin(columns, context))
             else:
                 name = f"{self._name}.apply"
                 made = call_checked(name, apply_to_rows, self._outputs, self._outputs, context)
@@ -126,6 +130,9 @@ class MapTransform(Stage):
             error.add_note(f"Raised in {self._name}, for the examples {listed(ids[INDEX])}.")
             raise
         return made, context._errors
+
+    def _call_builtin(self, columns: dict[Any, Any], context: Context) -> Mapping[Any, Any]:
+        return self._transform.apply({k: columns[k] for k in self._inputs}, context)
 
     def _apply_to_examples(self, chunk: Chunk, origin: Origin, execution: Execution) -> Chunk:
         """Apply the transform to a user's examples, with a call for each group that stacks.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,14 @@ class Stage:
     def needs(self, wanted: Wanted) -> Wanted:
         """Return the keys that the stage must be given to make `wanted`."""
         return wanted
+
+    def fresh_after(self, before: frozenset[Any]) -> frozenset[Any]:
+        """Return the keys whose arrays nothing else refers to, given those before the stage."""
+        return before if type(self) in (Stage, Select, WithIndex) else frozenset()
+
+    def owning(self, keys: frozenset[Any]) -> Self:
+        """Return this stage, or a copy that changes the arrays under these keys in place."""
+        return self
 
     def signature(self) -> list[str]:
         """Return what a checkpoint must agree on."""

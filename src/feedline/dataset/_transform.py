@@ -52,7 +52,12 @@ class Transform(ABC):
 
         return apply_to_one(self, example, index, epoch)
 
-    # The name is long so that no subclass of a user's has it by chance.
+    # These names are long so that no subclass of a user's has them by chance.
+    @property
+    def _feedline_new_outputs(self) -> tuple[Key, ...]:
+        """The outputs that each call makes in new memory, and keeps no reference to."""
+        return ()
+
     def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
         """Return the stage that runs the transform in a pipeline."""
         from feedline.dataset._map_transform import MapTransform

@@ -1,0 +1,22 @@
+"""Finding the columns that a step may change in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from feedline.dataset.indexed._batch import Batch
+from feedline.dataset.indexed._node import Apply, Node, Step
+
+
+def fresh_keys(node: Node) -> frozenset[Any]:
+    """Return the keys whose arrays each fetch from `node` makes anew, and keeps nowhere.
+
+    Work that is stopped fetches again, so it never meets what it has changed. A stream hands the
+    same chunk to a second attempt, so its steps own nothing.
+    """
+    if isinstance(node, Apply):
+        return node._stage.fresh_after(fresh_keys(node.child))
+    only_routes = isinstance(node, Step) and type(node).fetch is Step.fetch
+    if isinstance(node, Step) and (only_routes or isinstance(node, Batch)):
+        return fresh_keys(node.child)
+    return frozenset()
