@@ -25,6 +25,7 @@ RUNS = {
     "resize": 2000,
     "augment": 4000,
     "chunks": 20000,
+    "mix": 5000,
     "description": 500,
     "columns": 500,
     "index": 20000,

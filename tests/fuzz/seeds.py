@@ -113,6 +113,7 @@ SEEDS = {
     "resize": lambda: with_choices([b""], 300),
     "augment": lambda: with_choices([b""], 1500, 96),
     "chunks": lambda: with_choices([bytes(range(256))], 20),
+    "mix": lambda: with_choices([bytes(range(256))], 60),
     "description": descriptions,
     "columns": lambda: [bytes([n]) + data for n in range(0, 256, 9) for data in examples()],
     "index": indexes,

@@ -28,6 +28,7 @@ $(SANITIZED)/framing $(SANITIZED)/example: $(call objects,address,records encode
 $(SANITIZED)/jpeg $(SANITIZED)/resize: $(call objects,address,image)
 $(SANITIZED)/augment: $(call objects,address,augment image)
 $(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks)
+$(SANITIZED)/mix: $(call objects,address,mix)
 $(SANITIZED)/records.so: $(call objects,address,records)
 $(SANITIZED)/decode_threads: $(call objects,thread,records encode image)
 $(SANITIZED)/nufft_threads: $(call objects,thread,nufft)

@@ -17,6 +17,7 @@ from feedline.augment._color import (
 from feedline.augment._color_jitter import ColorJitter
 from feedline.augment._erasing import RandomErasing
 from feedline.augment._geometry import Affine, Rotate, Rotate90, VerticalFlip
+from feedline.augment._mixup import Mixup
 from feedline.augment._one_of import OneOf
 from feedline.augment._policies import RandAugment, TrivialAugment
 
@@ -31,6 +32,7 @@ __all__ = [
     "Grayscale",
     "Hue",
     "Invert",
+    "Mixup",
     "OneOf",
     "Posterize",
     "RandAugment",

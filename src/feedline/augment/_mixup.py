@@ -107,6 +107,11 @@ class Mixup(Transform):
         """Return the mixed images and the soft labels of one batch."""
         return self._mix(columns, context, in_place=False)
 
+    def _run(self, columns: dict[Any, Any], context: Context, in_place: bool) -> dict[Any, Any]:
+        if type(self).apply is not Mixup.apply:  # A subclass's own must be called.
+            return self.apply(columns, context)
+        return self._mix(columns, context, in_place)
+
     def _mix(self, columns: dict[Any, Any], context: Context, in_place: bool) -> dict[Any, Any]:
         images = as_batch(self.image, columns[self.image])
         if len(columns[self.label]) != len(images):

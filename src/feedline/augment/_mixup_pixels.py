@@ -72,7 +72,7 @@ def height_axis(key: Key, shape: tuple[int, ...], layout: str | None) -> int:
         first, last = shape[-3] <= _MOST_CHANNELS, shape[-1] <= _MOST_CHANNELS
         if first == last:
             raise FeatureError(
-                f"Mixup cannot tell which axis of {key!r} holds the channels: its shape is {shape}.",
+                f"Mixup cannot tell the channels of {key!r} from its shape {shape}.",
                 'Pass layout="CHW" or layout="HWC".',
             )
         layout = "CHW" if first else "HWC"

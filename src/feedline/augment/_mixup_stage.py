@@ -45,13 +45,14 @@ class MixupStage(MapTransform, WatchfulStage):
         if before.keys is not None:
             self._check_keys(before.keys)
         super().__init__(before, mixup, seed)
-        self._known = before.keys
+        # A subclass needs the mark of padding too, so it is called as our own transforms are.
+        self._builtin, self._known = True, before.keys
         self._used: Wanted = None
-        self._warned = self._in_place = False
+        self._in_place = self._warned_of_targets = self._warned_of_padding = False
 
     def owning(self, keys: frozenset[Any]) -> Self:
         owner = copy.copy(self)
-        owner._in_place = self._builtin and self._mixup.image in keys
+        owner._in_place = self._mixup.image in keys
         return owner
 
     def followed_by(self, later: Stage, used: Wanted) -> Self:
@@ -74,12 +75,16 @@ class MixupStage(MapTransform, WatchfulStage):
             columns = as_dict(batch)
             if self._known is None:
                 self._check_keys(columns)
-            if not self._warned:
+            if self.info.padded and not self._warned_of_padding:
+                self._check_padding(columns)
+            if not self._warned_of_targets:
                 self._check_targets(columns, self._used if wanted is None else wanted)
         return super().apply(chunk, wanted, origin, execution)
 
     def _call_builtin(self, columns: dict[Any, Any], context: Context) -> Mapping[Any, Any]:
-        return self._mixup._mix(columns, context, self._in_place)
+        keys = (*self._inputs, self._mixup.valid)
+        given = {key: columns[key] for key in keys if key in columns}
+        return self._mixup._run(given, context, self._in_place)
 
     def _check_keys(self, present: Collection[Any]) -> None:
         mixup = self._mixup
@@ -93,6 +98,14 @@ class MixupStage(MapTransform, WatchfulStage):
                     f"{_advice(name, present)} "
                     f"The keys present: {', '.join(map(repr, present)) or 'none'}.",
                 )
+
+    def _check_padding(self, present: Collection[Any]) -> None:
+        if self._mixup.valid not in present:
+            warn(
+                "Mixup cannot tell padding rows from real ones, and mixes them: the column "
+                "'valid' is gone. Keep it, and pass its key as valid if that has changed."
+            )
+            self._warned_of_padding = True
 
     def _check_targets(self, columns: dict[Any, Any], used: Wanted) -> None:
         keys = [
@@ -113,7 +126,7 @@ class MixupStage(MapTransform, WatchfulStage):
                 f"{first_few(list(map(repr, keys)), 4)} do not follow. "
                 "Leave them out with select() if they are not needed."
             )
-            self._warned = True
+            self._warned_of_targets = True
 
 
 def _advice(name: str, present: Collection[Any]) -> str:
