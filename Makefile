@@ -8,8 +8,8 @@ CPP := $(filter %.cpp %.h,$(wildcard native/*/* tests/native/* tests/fuzz/*))
 # Every build uses the same compiler command, so that ccache can serve them all.
 COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 
-.PHONY: dev demo test test-peers test-install test-lowest test-newest test-native fuzz lint bench \
-	clean package
+.PHONY: dev demo test test-peers test-vision test-install test-lowest test-newest test-native \
+	fuzz lint bench clean package
 
 dev: $(VENVS)/dev/installed package
 
@@ -24,7 +24,11 @@ test: dev
 
 # FEEDLINE_CORPUS names a folder of real files; FEEDLINE_STRICT=1 turns a skip into a failure.
 test-peers: $(VENVS)/peers/installed package
-	$(VENVS)/peers/bin/pytest tests/peers $(ARGS)
+	$(VENVS)/peers/bin/pytest tests/peers --ignore=tests/peers/vision $(ARGS)
+
+# torchvision needs another build of PyTorch than the other peers have.
+test-vision: $(VENVS)/vision/installed package
+	$(VENVS)/vision/bin/pytest tests/peers/vision $(ARGS)
 
 # The sdist, a repaired wheel, a git URL (so the last commit), and builds with no libjpeg and with
 # others. FEEDLINE_LIBJPEGS names a folder that holds installations of libjpeg-turbo.
@@ -40,7 +44,7 @@ WITH_EXTRAS = ".$(if $(EXTRAS),[$$(echo $(EXTRAS) | tr ' ' ,)])" --group dev \
 	$(addprefix --group=,$(filter $(EXTRAS:%=test-%),$(call keys,["dependency-groups"])))
 INSTALL_ANEW = "$(TOOLS)/python" -m pip --python $(VENVS)/$@/bin/python install -q --no-compile
 TEST_ANEW = FEEDLINE_STRICT= PYTHONDONTWRITEBYTECODE= \
-	$(VENVS)/$@/bin/pytest --ignore=tests/install $(ARGS)
+	$(VENVS)/$@/bin/pytest --ignore=tests/install --ignore=tests/peers/vision $(ARGS)
 
 # Exactly the lowest versions that pyproject.toml allows, those of the build's tools too.
 OLDEST_PYTHON ?= python3.11

@@ -27,8 +27,8 @@ COMMON_DEFAULTS: dict[str, Any] = {
     "do_rescale": True,
     "rescale_factor": 1 / 255,
     "do_normalize": True,
-    "image_mean": 0.5,
-    "image_std": 0.5,
+    "image_mean": (0.5, 0.5, 0.5),
+    "image_std": (0.5, 0.5, 0.5),
 }
 #: Where each class differs from `COMMON_DEFAULTS`, by its name without "ImageProcessor".
 DEFAULTS: dict[str, dict[str, Any]] = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +12,9 @@ from feedline.image._preset_values import (
     IMAGENET_MEAN,
     IMAGENET_STD,
     Config,
+    before_crop,
     mean_and_std,
     output_of,
-    positive,
     refuse_unknown,
 )
 from feedline.image._sizes import CenterPad, Size, as_side
@@ -51,8 +50,7 @@ def timm_decode(config: Config) -> Decode:
     config = _DEFAULTS | {key: value for key, value in config.items() if value is not None}
     channels, size = _input_size(config["input_size"])
     mode = one_of("crop_mode", config["crop_mode"], ("center", "squash", "border"))
-    share = positive("crop_pct", config["crop_pct"])
-    height, width = (as_side("input_size / crop_pct", math.floor(side / share)) for side in size)
+    height, width = (before_crop(side, config["crop_pct"]) for side in size)
     resize: int | Size | TimmResize
     if mode == "squash":
         resize = height, width
@@ -64,7 +62,7 @@ def timm_decode(config: Config) -> Decode:
     decode = Decode(
         resize=resize,
         crop=size,
-        pad=CenterPad(size) if mode == "border" or share > 1 else None,
+        pad=CenterPad(size) if mode == "border" or config["crop_pct"] > 1 else None,
         interpolation=config["interpolation"],
         rounding="torchvision",
         channels=channels,

@@ -13,7 +13,14 @@ from feedline._arguments import integer
 from feedline.image._decode import Channels, Decode
 from feedline.image._normalize import Normalize
 from feedline.image._preset_processors import COMMON_DEFAULTS, DEFAULTS
-from feedline.image._preset_values import Config, mean_and_std, output_of, positive, refuse_unknown
+from feedline.image._preset_values import (
+    Config,
+    before_crop,
+    mean_and_std,
+    output_of,
+    positive,
+    refuse_unknown,
+)
 from feedline.image._sizes import CenterPad, Size, as_side, as_size
 
 TYPE_KEYS = ("image_processor_type", "feature_extractor_type")
@@ -108,18 +115,14 @@ def _resize_and_crop(kind: str, config: Config) -> tuple[int | Size | None, Size
             raise ValueError(f"ConvNext's size needs a shortest_edge, not {config['size']!r}")
         if size >= _CONVNEXT_SQUASHES_FROM:
             return (size, size), None
-        return _before_crop(size, config), (size, size)
+        return before_crop(size, config["crop_pct"]), (size, size)
     if kind == "Levit" and isinstance(size, int):
         return int(256 / 224 * size), crop
     if kind == "PoolFormer" and config["crop_pct"] is not None:
         height, width = as_size("size", size)
-        sides = _before_crop(height, config), _before_crop(width, config)
+        sides = before_crop(height, config["crop_pct"]), before_crop(width, config["crop_pct"])
         return sides[0] if height == width else sides, crop
     return size, crop
-
-
-def _before_crop(side: int, config: Config) -> int:
-    return as_side("size / crop_pct", int(side / positive("crop_pct", config["crop_pct"])))
 
 
 def _size(name: str, value: Any, square: bool) -> int | Size:

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 from feedline.image._normalize import Normalize
+from feedline.image._sizes import _LONGEST_SIDE
 
 Config = Mapping[str, Any]
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -34,6 +35,14 @@ def positive(name: str, value: Any) -> float:
     if (checked := number(name, value)) <= 0:
         raise ValueError(f"{name} must be above 0, not {value!r}")
     return checked
+
+
+def before_crop(side: int, crop_pct: Any) -> int:
+    """The side to resize to, so that a crop of `side` keeps this share of it."""
+    scaled = side / positive("crop_pct", crop_pct)
+    if not 1 <= scaled < _LONGEST_SIDE:
+        raise ValueError(f"crop_pct={crop_pct!r} would resize a side of {side} to {scaled:.3g}")
+    return math.floor(scaled)
 
 
 def mean_and_std(config: Config, keys: tuple[str, str], channels: int, scale: float) -> Normalize:

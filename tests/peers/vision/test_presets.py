@@ -15,9 +15,23 @@ from support.peers import peer
 timm, transformers = peer("timm"), peer("transformers")
 peer("timm.data")
 
-# 210 x 140 is a size whose scaled side ends in a half; the others are odd, even, tall and small.
 SIZES = [(75, 100), (101, 67), (90, 90), (23, 31), (40, 203), (210, 140), (135, 100)]
 IMAGES = [encode(picture(*size, seed=n), quality=92) for n, size in enumerate(SIZES)]
+
+
+@pytest.fixture(autouse=True)
+def _pillow_resizes_across_first(monkeypatch):
+    """Pillow 13 resizes down first where the height shrinks over twice as much as the width.
+
+    Earlier releases, torchvision and feedline go across first. Each pass rounds and clips, so the
+    order moves a few values of a bicubic resize by more than a level.
+    """
+    resize = Image.Image.resize
+
+    def in_two_passes(image, size, resample, **options):
+        return resize(resize(image, (size[0], image.height), resample), size, resample, **options)
+
+    monkeypatch.setattr(Image.Image, "resize", in_two_passes)
 
 
 def levels_apart(decode, data, theirs):
@@ -52,6 +66,14 @@ def test_timms_interpolations_and_channels(interpolation, channels):
     transform = timm.data.create_transform(**config)
     for data in (encode(opened(data, mode)) for data in IMAGES):
         assert levels_apart(preset(config), data, transform(opened(data, mode))) < 1.001
+
+
+def test_a_squash_that_pillow_resizes_down_first_is_near(monkeypatch):
+    monkeypatch.undo()
+    config = {"input_size": (3, 48, 48), "crop_mode": "squash", "interpolation": "bicubic"}
+    decode, theirs = preset(config), timm.data.create_transform(**config)(opened(IMAGES[1]))
+    level = decode.normalize._affine(3)[0][:, None, None]
+    assert np.mean(np.abs(decoded(decode, IMAGES[1])[0] - theirs.numpy()) < 1.001 * level) > 0.99
 
 
 def test_resized_sizes_are_timms_where_a_side_ends_in_a_half():
