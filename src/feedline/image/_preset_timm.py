@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
 from feedline._arguments import one_of
-from feedline.image._decode import Channels, Decode
+from feedline.image._decode import Decode
 from feedline.image._preset_values import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -21,7 +22,7 @@ from feedline.image._sizes import CenterPad, Size, as_side
 from feedline.image._timm_resize import TimmResize
 
 # What `resolve_data_config` gives for a missing key.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "input_size": (3, 224, 224),
     "interpolation": "bicubic",
     "mean": IMAGENET_MEAN,
@@ -76,7 +77,7 @@ def timm_decode(config: Config) -> Decode:
     return replace(decode, fill=output_of(mean if mode == "border" else 0, normalize, channels))
 
 
-def _input_size(value: object) -> tuple[Channels, Size]:
+def _input_size(value: object) -> tuple[Literal[1, 3], Size]:
     if not isinstance(value, list | tuple) or len(value) != 3:
         raise ValueError(f"input_size must be (channels, height, width), not {value!r}")
     channels, height, width = (as_side("input_size", side) for side in value)
