@@ -94,6 +94,10 @@ class RandAugment(Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.ops, str):
+            raise TypeError(
+                f"ops must be an integer. For a config, write RandAugment.timm({self.ops!r})"
+            )
         self._set(
             ops=as_number("ops", integer("ops", self.ops, 1), 1, MOST_OPS),
             magnitude=as_number("magnitude", integer("magnitude", self.magnitude), 0, _STRONGEST),

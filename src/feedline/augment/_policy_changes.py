@@ -20,7 +20,7 @@ from feedline.dataset._ragged import Indices
 
 Numbers = NDArray[np.float64]
 
-#: A batch's table has this many steps for each image at most, so that a slip cannot fill the memory.
+#: The most changes in a row. A slip such as "n2000000" would otherwise fill the memory.
 MOST_OPS = 100
 _SOLARIZE_ADD_BELOW = 128
 
