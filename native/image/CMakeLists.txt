@@ -40,7 +40,9 @@ if(FEEDLINE_JPEG AND JPEG_FOUND)
 endif()
 
 file(GLOB augment CONFIGURE_DEPENDS ../augment/*.cpp)
-set(sources kernels.cpp markers.cpp render.cpp rows.cpp taps.cpp ${augment})
+set(sources
+    byte_render.cpp byte_writer.cpp fixed_taps.cpp kernels.cpp markers.cpp passes.cpp
+    passes_avx2.cpp passes_avx512.cpp planes.cpp render.cpp rows.cpp taps.cpp ${augment})
 if(jpeg_library)
   feedline_part(image ${sources} huffman.cpp jpeg.cpp jpeg_version.cpp scan.cpp)
   target_include_directories(image_core SYSTEM PRIVATE ${JPEG_INCLUDE_DIRS})
@@ -63,3 +65,5 @@ else()
 endif()
 # Without fused multiply-adds every processor gives the same bits, and they are TensorFlow's.
 target_compile_options(image_core PRIVATE -ffp-contract=off)
+# Nothing reads the floating-point flags. Saying so lets GCC vectorise a choice between two results.
+set_source_files_properties(fixed_taps.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

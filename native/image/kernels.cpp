@@ -15,8 +15,6 @@
 namespace feedline::image {
 namespace {
 
-constexpr int32_t kHalfWeight = 1 << (kWeightBits - 1);
-
 template <typename Body>
 void WithType(Sample sample, const uint8_t* row, Body body) {
   if (sample == Sample::kUint8) return body(row);
@@ -78,24 +76,6 @@ FEEDLINE_AVX2 void LerpRgb(const uint8_t* row, const Taps& taps, float* out) {
   }
 }
 
-FEEDLINE_AVX2 void FilterRgb(const uint8_t* row, const Taps& taps, int32_t* out) {
-  const int32_t *first = taps.first.data(), *counts = taps.count.data();
-  const int32_t* weights = taps.fixed_weights.data();
-  for (size_t x = 0, width = taps.size(), stride = taps.stride; x < width; ++x, weights += stride) {
-    const uint8_t* pixel = row + size_t{3} * first[x];
-    __m128i sum = _mm_set1_epi32(kHalfWeight);
-    for (int32_t tap = 0, count = counts[x]; tap < count; ++tap, pixel += 3) {
-      int32_t bytes;
-      std::memcpy(&bytes, pixel, 4);
-      const __m128i levels = _mm_cvtepu8_epi32(_mm_cvtsi32_si128(bytes));
-      sum = _mm_add_epi32(sum, _mm_mullo_epi32(levels, _mm_set1_epi32(weights[tap])));
-    }
-    sum = _mm_min_epi32(_mm_srai_epi32(sum, kWeightBits), _mm_set1_epi32(255));
-    sum = _mm_max_epi32(sum, _mm_setzero_si128());
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + 3 * x), sum);
-  }
-}
-
 FEEDLINE_AVX2 size_t ToHalves(const float* line, size_t size, uint16_t* out) {
   size_t i = 0;
   for (; i + 8 <= size; i += 8) {
@@ -126,42 +106,6 @@ size_t ToHalves(const float* line, size_t size, uint16_t* out) {
 
 #endif
 
-template <typename Source, typename Weight, typename Finish>
-void Convolve(const Source* row, const Taps& taps, const Weight* weights, size_t channels,
-              Weight* out, Finish finish) {
-  WithChannels(channels, [&](auto step) {
-    for (size_t x = 0; x < taps.size(); ++x, weights += taps.stride) {
-      const Source* pixels = row + taps.first[x] * step;
-      const size_t count = taps.count[x];
-      for (size_t c = 0; c < step; ++c) {
-        Weight sum = 0;
-        for (size_t tap = 0; tap < count; ++tap) sum += pixels[tap * step + c] * weights[tap];
-        *out++ = finish(sum);
-      }
-    }
-  });
-}
-
-template <typename Value, typename Finish>
-void Accumulate(const Value* const* lines, const Value* weights, size_t count, Value* sums,
-                Affine affine, float* out, Finish finish) {
-  Vectorized([=]() FEEDLINE_INLINE {
-    std::fill_n(sums, affine.size, Value{0});
-    for (size_t tap = 0; tap < count; ++tap) {
-      const Value *line = lines[tap], weight = weights[tap];
-      for (size_t i = 0; i < affine.size; ++i) sums[i] += line[i] * weight;
-    }
-    for (size_t i = 0; i < affine.size; ++i) {
-      out[i] = static_cast<float>(finish(sums[i])) * affine.scale[i] + affine.bias[i];
-    }
-  });
-}
-
-constexpr auto kToLevel = [](int32_t sum) {
-  return std::clamp((sum + kHalfWeight) >> kWeightBits, 0, 255);
-};
-constexpr auto kUnchanged = [](float sum) { return sum; };
-
 }  // namespace
 
 void LerpAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t channels, float* out) {
@@ -185,15 +129,19 @@ void LerpAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t chan
 void FilterAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t channels,
                   float* out) {
   WithType(sample, row, [&](const auto* samples) {
-    Convolve(samples, taps, taps.weights.data(), channels, out, kUnchanged);
+    WithChannels(channels, [&](auto step) {
+      const float* weights = taps.weights.data();
+      for (size_t x = 0; x < taps.size(); ++x, weights += taps.stride) {
+        const auto* pixels = samples + taps.first[x] * step;
+        const size_t count = taps.count[x];
+        for (size_t c = 0; c < step; ++c) {
+          float sum = 0;
+          for (size_t tap = 0; tap < count; ++tap) sum += pixels[tap * step + c] * weights[tap];
+          *out++ = sum;
+        }
+      }
+    });
   });
-}
-
-void FilterAcross(const uint8_t* row, const Taps& taps, size_t channels, int32_t* out) {
-#if defined(__x86_64__)
-  if (channels == 3 && HasVectors()) return FilterRgb(row, taps, out);
-#endif
-  Convolve(row, taps, taps.fixed_weights.data(), channels, out, kToLevel);
 }
 
 void Widen(Sample sample, const uint8_t* row, size_t size, float* out) {
@@ -218,14 +166,21 @@ void LerpDown(const float* upper, const float* lower, float share, Affine affine
   });
 }
 
-void FilterDown(const float* const* lines, const float* weights, size_t count, float* sums,
-                Affine affine, float* out) {
-  Accumulate(lines, weights, count, sums, affine, out, kUnchanged);
+void FilterDown(const float* const* lines, const float* weights, size_t count, size_t size,
+                float* out) {
+  Vectorized([=]() FEEDLINE_INLINE {
+    std::fill_n(out, size, 0.0f);
+    for (size_t tap = 0; tap < count; ++tap) {
+      const float *line = lines[tap], weight = weights[tap];
+      for (size_t i = 0; i < size; ++i) out[i] += line[i] * weight;
+    }
+  });
 }
 
-void FilterDown(const int32_t* const* lines, const int32_t* weights, size_t count, int32_t* sums,
-                Affine affine, float* out) {
-  Accumulate(lines, weights, count, sums, affine, out, kToLevel);
+void ClampToWords(float* line, size_t size) {
+  Vectorized([=]() FEEDLINE_INLINE {
+    for (size_t i = 0; i < size; ++i) line[i] = std::min(std::max(line[i], 0.0f), 65535.0f);
+  });
 }
 
 void Deinterleave(const float* line, size_t width, size_t channels, size_t plane_stride,

@@ -1,4 +1,4 @@
-// The loops over one row. Every level of vector code gives the same bits.
+// The loops over one row of floats. Every level of vector code gives the same bits.
 #pragma once
 
 #include "image/taps.h"
@@ -11,8 +11,6 @@ constexpr size_t kLineSlack = 4;
 // Horizontal passes, from a source row to `taps.size() * channels` values.
 void LerpAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t channels, float* out);
 void FilterAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t channels, float* out);
-// For 8-bit rows; rounds to whole levels, as Pillow does.
-void FilterAcross(const uint8_t* row, const Taps& taps, size_t channels, int32_t* out);
 void Widen(Sample sample, const uint8_t* row, size_t size, float* out);
 
 // The last step of every vertical pass: `value * scale[i] + bias[i]`.
@@ -22,13 +20,14 @@ struct Affine {
   size_t size;
 };
 
-// Vertical passes, from the results of horizontal ones. `sums` is scratch.
+// Vertical passes, from the results of horizontal ones.
 void CopyDown(const float* line, Affine affine, float* out);
 void LerpDown(const float* upper, const float* lower, float share, Affine affine, float* out);
-void FilterDown(const float* const* lines, const float* weights, size_t count, float* sums,
-                Affine affine, float* out);
-void FilterDown(const int32_t* const* lines, const int32_t* weights, size_t count, int32_t* sums,
-                Affine affine, float* out);
+// This one leaves the last step to CopyDown.
+void FilterDown(const float* const* lines, const float* weights, size_t count, size_t size,
+                float* out);
+// Keeps the overshoot of a filter with negative weights inside the range of 16-bit levels.
+void ClampToWords(float* line, size_t size);
 
 // Splits interleaved channels into planes that lie `plane_stride` values apart.
 void Deinterleave(const float* line, size_t width, size_t channels, size_t plane_stride,

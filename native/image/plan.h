@@ -19,6 +19,8 @@ struct Plan {
   int64_t shrink;                       // a JPEG is decoded at 1 / shrink of its size
   int64_t orientation;                  // the EXIF turn to make first; 1 for none
   int64_t top, left;                    // where in the output the pixels go
+
+  bool Resizes() const { return y.length != y.resized || x.length != x.resized; }
 };
 
 // kBilinear is TensorFlow's. The others are Pillow's, whose bilinear is kAntialias.

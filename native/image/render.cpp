@@ -5,6 +5,8 @@
 #include <limits>
 #include <stdexcept>
 
+#include "image/byte_render.h"
+#include "image/curves.h"
 #include "image/kernels.h"
 
 namespace feedline::image {
@@ -19,7 +21,6 @@ bool Sound(const Axis& axis, int64_t place, int64_t canvas) {
 }
 
 // The results of the horizontal pass that the vertical pass still needs.
-template <typename Value>
 class Lines {
  public:
   Lines(size_t count, size_t size)
@@ -27,9 +28,9 @@ class Lines {
 
   // Line y, which `make(y, out)` produces unless it is held.
   template <typename Make>
-  const Value* Get(int64_t y, Make make) {
+  const float* Get(int64_t y, Make make) {
     const size_t slot = static_cast<uint32_t>(y) % static_cast<uint32_t>(held_.size());
-    Value* line = &values_[slot * stride_];
+    float* line = &values_[slot * stride_];
     if (held_[slot] != y) make(y, line);
     held_[slot] = y;
     return line;
@@ -37,7 +38,7 @@ class Lines {
 
  private:
   size_t stride_;
-  std::vector<Value> values_;
+  std::vector<float> values_;
   std::vector<int64_t> held_;
 };
 
@@ -46,7 +47,7 @@ class Renderer {
   Renderer(Rows& rows, const Plan& plan, const Format& format, uint8_t* out)
       : rows_(rows),
         format_(format),
-        resizes_(plan.y.length != plan.y.resized || plan.x.length != plan.x.resized),
+        resizes_(plan.Resizes()),
         filter_(resizes_ ? format.filter : Filter::kNearest),
         in_order_(!resizes_ && !plan.mirror),
         planar_(format.planar && format.channels > 1),
@@ -68,16 +69,7 @@ class Renderer {
       throw std::invalid_argument("values of this type can only be moved");
     }
     PrepareArithmetic();
-    const size_t channels = format_.channels;
-    if (!IsPillows(filter_)) return Interpolate();
-    if (source == Sample::kUint8) {
-      return Convolve(down_.fixed_weights, [&](int64_t y, int32_t* line) {
-        FilterAcross(rows_.Row(y), across_, channels, line);
-      });
-    }
-    Convolve(down_.weights, [&](int64_t y, float* line) {
-      FilterAcross(source, rows_.Row(y), across_, channels, line);
-    });
+    IsPillows(filter_) ? Convolve() : Interpolate();
   }
 
  private:
@@ -117,7 +109,7 @@ class Renderer {
   }
 
   void Interpolate() {
-    Lines<float> lines(2, size_);
+    Lines lines(2, size_);
     const auto across = [&, sample = rows_.sample()](int64_t y, float* line) {
       if (in_order_) return Widen(sample, rows_.Row(y), size_, line);
       LerpAcross(sample, rows_.Row(y), across_, format_.channels, line);
@@ -134,18 +126,25 @@ class Renderer {
     }
   }
 
-  template <typename Value, typename Across>
-  void Convolve(const std::vector<Value>& weights, Across across) {
+  void Convolve() {
     const size_t most = *std::max_element(down_.count.begin(), down_.count.end());
-    Lines<Value> lines(most, size_);
-    std::vector<const Value*> taken(most);
-    std::vector<Value> sums(size_);
+    Lines lines(most, size_);
+    std::vector<const float*> taken(most);
+    std::vector<float> sums(size_);
+    const Sample source = rows_.sample();
+    const auto across = [&](int64_t y, float* line) {
+      FilterAcross(source, rows_.Row(y), across_, format_.channels, line);
+    };
     for (size_t y = 0; y < down_.size(); ++y) {
       for (int32_t tap = 0; tap < down_.count[y]; ++tap) {
         taken[tap] = lines.Get(down_.begin + down_.first[y] + tap, across);
       }
-      FilterDown(taken.data(), &weights[y * down_.stride], down_.count[y], sums.data(), affine(),
-                 Line(y));
+      FilterDown(taken.data(), &down_.weights[y * down_.stride], down_.count[y], size_,
+                 sums.data());
+      if (source == Sample::kUint16 && filter_ != Filter::kAntialias) {
+        ClampToWords(sums.data(), size_);
+      }
+      CopyDown(sums.data(), affine(), Line(y));
       Store(y);
     }
   }
@@ -187,6 +186,16 @@ class Renderer {
   std::vector<float> scale_, bias_, line_, planes_;
 };
 
+bool SuitsBytes(Sample source, const Plan& plan, const Format& format) {
+  if (source != Sample::kUint8 || format.sample == Sample::kOpaque) return false;
+  return !plan.Resizes() || IsPillows(format.filter);
+}
+
+// Pixels that keep their order and their layout gain nothing by being split into planes.
+bool KeepsPixels(const Plan& plan, const Format& format) {
+  return !plan.Resizes() && !plan.mirror && !format.planar && format.channels > 1;
+}
+
 }  // namespace
 
 void CheckPlan(const Plan& plan, const Format& format, Span<uint8_t> out) {
@@ -202,13 +211,16 @@ void CheckPlan(const Plan& plan, const Format& format, Span<uint8_t> out) {
 void Render(Rows& rows, const Plan& plan, const Format& format, uint8_t* out) {
   const size_t pixel_bytes = (format.planar ? 1 : format.channels) * format.sample_size;
   out += (plan.top * plan.canvas_width + plan.left) * pixel_bytes;
+  if (SuitsBytes(rows.sample(), plan, format) && (rows.planar() || !KeepsPixels(plan, format))) {
+    return RenderBytes(rows, plan, format, out);
+  }
   Renderer(rows, plan, format, out).Run();
 }
 
 void Render(const View& view, const Plan& plan, const Format& format, uint8_t* out) {
   const View turned = view.Turned(plan.orientation);
   const bool interleaved = turned.x_stride == turned.channels * turned.channel_stride;
-  if (!format.planar || interleaved) {
+  if (!format.planar || interleaved || SuitsBytes(view.sample, plan, format)) {
     ViewRows rows(turned);
     return Render(rows, plan, format, out);
   }

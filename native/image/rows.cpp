@@ -12,6 +12,17 @@ void CheckInside(const Region& region, int64_t height, int64_t width) {
   }
 }
 
+void Rows::ReadPlanes(int64_t y, Extent extent, Planes out) {
+  for (size_t row = 0; row < extent.rows; ++row) {
+    SplitPixels(Row(y + row), 0, {1, extent.width, extent.channels}, out.From(row));
+  }
+}
+
+ConstPlanes Rows::LendPlanes(int64_t y, Extent extent, Planes spare) {
+  ReadPlanes(y, extent, spare);
+  return spare.ReadOnly();
+}
+
 View View::Channel(int64_t channel) const {
   View plane = *this;
   plane.data += channel * channel_stride;
@@ -40,16 +51,43 @@ View View::Turned(int64_t orientation) const {
 void ViewRows::Open(const Region& region) {
   CheckInside(region, view_.height, view_.width);
   region_ = region;
-  row_.resize((region.right - region.left) * view_.channels * view_.sample_size + kRowSlack);
+}
+
+const uint8_t* ViewRows::Start(int64_t y) const {
+  return view_.data + y * view_.y_stride + region_.left * view_.x_stride;
+}
+
+// Whether a row is its pixels back to back.
+bool ViewRows::IsPacked() const {
+  const int64_t bytes = view_.sample_size;
+  return view_.x_stride == view_.channels * bytes &&
+         (view_.channels == 1 || view_.channel_stride == bytes);
+}
+
+void ViewRows::ReadPlanes(int64_t y, Extent extent, Planes out) {
+  if (planar()) return CopyPlanes(LendPlanes(y, extent, out), extent, out);
+  if (IsPacked()) return SplitPixels(Start(y), view_.y_stride, extent, out);
+  Rows::ReadPlanes(y, extent, out);
+}
+
+ConstPlanes ViewRows::LendPlanes(int64_t y, Extent extent, Planes spare) {
+  if (!planar()) return Rows::LendPlanes(y, extent, spare);
+  return {Start(y), view_.y_stride, view_.channel_stride};
 }
 
 const uint8_t* ViewRows::Row(int64_t y) {
   const View view = view_;
-  const uint8_t* source = view.data + y * view.y_stride + region_.left * view.x_stride;
+  const uint8_t* source = Start(y);
   const int64_t width = region_.right - region_.left, bytes = view.sample_size;
+  // A row needs no copy if the image's own memory goes on far enough to be its slack.
+  const bool dense = IsPacked() && view.y_stride == view.width * view.x_stride;
+  const int64_t beyond = (view.height - y) * view.y_stride - region_.right * view.x_stride;
+  const bool aligned =
+      view.sample == Sample::kOpaque || (reinterpret_cast<uintptr_t>(source) & (bytes - 1)) == 0;
+  if (dense && aligned && beyond >= static_cast<int64_t>(kRowSlack)) return source;
+  row_.resize(width * view.channels * bytes + kRowSlack);
   uint8_t* const row = row_.data();
-  if (view.x_stride == view.channels * bytes &&
-      (view.channels == 1 || view.channel_stride == bytes)) {
+  if (IsPacked()) {
     std::memcpy(row, source, width * view.x_stride);
     return row;
   }

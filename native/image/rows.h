@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "image/plan.h"
+#include "image/planes.h"
 
 namespace feedline::image {
 
@@ -22,6 +23,14 @@ class Rows {
   virtual void Open(const Region& region) = 0;
   // The region's part of row y, channels interleaved, valid until the next call. y never falls.
   virtual const uint8_t* Row(int64_t y) = 0;
+
+  // The rest is for 8-bit images. `extent` has the region's width.
+  // Whether the channels are apart to begin with, so that Row has to interleave them.
+  virtual bool planar() const { return false; }
+  // Copies rows from y on. This counts as asking for each of them with Row.
+  virtual void ReadPlanes(int64_t y, Extent extent, Planes out);
+  // The same rows where they lie, or else copied to `spare`. They have no slack.
+  virtual ConstPlanes LendPlanes(int64_t y, Extent extent, Planes spare);
 };
 
 // Pixels in memory. Strides are in bytes, and may be negative or zero.
@@ -43,8 +52,14 @@ class ViewRows final : public Rows {
   Sample sample() const override { return view_.sample; }
   void Open(const Region& region) override;
   const uint8_t* Row(int64_t y) override;
+  bool planar() const override { return view_.x_stride == static_cast<int64_t>(view_.sample_size); }
+  void ReadPlanes(int64_t y, Extent extent, Planes out) override;
+  ConstPlanes LendPlanes(int64_t y, Extent extent, Planes spare) override;
 
  private:
+  const uint8_t* Start(int64_t y) const;
+  bool IsPacked() const;
+
   View view_;
   Region region_{};
   std::vector<uint8_t> row_;

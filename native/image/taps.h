@@ -5,11 +5,6 @@
 
 namespace feedline::image {
 
-// Pillow's fixed point for 8-bit images.
-constexpr int kWeightBits = 22;
-
-inline bool IsPillows(Filter filter) { return filter >= Filter::kAntialias; }
-
 struct Taps {
   Taps(const Axis& axis, Filter filter, bool reversed);
 
@@ -18,10 +13,9 @@ struct Taps {
   int64_t begin = 0, end = 0;  // the source pixels that are read at all
   std::vector<int32_t> first;  // counted from `begin`
   std::vector<int32_t> count;
-  // Antialiased: `stride` weights for each output. Otherwise one: the second pixel's share.
+  // With Pillow's filters: `stride` weights for each output. Otherwise the second pixel's share.
   size_t stride = 1;
   std::vector<float> weights;
-  std::vector<int32_t> fixed_weights;
 };
 
 }  // namespace feedline::image

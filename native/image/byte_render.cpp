@@ -1,0 +1,131 @@
+#include "image/byte_render.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "image/byte_writer.h"
+#include "image/passes.h"
+
+namespace feedline::image {
+namespace {
+
+constexpr size_t kStripRows = 8;
+static_assert(kStripRows % kRowBlock == 0);
+
+// Since version 13, Pillow goes down first when that saves much work. Bilinear keeps to the order
+// of earlier versions, because its pixels must not change from one release of ours to the next.
+bool GoesDownFirst(const Plan& plan, Filter filter) {
+  const int64_t fewer_rows = plan.y.length - plan.y.resized;
+  const int64_t fewer_columns = plan.x.length - plan.x.resized;
+  return filter != Filter::kAntialias && fewer_rows > std::max<int64_t>(2 * fewer_columns, 0);
+}
+
+// Lines of an image, each of which holds a row of every plane. All those rows are evenly spaced.
+Planes MakeLines(Scratch<uint8_t>& memory, Extent extent, size_t slack) {
+  const ptrdiff_t stride = RoundUp(extent.width, 2 * kOutputBlock);
+  const ptrdiff_t line = stride * extent.channels;
+  return {memory.Reserve(extent.rows * line + slack), line, stride};
+}
+
+// An object serves one image after another, so that its memory and its weights are used again.
+class ByteRenderer {
+ public:
+  void Render(Rows& rows, const Plan& plan, const Format& format, uint8_t* out) {
+    channels_ = format.channels;
+    writer_.Start(plan, format, out);
+    if (!plan.Resizes()) return Crop(rows, plan);
+    PrepareAcross(plan.x, format.filter, plan.mirror != 0, across_);
+    PrepareDown(plan.y, format.filter, down_);
+    rows.Open({down_.taps.begin, down_.taps.end, across_.taps.begin, across_.taps.end});
+    const Extent source{kStripRows, static_cast<size_t>(across_.taps.end - across_.taps.begin),
+                        channels_};
+    const Extent result{kStripRows, across_.taps.size, channels_};
+    const Planes wide = MakeLines(source_, source, kPassSlack + across_.taps.most);
+    const Planes narrow = MakeLines(result_, result, kPassSlack);
+    if (GoesDownFirst(plan, format.filter)) {
+      const auto read = [&](int64_t y, size_t count, Planes lines) {
+        rows.ReadPlanes(y, {count, source.width, channels_}, lines);
+      };
+      FilterDown(source.width, read, wide, [&](size_t count) {
+        FilterAcross(wide, count, narrow);
+        writer_.Write(narrow.ReadOnly(), count);
+      });
+    } else {
+      const auto read = [&](int64_t y, size_t count, Planes lines) {
+        rows.ReadPlanes(y, {count, source.width, channels_}, wide);
+        FilterAcross(wide, count, lines);
+      };
+      FilterDown(result.width, read, narrow,
+                 [&](size_t count) { writer_.Write(narrow.ReadOnly(), count); });
+    }
+  }
+
+  size_t bytes() const {
+    const auto weights = [](const Pass& pass) { return 16 * pass.taps.size * pass.taps.most; };
+    return source_.bytes() + result_.bytes() + held_.bytes() + writer_.bytes() + weights(across_) +
+           weights(down_);
+  }
+
+ private:
+  void Crop(Rows& rows, const Plan& plan) {
+    const int64_t top = plan.y.start + plan.y.offset, left = plan.x.start + plan.x.offset;
+    const int64_t bottom = top + plan.y.size;
+    rows.Open({top, bottom, left, left + plan.x.size});
+    Extent extent{kStripRows, static_cast<size_t>(plan.x.size), channels_};
+    const Planes spare = MakeLines(source_, extent, 0), mirrored = MakeLines(result_, extent, 0);
+    for (int64_t y = top; y < bottom; y += kStripRows) {
+      extent.rows = std::min<size_t>(kStripRows, bottom - y);
+      const ConstPlanes strip = rows.LendPlanes(y, extent, spare);
+      if (plan.mirror) MirrorPlanes(strip, extent, mirrored);
+      writer_.Write(plan.mirror ? mirrored.ReadOnly() : strip, extent.rows);
+    }
+  }
+
+  void FilterAcross(Planes in, size_t count, Planes out) const {
+    across_.across(across_, in.data, in.plane_stride, RoundUp(count * channels_, kRowBlock),
+                   out.data, out.plane_stride);
+  }
+
+  // Gets lines from `read` as they are needed, and calls `use` for each strip that it has made.
+  template <typename Read, typename Use>
+  void FilterDown(size_t width, Read read, Planes strip, Use use) {
+    const FixedTaps& taps = down_.taps;
+    // A ring, in which a new strip replaces lines that are no longer needed.
+    const size_t capacity = RoundUp(taps.most - 1, kStripRows) + kStripRows;
+    const Planes ring = MakeLines(held_, {capacity, width, channels_}, kPassSlack);
+    // The list goes round twice, so that any output's lines are a run of it.
+    lines_.resize(2 * capacity + kTapBlock);
+    for (size_t i = 0; i < lines_.size(); ++i) lines_[i] = ring.At(i % capacity, 0);
+    const size_t height = taps.end - taps.begin;
+    size_t done = 0;
+    for (size_t top = 0; top < taps.size; top += kStripRows) {
+      const size_t count = std::min(kStripRows, taps.size - top);
+      for (size_t y = top; y < top + count; ++y) {
+        const size_t first = taps.first[y];
+        for (; done < first + taps.count[y]; done += kStripRows) {
+          read(taps.begin + done, std::min(kStripRows, height - done), ring.From(done % capacity));
+        }
+        down_.down(down_, y, &lines_[first % capacity], ring.row_stride, strip.At(y - top, 0));
+      }
+      use(count);
+    }
+  }
+
+  size_t channels_ = 0;
+  Pass across_, down_;
+  ByteWriter writer_;
+  Scratch<uint8_t> source_, held_, result_;
+  std::vector<const uint8_t*> lines_;
+};
+
+}  // namespace
+
+void RenderBytes(Rows& rows, const Plan& plan, const Format& format, uint8_t* out) {
+  thread_local std::unique_ptr<ByteRenderer> kept;
+  // After an exception, which may leave its weights half made, it is not put back.
+  auto renderer = kept ? std::move(kept) : std::make_unique<ByteRenderer>();
+  renderer->Render(rows, plan, format, out);
+  if (renderer->bytes() <= kMostKeptBytes) kept = std::move(renderer);
+}
+
+}  // namespace feedline::image
