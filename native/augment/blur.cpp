@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "augment/blur_quick.h"
 #include "augment/gaussian.h"
 #include "augment/levels.h"
 
@@ -47,7 +48,10 @@ void BlurPrecisely(double sigma, const Picture& in, const Picture& out) {
 }  // namespace
 
 void Blur(double sigma, const Picture& in, const Picture& out) {
-  if (in.sample == Sample::kUint8) return BlurPrecisely<uint8_t>(sigma, in, out);
+  if (in.sample == Sample::kUint8) {
+    if (sigma <= kMostQuickSigma) return BlurQuickly(sigma, in, out);
+    return BlurPrecisely<uint8_t>(sigma, in, out);
+  }
   WithDeepType(in, [&](auto type) { BlurPrecisely<decltype(type)>(sigma, in, out); });
 }
 
