@@ -13,7 +13,7 @@ namespace {
 
 // Levels get this many bits after the point, so that the sum of two still fits 16 bits.
 constexpr int kFractionBits = 7;
-// The weights that are left out change a value by an eighth of a level at most, along each axis.
+// The weights that are left out change a value by a quarter of a level at most, along each axis.
 constexpr double kNeglected = 1.0 / 1024;
 // The loops work on whole blocks of this many values.
 constexpr int64_t kBlock = 32;

@@ -13,12 +13,13 @@ namespace {
 using avx2::Load, avx2::Store, avx2::Widen, avx2::Words;
 
 FEEDLINE_AVX2 void SaturateAvx2(float factor, uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
+  const avx2::Blender blend(factor);
   for (int64_t i = 0; i < count; i += 32) {
     const Words red = Widen(Load(r + i)), green = Widen(Load(g + i)), blue = Widen(Load(b + i));
     const Words luma = avx2::Luma(red, green, blue);
-    Store(r + i, avx2::Blend(luma, red, factor));
-    Store(g + i, avx2::Blend(luma, green, factor));
-    Store(b + i, avx2::Blend(luma, blue, factor));
+    Store(r + i, blend(luma, red));
+    Store(g + i, blend(luma, green));
+    Store(b + i, blend(luma, blue));
   }
 }
 

@@ -4,6 +4,8 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
+#include <cmath>
+
 #include "augment/levels.h"
 #include "image/dispatch.h"
 
@@ -65,16 +67,57 @@ FEEDLINE_AVX2_INLINE Words Luma(Words red, Words green, Words blue) {
   return {Luma(red.low, green.low, blue.low), Luma(red.high, green.high, blue.high)};
 }
 
-// Takes and gives 16 words, which `Narrow` then clips.
-FEEDLINE_AVX2_INLINE __m256i Blend(__m256i base, __m256i level, float factor) {
-  const Floats from = ToFloats(base), to = ToFloats(level);
-  return Truncate(
-      {from.low + factor * (to.low - from.low), from.high + factor * (to.high - from.high)});
-}
+// Blends by one factor. Nearly every factor has a neighbour in 65,536ths that gives the same
+// levels in far fewer instructions. The others are computed in floats.
+class Blender {
+ public:
+  FEEDLINE_AVX2 explicit Blender(float factor) : factor_(factor) {
+    if (std::abs(factor) > 64) return;  // A product would outgrow a word.
+    const int below = static_cast<int>(std::floor(factor * 65536));
+    for (const int fixed : {below, below + 1}) {
+      if (!Agrees(fixed)) continue;
+      whole_ = static_cast<int16_t>((fixed + 32768) >> 16);
+      fraction_ = static_cast<int16_t>(fixed - whole_ * 65536);
+      is_fixed_ = true;
+      return;
+    }
+  }
 
-FEEDLINE_AVX2_INLINE __m256i Blend(Words base, Words level, float factor) {
-  return Narrow({Blend(base.low, level.low, factor), Blend(base.high, level.high, factor)});
-}
+  FEEDLINE_AVX2_INLINE __m256i operator()(Words base, Words level) const {
+    if (is_fixed_) return Narrow({InWords(base.low, level.low), InWords(base.high, level.high)});
+    return Narrow({InFloats(base.low, level.low), InFloats(base.high, level.high)});
+  }
+
+ private:
+  // Whether every difference of two levels gives the same step, whichever base it is added to.
+  FEEDLINE_AVX2_INLINE bool Agrees(int fixed) const {
+    int misses = 0;
+    for (int difference = -255; difference <= 255; ++difference) {
+      const float product = factor_ * static_cast<float>(difference);
+      const float step = static_cast<float>((fixed * difference) >> 16);
+      // Adding a base can round a product that is just short of a whole number up to it.
+      misses += (product < step) | (product - step >= 1 - 0x1p-16f);
+    }
+    return misses == 0;
+  }
+
+  FEEDLINE_AVX2_INLINE __m256i InWords(__m256i base, __m256i level) const {
+    const __m256i difference = _mm256_sub_epi16(level, base);
+    const __m256i whole = _mm256_mullo_epi16(difference, _mm256_set1_epi16(whole_));
+    const __m256i fraction = _mm256_mulhi_epi16(difference, _mm256_set1_epi16(fraction_));
+    return _mm256_add_epi16(base, _mm256_add_epi16(whole, fraction));
+  }
+
+  FEEDLINE_AVX2_INLINE __m256i InFloats(__m256i base, __m256i level) const {
+    const Floats from = ToFloats(base), to = ToFloats(level);
+    return Truncate(
+        {from.low + factor_ * (to.low - from.low), from.high + factor_ * (to.high - from.high)});
+  }
+
+  float factor_;
+  bool is_fixed_ = false;
+  int16_t whole_ = 0, fraction_ = 0;
+};
 
 }  // namespace feedline::augment::avx2
 #endif

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "augment/levels.h"
 #include "augment/levels_avx2.h"
 #include "image/dispatch.h"
 
@@ -43,6 +44,17 @@ FEEDLINE_AVX2 void LookUpAvx2(const Table& table, uint8_t* plane, int64_t count)
     avx2::Store(plane + i, _mm256_blendv_epi8(dark, light, levels));
   }
 }
+
+FEEDLINE_AVX2 void BlendAvx2(int base, float factor, const Picture& picture) {
+  const avx2::Blender blend(factor);
+  const __m256i bases = _mm256_set1_epi16(static_cast<int16_t>(base));
+  for (int64_t channel = 0, count = picture.pixels(); channel < picture.channels; ++channel) {
+    uint8_t* plane = picture.plane(channel);
+    for (int64_t i = 0; i < count; i += 32) {
+      avx2::Store(plane + i, blend({bases, bases}, avx2::Widen(avx2::Load(plane + i))));
+    }
+  }
+}
 #endif
 
 }  // namespace
@@ -53,6 +65,16 @@ void LookUp(const Table& table, uint8_t* plane, int64_t count) {
   if (image::HasVectors()) return LookUpAvx2(table, plane, count);
 #endif
   for (int64_t i = 0; i < count; ++i) plane[i] = table[plane[i]];
+}
+
+void BlendLevels(int base, float factor, const Picture& picture) {
+#if defined(__x86_64__)
+  // Without byte permutations, computing the levels is faster than looking them up.
+  if (image::HasVectors() && !image::HasAvx512Bytes()) return BlendAvx2(base, factor, picture);
+#endif
+  Table table;
+  for (int level = 0; level < 256; ++level) table[level] = Blend(base, level, factor);
+  for (int64_t c = 0; c < picture.channels; ++c) LookUp(table, picture.plane(c), picture.pixels());
 }
 
 Histogram CountLevels(const uint8_t* plane, int64_t count) {

@@ -1,9 +1,11 @@
-// Passes over a plane of bytes: looking up new levels, and counting the present ones.
+// Passes over planes of bytes: looking up new levels, and counting the present ones.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <utility>
+
+#include "augment/picture.h"
 
 namespace feedline::augment {
 
@@ -12,6 +14,9 @@ using Histogram = std::array<int64_t, 256>;
 
 // Replaces each level with its entry. It may overwrite the plane's slack.
 void LookUp(const Table& table, uint8_t* plane, int64_t count);
+
+// `Blend` for every level of the picture.
+void BlendLevels(int base, float factor, const Picture& picture);
 
 Histogram CountLevels(const uint8_t* plane, int64_t count);
 

@@ -28,6 +28,7 @@ FEEDLINE_AVX2_INLINE void AddRow(const uint8_t* at, int centre, __m256i& even, _
 
 FEEDLINE_AVX2 void SharpenAvx2(float factor, const uint8_t* in, int64_t width, int64_t count,
                                uint8_t* out) {
+  const avx2::Blender blend(factor);
   const __m256i thirteenth = _mm256_set1_epi16(65536 / 13 + 1);
   const __m256i interleave = _mm256_broadcastsi128_si256(
       _mm_setr_epi8(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
@@ -38,8 +39,8 @@ FEEDLINE_AVX2 void SharpenAvx2(float factor, const uint8_t* in, int64_t width, i
     AddRow(in + i + width, 1, even, odd);
     const __m256i levels = avx2::Load(in + i);
     const __m256i blended =
-        avx2::Blend({_mm256_mulhi_epu16(even, thirteenth), _mm256_mulhi_epu16(odd, thirteenth)},
-                    {levels & _mm256_set1_epi16(255), _mm256_srli_epi16(levels, 8)}, factor);
+        blend({_mm256_mulhi_epu16(even, thirteenth), _mm256_mulhi_epu16(odd, thirteenth)},
+              {levels & _mm256_set1_epi16(255), _mm256_srli_epi16(levels, 8)});
     avx2::Store(out + i, _mm256_shuffle_epi8(blended, interleave));
   }
 }

@@ -108,6 +108,22 @@ class JoinedTones {
   std::optional<Histogram> original_;
 };
 
+bool IsContrast(Step step) { return step.kind() == Kind::kContrast; }
+bool IsBlend(Step step) { return IsContrast(step) || step.kind() == Kind::kBrightness; }
+
+// Only the first of the steps may be a contrast step.
+void ChangeInOnePass(const Step* first, const Step* stop, const Picture& picture) {
+  const int mean = IsContrast(*first) ? Nearest<uint8_t>(MeanLuma(picture)) : 0;
+  if (first + 1 == stop && IsBlend(*first)) {
+    return BlendLevels(mean, BlendFactor((*first)[0]), picture);
+  }
+  for (int64_t channel = 0; channel < picture.channels; ++channel) {
+    JoinedTones tones(picture.plane(channel), picture.pixels());
+    for (const Step* step = first; step != stop; ++step) tones.Add(*step, mean);
+    tones.Apply();
+  }
+}
+
 }  // namespace
 
 void ChangeTones(Span<const Step> steps, const Picture& picture) {
@@ -116,15 +132,9 @@ void ChangeTones(Span<const Step> steps, const Picture& picture) {
     return;
   }
   // The mean luma cannot be found from the tables, so each contrast step begins a new pass.
-  const auto is_contrast = [](Step step) { return step.kind() == Kind::kContrast; };
   for (const Step* first = steps.begin(); first != steps.end();) {
-    const Step* stop = std::find_if(first + 1, steps.end(), is_contrast);
-    const int mean = is_contrast(*first) ? Nearest<uint8_t>(MeanLuma(picture)) : 0;
-    for (int64_t channel = 0; channel < picture.channels; ++channel) {
-      JoinedTones tones(picture.plane(channel), picture.pixels());
-      for (const Step* step = first; step != stop; ++step) tones.Add(*step, mean);
-      tones.Apply();
-    }
+    const Step* stop = std::find_if(first + 1, steps.end(), IsContrast);
+    ChangeInOnePass(first, stop, picture);
     first = stop;
   }
 }
