@@ -41,7 +41,8 @@ class MapTransform(Stage):
     def __init__(
         self, before: PipelineInfo, transform: Transform, seed: int, numbered: bool = True
     ) -> None:
-        self._transform = transform
+        #: The transform as the user gave it. A subclass may call it through another.
+        self.transform = self._transform = transform
         self._name = type(transform).__name__
         self._inputs = _declared(transform, "inputs")
         self._outputs = _declared(transform, "outputs")

@@ -28,10 +28,10 @@ def sheet_path(path: str | os.PathLike[str]) -> Path:
 
 
 def contact_sheet(
-    pictures: Sequence[Image.Image], captions: Sequence[str], cell: int = 224
+    pictures: Sequence[Image.Image], captions: Sequence[str], cell: int = 224, columns: int = 0
 ) -> Image.Image:
-    """A grid, a little wider than high, with each picture fitted into `cell` pixels square."""
-    columns = min(len(pictures), math.ceil(math.sqrt(1.5 * len(pictures))))
+    """A grid of pictures, each fitted into `cell` pixels square. By default it is a little wide."""
+    columns = columns or min(len(pictures), math.ceil(math.sqrt(1.5 * len(pictures))))
     width, height = cell + _MARGIN, cell + _CAPTION_HEIGHT + _MARGIN
     size = columns * width + _MARGIN, math.ceil(len(pictures) / columns) * height + _MARGIN
     sheet = Image.new("RGB", size, "white")

@@ -1,4 +1,4 @@
-"""One example as a picture, with its boxes and masks, and its caption."""
+"""One example as a picture, with its boxes, masks and points, and its caption."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import colorsys
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,15 @@ _TITLES = ("image/caption", "image/filename", "name")
 _REGIONS = re.compile("mask|segment|label", re.IGNORECASE)
 _OPACITY = 115  # This is out of 255.
 _MOST_REGIONS = 256
+_POINT_RADIUS = 3
+
+
+class SeenPoints(NamedTuple):
+    """The points of one column that are to be drawn."""
+
+    positions: NDArray[np.float64]  # x and y
+    places: NDArray[Any]  # among the points of their object, which decide the colours
+    fractions: bool
 
 
 def draw_example(
@@ -41,8 +50,12 @@ def draw_example(
     size: int,
     preset: Decode | None = None,
     draws: tuple[int, int] = (0, 0),
+    points: Sequence[SeenPoints] = (),
 ) -> Image.Image:
-    """Draw the image under `key`, as `preset` makes it with this seed and index for `draws`."""
+    """Draw the image under `key`, as `preset` makes it with this seed and index for `draws`.
+
+    `points` do not follow a preset.
+    """
     parts = _drawn_parts(example, key, encoded)
     boxes = parts.get("boxes")
     fractions = boxes is None or not (boxes > 2).any()
@@ -65,7 +78,10 @@ def draw_example(
     if "regions" in made:
         picture = _tint_regions(picture, made["regions"])
     corners = made.get("boxes", np.empty((0, 4))) / (1 if fractions else whole.size * 2)
-    return _draw_objects(picture, corners, made.get("names", ()), made.get("masks", ()))
+    picture = _draw_objects(picture, corners, made.get("names", ()), made.get("masks", ()))
+    for column in points:
+        _draw_points(picture, column, (1, 1) if column.fractions else whole.size)
+    return picture
 
 
 def caption(example: Example, label: str | None, index: int) -> str:
@@ -166,6 +182,16 @@ def _draw_objects(
             draw.rectangle((left, top, left + length, top + 12), fill=_colour(place))
             draw.text((left + 2, top - 1), text, fill="black", font=font)
     return canvas
+
+
+def _draw_points(picture: Image.Image, points: SeenPoints, size: tuple[int, int]) -> None:
+    """`size` is the image's width and height, in the unit of the points."""
+    draw, shares = ImageDraw.Draw(picture), points.positions / size
+    inside = ((shares >= 0) & (shares <= 1)).all(axis=1)
+    centres = (shares[inside] * picture.size).tolist()
+    for (x, y), place in zip(centres, points.places[inside].tolist(), strict=True):
+        corners = [value + side * _POINT_RADIUS for side in (-1, 1) for value in (x, y)]
+        draw.ellipse(corners, fill=_colour(place), outline="black")
 
 
 def _tint_regions(picture: Image.Image, regions: NDArray[Any]) -> Image.Image:

@@ -89,7 +89,7 @@ def label_key(examples: Sequence[Example], given: str | None) -> str | None:
         if not fits(one_of("--label", given, examples[0])):
             raise ValueError(f"--label {given!r} holds neither whole numbers nor short texts")
         return given
-    keys = [key for key in (examples[0] if examples else ()) if _LABEL.fullmatch(key) and fits(key)]
+    keys = [key for key in (examples[0] if examples else ()) if is_label(key) and fits(key)]
     # ImageNet's shards label their boxes too, and the image's own label comes first.
     return min(keys, key=lambda k: ("object" in k, not k.endswith("label"), len(k)), default=None)
 
@@ -146,6 +146,10 @@ def as_pixels(example: Example, key: str) -> NDArray[Any] | None:
             value = np.moveaxis(value, -1, 0)
         value = np.moveaxis(value, 0, -1) if len(value) in _CHANNELS else value[len(value) // 2]
     return np.atleast_3d(value)
+
+
+def is_label(key: str) -> bool:
+    return bool(_LABEL.fullmatch(key))
 
 
 def is_annotation(key: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,14 @@ from PIL import Image
 from feedline._arguments import integer
 from feedline._errors import FeatureError, FeedlineError, counted, first_few
 from feedline.dataset._dataset import Dataset
-from feedline.dataset._elements import to_numpy
 from feedline.dataset._pipeline import check_pipeline
-from feedline.dataset._ragged import Ragged, nbytes
 from feedline.dataset._stream import Stream
 from feedline.formats._format import Example
 from feedline.image._display import to_png
-from feedline.image._normalize import Normalize, as_normalize
+from feedline.image._normalize import as_normalize
 from feedline.storage._publish import writing
 from feedline.tools._contact_sheet import contact_sheet, sheet_path
-from feedline.tools._drawing import BOX_EDGES, OBJECT_MASKS, caption, draw_example
+from feedline.tools._drawing import BOX_EDGES, OBJECT_MASKS, SeenPoints, caption, draw_example
 from feedline.tools._keys import (
     as_pixels,
     encoded_key,
@@ -31,9 +29,14 @@ from feedline.tools._keys import (
     is_annotation,
     label_key,
 )
+from feedline.tools._preview_examples import first_examples
+from feedline.tools._preview_levels import undo_normalisation
+from feedline.tools._preview_steps import Hints, hints_of
+from feedline.tools._preview_targets import shares_caption, take_points
 
 _MOST_SHOWN = 400
 _SIDE = 224
+_ROW, _LONGEST_ROW = 6, 16  # in pictures, where there are views
 _MOST_CLASSES = 64  # An unnamed array with more values than this is a second image, not a mask.
 _POSITION = re.compile("^([0-9]+(/|$))+")
 
@@ -60,109 +63,96 @@ class Preview:
             self._image.save(target)
 
     def __repr__(self) -> str:
-        return f"<Preview of {counted(len(self._captions), 'example')}: save(path) writes it>"
+        return f"<Preview of {counted(len(self._captions), 'picture')}: save(path) writes it>"
 
     def _repr_png_(self) -> bytes:
         return to_png(self._image)
 
 
 def preview(dataset: Dataset | Stream, count: int = 16) -> Preview:
-    """Draw the first `count` examples of the coming epoch, with their labels, boxes and masks.
+    """Draw the first `count` examples of the coming epoch, with labels, boxes, masks and points.
 
-    It uses up no epoch, so the next loop begins with the same examples and random draws.
+    Each view of `Views` gets a picture. It uses up no epoch, so the next loop begins with the same
+    examples and random draws.
     """
     check_pipeline(dataset, "preview")
     if (count := integer("count", count, 1)) > _MOST_SHOWN:
         raise ValueError(f"count must be at most {_MOST_SHOWN}, not {count}")
-    if not (examples := _first_examples(dataset, count)):
+    hints = hints_of(dataset, count)
+    if not (examples := first_examples(dataset, count, has_views=bool(hints.views))):
         raise FeatureError("there is no example to show: the pipeline is empty.")
-    key = _image_key(examples)
+    points = [take_points(example, hints.points) for example in examples]
+    if views := _views_of(examples, hints):
+        pictures, captions = _draw_views(examples, views, hints)
+    else:
+        pictures, captions = _draw_examples(examples, points, hints)
+    # Each example begins a row, or shares it with whole examples.
+    columns = len(views) * max(1, _ROW // len(views)) if 1 < len(views) <= _LONGEST_ROW else 0
+    return Preview(contact_sheet(pictures, captions, _SIDE, min(columns, len(pictures))), captions)
+
+
+def _draw_examples(
+    examples: list[dict[str, Any]], points: list[list[SeenPoints]], hints: Hints
+) -> tuple[list[Image.Image], list[str]]:
+    key, shares = _image_key(examples), [shares_caption(example, hints) for example in examples]
     examples = [_with_known_keys(example, key) for example in examples]
     if not (encoded := holds_images([example[key] for example in examples])):
-        _undo_normalisation(examples, key)
-    label, pictures, captions, errors = label_key(_common(examples), None), [], [], []
+        undo_normalisation(examples, key, hints.normalization_of(key), hints.doubtful)
+    pictures, captions, errors = [], _captions(examples, shares), []
     for index, example in enumerate(examples):
-        picture, text = (
-            Image.new("RGB", (_SIDE, _SIDE), "lightgrey"),
-            caption(example, label, index),
-        )
+        picture = Image.new("RGB", (_SIDE, _SIDE), "lightgrey")
         # If the boxes or masks do not fit the image, it is drawn alone, and the caption says why.
         for parts in example, {key: example[key]}:
             try:
-                picture = draw_example(parts, key, encoded, _SIDE)
+                picture = draw_example(parts, key, encoded, _SIDE, points=points[index])
                 break
             except FeedlineError as error:
-                failure, text = error, f"{index}: {error.cause}"
+                failure, captions[index] = error, f"{index}: {error.cause}"
         else:
             errors.append(failure)
         pictures.append(picture)
-        captions.append(text)
     if len(errors) == len(examples):
         raise errors[0]
-    return Preview(contact_sheet(pictures, captions, _SIDE), captions)
+    return pictures, captions
 
 
-def _first_examples(dataset: Dataset | Stream, count: int) -> list[dict[str, Any]]:
-    info = dataset._info
-    examples: list[dict[str, Any]] = []
-    # Working ahead would only make what is not shown.
-    with dataset._uncounted().prefetch(0)._iterate(info.epoch) as iterator:
-        for element in iterator:
-            whole = element if isinstance(element, Mapping | tuple) else (element,)
-            # Unless it is a batch, a list stands for a tuple, as in [image, label].
-            whole = tuple(element) if isinstance(element, list) and not info.batched else whole
-            for example in _unbatched(dict(_flattened(whole)), info.batched):
-                examples.append(example)
-                if len(examples) == count:
-                    return examples
-    return examples
+def _captions(examples: Sequence[Example], shares: Sequence[str | None]) -> list[str]:
+    label = label_key(_common(examples), None)
+    return [
+        f"{index}: {text}" if text else caption(example, label, index)
+        for index, (example, text) in enumerate(zip(examples, shares, strict=True))
+    ]
 
 
-def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Give the values in nested dicts and tuples, under keys such as `1/boxes`."""
-    if isinstance(value, Mapping | tuple):
-        for name, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _flattened(inner, f"{key}/{name}" if key else str(name))
-    else:  # Pillow images wait, since a palette means colours in one and classes in another.
-        yield key, value if isinstance(value, Image.Image | list) else to_numpy(value)
+def _views_of(examples: list[dict[str, Any]], hints: Hints) -> dict[str, list[dict[str, Any]]]:
+    """For the name of each view that is still there, its image in each example, under "image"."""
+    views = {}
+    for key, entry in hints.views.items():
+        values = [example.get(key) for example in examples]
+        stacked = isinstance(entry, tuple)
+        if not all(isinstance(value, np.ndarray) and value.ndim == 3 + stacked for value in values):
+            continue
+        stacks: list[Any] = values if stacked else [[value] for value in values]
+        for place, decode in enumerate(entry if stacked else (entry,)):
+            if all(place < len(stack) for stack in stacks):
+                images = [{"image": stack[place]} for stack in stacks]
+                undo_normalisation(images, "image", as_normalize(decode.normalize), hints.doubtful)
+                views[f"{key}[{place}]" if stacked else key] = images
+    return views
 
 
-def _unbatched(values: dict[str, Any], batched: bool) -> Iterator[dict[str, Any]]:
-    """Split a batch. One that a user's code made is known by four axes and equal lengths."""
-    lengths = {
-        key: len(value)
-        for key, value in values.items()
-        if isinstance(value, Ragged | list) or getattr(value, "ndim", 0) > 0
-    }
-    alike = len(lengths) == len(values) > 1 and len(set(lengths.values())) == 1
-    stacked = alike and any(getattr(value, "ndim", 0) > 3 for value in values.values())
-    if not lengths or not (batched or stacked):
-        yield _as_arrays(values)
-        return
-    # A map after `batch` may have added a value for the whole batch.
-    rows = lengths[max(lengths, key=lambda key: nbytes(values[key]))]
-    for row in range(rows):
-        example = {k: v[row] if lengths.get(k) == rows else v for k, v in values.items()}
-        yield from _unbatched(dict(_flattened(example)), False)
-
-
-def _as_arrays(values: dict[str, Any]) -> dict[str, Any]:
-    """Turn an example's lists of numbers and Pillow images into arrays."""
-    for key in [key for key, value in values.items() if isinstance(value, list)]:
-        if not all(isinstance(entry, bytes | str) for entry in values[key]):
-            try:
-                values[key] = np.array(values[key])
-            except (ValueError, TypeError, RuntimeError):  # They do not form one array.
-                values[key] = None
-    pictures = [key for key, value in values.items() if isinstance(value, Image.Image)]
-    for key in pictures:
-        picture = values[key]
-        # A palette's indices are colours in the first picture, and classes in any other.
-        is_mask = picture.mode == "P" and (key != pictures[0] or is_annotation(key))
-        if not is_mask and not picture.mode.startswith(("1", "I", "F")) and picture.mode != "L":
-            picture = picture.convert("RGB")
-        values[key] = np.asarray(picture)
-    return values
+def _draw_views(
+    examples: list[dict[str, Any]], views: dict[str, list[dict[str, Any]]], hints: Hints
+) -> tuple[list[Image.Image], list[str]]:
+    examples = examples[: max(1, _MOST_SHOWN // len(views))]
+    rest = [{key: each[key] for key in each if key not in hints.views} for each in examples]
+    titles = _captions(rest, [shares_caption(example, hints) for example in rest])
+    pictures, captions = [], []
+    for index, title in enumerate(titles):
+        for name, images in views.items():
+            pictures.append(draw_example(images[index], "image", False, _SIDE))
+            captions.append(f"{index} {name}{title.removeprefix(str(index))}")
+    return pictures, captions
 
 
 def _common(examples: Sequence[Example]) -> list[Example]:
@@ -220,21 +210,3 @@ def _with_known_keys(example: Example, image: str) -> dict[str, Any]:
 def _is_second_image(value: Any) -> bool:
     numeric = isinstance(value, np.ndarray) and value.ndim > 1 and value.dtype.kind in "iuf"
     return numeric and len(np.unique(value)) > _MOST_CLASSES
-
-
-def _undo_normalisation(examples: list[dict[str, Any]], key: str) -> None:
-    """Turn floats back into levels, if those of all examples fit a usual normalisation."""
-    images = [pixels for each in examples if (pixels := as_pixels(each, key)) is not None]
-    kinds = {(image.dtype.kind, image.shape[-1]) for image in images}
-    if len(images) < len(examples) or kinds not in ({("f", 1)}, {("f", 3)}):
-        return
-    low = np.min([image.min(axis=(0, 1)) for image in images], axis=0)
-    high = np.max([image.max(axis=(0, 1)) for image in images], axis=0)
-    for name in ("unit", "tf", None, *(("torch", "caffe") if len(low) == 3 else ())):
-        normalize = as_normalize(name) or Normalize()
-        extremes = normalize._undo(np.stack([low, high]))
-        # Levels that span little of their range more likely come from another scale.
-        if -1 < extremes.min() < extremes.max() - 100 and extremes.max() < 256:
-            for example, image in zip(examples, images, strict=True):
-                example[key] = np.rint(normalize._undo(image)).clip(0, 255).astype(np.uint8)
-            return
