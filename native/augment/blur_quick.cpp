@@ -38,9 +38,10 @@ struct PlainLanes {
 
   explicit PlainLanes(uint16_t start) { std::fill_n(of, kBlock, start); }
   void Add(const uint16_t* a, const uint16_t* b, uint16_t weight) {
-    for (int k = 0; k < kBlock; ++k) {
-      of[k] += (uint32_t{static_cast<uint16_t>(a[k] + b[k])} * weight) >> 16;
-    }
+    // As one loop, GCC would merge this with the loop over the weights, and not use vectors.
+    uint16_t pairs[kBlock];
+    for (int k = 0; k < kBlock; ++k) pairs[k] = a[k] + b[k];
+    for (int k = 0; k < kBlock; ++k) of[k] += (uint32_t{pairs[k]} * weight) >> 16;
   }
   void Store(uint16_t* to) const { std::copy_n(of, kBlock, to); }
   void Store(uint8_t* to) const {

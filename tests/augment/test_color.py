@@ -10,6 +10,8 @@ from scipy import ndimage, stats
 
 from feedline import FeatureError
 from feedline import augment as aug
+from feedline.augment._operation import Operation
+from feedline.augment._steps import Kind, one_step
 from feedline.image import Decode, Process
 from support.colors import SIZES, by_pillow, changed, color_cube, dull, noise
 from support.images import apply, decoded, encode, picture, pillow
@@ -111,6 +113,21 @@ def test_every_vector_level_gives_the_same_bits():
         print(digest.hexdigest())
     """
     assert len({run_python(code, FEEDLINE_SIMD=level) for level in SIMD_LEVELS}) == 1
+
+
+class SolarizeAdd(Operation):
+    """The step that only timm's policy uses: 150 of 255 is added to the levels under 128."""
+
+    def _choose(self, sizes, setting, draws):
+        level = setting.white / 255
+        return one_step(len(sizes), setting.channels, Kind.SOLARIZE_ADD, 150 * level, 128 * level)
+
+
+def test_levels_under_a_threshold_are_raised_up_to_white():
+    levels = np.array([[0, 100, 127, 128, 200]], np.uint8)
+    for unit in np.uint8(1), np.uint16(257), np.float32(1 / 255):
+        made = changed(levels * unit, SolarizeAdd())
+        np.testing.assert_allclose(made / unit, [[150, 250, 255, 128, 200]], 1e-6)
 
 
 def test_no_bits_give_black():
