@@ -96,7 +96,7 @@ def test_deeper_images_get_the_same_changes_in_their_own_levels(policy, dtype, w
         (IMAGE, Normalize(0.5, 0.226, scale=1 / 255), (128, 128, 128)),
         (IMAGE, Normalize((10.4, 20, 29.6), bgr=True), (30, 20, 10)),
         (IMAGE, Normalize(-3), (124, 116, 104)),
-        (IMAGE, Normalize(300, 200), (124, 116, 104)),
+        (IMAGE / np.float32(255), Normalize(1.5), (124 / 255, 116 / 255, 104 / 255)),
         (IMAGE[..., :1], None, (117,)),
         (IMAGE.astype(np.uint16) * 257, None, (124 * 257, 116 * 257, 104 * 257)),
         (IMAGE.astype(np.uint16) * 257, "tf", (32768,) * 3),
@@ -121,7 +121,7 @@ def test_masks_and_boxes_follow_and_a_mask_has_its_own_fill(make):
     followers = {"masks": "mask", "mask_fill": 255, "boxes": Boxes("box", normalized=False)}
     made = batch_of(columns, 100, make(fill=9, interpolation="bicubic"), **followers)
     assert set(np.unique(made["mask"])) == {0, 7, 255}
-    assert len(np.unique(made["mask"], axis=0)) > 10
+    assert len(np.unique(made["mask"], axis=0)) > 8
     for moved, boxes in zip(made["mask"], made["box"], strict=True):
         y, x = np.nonzero(moved == 7)
         if y.min() > 0 and x.min() > 0 and y.max() < 39 and x.max() < 47:

@@ -23,7 +23,7 @@ RUNS = {
     "example": 10000,
     "jpeg": 4000,
     "resize": 2000,
-    "augment": 4000,
+    "augment": 10000,
     "chunks": 20000,
     "mix": 5000,
     "description": 500,
@@ -44,8 +44,11 @@ def write_all(folder, inputs):
     return folder
 
 
-def run(name, command, **environment):
-    """Whether the command succeeded. Prints one line if so, and else the end of its output."""
+def run(name, command, digests=None, **environment):
+    """Whether the command succeeded. Prints one line if so, and else the end of its output.
+
+    A digest that the command prints is added to `digests`.
+    """
     start, before = time.monotonic(), os.times()
     paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
     done = subprocess.run(
@@ -60,6 +63,8 @@ def run(name, command, **environment):
         },
     )
     output = done.stdout.decode(errors="replace")
+    if digests is not None:
+        digests.update(re.findall(r"digest of results: (\w+)", output))
     if done.returncode:
         print(re.sub(r"^(#\d+\t|INFO: ).*\n", "", output, flags=re.MULTILINE)[-30000:])
     runs = re.search(r"number_of_executed_units: (\d+)", output)
@@ -87,12 +92,28 @@ def fuzz(name, seconds):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEEDLINE_CACHE"] = os.path.join(folder, "cache")
         command.append(write_all(Path(folder, "corpus"), SEEDS[name]()))
+        if name == "augment":
+            return at_every_level(name, command)
         passed = run(name, command, TMPDIR=folder, **({} if native else preloaded()))
         # The run above took the fastest level. The others repeat the inputs that it kept.
-        for level in simd_levels()[:-1] if native else ():
+        for level in simd_levels()[:-1] if native and not seconds else ():
             again = [*command, "-runs=0"]
             passed &= run(f"{name} at {level}", again, FEEDLINE_SIMD=level)
     return passed
+
+
+def at_every_level(name, command):
+    """Fuzz the code of each vector level. Then all must give the same results on all inputs."""
+    levels, digests = simd_levels(), set()
+    if not all(run(f"{name} at {level}", command, FEEDLINE_SIMD=level) for level in levels):
+        return False
+    again = [*command, "-runs=0"]
+    passed = all(
+        run(f"{name} again at {level}", again, digests, FEEDLINE_SIMD=level) for level in levels
+    )
+    if passed and len(digests) != 1:
+        print(f"{name}: FAILED, the vector levels give different results")
+    return passed and len(digests) == 1
 
 
 def threads():

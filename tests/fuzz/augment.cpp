@@ -1,8 +1,10 @@
 // Any steps on an image of any type and size. Nothing may be written outside the image's place, and
 // the result may not depend on the layout, the order of the channels, or what memory held before.
+#include <bitset>
 #include <cmath>
 #include <cstring>
 #include <stdexcept>
+#include <string_view>
 
 #include "augment/program.h"
 #include "fuzz/input.h"
@@ -201,6 +203,24 @@ void Compare(const Buffer& planes, const Buffer& pixels, const Job& job, size_t 
   }
 }
 
+// Prints a digest of all results at the end, which the runner compares between vector levels. It
+// does not depend on the order of the inputs, or on how often libFuzzer repeats one.
+class Digest {
+ public:
+  ~Digest() { std::printf("digest of results: %zx\n", std::hash<Bits>()(seen_)); }
+
+  void Add(const Buffer& result) {
+    const std::string_view bytes(reinterpret_cast<const char*>(result.data()), result.size());
+    seen_.set(std::hash<std::string_view>()(bytes) % seen_.size());
+  }
+
+ private:
+  using Bits = std::bitset<1 << 22>;
+  Bits seen_;
+};
+
+Digest digest;
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -234,6 +254,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     REQUIRE(!job.is_sound);
     return 0;
   }
+  digest.Add(pixels);
   // An erasure's values are in the order of the output, so they do not follow a reversal.
   const bool reversed = erasures <= 0 && input.Flag();
   format.planar = true;

@@ -72,7 +72,7 @@ class RandomErasing(Operation):
         area = share * (sizes[:, 0] * sizes[:, 1] / counts)[:, None]
         aspect = narrowest * (widest / narrowest) ** draws.several(1, _ATTEMPTS)
         tried = np.rint(np.sqrt((area / aspect, area * aspect)))
-        fits = (tried < sizes.T[..., None]).all(axis=0)
+        fits = (tried[0] < sizes[:, :1]) & (tried[1] < sizes[:, 1:])
         sides = tried[:, np.arange(len(sizes)), fits.argmax(axis=1)]
         corner = np.floor(draws.several(2, 2).T * (sizes.T - sides + 1))
         kind = fits.any(axis=1) * int(Kind.ERASE)

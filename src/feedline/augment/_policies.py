@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedline._arguments import integer
 from feedline.augment._amounts import Fill, as_number
@@ -19,7 +20,7 @@ from feedline.dataset._ragged import Indices
 _STRONGEST = 30
 
 
-def _between(first: float, last: float | Numbers, magnitude: Numbers) -> Numbers:
+def _between(first: float, last: ArrayLike, magnitude: Numbers) -> Numbers:
     """An amount on an even scale, with the roundings of torch's `linspace` in float32.
 
     They decide whether a shift reaches a whole pixel, and whether a threshold takes in a level.
@@ -38,7 +39,7 @@ def _by_magnitude(first: float, last: float) -> Callable[[Drawn], Numbers]:
 
 def _list_changes(
     shear: float,
-    shift: Callable[[Indices], float | Numbers],
+    shift: Callable[[Indices], ArrayLike],
     degrees: float,
     gain: float,
     bits: int,
