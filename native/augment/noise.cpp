@@ -1,5 +1,6 @@
 #include "augment/noise.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "image/dispatch.h"
@@ -8,6 +9,8 @@ namespace feedline::augment {
 namespace {
 
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+constexpr uint32_t kSign = 0x80000000;
+constexpr size_t kBlock = 256;
 
 // The last step of SplitMix64.
 uint64_t Mix(uint64_t bits) {
@@ -31,22 +34,28 @@ FEEDLINE_INLINE inline uint32_t Hash(uint32_t bits, uint32_t key) {
   return bits ^ bits >> 15;
 }
 
-// The inverse of the normal distribution function, within 0.0001. It is plain arithmetic, because
-// that vectorises, and because the last bit of a library's logarithm varies between systems.
-FEEDLINE_INLINE inline float Normal(uint32_t bits) {
-  // The top bit is the sign. The others give the probability of a larger magnitude, times 2^31.
-  const float tail = static_cast<float>(static_cast<int32_t>(bits & 0x7fffffff)) + 0.5f;
-  const uint32_t pattern = BitCast<uint32_t>(tail);
+// These two invert the normal distribution function, within 0.0001. They are plain arithmetic,
+// because that vectorises, and because the last bit of a library's logarithm varies between
+// systems.
+
+// -log2 of a probability from 2^-32 to 1, which the lower 31 bits give.
+FEEDLINE_INLINE inline float MinusLog(uint32_t bits) {
+  const float scaled = static_cast<float>(static_cast<int32_t>(bits & ~kSign)) + 0.5f;
+  const uint32_t pattern = BitCast<uint32_t>(scaled);
   const float exponent = static_cast<float>(127 + 31 - static_cast<int32_t>(pattern >> 23));
   const float t = BitCast<float>((pattern & 0x7fffff) | 0x3f800000) - 1, t2 = t * t;
-  // The polynomial is a minimax fit of log2(1 + t), so x is -log2 of the probability.
+  // The polynomial is a minimax fit of log2(1 + t).
   const float low = 1.44255316f - 0.718281746f * t, middle = 0.458270013f - 0.279536486f * t;
   const float high = 0.123449951f - 0.0264569148f * t;
-  const float x = exponent - t * (low + t2 * (middle + t2 * high)), x2 = x * x;
-  // The ratio is a minimax fit of the magnitude, for x from 0 to 32.
+  return exponent - t * (low + t2 * (middle + t2 * high));
+}
+
+// The magnitude that a draw exceeds with the probability 2^-x: a minimax fit for x up to 32.
+FEEDLINE_INLINE inline float Magnitude(float x) {
+  const float x2 = x * x;
   const float above = 0.867605567f + 0.411273271f * x + x2 * (0.0260990914f + 1.21540776e-4f * x);
   const float below = 1 + 0.81335187f * x + x2 * (0.119092867f + 0.00234653777f * x);
-  return BitCast<float>(BitCast<uint32_t>(x * above / below) ^ (bits & 0x80000000));
+  return x * above / below;
 }
 
 #if defined(__x86_64__)
@@ -66,9 +75,16 @@ void Noise::Draw(uint32_t first, uint32_t step, size_t count, float* out) const 
   // Whole vectors leave no slow loop for the last few values.
   const size_t size = (count + kNoiseSlack - 1) / kNoiseSlack * kNoiseSlack;
   const auto body = [=]() FEEDLINE_INLINE {
-    uint32_t counter = start;
-    for (size_t i = 0; i < size; ++i, counter += step * kSpacing) {
-      out[i] = Normal(Hash(counter, key));
+    uint32_t counter = start, bits[kBlock];
+    for (size_t done = 0; done < size; done += kBlock) {
+      // In short loops the processor overlaps more turns than in one long one.
+      const size_t part = std::min(kBlock, size - done);
+      float* const values = out + done;
+      for (size_t i = 0; i < part; ++i, counter += step * kSpacing) bits[i] = Hash(counter, key);
+      for (size_t i = 0; i < part; ++i) values[i] = MinusLog(bits[i]);
+      for (size_t i = 0; i < part; ++i) {
+        values[i] = BitCast<float>(BitCast<uint32_t>(Magnitude(values[i])) ^ (bits[i] & kSign));
+      }
     }
   };
 #if defined(__x86_64__)

@@ -41,13 +41,13 @@ def test_a_config_gives_pillows_changes_with_timms_amounts():
     [("m5-mstd0.5", stats.norm(5, 0.5)), ("m7-mstd101", stats.uniform(0, 7))],
 )
 def test_mstd_spreads_the_magnitude(words, distribution):
-    _, tenths = timm(f"rand-{words}")._draw(Draws(np.arange(10000)))
+    tenths = timm(f"rand-{words}")._draw(Draws(np.arange(10000))).magnitudes
     assert stats.kstest(10 * tenths.ravel(), distribution.cdf).pvalue > 1e-3
     assert abs(np.corrcoef(tenths.T)[0, 1]) < 0.04
 
 
 def test_weighted_changes_are_never_drawn_twice():
-    places, _ = timm("rand-n15-p1-tweights")._draw(Draws(np.arange(100)))
+    places = timm("rand-n15-p1-tweights")._draw(Draws(np.arange(100))).places
     assert (np.sort(places) == np.arange(15)).all()
 
 

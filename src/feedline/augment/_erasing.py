@@ -68,16 +68,18 @@ class RandomErasing(Operation):
 
     def _box(self, sizes: Indices, counts: Indices, setting: Setting, draws: Draws) -> Steps:
         (least, most), (narrowest, widest) = _ends(self.area), _ends(self.aspect)
-        share = least + (most - least) * draws.several(0, _ATTEMPTS)
+        drawn = draws.several(0, 2 + 2 * _ATTEMPTS)
+        places, shares, shapes = drawn[:, :2], drawn[:, 2::2], drawn[:, 3::2]
+        share = least + (most - least) * shares
         area = share * (sizes[:, 0] * sizes[:, 1] / counts)[:, None]
-        aspect = narrowest * (widest / narrowest) ** draws.several(1, _ATTEMPTS)
+        aspect = narrowest * (widest / narrowest) ** shapes
         tried = np.rint(np.sqrt((area / aspect, area * aspect)))
         fits = (tried[0] < sizes[:, :1]) & (tried[1] < sizes[:, 1:])
         sides = tried[:, np.arange(len(sizes)), fits.argmax(axis=1)]
-        corner = np.floor(draws.several(2, 2).T * (sizes.T - sides + 1))
+        corner = np.floor(places.T * (sizes.T - sides + 1))
         kind = fits.any(axis=1) * int(Kind.ERASE)
         erasure, fill = (_NOISES[self.fill], 0) if isinstance(self.fill, str) else (0, self.fill)
-        values = *corner, *sides, erasure, draws.seed(3)
+        values = *corner, *sides, erasure, draws.seed(1)
         return one_step(len(sizes), setting.channels, kind, *values, fill=fill)
 
     @property

@@ -12,7 +12,16 @@ from feedline._arguments import integer
 from feedline.augment._amounts import Fill, as_number
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation
-from feedline.augment._policy_changes import MOST_OPS, Change, Drawn, Motion, Numbers, Policy
+from feedline.augment._policy_changes import (
+    MOST_OPS,
+    Change,
+    Choices,
+    Drawn,
+    Motion,
+    Numbers,
+    Policy,
+    columns_of,
+)
 from feedline.augment._steps import Kind
 from feedline.augment._timm import TimmRandAugment
 from feedline.dataset._ragged import Indices
@@ -126,9 +135,10 @@ class RandAugment(Policy):
     def _changes(self) -> Sequence[Change]:
         return _RAND
 
-    def _draw(self, draws: Draws) -> tuple[Indices, Numbers]:
-        places = (draws.several(1, self.ops) * len(_RAND)).astype(np.int64)
-        return places, np.full(places.shape, float(self.magnitude))
+    def _draw(self, draws: Draws) -> Choices:
+        picks, coins = columns_of(draws, 2, self.ops)
+        places = (picks * len(_RAND)).astype(np.int64)
+        return Choices(places, np.full(places.shape, float(self.magnitude)), coins)
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,6 +155,7 @@ class TrivialAugment(Policy):
     def _changes(self) -> Sequence[Change]:
         return _TRIVIAL
 
-    def _draw(self, draws: Draws) -> tuple[Indices, Numbers]:
-        places = (draws.uniform(1) * len(_TRIVIAL)).astype(np.int64)
-        return places[:, None], np.floor(draws.uniform(2) * (_STRONGEST + 1))[:, None]
+    def _draw(self, draws: Draws) -> Choices:
+        picks, coins, shares = columns_of(draws, 3, 1)
+        places = (picks * len(_TRIVIAL)).astype(np.int64)
+        return Choices(places, np.floor(shares * (_STRONGEST + 1)), coins)

@@ -38,6 +38,14 @@ class Motion(IntEnum):
 _MOTIONS = np.array(list(Motion))[:, None]
 
 
+class Choices(NamedTuple):
+    """A policy's draws. Each has the shape `(examples, steps)`."""
+
+    places: Indices  # in the list of changes, or -1 for no change
+    magnitudes: Numbers
+    coins: Numbers  # from 0 to 1, for the signs
+
+
 class Drawn(NamedTuple):
     """What the amount of a change depends on. Each is a column, with a row for each step."""
 
@@ -74,24 +82,15 @@ class Policy(Operation):
         """The list to draw from. Users' results depend on its order."""
 
     @abstractmethod
-    def _draw(self, draws: Draws) -> tuple[Indices, Numbers]:
-        """The place in the list, or -1 for no change, and the magnitude, as `(examples, steps)`.
-
-        Draw 0 is taken, for the signs.
-        """
+    def _draw(self, draws: Draws) -> Choices:
+        """What to do to each example."""
 
     def _choose(self, sizes: Indices, setting: Setting, draws: Draws) -> Steps:
-        places, magnitudes = self._draw(draws)
-        signs = np.where(draws.several(0, places.shape[1]) < 0.5, -1.0, 1.0)
-        return self._steps(places, magnitudes, signs, sizes, setting)
-
-    def _steps(
-        self, places: Indices, magnitudes: Numbers, signs: Numbers, sizes: Indices, setting: Setting
-    ) -> Steps:
-        """The table for these choices."""
-        shape, places = places.shape, places.ravel()
+        choices = self._draw(draws)
+        shape, places = choices.places.shape, choices.places.ravel()
+        signs = np.where(choices.coins < 0.5, -1.0, 1.0)
         sizes = sizes.repeat(shape[1], axis=0)
-        drawn = Drawn(magnitudes.ravel(), signs.ravel(), *sizes.T)
+        drawn = Drawn(choices.magnitudes.ravel(), signs.ravel(), *sizes.T)
         # Working out every amount for every step takes fewer calls than sorting the steps.
         changes = (*self._changes, Change(Kind.NOTHING))
         every = np.empty((len(changes), len(places)))
@@ -126,6 +125,11 @@ class Policy(Operation):
         check_fill(f"in {self!r}, fill", fill, setting.dtype, setting.channels)
         if setting.dtype.kind == "f" and not 0 <= np.min(fill) <= np.max(fill) <= 1:
             raise ValueError(f"in {self!r}, fill must be from 0 to 1 for images of floats")
+
+
+def columns_of(draws: Draws, count: int, steps: int) -> Numbers:
+    """`count` arrays of numbers in [0, 1), each `(examples, steps)`. One call draws them all."""
+    return draws.several(0, steps * count).reshape(-1, steps, count).transpose(2, 0, 1)
 
 
 def _matrix(kinds: Indices, amounts: Numbers, sizes: Indices) -> Sequence[Numbers]:

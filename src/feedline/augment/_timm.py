@@ -11,10 +11,17 @@ import numpy as np
 from feedline.augment._amounts import Fill
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Setting
-from feedline.augment._policy_changes import Change, Drawn, Motion, Numbers, Policy
+from feedline.augment._policy_changes import (
+    Change,
+    Choices,
+    Drawn,
+    Motion,
+    Numbers,
+    Policy,
+    columns_of,
+)
 from feedline.augment._steps import Kind
 from feedline.augment._timm_config import TimmConfig, read_config
-from feedline.dataset._ragged import Indices
 
 # ImageNet's mean colour in 8 bits, by the number of channels. The grey is its luma.
 _IMAGENET_MEAN = {3: (124, 116, 104), 1: (117,)}
@@ -91,22 +98,23 @@ class TimmRandAugment(Policy):
     def _changes(self) -> Sequence[Change]:
         return _INCREASING if self._words.increasing or self._words.weighted else _PLAIN
 
-    def _draw(self, draws: Draws) -> tuple[Indices, Numbers]:
+    def _draw(self, draws: Draws) -> Choices:
         words = self._words
+        picks, coins, chances, shares, turns = columns_of(draws, 5, words.ops)
         if words.weighted:
             # Sorting waiting times of these rates is drawing by weight without replacement.
             waits = -np.log1p(-draws.several(1, len(_WEIGHTS))) / _WEIGHTS
             places = waits.argsort(axis=1)[:, : words.ops]
         else:
-            places = (draws.several(1, words.ops) * len(_PLAIN)).astype(np.int64)
-        places[draws.several(2, words.ops) >= words.probability] = -1
+            places = (picks * len(_PLAIN)).astype(np.int64)
+        places[chances >= words.probability] = -1
         magnitudes = np.full(places.shape, float(words.magnitude))
         if words.deviation > _UNIFORM_ABOVE:
-            magnitudes *= draws.several(3, words.ops)
+            magnitudes *= shares
         elif words.deviation:
-            radius = np.sqrt(-2 * np.log1p(-draws.several(3, words.ops)))
-            magnitudes += words.deviation * radius * np.cos(2 * np.pi * draws.several(4, words.ops))
-        return places, magnitudes.clip(0, words.cap) / 10
+            radius = np.sqrt(-2 * np.log1p(-shares))
+            magnitudes += words.deviation * radius * np.cos(2 * np.pi * turns)
+        return Choices(places, magnitudes.clip(0, words.cap) / 10, coins)
 
     def _fill_for(self, setting: Setting) -> Fill:
         if self.fill is not None:
