@@ -31,7 +31,8 @@ class RandomErasing(Operation):
         aspect: Its width over its height. A range is drawn from on a logarithmic scale.
         fill: A value of the output, or one for each of its channels. "noise" is a standard normal
             draw for each value (timm's "pixel"), and "random_color" one for each channel (timm's
-            "rand"). These two are meant for normalised values, and need an output of floats.
+            "rand"). These two need an output of floats, and are never scaled to its range: among
+            levels from 0 to 255 they are almost black, so use them with `normalize`.
         count: The number of boxes, or a range that includes both ends. They share `area`.
     """
 

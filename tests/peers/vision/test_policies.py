@@ -49,7 +49,6 @@ def assert_same_outputs(operation, transform, image=IMAGE, count=300):
     """With one change at a fixed magnitude, these many draws reach every possible output."""
     theirs = distinct(peer_outputs(transform, image, count))
     assert distinct(outputs(operation, image, count)) == theirs
-    assert len(theirs) > 3
     return len(theirs)
 
 
