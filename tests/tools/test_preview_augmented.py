@@ -109,3 +109,8 @@ def test_a_padding_row_has_no_class():
     data = fl.from_arrays({"image": PHOTOS[:3], "label": np.arange(3)}).shard(1, 2, even="pad")
     shown = fl.preview(data.batch(2).map(aug.Mixup(3, mixup=1.0)))
     assert shown.captions == ["0: 100% label 1", "1: no class"]
+
+
+def test_the_ignore_label_is_tinted_white():
+    example = {"image": np.zeros((32, 32, 3), "u1"), "mask": np.full((32, 32), 255)}
+    assert (cells(fl.preview(fl.from_sequence([example])))[0] == 115).all()

@@ -199,7 +199,9 @@ def _tint_regions(picture: Image.Image, regions: NDArray[Any]) -> Image.Image:
     classes = Image.fromarray((regions.astype(np.int64) % _MOST_REGIONS).astype(np.uint8))
     classes = classes.resize(picture.size, Image.Resampling.NEAREST)
     cover = classes.point(lambda value: _OPACITY * bool(value))
-    classes.putpalette([level for place in range(_MOST_REGIONS) for level in _colour(place)])
+    # 255 is the usual label of pixels to ignore. Its own colour would be nearly that of class 1.
+    colours = [*map(_colour, range(_MOST_REGIONS - 1)), (255, 255, 255)]
+    classes.putpalette([level for colour in colours for level in colour])
     return Image.composite(classes.convert("RGB"), picture.convert("RGB"), cover)
 
 
