@@ -24,7 +24,7 @@ def draw(rng: np.random.Generator, corners: int) -> tuple[Image.Image, Image.Ima
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), mask
 
 
-def make(folder: Path = Path("sample-data/scenes"), count: int = 32) -> tuple[Path, Path]:
+def make(folder: Path = Path("sample-data/scenes"), count: int = 16) -> tuple[Path, Path]:
     """Write the pictures into a subfolder for each class. Return their folder, and the masks'."""
     rng = np.random.default_rng(0)
     for number in range(count):

@@ -20,7 +20,7 @@ import feedline as fl
 NAMES = {name: getattr(part, name) for part in (fl.image, fl.augment) for name in part.__all__}
 WIDTH, HEIGHT = 160, 120  # of the painting, as the operations get it
 GAP, CAPTION, DRAWS = 4, 16, 4
-DETAIL = (36, 72, 56, 87)  # a window of the house
+DETAIL = (22, 70, 48, 90)  # a window of the house
 INTRODUCTION = """# Gallery
 
 What each operation of `feedline.augment`, and each choice of geometry, does to this picture of
@@ -101,7 +101,7 @@ SECTIONS = {
             "interpolation",
             "Decode(resize=(120, 160), interpolation=x)",
             ("nearest", "bilinear", "bicubic", "lanczos"),
-            note="A detail of 15 x 20 pixels.",
+            note="A detail of 20 x 26 pixels.",
             box=DETAIL,
         ),
         Row("RandomResizedCrop", "Decode(crop=RandomResizedCrop(120), mirror=True)"),

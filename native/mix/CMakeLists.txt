@@ -1,4 +1,3 @@
 feedline_part(mix pairs.cpp)
 # Without fused multiply-adds every processor gives the same bits.
 target_compile_options(mix_core PRIVATE -ffp-contract=off)
-add_dependencies(image mix)

@@ -41,7 +41,10 @@ class MixupStage(MapTransform, WatchfulStage):
     def __init__(self, before: PipelineInfo, mixup: Mixup, seed: int) -> None:
         self._mixup = mixup
         if not before.batched:
-            raise ValueError("Mixup mixes the examples of a batch: map it after batch()")
+            raise ValueError(
+                "Mixup mixes the examples of a batch: map it after batch(). If a generator yields "
+                "whole batches, call it on each of them, or use unbatch().batch(size)."
+            )
         if before.keys is not None:
             self._check_keys(before.keys)
         super().__init__(before, mixup, seed)
