@@ -4,6 +4,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "augment/warp_blend.h"
 #include "augment/warp_grid.h"
 #include "augment/warp_nearest.h"
 
@@ -81,6 +82,8 @@ void Warp(Step step, const uint8_t* fill, const Picture& in, const Picture& out)
     WarpInDoubles<float>(step, resampling, fill, in, out);
   } else if (in.sample == Sample::kUint16) {
     WarpInDoubles<uint16_t>(step, resampling, fill, in, out);
+  } else if (const auto grid = Grid::Of(step, kGridBits, kGridLimit, out)) {
+    WarpBlended(*grid, resampling, fill, in, out);
   } else {
     WarpInDoubles<uint8_t>(step, resampling, fill, in, out);
   }

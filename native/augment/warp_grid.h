@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 #include "augment/picture.h"
@@ -32,7 +33,9 @@ struct GridAxis {
     const int64_t last = side * kGridPixel - 1, step = std::abs(per_column);
     const int64_t start = per_column < 0 ? last - at(0, row) : at(0, row);
     if (start > last || (step == 0 && start < 0)) return {0, 0};
-    const auto steps = [=](int64_t way) { return step == kGridPixel ? way >> kGridBits : way / step; };
+    const auto steps = [=](int64_t way) {
+      return step == kGridPixel ? way >> kGridBits : way / step;
+    };
     if (start < 0) run.begin = std::max(run.begin, steps(step - 1 - start));
     if (start + (run.end - 1) * step > last && step != 0) run.end = steps(last - start) + 1;
     return run.begin < run.end ? run : Run{0, 0};
@@ -72,8 +75,17 @@ struct Grid {
   bool ShiftsRows() const { return x.per_column == kGridPixel && y.per_column == 0; }
 };
 
+// Fills what a run leaves of a row, in a picture of one byte a sample.
+inline void FillAround(Run run, int64_t row, const uint8_t* fill, const Picture& out) {
+  for (int64_t channel = 0; channel < out.channels; ++channel) {
+    uint8_t* line = out.plane(channel) + row * out.width;
+    if (run.begin > 0) std::memset(line, fill[channel], run.begin);
+    if (run.end < out.width) std::memset(line + run.end, fill[channel], out.width - run.end);
+  }
+}
+
 // A grid that reaches less far than this, in pixels, cannot overflow.
-constexpr double kGridLimit = 0x1p34;
+constexpr double kGridLimit = 0x1p30;
 
 // The point of the source that a pixel of the result shows. It may be infinite or not a number.
 struct SourcePoint {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "augment/warp_grid.h"
+#include "image/dispatch.h"
 
 namespace feedline::augment {
 namespace {
@@ -77,7 +77,8 @@ class Mover {
     const int64_t count = columns.size();
     if (count == 0) return;
     const auto is_gap = [](int64_t left, int64_t right) { return right != left + 1; };
-    const bool adjacent = std::adjacent_find(columns.begin(), columns.end(), is_gap) == columns.end();
+    const bool adjacent =
+        std::adjacent_find(columns.begin(), columns.end(), is_gap) == columns.end();
     for (int64_t row = 0; row < out_.height; ++row, y += step[4]) {
       if (!(0 <= y && y < in_.height)) continue;
       for (int64_t channel = 0; channel < in_.channels; ++channel) {
@@ -93,7 +94,14 @@ class Mover {
   }
 
   void Follow(const Grid grid) const {
-    if (!Covers(grid)) FillAll();
+    const bool covers = Covers(grid);
+#if defined(__x86_64__)
+    if (kSize == 1 && image::HasVectors() && !grid.ShiftsRows()) {
+      if (covers && TransposeBytes(grid, in_, out_)) return;
+      if (ShuffleBytes(grid, fill_, in_, out_)) return;
+    }
+#endif
+    if (!covers) FillAll();
     const int64_t width = in_.width;
     for (int64_t row = 0; row < out_.height; ++row) {
       const Run run = grid.Inside(row, in_, out_);

@@ -114,9 +114,16 @@ class Affine(_Resampled):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        translate = _as_axes("translate, a share of the side,", self.translate, -1, 1)
+        # In torchvision this pair gives the largest shift along x and along y.
+        if isinstance(translate, tuple) and translate[0] == translate[1] > 0:
+            raise ValueError(
+                f"translate={translate} would shift every image by the same amount. Write "
+                f"{-translate[0], translate[0]} for shifts up to that, or {translate[0]} for exactly that"
+            )
         self._set(
             degrees=as_amount("degrees", self.degrees),
-            translate=_as_axes("translate, a share of the side,", self.translate, -1, 1),
+            translate=translate,
             scale=_as_axes("scale", self.scale, 1e-6, 1e6),
             shear=_as_axes("shear", self.shear, -89, 89),
         )
@@ -181,7 +188,7 @@ class Rotate90(_Rearranged):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        turns = as_amount("turns", self.turns, -(2**31), 2**31)
+        turns = as_amount("turns, a count of quarter turns,", self.turns, -8, 8)
         for end in turns if isinstance(turns, tuple) else (turns,):
             integer("turns", end)
         self._set(turns=turns)
@@ -215,7 +222,9 @@ def _cos_and_sin(degrees: Values) -> tuple[Values, Values]:
 
 def _as_axes(name: str, value: Any, least: float, most: float) -> Amount | dict[str, Amount]:
     if not isinstance(value, Mapping):
-        if isinstance(value, tuple | list) and (len(value) != 2 or np.ndim(value[0])):
+        if isinstance(value, tuple | list) and (
+            len(value) != 2 or isinstance(value[0], tuple | list)
+        ):
             raise ValueError(
                 f'{name} must be a number, (lowest, highest), or {{"x": ..., "y": ...}}, '
                 f"not {value!r}"

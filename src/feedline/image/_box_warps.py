@@ -18,7 +18,7 @@ def warp_boxes(corners: Values, warps: list[Warp]) -> Values:
     moved = last.move(corners[:, [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1]])
     around = np.stack([moved.min(axis=1), moved.max(axis=1)], axis=1).clip(0, last.size[:, None])
     # A box without area would gain some by turning.
-    shown = (corners[:, 1] > corners[:, 0]).all(axis=1)
+    shown = (corners[:, 1, 0] > corners[:, 0, 0]) & (corners[:, 1, 1] > corners[:, 0, 1])
     centres = corners.mean(axis=1, keepdims=True)
     central = np.all([are_inside(warp.move(centres), warp.size)[:, 0] for warp in warps], axis=0)
     if (doubtful := np.flatnonzero(shown & ~central)).size:
@@ -33,7 +33,7 @@ def _shows(corners: Values, warps: list[Warp]) -> NDArray[np.bool_]:
     The box around a turned box can overlap the image when the turned box does not. And what one
     warp has cut off is gone, even if the next brings its place back.
     """
-    # The part that stays is where `normal . point <= limit` for each edge of the box and the images.
+    # A point stays if `normal . point <= limit` for each edge of the box and of the images.
     upright = np.broadcast_to(np.eye(2), (len(corners), 2, 2))
     sides = [(upright, corners[:, 1]), (-upright, -corners[:, 0])]
     for linear, shift, size in warps:

@@ -83,8 +83,8 @@ def snapped(points: Values, sizes: Values | Indices) -> Values:
 
 def are_inside(points: Values, sizes: Values | Indices) -> NDArray[np.bool_]:
     """Which of `(rows, count, 2)` points lie in their image, or on its edge."""
-    inside: NDArray[np.bool_] = ((points >= 0) & (points <= sizes[:, None])).all(axis=2)
-    return inside
+    within = (points >= 0) & (points <= sizes[:, None])
+    return within[..., 0] & within[..., 1]
 
 
 def _warping(steps: Values) -> Values:
