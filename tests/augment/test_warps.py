@@ -190,6 +190,17 @@ def test_one_range_shifts_each_axis_by_itself_and_scales_both_alike():
     assert (height == 20).all() and (width > 24).all()
 
 
+def test_a_fixed_shift_is_exact():
+    ramp = np.tile(np.arange(10, dtype=np.float32), (3, 1))
+    made = changed(ramp, aug.Affine(translate={"x": 0.125}))
+    np.testing.assert_allclose(made[:, 2:], ramp[:, 2:] - 1.25)
+
+
+def test_torchvisions_pair_of_largest_shifts_draws_a_warning():
+    with pytest.warns(fl.FeedlineWarning, match=r"Write \(-0.1, 0.1\)"):
+        aug.Affine(translate=(0.1, 0.1))
+
+
 def test_interpolation_is_inherited_with_bicubic_for_lanczos():
     image = noise(20, 20, 3)
     for outer, inner in [("nearest", "nearest"), ("bilinear", "bilinear"), ("lanczos", "bicubic")]:
@@ -237,7 +248,6 @@ def test_operations_print_pickle_and_know_whether_they_draw():
         (lambda: aug.Rotate(float("nan")), "finite"),
         (lambda: aug.Rotate(5, interpolation="lanczos"), "interpolation"),
         (lambda: aug.Affine(translate=10), "a share of the side"),
-        (lambda: aug.Affine(translate=(0.1, 0.1)), r"\(-0.1, 0.1\)"),
         (lambda: aug.Affine(scale=0), "scale must be"),
         (lambda: aug.Affine(shear=90), "shear must be"),
         (lambda: aug.Affine(shear=(-5, 5, -5, 5)), '"x"'),

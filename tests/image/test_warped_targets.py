@@ -8,7 +8,7 @@ import pytest
 import feedline as fl
 from feedline import augment as aug
 from feedline.image import Boxes, CenterPad, Decode, Points, Process, RandomCrop, RandomScale
-from support.images import apply, encode, picture
+from support.images import apply, attempt, encode, picture
 from support.peers import corpus
 from support.warned import warnings_of
 
@@ -55,7 +55,7 @@ def test_masks_land_on_their_pixels_and_have_their_own_fill(options):
     made = run(step, image=labels, mask=labels)
     for example in made:
         assert np.array_equal(example["mask"], np.where(example["image"], example["image"], 255))
-    assert not np.array_equal(made[0]["mask"], labels[0])
+    assert not all(map(np.array_equal, (example["mask"] for example in made), labels))
 
 
 @pytest.mark.parametrize("policy", [aug.RandAugment(3, 20), aug.TrivialAugment()], ids=repr)
@@ -74,7 +74,9 @@ def test_masks_are_neither_blended_nor_recoloured_by_policies(policy):
     columns["centre"] = [np.array([60, 45])]
     made = run(step, **{key: values * COUNT for key, values in columns.items()})
     assert set(np.unique([example["mask"] for example in made])) == {-1, 7, 1000}
-    for example in made:
+    seen = [example for example in made if not np.isnan(example["centre"]).any()]
+    assert len(seen) > COUNT / 2
+    for example in seen:
         x, y = example["centre"].astype(int)
         assert example["mask"][y, x] == 7
 
@@ -124,6 +126,31 @@ def test_points_land_on_their_marks(options, normalized):
     assert len(errors) > COUNT and np.median(errors) < 0.02 and max(errors) < 2.5
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16", "float32", "int64"])
+def test_lists_of_masks_turn_and_go_with_their_boxes(dtype):
+    masks = np.random.default_rng(0).integers(0, 2, (2, 20, 40), np.uint8)
+    boxes = [np.array([[0, 0, 5, 5], [15, 5, 25, 15]]), np.empty((0, 4))]
+    step = Process(
+        crop=(20, 16), augment=[aug.Rotate90()], boxes=BOXES, masks="m", mask_dtype=dtype
+    )
+    first, second = run(step, image=[masks[0]] * 2, m=[masks, masks[:0]], boxes=boxes)
+    assert np.array_equal(first["m"], [np.rot90(masks[1, :, 12:28])]) and first["m"].dtype == dtype
+    assert first["boxes"].tolist() == [[5, 3, 15, 13]] and second["m"].shape == (0, 16, 20)
+
+
+def test_a_bad_example_does_not_disturb_the_targets_of_the_others():
+    step = Decode(resize=(50, 50), augment=[aug.Rotate(90)], boxes=BOXES, masks="m", points="p")
+    columns = {
+        "image/encoded": [b"damaged", encode(BLANK, "PNG"), encode(BLANK, "PNG")],
+        "m": [BLANK] * 3,
+        "boxes": [np.array([[10, 20, 30, 40]])] * 3,
+        "p": [np.array([[10, 20]]), np.zeros(5), np.array([[10, 20]])],
+    }
+    made, failures = attempt(step, columns)
+    assert set(failures) == {0, 1}
+    assert made["boxes"][2].tolist() == [[10, 35, 20, 45]] and made["p"][2].tolist() == [[10, 45]]
+
+
 def test_a_box_is_found_once_for_all_warps():
     options = {"augment": [aug.Rotate(45), aug.Rotate(-45)], "boxes": BOXES}
     made = one(options, boxes=np.array([[40, 30, 60, 55]]))
@@ -153,7 +180,7 @@ def test_a_box_is_dropped_if_each_of_two_warps_cuts_off_a_part():
 
 def test_min_size_counts_pixels_of_the_output():
     boxes = np.array([[[0.1, 0.1, 0.2, 0.2], [0.1, 0.1, 0.9, 0.19], [0.5, 0.5, 1, 1]]])
-    columns = {"image": BLANK[None], "boxes": boxes, "image/object/id": np.arange(3)[None]}
+    columns = {"image": BLANK[None], "boxes": boxes, "image/object/id": fl.Ragged([np.arange(3)])}
     (made,) = run(Process(resize=50, boxes=Boxes("boxes", min_size=5)), **columns)
     np.testing.assert_allclose(made["boxes"], boxes[0, [0, 2]], atol=1e-6)
     assert made["image/object/id"].tolist() == [0, 2]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
+from feedline._errors import warn
 from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, check_fill
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, Size
@@ -99,7 +100,7 @@ class Affine(_Resampled):
     Args:
         degrees: Anticlockwise, as in `Rotate`. torchvision's `affine` turns the other way.
         translate: To the right and down, as a share of the width and of the height. A range is
-            drawn for each axis separately. The shift is rounded to whole pixels.
+            drawn for each axis separately, and rounded to whole pixels.
         scale: Above 1 enlarges. A range is drawn once for both axes, so shapes are kept.
         shear: In degrees. One amount shears along x only, as in torchvision. A positive "x" moves
             the top to the right, and a positive "y" moves the left side down.
@@ -117,9 +118,11 @@ class Affine(_Resampled):
         translate = _as_axes("translate, a share of the side,", self.translate, -1, 1)
         # In torchvision this pair gives the largest shift along x and along y.
         if isinstance(translate, tuple) and translate[0] == translate[1] > 0:
-            raise ValueError(
-                f"translate={translate} would shift every image by the same amount. Write "
-                f"{-translate[0], translate[0]} for shifts up to that, or {translate[0]} for exactly that"
+            most = translate[0]
+            warn(
+                f"translate={translate} is a range, so it shifts every image by the same amount. "
+                f"Write {-most, most} for random shifts up to that, or {most} for exactly that.",
+                stacklevel=3,
             )
         self._set(
             degrees=as_amount("degrees", self.degrees),
@@ -138,7 +141,6 @@ class Affine(_Resampled):
             return draws.amount(number, amounts[0]), draws.amount(number + 1, amounts[1])
 
         cos, sin = _cos_and_sin(draws.amount(_DEGREES_DRAW, self.degrees))
-        right, down = draw(_TRANSLATE_DRAW, _axes(self.translate, 0))
         wider, taller = draw(_SCALE_DRAW, _axes(self.scale, 1))
         if not isinstance(self.scale, Mapping):
             taller = wider
@@ -148,8 +150,17 @@ class Affine(_Resampled):
         a, b, d, e = cos / wider, -sin / wider, sin / taller, cos / taller
         d, e = d + slope_y * a, e + slope_y * b
         a, b = a + slope_x * d, b + slope_x * e
-        shift = np.rint(right * sizes[:, 1]), np.rint(down * sizes[:, 0])
-        return self._about_centre((a, b, d, e), sizes, setting, shift)
+        return self._about_centre((a, b, d, e), sizes, setting, self._shift(sizes, draws))
+
+    def _shift(self, sizes: Indices, draws: Draws) -> tuple[Values, Values]:
+        """In pixels. A fixed amount is rounded only so far that a tenth of 120 is exactly 12."""
+        right, down = (
+            (draws.amount(_TRANSLATE_DRAW + axis, amount) * sizes[:, 1 - axis]).round(
+                0 if isinstance(amount, tuple) else 9
+            )
+            for axis, amount in enumerate(_axes(self.translate, 0))
+        )
+        return right, down
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,7 +201,7 @@ class Rotate90(_Rearranged):
         super().__post_init__()
         turns = as_amount("turns, a count of quarter turns,", self.turns, -8, 8)
         for end in turns if isinstance(turns, tuple) else (turns,):
-            integer("turns", end)
+            integer("turns", end, -8)
         self._set(turns=turns)
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.image._box_forms import EDGE_SLACK
-from feedline.image._moves import Values, Warp, are_inside
+from feedline.image._moves import Values, Warp
 
 
 def warp_boxes(corners: Values, warps: list[Warp]) -> Values:
@@ -20,7 +20,10 @@ def warp_boxes(corners: Values, warps: list[Warp]) -> Values:
     # A box without area would gain some by turning.
     shown = (corners[:, 1, 0] > corners[:, 0, 0]) & (corners[:, 1, 1] > corners[:, 0, 1])
     centres = corners.mean(axis=1, keepdims=True)
-    central = np.all([are_inside(warp.move(centres), warp.size)[:, 0] for warp in warps], axis=0)
+    central = np.ones(len(corners), bool)
+    for warp in warps:
+        centre = warp.move(centres)[:, 0]
+        central &= ((centre > 0) & (centre < warp.size)).all(axis=1)
     if (doubtful := np.flatnonzero(shown & ~central)).size:
         shown[doubtful] = _shows(corners[doubtful], [warp.select(doubtful) for warp in warps])
     around[~shown] = 0
