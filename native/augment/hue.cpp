@@ -122,13 +122,18 @@ FEEDLINE_AVX2_INLINE __m256i FindHue(__m256i red, __m256i green, __m256i blue, _
   return _mm256_add_epi8(hue, _mm256_packs_epi16(low.is_exact, high.is_exact) & IsShortfall(hue));
 }
 
+FEEDLINE_AVX2_INLINE __m256i FindSaturation(__m256i highest, __m256i chroma) {
+  const Words above = Widen(chroma), below = Widen(_mm256_max_epu8(highest, EachByte(1)));
+  return Narrow(
+      {Divide(Times(above.low, 255), below.low), Divide(Times(above.high, 255), below.high)});
+}
+
 // How far the middle and the lowest level lie below the highest.
 struct Drops {
   __m256i middle, lowest;
 };
 
-FEEDLINE_AVX2_INLINE Drops FindDrops(__m256i highest, __m256i chroma, __m256i fall) {
-  const __m256i saturation = Divide(Times(chroma, 255), _mm256_max_epu16(highest, EachWord(1)));
+FEEDLINE_AVX2_INLINE Drops FindDrops(__m256i highest, __m256i saturation, __m256i fall) {
   const __m256i depth = _mm256_mullo_epi16(highest, saturation);
   // 387 / 2^23 is just under 1 / (255 * 85). The remainder fits a word, and decides the rounding.
   const __m256i about = _mm256_srli_epi16(_mm256_mulhi_epu16(depth, Times(fall, 387)), 7);
@@ -137,23 +142,29 @@ FEEDLINE_AVX2_INLINE Drops FindDrops(__m256i highest, __m256i chroma, __m256i fa
           _mm256_mulhi_epu16(_mm256_add_epi16(depth, EachWord(128)), EachWord(257))};
 }
 
-// `ShiftPixel`, for 32 pixels at a time.
-FEEDLINE_AVX2 void ShiftAvx2(uint8_t shift, uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
+// Replaces red, green and blue with hue, saturation and value.
+FEEDLINE_AVX2 void ToHsv(uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
   for (int64_t i = 0; i < count; i += 32) {
     const __m256i red = Load(r + i), green = Load(g + i), blue = Load(b + i);
     const __m256i highest = _mm256_max_epu8(red, _mm256_max_epu8(green, blue));
     const __m256i chroma =
         _mm256_sub_epi8(highest, _mm256_min_epu8(red, _mm256_min_epu8(green, blue)));
-    const __m256i hue =
-        _mm256_add_epi8(FindHue(red, green, blue, highest, chroma), EachByte(shift));
+    Store(g + i, FindSaturation(highest, chroma));
+    Store(r + i, FindHue(red, green, blue, highest, chroma));
+    Store(b + i, highest);
+  }
+}
 
+FEEDLINE_AVX2 void ToShiftedRgb(uint8_t shift, uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
+  for (int64_t i = 0; i < count; i += 32) {
+    const __m256i hue = _mm256_add_epi8(Load(r + i), EachByte(shift)), highest = Load(b + i);
     __m256i past = hue;  // the distance from the last primary
     for (int k = 0; k < 3; ++k) past = _mm256_min_epu8(past, _mm256_sub_epi8(past, EachByte(85)));
     const __m256i side = _mm256_sub_epi8(EachByte(85), _mm256_add_epi8(past, past));
-    const Words tops = Widen(highest), chromas = Widen(chroma);
+    const Words tops = Widen(highest), saturations = Widen(Load(g + i));
     const Words falls = Widen(_mm256_abs_epi8(side));
-    const Drops low = FindDrops(tops.low, chromas.low, falls.low);
-    const Drops high = FindDrops(tops.high, chromas.high, falls.high);
+    const Drops low = FindDrops(tops.low, saturations.low, falls.low);
+    const Drops high = FindDrops(tops.high, saturations.high, falls.high);
     const __m256i middle = _mm256_sub_epi8(highest, Narrow({low.middle, high.middle}));
     const __m256i lowest = _mm256_sub_epi8(highest, Narrow({low.lowest, high.lowest}));
 
@@ -165,6 +176,17 @@ FEEDLINE_AVX2 void ShiftAvx2(uint8_t shift, uint8_t* r, uint8_t* g, uint8_t* b, 
     Store(r + i, Choose(is_green, lowest, Choose(is_blue, next, last)));
     Store(g + i, Choose(is_green, last, Choose(is_blue, lowest, next)));
     Store(b + i, Choose(is_green, next, Choose(is_blue, last, lowest)));
+  }
+}
+
+// Two short loops are faster than one long one, because the processor overlaps more of their
+// rounds.
+void ShiftAvx2(uint8_t shift, uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
+  constexpr int64_t kPart = 2048;
+  for (int64_t i = 0; i < count; i += kPart) {
+    const int64_t part = std::min(kPart, count - i);
+    ToHsv(r + i, g + i, b + i, part);
+    ToShiftedRgb(shift, r + i, g + i, b + i, part);
   }
 }
 #endif
