@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -137,16 +138,21 @@ class Decode(ImageTransform):
         levels = np.dtype(np.uint16 if self._bits == 16 else np.uint8)
         return self._setting(style.channels, levels, style.dtype, style.normalize)
 
-    def _options(self, bgr: bool) -> DecodeOptions:
-        jpeg = native.JpegOptions(
-            self.dct == "fast", bool(self.fancy_upsampling), bgr, own_entropy_decoder=True
-        )
+    @cached_property
+    def _options(self) -> DecodeOptions:
         clipping = needing_white(self._geometry.augment)
-        is_mask, needs_levels = self.channels == "mask", repr(clipping) if clipping else ""
-        return DecodeOptions(jpeg, self.max_samples, self._bits, self.exif, is_mask, needs_levels)
+        return DecodeOptions(
+            self.dct == "fast",
+            bool(self.fancy_upsampling),
+            self.max_samples,
+            self._bits,
+            self.exif,
+            self.channels == "mask",
+            repr(clipping) if clipping else "",
+        )
 
     def _read_headers(self, column: Column, style: PixelFormat, context: Context) -> EncodedImages:
-        return EncodedImages(encoded_spans(self.key, column), self._options(style.bgr), context)
+        return EncodedImages(encoded_spans(self.key, column), self._options, context)
 
     @property
     def _image_keys(self) -> tuple[Key, ...]:

@@ -33,12 +33,18 @@ _Render = Callable[..., list[tuple[int, native.Fault, str]]]
 class DecodeOptions(NamedTuple):
     """How to turn bytes into pixels."""
 
-    jpeg: native.JpegOptions
+    fast_dct: bool
+    fancy_upsampling: bool
     max_samples: int
     bits: int = 8
     exif: bool = False
     mask: bool = False
     needs_levels: str = ""  # the operation that cannot take a file of floats
+
+    def jpeg(self, bgr: bool) -> native.JpegOptions:
+        return native.JpegOptions(
+            self.fast_dct, self.fancy_upsampling, bgr, own_entropy_decoder=True
+        )
 
 
 def jpeg_library() -> str | None:
@@ -89,7 +95,8 @@ class EncodedImages:
 
     def draw(self, canvas: Canvas) -> None:
         """Decode into the canvas every row that has not failed."""
-        render = partial(native.render_jpegs, target=canvas.target(_JPEG_LEVELS))
+        options, target = self._options.jpeg(canvas.style.bgr), canvas.target(_JPEG_LEVELS)
+        render = partial(native.render_jpegs, options=options, target=target)
         self._draw([canvas], render, self._held_per_pixel)
 
     def draw_views(self, canvases: list[Canvas], regions: Plans) -> None:
@@ -98,7 +105,12 @@ class EncodedImages:
         Of a JPEG only its region is decoded, and the canvases' plans refer to that.
         """
         targets = [canvas.target(_JPEG_LEVELS) for canvas in canvases]
-        render = partial(native.render_jpeg_views, regions=regions.table, targets=targets)
+        render = partial(
+            native.render_jpeg_views,
+            options=self._options.jpeg(bgr=False),
+            regions=regions.table,
+            targets=targets,
+        )
         self._draw(canvases, render, self._held_per_pixel + canvases[0].style.channels)
 
     def _draw(self, canvases: list[Canvas], render: _Render, held_per_pixel: Indices) -> None:
@@ -125,7 +137,7 @@ class EncodedImages:
                 canvas.clear(start * count, stop * count)
             if len(rows := jpegs[before[start] : before[stop]]):
                 with context._decoding(int(held[rows].max())):
-                    faults = render(buffer, starts, ends, rows, self._options.jpeg)
+                    faults = render(buffer, starts, ends, rows)
                 for row, fault, detail in faults:
                     context.fail(row, jpeg_error(fault, detail))
             if has_others:

@@ -106,13 +106,9 @@ class Views(Transform):
     def _read_headers(self, column: Column, context: Context) -> EncodedImages:
         decodes = self._decodes
         clipping = needing_white([step for each in decodes for step in each._geometry.augment])
-        options = (
-            decodes[0]
-            ._options(bgr=False)
-            ._replace(
-                max_samples=min(each.max_samples for each in decodes),
-                needs_levels=repr(clipping) if clipping else "",
-            )
+        options = decodes[0]._options._replace(
+            max_samples=min(each.max_samples for each in decodes),
+            needs_levels=repr(clipping) if clipping else "",
         )
         return EncodedImages(encoded_spans(self.inputs[0], column), options, context)
 
