@@ -44,7 +44,8 @@ set(sources
     byte_render.cpp byte_writer.cpp fixed_taps.cpp kernels.cpp markers.cpp passes.cpp
     passes_avx2.cpp passes_avx512.cpp planes.cpp render.cpp rows.cpp taps.cpp ${augment})
 if(jpeg_library)
-  feedline_part(image ${sources} huffman.cpp jpeg.cpp jpeg_version.cpp scan.cpp)
+  feedline_part(image ${sources} direct_rows.cpp huffman.cpp jpeg.cpp jpeg_kernels_avx2.cpp
+                jpeg_kernels_avx512.cpp jpeg_version.cpp scan.cpp)
   target_include_directories(image_core SYSTEM PRIVATE ${JPEG_INCLUDE_DIRS})
   target_link_libraries(image_core PUBLIC ${jpeg_library})
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

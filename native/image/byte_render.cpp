@@ -20,9 +20,13 @@ bool GoesDownFirst(const Plan& plan, Filter filter) {
   return filter != Filter::kAntialias && fewer_rows > std::max<int64_t>(2 * fewer_columns, 0);
 }
 
+Extent Padded(Extent extent, size_t step) {
+  return {extent.rows, RoundUp(extent.width, step), extent.channels};
+}
+
 // Lines of an image, each of which holds a row of every plane. All those rows are evenly spaced.
 Planes MakeLines(Scratch<uint8_t>& memory, Extent extent, size_t slack) {
-  const ptrdiff_t stride = RoundUp(extent.width, 2 * kOutputBlock);
+  const ptrdiff_t stride = extent.width;
   const ptrdiff_t line = stride * extent.channels;
   return {memory.Reserve(extent.rows * line + slack), line, stride};
 }
@@ -40,13 +44,14 @@ class ByteRenderer {
     const Extent source{kStripRows, static_cast<size_t>(across_.taps.end - across_.taps.begin),
                         channels_};
     const Extent result{kStripRows, across_.taps.size, channels_};
-    const Planes wide = MakeLines(source_, source, kPassSlack + across_.taps.most);
-    const Planes narrow = MakeLines(result_, result, kPassSlack);
+    const Planes wide =
+        MakeLines(source_, Padded(source, kPlaneRowStep), kPassSlack + across_.taps.most);
+    const Planes narrow = MakeLines(result_, Padded(result, 2 * kOutputBlock), kPassSlack);
     if (GoesDownFirst(plan, format.filter)) {
       const auto read = [&](int64_t y, size_t count, Planes lines) {
         rows.ReadPlanes(y, {count, source.width, channels_}, lines);
       };
-      FilterDown(source.width, read, wide, [&](size_t count) {
+      FilterDown(read, wide, [&](size_t count) {
         FilterAcross(wide, count, narrow);
         writer_.Write(narrow.ReadOnly(), count);
       });
@@ -55,8 +60,7 @@ class ByteRenderer {
         rows.ReadPlanes(y, {count, source.width, channels_}, wide);
         FilterAcross(wide, count, lines);
       };
-      FilterDown(result.width, read, narrow,
-                 [&](size_t count) { writer_.Write(narrow.ReadOnly(), count); });
+      FilterDown(read, narrow, [&](size_t count) { writer_.Write(narrow.ReadOnly(), count); });
     }
   }
 
@@ -71,10 +75,12 @@ class ByteRenderer {
     const int64_t top = plan.y.start + plan.y.offset, left = plan.x.start + plan.x.offset;
     const int64_t bottom = top + plan.y.size;
     rows.Open({top, bottom, left, left + plan.x.size});
-    Extent extent{kStripRows, static_cast<size_t>(plan.x.size), channels_};
-    const Planes spare = MakeLines(source_, extent, 0), mirrored = MakeLines(result_, extent, 0);
-    for (int64_t y = top; y < bottom; y += kStripRows) {
-      extent.rows = std::min<size_t>(kStripRows, bottom - y);
+    // A small image is one strip, because each has a cost of its own.
+    const size_t width = plan.x.size, most = std::max(kStripRows, 4096 / (width * channels_));
+    const Extent room = Padded({most, width, channels_}, kPlaneRowStep);
+    const Planes spare = MakeLines(source_, room, 0), mirrored = MakeLines(result_, room, 0);
+    for (int64_t y = top; y < bottom; y += most) {
+      const Extent extent{std::min<size_t>(most, bottom - y), width, channels_};
       const ConstPlanes strip = rows.LendPlanes(y, extent, spare);
       if (plan.mirror) MirrorPlanes(strip, extent, mirrored);
       writer_.Write(plan.mirror ? mirrored.ReadOnly() : strip, extent.rows);
@@ -88,10 +94,11 @@ class ByteRenderer {
 
   // Gets lines from `read` as they are needed, and calls `use` for each strip that it has made.
   template <typename Read, typename Use>
-  void FilterDown(size_t width, Read read, Planes strip, Use use) {
+  void FilterDown(Read read, Planes strip, Use use) {
     const FixedTaps& taps = down_.taps;
     // A ring, in which a new strip replaces lines that are no longer needed.
     const size_t capacity = RoundUp(taps.most - 1, kStripRows) + kStripRows;
+    const size_t width = strip.plane_stride;
     const Planes ring = MakeLines(held_, {capacity, width, channels_}, kPassSlack);
     // The list goes round twice, so that any output's lines are a run of it.
     lines_.resize(2 * capacity + kTapBlock);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/plan.h"
+#include "image/planes.h"
 
 namespace feedline::image {
 
@@ -11,8 +12,6 @@ constexpr int32_t kHalfLevel = 1 << (kWeightBits - 1);
 
 // Vector code makes this many outputs at a time, at most.
 constexpr size_t kOutputBlock = 16;
-
-constexpr size_t RoundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
 
 // An object serves one image after another, so that its memory is used again.
 class FixedTaps {

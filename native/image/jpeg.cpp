@@ -5,12 +5,14 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <optional>
 
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
 // clang-format on
 
+#include "image/direct_rows.h"
 #include "image/markers.h"
 #include "image/render.h"
 #include "image/scan.h"
@@ -26,9 +28,6 @@ struct EntropyMethods {
 };
 
 bool IsKnownLibrary() { return 0 < JpegLibraryVersion() && JpegLibraryVersion() < 4000000; }
-
-// Thrown when the scan decoder gives up.
-struct StartOver {};
 
 // libjpeg's state, and its errors as exceptions.
 class Library {
@@ -148,6 +147,30 @@ class JpegRows final : public Rows {
   int64_t width() const { return info_.output_width; }
   Sample sample() const override { return Sample::kUint8; }
 
+  // The picture, if it is one that DirectRows decodes as libjpeg would with these settings.
+  std::optional<JpegFrame> OrdinaryFrame() const {
+    const int components = info_.num_components;
+    if (scan_ == nullptr || info_.dct_method != JDCT_ISLOW || info_.scale_denom != 1 ||
+        info_.jpeg_color_space != (components == 1 ? JCS_GRAYSCALE : JCS_YCbCr)) {
+      return std::nullopt;
+    }
+    JpegFrame frame{height(), width(), components, info_.max_h_samp_factor, info_.max_v_samp_factor,
+                    {}};
+    for (int i = 0; i < components; ++i) {
+      const jpeg_component_info& component = info_.comp_info[i];
+      const int most = i == 0 && components == 3 ? 2 : 1;
+      if (info_.cur_comp_info[i] != &component || component.quant_table == nullptr ||
+          component.h_samp_factor > most || component.v_samp_factor > most) {
+        return std::nullopt;
+      }
+      frame.quantizers[i] = component.quant_table->quantval;
+    }
+    // libjpeg does not upsample smoothly from fewer than three columns.
+    const bool smooth = info_.do_fancy_upsampling && width() > 4;
+    if (frame.luma_across * frame.luma_down > 1 && !smooth) return std::nullopt;
+    return frame;
+  }
+
   void Open(const Region& region) override {
     CheckInside(region, height(), width());
     const int block = DCTSIZE / info_.scale_denom;
@@ -263,22 +286,28 @@ class JpegRows final : public Rows {
   std::vector<uint8_t> strip_;
 };
 
-void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const Format& format,
-             uint8_t* out, ScanDecoder* scan) {
-  JpegRows rows(data, options, static_cast<int>(plan.shrink), format.channels, scan);
-  if (plan.orientation == 1) {
-    Render(rows, plan, format, out);
-    return rows.Finish();
-  }
+template <typename AnyRows>
+void Draw(AnyRows& rows, const Plan& plan, const Format& format, uint8_t* out) {
+  if (plan.orientation == 1) return Render(rows, plan, format, out);
   // A turn reads the rows in another order than they are decoded in.
   const int64_t height = rows.height(), width = rows.width(), channels = format.channels;
   const int64_t stride = width * channels;
   const std::unique_ptr<uint8_t[]> pixels(new uint8_t[height * stride]);
   rows.Open({0, height, 0, width});
   for (int64_t y = 0; y < height; ++y) std::memcpy(&pixels[y * stride], rows.Row(y), stride);
-  rows.Finish();
   Render(View{pixels.get(), Sample::kUint8, 1, height, width, channels, stride, channels, 1}, plan,
          format, out);
+}
+
+void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const Format& format,
+             uint8_t* out, ScanDecoder* scan) {
+  JpegRows rows(data, options, static_cast<int>(plan.shrink), format.channels, scan);
+  if (const auto frame = rows.OrdinaryFrame(); frame && DirectRows::IsAvailable()) {
+    DirectRows direct(*frame, *scan, format.channels, options.bgr);
+    return Draw(direct, plan, format, out);
+  }
+  Draw(rows, plan, format, out);
+  rows.Finish();
 }
 
 }  // namespace

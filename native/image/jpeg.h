@@ -12,7 +12,7 @@ struct JpegOptions {
   bool fast_dct;
   bool fancy_upsampling;
   bool bgr;
-  bool own_entropy_decoder;
+  bool own_entropy_decoder;  // and, where it can follow, DirectRows
 };
 
 // Each scan of a progressive file is a pass over the whole image, and may take only a few bytes.

@@ -6,6 +6,8 @@
 
 namespace feedline::image {
 
+constexpr size_t RoundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
 template <typename Byte>
 struct PlanesOf {
   Byte* data;

@@ -15,6 +15,9 @@ struct Region {
 // Vector code may read this many bytes past the end of a row.
 constexpr size_t kRowSlack = 16;
 
+// Rows::ReadPlanes may write on to a multiple of this many pixels.
+constexpr size_t kPlaneRowStep = 64;
+
 class Rows {
  public:
   virtual ~Rows() = default;

@@ -1,5 +1,5 @@
-// The JPEG cropping path. Our entropy decoder must give the verdict and the pixels that
-// libjpeg-turbo's does, and a region must equal that part of the whole image.
+// The JPEG cropping path. Our own decoding must give the verdict and the pixels that
+// libjpeg-turbo gives, and a region must equal that part of the whole image.
 #include "image/jpeg.h"
 
 #include <cstring>

@@ -155,6 +155,21 @@ def test_damaged_scans_give_what_libjpegs_own_decoder_gives(kind):
     np.testing.assert_array_equal(np.delete(ours, our_faults, 0), np.delete(theirs, our_faults, 0))
 
 
+@needs_turbo
+@pytest.mark.parametrize("quantizer", [1, 9, 40, 255])
+def test_coefficients_out_of_range_give_what_libjpeg_gives(quantizer):
+    images = []
+    for noise in (0, 3, 30, 255):
+        data = bytearray(encode(picture(48, 64, noise=noise), quality=100, subsampling=0))
+        table = data.index(b"\xff\xdb") + 5
+        data[table : table + 64] = bytes([quantizer] * 64)
+        images.append(bytes(data))
+    images = fl.Ragged(images)
+    ours, faults = render(images, (48, 64), True)
+    assert faults == []
+    np.testing.assert_array_equal(ours, render(images, (48, 64), False)[0])
+
+
 @pytest.mark.parametrize("kind", ["420", "progressive"])
 def test_damaged_headers_give_an_image_or_an_error(kind):
     exif = Image.Exif()
