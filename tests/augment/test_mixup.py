@@ -142,6 +142,8 @@ def test_tuples():
     expected = Mixup(3, mixup=1.0)(batch | {"valid": valid}, index=0)
     mixed = Mixup(3, mixup=1.0, image=0, label=1, valid=2)((*batch.values(), valid), index=0)
     assert type(mixed) is tuple
+    listed = Mixup(3, mixup=1.0, image=0, label=1, valid=2)([*batch.values(), valid], index=0)
+    np.testing.assert_equal(listed, mixed)
     np.testing.assert_equal(mixed, tuple(expected.values()))
     with pytest.raises(fl.FeatureError, match="image=0, label=1"):
         Mixup(3, mixup=1.0)(tuple(batch.values()))

@@ -158,6 +158,7 @@ def mix_one_batch(mixup: Mixup, batch: Any, index: int | None, epoch: int) -> An
     draw = int.from_bytes(os.urandom(7)) if index is None else 0
     number = 0 if index is None else integer("index", index)
     ids = make_ids(np.array([number]), integer("epoch", epoch), draw)
+    batch = tuple(batch) if isinstance(batch, list) else batch  # as a DataLoader gives it
     values = {k: to_numpy(v) if k in mixup.inputs else v for k, v in as_dict(batch).items()}
     if (
         isinstance(label := values.get(mixup.label), int | np.generic)
