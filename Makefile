@@ -87,9 +87,25 @@ lint: $(VENVS)/lint/installed package
 		&& cat $$(printf '%s.log ' $$objects) >messages
 	@cat build/dev/messages && ! grep -qE 'warning:|\[-W' build/dev/messages
 
-# make bench PHOTOS=folder [ARGS="records nufft"]
-bench: $(VENVS)/bench/installed package
-	$(VENVS)/bench/bin/python -m benchmarks $(if $(PHOTOS),--photos "$(PHOTOS)") $(ARGS)
+# make bench PHOTOS=folder [ARGS="records nufft"] [RELEASE=commit]
+# Only suites that read photos use the other two environments. A shallow clone lacks the release.
+RELEASE := 0d4b36c
+RELEASE_ENV := $(if $(PHOTOS),$(addprefix $(VENVS)/release-,\
+	$(shell git rev-parse -q --verify "$(RELEASE)^{commit}" 2>/dev/null)))
+bench: $(VENVS)/bench/installed package \
+		$(if $(PHOTOS),$(VENVS)/vision/benchmarks) $(RELEASE_ENV:%=%/built)
+	$(VENVS)/bench/bin/python -m benchmarks $(RELEASE_ENV:%=--release-python %/bin/python) \
+		$(if $(PHOTOS),--photos "$(PHOTOS)" --vision-python $(VENVS)/vision/bin/python) $(ARGS)
+
+$(VENVS)/vision/benchmarks: $(VENVS)/vision/installed
+	$(INSTALL) --group bench-vision
+	touch $@
+
+$(VENVS)/release-%/built: | $(VENVS)/build/created
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	git archive --format=tar.gz --prefix=feedline/ -o $(@D)/feedline.tar.gz $*
+	$(COMPILER) $(INSTALL) $(@D)/feedline.tar.gz
+	touch $@
 
 clean:
 	rm -rf $(VENVS) build dist src/feedline/_native/*.so

@@ -12,6 +12,7 @@ from benchmarks.harness import Options
 
 SUITES = sorted(path.stem[len("bench_") :] for path in Path(__file__).parent.glob("bench_*.py"))
 ON_REQUEST = ("scale", "soak")  # each takes about ten minutes
+ON_TORCHVISION = ("augment",)  # torchvision needs another build of PyTorch than the other peers
 
 
 def main() -> int:
@@ -20,20 +21,30 @@ def main() -> int:
     parser.add_argument("suites", nargs="*", help=choices)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender")
+    parser.add_argument("--vision-python", help="the Python for the suites that need torchvision")
+    parser.add_argument("--release-python", type=Path, help="a Python with the last release")
     arguments = parser.parse_args()
     suites = arguments.suites or [suite for suite in SUITES if suite not in ON_REQUEST]
     if unknown := set(suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
-    if len(suites) > 1:
+    pythons = dict.fromkeys(
+        ON_TORCHVISION if arguments.vision_python else (), arguments.vision_python
+    )
+    if len(suites) > 1 or suites[0] in pythons:
         flags = [f"--rounds={arguments.rounds}"]
         flags += [f"--photos={arguments.photos}"] if arguments.photos else []
-        command = [sys.executable, "-m", "benchmarks", *flags]
-        return max(abs(subprocess.run([*command, suite]).returncode) for suite in suites)
+        flags += (
+            [f"--release-python={arguments.release_python}"] if arguments.release_python else []
+        )
+        commands = [[pythons.get(s, sys.executable), "-m", "benchmarks", *flags, s] for s in suites]
+        return max(abs(subprocess.run(command).returncode) for command in commands)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as cache:
         os.environ["FEEDLINE_CACHE"] = cache
         suite = importlib.import_module(f"benchmarks.bench_{suites[0]}")
-        suite.run(Options(Path(scratch), arguments.photos, arguments.rounds))
+        suite.run(
+            Options(Path(scratch), arguments.photos, arguments.rounds, arguments.release_python)
+        )
     return 0
 
 

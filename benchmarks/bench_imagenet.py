@@ -194,10 +194,10 @@ def dali_pipeline(shards: list[str], augment: bool):
     return built
 
 
-def region_decoder(records: list[bytes], decode: fl.image.Decode):
+def region_decoder(records: list[bytes], decode: fl.image.Decode, own: bool = False):
     """libjpeg-turbo with its own Huffman decoder, on bytes in memory, for just the pixels that
     the crop of `decode` needs, with its DCT and upsampling. Nothing is read, checked, resized or
-    normalised."""
+    normalised. `own` puts feedline's entropy decoder in the place of the library's."""
     spans, context = byte_spans(records), Context(len(records))
     sizes = decode._read_headers(spans, decode._style(), context).sizes
     crops = decode._plan(sizes, decode._setting_of(decode._style()), context)
@@ -209,14 +209,14 @@ def region_decoder(records: list[bytes], decode: fl.image.Decode):
     style = PixelFormat(native.Filter.NEAREST, np.dtype(np.uint8), 3, "HWC")
     canvases = [Canvas(style, largest) for _ in range(THREADS)]
     fast_dct = decode.dct == "fast"
-    stock = native.JpegOptions(fast_dct, decode.fancy_upsampling, False, own_entropy_decoder=False)
+    jpeg = native.JpegOptions(fast_dct, decode.fancy_upsampling, False, own_entropy_decoder=own)
     offsets = np.zeros(len(records), np.int64)
     no_steps = np.empty((len(records), 0, FIELDS + 3)), np.empty((len(records), 0, 3), np.uint8)
 
     def decode_share(rows, canvas):
         source = (spans.buffer, spans.starts, spans.ends, rows)
         target = native.Target(canvas.format, plans.table, offsets, canvas.bytes, *no_steps, False)
-        native.render_jpegs(*source, stock, target)
+        native.render_jpegs(*source, jpeg, target)
 
     def decode_all():
         with ThreadPoolExecutor(THREADS) as pool:

@@ -1,6 +1,5 @@
 """Photos to tensors against a PyTorch DataLoader with Pillow, and how long a slow loop waits."""
 
-import itertools
 import statistics
 import time
 import warnings
@@ -11,7 +10,7 @@ from PIL import Image
 
 import feedline as fl
 from benchmarks.bench_imagenet import REGION_LIMIT, region_decoder
-from benchmarks.harness import Options, jpeg_photos, race, report
+from benchmarks.harness import Options, jpeg_photos, linked_photos, race, report
 from feedline._machine import usable_cores
 from feedline.integrations.torch import to_torch
 
@@ -83,9 +82,7 @@ def run(options: Options) -> None:
     count = BATCH * BATCHES_PER_CORE * CORES
     if not (photos := jpeg_photos(options, count, "Training")):
         return
-    paths = [options.scratch / f"{number}.jpg" for number in range(count)]
-    for path, photo in zip(paths, itertools.cycle(photos)):
-        path.symlink_to(photo)
+    paths = linked_photos(options.scratch, photos, count)
     torch.set_num_threads(1)  # its idle threads spin, which would slow the workers
     loaders = {workers: pillow_loader(paths, workers) for workers in (CORES, 2 * CORES)}
     preset = fl.image.preset("torchvision")

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 
@@ -16,6 +16,7 @@ class Options:
     scratch: Path  # an empty folder, removed afterwards
     photos: Path | None
     rounds: int
+    release_python: Path | None = None  # a Python that has the last release
 
 
 def jpeg_photos(options: Options, most: int, suite: str) -> list[Path]:
@@ -28,6 +29,15 @@ def jpeg_photos(options: Options, most: int, suite: str) -> list[Path]:
     if not photos:
         sys.exit(f"{options.photos} holds no JPEG photos")
     return photos
+
+
+def linked_photos(folder: Path, photos: list[Path], count: int) -> list[Path]:
+    """`count` links to the photos, repeated as needed, in the order of their names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{number:06d}.jpg" for number in range(count)]
+    for path, photo in zip(paths, cycle(photos)):
+        path.symlink_to(photo)
+    return paths
 
 
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -62,7 +72,7 @@ def report(
     print(f"\n{title}")
     for name, taken in seconds.items():
         figure = f"{items / taken:,.0f}/s" if items else f"{taken * 1e3:,.2f} ms"
-        line = f"  {name:<44}{figure:>16}"
+        line = f"  {name:<48}{figure:>12}"
         if name.startswith("feedline") and peers:
             ratio = min(peers) / taken
             line += f"  {ratio:.2f}x"

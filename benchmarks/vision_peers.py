@@ -1,0 +1,242 @@
+"""The recipes of `bench_augment` in timm, torchvision, Albumentations and DALI.
+
+Each recipe gives its contenders by name. A contender is a function that starts one pass over the
+photos, whose batches are float32 images with channels first, and then the labels.
+"""
+
+import os
+import warnings
+from functools import partial
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Importing it otherwise asks PyPI for its version.
+
+import albumentations as A
+import cv2
+import numpy as np
+import timm.data
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, default_collate
+from torchvision import io
+from torchvision.transforms import v2
+
+from feedline._machine import usable_cores
+
+CORES = usable_cores()
+CLASSES = 1000
+MEAN, STD = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+FACTOR = 1 / (255 * torch.tensor(STD).view(3, 1, 1))
+OFFSET = -(torch.tensor(MEAN) / torch.tensor(STD)).view(3, 1, 1)
+
+
+def set_up() -> None:
+    """The workers fill the cores, and idle threads of PyTorch or OpenCV would spin beside them."""
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    torch.manual_seed(0)
+    warnings.filterwarnings("ignore", "This DataLoader will create")
+    warnings.filterwarnings("ignore", "The image decoding and encoding capabilities")
+
+
+def with_pillow(path):
+    image = Image.open(path)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def with_torchvision(path):
+    return io.decode_image(io.read_file(str(path)), io.ImageReadMode.RGB)
+
+
+def with_opencv(path):
+    return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def tensor_with_opencv(path):
+    return torch.from_numpy(with_opencv(path)).permute(2, 0, 1)
+
+
+class Photos(torch.utils.data.Dataset):
+    def __init__(self, paths, read, transform=None):
+        self.paths, self.read, self.transform = paths, read, transform
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        return self.transform(self.read(self.paths[index])), index % CLASSES
+
+
+def normalise(pixels):
+    """A whole batch of bytes in one pass, into a tensor in the usual order."""
+    return torch.addcmul(OFFSET, pixels.contiguous(), FACTOR)
+
+
+def loaders(name, dataset, batch, finish, places=("workers", "loop"), workers=(CORES,)):
+    """DataLoaders whose batches of bytes go through `finish`, in the workers or in the loop.
+
+    In the loop, a quarter as much passes between the processes. A DataLoader starts to work only
+    when a pass begins, and stops at its end, so none works while another contender is timed.
+    """
+    contenders = {}
+    for place in places:
+        for count in workers:
+            collate = partial(finished, finish) if place == "workers" else None
+            loader = DataLoader(
+                dataset, batch, num_workers=count, collate_fn=collate, persistent_workers=True
+            )
+            start = loader.__iter__ if collate else partial(finish_in_loop, finish, loader)
+            contenders[f"{name}, {count} workers, floats in {place}"] = start
+    return contenders
+
+
+def finished(finish, examples):
+    return finish(*default_collate(examples))
+
+
+def finish_in_loop(finish, loader):
+    return (finish(*batch) for batch in loader)
+
+
+def timm_deit(paths, batch, mix):
+    """timm's own loader, with and without the prefetcher that takes bytes from the workers."""
+    mixing = {"mixup_alpha": 0.8, "cutmix_alpha": 1.0, "num_classes": CLASSES}
+    contenders = {}
+    for prefetcher, workers in SETTINGS["timm"]:
+        collate = None
+        if mix and prefetcher:
+            collate = timm.data.FastCollateMixup(**mixing)
+        elif mix:
+            collate = partial(finished, timm.data.Mixup(**mixing))
+        loader = timm.data.create_loader(
+            Photos(paths, with_pillow),
+            (3, 224, 224),
+            batch,
+            is_training=True,
+            auto_augment="rand-m9-mstd0.5-inc1",
+            interpolation="bicubic",
+            re_prob=0.25,
+            re_mode="pixel",
+            num_workers=workers,
+            collate_fn=collate,
+            use_prefetcher=prefetcher,
+            device=torch.device("cpu"),
+        )
+        contenders[f"timm, {workers} workers{', prefetcher' * prefetcher}"] = loader.__iter__
+    return contenders
+
+
+def dali_deit(paths, batch, mix):
+    """DALI's RandAugment with one operation. It is spared the erasing and Mixup."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from nvidia.dali import fn, pipeline_def, types
+        from nvidia.dali.auto_aug.rand_augment import rand_augment
+
+    # All operators share one pool of threads, so making batches ahead gains nothing here, and it
+    # would go on while the next contender is timed.
+    @pipeline_def(
+        batch_size=batch,
+        device_id=None,
+        seed=0,
+        enable_conditionals=True,
+        exec_async=False,
+        exec_pipelined=False,
+        exec_dynamic=False,
+    )
+    def pipeline():
+        data, label = fn.readers.file(files=[str(path) for path in paths])
+        image = fn.decoders.image_random_crop(
+            data, device="cpu", random_area=[0.08, 1], random_aspect_ratio=[3 / 4, 4 / 3]
+        )
+        image = fn.resize(image, size=(224, 224), interp_type=types.INTERP_CUBIC)
+        image = rand_augment(image, n=1, m=27, shape=(224, 224))
+        image = fn.crop_mirror_normalize(
+            image,
+            mean=[255 * value for value in MEAN],
+            std=[255 * value for value in STD],
+            mirror=fn.random.coin_flip(),
+            dtype=types.FLOAT,
+            output_layout="CHW",
+        )
+        return image, label
+
+    def one_pass(built):
+        return (built.run() for _ in range(len(paths) // batch))
+
+    return {
+        f"DALI (CPU), {threads} threads": partial(one_pass, pipeline(num_threads=threads))
+        for threads in SETTINGS["dali"]
+    }
+
+
+def torchvision_evaluation(paths, batch, mix):
+    steps = v2.Compose([v2.Resize(256, v2.InterpolationMode.BICUBIC), v2.CenterCrop(224)])
+
+    def finish(images, labels):
+        return normalise(images), labels
+
+    contenders = {}
+    for name, read in (("v2", with_torchvision), ("v2 on OpenCV", tensor_with_opencv)):
+        contenders |= loaders(name, Photos(paths, read, steps), batch, finish, **SETTINGS["v2"])
+    return contenders
+
+
+def torchvision_resnet(paths, batch, mix):
+    """torchvision smooths the labels in its loss, so it is spared that."""
+    steps = [
+        v2.RandomResizedCrop(176),
+        v2.RandomHorizontalFlip(),
+        v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR),
+        v2.ToImage(),
+        v2.ToPureTensor(),
+        v2.RandomErasing(0.1, value=[round(255 * value) for value in MEAN]),
+    ]
+    mixer = v2.RandomChoice(
+        [v2.MixUp(alpha=0.2, num_classes=CLASSES), v2.CutMix(alpha=1.0, num_classes=CLASSES)]
+    )
+
+    def finish(images, labels):
+        return mixer(normalise(images), labels) if mix else (normalise(images), labels)
+
+    contenders = {}
+    for name, read in (("v2", with_torchvision), ("v2 on Pillow", with_pillow)):
+        photos = Photos(paths, read, v2.Compose(steps))
+        contenders |= loaders(name, photos, batch, finish, **SETTINGS["v2"])
+    return contenders
+
+
+def albumentations_dino(paths, batch, mix):
+    """OpenCV's bicubic resize is not widened when it shrinks, so it does less than Pillow's."""
+
+    def view(size, area, blur, solarize=0.0):
+        steps = [
+            A.RandomResizedCrop((size, size), scale=area, interpolation=cv2.INTER_CUBIC),
+            A.HorizontalFlip(),
+            A.ColorJitter(0.4, 0.4, 0.2, 0.1, p=0.8),
+            A.ToGray(p=0.2),
+            A.GaussianBlur(sigma_limit=(0.1, 2), p=blur),
+        ]
+        return A.Compose(steps + [A.Solarize(p=solarize)] * bool(solarize), seed=size + len(steps))
+
+    large = [view(224, (0.4, 1), 1.0), view(224, (0.4, 1), 0.1, 0.2)]
+    small = [view(96, (0.05, 0.4), 0.5)] * 8
+
+    def views(image):
+        return [
+            np.stack([each(image=image)["image"].transpose(2, 0, 1) for each in group])
+            for group in (large, small)
+        ]
+
+    def finish(groups, labels):
+        return *map(normalise, groups), labels
+
+    photos = Photos(paths, with_opencv, views)
+    return loaders("Albumentations", photos, batch, finish, **SETTINGS["albumentations"])
+
+
+SETTINGS = {
+    "timm": [(p, w) for p in (True, False) for w in (CORES, 2 * CORES)],
+    "dali": (CORES, 2 * CORES),
+    "v2": {"workers": (CORES, 2 * CORES)},
+    "albumentations": {"workers": (CORES, 2 * CORES)},
+}
