@@ -135,7 +135,6 @@ def check_statistics(ours, theirs) -> None:
     assert form == their_form and first.shape == second.shape
     error = np.sqrt((first.var(axis=0) + second.var(axis=0)) / len(first))
     apart = np.abs(first.mean(axis=0) - second.mean(axis=0)) / error
-    print(apart.round(1))
     assert apart.max() < 5, f"the statistics are {apart.round(1)} standard errors apart"
 
 

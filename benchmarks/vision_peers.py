@@ -6,7 +6,7 @@ photos, whose batches are float32 images with channels first, and then the label
 
 import os
 import warnings
-from functools import partial
+from functools import cache, partial
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Importing it otherwise asks PyPI for its version.
 
@@ -15,6 +15,8 @@ import cv2
 import numpy as np
 import timm.data
 import torch
+from nvidia.dali import fn, pipeline_def, types
+from nvidia.dali.auto_aug.rand_augment import rand_augment
 from PIL import Image
 from torch.utils.data import DataLoader, default_collate
 from torchvision import io
@@ -24,6 +26,8 @@ from feedline._machine import usable_cores
 
 CORES = usable_cores()
 CLASSES = 1000
+# The number of workers, and what they send. Bytes are a quarter as much to pass to the loop.
+SETTINGS = ((CORES, "bytes"), (2 * CORES, "bytes"), (CORES, "floats"))
 MEAN, STD = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
 FACTOR = 1 / (255 * torch.tensor(STD).view(3, 1, 1))
 OFFSET = -(torch.tensor(MEAN) / torch.tensor(STD)).view(3, 1, 1)
@@ -67,25 +71,31 @@ class Photos(torch.utils.data.Dataset):
 
 
 def normalise(pixels):
-    """A whole batch of bytes in one pass, into a tensor in the usual order."""
-    return torch.addcmul(OFFSET, pixels.contiguous(), FACTOR)
+    """Floats from a batch of bytes. The loop uses its memory again, which is far quicker."""
+    in_worker = torch.utils.data.get_worker_info() is not None
+    floats = (torch.empty if in_worker else kept_tensor)(pixels.shape)
+    return floats.copy_(pixels).mul_(FACTOR).add_(OFFSET)
 
 
-def loaders(name, dataset, batch, finish, places=("workers", "loop"), workers=(CORES,)):
-    """DataLoaders whose batches of bytes go through `finish`, in the workers or in the loop.
+@cache
+def kept_tensor(shape):
+    return torch.empty(shape)
 
-    In the loop, a quarter as much passes between the processes. A DataLoader starts to work only
-    when a pass begins, and stops at its end, so none works while another contender is timed.
+
+def loaders(name, dataset, batch, finish, settings=SETTINGS):
+    """DataLoaders whose batches of bytes become floats through `finish`.
+
+    A DataLoader starts to work only when a pass begins, and stops at its end, so none works while
+    another contender is timed.
     """
     contenders = {}
-    for place in places:
-        for count in workers:
-            collate = partial(finished, finish) if place == "workers" else None
-            loader = DataLoader(
-                dataset, batch, num_workers=count, collate_fn=collate, persistent_workers=True
-            )
-            start = loader.__iter__ if collate else partial(finish_in_loop, finish, loader)
-            contenders[f"{name}, {count} workers, floats in {place}"] = start
+    for workers, sent in settings:
+        collate = partial(finished, finish) if sent == "floats" else None
+        loader = DataLoader(
+            dataset, batch, num_workers=workers, collate_fn=collate, persistent_workers=True
+        )
+        start = loader.__iter__ if collate else partial(finish_in_loop, finish, loader)
+        contenders[f"{name}, {workers} workers send {sent}"] = start
     return contenders
 
 
@@ -101,8 +111,8 @@ def timm_deit(paths, batch, mix):
     """timm's own loader, with and without the prefetcher that takes bytes from the workers."""
     mixing = {"mixup_alpha": 0.8, "cutmix_alpha": 1.0, "num_classes": CLASSES}
     contenders = {}
-    for prefetcher, workers in SETTINGS["timm"]:
-        collate = None
+    for workers, sent in SETTINGS:
+        prefetcher, collate = sent == "bytes", None
         if mix and prefetcher:
             collate = timm.data.FastCollateMixup(**mixing)
         elif mix:
@@ -121,21 +131,18 @@ def timm_deit(paths, batch, mix):
             use_prefetcher=prefetcher,
             device=torch.device("cpu"),
         )
-        contenders[f"timm, {workers} workers{', prefetcher' * prefetcher}"] = loader.__iter__
+        contenders[f"timm, {workers} workers send {sent}"] = loader.__iter__
     return contenders
 
 
 def dali_deit(paths, batch, mix):
     """DALI's RandAugment with one operation. It is spared the erasing and Mixup."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        from nvidia.dali import fn, pipeline_def, types
-        from nvidia.dali.auto_aug.rand_augment import rand_augment
 
     # All operators share one pool of threads, so making batches ahead gains nothing here, and it
     # would go on while the next contender is timed.
     @pipeline_def(
         batch_size=batch,
+        num_threads=CORES,
         device_id=None,
         seed=0,
         enable_conditionals=True,
@@ -160,13 +167,9 @@ def dali_deit(paths, batch, mix):
         )
         return image, label
 
-    def one_pass(built):
-        return (built.run() for _ in range(len(paths) // batch))
-
-    return {
-        f"DALI (CPU), {threads} threads": partial(one_pass, pipeline(num_threads=threads))
-        for threads in SETTINGS["dali"]
-    }
+    with warnings.catch_warnings(record=True):  # Its RandAugment calls its own deprecated names.
+        built = pipeline()
+    return {"DALI (CPU)": lambda: (built.run() for _ in range(len(paths) // batch))}
 
 
 def torchvision_evaluation(paths, batch, mix):
@@ -175,10 +178,9 @@ def torchvision_evaluation(paths, batch, mix):
     def finish(images, labels):
         return normalise(images), labels
 
-    contenders = {}
-    for name, read in (("v2", with_torchvision), ("v2 on OpenCV", tensor_with_opencv)):
-        contenders |= loaders(name, Photos(paths, read, steps), batch, finish, **SETTINGS["v2"])
-    return contenders
+    own, other = (Photos(paths, read, steps) for read in (with_torchvision, tensor_with_opencv))
+    contenders = loaders("v2", own, batch, finish)
+    return contenders | loaders("v2 after OpenCV", other, batch, finish, SETTINGS[:1])
 
 
 def torchvision_resnet(paths, batch, mix):
@@ -198,11 +200,11 @@ def torchvision_resnet(paths, batch, mix):
     def finish(images, labels):
         return mixer(normalise(images), labels) if mix else (normalise(images), labels)
 
-    contenders = {}
-    for name, read in (("v2", with_torchvision), ("v2 on Pillow", with_pillow)):
-        photos = Photos(paths, read, v2.Compose(steps))
-        contenders |= loaders(name, photos, batch, finish, **SETTINGS["v2"])
-    return contenders
+    own, other = (
+        Photos(paths, read, v2.Compose(steps)) for read in (with_torchvision, with_pillow)
+    )
+    contenders = loaders("v2", own, batch, finish)
+    return contenders | loaders("v2 on Pillow", other, batch, finish, SETTINGS[:1])
 
 
 def albumentations_dino(paths, batch, mix):
@@ -231,12 +233,4 @@ def albumentations_dino(paths, batch, mix):
         return *map(normalise, groups), labels
 
     photos = Photos(paths, with_opencv, views)
-    return loaders("Albumentations", photos, batch, finish, **SETTINGS["albumentations"])
-
-
-SETTINGS = {
-    "timm": [(p, w) for p in (True, False) for w in (CORES, 2 * CORES)],
-    "dali": (CORES, 2 * CORES),
-    "v2": {"workers": (CORES, 2 * CORES)},
-    "albumentations": {"workers": (CORES, 2 * CORES)},
-}
+    return loaders("Albumentations", photos, batch, finish)
