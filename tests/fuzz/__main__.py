@@ -34,7 +34,7 @@ RUNS = {
     "hdf5": 300,
 }
 # The inputs of these are choices alone.
-CHOICE_BYTES = {"resize": 32, "augment": 96}
+CHOICE_BYTES = {"resize": 40, "augment": 96}
 
 
 def write_all(folder, inputs):
