@@ -40,8 +40,13 @@ FEEDLINE_AVX2 void ConvertAvx2(ConstPlanes in, size_t rows, size_t size, Factor 
   for (size_t row = 0; row < rows; ++row) {
     const uint8_t* levels = in.At(row, 0);
     uint8_t* values = out.At(row, 0);
+    // A batch is seldom in the cache. The place of the next strip is fetched while it is made.
+    const uintptr_t later = reinterpret_cast<uintptr_t>(values) + rows * out.row_stride;
 #pragma GCC unroll 2
-    for (size_t i = 0; i < size - 8; i += 8) ConvertEight<kHalf>(levels, i, scale, bias, values);
+    for (size_t i = 0; i < size - 8; i += 8) {
+      __builtin_prefetch(reinterpret_cast<const void*>(later + i * (kHalf ? 2 : 4)), 1, 2);
+      ConvertEight<kHalf>(levels, i, scale, bias, values);
+    }
     ConvertEight<kHalf>(levels, size - 8, scale, bias, values);
   }
 }

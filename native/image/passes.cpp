@@ -11,29 +11,50 @@ uint8_t ToLevel(int32_t sum) { return std::clamp((sum + kHalfLevel) >> kWeightBi
 
 void Across(const Pass& pass, const uint8_t* in, size_t in_stride, size_t rows, uint8_t* out,
             size_t out_stride) {
-  const FixedTaps& taps = pass.taps;
-  for (size_t row = 0; row < rows; row += kRowBlock) {
-    for (size_t x = 0, width = taps.size; x < width; ++x) {
-      const uint8_t* pixels = in + row * in_stride + taps.first[x];
+  const size_t width = pass.taps.size;
+  const int32_t *first = pass.taps.first.data(), *counts = pass.taps.count.data();
+  const int32_t* const weights = pass.taps.weights(0);
+  for (size_t x = 0; x < width; ++x) {
+    for (size_t row = 0, count = counts[x]; row < rows; row += kRowBlock) {
+      const uint8_t* pixels = in + row * in_stride + first[x];
       int32_t sums[kRowBlock] = {};
-      for (int32_t tap = 0; tap < taps.count[x]; ++tap) {
-        const int32_t weight = taps.weights(tap)[x];
-        for (size_t i = 0; i < kRowBlock; ++i) sums[i] += pixels[i * in_stride + tap] * weight;
+      const int32_t *weight = weights + x, *const last = weight + (count - 1) * width;
+      for (;; weight += width, ++pixels) {
+        for (size_t i = 0; i < kRowBlock; ++i) sums[i] += pixels[i * in_stride] * *weight;
+        if (weight == last) break;
       }
       for (size_t i = 0; i < kRowBlock; ++i) out[(row + i) * out_stride + x] = ToLevel(sums[i]);
     }
   }
 }
 
+// With the weights split into words, compilers make vector code of this for any processor.
+// Inlined, GCC merges two taps into one loop, which it then leaves scalar.
+__attribute__((noinline)) void AddLine(const uint8_t* levels, size_t size, int32_t weight,
+                                       int32_t* __restrict lows, int16_t* __restrict highs) {
+  const auto low = static_cast<int16_t>(weight);
+  const auto high = static_cast<int16_t>((weight - low) >> 16);
+  for (size_t i = 0; i < size; ++i) {
+    lows[i] += static_cast<int16_t>(levels[i]) * low;
+    highs[i] += levels[i] * high;
+  }
+}
+
 void Down(const Pass& pass, size_t y, const uint8_t* const* lines, size_t size, uint8_t* out) {
-  constexpr size_t kStep = 32;
+  constexpr size_t kStep = 1024;
+  int32_t lows[kStep];
+  int16_t highs[kStep];
   for (size_t x = 0; x < size; x += kStep) {
-    int32_t sums[kStep] = {};
+    const size_t length = std::min(kStep, size - x);
+    std::fill_n(lows, length, 0);
+    std::fill_n(highs, length, 0);
     for (int32_t tap = 0; tap < pass.taps.count[y]; ++tap) {
-      const int32_t weight = pass.taps.weights(tap)[y];
-      for (size_t i = 0; i < kStep; ++i) sums[i] += lines[tap][x + i] * weight;
+      AddLine(lines[tap] + x, length, pass.taps.weights(tap)[y], lows, highs);
     }
-    for (size_t i = 0; i < kStep; ++i) out[x + i] = ToLevel(sums[i]);
+    for (size_t i = 0; i < length; ++i) {
+      const auto sum = static_cast<int16_t>(highs[i] + ((lows[i] + kHalfLevel) >> 16));
+      out[x + i] = std::clamp<int16_t>(sum >> (kWeightBits - 16), 0, 255);
+    }
   }
 }
 

@@ -1,12 +1,10 @@
 // A weight is `high * 2^16 + low`, where both parts are signed and `high` fits in a byte.
 #if defined(__x86_64__)
 
-#include <immintrin.h>
-
 #include <algorithm>
 #include <cstring>
 
-#include "image/dispatch.h"
+#include "image/intrinsics.h"
 #include "image/passes.h"
 
 #define KERNEL FEEDLINE_AVX2 FEEDLINE_INLINE inline
@@ -138,7 +136,6 @@ FEEDLINE_AVX2 void AcrossLongGroups(const Pass& pass, const uint8_t* in, size_t 
         pixels += kLongGroup;
         parts += kLongGroup;
       } while (++group < groups);
-      // With very many taps the parts' sums wrap round, but the whole sum is still right.
       for (size_t i = 0; i < kRowBlock; ++i) {
         low[i] = _mm256_add_epi32(low[i], _mm256_slli_epi32(high[i], 16));
       }

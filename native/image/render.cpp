@@ -191,9 +191,11 @@ bool SuitsBytes(Sample source, const Plan& plan, const Format& format) {
   return !plan.Resizes() || IsPillows(format.filter);
 }
 
-// Pixels that keep their order and their layout gain nothing by being split into planes.
+// Interleaved pixels that stay so gain nothing by being split into planes, unless vectors then
+// mirror them.
 bool KeepsPixels(const Plan& plan, const Format& format) {
-  return !plan.Resizes() && !plan.mirror && !format.planar && format.channels > 1;
+  if (plan.Resizes() || format.planar || format.channels == 1) return false;
+  return !plan.mirror || format.channels > 4 || !HasVectors();
 }
 
 }  // namespace

@@ -193,6 +193,23 @@ def test_fast_is_close_on_large_photos_and_exact_on_small_ones():
         np.testing.assert_array_equal(exact[1], fast[1])
 
 
+@needs_turbo
+@pytest.mark.parametrize("level", SIMD_LEVELS)
+def test_vivid_colours_are_pillows_at_every_level_of_vector_code(level, tmp_path):
+    rng = np.random.default_rng(0)
+    for n, (height, width) in enumerate([(5, 5), (16, 64), (31, 65), (33, 127), (200, 530)] * 3):
+        colours = Image.frombytes("YCbCr", (width, height), rng.bytes(height * width * 3))
+        (tmp_path / str(n)).write_bytes(encode(colours, quality=100 - n, subsampling=n // 5))
+    code = """
+        import pathlib, sys, numpy as np, feedline as fl
+        from PIL import Image
+        for path in pathlib.Path(sys.argv[1]).iterdir():
+            np.testing.assert_array_equal(fl.image.decode(path.read_bytes()), Image.open(path))
+            print(path.name)
+    """
+    assert len(run_python(code, tmp_path, FEEDLINE_SIMD=level).split()) == 15
+
+
 def test_every_level_of_vector_code_gives_the_same_bits(tmp_path):
     (tmp_path / "photo").write_bytes(encode(picture(90, 131), quality=96))
     code = """
