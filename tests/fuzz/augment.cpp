@@ -17,7 +17,7 @@ using image::Plan;
 
 namespace {
 
-constexpr size_t kSampleSizes[] = {1, 2, 2, 4, 8};
+constexpr size_t kSampleSizes[] = {1, 2, 2, 4};
 constexpr uint8_t kUntouched = 0xa5;
 
 struct Size {
@@ -40,15 +40,15 @@ double AnyAmount(double low, double high, Input& input) {
 }
 
 // Noise, a narrow range of levels, or one level. Floats are from 0 to 1.
-Buffer AnyValues(Sample sample, size_t count, Input& input) {
-  const size_t size = kSampleSizes[static_cast<int>(sample)];
+Buffer AnyValues(size_t size, size_t count, Input& input) {
   constexpr uint32_t kMasks[] = {0xffff, 0xffff, 0x1717, 0};
   const uint32_t seed = input.Between(0, 255), mask = kMasks[seed % 4];
   Buffer values(count * size);
   for (size_t i = 0; i < count; ++i) {
-    const uint64_t bits = ((i + seed) * (i + 7) * 2654435761u >> 9 & mask) ^ seed * 257;
+    const uint32_t bits = ((i + seed) * (i + 7) * 2654435761u >> 9 & mask) ^ seed * 257;
     const float share = bits / 65535.f;
-    std::memcpy(&values[i * size], size == 4 ? static_cast<const void*>(&share) : &bits, size);
+    const uint32_t words[] = {bits, ~bits, seed, bits};
+    std::memcpy(&values[i * size], size == 4 ? static_cast<const void*>(&share) : words, size);
   }
   return values;
 }
@@ -67,7 +67,7 @@ struct Job {
   void Add(Kind kind, std::vector<double> values, Input& input) {
     values.insert(values.begin(), static_cast<int>(kind));
     values.resize(kStepFields);
-    const Buffer fill = AnyValues(sample, channels, input);
+    const Buffer fill = AnyValues(sample_size, channels, input);
     for (size_t c = 0; c < channels; ++c) values.push_back(fill[c] * 300.0 - 900);
     table.insert(table.end(), values.begin(), values.end());
     fills.insert(fills.end(), fill.begin(), fill.end());
@@ -231,13 +231,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr size_t kChannels[] = {3, 3, 3, 3, 1, 1, 2, 5};
   Job job;
   job.sample = kSources[input.Between(0, 7)];
-  job.sample_size = kSampleSizes[static_cast<int>(job.sample)];
+  job.sample_size = job.sample == Sample::kOpaque ? 1 << input.Between(0, 4)
+                                                  : kSampleSizes[static_cast<int>(job.sample)];
   job.channels = kChannels[input.Between(0, 7)];
   job.source = job.result = AnySize(input);
-  job.pixels = AnyValues(job.sample, job.source.height * job.source.width * job.channels, input);
+  job.pixels =
+      AnyValues(job.sample_size, job.source.height * job.source.width * job.channels, input);
 
   const Sample output = job.computes() ? Sample(input.Between(0, 3)) : job.sample;
-  const size_t bytes = kSampleSizes[static_cast<int>(output)];
+  const size_t bytes = job.computes() ? kSampleSizes[static_cast<int>(output)] : job.sample_size;
   Format format{image::Filter::kNearest, output, bytes, job.channels, false, {}, {}};
   if (job.computes() && input.Flag()) {
     format.scale = format.bias = std::vector<float>(job.channels, 0.75f);
