@@ -136,18 +136,25 @@ class Mixup(Transform):
 
     def _choose(self, rng: np.random.Generator, size: tuple[int, ...]) -> Choice:
         """`size` is the images' height and width, which only CutMix needs."""
-        mixes, cuts, down, across = rng.random(4).tolist()
+        mixes, cuts, down, across, quantile = rng.random(5).tolist()
         if mixes >= self.p:
             return Choice(1.0)
         if not self.cutmix or (self.mixup and cuts >= 0.5):
-            return Choice(rng.beta(self.mixup, self.mixup))
-        side = math.sqrt(1 - rng.beta(self.cutmix, self.cutmix))
+            return Choice(_beta(self.mixup, quantile))
+        side = math.sqrt(1 - _beta(self.cutmix, quantile))
         height, width = size
         box = Box(*_span(height, side, down), *_span(width, side, across))
         return Choice(1 - box.area / max(height * width, 1), box)
 
     def _feedline_stage(self, before: PipelineInfo, seed: int) -> MixupStage:
         return MixupStage(before, self, seed)
+
+
+def _beta(alpha: float, quantile: float) -> float:
+    """A quantile of Beta(alpha, alpha). NumPy's own draws may change from version to version."""
+    from scipy.special import betaincinv
+
+    return float(betaincinv(alpha, alpha, quantile))
 
 
 def _span(length: int, part: float, place: float) -> tuple[int, int]:

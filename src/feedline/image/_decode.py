@@ -158,6 +158,10 @@ class Decode(ImageTransform):
     def _image_keys(self) -> tuple[Key, ...]:
         return (self.key,)
 
+    @property
+    def _feedline_new_outputs(self) -> tuple[Key, ...]:
+        return (self.to,)
+
     def _size_of(self, value: Any) -> Size | None:
         if not is_encoded(value):
             return None

@@ -77,6 +77,10 @@ class Process(ImageTransform):
     def _image_keys(self) -> tuple[Key, ...]:
         return as_keys("keys", self.keys)
 
+    @property
+    def _feedline_new_outputs(self) -> tuple[Key, ...]:
+        return self._image_keys
+
     def _size_of(self, value: Any) -> Size | None:
         if not isinstance(value, np.ndarray) and not is_array_like(value):
             return None

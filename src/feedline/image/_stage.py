@@ -51,7 +51,9 @@ class ImageStage(MapTransform, WatchfulStage):
             isinstance(key, str) for key in self._named
         )
         geometry = transform._geometry
-        self._crops = geometry.crop is not None or geometry.warps
+        self._crops = (
+            geometry.crop is not None or geometry.warps or transform._followers.drops_small_boxes
+        )
         self._moves_pixels = any(
             (geometry.resize, geometry.crop, geometry.mirror, geometry.pad, geometry.warps)
         )
