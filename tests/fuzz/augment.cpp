@@ -79,8 +79,8 @@ std::vector<double> AnyMatrix(Size from, Input& input) {
   const auto whole = [&](int64_t most) { return static_cast<double>(input.Between(-most, most)); };
   const auto slope = [&] { return AnyAmount(-2, 2, input); };
   const auto shift = [&](double side) { return AnyAmount(-side, side, input); };
-  switch (input.Between(0, 6)) {
-    case 0:  // flips, quarter turns and borders
+  switch (input.Between(0, 7)) {
+    case 0:  // whole pixels, as for borders
       if (input.Flag()) return {0, whole(1), width + whole(2), whole(1), 0, whole(from.height)};
       return {whole(1), 0, whole(from.width), 0, whole(1), whole(from.height)};
     case 1:
@@ -97,12 +97,27 @@ std::vector<double> AnyMatrix(Size from, Input& input) {
       const double cos = std::cos(angle), sin = std::sin(angle);
       return {cos, sin, x - cos * x - sin * y, -sin, cos, y + sin * x - cos * y};
     }
+    case 6: {  // too steep for fixed point, but the diagonal stays inside
+      const double steep = std::ldexp(1.0, input.Between(8, 40));
+      return {steep, -steep, width / 2, 0, 1, shift(1)};
+    }
     default:
       return {slope(), slope(), shift(width), slope(), slope(), shift(height)};
   }
 }
 
+// One of the eight flips and quarter turns, which keep every pixel.
+void AddTurn(Job& job, Input& input) {
+  const double x = input.Flag() ? -1 : 1, y = input.Flag() ? -1 : 1;
+  const double height = job.result.height, width = job.result.width;
+  const double left = x < 0 ? width : 0, top = y < 0 ? height : 0;
+  if (input.Flag()) return job.Add(Kind::kWarp, {x, 0, left, 0, y, top, 0, height, width}, input);
+  std::swap(job.result.height, job.result.width);
+  job.Add(Kind::kWarp, {0, x, left, y, 0, top, 0, width, height}, input);
+}
+
 void AddWarp(Job& job, Input& input) {
+  if (input.Between(0, 5) == 0) return AddTurn(job, input);
   std::vector<double> values = AnyMatrix(job.result, input);
   const int64_t resampling = job.computes() ? input.Between(0, 2) : 0;
   if (input.Flag()) job.result = AnySize(input);
