@@ -199,7 +199,7 @@ def region_decoder(records: list[bytes], decode: fl.image.Decode, own: bool = Fa
     the crop of `decode` needs, with its DCT and upsampling. Nothing is read, checked, resized or
     normalised. `own` puts feedline's entropy decoder in the place of the library's."""
     spans, context = byte_spans(records), Context(len(records))
-    sizes = decode._read_headers(spans, decode._style(), context).sizes
+    sizes = decode._read_headers(spans, context).sizes
     crops = decode._plan(sizes, decode._setting_of(decode._style()), context)
     step = crops.length / crops.resized
     plans = Plans.whole(crops.length)

@@ -60,10 +60,9 @@ class OneOf(Operation):
         tables = []
         for place, entry in enumerate(self._entries):
             rows = np.flatnonzero(chosen == place)
-            if len(rows):
-                own = draws.select(rows).part(place)
-                tables.append((rows, entry._plan(sizes[rows], setting, own)))
-        longest = max((table.shape[1] for _, table in tables), default=1)
+            # An entry that no image drew is planned too, so that all batches have the same steps.
+            tables.append((rows, entry._plan(sizes[rows], setting, draws.select(rows).part(place))))
+        longest = max(table.shape[1] for _, table in tables)
         steps = np.zeros((len(sizes), longest, FIELDS + setting.channels))
         for rows, table in tables:
             steps[rows, : table.shape[1]] = table

@@ -151,7 +151,7 @@ class Decode(ImageTransform):
             repr(clipping) if clipping else "",
         )
 
-    def _read_headers(self, column: Column, style: PixelFormat, context: Context) -> EncodedImages:
+    def _read_headers(self, column: Column, context: Context) -> EncodedImages:
         return EncodedImages(encoded_spans(self.key, column), self._options, context)
 
     @property
@@ -166,14 +166,14 @@ class Decode(ImageTransform):
         if not is_encoded(value):
             return None
         context = Context(1)
-        height, width = self._read_headers(Ragged([value]), self._style(), context).sizes[0]
+        height, width = self._read_headers(Ragged([value]), context).sizes[0]
         return None if context._errors else (int(height), int(width))
 
     def _apply(
         self, columns: dict[Any, Column], context: Context, findings: Findings
     ) -> dict[Any, Column]:
         style, fixed = self._style(), self._geometry.fixed_size
-        images = self._read_headers(columns[self.key], style, context)
+        images = self._read_headers(columns[self.key], context)
         setting = self._setting_of(style)
         plans = self._plan(images.sizes, setting, context)
         followers = self._followers.follow(columns, images.sizes, plans, fixed, context, findings)
@@ -254,7 +254,7 @@ def check_image(data: bytes) -> tuple[int, int, int]:
     """Decode all of an image, or raise `ImageError`. Gives its stored height and width, and its
     EXIF orientation (1 if it has none)."""
     decode_with(_WHOLE, data)
-    headers = _TURNED._read_headers(Ragged([data]), _TURNED._style(), Context(1))
+    headers = _TURNED._read_headers(Ragged([data]), Context(1))
     height, width = headers.sizes[0].tolist()
     orientation = int(headers.orientations[0])
     return (width, height, orientation) if orientation >= 5 else (height, width, orientation)

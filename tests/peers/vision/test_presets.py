@@ -19,21 +19,6 @@ SIZES = [(75, 100), (101, 67), (90, 90), (23, 31), (40, 203), (210, 140), (135, 
 IMAGES = [encode(picture(*size, seed=n), quality=92) for n, size in enumerate(SIZES)]
 
 
-@pytest.fixture(autouse=True)
-def _pillow_resizes_across_first(monkeypatch):
-    """Pillow 13 resizes down first where the height shrinks over twice as much as the width.
-
-    Earlier releases, torchvision and feedline go across first. Each pass rounds and clips, so the
-    order moves a few values of a bicubic resize by more than a level.
-    """
-    resize = Image.Image.resize
-
-    def in_two_passes(image, size, resample, **options):
-        return resize(resize(image, (size[0], image.height), resample), size, resample, **options)
-
-    monkeypatch.setattr(Image.Image, "resize", in_two_passes)
-
-
 def levels_apart(decode, data, theirs):
     ours, normalize = decoded(decode, data)[0], decode.normalize
     assert ours.shape == theirs.shape and ours.dtype == np.float32
