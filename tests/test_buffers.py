@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from feedline._buffers import allocate
+from feedline._buffers import _BufferPool, allocate
 from support.processes import run_python
 
 
@@ -43,3 +43,17 @@ def test_an_array_that_outlives_the_modules_at_exit_is_freed_in_silence():
         del array
     """
     assert not run_python(code).strip()
+
+
+def test_freed_memory_is_kept_until_new_memory_is_needed():
+    pool = _BufferPool()
+    given = [np.empty(40 << 20, np.uint8) for _ in range(6)]
+    for buffer in given:
+        pool.give(buffer)
+    taken = [pool.take(40 << 20) for _ in range(5)]
+    assert [any(one is buffer for one in taken) for buffer in given] == [False] * 2 + [True] * 4
+    for buffer in given[:4]:
+        pool.give(buffer)
+    pool.take(1 << 20)
+    taken = [pool.take(40 << 20) for _ in range(3)]
+    assert [any(one is buffer for one in taken) for buffer in given[:4]] == [False] * 2 + [True] * 2

@@ -78,7 +78,9 @@ class _BufferPool:
     """Buffers that wait for their next use, oldest first."""
 
     # These are not globals, since `give` may run after Python has cleared the module at exit.
-    _MOST_BYTES = 96 << 20
+    _MOST_BYTES = 192 << 20
+    # Keeping what was just freed raises no peak. Keeping it beside new memory does.
+    _MOST_BESIDE_NEW = 96 << 20
     _ALWAYS_KEPT = 2
     is_finalizing = staticmethod(sys.is_finalizing)
 
@@ -95,6 +97,7 @@ class _BufferPool:
             for place in range(len(self._buffers) - 1, -1, -1):
                 if size <= len(self._buffers[place]) <= size + size // 2:
                     return self._buffers.pop(place)
+            self._trim(self._MOST_BESIDE_NEW)
         # The slack lets batches of nearly the same size share buffers.
         return _fresh(size + size // 8)
 
@@ -103,11 +106,14 @@ class _BufferPool:
         self._buffers.append(buffer)
         if self._lock.acquire(blocking=False):
             try:
-                held = sum(map(len, self._buffers))
-                while held > self._MOST_BYTES and len(self._buffers) > self._ALWAYS_KEPT:
-                    held -= len(self._buffers.pop(0))
+                self._trim(self._MOST_BYTES)
             finally:
                 self._lock.release()
+
+    def _trim(self, most: int) -> None:
+        held = sum(map(len, self._buffers))
+        while held > most and len(self._buffers) > self._ALWAYS_KEPT:
+            held -= len(self._buffers.pop(0))
 
 
 class _PooledMemory:
