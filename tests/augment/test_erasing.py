@@ -186,8 +186,8 @@ def test_bad_arguments_are_refused(options, error, message):
 @pytest.mark.parametrize(
     ("fill", "options", "message"),
     [
-        ("noise", {}, "an output of uint8 cannot hold"),
-        ("random_color", {"dtype": "uint16"}, "an output of uint16 cannot hold"),
+        ("noise", {}, "levels in uint8"),
+        ("random_color", {"dtype": "uint16"}, "levels in uint16"),
         (0.5, {}, "not a value of uint8"),
         ((0, 0), {"normalize": "torch"}, "has 2 values"),
         (1e5, {"normalize": "torch", "dtype": "float16"}, "within ±65504"),

@@ -8,7 +8,15 @@ import pytest
 
 import feedline as fl
 from feedline import augment as aug
-from feedline.image import CenterPad, Decode, Process, RandomCrop, RandomResizedCrop
+from feedline.image import (
+    CenterPad,
+    Decode,
+    Process,
+    RandomCrop,
+    RandomResizedCrop,
+    RandomScale,
+    Views,
+)
 from support.images import apply, attempt, decoded, encode, picture, pillow
 from support.processes import SIMD_LEVELS, run_python
 
@@ -90,6 +98,23 @@ def test_augment_leaves_the_crops_of_later_steps_as_they_were():
     np.testing.assert_array_equal(made[inverted], 255 - plain[inverted])
 
 
+def test_augment_in_views_leaves_the_crops_of_later_steps_as_they_were():
+    def run(*operations):
+        views = Views({"image": Decode(augment=operations)})
+        return images(photos().map(views).map(Process(crop=RandomCrop(9))).batch(12))
+
+    np.testing.assert_array_equal(run(aug.Solarize((255.5, 256))), run())
+
+
+def test_transforms_are_values():
+    def make():
+        decode = replace(BUSY, fill=[1, 2, 3], crop=RandomCrop(9, [0, 0]))
+        return replace(decode, points=["a", "b"]), Views({"a": [decode] * 2})
+
+    assert len({*make(), *pickle.loads(pickle.dumps(make()))}) == 2
+    assert RandomCrop(9, (0, 0)) == RandomCrop(9)
+
+
 def test_only_operations_that_draw_make_a_step_random():
     fixed = photos().map(Decode(crop=20, augment=[aug.Rotate(10)])).cache().batch(12)
     np.testing.assert_array_equal(images(fixed), images(fixed))
@@ -137,6 +162,22 @@ def test_a_function_must_keep_the_shape_and_type(function):
         decoded(Decode(augment=[function]), FILES[0])
 
 
+@pytest.mark.parametrize("pad", [None, 16])
+def test_an_image_that_is_too_large_for_a_function_fails_alone(pad):
+    steps = [aug.Rotate90(), lambda image, rng: image, aug.Rotate90(), lambda image, rng: image]
+    decode = Decode(resize=RandomScale(1e6, 1e6), augment=steps, pad=pad)
+    for transform in (decode, Views({"a": decode})):
+        _, failures = attempt(transform, {"image/encoded": FILES[:2]})
+        assert [type(error) for error in failures.values()] == [fl.ImageError] * 2
+
+
+def test_the_advice_for_a_turned_image_that_outgrows_its_padding_works():
+    decode = Decode(resize=fl.image.Fit((20, 40)), pad=(20, 40), augment=[aug.Rotate90()])
+    with pytest.raises(fl.ImageError, match=r"resize=Fit\(20\)"):
+        decode(FILES[0])
+    assert replace(decode, resize=fl.image.Fit(20))(FILES[0]).shape == (20, 40, 3)
+
+
 def test_all_keys_of_a_process_get_the_same_choices_at_their_scale():
     low = np.stack([picture(12, 12, n) for n in range(20)])
     steps = [aug.Rotate90((0, 3)), aug.Solarize((0, 255)), aug.RandomErasing(0.7)]
@@ -163,6 +204,37 @@ def test_floats_beyond_white_are_refused_and_not_clipped():
     tiff = encode(stack[1].astype(np.float32), "TIFF")
     with pytest.raises(fl.ImageError, match=r"Invert\(\) needs levels"):
         decoded(Decode(dtype="float32", augment=[aug.Invert()]), tiff)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_function_cannot_take_a_file_of_floats(dtype):
+    decode = Decode(dtype=dtype, augment=[aug.OneOf([lambda image, rng: image])])
+    with pytest.raises(fl.ImageError, match="augment it with Process"):
+        decode(encode(np.ones((4, 4), np.float32), "TIFF"))
+
+
+def test_a_fill_that_a_later_operation_would_clip_is_refused():
+    image, turn = np.zeros((8, 8), np.float32), aug.Rotate(45, fill=128)
+    assert Process(augment=[aug.Brightness(2), turn])(image).max() == 128
+    with pytest.raises(ValueError, match=r"Rotate.*from 0 to 1"):
+        Process(augment=[turn, aug.Blur(1), aug.Brightness(2)])(image)
+    with pytest.raises(ValueError, match="crop's fill must be from 0 to 1"):
+        Process(crop=RandomCrop(8, 2, fill=-1), augment=[aug.Brightness(2)])(image)
+
+
+@pytest.mark.parametrize("fill", ["noise", "random_color"])
+def test_noise_among_levels_is_refused(fill):
+    erasing = [aug.RandomErasing(fill=fill)]
+    with pytest.raises(ValueError, match="Pass normalize"):
+        Decode(dtype="float32", augment=erasing)
+    with pytest.raises(ValueError, match="Pass normalize"):
+        Process(dtype="float32", augment=erasing)(picture(20, 20))
+    assert Process(augment=erasing)(np.zeros((20, 20)), index=0).any()
+
+
+def test_the_operation_that_cannot_take_complex_values_is_named():
+    with pytest.raises(fl.FeatureError, match=r"Blur\(1\) cannot"):
+        Process(augment=[aug.VerticalFlip(), aug.Blur(1)])(np.zeros((4, 4), complex))
 
 
 def test_labels_are_moved_and_never_blended():

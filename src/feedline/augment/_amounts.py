@@ -40,6 +40,11 @@ def as_amount(name: str, value: Any, least: float = -math.inf, most: float = mat
     return low, high
 
 
+def ends(amount: Amount) -> tuple[float, float]:
+    """The lowest and the highest value of an amount."""
+    return amount if isinstance(amount, tuple) else (amount, amount)
+
+
 def as_fill(name: str, value: Any) -> float | tuple[float, ...]:
     """A number, or a tuple with one for each channel."""
     if isinstance(value, np.ndarray):

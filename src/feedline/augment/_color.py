@@ -7,16 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from feedline.augment._amounts import Amount, as_amount
+from feedline.augment._amounts import Amount, as_amount, ends
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting
 from feedline.augment._steps import Kind, Steps, one_step
 from feedline.dataset._ragged import Indices
-
-
-def ends(amount: Amount) -> tuple[float, float]:
-    """The lowest and the highest value of an amount."""
-    return amount if isinstance(amount, tuple) else (amount, amount)
 
 
 def check_gray_or_rgb(operation: Operation, setting: Setting) -> None:

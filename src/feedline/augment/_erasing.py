@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from feedline._arguments import integer, one_of
-from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, as_number, check_fill
+from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, as_number, check_fill, ends
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting
 from feedline.augment._steps import Kind, Steps, one_step
@@ -31,8 +31,7 @@ class RandomErasing(Operation):
         aspect: Its width over its height. A range is drawn from on a logarithmic scale.
         fill: A value of the output, or one for each of its channels. "noise" is a standard normal
             draw for each value (timm's "pixel"), and "random_color" one for each channel (timm's
-            "rand"). These two need an output of floats, and are never scaled to its range: among
-            levels from 0 to 255 they are almost black, so use them with `normalize`.
+            "rand"). These two need `normalize`, or a `Process` from floats to floats.
         count: The number of boxes, or a range that includes both ends. They share `area`.
     """
 
@@ -50,7 +49,7 @@ class RandomErasing(Operation):
             aspect=as_amount("aspect", self.aspect, 1e-6, 1e6),
             count=as_amount("count", self.count, 1, _MOST_BOXES),
         )
-        for end in _ends(self.count):
+        for end in ends(self.count):
             integer("count", end)
         if isinstance(self.fill, str):
             one_of("a fill that is a text", self.fill, _NOISES)
@@ -60,7 +59,7 @@ class RandomErasing(Operation):
                 as_number("fill", value)
 
     def _choose(self, sizes: Indices, setting: Setting, draws: Draws) -> Steps:
-        fewest, most = map(int, _ends(self.count))
+        fewest, most = map(int, ends(self.count))
         counts = fewest + (draws.uniform(0) * (most - fewest + 1)).astype(np.int64)
         boxes = [self._box(sizes, counts, setting, draws.part(box)) for box in range(most)]
         steps = np.concatenate(boxes, axis=1)
@@ -68,7 +67,7 @@ class RandomErasing(Operation):
         return steps
 
     def _box(self, sizes: Indices, counts: Indices, setting: Setting, draws: Draws) -> Steps:
-        (least, most), (narrowest, widest) = _ends(self.area), _ends(self.aspect)
+        (least, most), (narrowest, widest) = ends(self.area), ends(self.aspect)
         drawn = draws.several(0, 2 + 2 * _ATTEMPTS)
         places, shares, shapes = drawn[:, :2], drawn[:, 2::2], drawn[:, 3::2]
         share = least + (most - least) * shares
@@ -90,9 +89,10 @@ class RandomErasing(Operation):
     def _check(self, setting: Setting) -> None:
         output = setting.output
         if isinstance(self.fill, str):
-            if output.kind != "f":
+            # Floats that come in may have been normalised by an earlier step.
+            if output.kind != "f" or not (setting.normalized or setting.dtype.kind == "f"):
                 raise ValueError(
-                    f"{self!r} draws values around 0, which an output of {output} cannot hold. "
+                    f"{self!r} draws values around 0, which do not suit levels in {output}. "
                     "Pass normalize, or a level as the fill."
                 )
             return
@@ -101,7 +101,3 @@ class RandomErasing(Operation):
             largest = float(np.finfo(np.float16 if output.itemsize == 2 else np.float32).max)
             if np.abs(self.fill).max() > largest:
                 raise ValueError(f"in {self!r}, fill must be within ±{largest:g} for {output}")
-
-
-def _ends(amount: Amount) -> tuple[float, float]:
-    return amount if isinstance(amount, tuple) else (amount, amount)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
 from feedline._errors import warn
-from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, check_fill
+from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, ends
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, Size
 from feedline.augment._steps import RESAMPLINGS, Steps, warp_step
@@ -46,7 +46,7 @@ class _Resampled(Operation):
         return (self.interpolation or interpolation) == "nearest"
 
     def _check(self, setting: Setting) -> None:
-        check_fill(f"in {self!r}, fill", self.fill, setting.dtype, setting.channels)
+        setting.check_fill(f"in {self!r}, fill", self.fill)
 
     def _about_centre(
         self,
@@ -200,7 +200,7 @@ class Rotate90(_Rearranged):
     def __post_init__(self) -> None:
         super().__post_init__()
         turns = as_amount("turns, a count of quarter turns,", self.turns, -8, 8)
-        for end in turns if isinstance(turns, tuple) else (turns,):
+        for end in ends(turns):
             integer("turns", end, -8)
         self._set(turns=turns)
 
@@ -210,7 +210,7 @@ class Rotate90(_Rearranged):
 
     @property
     def _range(self) -> range:
-        low, high = self.turns if isinstance(self.turns, tuple) else (self.turns, self.turns)
+        low, high = map(int, ends(self.turns))
         return range(low, high + 1)
 
     def _sizes_after(self, size: Size) -> set[Size]:

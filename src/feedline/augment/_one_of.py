@@ -77,6 +77,10 @@ class OneOf(Operation):
         return any(entry._needs_white for entry in self._entries)
 
     @property
+    def _needs_levels(self) -> bool:
+        return any(entry._needs_levels for entry in self._entries)
+
+    @property
     def _moves_pixels(self) -> bool:
         return any(entry._moves_pixels for entry in self._entries)
 

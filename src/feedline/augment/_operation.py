@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.augment._amounts import as_number
+from feedline.augment._amounts import Fill, as_number, check_fill
 from feedline.augment._draws import Draws
 from feedline.augment._steps import Kind, Steps, one_step, sizes_after
 from feedline.dataset._ragged import Indices
@@ -28,6 +28,8 @@ class Setting:
     output: np.dtype[Any]  # of the normalised images
     interpolation: str  # the transform's: "nearest", "bilinear" or "bicubic"
     mean: tuple[float, ...] | None = None  # of `normalize`, in levels and in RGB order
+    normalized: bool = False
+    clipped: bool = False  # whether this operation or a later one clips to black and white
     #: The users' functions that the steps call, which a step names by their place here.
     functions: list[ImageFunction] = field(default_factory=list)
 
@@ -37,6 +39,14 @@ class Setting:
         if self.dtype.kind == "f":
             return 1.0
         return {"uint8": 255.0, "uint16": 65535.0}.get(self.dtype.name)
+
+    def check_fill(self, name: str, fill: Fill) -> None:
+        """Raise unless the fill is a pixel of these images."""
+        check_fill(name, fill, self.dtype, self.channels)
+        if self.clipped and self.dtype.kind == "f" and not 0 <= np.min(fill) <= np.max(fill) <= 1:
+            raise ValueError(
+                f"{name} must be from 0 to 1 for images of floats, since changes of colour follow"
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,6 +97,11 @@ class Operation(ABC):
         return False
 
     @property
+    def _needs_levels(self) -> bool:
+        """Whether it cannot take a file of floats, whose type shows only as it is decoded."""
+        return self._needs_white
+
+    @property
     def _moves_pixels(self) -> bool:
         """Whether masks, boxes and points must follow it."""
         return False
@@ -125,6 +140,10 @@ class Function(Operation):
         setting.functions.append(self.function)
         number = len(setting.functions) - 1
         return one_step(len(sizes), setting.channels, Kind.CALL, number, draws.seed(0))
+
+    @property
+    def _needs_levels(self) -> bool:
+        return True
 
     def _keeps_bits(self, interpolation: str) -> bool:
         return True

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from feedline._arguments import one_of
-from feedline.augment._amounts import Fill, as_fill, check_fill
+from feedline.augment._amounts import Fill, as_fill
+from feedline.augment._color import check_gray_or_rgb
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting
 from feedline.augment._steps import RESAMPLINGS, Kind, Steps, one_step, warp_step
@@ -119,12 +120,8 @@ class Policy(Operation):
 
     def _check(self, setting: Setting) -> None:
         super()._check(setting)
-        if setting.channels not in (1, 3):
-            raise ValueError(f"{self!r} needs grey or RGB images, not {setting.channels} channels")
-        fill = self._fill_for(setting)
-        check_fill(f"in {self!r}, fill", fill, setting.dtype, setting.channels)
-        if setting.dtype.kind == "f" and not 0 <= np.min(fill) <= np.max(fill) <= 1:
-            raise ValueError(f"in {self!r}, fill must be from 0 to 1 for images of floats")
+        check_gray_or_rgb(self, setting)
+        setting.check_fill(f"in {self!r}, fill", self._fill_for(setting))
 
 
 def columns_of(draws: Draws, count: int, steps: int) -> Numbers:

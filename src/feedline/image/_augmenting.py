@@ -30,9 +30,9 @@ def as_operations(value: Any) -> tuple[Operation, ...]:
     return operations
 
 
-def needing_white(operations: Sequence[Operation]) -> Operation | None:
-    """The first operation that would clip levels beyond black and white."""
-    return next((operation for operation in operations if operation._needs_white), None)
+def needing_levels(operations: Sequence[Operation]) -> str:
+    """The name of the first operation that cannot take a file of floats, or ""."""
+    return next((repr(operation) for operation in operations if operation._needs_levels), "")
 
 
 class Drawing:
@@ -43,7 +43,12 @@ class Drawing:
     """
 
     def __init__(
-        self, style: PixelFormat, plans: Plans, dtype: np.dtype[Any], room: Room | None = None
+        self,
+        style: PixelFormat,
+        plans: Plans,
+        dtype: np.dtype[Any],
+        sound: NDArray[np.bool_],
+        room: Room | None = None,
     ) -> None:
         self._style, self._plans, self._room = style, plans, room
         self._calls: list[int] = []
@@ -51,11 +56,13 @@ class Drawing:
             self.first = Canvas(style, plans, room)
             return
         self._steps, is_call = plans.steps, plans.steps[..., 0] == Kind.CALL
-        self._others = np.where(is_call[..., None], 0.0, plans.steps)
+        self._others = np.where((is_call | ~sound[:, None])[..., None], 0.0, plans.steps)
         # An image takes the same way, whether or not another in its batch has drawn a function.
         self._calls = np.flatnonzero(is_call.any(axis=0)).tolist() or [0]
         levels = PixelFormat(style.filter, dtype, style.channels, "HWC")
-        self.first = Canvas(levels, plans.unpadded(self._others[:, : self._calls[0]]))
+        first = plans.unpadded(self._others[:, : self._calls[0]])
+        first.canvas[~sound] = 1  # A row may have failed because it is far too large.
+        self.first = Canvas(levels, first)
 
     def finish(self, sound: NDArray[np.bool_], context: Context) -> Canvas:
         """Return the last canvas, in which the rows that are `sound` have been drawn."""

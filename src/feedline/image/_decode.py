@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -13,12 +14,12 @@ from feedline._arguments import one_of
 from feedline._errors import ImageError
 from feedline._native import image as native
 from feedline.augment._amounts import check_fill
-from feedline.augment._operation import Setting
+from feedline.augment._operation import ImageFunction, Operation, Setting
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.image._augmenting import Drawing, needing_white
+from feedline.image._augmenting import Drawing, needing_levels
 from feedline.image._box_forms import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, PixelFormat
 from feedline.image._doubts import Findings
@@ -32,13 +33,16 @@ from feedline.image._encoded import (
 from feedline.image._errors import MAX_SAMPLES
 from feedline.image._levels import check_levels, levels_kind
 from feedline.image._normalize import Normalize, as_normalize
+from feedline.image._point_forms import Points
 from feedline.image._sizes import Size
+from feedline.image._subclasses import sharing_names
 from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_flags
 
 Channels = Literal[1, 3, "mask"]
 _SAMPLE_SIZE = (64, 64)  # This many pixels of one image show the range of its levels.
 
 
+@sharing_names
 @dataclass(frozen=True)
 class Decode(ImageTransform):
     """Decode, resize, crop, mirror, augment, normalise and pad; `key` becomes `to`.
@@ -82,6 +86,8 @@ class Decode(ImageTransform):
     dct: str = "accurate"
     fancy_upsampling: bool = True
     fast: bool = False
+    augment: Sequence[Operation | ImageFunction] = ()
+    points: Key | Points | Sequence[Key | Points] | None = None
 
     def __post_init__(self) -> None:
         one_of("channels", self.channels, (1, 3, "mask"))
@@ -140,7 +146,6 @@ class Decode(ImageTransform):
 
     @cached_property
     def _options(self) -> DecodeOptions:
-        clipping = needing_white(self._geometry.augment)
         return DecodeOptions(
             self.dct == "fast",
             bool(self.fancy_upsampling),
@@ -148,7 +153,7 @@ class Decode(ImageTransform):
             self._bits,
             self.exif,
             self.channels == "mask",
-            repr(clipping) if clipping else "",
+            needing_levels(self._geometry.augment),
         )
 
     def _read_headers(self, column: Column, context: Context) -> EncodedImages:
@@ -180,7 +185,7 @@ class Decode(ImageTransform):
         plans.orientation[:] = images.orientations
         if self.fast and style.filter != native.Filter.NEAREST:
             plans.reduce(np.where(images.native, plans.most_shrink(), 1))
-        drawing = Drawing(style, plans, setting.dtype)
+        drawing = Drawing(style, plans, setting.dtype, sound_rows(context))
         images.draw(drawing.first)
         canvas = drawing.finish(sound_rows(context), context)
         self._judge_normalize(columns[self.key], images, context, findings)

@@ -172,6 +172,7 @@ class EncodedImages:
         if self._options.mask:
             return as_labels(picture.indices(), style.dtype)[..., None]
         wide = all(canvas.style.dtype.kind == "f" for canvas in canvases)
+        wide |= bool(self._options.needs_levels)  # The error below has the cure that works.
         pixels = picture.colours(style.channels, self._options.bits, wide)
         if pixels.dtype.kind == "f" and self._options.needs_levels:
             raise ImageError(

@@ -53,10 +53,19 @@ class Geometry:
         return any(operation._moves_pixels for operation in self.augment)
 
     @property
+    def moves_pixels(self) -> bool:
+        return any((self.resize, self.crop, self.mirror, self.pad, self.warps))
+
+    @property
+    def moves_at_random(self) -> bool:
+        warps = (each for each in self.augment if each._moves_pixels)
+        return self.has_random_window or any(each._is_random for each in warps)
+
+    @property
     def border(self) -> Size | None:
         """The padding of a random crop."""
         padding = getattr(self.crop, "padding", 0)
-        return padding if isinstance(padding, tuple) and any(padding) else None
+        return padding if isinstance(padding, tuple) else None
 
     @cached_property
     def fixed_size(self) -> Size | None:
@@ -106,7 +115,9 @@ class Geometry:
             return
         for row in np.flatnonzero((size > plans.canvas).any(axis=1)).tolist():
             cause = f"the image is {show(size[row])}, larger than pad={self.pad}"
-            context.fail(row, ImageError(cause, f"Pass resize=Fit({self.pad}), or a crop."))
+            upright = self.sizes_after(self.pad) == {self.pad}
+            remedy = f"Pass resize=Fit({self.pad if upright else min(self.pad)}), or a crop."
+            context.fail(row, ImageError(cause, remedy))
         if self.centered:
             plans.place[:] = np.maximum(plans.canvas - size, 0) // 2
 

@@ -13,12 +13,13 @@ from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError
 from feedline._native import image as native
 from feedline.augment._amounts import check_fill
+from feedline.augment._operation import ImageFunction, Operation
 from feedline.dataset._context import Context
 from feedline.dataset._elements import is_array_like
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._arrays import ArrayImages
-from feedline.image._augmenting import Drawing, needing_white
+from feedline.image._augmenting import Drawing
 from feedline.image._box_forms import as_keys
 from feedline.image._canvas import OUTPUT_DTYPES, PixelFormat
 from feedline.image._doubts import Doubts, Findings
@@ -27,15 +28,18 @@ from feedline.image._geometry import show
 from feedline.image._levels import check_levels, levels_kind
 from feedline.image._normalize import Normalize, as_normalize
 from feedline.image._plans import Plans
+from feedline.image._point_forms import Points
 from feedline.image._sizes import RandomResizedCrop, RandomScale, Size, set_fields
+from feedline.image._subclasses import sharing_names
 from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype
 
 _COMPUTED = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
+@sharing_names
 @dataclass(frozen=True)
 class Process(ImageTransform):
-    """Resize, crop, mirror, normalise and pad arrays. All `keys` get the same random choices.
+    """Resize, crop, mirror, augment, normalise and pad arrays. All `keys` get the same choices.
 
     An image is `(height, width)`, or has three axes and any number of channels. Without `resize`,
     `normalize` or `dtype`, values of any type keep their bits; arithmetic is in float32.
@@ -47,7 +51,7 @@ class Process(ImageTransform):
         scales: For each key, how many times the resolution that the sizes refer to it has:
             `keys=("low", "high"), scales=(1, 4), crop=RandomCrop(48)` gives 48 and 192 pixels.
 
-    The other arguments are `Decode`'s. Masks and boxes belong to the first key.
+    The other arguments are `Decode`'s. Masks, boxes and points belong to the first key.
     """
 
     keys: Key | Sequence[Key] = "image"
@@ -55,6 +59,8 @@ class Process(ImageTransform):
     input_layout: str = "HWC"
     layout: str | None = None
     scales: Sequence[int] | None = None
+    augment: Sequence[Operation | ImageFunction] = ()
+    points: Key | Points | Sequence[Key | Points] | None = None
 
     def __post_init__(self) -> None:
         keys = as_keys("keys", self.keys)
@@ -150,7 +156,7 @@ class Process(ImageTransform):
 
     def _check_range(self, images: ArrayImages, context: Context) -> None:
         """Fail the images of floats that an operation would clip."""
-        operation = needing_white(self._geometry.augment)
+        operation = next((each for each in self._geometry.augment if each._needs_white), None)
         if operation is None or images.dtype.kind != "f":
             return
         for row in np.flatnonzero(sound_rows(context)).tolist():
@@ -177,12 +183,14 @@ class Process(ImageTransform):
         dtype = self._dtype_for(images)
         resizes = self.resize is not None or isinstance(self.crop, RandomResizedCrop)
         blends = resizes and self._filter != native.Filter.NEAREST
-        blends |= not all(each._keeps_bits(self.interpolation) for each in self._geometry.augment)
+        computing = [op for op in self._geometry.augment if not op._keeps_bits(self.interpolation)]
         source, drawn = stored, dtype
-        if blends or normalize or dtype != stored:
+        if blends or computing or normalize or dtype != stored:
             if stored.kind == "c":
+                limit = "it can only be cropped, mirrored and padded"
+                limit = f"{computing[0]!r} cannot take it" if computing else limit
                 raise FeatureError(
-                    f"{images.key!r} is complex, so it can only be cropped, mirrored and padded",
+                    f"{images.key!r} is complex, so {limit}",
                     "Make its real and imaginary parts two channels.",
                 )
             source = stored if stored in _COMPUTED else np.dtype(np.float32)
@@ -198,7 +206,7 @@ class Process(ImageTransform):
             normalize,
             self.fill if self.pad else None,
         )
-        drawing = Drawing(style, plans, source)
+        drawing = Drawing(style, plans, source, sound_rows(context))
         images.draw(drawing.first, source, context)
         canvas = drawing.finish(sound_rows(context), context)
         if drawn != dtype:

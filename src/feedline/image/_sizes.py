@@ -75,8 +75,8 @@ class RandomCrop:
 
     def __post_init__(self) -> None:
         set_fields(self, size=as_size("size", self.size))
-        if self.padding != 0:
-            set_fields(self, padding=as_size("padding", self.padding, 0))
+        padding = as_size("padding", self.padding, 0)
+        set_fields(self, padding=padding if any(padding) else 0)
         if self.fill is not None:
             set_fields(self, fill=as_fill("fill", self.fill))
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from feedline._arguments import integer, one_of
 from feedline._native import image as native
 from feedline.augment._amounts import Fill, as_fill, check_fill
-from feedline.augment._operation import ImageFunction, Operation, Setting
+from feedline.augment._operation import Setting
 from feedline.dataset._context import Context
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
@@ -30,7 +30,7 @@ from feedline.image._followers import Followers
 from feedline.image._geometry import Geometry
 from feedline.image._normalize import Normalize, as_normalize
 from feedline.image._plans import Plans
-from feedline.image._point_forms import Points, as_points
+from feedline.image._point_forms import as_points
 from feedline.image._sizes import (
     CenterPad,
     Fit,
@@ -42,10 +42,12 @@ from feedline.image._sizes import (
     as_size,
     set_fields,
 )
+from feedline.image._subclasses import release_name
 
 if TYPE_CHECKING:
     from feedline.dataset._map_transform import MapTransform
 
+_T = TypeVar("_T")
 LAYOUTS = ("HWC", "CHW")
 _FILTERS = {
     "bilinear": native.Filter.ANTIALIAS,
@@ -60,7 +62,6 @@ class ImageTransform(Transform):
     resize: int | Size | Fit | RandomScale | None = None
     crop: int | Size | RandomCrop | RandomResizedCrop | None = None
     mirror: bool = False
-    augment: Sequence[Operation | ImageFunction] = ()
     pad: int | Size | CenterPad | None = None
     fill: Fill = 0
     interpolation: str = "bilinear"
@@ -73,7 +74,6 @@ class ImageTransform(Transform):
     mask_fill: float = 0
     boxes: Key | Sequence[Key] | Boxes | None = None
     per_box: Key | Sequence[Key] = ()
-    points: Key | Points | Sequence[Key | Points] | None = None
     seed: int = 0
     max_samples: int = MAX_SAMPLES
 
@@ -138,8 +138,13 @@ class ImageTransform(Transform):
         return ImageStage(before, self, seed)
 
     @property
-    def _draws_only_to_augment(self) -> bool:
-        return self._geometry.is_random and not self._geometry.has_random_window
+    def _has_later_arguments(self) -> bool:
+        """Whether it uses a way of changing images that release 0.1.0 did not have."""
+        geometry = self._geometry
+        scales = isinstance(geometry.resize, RandomScale)
+        return any(
+            (geometry.augment, geometry.border, geometry.centered, scales, self._followers.points)
+        )
 
     @cached_property
     def _doubts(self) -> Doubts:
@@ -154,7 +159,7 @@ class ImageTransform(Transform):
             self.mask_fill,
             as_boxes(self.boxes),
             as_keys("per_box", self.per_box),
-            as_points(self.points),
+            self._later_argument("points", as_points),
             self.pad is not None,
         )
 
@@ -176,7 +181,8 @@ class ImageTransform(Transform):
         if fill is None:
             fill = 0 if self.normalize else self.fill
         rounding = one_of("rounding", self.rounding, ("floor", "tensorflow", "torchvision"))
-        centered, augment = isinstance(self.pad, CenterPad), as_operations(self.augment)
+        centered = isinstance(self.pad, CenterPad)
+        augment = self._later_argument("augment", as_operations)
         geometry = Geometry(resize, crop, bool(self.mirror), pad, rounding, centered, fill, augment)
         bound = resize.size if isinstance(resize, Fit) else resize
         if window and isinstance(bound, int | tuple) and not pad:
@@ -190,8 +196,19 @@ class ImageTransform(Transform):
             if pad and np.greater(size, pad).any():
                 raise ValueError(f"pad={pad} is smaller than the image, which will be {size}")
         set_fields(self, resize=resize, crop=crop, pad=self.pad if centered else pad)
-        set_fields(self, augment=augment)
         return geometry
+
+    def _later_argument(self, name: str, check: Callable[[Any], tuple[_T, ...]]) -> tuple[_T, ...]:
+        """`augment` or `points`, checked.
+
+        They are the last fields of `Decode` and `Process`, since a subclass's field of the same
+        name takes their place in the order of the arguments.
+        """
+        if release_name(self, name):
+            return ()
+        entries = check(given := getattr(self, name))
+        set_fields(self, **{name: None if given is None else entries})
+        return entries
 
     @property
     def _filter(self) -> native.Filter:
@@ -211,11 +228,13 @@ class ImageTransform(Transform):
         mean = None
         if normalize is not None and np.any(normalize.mean):
             mean = tuple(normalize._undo(np.zeros(channels)).tolist())
-        setting = Setting(channels, dtype, output, interpolation, mean)
-        for operation in self._geometry.augment:
+        setting = Setting(channels, dtype, output, interpolation, mean, normalize is not None)
+        for operation in reversed(self._geometry.augment):
+            if operation._needs_white and not setting.clipped:
+                setting = replace(setting, clipped=True)
             operation._check(setting)
         if self._geometry.border:
-            check_fill("the crop's fill", self._geometry.border_fill, dtype, channels)
+            setting.check_fill("the crop's fill", self._geometry.border_fill)
         return setting
 
     def _plan(self, sizes: Indices, setting: Setting, context: Context) -> Plans:

@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -15,17 +16,22 @@ from numpy.typing import NDArray
 from feedline._arguments import integer
 from feedline._buffers import allocate
 from feedline._native import image as native
-from feedline.dataset._context import Context
+from feedline.dataset._chunk import Chunk
+from feedline.dataset._context import Context, Execution, Origin
+from feedline.dataset._info import PipelineInfo
+from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 from feedline.dataset._source import Column
+from feedline.dataset._stages import Wanted
 from feedline.dataset._transform import Key, Transform
-from feedline.image._augmenting import Drawing, needing_white
+from feedline.image._augmenting import Drawing, needing_levels
 from feedline.image._box_forms import as_keys
 from feedline.image._canvas import Room
 from feedline.image._decode import Decode
-from feedline.image._doubts import Findings
+from feedline.image._doubts import Doubts, Findings
 from feedline.image._encoded import EncodedImages, encoded_spans, sound_rows
+from feedline.image._left_behind_stage import LeftBehindStage
 from feedline.image._plans import Plans
 from feedline.image._sizes import set_fields
 
@@ -71,6 +77,17 @@ class Views(Transform):
             random=any(each.random for each in decodes),
         )
 
+    def __hash__(self) -> int:
+        return hash((frozenset(self.views.items()), self.seed))
+
+    def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
+        return _ViewsStage(before, self, seed, self._decodes)
+
+    @cached_property
+    def _doubts(self) -> Doubts:
+        """The doubts of calls outside a pipeline."""
+        return Doubts()
+
     @property
     def _decodes(self) -> list[Decode]:
         return [each for entry in self.views.values() for each in _listed(entry)]
@@ -92,7 +109,7 @@ class Views(Transform):
                 places = np.array([place for place, _ in group])
                 runs.append(_Run(name, decode, places, stack, images.sizes, named, context))
         regions = _share_regions(runs, images)
-        drawings = [run.drawing() for run in runs]
+        drawings = [run.drawing(sound_rows(context)) for run in runs]
         images.draw_views([drawing.first for drawing in drawings], regions)
         for run, drawing in zip(runs, drawings, strict=True):
             canvas = drawing.finish(sound_rows(context).repeat(run.count), context)
@@ -105,12 +122,18 @@ class Views(Transform):
 
     def _read_headers(self, column: Column, context: Context) -> EncodedImages:
         decodes = self._decodes
-        clipping = needing_white([step for each in decodes for step in each._geometry.augment])
+        operations = [step for each in decodes for step in each._geometry.augment]
         options = decodes[0]._options._replace(
             max_samples=min(each.max_samples for each in decodes),
-            needs_levels=repr(clipping) if clipping else "",
+            needs_levels=needing_levels(operations),
         )
         return EncodedImages(encoded_spans(self.inputs[0], column), options, context)
+
+
+class _ViewsStage(LeftBehindStage):
+    def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
+        self._check_left_behind(chunk, wanted, origin)
+        return super().apply(chunk, wanted, origin, execution)
 
 
 class _Run:
@@ -138,8 +161,9 @@ class _Run:
             numbers = np.arange(context.rows)[:, None] * stack.shape[1] + places
             self._room = Room(stack.reshape(-1), numbers.ravel() * math.prod(stack.shape[2:]))
 
-    def drawing(self) -> Drawing:
-        return Drawing(self._style, self.plans, self._setting.dtype, self._room)
+    def drawing(self, sound: NDArray[np.bool_]) -> Drawing:
+        rows = sound.repeat(self.count)
+        return Drawing(self._style, self.plans, self._setting.dtype, rows, self._room)
 
 
 def _share_regions(runs: list[_Run], images: EncodedImages) -> Plans:

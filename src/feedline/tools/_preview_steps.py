@@ -20,7 +20,6 @@ from feedline.dataset.streaming._apply import StreamApply
 from feedline.dataset.streaming._sources import FromDataset
 from feedline.image import Decode, Views
 from feedline.image._normalize import Normalize, as_normalize
-from feedline.image._point_forms import as_points
 from feedline.image._transform import ImageTransform
 from feedline.tools._keys import as_text, entries, text_key
 
@@ -59,7 +58,7 @@ def hints_of(dataset: Dataset | Stream, count: int) -> Hints:
         elif isinstance(transform, Views):
             hints.views = {str(key): entry for key, entry in transform.views.items()} | hints.views
         elif isinstance(transform, ImageTransform):
-            for points in as_points(transform.points):
+            for points in transform._followers.points:
                 hints.points.setdefault(str(points.key), bool(points.normalized))
             for key in (transform.to,) if isinstance(transform, Decode) else transform._image_keys:
                 if hints.normalizations.get(str(key)) is None:
