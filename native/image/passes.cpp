@@ -9,16 +9,17 @@ namespace {
 
 uint8_t ToLevel(int32_t sum) { return std::clamp((sum + kHalfLevel) >> kWeightBits, 0, 255); }
 
+// Row by row, the pixels stay in the first cache however many channels there are.
 void Across(const Pass& pass, const uint8_t* in, size_t in_stride, size_t rows, uint8_t* out,
             size_t out_stride) {
   const size_t width = pass.taps.size;
   const int32_t *first = pass.taps.first.data(), *counts = pass.taps.count.data();
   const int32_t* const weights = pass.taps.weights(0);
-  for (size_t x = 0; x < width; ++x) {
-    for (size_t row = 0, count = counts[x]; row < rows; row += kRowBlock) {
+  for (size_t row = 0; row < rows; row += kRowBlock) {
+    for (size_t x = 0; x < width; ++x) {
       const uint8_t* pixels = in + row * in_stride + first[x];
       int32_t sums[kRowBlock] = {};
-      const int32_t *weight = weights + x, *const last = weight + (count - 1) * width;
+      const int32_t *weight = weights + x, *const last = weight + (counts[x] - 1) * width;
       for (;; weight += width, ++pixels) {
         for (size_t i = 0; i < kRowBlock; ++i) sums[i] += pixels[i * in_stride] * *weight;
         if (weight == last) break;
