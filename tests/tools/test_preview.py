@@ -40,6 +40,16 @@ def test_the_sheet_has_labels_and_passes_over_damage(tmp_path, capsys):
         assert np.asarray(sheet).std() > 20
 
 
+def test_a_preset_may_be_a_models_config(tmp_path, first_picture):
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (64, 32), (200, 100, 0)).save(tmp_path / "photos/wide.png")
+    config = tmp_path / "config.json"
+    config.write_text('{"input_size": [3, 64, 64], "crop_mode": "border", "crop_pct": 1}')
+    picture = first_picture(tmp_path / "photos", 64, "--preset", config)
+    assert (picture[16:48] == (200, 100, 0)).all()
+    assert (picture[:16] == (124, 116, 104)).all()
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("model", ["resnet_v1", "torchvision"])
 def test_a_mask_stays_on_its_object_through_a_preset(tmp_path, first_picture, model, seed):

@@ -54,6 +54,36 @@ def test_erasing_with_noise_does_not_change_the_other_colours(normalize, then):
         assert 0.7 < (cell == enlarged(photo)).all(axis=-1).mean() < 0.9
 
 
+@pytest.mark.parametrize("view", [False, True])
+@pytest.mark.parametrize(
+    ("arguments", "level"),
+    [
+        ({"augment": [aug.Brightness(0.05)]}, 10),
+        ({"augment": [aug.Brightness(0.05)], "normalize": None, "dtype": "float32"}, 10),
+        ({"augment": [aug.RandomErasing(area=0.3, fill="noise")], "normalize": "unit"}, 200),
+        ({"pad": 20, "fill": -9}, 200),
+    ],
+)
+def test_a_decodes_normalisation_is_undone_whatever_the_range_of_the_values(arguments, level, view):
+    decode = Decode(**{"normalize": "torch", **arguments})
+    grey = {"image/encoded": [encoded(np.full((16, 16, 3), 200, np.uint8))] * 2, "label": [0, 1]}
+    data = fl.from_arrays(grey).map(Views({"image": decode}) if view else decode).batch(2)
+    data = data.map(fl.transforms.Cast("label", "int32"))
+    for cell in cells(fl.preview(data)):
+        assert (cell == level).all(axis=-1).mean() > 0.6
+
+
+def test_a_transform_may_change_the_levels():
+    class ToLevels(fl.Transform):
+        inputs = outputs = ("image",)
+
+        def apply(self, columns, context):
+            return {"image": columns["image"] * 255}
+
+    shown = fl.preview(stored().map(Decode(crop=16, normalize="unit")).map(ToLevels()))
+    np.testing.assert_array_equal(cells(shown), list(map(enlarged, PHOTOS)))
+
+
 def test_a_function_may_undo_the_normalisation():
     def to_unit(example):
         return example["image"] * (0.229, 0.224, 0.225) + (0.485, 0.456, 0.406)

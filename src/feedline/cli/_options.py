@@ -30,7 +30,11 @@ Masks = Annotated[bool, typer.Option("--masks", help="COCO: draw a mask for each
 Captions = Annotated[str | None, typer.Option(metavar="FILE", help="COCO: a file of captions.")]
 Label = Annotated[str | None, typer.Option(metavar="KEY", help="The key that holds the labels.")]
 Preset = Annotated[
-    str | None, typer.Option(metavar="MODEL", help="Preprocess as for resnet_v1, torchvision, ...")
+    str | None,
+    typer.Option(
+        metavar="MODEL",
+        help="Preprocess as for resnet_v1, torchvision, ..., or as a model's config file says.",
+    ),
 ]
 Augment = Annotated[bool, typer.Option("--augment", help="Use the training crop.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The random seed.")]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,24 +10,29 @@ from numpy.typing import NDArray
 from feedline.image._normalize import Normalize, as_normalize
 from feedline.tools._keys import as_pixels
 
+#: How sure it is that the values are still those of the stated normalisation.
+Trust = Literal["exact", "likely", "doubtful"]
 _Images = list[NDArray[Any]]
 # The noise of `RandomErasing` puts up to this share of the values past each end of the levels.
 _MOST_OUTSIDE = 0.08
 
 
 def undo_normalisation(
-    examples: list[dict[str, Any]], key: str, stated: Normalize | None, doubtful: bool
+    examples: list[dict[str, Any]], key: str, stated: Normalize | None, trust: Trust
 ) -> None:
     """Turn floats back into levels, if they fit the `stated` normalisation or a usual one.
 
-    The usual ones are tried first if the statement is `doubtful`.
+    An exact statement is not checked. The usual ones are tried before a doubtful one.
     """
     images = [pixels for each in examples if (pixels := as_pixels(each, key)) is not None]
     kinds = {(image.dtype.kind, image.shape[-1]) for image in images}
     if len(images) < len(examples) or kinds not in ({("f", 1)}, {("f", 3)}):
         return
-    levels = _by_guess(images) if doubtful else []
-    levels = levels or (stated and _as_stated(images, stated)) or _by_guess(images)
+    if trust == "exact":
+        levels = list(map((stated or Normalize())._undo, images))
+    else:
+        levels = _by_guess(images) if trust == "doubtful" else []
+        levels = levels or (stated and _as_stated(images, stated)) or _by_guess(images)
     for example, image in zip(examples, levels, strict=False):
         example[key] = np.rint(image).clip(0, 255).astype(np.uint8)
 

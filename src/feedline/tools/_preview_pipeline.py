@@ -97,7 +97,7 @@ def _draw_examples(
     key, shares = _image_key(examples), [shares_caption(example, hints) for example in examples]
     examples = [_with_known_keys(example, key) for example in examples]
     if not (encoded := holds_images([example[key] for example in examples])):
-        undo_normalisation(examples, key, hints.normalization_of(key), hints.doubtful)
+        undo_normalisation(examples, key, hints.normalization_of(key), hints.trust_in(key))
     pictures, captions, errors = [], _captions(examples, shares), []
     for index, example in enumerate(examples):
         picture = Image.new("RGB", (_SIDE, _SIDE), "lightgrey")
@@ -136,7 +136,8 @@ def _views_of(examples: list[dict[str, Any]], hints: Hints) -> dict[str, list[di
         for place, decode in enumerate(entry if stacked else (entry,)):
             if all(place < len(stack) for stack in stacks):
                 images = [{"image": stack[place]} for stack in stacks]
-                undo_normalisation(images, "image", as_normalize(decode.normalize), hints.doubtful)
+                stated = as_normalize(decode.normalize)
+                undo_normalisation(images, "image", stated, hints.trust_in(key))
                 views[f"{key}[{place}]" if stacked else key] = images
     return views
 

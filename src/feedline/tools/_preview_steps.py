@@ -14,6 +14,7 @@ from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._stages import Stage
 from feedline.dataset._stream import Stream
+from feedline.dataset._transform import Key, Transform
 from feedline.dataset.indexed._join import Join
 from feedline.dataset.indexed._node import Apply, Node
 from feedline.dataset.streaming._apply import StreamApply
@@ -22,6 +23,7 @@ from feedline.image import Decode, Views
 from feedline.image._normalize import Normalize, as_normalize
 from feedline.image._transform import ImageTransform
 from feedline.tools._keys import as_text, entries, text_key
+from feedline.tools._preview_levels import Trust
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Hints:
     normalizations: dict[str, Normalize | None] = field(default_factory=dict)
     #: Whether a user's function comes after the last step that makes images.
     doubtful: bool = False
+    #: The columns that are as a `Decode` made them from 8-bit levels, apart from mixing.
+    exact: set[str] = field(default_factory=set)
     #: For each column of views, its `Decode` or the tuple of them.
     views: dict[str, Any] = field(default_factory=dict)
     #: For each column of points, whether they are fractions of the image.
@@ -44,10 +48,13 @@ class Hints:
         """That of the step which made this key. If it has been renamed, that of the last step."""
         return self.normalizations.get(key, next(iter(self.normalizations.values()), None))
 
+    def trust_in(self, key: str) -> Trust:
+        return "exact" if key in self.exact else "doubtful" if self.doubtful else "likely"
+
 
 def hints_of(dataset: Dataset | Stream, count: int) -> Hints:
     """`count` is the number of examples whose classes need names."""
-    hints = Hints()
+    hints = Hints(exact=_as_decoded(dataset._current))
     for node, stage in _stages(dataset._current):
         transform = stage.transform if isinstance(stage, MapTransform) else None
         if type(stage) is MapFunction and not hints.normalizations and not hints.views:
@@ -64,6 +71,26 @@ def hints_of(dataset: Dataset | Stream, count: int) -> Hints:
                 if hints.normalizations.get(str(key)) is None:
                     hints.normalizations[str(key)] = as_normalize(transform.normalize)
     return hints
+
+
+def _as_decoded(last: Any) -> set[str]:
+    """The keys of the images and views of 8 bits that no step after their `Decode` may change."""
+    exact: dict[str, bool] = {}
+    for _, stage in _stages(last):
+        if type(stage) is MapFunction:
+            break
+        if isinstance(stage, MapTransform) and not isinstance(stage.transform, Mixup):
+            for key in stage.transform.outputs:
+                exact.setdefault(str(key), _decodes_8_bits(stage.transform, key))
+    return {key for key in exact if exact[key]}
+
+
+def _decodes_8_bits(transform: Transform, key: Key) -> bool:
+    """Subclasses do not count, since they may change what they decode."""
+    if type(transform) is Views:
+        entry = transform.views[key]
+        return (entry if isinstance(entry, Decode) else entry[0])._bits == 8
+    return type(transform) is Decode and key == transform.to and transform._bits == 8
 
 
 def _stages(node: Any) -> Iterator[tuple[Any, Stage]]:
