@@ -174,10 +174,13 @@ def test_an_error_names_the_file(tmp_path, text, cause):
 
 def test_names_and_paths_that_lead_nowhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for path in (tmp_path, tmp_path / "absent", "absent.json"):
+    for path in (tmp_path / "absent", "absent.json"):
         with pytest.raises(FileNotFoundError):
             preset(path)
     with pytest.raises(ValueError, match="folder on this machine"):
         preset("google/vit-base-patch16-224")
+    (tmp_path / "resnet50").mkdir()
+    with pytest.raises(ValueError, match=r"'resnet50' is not in fl\.image\.MODELS"):
+        preset("resnet50")
     (tmp_path / "torchvision").mkdir()
     assert preset("torchvision").resize == 256

@@ -52,7 +52,11 @@ def _file_in(folder: Path) -> Path:
     for name, key in _FILES.items():
         if (file := folder / name).is_file() and (key is None or key in _read(file)):
             return file
-    raise FileNotFoundError(f"{folder} has no preprocessor_config.json, and no config.json of timm")
+    # A misspelt preset may be the name of a folder by chance, and an unknown name is a ValueError.
+    raise ValueError(
+        f"{str(folder)!r} is not in fl.image.MODELS, and that folder has no "
+        "preprocessor_config.json or config.json"
+    )
 
 
 def _read(file: Path) -> Config:

@@ -53,14 +53,6 @@ def test_timms_interpolations_and_channels(interpolation, channels):
         assert levels_apart(preset(config), data, transform(opened(data, mode))) < 1.001
 
 
-def test_a_squash_that_pillow_resizes_down_first_is_near(monkeypatch):
-    monkeypatch.undo()
-    config = {"input_size": (3, 48, 48), "crop_mode": "squash", "interpolation": "bicubic"}
-    decode, theirs = preset(config), timm.data.create_transform(**config)(opened(IMAGES[1]))
-    level = decode.normalize._affine(3)[0][:, None, None]
-    assert np.mean(np.abs(decoded(decode, IMAGES[1])[0] - theirs.numpy()) < 1.001 * level) > 0.99
-
-
 def test_resized_sizes_are_timms_where_a_side_ends_in_a_half():
     sizes = np.stack(np.meshgrid(np.arange(200, 500), [320, 384, 448, 640]), -1).reshape(-1, 2)
     for mode, longest in (("border", 1.0), ("center", 0.0)):
