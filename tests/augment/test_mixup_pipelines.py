@@ -5,6 +5,9 @@ import pytest
 
 import feedline as fl
 from feedline.augment import Mixup
+from feedline.dataset._budget import OverBudget
+from feedline.image import Decode, Process
+from support.small_datasets import encoded
 from support.warned import warnings_of
 
 IMAGES = np.random.default_rng(0).random((22, 3, 40, 48), np.float32)
@@ -76,6 +79,33 @@ def test_new_images_are_mixed_in_place_with_the_same_result():
     np.testing.assert_equal(mixed, list(data().batch(4).map(MIXUP)))
     for batch in mixed:
         assert any(np.shares_memory(batch["image"], made) for made in copy.made)
+
+
+@pytest.mark.parametrize("first", [Decode(crop=(40, 48)), Process()])
+def test_work_that_is_stopped_and_done_again_is_mixed_once(first):
+    class StopsOnce(fl.Transform):
+        inputs, outputs, scope = ("image",), ("image",), "batch"
+        stopped = False
+
+        def apply(self, columns, context):
+            if not self.stopped:
+                self.stopped = True
+                raise OverBudget
+            return columns
+
+    pixels = (IMAGES * 255).astype(np.uint8).transpose(0, 2, 3, 1)
+    images = list(map(encoded, pixels)) if isinstance(first, Decode) else pixels
+    stored = fl.from_arrays({first.inputs[0]: images, "label": np.arange(22)})
+    mixed, stop = stored.map(first).batch(4).map(MIXUP), StopsOnce()
+    assert mixed._node._stage._in_place
+    plain = fl.from_arrays({"image": pixels, "label": np.arange(22)}).batch(4).map(MIXUP)
+    np.testing.assert_equal(list(mixed.map(stop)), list(plain))
+    assert stop.stopped
+
+
+def test_ranks_draw_shares_of_their_own():
+    batches = [each for rank in (0, 1) for each in data().shard(rank, 2).batch(4).map(MIXUP)]
+    assert len({float(batch["label"][0].max()) for batch in batches}) == 6
 
 
 def test_a_users_arrays_and_a_caches_are_never_changed():

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import copy
-import os
+import importlib
 import re
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from feedline._arguments import integer
 from feedline._errors import first_few, warn
-from feedline.dataset._chunk import Chunk, make_ids
+from feedline.dataset._chunk import Chunk
 from feedline.dataset._context import Context, Execution, MemoryOrigin, Origin
 from feedline.dataset._elements import MissingKeyError, as_dict, like, to_numpy
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._later_stages import WatchfulStage
-from feedline.dataset._map_transform import MapTransform
+from feedline.dataset._map_transform import MapTransform, ids_of_call
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._stages import Stage, Wanted
 
@@ -48,6 +45,8 @@ class MixupStage(MapTransform, WatchfulStage):
         if before.keys is not None:
             self._check_keys(before.keys)
         super().__init__(before, mixup, seed)
+        # The draws need it. Each forked worker would otherwise take a fifth of a second to load it.
+        importlib.import_module("scipy.special")
         # A subclass needs the mark of padding too, so it is called as our own transforms are.
         self._builtin, self._known = True, before.keys
         self._used: Wanted = None
@@ -155,15 +154,11 @@ def _has_values(column: Any) -> bool:
 def mix_one_batch(mixup: Mixup, batch: Any, index: int | None, epoch: int) -> Any:
     """Do the work of `Mixup.__call__`."""
     stage = MixupStage(PipelineInfo(batched=True), mixup, seed=0)
-    draw = int.from_bytes(os.urandom(7)) if index is None else 0
-    number = 0 if index is None else integer("index", index)
-    ids = make_ids(np.array([number]), integer("epoch", epoch), draw)
+    ids = ids_of_call(index, epoch)
     batch = tuple(batch) if isinstance(batch, list) else batch  # as a DataLoader gives it
     values = {k: to_numpy(v) if k in mixup.inputs else v for k, v in as_dict(batch).items()}
-    if (
-        isinstance(label := values.get(mixup.label), int | np.generic)
-        or getattr(label, "ndim", 1) < 1
-    ):
+    label = values.get(mixup.label)
+    if isinstance(label, int | float) or getattr(label, "ndim", 1) < 1:
         raise TypeError("Mixup takes a whole batch, not one example")
     # The images have just been copied.
     stage = stage.owning(frozenset(mixup.inputs))

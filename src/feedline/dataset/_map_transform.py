@@ -262,10 +262,7 @@ def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: i
     """Do the work of `Transform.__call__`. A transform of batches gets a batch of one."""
     stage = transform._feedline_stage(PipelineInfo(batched=True), seed=0)
     bare = not isinstance(example, Mapping | tuple) and len(stage._inputs) == 1
-    # The system's random numbers differ between forked workers, unlike a generator's of ours.
-    draw = int.from_bytes(os.urandom(7)) if index is None else 0
-    number = 0 if index is None else integer("index", index)
-    ids = make_ids(np.array([number]), integer("epoch", epoch), draw)
+    ids = ids_of_call(index, epoch)
     element = {stage._inputs[0]: example} if bare else example
     values = {k: to_numpy(v) if k in stage._inputs else v for k, v in as_dict(element).items()}
     chunk = Chunk(ids, [like(element, values)])
@@ -274,6 +271,14 @@ def apply_to_one(transform: Transform, example: Any, index: int | None, epoch: i
         raise chunk.failures[0].error
     (made,) = chunk.items()
     return made[stage._outputs[0]] if bare and len(made) == 1 else made
+
+
+def ids_of_call(index: int | None, epoch: int) -> Indices:
+    """The ids of an element outside a pipeline. Without `index`, its draws are new."""
+    # The system's random numbers differ between forked workers, unlike a generator's of ours.
+    draw = int.from_bytes(os.urandom(7)) if index is None else 0
+    number = 0 if index is None else integer("index", index)
+    return make_ids(np.array([number]), integer("epoch", epoch), draw)
 
 
 def _declared(transform: Transform, name: str) -> tuple[Key, ...]:
