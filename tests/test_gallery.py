@@ -24,4 +24,8 @@ def test_the_script_writes_the_page_with_a_picture_for_every_operation(tmp_path)
         with Image.open(path) as picture:
             assert np.std(picture) > 20, path.name
             pictures.add(picture.tobytes())
+        # Releases of Pillow draw text and encode a little differently, so this compares blocks.
+        with Image.open(path) as new, Image.open(kept / path.name) as old:
+            apart = np.abs(np.asarray(new.reduce(8), int) - np.asarray(old.reduce(8))).mean()
+            assert apart < 3, f"{path.name} is out of date: run python docs/pictures/gallery.py"
     assert len(pictures) == len(rows) + 1
