@@ -237,6 +237,20 @@ def test_the_operation_that_cannot_take_complex_values_is_named():
         Process(augment=[aug.VerticalFlip(), aug.Blur(1)])(np.zeros((4, 4), complex))
 
 
+def test_a_fill_that_would_be_rounded_is_refused():
+    labels, turn = np.zeros((8, 8), np.int64), aug.Rotate(45, interpolation="nearest")
+    assert Process(augment=[replace(turn, fill=2**53 - 1)])(labels).max() == 2**53 - 1
+    with pytest.raises(ValueError, match=r"Rotate.*2\*\*53"):
+        Process(augment=[replace(turn, fill=2**63 - 1)])(labels)
+    with pytest.raises(ValueError, match=r"mask_fill.*2\*\*53"):
+        Process(augment=[turn], masks="m", mask_dtype="int64", mask_fill=2**63 - 1)
+
+
+def test_stacked_points_stay_an_array_without_rows():
+    made = apply(replace(BUSY, points="p"), {"image/encoded": [], "p": np.zeros((0, 17, 3))})
+    assert (made["p"].shape, made["p"].dtype) == ((0, 17, 3), np.float32)
+
+
 def test_labels_are_moved_and_never_blended():
     labels = encode(np.arange(48, dtype=np.uint8).reshape(6, 8) * 5, "PNG")
     (made,) = decoded(Decode(channels="mask", augment=[aug.Rotate(30, fill=255)]), labels)

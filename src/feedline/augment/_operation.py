@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from feedline.augment._amounts import Fill, as_number, check_fill
 from feedline.augment._draws import Draws
-from feedline.augment._steps import Kind, Steps, one_step, sizes_after
+from feedline.augment._steps import Kind, Steps, check_exact, one_step, sizes_after
 from feedline.dataset._ragged import Indices
 
 Size = tuple[int, int]
@@ -42,6 +42,7 @@ class Setting:
 
     def check_fill(self, name: str, fill: Fill) -> None:
         """Raise unless the fill is a pixel of these images."""
+        check_exact(name, fill, self.dtype)
         check_fill(name, fill, self.dtype, self.channels)
         if self.clipped and self.dtype.kind == "f" and not 0 <= np.min(fill) <= np.max(fill) <= 1:
             raise ValueError(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,6 +42,12 @@ class Kind(IntEnum):
     WARP = 14
     ERASE = 15
     CALL = 16
+
+
+def check_exact(name: str, fill: ArrayLike, dtype: np.dtype[Any]) -> None:
+    """Raise if the table, which holds floats, could change this fill of an integer type."""
+    if dtype.kind in "iu" and any(abs(level) > 2**53 for level in np.ravel(fill).tolist()):
+        raise ValueError(f"{name} must be within ±2**53 where pixels are moved, not {fill}")
 
 
 def one_step(

@@ -35,7 +35,8 @@ class MovedPoints:
         self._points, self._sizes, self._context = points, sizes, context
         self._pairs = np.array(points.mirror_pairs, np.int64).reshape(-1, 2)
         self._needed = int(self._pairs.max(initial=-1)) + 1
-        self._stacked = isinstance(column, np.ndarray) and column.dtype.kind in "iuf"
+        stacked = isinstance(column, np.ndarray) and column.dtype.kind in "iuf"
+        self._shape = np.shape(column) if stacked else None
         self._arrays = [self._array(row, value) for row, value in enumerate(column)]
         counts = [array.size and array.size // array.shape[-1] for array in self._arrays]
         self._owners = np.repeat(np.arange(len(counts)), counts)
@@ -61,8 +62,8 @@ class MovedPoints:
             if swaps and self._needed and values.size:
                 values[..., self._pairs, :] = values[..., self._pairs[:, ::-1], :]
             made.append(values)
-        if self._stacked and len({values.shape for values in made}) == 1:
-            return np.stack(made)
+        if self._shape and all(values.shape == self._shape[1:] for values in made):
+            return np.array(made, np.float32).reshape(self._shape)
         return Ragged(made)
 
     def _moved(self, plans: Plans, warps: list[Warp]) -> tuple[Values, NDArray[np.bool_]]:

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from feedline._arguments import integer, one_of
 from feedline._native import image as native
 from feedline.augment._amounts import Fill, as_fill, check_fill
 from feedline.augment._operation import Setting
+from feedline.augment._steps import check_exact
 from feedline.dataset._context import Context
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices
@@ -85,7 +87,7 @@ class ImageTransform(Transform):
             raise ValueError(f"{self.interpolation} is Pillow's, which needs antialias=True")
         as_normalize(self.normalize)
         mask_dtype = as_dtype("mask_dtype", self.mask_dtype)
-        if isinstance(as_fill("mask_fill", self.mask_fill), tuple):
+        if not isinstance(self.mask_fill, Real):
             raise TypeError(f"mask_fill must be a number, not {self.mask_fill!r}")
         check_fill("mask_fill", self.mask_fill, mask_dtype)
         boxes = as_boxes(self.boxes)
@@ -99,6 +101,8 @@ class ImageTransform(Transform):
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ValueError(f"the column {twice[0]!r} is named twice")
         geometry, seed = self._geometry, integer("seed", self.seed)
+        if geometry.warps or geometry.border:
+            check_exact("mask_fill", self.mask_fill, mask_dtype)
         if math.prod(geometry.fixed_size or ()) > integer("max_samples", self.max_samples, 1):
             raise ValueError(f"a size of {geometry.fixed_size} is past max_samples")
         set_fields(
