@@ -14,6 +14,8 @@ import pytest
 from PIL import Image
 
 import feedline as fl
+from feedline._native import image as native
+from support.images import encode, picture
 from support.limits import set_limits
 from support.sources import Noise, numbers, plain
 
@@ -324,6 +326,33 @@ def test_only_as_many_images_as_fit_are_decoded_at_once(monkeypatch):
     data = fl.from_arrays({"x": range(64), "image/encoded": [picture.getvalue()] * 64})
     assert order(data.map(fl.image.Decode(resize=(4, 4))).batch(4)) == list(range(64))
     assert max(counts) <= 4
+
+
+@pytest.mark.parametrize("encoded", [True, False])
+def test_only_as_many_images_as_fit_are_augmented_at_once(monkeypatch, encoded):
+    if encoded and not fl.image.jpeg_library():
+        pytest.skip("built without libjpeg-turbo")
+    set_limits(monkeypatch, bytes_in_flight=4 * MB)
+    name = "render_jpegs" if encoded else "render_arrays"
+    render, drawing, counts = getattr(native, name), set(), []
+
+    def watched(*arguments, **options):
+        drawing.add(threading.get_ident())
+        threading.Event().wait(0.02)
+        counts.append(len(drawing))
+        drawing.remove(threading.get_ident())
+        return render(*arguments, **options)
+
+    monkeypatch.setattr(native, name, watched)
+    # Two copies of the resized image take 2 MB.
+    image, options = picture(600, 600), {"resize": (580, 580), "augment": [fl.augment.Rotate(9)]}
+    if encoded:
+        column, transform = {"image/encoded": [encode(image)] * 32}, fl.image.Decode(**options)
+    else:
+        column, transform = {"image": np.stack([image] * 32)}, fl.image.Process(**options)
+    data = fl.from_arrays({"x": range(32), **column})
+    assert order(data.map(transform).batch(16)) == list(range(32))
+    assert max(counts) <= 2
 
 
 def test_large_examples_of_one_size_are_mapped_once():

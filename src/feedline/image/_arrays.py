@@ -70,15 +70,16 @@ class ArrayImages:
     def draw(self, canvas: Canvas, source: np.dtype[Any], context: Context) -> None:
         """Draw into the canvas, as `source`, every row that has not failed."""
         sound = sound_rows(context)
-        whole = self.stacked and sound.all()
+        whole, held = self.stacked and sound.all(), canvas.held_bytes(source)
 
         def draw_rows(start: int, stop: int) -> None:
             canvas.clear(start, stop)
-            if whole:
-                canvas.draw(start, np.asarray(self.values[start:stop], source))
-                return
-            for row in (start + np.flatnonzero(sound[start:stop])).tolist():
-                canvas.draw(row, np.asarray(self.values[row], source)[None])
+            with context._decoding(held):
+                if whole:
+                    canvas.draw(start, np.asarray(self.values[start:stop], source))
+                    return
+                for row in (start + np.flatnonzero(sound[start:stop])).tolist():
+                    canvas.draw(row, np.asarray(self.values[row], source)[None])
 
         samples = int(canvas.offsets[-1]) // context.rows
         context.parallel(context.rows, draw_rows, grain=max(1, 1_000_000 // (samples + 1000)))

@@ -91,6 +91,13 @@ class Canvas:
             )
         return self._targets[source]
 
+    def held_bytes(self, source: np.dtype[Any]) -> int:
+        """What a thread holds while it draws images of this type: two copies for the steps."""
+        if self.plans.steps is None:
+            return 0
+        pixels = np.maximum(self.plans.size, self.plans.canvas).prod(axis=1).max(initial=0)
+        return 2 * int(pixels) * self.style.channels * source.itemsize
+
     def clear(self, start: int, stop: int) -> None:
         """Lay down the padding of these rows, before they are drawn."""
         fill, channels = self.style.fill, self.style.channels

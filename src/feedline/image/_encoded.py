@@ -121,7 +121,8 @@ class EncodedImages:
         has_others = others.any()
         buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
         pixels = self.sizes.prod(axis=1)
-        held = pixels * held_per_pixel
+        for_steps = max(canvas.held_bytes(_JPEG_LEVELS) for canvas in canvases)
+        held = pixels * held_per_pixel + for_steps
         views = [(canvas, len(canvas.plans.table) // max(len(sound), 1)) for canvas in canvases]
 
         def draw_other(row: int) -> None:
@@ -143,7 +144,9 @@ class EncodedImages:
             if has_others:
                 for row in (start + np.flatnonzero(others[start:stop])).tolist():
                     try:
-                        with context._decoding(int(pixels[row]) * PILLOW_BYTES_PER_PIXEL):
+                        with context._decoding(
+                            int(pixels[row]) * PILLOW_BYTES_PER_PIXEL + for_steps
+                        ):
                             draw_other(row)
                     except ImageError as error:
                         context.fail(row, error)
