@@ -47,7 +47,7 @@ class Kind(IntEnum):
 def check_exact(name: str, fill: ArrayLike, dtype: np.dtype[Any]) -> None:
     """Raise if the table, which holds floats, could change this fill of an integer type."""
     if dtype.kind in "iu" and any(abs(level) > 2**53 for level in np.ravel(fill).tolist()):
-        raise ValueError(f"{name} must be within ±2**53 where pixels are moved, not {fill}")
+        raise ValueError(f"{name} must be within ±2**53 where pixels are moved, not {fill!r}")
 
 
 def one_step(
