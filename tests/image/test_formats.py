@@ -25,6 +25,17 @@ def test_the_format_comes_from_the_bytes(format):
         decoded(Decode(crop=2), data[: len(data) * 3 // 4])
 
 
+def test_alpha_can_be_blended_onto_white():
+    alpha = picture(20, 30, 1)[..., :1]
+    blended = RGB * (alpha / 255) + 255 * (1 - alpha / 255)
+    files = [encode(np.dstack([RGB, alpha]), "PNG"), encode(RGB, "PNG")]
+    transparent, opaque = decoded(Decode(alpha_on_white=True), *files)
+    assert np.abs(transparent - blended).max() < 0.51
+    np.testing.assert_array_equal(opaque, RGB)
+    with pytest.raises(ValueError, match="8-bit"):
+        Decode(alpha_on_white=True, bits=16)
+
+
 def test_alpha_is_dropped_and_grey_is_repeated():
     clear = np.dstack([RGB, np.zeros((20, 30), np.uint8)])
     np.testing.assert_array_equal(decode(encode(clear, "PNG")), RGB)

@@ -73,6 +73,7 @@ class Decode(ImageTransform):
         dct: "accurate" as in Pillow, or "fast" as is TensorFlow's default.
         fancy_upsampling: Interpolates a JPEG's subsampled colour; False repeats it.
         fast: Lets a large JPEG be decoded at 1/2, 1/4 or 1/8, which changes the pixels.
+        alpha_on_white: Blends transparent images onto white. Otherwise their alpha is dropped.
         max_samples: The most height x width x channels to accept, stored or made.
     """
 
@@ -86,6 +87,7 @@ class Decode(ImageTransform):
     dct: str = "accurate"
     fancy_upsampling: bool = True
     fast: bool = False
+    alpha_on_white: bool = False
     augment: Sequence[Operation | ImageFunction] = ()
     points: Key | Points | Sequence[Key | Points] | None = None
 
@@ -94,7 +96,9 @@ class Decode(ImageTransform):
         one_of("layout", self.layout, LAYOUTS)
         one_of("bits", self.bits, (None, 8, 16))
         one_of("dct", self.dct, ("accurate", "fast"))
-        check_flags(self, "exif", "fancy_upsampling", "fast")
+        check_flags(self, "exif", "fancy_upsampling", "fast", "alpha_on_white")
+        if self.alpha_on_white and (self._bits == 16 or self.channels == "mask"):
+            raise ValueError("alpha_on_white is for 8-bit images, and not for 16 bits or masks")
         self._set_up(as_keys("key", [self.key]), as_keys("to", [self.to]))
         style = self._style()
         check_fill("fill", self.fill, style.dtype, style.channels)
@@ -154,6 +158,7 @@ class Decode(ImageTransform):
             self.exif,
             self.channels == "mask",
             needing_levels(self._geometry.augment),
+            self.alpha_on_white,
         )
 
     def _read_headers(self, column: Column, context: Context) -> EncodedImages:

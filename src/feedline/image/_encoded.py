@@ -40,6 +40,7 @@ class DecodeOptions(NamedTuple):
     exif: bool = False
     mask: bool = False
     needs_levels: str = ""  # the operation that cannot take a file of floats
+    alpha_on_white: bool = False
 
     def jpeg(self, bgr: bool) -> native.JpegOptions:
         return native.JpegOptions(
@@ -176,7 +177,9 @@ class EncodedImages:
             return as_labels(picture.indices(), style.dtype)[..., None]
         wide = all(canvas.style.dtype.kind == "f" for canvas in canvases)
         wide |= bool(self._options.needs_levels)  # The error below has the cure that works.
-        pixels = picture.colours(style.channels, self._options.bits, wide)
+        pixels = picture.colours(
+            style.channels, self._options.bits, wide, self._options.alpha_on_white
+        )
         if pixels.dtype.kind == "f" and self._options.needs_levels:
             raise ImageError(
                 f"{self._options.needs_levels} needs levels, but the file holds measurements",

@@ -48,13 +48,13 @@ class PillowImage:
             return 1
         return int(value) if value in range(1, 9) else 1
 
-    def colours(self, channels: int, bits: int, wide: bool) -> NDArray[Any]:
-        """`(height, width, channels)` levels of `bits` bits. Alpha is dropped.
+    def colours(self, channels: int, bits: int, wide: bool, on_white: bool = False) -> NDArray[Any]:
+        """`(height, width, channels)` levels of `bits` bits. Alpha is dropped, or `on_white`.
 
         With `wide`, images of 32-bit or signed values give those, as float32.
         """
         with _as_image_error():
-            pixels = self._levels(bits)
+            pixels = self._on_white() if on_white and self._has_alpha() else self._levels(bits)
         if pixels.dtype not in (np.uint8, np.uint16):
             if not wide:
                 raise ImageError(
@@ -115,6 +115,16 @@ class PillowImage:
             image.info.pop("transparency", None)
             return self._load(image.convert("L" if image.mode in ("1", "LA") else "RGB"))
         return self._load(image)[..., :3]
+
+    def _has_alpha(self) -> bool:
+        # Pillow would clip the levels of 16-bit grey.
+        return self._image.has_transparency_data and not self._image.mode.startswith("I")
+
+    def _on_white(self) -> NDArray[Any]:
+        image = self._image.convert("RGBA")
+        return self._load(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image))[
+            ..., :3
+        ]
 
     def _deep_colour(self) -> NDArray[np.uint16]:
         """Pillow keeps one byte of each sample, so a second pass has it keep the other."""

@@ -69,6 +69,7 @@ def processor_decode(config: Config) -> Decode:
         normalize=None if normalize == Normalize() else normalize,
         layout="CHW",
         dtype="float32",
+        alpha_on_white=_flag(config, "do_convert_rgb"),
     )
     if crop is None or (resize is not None and np.less_equal(crop, resize).all()):
         return replace(decode, resize=resize, crop=crop)

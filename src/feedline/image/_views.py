@@ -36,7 +36,7 @@ from feedline.image._plans import Plans
 from feedline.image._sizes import set_fields
 
 # The arguments that say what is decoded, and how.
-_SHARED = ("key", "channels", "_bits", "exif", "dct", "fancy_upsampling", "fast")
+_SHARED = ("key", "channels", "_bits", "exif", "dct", "fancy_upsampling", "fast", "alpha_on_white")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Views(Transform):
     Args:
         views: For each new column, a list of `Decode`s whose results have one shape and type. A
             `Decode` in place of the list gives a column without the axis of views. All must agree
-            on `key`, `channels`, `bits`, `exif`, `dct`, `fancy_upsampling` and `fast`.
+            on `key`, `channels`, `bits`, `exif`, `dct`, `fancy_upsampling`, `fast` and
+            `alpha_on_white`.
         seed: With the epoch, the example's index and each `Decode`'s seed, decides every choice.
     """
 

@@ -153,3 +153,13 @@ def test_each_model_type_has_the_processor_that_transformers_picks():
     theirs = peer("transformers.models.auto.image_processing_auto").IMAGE_PROCESSOR_MAPPING_NAMES
     for model_type, kind in FOR_MODEL_TYPE.items():
         assert theirs[model_type]["torchvision"] == f"{kind}ImageProcessor"
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_do_convert_rgb_blends_onto_white(mode, tmp_path):
+    image = opened(IMAGES[0], "RGBA")
+    image.putalpha(image.getchannel("G").transpose(Image.Transpose.ROTATE_180))
+    data = encode(image.convert(mode), "PNG")
+    theirs = processor(tmp_path, {"image_processor_type": "CLIPImageProcessor"})
+    expected = theirs(Image.open(io.BytesIO(data)))["pixel_values"][0]
+    assert levels_apart(preset(tmp_path), data, expected) < 1.001
