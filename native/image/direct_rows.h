@@ -9,9 +9,6 @@
 
 namespace feedline::image {
 
-// Thrown when a decoder of ours gives up, so that libjpeg starts over and has the last word.
-struct StartOver {};
-
 // A picture in grey or YCbCr, with one scan.
 struct JpegFrame {
   int64_t height, width;

@@ -22,10 +22,12 @@ void WithType(Sample sample, const uint8_t* row, Body body) {
   body(reinterpret_cast<const float*>(row));
 }
 
+using ThreeChannels = std::integral_constant<size_t, 3>;
+
 template <typename Body>
 void WithChannels(size_t channels, Body body) {
   if (channels == 1) return body(std::integral_constant<size_t, 1>());
-  if (channels == 3) return body(std::integral_constant<size_t, 3>());
+  if (channels == 3) return body(ThreeChannels());
   body(channels);
 }
 
@@ -134,10 +136,14 @@ void FilterAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t ch
       for (size_t x = 0; x < taps.size(); ++x, weights += taps.stride) {
         const auto* pixels = samples + taps.first[x] * step;
         const size_t count = taps.count[x];
-        for (size_t c = 0; c < step; ++c) {
-          float sum = 0;
-          for (size_t tap = 0; tap < count; ++tap) sum += pixels[tap * step + c] * weights[tap];
-          *out++ = sum;
+        // The sums of red, green and blue go side by side, so that none waits for another.
+        constexpr size_t kSums = std::is_same_v<decltype(step), ThreeChannels> ? 3 : 1;
+        for (size_t c = 0; c < step; c += kSums) {
+          float sums[kSums] = {};
+          for (size_t tap = 0; tap < count; ++tap) {
+            for (size_t i = 0; i < kSums; ++i) sums[i] += pixels[tap * step + c + i] * weights[tap];
+          }
+          for (const float sum : sums) *out++ = sum;
         }
       }
     });

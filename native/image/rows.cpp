@@ -67,7 +67,20 @@ bool ViewRows::IsPacked() const {
 void ViewRows::ReadPlanes(int64_t y, Extent extent, Planes out) {
   if (planar()) return CopyPlanes(LendPlanes(y, extent, out), extent, out);
   if (IsPacked()) return SplitPixels(Start(y), view_.y_stride, extent, out);
-  Rows::ReadPlanes(y, extent, out);
+  const ptrdiff_t last = view_.channels - 1, step = view_.x_stride;
+  if (step == view_.channels && view_.channel_stride == -1) {
+    // The pixels are packed with their channels reversed, as BGR is made from RGB.
+    const Planes reversed{out.At(0, last), out.row_stride, -out.plane_stride};
+    return SplitPixels(Start(y) - last, view_.y_stride, extent, reversed);
+  }
+  for (size_t row = 0; row < extent.rows; ++row) {
+    for (ptrdiff_t c = 0; c <= last; ++c) {
+      const uint8_t* levels = Start(y + row) + c * view_.channel_stride;
+      uint8_t* plane = out.At(row, c);
+#pragma GCC unroll 4
+      for (ptrdiff_t x = 0, width = extent.width; x < width; ++x) plane[x] = levels[x * step];
+    }
+  }
 }
 
 ConstPlanes ViewRows::LendPlanes(int64_t y, Extent extent, Planes spare) {
@@ -93,6 +106,7 @@ const uint8_t* ViewRows::Row(int64_t y) {
   }
   WithSize(bytes, [=](auto size) {
     for (int64_t c = 0; c < view.channels; ++c) {
+#pragma GCC unroll 4
       for (int64_t x = 0; x < width; ++x) {
         std::memcpy(row + (x * view.channels + c) * size,
                     source + x * view.x_stride + c * view.channel_stride, size);

@@ -13,6 +13,9 @@ namespace feedline::image {
 
 using Block = int16_t[64];
 
+// Thrown when a decoder of ours gives up, so that libjpeg starts over and has the last word.
+struct StartOver {};
+
 class ScanDecoder {
  public:
   static constexpr int kMostComponents = 4, kMostBlocks = 10;

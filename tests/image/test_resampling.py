@@ -66,6 +66,27 @@ def check_random_sizes():
     assert sides == {False, True}
 
 
+STRIDED = {
+    "channels reversed": lambda x: x[..., ::-1],
+    "all reversed": lambda x: x[:, ::-1, ::-1, ::-1],
+    "turned": lambda x: x.swapaxes(1, 2)[:, :, ::-1],
+    "fewer channels": lambda x: x[..., 1:],
+    "fewer channels reversed": lambda x: x[..., :0:-1],
+    "one column repeated": lambda x: np.broadcast_to(x[:, :, :1], x.shape),
+}
+
+
+@pytest.mark.parametrize("view", STRIDED.values(), ids=STRIDED)
+@pytest.mark.parametrize("channels", [2, 3, 4, 9])
+def test_bytes_with_any_strides_are_pillows(view, channels):
+    batch = view(harsh(np.random.default_rng(0), (1, 45, 70, channels)))
+    for size in [batch.shape[1:3], (20, 33)]:
+        (got,) = apply(Process(resize=size, antialias=True, layout="CHW"), {"image": batch})[
+            "image"
+        ]
+        np.testing.assert_array_equal(np.moveaxis(got, 0, 2), resized(batch[0], size, "bilinear"))
+
+
 @pytest.mark.parametrize("level", SIMD_LEVELS)
 def test_bytes_are_pillows_at_every_level_of_vector_code(level):
     code = """

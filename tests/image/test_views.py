@@ -103,6 +103,7 @@ def test_a_photo_is_decoded_once(monkeypatch):
     assert len(seen) == len(FILES)
 
 
+@pytest.mark.skipif(not fl.image.jpeg_library(), reason="only libjpeg-turbo shrinks")
 def test_fast_shrinks_as_far_as_the_largest_view_allows():
     photo = encode(picture(400, 480, noise=5))
     large, small = Decode(resize=(100, 120), fast=True), Decode(resize=(25, 30), fast=True)
