@@ -2,58 +2,16 @@
 
 #include <stdexcept>
 
+#include "augment/color_kernels.h"
 #include "augment/levels.h"
-#include "augment/levels_avx2.h"
-#include "image/dispatch.h"
 
 namespace feedline::augment {
 namespace {
 
-#if defined(__x86_64__)
-using avx2::Load, avx2::Store, avx2::Widen, avx2::Words;
-
-FEEDLINE_AVX2 void SaturateAvx2(float factor, uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
-  const avx2::Blender blend(factor);
-  for (int64_t i = 0; i < count; i += 32) {
-    const Words red = Widen(Load(r + i)), green = Widen(Load(g + i)), blue = Widen(Load(b + i));
-    const Words luma = avx2::Luma(red, green, blue);
-    Store(r + i, blend(luma, red));
-    Store(g + i, blend(luma, green));
-    Store(b + i, blend(luma, blue));
-  }
-}
-
-FEEDLINE_AVX2_INLINE __m256i LumaAt(const uint8_t* r, const uint8_t* g, const uint8_t* b) {
-  return avx2::Narrow(avx2::Luma(Widen(Load(r)), Widen(Load(g)), Widen(Load(b))));
-}
-
-FEEDLINE_AVX2 void MakeGrayAvx2(uint8_t* r, uint8_t* g, uint8_t* b, int64_t count) {
-  for (int64_t i = 0; i < count; i += 32) {
-    const __m256i luma = LumaAt(r + i, g + i, b + i);
-    for (uint8_t* plane : {r, g, b}) Store(plane + i, luma);
-  }
-}
-
-// `count` is a multiple of 32.
-FEEDLINE_AVX2 int64_t SumLumaAvx2(const uint8_t* r, const uint8_t* g, const uint8_t* b,
-                                  int64_t count) {
-  __m256i sums = _mm256_setzero_si256();
-  for (int64_t i = 0; i < count; i += 32) {
-    sums += _mm256_sad_epu8(LumaAt(r + i, g + i, b + i), _mm256_setzero_si256());
-  }
-  return sums[0] + sums[1] + sums[2] + sums[3];
-}
-#endif
-
 int64_t SumLuma(const uint8_t* r, const uint8_t* g, const uint8_t* b, int64_t count) {
-  int64_t sum = 0, i = 0;
-#if defined(__x86_64__)
-  if (image::HasVectors()) {
-    i = count - count % 32;
-    sum = SumLumaAvx2(r, g, b, i);
-  }
-#endif
-  for (; i < count; ++i) sum += Luma(r[i], g[i], b[i]);
+  if (const ColorKernels* kernels = FindColorKernels()) return kernels->sum_luma(r, g, b, count);
+  int64_t sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += Luma(r[i], g[i], b[i]);
   return sum;
 }
 
@@ -70,12 +28,10 @@ void Saturate(double factor, const Picture& picture) {
     });
   }
   const float single = BlendFactor(factor);
-#if defined(__x86_64__)
-  if (image::HasVectors()) {
-    return SaturateAvx2(single, picture.plane(0), picture.plane(1), picture.plane(2),
-                        picture.pixels());
+  if (const ColorKernels* kernels = FindColorKernels()) {
+    return kernels->saturate(single, picture.plane(0), picture.plane(1), picture.plane(2),
+                             picture.pixels());
   }
-#endif
   ForEachPixel<uint8_t>(picture, [=](uint8_t& red, uint8_t& green, uint8_t& blue) {
     const int luma = Luma(red, green, blue);
     red = Blend(luma, red, single);
@@ -93,11 +49,10 @@ void MakeGray(const Picture& picture) {
       });
     });
   }
-#if defined(__x86_64__)
-  if (image::HasVectors()) {
-    return MakeGrayAvx2(picture.plane(0), picture.plane(1), picture.plane(2), picture.pixels());
+  if (const ColorKernels* kernels = FindColorKernels()) {
+    return kernels->make_gray(picture.plane(0), picture.plane(1), picture.plane(2),
+                              picture.pixels());
   }
-#endif
   ForEachPixel<uint8_t>(picture, [](uint8_t& red, uint8_t& green, uint8_t& blue) {
     red = green = blue = Luma(red, green, blue);
   });

@@ -58,13 +58,6 @@ FEEDLINE_INLINE inline float Magnitude(float x) {
   return x * above / below;
 }
 
-#if defined(__x86_64__)
-template <typename Body>
-FEEDLINE_AVX512 void With512Bits(Body body) {
-  body();
-}
-#endif
-
 }  // namespace
 
 Noise::Noise(uint64_t seed, uint64_t line) : key_(Mix(Mix(seed) + (line + 1) * kGoldenRatio)) {}
@@ -74,7 +67,7 @@ void Noise::Draw(uint32_t first, uint32_t step, size_t count, float* out) const 
   const uint32_t start = static_cast<uint32_t>(key_) + first * kSpacing, key = key_ >> 32;
   // Whole vectors leave no slow loop for the last few values.
   const size_t size = (count + kNoiseSlack - 1) / kNoiseSlack * kNoiseSlack;
-  const auto body = [=]() FEEDLINE_INLINE {
+  image::WidelyVectorized([=]() FEEDLINE_INLINE {
     uint32_t counter = start, bits[kBlock];
     for (size_t done = 0; done < size; done += kBlock) {
       // In short loops the processor overlaps more turns than in one long one.
@@ -86,11 +79,7 @@ void Noise::Draw(uint32_t first, uint32_t step, size_t count, float* out) const 
         values[i] = BitCast<float>(BitCast<uint32_t>(Magnitude(values[i])) ^ (bits[i] & kSign));
       }
     }
-  };
-#if defined(__x86_64__)
-  if (image::HasAvx512()) return With512Bits(body);
-#endif
-  image::Vectorized(body);
+  });
 }
 
 }  // namespace feedline::augment

@@ -18,7 +18,7 @@ Sum WeightedSum(const Value* at, int64_t width) {
 #if defined(__x86_64__)
 // Adds one row of neighbours to the sums. `even` is for the pixels 0, 2, 4 and so on.
 // No sum outgrows its 16 bits, so the width of the additions does not matter.
-FEEDLINE_AVX2_INLINE void AddRow(const uint8_t* at, int centre, __m256i& even, __m256i& odd) {
+KERNEL void AddRow(const uint8_t* at, int centre, __m256i& even, __m256i& odd) {
   const __m256i left = avx2::Load(at - 1), right = avx2::Load(at + 1);
   even += _mm256_maddubs_epi16(left, _mm256_set1_epi16(centre << 8 | 1));
   even += right & _mm256_set1_epi16(255);

@@ -42,4 +42,20 @@ auto Vectorized(Body body) {
   return body();
 }
 
+#if defined(__x86_64__)
+template <typename Body>
+FEEDLINE_AVX512 auto WithAvx512(Body body) {
+  return body();
+}
+#endif
+
+// The same, for the loops that AVX-512 makes faster still.
+template <typename Body>
+auto WidelyVectorized(Body body) {
+#if defined(__x86_64__)
+  if (HasAvx512()) return WithAvx512(body);
+#endif
+  return Vectorized(body);
+}
+
 }  // namespace feedline::image
