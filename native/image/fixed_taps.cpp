@@ -33,8 +33,9 @@ template <typename AnyCurve>
 void FixedTaps::Weigh(AnyCurve curve) {
   totals_.assign(size, 0);
   heights_.resize(most * size);
-  weights_.resize(most * size);
-  Vectorized([this, curve, outputs = size, taps = static_cast<int32_t>(most)]() FEEDLINE_INLINE {
+  weights_.resize(most * size + kOutputBlock);
+  WidelyVectorized([this, curve, outputs = size,
+                    taps = static_cast<int32_t>(most)]() FEEDLINE_INLINE {
     const int32_t *firsts = first.data(), *counts = count.data();
     const double* centres = centres_.data();
     double* totals = totals_.data();

@@ -20,6 +20,7 @@ class FixedTaps {
   bool Build(const Axis& axis, Filter filter, bool reversed);
 
   // The weight that each output gives to its pixel `first + tap`. It is 0 from `count` on.
+  // They may be read on to the end of a block of outputs.
   const int32_t* weights(size_t tap) const { return &weights_[tap * size]; }
 
   size_t size = 0;             // outputs

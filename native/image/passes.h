@@ -4,7 +4,10 @@
 // 16-bit words and adds up the parts' sums. That is exact, and every level gives the same bits.
 #pragma once
 
+#include <algorithm>
+
 #include "image/fixed_taps.h"
+#include "image/scratch.h"
 
 namespace feedline::image {
 
@@ -18,8 +21,11 @@ constexpr size_t kPassSlack = 128;
 // The weights of one axis, and the same weights in the form that a kernel wants.
 struct Pass {
   FixedTaps taps;
-  std::vector<int32_t> parts;
-  size_t groups = 0;  // of taps that are multiplied at once
+  Scratch<int32_t> memory;
+  int32_t* parts = nullptr;  // in `memory`
+  size_t groups = 0;         // of taps that are multiplied at once
+
+  void ClearParts(size_t count) { std::fill_n(parts = memory.Reserve(count), count, 0); }
 
   // Filters a multiple of kRowBlock rows. It writes whole blocks of outputs.
   using Across = void(const Pass& pass, const uint8_t* in, size_t in_stride, size_t rows,

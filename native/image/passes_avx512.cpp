@@ -18,7 +18,7 @@ FEEDLINE_AVX512_BYTES void PackGroups(Pass& pass) {
   const FixedTaps& taps = pass.taps;
   const size_t size = taps.size, stride = taps.first.size();
   pass.groups = (taps.most + kGroup - 1) / kGroup;
-  pass.parts.assign(kParts * pass.groups * stride, 0);
+  pass.ClearParts(kParts * pass.groups * stride);
   for (size_t tap = 0; tap < taps.most; ++tap) {
     const int32_t* weights = taps.weights(tap);
     const int shift = tap % kGroup * 8;
@@ -68,11 +68,19 @@ struct Sums {
   __m512i sums[4][kParts];
 };
 
-// The 16 outputs of a vector pick their pixels from a window of 64 bytes.
+template <bool kWide>
+KERNEL __m512i Pick(const uint8_t* window, __m512i places) {
+  const __m512i start = _mm512_loadu_si512(window);
+  if (!kWide) return _mm512_permutexvar_epi8(places, start);
+  return _mm512_permutex2var_epi8(start, places, _mm512_loadu_si512(window + 64));
+}
+
+// The 16 outputs of a vector pick their pixels from a window of 64 bytes, or with kWide 128.
+template <bool kWide>
 FEEDLINE_AVX512_BYTES void Across(const Pass& pass, const uint8_t* in, size_t in_stride,
                                   size_t rows, uint8_t* out, size_t out_stride) {
   const size_t width = pass.taps.size, stride = pass.taps.first.size(), groups = pass.groups;
-  const int32_t *first = pass.taps.first.data(), *all_parts = pass.parts.data();
+  const int32_t *first = pass.taps.first.data(), *all_parts = pass.parts;
   const __m512i by_row = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   for (size_t x = 0; x < width; x += 16) {
     const int32_t left = std::min(first[x], first[x + 15]);
@@ -89,8 +97,7 @@ FEEDLINE_AVX512_BYTES void Across(const Pass& pass, const uint8_t* in, size_t in
         __m512i weights[kParts];
         for (size_t i = 0; i < kParts; ++i) weights[i] = _mm512_loadu_si512(parts + i * stride);
         for (size_t i = 0; i < kRowBlock; ++i) {
-          const __m512i window = _mm512_loadu_si512(pixels + i * in_stride);
-          sums.Add(i, _mm512_permutexvar_epi8(places, window), weights);
+          sums.Add(i, Pick<kWide>(pixels + i * in_stride, places), weights);
         }
         pixels += kGroup;
         parts += kParts * stride;
@@ -135,9 +142,9 @@ FEEDLINE_AVX512_BYTES void Down(const Pass& pass, size_t y, const uint8_t* const
 }  // namespace
 
 Pass::Across* PackAcrossAvx512(Pass& pass) {
-  if (pass.taps.most > 32 || !AreClose(pass.taps, 16, 64 - kGroup)) return PackAcrossAvx2(pass);
+  if (pass.taps.most > 32 || !AreClose(pass.taps, 16, 128 - kGroup)) return PackAcrossAvx2(pass);
   PackGroups(pass);
-  return Across;
+  return AreClose(pass.taps, 16, 64 - kGroup) ? Across<false> : Across<true>;
 }
 
 Pass::Down* PackDownAvx512(Pass& pass) {
