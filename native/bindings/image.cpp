@@ -4,10 +4,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "augment/program.h"
 #include "bindings/gil.h"
+#include "image/curves.h"
 #include "image/jpeg.h"
 #include "image/markers.h"
 #include "image/render.h"
@@ -161,7 +163,11 @@ std::vector<Failure> RenderJpegViews(const Buffer& buffer, const Numbers& starts
                 (channels == 1 || channels == 3),
             "a JPEG gives 1 or 3 channels");
   }
-  const Format levels{Filter::kNearest, Sample::kUint8, 1, channels, false, {}, {}};
+  // Pillow's filters work on planes, and the others on interleaved pixels.
+  const bool planar = std::all_of(targets.begin(), targets.end(), [](const Target* target) {
+    return IsPillows(target->format().filter);
+  });
+  const Format levels{Filter::kNearest, Sample::kUint8, 1, channels, planar, {}, {}};
   std::vector<Failure> failures;
   GilReleased released;
   augment::Augmenter augmenter;
@@ -180,9 +186,12 @@ std::vector<Failure> RenderJpegViews(const Buffer& buffer, const Numbers& starts
       failures.emplace_back(row, error.fault, error.what());
       continue;
     }
-    const View rgb{pixels, Sample::kUint8, 1, height, width, step, width * step, step, 1};
-    const View bgr{pixels + step - 1, Sample::kUint8, 1, height, width, step,
-                   width * step,      step,           -1};
+    const int64_t x_stride = planar ? 1 : step, channel_stride = planar ? height * width : 1;
+    const View rgb{pixels, Sample::kUint8,   1,        height,        width,
+                   step,   width * x_stride, x_stride, channel_stride};
+    View bgr = rgb;
+    bgr.data += (step - 1) * channel_stride;
+    bgr.channel_stride = -channel_stride;
     for (const Target* target : targets) {
       const size_t count = target->rows() / regions.shape(0);
       for (size_t view = 0; view < count; ++view) {

@@ -31,6 +31,14 @@ Planes MakeLines(Scratch<uint8_t>& memory, Extent extent, size_t slack) {
   return {memory.Reserve(extent.rows * line + slack), line, stride};
 }
 
+// Fetches `size` bytes into the cache, from `distance` past `start`. They need not exist.
+void Prefetch(const uint8_t* start, size_t distance, size_t size) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(start) + distance;
+  for (uintptr_t line = first / 64 * 64; line < first + size; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
+  }
+}
+
 // An object serves one image after another, so that its memory and its weights are used again.
 class ByteRenderer {
  public:
@@ -44,8 +52,8 @@ class ByteRenderer {
     const Extent source{kStripRows, static_cast<size_t>(across_.taps.end - across_.taps.begin),
                         channels_};
     const Extent result{kStripRows, across_.taps.size, channels_};
-    const Planes wide =
-        MakeLines(source_, Padded(source, kPlaneRowStep), kPassSlack + across_.taps.most);
+    const size_t slack = kPassSlack + across_.taps.most;
+    const Planes wide = MakeLines(source_, Padded(source, kPlaneRowStep), slack);
     const Planes narrow = MakeLines(result_, Padded(result, 2 * kOutputBlock), kPassSlack);
     if (GoesDownFirst(plan, format.filter)) {
       const auto read = [&](int64_t y, size_t count, Planes lines) {
@@ -57,7 +65,11 @@ class ByteRenderer {
       });
     } else {
       const auto read = [&](int64_t y, size_t count, Planes lines) {
-        rows.ReadPlanes(y, {count, source.width, channels_}, wide);
+        const Extent extent{count, source.width, channels_};
+        if (count == kStripRows && rows.SlackAfter(y + count - 1) >= slack) {
+          return FilterLent(rows.LendPlanes(y, extent, wide), extent.width, lines);
+        }
+        rows.ReadPlanes(y, extent, wide);
         FilterAcross(wide, count, lines);
       };
       FilterDown(read, narrow, [&](size_t count) { writer_.Write(narrow.ReadOnly(), count); });
@@ -90,6 +102,15 @@ class ByteRenderer {
   void FilterAcross(Planes in, size_t count, Planes out) const {
     across_.across(across_, in.data, in.plane_stride, RoundUp(count * channels_, kRowBlock),
                    out.data, out.plane_stride);
+  }
+
+  // Filters a whole strip where it lies. The processor would not fetch the next one in time.
+  void FilterLent(ConstPlanes in, size_t width, Planes out) const {
+    for (size_t c = 0; c < channels_; ++c) {
+      for (size_t row = 0; row < kStripRows; ++row)
+        Prefetch(in.At(row, c), kStripRows * in.row_stride, width);
+      across_.across(across_, in.At(0, c), in.row_stride, kStripRows, out.At(0, c), out.row_stride);
+    }
   }
 
   // Gets lines from `read` as they are needed, and calls `use` for each strip that it has made.

@@ -88,6 +88,12 @@ ConstPlanes ViewRows::LendPlanes(int64_t y, Extent extent, Planes spare) {
   return {Start(y), view_.y_stride, view_.channel_stride};
 }
 
+// The rows below are the slack, if nothing lies between them.
+size_t ViewRows::SlackAfter(int64_t y) const {
+  if (!planar() || view_.y_stride != view_.width) return 0;
+  return (view_.height - y) * view_.width - region_.right;
+}
+
 const uint8_t* ViewRows::Row(int64_t y) {
   const View view = view_;
   const uint8_t* source = Start(y);

@@ -32,8 +32,10 @@ class Rows {
   virtual bool planar() const { return false; }
   // Copies rows from y on. This counts as asking for each of them with Row.
   virtual void ReadPlanes(int64_t y, Extent extent, Planes out);
-  // The same rows where they lie, or else copied to `spare`. They have no slack.
+  // The same rows where they lie, or else copied to `spare`.
   virtual ConstPlanes LendPlanes(int64_t y, Extent extent, Planes spare);
+  // How many bytes may be read past the end of row y in each plane that is lent.
+  virtual size_t SlackAfter(int64_t /*y*/) const { return 0; }
 };
 
 // Pixels in memory. Strides are in bytes, and may be negative or zero.
@@ -58,6 +60,7 @@ class ViewRows final : public Rows {
   bool planar() const override { return view_.x_stride == static_cast<int64_t>(view_.sample_size); }
   void ReadPlanes(int64_t y, Extent extent, Planes out) override;
   ConstPlanes LendPlanes(int64_t y, Extent extent, Planes spare) override;
+  size_t SlackAfter(int64_t y) const override;
 
  private:
   const uint8_t* Start(int64_t y) const;
