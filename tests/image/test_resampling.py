@@ -46,6 +46,10 @@ def check_random_sizes():
     rng, sides = np.random.default_rng(0), set()
     shapes = [tuple(int(n) for n in rng.choice(LENGTHS, 4)) for _ in range(240)]
     shapes += [(1, 1, 1, 1), (3, 9000, 2, 1), (9000, 3, 1, 2), (5, 3000, 4, 21)] * 3
+    # Each horizontal kernel at the strongest reduction that it takes, and just past that.
+    shapes += [
+        (20, 33 * times + more, 20, 33) for times in (4, 8, 12) for more in (-1, 0, 1, 4, 11) * 3
+    ]
     for case, (height, width, *size) in enumerate(shapes):
         size = tuple(size) if case % 4 or case >= 240 else (height, width)
         image = harsh(rng, (height, width, rng.choice([1, 2, 3, 3, 3, 4, 5])))

@@ -61,8 +61,10 @@ def test_each_view_is_what_its_decode_gives(shared):
             np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def test_views_may_differ_in_the_order_of_their_channels():
-    rgb = Decode(crop=32, normalize="torch", augment=[aug.Hue(0.2)])
+# Pillow's filters get the decoded photo as planes, and TensorFlow's as interleaved pixels.
+@pytest.mark.parametrize("antialias", [True, False])
+def test_views_may_differ_in_the_order_of_their_channels(antialias):
+    rgb = Decode(resize=50, crop=32, antialias=antialias, normalize="torch", augment=[aug.Hue(0.2)])
     bgr = replace(rgb, normalize="caffe")
     made = views_of({"both": [rgb, bgr]})["both"]
     np.testing.assert_array_equal(made[:, 0], decoded(rgb, *FILES))
