@@ -45,7 +45,8 @@ void Decode(Bytes jpeg, uint8_t* out) {
   const JpegHeader header = ReadJpegHeader(jpeg);
   const Axis y{0, header.height, 2 * kSide, 8, kSide}, x{0, header.width, 2 * kSide, 8, kSide};
   const Format format{Filter::kAntialias, Sample::kUint8, 1, 3, false, {}, {}};
-  RenderJpeg(jpeg, {false, true, false, true}, {y, x, false, kSide, kSide, 1, 1}, format, out);
+  RenderJpeg(jpeg, {false, true, false, true}, {y, x, false, kSide, kSide, 1, 1, 0, 0}, format,
+             out);
 }
 
 Buffer ReadBatch(const Shards& shards, size_t records, size_t threads) {
