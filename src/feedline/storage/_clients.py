@@ -55,6 +55,9 @@ def _settings(url: str, options: Options, inflate: bool) -> dict[str, Any]:
     def add(name: str, **defaults: Any) -> None:
         settings[name] = {**defaults, **(configured.get(name) or {}), **(settings.get(name) or {})}
 
+    # Threads share the instance. One thread's listing must not answer another's look at a file,
+    # since it may be out of date, and on S3 it lacks the version id.
+    settings.setdefault("use_listings_cache", False)
     if scheme in _WEB:
         # Quoting a signed URL again would break it, and ranges count bytes as they are stored.
         settings.setdefault("encoded", "%" in url)

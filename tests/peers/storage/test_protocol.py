@@ -10,6 +10,7 @@ import pytest
 
 import feedline as fl
 from feedline.storage._attempt import Attempt
+from feedline.storage._connection import Connection
 from feedline.storage._listing import find_files
 from support.commands import command
 from support.faulty_s3 import running_s3
@@ -269,6 +270,38 @@ def test_the_version_on_s3_is_its_id_however_the_file_is_found(s3, bucket, packe
     resumed = iter(fl.stream_tfrecord(f"s3://{bucket}", FEATURES, storage_options=s3.options))
     resumed.load_state_dict(state)
     assert len(list(resumed)) == 20
+
+
+def list_after_each_invalidation(monkeypatch, system, folder, then=lambda: None):
+    """Do what another thread may do just before a request: finish a listing of `folder`."""
+    invalidate = system.invalidate_cache
+
+    def invalidate_and_list(path=None):
+        invalidate(path)
+        system.ls(folder)
+        then()
+
+    monkeypatch.setattr(system, "invalidate_cache", invalidate_and_list)
+
+
+def test_another_threads_listing_does_not_hide_the_version_on_s3(s3, bucket, packed, monkeypatch):
+    s3.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    put = s3.client.put_object(Bucket=bucket, Key=NAME, Body=packed.read_bytes())
+    url = f"s3://{bucket}/{NAME}"
+    list_after_each_invalidation(monkeypatch, Connection(url, s3.options).system, bucket)
+    assert [file.version for file in find_files(url, s3.options)] == [
+        ("VersionId", put["VersionId"])
+    ]
+
+
+def test_another_threads_listing_does_not_hide_a_change_on_google(google, monkeypatch):
+    options, item = google
+    url = f"gs://data/{NAME}"
+    (file,) = find_files(url, options)
+    system = Connection(url, options).system
+    list_after_each_invalidation(monkeypatch, system, "data", lambda: item.update(generation="2"))
+    with pytest.raises(fl.StorageError, match="has changed"):
+        file.require_unchanged()
 
 
 @pytest.mark.parametrize("pattern", [NAME, "train-*"])
