@@ -296,9 +296,8 @@ def test_another_threads_listing_does_not_hide_the_version_on_s3(s3, bucket, pac
 
 def test_another_threads_listing_does_not_hide_a_change_on_google(google, monkeypatch):
     options, item = google
-    url = f"gs://data/{NAME}"
-    (file,) = find_files(url, options)
-    system = Connection(url, options).system
+    (file,) = find_files(f"gs://data/{NAME}", options)
+    system = file._connection.system  # A new connection may get another instance from fsspec.
     list_after_each_invalidation(monkeypatch, system, "data", lambda: item.update(generation="2"))
     with pytest.raises(fl.StorageError, match="has changed"):
         file.require_unchanged()
