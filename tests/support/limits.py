@@ -1,5 +1,7 @@
 """Private limits that tests change, where an input that reaches one would be too large or slow."""
 
+import importlib
+
 LIMITS = {
     "mapped_buffer_bytes": "feedline._buffers._MAPPED",
     "bytes_in_flight": "feedline.dataset._budget.BYTES_IN_FLIGHT",
@@ -31,9 +33,17 @@ LIMITS = {
     "spool_bytes": "feedline.storage._spool.SPOOL_BYTES",
     "uploads_at_once": "feedline.storage._spool._UPLOADS_AT_ONCE",
 }
+# These import a limit by name. One that is first imported during a test would keep its value.
+_IMPORTERS = (
+    "feedline.dataset._results",
+    "feedline.formats.hdf5._source",
+    "feedline.integrations._ray_write",
+)
 
 
 def set_limits(monkeypatch, **values):
     """Change limits until the test ends. One that the package no longer has is an error."""
+    for module in _IMPORTERS:
+        importlib.import_module(module)
     for name, value in values.items():
         monkeypatch.setattr(LIMITS[name], value)
