@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.harness import Options, race, report
 from feedline import mri
 from feedline._machine import usable_cores
-from feedline.mri._opencl import why_no_devices
+from feedline.mri.backends.opencl import why_no_devices
 
 SHAPE, COILS, ITERATIONS = (256, 256), 8, 50
 

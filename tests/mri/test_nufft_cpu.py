@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from feedline import _machine
 from feedline._native import nufft as native
-from feedline.mri import NUFFT, _cpu
+from feedline.mri import NUFFT
+from feedline.mri.backends.cpu import _nufft as _cpu
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.limits import set_limits

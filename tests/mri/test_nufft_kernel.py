@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from feedline.mri._kernel import choose_kernel, fast_size
+from feedline.mri.backends._kernel import choose_kernel, fast_size
 from support import direct_sum
 
 

@@ -10,10 +10,10 @@ from feedline.cli._printing import say, say_json
 def devices(as_json: AsJson = False) -> None:
     """List what the NUFFT can run on, or say why there is no OpenCL device."""
     from feedline._machine import usable_cores
-    from feedline.mri import _opencl
+    from feedline.mri.backends import opencl
 
-    cores, found = usable_cores(), _opencl.devices()
-    notes = [] if found else [f"There is no OpenCL device. {_opencl.why_no_devices()}"]
+    cores, found = usable_cores(), opencl.devices()
+    notes = [] if found else [f"There is no OpenCL device. {opencl.why_no_devices()}"]
     if as_json:
         say_json({"cores": cores, "opencl": list(map(asdict, found)), "notes": notes})
         return

@@ -14,7 +14,7 @@ from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._writer import write_hdf5
 from feedline.mri import Reconstruct
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.storage._file import LocalFile
 from feedline.storage._patterns import PathLike
 from feedline.storage._publish import destination, publishing, writing

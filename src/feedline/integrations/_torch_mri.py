@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from feedline.mri._cartesian import Cartesian
 from feedline.mri._checks import sample_weights
-from feedline.mri._cpu import toeplitz_spectrum
-from feedline.mri._kernel import fast_size
-from feedline.mri._sense import Fourier, kspace_shape
+from feedline.mri.backends._kernel import fast_size
+from feedline.mri.backends.cpu._nufft import toeplitz_spectrum
+from feedline.mri.operators._cartesian import Cartesian
+from feedline.mri.operators._sense import Fourier, kspace_shape
 
 
 class _FourierFunction(torch.autograd.Function):  # type: ignore[misc]

@@ -43,6 +43,15 @@ def finite(name: str, values: ArrayLike) -> NDArray[Any]:
     return array
 
 
+def data_weights(weights: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Weights that broadcast to data of `shape`."""
+    array = np.asarray(weights)
+    lengths = zip(array.shape[::-1], shape[::-1], strict=False)
+    if array.ndim > len(shape) or any(given not in (1, size) for given, size in lengths):
+        raise ValueError(f"weights must broadcast to the data's {shape}, not be {array.shape}")
+    return sample_weights(array, array.shape).reshape(array.shape)
+
+
 def sample_weights(weights: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
     """One weight for each sample of a coil's k-space, which has `shape`, in a flat array."""
     array = finite("weights", weights)

@@ -13,9 +13,10 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key, Transform
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.mri._checks import finite, numeric
-from feedline.mri._nufft import NUFFT, in_radians
+from feedline.mri._frequencies import in_radians
+from feedline.mri.operators._nufft import NUFFT
 
 _PLANS_KEPT = 4
 

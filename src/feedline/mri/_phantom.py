@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer
+from feedline.mri._arrays import image_shape
 from feedline.mri._coils import rss
-from feedline.mri._nufft import image_shape
 
 # Shepp and Logan's head with Toft's contrast. Each ellipsoid has a value, half axes (x, y, z),
 # a centre (x, y) in the middle slice, and degrees of rotation about z.

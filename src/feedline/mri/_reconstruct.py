@@ -14,20 +14,21 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.mri._backend import Array
-from feedline.mri._cartesian import Cartesian, grid_frequencies
+from feedline.mri._arrays import Array, image_shape
 from feedline.mri._checks import non_negative
 from feedline.mri._coils import compress_coils, rss
-from feedline.mri._density import density, estimate_maps, sharper_density
-from feedline.mri._nufft import image_shape, in_radians
+from feedline.mri._density import density, sharper_density
+from feedline.mri._frequencies import grid_frequencies, in_radians
+from feedline.mri._maps import estimate_maps
 from feedline.mri._per_example import (
     NUFFTCache,
     PerExampleTransform,
     checked_maps,
     checked_trajectory,
 )
-from feedline.mri._sense import Fourier, Sense
-from feedline.mri._solvers import Callback, cg, gridding, tv
+from feedline.mri.operators._cartesian import Cartesian
+from feedline.mri.operators._sense import Fourier, Sense
+from feedline.mri.solvers._solvers import Callback, cg, gridding, tv
 
 _ITERATIONS = {"gridding": 0, "cg": 10, "tv": 100}
 _STRENGTHS = {"l2": 0.003, "l1": 0.3}

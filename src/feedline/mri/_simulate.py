@@ -15,9 +15,9 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.mri._checks import non_negative
-from feedline.mri._nufft import in_radians
+from feedline.mri._frequencies import in_radians
 from feedline.mri._per_example import (
     ExampleFunction,
     NUFFTCache,
@@ -26,7 +26,7 @@ from feedline.mri._per_example import (
     checked_trajectory,
 )
 from feedline.mri._phantom import simulate_maps
-from feedline.mri._sense import Sense
+from feedline.mri.operators._sense import Sense
 
 _simulated_maps = functools.lru_cache(4)(simulate_maps)
 

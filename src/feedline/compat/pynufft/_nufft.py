@@ -10,8 +10,8 @@ from feedline._arguments import integer, one_of
 from feedline.compat.pynufft._devices import DeviceArray, DeviceEntry, ReiknaThread, entries
 from feedline.compat.pynufft._plan import PynufftPlan
 from feedline.compat.pynufft._solvers import solve
-from feedline.mri._backend import Array
-from feedline.mri._opencl._devices import find
+from feedline.mri._arrays import Array
+from feedline.mri.backends.opencl._devices import find
 
 
 class NUFFT:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from feedline import mri
 from feedline._arguments import integer
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.mri._checks import numeric
 
 

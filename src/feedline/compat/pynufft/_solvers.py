@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from feedline import mri
 from feedline._arguments import integer, one_of
 from feedline.compat.pynufft._plan import PynufftPlan
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.mri._checks import finite, non_negative
-from feedline.mri._solvers import windowed_cg
+from feedline.mri.solvers._solvers import windowed_cg
 
 _RECTANGULAR = ("lsmr", "lsqr")
 _SQUARE = ("cg", "bicg", "bicgstab", "gmres", "lgmres")

@@ -19,9 +19,8 @@ from feedline.formats.kspace._trajectory import (
     units_of,
     warn_if_folded,
 )
-from feedline.mri._backend import Array
-from feedline.mri._cartesian import grid_frequencies
-from feedline.mri._nufft import in_radians
+from feedline.mri._arrays import Array
+from feedline.mri._frequencies import grid_frequencies, in_radians
 
 _PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
 

@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from feedline._errors import CorruptRecordError, Location, StorageError, printable
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.storage._file import File, LocalFile, changed_error, is_file
 from feedline.storage._file_types import HEAD, seems_to_be
 

@@ -23,8 +23,8 @@ from feedline.formats.kspace._trajectory import (
     units_of,
     warn_if_folded,
 )
-from feedline.mri._backend import Array
-from feedline.mri._nufft import in_radians
+from feedline.mri._arrays import Array
+from feedline.mri._frequencies import in_radians
 
 # Flags count from 1. These mark noise, navigators, phase correction, feedback, dummy scans,
 # surface coil correction and phase stabilisation.

@@ -27,7 +27,8 @@ from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._ismrmrd import IsmrmrdScan
 from feedline.formats.kspace._scan import ExampleShapes, Scan
 from feedline.formats.kspace._trajectory import ScanOptions, load_trajectory
-from feedline.mri._nufft import UNITS, image_shape
+from feedline.mri._arrays import image_shape
+from feedline.mri._frequencies import UNITS
 from feedline.storage._file import File, LocalFile
 from feedline.storage._file_types import HEAD, seems_to_be
 from feedline.storage._listing import find_files

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 
 
 class ExampleShapes(NamedTuple):

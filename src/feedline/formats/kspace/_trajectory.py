@@ -20,8 +20,8 @@ from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace._cfl import CflArray, cfl_path
 from feedline.formats.kspace._hdf5 import read_whole
-from feedline.mri._backend import Array
-from feedline.mri._nufft import in_radians
+from feedline.mri._arrays import Array
+from feedline.mri._frequencies import in_radians
 from feedline.storage._file import LocalFile, is_file
 from feedline.storage._remote import require_local
 from feedline.storage._small_files import read_small

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from feedline import _machine, mri
-from feedline.mri._opencl import _nufft, _runtime, why_no_devices
+from feedline.mri.backends.opencl import _nufft, _runtime, why_no_devices
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered

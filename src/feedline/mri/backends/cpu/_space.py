@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from feedline.mri._backend import Array, Backend
-from feedline.mri._space import StoppingRule
+from feedline.mri._arrays import Array
+from feedline.mri.backends._backend import Backend
+from feedline.mri.backends._space import StoppingRule
 
 
 class HostSpace:

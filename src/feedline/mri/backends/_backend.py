@@ -1,4 +1,4 @@
-"""What `NUFFT` asks of a device.
+"""What `NUFFT` and `Cartesian` ask of a device.
 
 Every array that crosses this line is on the host, C-contiguous, of the plan's precision and of the
 right shape: the caller has checked. Inputs may be read-only and are never changed, and results
@@ -7,15 +7,16 @@ threads at once.
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol
 
-from numpy.typing import NDArray
-
-Array: TypeAlias = NDArray[Any]
+from feedline.mri._arrays import Array
 
 
 class Backend(Protocol):
-    """A planned transform A between images of `shape` and M samples."""
+    """A planned transform A between images of `shape` and M samples.
+
+    The samples of a `Cartesian` are the cells where its mask is true, in C order.
+    """
 
     def forward(self, images: Array, maps: Array | None = None) -> Array:
         """`(count, *shape)` to `(count, M)`.

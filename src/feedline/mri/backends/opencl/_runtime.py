@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.mri._backend import Array
-from feedline.mri._opencl._devices import Device, is_forked, opencl, refuse_after_fork
+from feedline.mri._arrays import Array
+from feedline.mri.backends.opencl._devices import Device, is_forked, opencl, refuse_after_fork
 
 # One size for every launch, because PoCL compiles a kernel anew for each.
 GROUP = 64
@@ -194,7 +194,7 @@ class Runtime:
             suffix = {float: "" if double else "f", int: ""}
             lines = [f"#define {name} {x!r}{suffix[type(x)]}" for name, x in macros.items()]
             parts = ("packs", "fft", "gridding") if pack else ("layout", "vectors")
-            folder = resources.files("feedline.mri._opencl")
+            folder = resources.files("feedline.mri.backends.opencl")
             lines += [(folder / f"{part}.cl").read_text() for part in ("common", *parts)]
             with warnings.catch_warnings():
                 # Some drivers write to the log of every build.

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._errors import counted
-from feedline.mri._backend import Array
-from feedline.mri._cartesian import Cartesian
+from feedline.mri._arrays import Array, as_stack
 from feedline.mri._checks import finite, require_memory, sample_weights
 from feedline.mri._coils import rss
-from feedline.mri._host_space import HostSpace
-from feedline.mri._nufft import NUFFT, as_stack
-from feedline.mri._opencl._backend import OpenClBackend
-from feedline.mri._sense import Fourier, Sense, kspace_shape
-from feedline.mri._space import Space
+from feedline.mri.backends._space import Space
+from feedline.mri.backends.cpu._space import HostSpace
+from feedline.mri.backends.opencl._backend import OpenClBackend
+from feedline.mri.operators._cartesian import Cartesian
+from feedline.mri.operators._nufft import NUFFT
+from feedline.mri.operators._sense import Fourier, Sense, kspace_shape
 
 
 class ArrayCounts(NamedTuple):
@@ -68,7 +68,8 @@ class InverseProblem:
             np.ones(math.prod(samples)) if weights is None else sample_weights(weights, samples)
         )
         if isinstance(self.fourier, Cartesian):
-            factors = factors * self.fourier.mask.ravel()
+            factors = factors[self.fourier._cells]
+            data = self.fourier._to_samples(data.reshape(-1, *samples)).reshape(len(data), -1)
         self.weights: Array = factors / (factors.sum() or 1.0)
 
         # (problems, coils, samples). What has no weight must not set the scale.

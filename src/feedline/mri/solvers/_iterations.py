@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.mri._space import Scalars, Space, StoppingRule, Vector
+from feedline.mri.backends._space import Scalars, Space, StoppingRule, Vector
 
 # Lanczos steps for a norm. The estimate is from below, and typically within 2%.
 _NORM_STEPS = 12

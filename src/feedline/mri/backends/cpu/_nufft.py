@@ -12,16 +12,16 @@ import numpy as np
 from feedline._buffers import allocate
 from feedline._machine import default_threads, memory_limit
 from feedline._native import nufft as native
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.mri._checks import require_memory
-from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
+from feedline.mri.backends._kernel import choose_kernel, cost, fast_size, fft_cost
 
 _SORTING_CYCLES = 15  # for each coordinate
 _CYCLES_PER_THREAD = 5e5  # less work than this does not pay for starting a thread
 _THREADS_BYTES = 256 << 20  # what further threads may always take, however small the problem
 
 
-class CpuBackend:
+class CpuNUFFT:
     """See `Backend`."""
 
     def __init__(
@@ -131,7 +131,7 @@ def toeplitz_spectrum(
     *others, last = shape
     lags = (*(2 * size - 1 for size in others), last)
     values = np.exp(1j * (last // 2) * om[:, -1]) * (1 if weights is None else weights)
-    (spread,) = CpuBackend(om, lags, eps, values.dtype, threads).adjoint(values[None])
+    (spread,) = CpuNUFFT(om, lags, eps, values.dtype, threads).adjoint(values[None])
     half: Array = np.zeros((*grid[:-1], last), values.dtype)
     half[np.ix_(*(np.arange(1 - size, size) for size in others))] = spread
     for axis in range(len(others)):

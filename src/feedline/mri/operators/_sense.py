@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline.mri._backend import Array
-from feedline.mri._cartesian import Cartesian
+from feedline.mri._arrays import Array, as_stack, coil_stack
 from feedline.mri._checks import finite, sample_weights
-from feedline.mri._nufft import NUFFT, as_stack
+from feedline.mri.operators._cartesian import Cartesian
+from feedline.mri.operators._nufft import NUFFT
+from feedline.mri.operators._operator import Operator
 
 Fourier: TypeAlias = NUFFT | Cartesian
 
@@ -23,7 +24,7 @@ def kspace_shape(fourier: Fourier) -> tuple[int, ...]:
     raise TypeError(f"expected a NUFFT or a Cartesian, not {type(fourier).__name__}")
 
 
-class Sense:
+class Sense(Operator):
     """One image to the k-space of many coils: `forward(x) = nufft.forward(maps * x)`.
 
     It can be pickled, and used from several threads at once.
@@ -52,14 +53,18 @@ class Sense:
     def forward(self, x: ArrayLike) -> Array:
         """Images `(..., *shape)` to k-space `(..., coils, M)`."""
         backend, images = self.nufft._backend, as_stack("x", x, self.shape, self.dtype)
-        return _each(lambda image: backend.forward(image, self.maps), *images, self._kspace)
+        return _each(
+            lambda image: self.nufft._to_data(backend.forward(image, self.maps)),
+            *images,
+            self._kspace,
+        )
 
     def adjoint(self, y: ArrayLike) -> Array:
         """K-space `(..., coils, M)` to images `(..., *shape)`: the sum over coils, unscaled."""
         backend = self.nufft._backend
 
         def combine(data: Array) -> Array:
-            return backend.adjoint(data.reshape(self.coils, -1), self.maps)
+            return backend.adjoint(self.nufft._to_samples(data), self.maps)
 
         return _each(combine, *as_stack("y", y, self._kspace, self.dtype, coils=True), self.shape)
 
@@ -72,6 +77,7 @@ class Sense:
         factors: Any = None
         if weights is not None:
             factors = sample_weights(weights, self._kspace[1:]).astype(self.maps.real.dtype)
+            factors = self.nufft._to_samples(factors[None])[0]
         if prepared is None or not np.array_equal(prepared[0], factors):
             prepared = self._prepared = factors, backend.normal(self.maps, factors)
         return _each(prepared[1], *as_stack("x", x, self.shape, self.dtype), self.shape)
@@ -96,14 +102,3 @@ def _each(
     for entry, result in zip(stack, results, strict=True):
         result[...] = apply(entry).reshape(tail)
     return results.reshape(*leading, *tail)
-
-
-def coil_stack(name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Return `values` as a contiguous `(coils, *tail)`, with at least one coil."""
-    stack, leading = as_stack(name, values, tail, dtype)
-    if len(leading) != 1 or leading == (0,):
-        raise ValueError(
-            f"{name} must have shape (coils, {', '.join(map(str, tail))}) with at least one coil, "
-            f"not {(*leading, *tail)}"
-        )
-    return stack

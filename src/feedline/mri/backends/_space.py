@@ -1,6 +1,6 @@
 """What the solvers need of a place to compute: the host's memory or a device's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -18,6 +18,14 @@ class StoppingRule(NamedTuple):
     done: float
     doubt: float
     growth: float
+
+
+class Taps(NamedTuple):
+    """A sparse real matrix: row i has `weights[i, k]` in column `columns[i, k]`, for each k."""
+
+    columns: Any  # int32 (rows, taps), each below `length`
+    weights: Any  # real, of the same shape
+    length: int  # the number of columns
 
 
 class Space(Protocol):
@@ -86,6 +94,24 @@ class Space(Protocol):
         """dual += steps * (predicted - measured), with one step and limit for each sample.
 
         Then its size is clipped to `limits` if `absolute`, and multiplied by them if not.
+        """
+
+    def put_taps(self, taps: Taps) -> Taps:
+        """A copy of `taps` that `along_axis` takes."""
+
+    def along_axis(
+        self, taps: Taps, inner: int, source: Vector, factor: float, onto: Vector | None = None
+    ) -> Vector:
+        """Multiply one axis of `source` by `factor * taps`.
+
+        Each problem is read as (outer, taps.length, inner), and gives (outer, rows, inner). The
+        result is a new vector, or is added to `onto`, which is then returned.
+        """
+
+    def clip(self, parts: Sequence[Vector], limit: float) -> None:
+        """Shorten each entry to at most `limit`, in place.
+
+        An entry's length is the root sum of squares over the 1 to 3 `parts`, of equal shape.
         """
 
     def ascend_edges(self, field: Vector, image: Vector, step: float, limit: float) -> None:

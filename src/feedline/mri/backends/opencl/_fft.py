@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from feedline.mri._opencl._runtime import OpenClArray, Runtime
+from feedline.mri.backends.opencl._runtime import OpenClArray, Runtime
 
 
 class PaddedFFT:

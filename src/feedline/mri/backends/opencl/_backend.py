@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline.mri._backend import Array
-from feedline.mri._opencl._devices import find
-from feedline.mri._opencl._nufft import OpenClNUFFT
-from feedline.mri._opencl._runtime import OpenClArray, Runtime
-from feedline.mri._opencl._space import DeviceSpace
+from feedline.mri._arrays import Array
+from feedline.mri.backends.opencl._devices import find
+from feedline.mri.backends.opencl._nufft import OpenClNUFFT
+from feedline.mri.backends.opencl._runtime import OpenClArray, Runtime
+from feedline.mri.backends.opencl._space import DeviceSpace
 
 
 class OpenClBackend:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline.mri._backend import Array
-from feedline.mri._cpu import toeplitz_spectrum
-from feedline.mri._kernel import choose_kernel, cost, fast_size, fft_cost
-from feedline.mri._opencl._fft import PaddedFFT
-from feedline.mri._opencl._gridding import Gridding
-from feedline.mri._opencl._runtime import OpenClArray, Runtime
+from feedline.mri._arrays import Array
+from feedline.mri.backends._kernel import choose_kernel, cost, fast_size, fft_cost
+from feedline.mri.backends.cpu._nufft import toeplitz_spectrum
+from feedline.mri.backends.opencl._fft import PaddedFFT
+from feedline.mri.backends.opencl._gridding import Gridding
+from feedline.mri.backends.opencl._runtime import OpenClArray, Runtime
 
 # Coils that one work-item takes: up to a cache line on a processor, a 16-byte load on a GPU.
 # Each size is a program to compile, so there are few.

@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline._arguments import integer, one_of
-from feedline.mri._backend import Array
+from feedline.mri._arrays import Array
 from feedline.mri._checks import non_negative, sample_weights
 from feedline.mri._density import density
-from feedline.mri._iterations import (
+from feedline.mri.backends._space import Space, Vector
+from feedline.mri.operators._nufft import NUFFT
+from feedline.mri.operators._sense import Fourier, Sense, kspace_shape
+from feedline.mri.solvers._iterations import (
     CGState,
     StepSizes,
     conjugate_gradients,
     largest_eigenvalue,
     primal_dual,
 )
-from feedline.mri._nufft import NUFFT
-from feedline.mri._problem import GRIDDING, ArrayCounts, InverseProblem
-from feedline.mri._sense import Fourier, Sense, kspace_shape
-from feedline.mri._space import Space, Vector
+from feedline.mri.solvers._problem import GRIDDING, ArrayCounts, InverseProblem
 
 # These set how fast `tv` converges, never what it converges to.
 _BALANCE = 0.015
@@ -72,6 +72,7 @@ def gridding(operator: Fourier | Sense, y: ArrayLike, *, weights: ArrayLike | No
     if problem.is_trivial:
         return problem.images(None)
     factors = sample_weights(weights, kspace_shape(problem.fourier))
+    factors = problem.fourier._to_samples(factors[None])[0]
     return problem.images(_gridded(problem, problem.space(), factors, 1e-12))
 
 
@@ -176,7 +177,9 @@ def tv(
     if problem.is_trivial:
         return problem.images(None)
     space, count = problem.space(), len(problem.data)
-    spacing = density(problem.fourier).astype(np.float64).ravel() * (problem.weights > 0)
+    spacing = problem.fourier._to_samples(density(problem.fourier).astype(np.float64)[None])[0] * (
+        problem.weights > 0
+    )
 
     # From here on every image peaks at about 1, so that one set of steps suits them all.
     start = _gridded(problem, space, spacing, 1e-2)

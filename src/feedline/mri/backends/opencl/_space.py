@@ -3,10 +3,10 @@
 import math
 from functools import partial
 
-from feedline.mri._backend import Array
-from feedline.mri._opencl._nufft import OpenClNUFFT
-from feedline.mri._opencl._runtime import GROUP, OpenClArray
-from feedline.mri._space import StoppingRule
+from feedline.mri._arrays import Array
+from feedline.mri.backends._space import StoppingRule
+from feedline.mri.backends.opencl._nufft import OpenClNUFFT
+from feedline.mri.backends.opencl._runtime import GROUP, OpenClArray
 
 # Entries that a work-group sums: enough groups to fill a GPU, and short sums that stay exact.
 _ENTRIES_PER_GROUP = 16 * GROUP

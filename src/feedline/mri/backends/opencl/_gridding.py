@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from feedline.mri._backend import Array
-from feedline.mri._kernel import Kernel
-from feedline.mri._opencl._runtime import RUN, OpenClArray, Runtime
+from feedline.mri._arrays import Array
+from feedline.mri.backends._kernel import Kernel
+from feedline.mri.backends.opencl._runtime import RUN, OpenClArray, Runtime
 
 _INDEX = np.dtype(np.uint32)
 # Weights are worked out in double precision, for this many samples at a time.

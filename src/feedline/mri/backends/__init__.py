@@ -1,0 +1,1 @@
+"""The transforms and the solvers' arithmetic on each kind of device."""

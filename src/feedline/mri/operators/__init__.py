@@ -1,0 +1,1 @@
+"""Linear maps from images to k-space."""

@@ -1,0 +1,84 @@
+"""Cartesian k-space, by plain FFT."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from feedline.mri._arrays import Array, as_stack, image_shape, precision
+from feedline.mri._checks import numeric
+from feedline.mri.backends._backend import Backend
+from feedline.mri.backends.cpu._cartesian import CpuCartesian
+from feedline.mri.operators._planned import PlannedOperator
+
+
+class Cartesian(PlannedOperator):
+    """Takes the place of a `NUFFT` for samples on the grid, in `Sense` and in the solvers.
+
+    K-space has the image's shape, with the zero frequency at `shape // 2`. Like a `NUFFT` it is
+    unscaled.
+
+    Args:
+        shape: the image's 1, 2 or 3 sizes.
+        mask: true where k-space was sampled; anything that broadcasts to `shape`.
+        dtype: complex64 or complex128.
+        device, threads: as for `NUFFT`.
+    """
+
+    def __init__(
+        self,
+        shape: int | Iterable[int],
+        mask: ArrayLike | None = None,
+        *,
+        dtype: DTypeLike = "complex64",
+        device: Any = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        self.shape = image_shape(shape)
+        self.dtype = precision(dtype)
+        given = numeric("mask", True if mask is None else mask)
+        if not np.isin(given, (0, 1)).all():
+            raise ValueError(
+                "mask must hold only 0 and 1; give other factors as a solver's weights"
+            )
+        try:
+            self.mask: Array = np.broadcast_to(given != 0, self.shape)
+        except ValueError:
+            raise ValueError(f"mask must broadcast to {self.shape}, not be {given.shape}") from None
+        self._cells = np.flatnonzero(self.mask)
+        self._start(device, threads)
+
+    def forward(self, x: ArrayLike) -> Array:
+        """Images `(..., *shape)` to k-space of the same shape, which is zero outside the mask."""
+        images, leading = as_stack("x", x, self.shape, self.dtype)
+        return self._to_data(self._backend.forward(images)).reshape(*leading, *self.shape)
+
+    def adjoint(self, y: ArrayLike) -> Array:
+        """K-space `(..., *shape)` to images: the true adjoint, unscaled."""
+        data, leading = as_stack("y", y, self.shape, self.dtype)
+        return self._backend.adjoint(self._to_samples(data)).reshape(*leading, *self.shape)
+
+    def __repr__(self) -> str:
+        device = "" if self._on_processor else f", device={self.device!r}"
+        sampled = f"{self.mask.mean():.0%} sampled"
+        return f"Cartesian({self.shape}, {sampled}, dtype={self.dtype.name!r}{device})"
+
+    @property
+    def _data_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    def _to_samples(self, data: Array) -> Array:
+        rows = data.reshape(len(data), self.mask.size)
+        return rows if len(self._cells) == self.mask.size else rows.take(self._cells, axis=1)
+
+    def _to_data(self, samples: Array) -> Array:
+        if len(self._cells) == self.mask.size:
+            return samples.reshape(len(samples), *self.shape)
+        data = np.zeros((len(samples), self.mask.size), samples.dtype)
+        for row, values in zip(data, samples, strict=True):
+            row[self._cells] = values
+        return data.reshape(len(samples), *self.shape)
+
+    def _plan(self) -> Backend:
+        return CpuCartesian(self.mask, self.dtype, self.threads)

@@ -1,0 +1,110 @@
+"""The non-uniform FFT as users see it: arguments, shapes and the choice of device."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from feedline.mri._arrays import Array, as_stack, image_shape, precision
+from feedline.mri._checks import require_memory
+from feedline.mri._frequencies import in_radians
+from feedline.mri.backends._backend import Backend
+from feedline.mri.backends._kernel import SMALLEST_EPS
+from feedline.mri.backends.cpu._nufft import CpuNUFFT
+from feedline.mri.backends.opencl._backend import OpenClBackend
+from feedline.mri.operators._planned import PlannedOperator
+
+
+class NUFFT(PlannedOperator):
+    """A planned transform between images and samples at arbitrary frequencies.
+
+    `forward(x)[m] = sum(x[n] * exp(-1j * om[m] @ (n - shape // 2)) for every pixel n)`
+
+    A plan can be pickled, and used from several threads at once.
+
+    Args:
+        om: `(M, ndim)` frequencies. Column k goes with axis k of the image.
+        shape: the image's 1, 2 or 3 sizes.
+        eps: the relative L2 error allowed, down to 1e-5 in complex64 and 1e-12 in complex128.
+        dtype: complex64 or complex128. Inputs are converted to it.
+        device: "cpu", "opencl", or one of `devices()`.
+        units: those of `om`: "radians/pixel", "cycles/pixel" or "cycles/fov". The attribute `om`
+            is in radians per pixel whichever is given.
+        threads: the most cores to use. By default all that this process may use, or one inside
+            a pipeline. The result does not depend on it.
+    """
+
+    def __init__(
+        self,
+        om: ArrayLike,
+        shape: int | Iterable[int],
+        eps: float = 1e-5,
+        dtype: DTypeLike = "complex64",
+        device: Any = "cpu",
+        *,
+        units: str = "radians/pixel",
+        threads: int | None = None,
+    ) -> None:
+        self.shape = image_shape(shape)
+        self.om = in_radians(om, self.shape, units)
+        self.dtype = precision(dtype)
+        self.eps = _tolerance(eps, self.dtype)
+        # An image, its grid, and the tables and FFT buffers along the longest axis.
+        require_memory(
+            2 * math.prod(self.shape) * self.dtype.itemsize + 128 * max(self.shape),
+            f"transforming an image of shape {self.shape}",
+            "Check the shape, which is in pixels.",
+        )
+        self._start(device, threads)
+
+    @property
+    def points(self) -> int:
+        """M, the number of samples."""
+        return len(self.om)
+
+    def forward(self, x: ArrayLike) -> Array:
+        """Images `(..., *shape)` to samples `(..., M)`. Leading axes are coils or a batch."""
+        images, leading = as_stack("x", x, self.shape, self.dtype)
+        return self._backend.forward(images).reshape(*leading, self.points)
+
+    def adjoint(self, y: ArrayLike) -> Array:
+        """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
+        samples, leading = as_stack("y", y, (self.points,), self.dtype)
+        return self._backend.adjoint(samples).reshape(*leading, *self.shape)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.om.flags.writeable = False
+
+    def __repr__(self) -> str:
+        return (
+            f"NUFFT({self.points:,} points, shape={self.shape}, eps={self.eps:g}, "
+            f"dtype={self.dtype.name!r}, device={self.device!r})"
+        )
+
+    @property
+    def _data_shape(self) -> tuple[int, ...]:
+        return (self.points,)
+
+    def _plan(self) -> Backend:
+        if self._on_processor:
+            return CpuNUFFT(self.om, self.shape, self.eps, self.dtype, self.threads)
+        return OpenClBackend(self.om, self.shape, self.eps, self.dtype, self.device)
+
+
+def _tolerance(eps: float, dtype: np.dtype[Any]) -> float:
+    if isinstance(eps, bool) or not isinstance(eps, numbers.Real):
+        raise TypeError(f"eps must be a number, not {eps!r}")
+    least = SMALLEST_EPS[dtype.itemsize]
+    # The slack lets in a limit that was rounded, as np.float32(1e-5) is.
+    if not 0.999 * least <= eps < 1:
+        remedy = ' Pass dtype="complex128" for more.' if dtype.itemsize == 8 and 0 < eps < 1 else ""
+        raise ValueError(
+            f"eps must be at least {least:g} in {dtype.name}, and below 1, not {eps}.{remedy}"
+        )
+    return float(eps)

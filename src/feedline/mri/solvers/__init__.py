@@ -1,0 +1,1 @@
+"""Images from k-space, for any operator and on any back end."""
