@@ -17,6 +17,7 @@ from feedline.mri.backends.opencl._devices import Device, is_forked, opencl, ref
 GROUP = 64
 # Grid cells that one work-item of `spread` owns.
 RUN = 4
+INDEX = np.dtype(np.uint32)
 _MOST_ITEMS = 2**32 - GROUP
 _CONSTANTS = {
     "GROUP": GROUP,

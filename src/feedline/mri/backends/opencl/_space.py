@@ -1,12 +1,13 @@
 """The solvers' arithmetic on the device."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from feedline.mri._arrays import Array
-from feedline.mri.backends._space import StoppingRule
+from feedline.mri.backends._space import StoppingRule, Taps
 from feedline.mri.backends.opencl._nufft import OpenClNUFFT
-from feedline.mri.backends.opencl._runtime import GROUP, OpenClArray
+from feedline.mri.backends.opencl._runtime import GROUP, INDEX, OpenClArray
 
 # Entries that a work-group sums: enough groups to fill a GPU, and short sums that stay exact.
 _ENTRIES_PER_GROUP = 16 * GROUP
@@ -81,6 +82,26 @@ class DeviceSpace:
     ) -> None:
         arguments = (dual, predicted, measured, steps, limits, steps.size, absolute)
         self._run("ascend_data", dual.size, *arguments)
+
+    def put_taps(self, taps: Taps) -> Taps:
+        return Taps(self.put(taps.columns, INDEX), self.put(taps.weights), taps.length)
+
+    def along_axis(
+        self,
+        taps: Taps,
+        inner: int,
+        source: OpenClArray,
+        factor: float,
+        onto: OpenClArray | None = None,
+    ) -> OpenClArray:
+        (problems, entries), (rows, each) = source.shape, taps.columns.shape
+        out = self._runtime.empty(problems, entries // taps.length * rows) if onto is None else onto
+        geometry = (rows, each, taps.length, inner, float(factor), onto is not None)
+        self._run("along_axis", out.size, source, out, taps.columns, taps.weights, *geometry)
+        return out
+
+    def clip(self, parts: Sequence[OpenClArray], limit: float) -> None:
+        self._run("clip", parts[0].size, *parts, *[None] * (3 - len(parts)), float(limit))
 
     def ascend_edges(
         self, field: OpenClArray, image: OpenClArray, step: float, limit: float

@@ -87,6 +87,32 @@ KERNEL ascend_data(uint count, global cplx* restrict dual, global const cplx* re
   dual[i] = value * factor;
 }
 
+// `source` is (outer, length, inner), and `out` is (outer, rows, inner).
+KERNEL along_axis(uint count, global const cplx* restrict source, global cplx* restrict out,
+                  global const uint* restrict columns, global const real* restrict weights,
+                  uint rows, uint taps, uint length, uint inner, real factor, uint accumulate) {
+  uint i = get_global_id(0);
+  if (i >= count) return;
+  uint line = i / inner, outer = line / rows;
+  size_t first = (size_t)(line - outer * rows) * taps;
+  source += (size_t)outer * length * inner + (i - line * inner);
+  cplx sum = 0;
+  for (size_t k = first; k < first + taps; ++k) sum += source[columns[k] * inner] * weights[k];
+  out[i] = accumulate ? out[i] + sum * factor : sum * factor;
+}
+
+// `b` and `c` may be null.
+KERNEL clip(uint count, global cplx* restrict a, global cplx* restrict b, global cplx* restrict c,
+            real limit) {
+  uint i = get_global_id(0);
+  if (i >= count) return;
+  real size = sqrt(squared(a[i]) + (b ? squared(b[i]) : 0) + (c ? squared(c[i]) : 0));
+  real factor = size > limit ? limit / size : 1;
+  a[i] *= factor;
+  if (b) b[i] *= factor;
+  if (c) c[i] *= factor;
+}
+
 // A field of differences is stored as (problems, axes, pixels), for the last `axes` of three.
 KERNEL ascend_edges(uint count, global cplx* restrict field, global const cplx* restrict image,
                     real step, real limit, uint size0, uint size1, uint size2, uint axes) {
