@@ -1,6 +1,6 @@
 """Multi-coil MRI: the NUFFT, SENSE and reconstructions."""
 
-from feedline.mri._coils import compress_coils, rss
+from feedline.mri._coils import compress_coils, rss, whiten
 from feedline.mri._density import density
 from feedline.mri._fft import fft, ifft
 from feedline.mri._maps import estimate_maps
@@ -40,4 +40,5 @@ __all__ = [
     "simulate_maps",
     "spiral",
     "tv",
+    "whiten",
 ]

@@ -1,4 +1,4 @@
-"""Combining and compressing coils."""
+"""Combining, compressing and whitening coils."""
 
 from typing import Any, overload
 
@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from feedline._arguments import integer
+from feedline._errors import counted, warn
 from feedline.mri._checks import finite, numeric
+
+# With fewer noise samples than this for each coil, chance correlations would be amplified.
+_SAMPLES_PER_COIL = 4
+# A coil whose noise is below this fraction of the noisiest one's is dead.
+_DEAD = 1e-5
+# A mix of coils with less than this fraction of their noise repeats other coils.
+_REDUNDANT = 1e-3
 
 
 def rss(images: ArrayLike, *, axis: int = 0) -> NDArray[np.floating[Any]]:
@@ -46,16 +54,81 @@ def compress_coils(
     vectors = np.linalg.eigh(rows @ rows.conj().T).eigenvectors[:, ::-1][:, :coils]
     # An eigenvector's phase is arbitrary, and would otherwise depend on the LAPACK in use.
     vectors = vectors * np.exp(-1j * np.angle(vectors[abs(vectors).argmax(0), range(coils)]))
+    return _mixed(vectors.conj().T, data, maps)
+
+
+@overload
+def whiten(y: ArrayLike, noise: ArrayLike) -> NDArray[Any]: ...
+@overload
+def whiten(
+    y: ArrayLike, noise: ArrayLike, *, maps: ArrayLike
+) -> tuple[NDArray[Any], NDArray[Any]]: ...
+def whiten(
+    y: ArrayLike, noise: ArrayLike, *, maps: ArrayLike | None = None
+) -> NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]:
+    """Mix k-space with coils first so that the coils' noise is uncorrelated, with variance 1.
+
+    `noise` is a scan without signal, `(coils, ...)`. A coil that has no noise is dead, and
+    becomes zero. With `maps`, they are mixed in the same way, and the result is `(y, maps)`.
+    """
+    data, samples = finite("y", y), finite("noise", noise)
+    if data.ndim < 2:
+        raise ValueError(f"y must have shape (coils, samples...), not {data.shape}")
+    if samples.ndim < 2 or len(samples) != len(data):
+        raise ValueError(
+            "y and noise must both have the coils on the first axis, and samples after it, "
+            f"but their shapes are {data.shape} and {samples.shape}"
+        )
+    if not samples.any():
+        raise ValueError(f"noise, of shape {samples.shape}, is empty or all zero")
+    rows = samples.reshape(len(data), -1).astype(np.complex128)
+    scale = np.abs(rows).max()
+    levels = rss(rows / scale, axis=1)
+    live = levels > _DEAD * levels.max()
+    if lost := [int(coil) for coil in np.flatnonzero(~live) if data[coil].any()]:
+        warn(f"the noise scan is empty for coils {lost}, so their data is set to zero")
+    mixing = np.zeros((len(data), len(data)), np.complex128)
+    mixing[np.ix_(live, live)] = _whitening(rows[live] / scale) / scale
+    return _mixed(mixing, data, maps)
+
+
+def _whitening(noise: NDArray[Any]) -> NDArray[Any]:
+    """The matrix that whitens `noise`, `(coils, samples)`, and keeps each coil most like itself."""
+    coils, count = noise.shape
+    covariance = noise @ noise.conj().T / count
+    if count < (needed := _SAMPLES_PER_COIL * coils):
+        warn(
+            f"{counted(count, 'noise sample')} cannot give the covariance of "
+            f"{counted(coils, 'coil')}, so whitening is only partial. Pass at least {needed}",
+            stacklevel=3,
+        )
+        # White noise stands in for the missing samples.
+        white = np.eye(coils) * covariance.trace() / coils
+        covariance = (count * covariance + (needed - count) * white) / needed
+    levels = np.sqrt(covariance.diagonal().real)
+    variances, vectors = np.linalg.eigh(covariance / np.outer(levels, levels))
+    kept = variances > _REDUNDANT**2
+    vectors = vectors[:, kept]
+    return np.asarray((vectors / np.sqrt(variances[kept])) @ vectors.conj().T / levels)
+
+
+def _mixed(
+    mixing: NDArray[Any], data: NDArray[Any], maps: ArrayLike | None
+) -> NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]:
+    """`mixing` applied to the coils of `data`, and of `maps` with or without sets."""
 
     def mixed(array: NDArray[Any]) -> NDArray[Any]:
-        mixing = vectors.conj().T.astype(np.result_type(array, np.complex64))
-        return np.tensordot(mixing, array, 1)
+        return np.tensordot(mixing.astype(np.result_type(array, np.complex64)), array, 1)
 
     if maps is None:
         return mixed(data)
-    sensitivities = finite("maps", maps)
-    if sensitivities.shape[:1] != data.shape[:1]:
+    given, coils = finite("maps", maps), len(data)
+    has_sets = given.ndim > 2 and 0 < len(given) < coils == given.shape[1]
+    if has_sets or (given.ndim > 3 and given.shape[1:] == data.shape):
+        return mixed(data), np.stack([mixed(each) for each in given])
+    if given.shape[:1] != (coils,):
         raise ValueError(
-            f"maps must have y's {len(data)} coils on the first axis, not {sensitivities.shape}"
+            f"maps must have y's {coils} coils on the first axis, or after the sets, "
+            f"not {given.shape}"
         )
-    return mixed(data), mixed(sensitivities)
+    return mixed(data), mixed(given)

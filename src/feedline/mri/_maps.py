@@ -1,44 +1,94 @@
 """Coil maps from the centre of k-space."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline._arguments import integer
-from feedline.mri._arrays import Array, coil_stack
-from feedline.mri._checks import finite, non_negative
+from feedline._arguments import integer, one_of
+from feedline._errors import counted, warn
+from feedline.mri._arrays import Array
+from feedline.mri._calibration import Centre, Fourier, as_fourier, checked_data
+from feedline.mri._checks import non_negative
 from feedline.mri._coils import rss
 from feedline.mri._density import density
+from feedline.mri._espirit import espirit
 from feedline.mri._frequencies import centred_indices
+from feedline.mri.operators._calls import adjoint_each
 from feedline.mri.operators._cartesian import Cartesian
-from feedline.mri.operators._sense import Fourier, kspace_shape
+from feedline.mri.operators._frames import Frames
+from feedline.mri.operators._nufft import NUFFT
+from feedline.mri.operators._operator import Operator
+
+_THRESHOLDS = {"lowpass": 0.0, "espirit": 0.8}
+_FEWEST_ESPIRIT_LINES = 12
+# Lowpass maps are sound while this share of their width is fully sampled.
+_LEAST_LOWPASS_SHARE = 1 / 3
 
 
 def estimate_maps(
-    nufft: Fourier, y: ArrayLike, *, calibration: int = 24, threshold: float = 0.0
+    nufft: Operator,
+    y: ArrayLike,
+    *,
+    method: Literal["lowpass", "espirit"] = "lowpass",
+    sets: int = 1,
+    calibration: int = 24,
+    threshold: float | None = None,
 ) -> Array:
     """Sensitivities `(coils, *shape)` from the centre of k-space `y`, `(coils, M)`.
 
-    They are blurred coil images over their root sum of squares, so theirs is 1, and they take
-    up the image's smooth phase.
+    Their root sum of squares is 1 wherever they are not zero. A sample that is zero in all coils
+    counts as not measured.
 
     Args:
+        nufft: the operator of one coil. With `Frames`, `y` is `(frames, coils, M)`, and all
+            frames are pooled.
+        method: "lowpass" divides blurred coil images by their root sum of squares, so the maps
+            take up the image's smooth phase. "espirit" is slower and more exact.
+        sets: for "espirit". With more than one, the result is `(sets, coils, *shape)`. Two
+            unfold an object that is larger than the field of view.
         calibration: the width of the centre that is used, in cycles per field of view. It
-            should be fully sampled.
-        threshold: maps are zero where the blurred image is below this fraction of its peak.
+            should be fully sampled; "espirit" shrinks it to the block that is.
+        threshold: "lowpass" maps are zero where the blurred image is below this fraction of its
+            peak, 0 by default. "espirit" maps are zero where their eigenvalue is, 0.8 by default.
     """
-    data = coil_stack("y", y, kspace_shape(nufft), nufft.dtype)
-    integer("calibration", calibration, 2)
-    if non_negative("threshold", threshold) >= 1:
+    data = checked_data(nufft, y)
+    one_of("method", method, _THRESHOLDS)
+    calibration = integer("calibration", calibration, 2)
+    threshold = non_negative("threshold", _THRESHOLDS[method] if threshold is None else threshold)
+    if threshold >= 1:
         raise ValueError(f"threshold must be a fraction below 1, not {threshold}")
+    coils = data.shape[isinstance(nufft, Frames)]
+    if (sets := integer("sets", sets, 1)) > coils:
+        raise ValueError(f"{sets} sets of maps need at least {sets} coils, but y has {coils}")
+    if method == "espirit":
+        maps = _espirit(*as_fourier(nufft, data, calibration), sets, calibration, threshold)
+        return maps if sets > 1 else maps[0]
+    if sets > 1:
+        raise ValueError(f'sets={sets} needs method="espirit", since "lowpass" gives one set')
+    if isinstance(nufft, NUFFT | Cartesian):
+        return _lowpass(nufft, data, calibration, threshold)
+    return _lowpass(*as_fourier(nufft, data, calibration), calibration, threshold)
 
-    distance = _cycles_from_centre(nufft) / (calibration / 2)
-    weights = density(nufft) * np.where(distance < 1, np.cos(np.pi / 2 * distance), 0)
+
+def _lowpass(fourier: Fourier, data: Array, calibration: int, threshold: float) -> Array:
+    distance = _cycles_from_centre(fourier) / (calibration / 2)
+    weights = density(fourier) * np.where(distance < 1, np.cos(np.pi / 2 * distance), 0)
     if not weights.any():
         raise ValueError(
             f"no sample lies in the central {calibration} cycles of k-space. "
             "Check the trajectory's units, or pass a larger calibration"
         )
-    images = nufft.adjoint(finite("y", data) * weights.astype(data.real.dtype))
+    needed = [int(_LEAST_LOWPASS_SHARE * min(calibration, size)) for size in fourier.shape]
+    # A block of the needed size may lie to one side, and a line may be missing from each side.
+    centre = Centre(fourier, data, 2 * max(needed) + 1)
+    if len(data) > 1 and (shortage := _shortage(centre, needed)):
+        warn(
+            f"the centre of k-space has {shortage}, so the coil maps may be folded. "
+            "Estimate them from a calibration scan, or pass a smaller calibration",
+            stacklevel=3,
+        )
+    images = adjoint_each(fourier, data * weights.astype(data.real.dtype))
     size = rss(images)
     # Where no coil has any signal, all get an equal share.
     maps = np.full_like(images, len(images) ** -0.5)
@@ -47,8 +97,45 @@ def estimate_maps(
     return maps
 
 
-def _cycles_from_centre(nufft: Fourier) -> Array:
-    if isinstance(nufft, Cartesian):
-        return np.asarray(np.sqrt(sum(axis**2 for axis in centred_indices(nufft.shape))))
-    wrapped = (nufft.om / (2 * np.pi) + 0.5) % 1 - 0.5
-    return np.asarray(np.linalg.norm(wrapped * nufft.shape, axis=1))
+def _espirit(fourier: Fourier, data: Array, sets: int, calibration: int, threshold: float) -> Array:
+    needed = [min(_FEWEST_ESPIRIT_LINES, size) for size in fourier.shape]
+    if calibration < max(needed):
+        raise ValueError(
+            f"ESPIRiT needs a calibration of at least {max(needed)}, not {calibration}. "
+            'method="lowpass" works with less'
+        )
+    centre = Centre(fourier, data, calibration)
+    if shortage := _shortage(centre, needed):
+        raise ValueError(
+            f"the centre of k-space has {shortage}, and ESPIRiT needs {_FEWEST_ESPIRIT_LINES}. "
+            'Use method="lowpass", which works with fewer, or a calibration scan'
+        )
+    block = centre.block()
+    maps = espirit(block, fourier.shape, sets, threshold)
+    if not maps[0].any():
+        warn(
+            f"the coil maps are all zero, since no eigenvalue is above the threshold, {threshold}. "
+            + ("The data may be only noise" if block.any() else "The centre of k-space is empty"),
+            stacklevel=3,
+        )
+    return maps
+
+
+def _shortage(centre: Centre, needed: list[int]) -> str:
+    """Words for the narrowest axis whose fully sampled part is less than `needed`, if any is."""
+    short = [(size, axis) for axis, size in enumerate(centre.sizes) if size < needed[axis]]
+    if not short:
+        return ""
+    size, axis = min(short)
+    if size == 0:
+        return "0 fully sampled lines (there is no sample at k = 0)"
+    if centre.on_grid:
+        return f"only {counted(size, 'fully sampled line')} along axis {axis}"
+    return f"a fully sampled width of only {counted(size, 'cycle')} along axis {axis}"
+
+
+def _cycles_from_centre(fourier: Fourier) -> Array:
+    if isinstance(fourier, Cartesian):
+        return np.asarray(np.sqrt(sum(axis**2 for axis in centred_indices(fourier.shape))))
+    wrapped = (fourier.om / (2 * np.pi) + 0.5) % 1 - 0.5
+    return np.asarray(np.linalg.norm(wrapped * fourier.shape, axis=1))
