@@ -45,7 +45,7 @@ def test_only_what_may_pass_is_retried_and_pauses_grow(monkeypatch):
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize("read", [fl.read_images, fl.read_coco, fl.read_kspace])
+@pytest.mark.parametrize("read", [fl.read_images, fl.read_coco])
 def test_readers_of_local_files_refuse_a_url_and_hide_its_secrets(read):
     with pytest.raises(fl.StorageError, match="only local files") as caught:
         read("memory://me:hunter2@folder/a")

@@ -1,14 +1,14 @@
-"""The formats that store k-space as one array: BART, the CG-SENSE challenge and fastMRI."""
+"""BART's and the CG-SENSE challenge's files, which store k-space as one array."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from feedline._errors import Location, StorageError, printable
+from feedline._errors import Location, StorageError, printable, warn
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace._cfl import CflArray
-from feedline.formats.kspace._hdf5 import StoredValues
+from feedline.formats.kspace._grids import has_too_many_coils, require_shape, wrong_order
+from feedline.formats.kspace._hdf5 import StoredValues, as_complex, complex_shape
 from feedline.formats.kspace._scan import ExampleShapes, Scan
 from feedline.formats.kspace._trajectory import (
     ScanOptions,
@@ -16,13 +16,13 @@ from feedline.formats.kspace._trajectory import (
     arrange,
     hdf5_trajectory,
     image_size,
+    may_be_weights,
     units_of,
     warn_if_folded,
 )
 from feedline.mri._arrays import Array
 from feedline.mri._frequencies import grid_frequencies, in_radians
-
-_PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
+from feedline.storage._file import File
 
 
 class _SamplePositions:
@@ -33,6 +33,12 @@ class _SamplePositions:
     ) -> None:
         read, spokes, _, *frames = dims
         self._stack, self._which = arrange(trajectory.values, read, spokes, tuple(frames), path)
+        if self._stack.shape[-1] == 3 and may_be_weights(self._stack[..., 2]):
+            warn(
+                "the trajectory's third column is read as kz, but it is never negative. If it "
+                "holds density weights, give a trajectory without it.",
+                path,
+            )
         self._units = units_of(trajectory, options)
         self.shape = image_size(self._stack, self._units, options, path)
         warn_if_folded(self._stack, self.shape, self._units, path)
@@ -45,13 +51,19 @@ class _SamplePositions:
 class BartScan(Scan):
     """Each index of the axes after the coils is an example, the first of them counting fastest."""
 
-    def __init__(self, path: str, options: ScanOptions) -> None:
-        self.path, self._cfl = path, CflArray(path)
+    def __init__(self, file: File, options: ScanOptions) -> None:
+        super().__init__(path := file.name)
+        self._cfl = CflArray(file)
         space, (coils, *frames) = self._cfl.dims[:3], self._cfl.dims[3:]
         self._readouts = None
         if options.cartesian:
             image = tuple(size for size in space if size > 1) or (1,)
-            sizes = _on_grid(coils, image, options, path)
+            require_shape(image, options, path)
+            sizes = ExampleShapes((coils, *image), image)
+            # One coil and a thin first or last axis is what an array without BART's z looks like.
+            thin = coils == 1 and len(image) == 3 and 4 * min(image[::2]) <= sorted(image)[1]
+            if thin or has_too_many_coils(coils, image):
+                self.warnings.append(wrong_order(str(self._cfl), "x, y, z, coils"))
         elif options.trajectory is None:
             # Radial data is also stored as read x spokes, which looks just like a grid.
             raise ValueError(
@@ -66,24 +78,33 @@ class BartScan(Scan):
             sizes = ExampleShapes((coils, read * spokes), self._readouts.shape)
         self.sizes = [sizes] * math.prod(frames)
 
-    def read(self, index: int) -> tuple[Array, Array]:
+    def shape_of(self, key: str, index: int) -> tuple[int, ...]:
+        if key == "mask" and self._readouts is None:
+            return self.sizes[index].image
+        return super().shape_of(key, index)
+
+    def fill(self, index: int, out: dict[str, Array]) -> None:
         (coils, *samples), image = self.sizes[index]
+        if "om" in out:
+            out["om"][...] = self._readouts.om(index) if self._readouts else grid_frequencies(image)
+        if "kspace" not in out and "mask" not in out:
+            return
         count = coils * math.prod(samples)
-        values = self._cfl.read(index * count, count)
-        if self._readouts is not None:
-            return values.reshape(coils, -1), self._readouts.om(index)
-        grid = values.reshape(*image, coils, order="F")
-        return np.moveaxis(grid, -1, 0), grid_frequencies(image)
+        stored = self._cfl.read(index * count, count).reshape(*samples, coils, order="F")
+        if "kspace" in out:
+            out["kspace"][...] = np.moveaxis(stored, -1, 0)
+        if "mask" in out:  # BART stores zeros where nothing was measured.
+            out["mask"][...] = stored.any(axis=-1)
 
 
 class ChallengeScan(Scan):
     """`rawdata` is `(1, read, spokes, coils)`: one example."""
 
     def __init__(self, file: Hdf5File, options: ScanOptions) -> None:
-        self.path = file.path
+        super().__init__(file.path)
         trajectory = options.trajectory
         with file.opened() as handle:
-            dims = _complex_shape(handle, "rawdata", file.path)
+            dims = complex_shape(handle["rawdata"], "rawdata", file.path)
             self._values = StoredValues(file, handle, "rawdata")
             if trajectory is None and "trajectory" in handle:
                 trajectory = hdf5_trajectory(file, handle)
@@ -98,58 +119,9 @@ class ChallengeScan(Scan):
         self._readouts = _SamplePositions(trajectory, options, dims[1:], file.path)
         self.sizes = [ExampleShapes((dims[3], dims[1] * dims[2]), self._readouts.shape)]
 
-    def read(self, index: int) -> tuple[Array, Array]:
-        values = _complex(self._values.read(slice(0, 1))[0])
-        return values.T.reshape(self.sizes[0].kspace), self._readouts.om(0)
-
-
-class FastMriScan(Scan):
-    """`kspace` is `(slices, coils, height, width)`, or has no coils. A slice is an example."""
-
-    def __init__(self, file: Hdf5File, options: ScanOptions) -> None:
-        self.path = file.path
-        with file.opened() as handle:
-            dims = _complex_shape(handle, "kspace", file.path)
-            self._values = StoredValues(file, handle, "kspace")
-            has_trajectory = "om" in handle or "trajectory" in handle
-        if len(dims) not in (3, 4) or has_trajectory:
-            raise StorageError(
-                f"'kspace' of shape {dims} is not fastMRI's, which is (slices, coils, height, "
-                "width) and has no trajectory.",
-                "Read other layouts with read_hdf5.",
-                Location(file.path),
-            )
-        if options.trajectory is not None:
-            raise ValueError(f"{printable(file.path)} is Cartesian, and takes no trajectory")
-        coils = dims[1] if len(dims) == 4 else 1
-        self.sizes = [_on_grid(coils, dims[-2:], options, file.path)] * dims[0]
-
-    def read(self, index: int) -> tuple[Array, Array]:
-        values = _complex(self._values.read(slice(index, index + 1))[0])
-        return values.reshape(self.sizes[index].kspace), grid_frequencies(self.sizes[index].image)
-
-
-def _on_grid(coils: int, image: tuple[int, ...], options: ScanOptions, path: str) -> ExampleShapes:
-    if options.shape not in (None, image):
-        raise ValueError(
-            f"{printable(path)} is a grid of {image}, so its shape cannot be {options.shape}. "
-            "Crop the image instead"
-        )
-    return ExampleShapes((coils, *image), image)
-
-
-def _complex_shape(handle: Any, name: str, path: str) -> tuple[int, ...]:
-    dataset = handle[name]
-    if dataset.dtype.kind != "c" and dataset.dtype.names not in _PARTS:
-        cause = f"'{name}' must be complex, or a compound of r and i, not {dataset.dtype}."
-        raise StorageError(printable(cause), "Read other layouts with read_hdf5.", Location(path))
-    if not dataset.size:
-        raise StorageError(f"'{name}' is empty.", "", Location(path))
-    return tuple(dataset.shape)
-
-
-def _complex(values: Array) -> Array:
-    if values.dtype.names is None:
-        return values
-    real, imaginary = values.dtype.names
-    return np.asarray(values[real] + 1j * values[imaginary])
+    def fill(self, index: int, out: dict[str, Array]) -> None:
+        if "kspace" in out:
+            values = as_complex(self._values.read(slice(0, 1))[0])
+            out["kspace"][...] = values.T.reshape(self.sizes[0].kspace)
+        if "om" in out:
+            out["om"][...] = self._readouts.om(0)

@@ -7,9 +7,10 @@ import re
 
 import numpy as np
 
+from feedline._buffers import allocate
 from feedline._errors import CorruptRecordError, Location, StorageError, printable
 from feedline.mri._arrays import Array
-from feedline.storage._file import File, LocalFile, changed_error, is_file
+from feedline.storage._file import File, changed_error, is_file
 from feedline.storage._file_types import HEAD, seems_to_be
 
 _LONGEST_HEADER = 1 << 20
@@ -29,11 +30,12 @@ def cfl_path(path: str) -> str | None:
 class CflArray:
     """A column-major array with at least four axes. It holds no descriptor."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._file = LocalFile(path)
-        size = _existing(self._file).size
-        sizes = _dimensions(LocalFile(path[:-4] + (".HDR" if path[-4:].isupper() else ".hdr")))
+    def __init__(self, file: File) -> None:
+        self.path = path = file.name
+        self._file = file
+        size = _existing(file).size
+        header = os.path.basename(path)[:-4] + (".HDR" if path[-4:].isupper() else ".hdr")
+        sizes = _dimensions(file.sibling(header))
         self.dims = (*sizes, *[1] * (4 - len(sizes)))
         if size != (expected := 8 * math.prod(sizes)):
             cause = f"it has {size:,} bytes, but its header's sizes {self} need {expected:,}."
@@ -48,7 +50,7 @@ class CflArray:
 
     def read(self, start: int, count: int) -> Array:
         """Give `count` values in the order in which they are stored."""
-        values = np.empty((1, count), "<c8")
+        values = allocate((1, count), "<c8")
         if not self._file.read_rows(np.array([8 * start]), values.view(np.uint8)):
             raise changed_error(self.path)
         return values.reshape(-1)
@@ -75,7 +77,7 @@ def _dimensions(header: File) -> tuple[int, ...]:
 
 
 def _existing(file: File) -> File:
-    if not is_file(file.name) and not os.path.exists(file.name):
+    if not file.needs_copy and not is_file(file.name) and not os.path.exists(file.name):
         remedy = "BART's data needs both NAME.cfl and NAME.hdr."
         raise StorageError("cannot be read: there is no such file.", remedy, Location(file.name))
     return file

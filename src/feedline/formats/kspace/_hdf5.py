@@ -3,11 +3,17 @@
 from typing import Any
 
 import h5py
+import numpy as np
 
-from feedline._errors import CorruptRecordError, or_skip, printable, warn
+from feedline._errors import CorruptRecordError, Location, StorageError, or_skip, printable, warn
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._dependencies import Dependencies
-from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File
+from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, Hdf5File
+from feedline.formats.hdf5._rows import RowReader
+from feedline.mri._arrays import Array
+
+_PARTS = (("r", "i"), ("real", "imag"), ("re", "im"))
 
 
 class StoredValues:
@@ -35,3 +41,38 @@ class StoredValues:
 
 def read_whole(file: Hdf5File, handle: h5py.File, name: str) -> Any:
     return StoredValues(file, handle, name).read_from(handle[name])
+
+
+def read_row(rows: RowReader, index: int, out: Array) -> None:
+    """Fill `out` with one row. One that is stored as it is wanted goes there without a copy."""
+    layout = rows.layout
+    if layout.offset is not None and layout.dtype == out.dtype:
+        offsets = np.array([layout.offset + index * layout.row_bytes])
+        rows.file.read(offsets, out.reshape(1, -1).view(np.uint8))
+        return
+    errors: list[Exception] = []
+    values = rows.read(np.array([index]), Context(0), lambda _, error: errors.append(error))
+    if errors:
+        raise errors[0]
+    out[...] = as_complex(values).reshape(out.shape)
+
+
+def complex_shape(dataset: h5py.Dataset, name: str, path: str) -> tuple[int, ...]:
+    if not is_complex(dataset):
+        cause = f"'{name}' must be complex, or a compound of r and i, not {dataset.dtype}."
+        raise StorageError(printable(cause), "Read other layouts with read_hdf5.", Location(path))
+    if not dataset.size:
+        raise DamagedFile(f"'{name}' is empty.", "", Location(path))
+    return tuple(dataset.shape)
+
+
+def is_complex(dataset: h5py.Dataset) -> bool:
+    return dataset.dtype.kind == "c" or dataset.dtype.names in _PARTS
+
+
+def as_complex(values: Array) -> Array:
+    """Join a compound's real and imaginary parts. Other values stay as they are."""
+    if values.dtype.names is None:
+        return values
+    real, imaginary = values.dtype.names
+    return np.asarray(values[real] + 1j * values[imaginary])

@@ -69,7 +69,8 @@ class IsmrmrdScan(Scan):
     """An example is all the readouts of one image, in the order in which they are stored."""
 
     def __init__(self, file: Hdf5File, group: str, options: ScanOptions) -> None:
-        self.path, name = file.path, f"{group}/data"
+        super().__init__(file.path)
+        name = f"{group}/data"
         with file.opened() as handle:
             encodings = _encodings(np.ravel(read_whole(file, handle, f"{group}/xml"))[0], file.path)
             table = handle[name]
@@ -90,7 +91,15 @@ class IsmrmrdScan(Scan):
         elif not options.cartesian:
             self._choose_units(heads, options)
 
-    def read(self, index: int) -> tuple[Array, Array]:
+    def representatives(self) -> range:
+        return range(len(self.sizes))
+
+    def fill(self, index: int, out: dict[str, Array]) -> None:
+        values = dict(zip(("kspace", "om"), self._read(index), strict=True))
+        for key in out:
+            out[key][...] = values[key]
+
+    def _read(self, index: int) -> tuple[Array, Array]:
         image, shape = self._images[index], self.sizes[index].image
         lines = self._lines(image)
         kspace = np.concatenate([samples for samples, _, _ in lines], axis=1)

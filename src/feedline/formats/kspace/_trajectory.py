@@ -53,7 +53,7 @@ def load_trajectory(given: Any) -> Trajectory:
     require_local(given)
     path = os.path.abspath(os.path.expanduser(os.fsdecode(given)))
     if pair := cfl_path(path):
-        cfl = CflArray(pair)
+        cfl = CflArray(LocalFile(pair))
         if cfl.dims[0] not in (2, 3):
             cause = f"a trajectory's sizes are 3 x read x spokes, but these are {cfl}."
             raise StorageError(cause, "", Location(pair))
@@ -158,6 +158,11 @@ def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str)
             f"k-space of a {shape} image, and folds over. Check the units; for a smaller image, "
             "use crop (--crop) in place of shape."
         )
+
+
+def may_be_weights(column: Array) -> bool:
+    """Whether a third column, `(readouts, samples)`, is more like density weights than like kz."""
+    return bool(column.min() >= 0 and np.ptp(column, axis=-1).any())
 
 
 def image_size(stack: Array, units: str, options: ScanOptions, path: str) -> tuple[int, ...]:
