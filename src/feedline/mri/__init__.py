@@ -10,16 +10,21 @@ from feedline.mri._simulate import Simulate
 from feedline.mri._trajectories import golden_angle, propeller, radial, spiral
 from feedline.mri.backends.opencl import Device, devices
 from feedline.mri.operators._cartesian import Cartesian
+from feedline.mri.operators._frames import Frames
 from feedline.mri.operators._nufft import NUFFT
+from feedline.mri.operators._off_resonance import OffResonance
 from feedline.mri.operators._operator import Operator
 from feedline.mri.operators._sense import Sense
-from feedline.mri.solvers._solvers import Iteration, cg, gridding, tv
+from feedline.mri.solvers import cg, gridding, tv, wavelet
+from feedline.mri.solvers._callback import Iteration
 
 __all__ = [
     "NUFFT",
     "Cartesian",
     "Device",
+    "Frames",
     "Iteration",
+    "OffResonance",
     "Operator",
     "Reconstruct",
     "Sense",
@@ -40,5 +45,6 @@ __all__ = [
     "simulate_maps",
     "spiral",
     "tv",
+    "wavelet",
     "whiten",
 ]

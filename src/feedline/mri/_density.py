@@ -11,8 +11,10 @@ from feedline.mri._arrays import Array
 from feedline.mri._coils import rss
 from feedline.mri._frequencies import centred_indices
 from feedline.mri.operators._cartesian import Cartesian
+from feedline.mri.operators._frames import Frames
 from feedline.mri.operators._nufft import NUFFT
-from feedline.mri.operators._sense import Fourier, kspace_shape
+from feedline.mri.operators._off_resonance import OffResonance
+from feedline.mri.operators._operator import Operator
 
 _ITERATIONS = 15
 # Past this many pixels the doubled field of view is too costly, and 1.5 times has to do.
@@ -24,15 +26,24 @@ _known: weakref.WeakKeyDictionary[NUFFT, dict[tuple[int, ...], Array]] = weakref
 _STRAY = 0.1
 
 
-def density(nufft: Fourier, *, iterations: int = _ITERATIONS) -> Array:
+def density(nufft: Operator, *, iterations: int = _ITERATIONS) -> Array:
     """Weights `(M,)` that undo uneven sampling: `adjoint(weights * forward(x))` is about `x`.
 
     They come from Pipe and Menon's iteration, which suits any trajectory. No sample stands for
     more than one cell of the image's k-space. So to grid an undersampled object that is smaller
-    than the image, take the weights of a plan of the object's size.
+    than the image, take the weights of a plan of the object's size. `Frames` give
+    `(frames, M)`.
     """
-    kspace_shape(nufft)
     integer("iterations", iterations, 1)
+    if isinstance(nufft, Frames):
+        return np.stack([density(frame, iterations=iterations) for frame in nufft.operators])
+    if isinstance(nufft, OffResonance):
+        return density(nufft.nufft, iterations=iterations)
+    if not isinstance(nufft, NUFFT | Cartesian):
+        raise TypeError(
+            "density needs a trajectory: a NUFFT, a Cartesian, or Frames or OffResonance of those, "
+            f"not {type(nufft).__name__}"
+        )
     if isinstance(nufft, Cartesian):
         return np.asarray(nufft.mask / nufft.mask.size, np.finfo(nufft.dtype).dtype)
     if iterations != _ITERATIONS:
@@ -43,13 +54,13 @@ def density(nufft: Fourier, *, iterations: int = _ITERATIONS) -> Array:
     return known[nufft.shape].copy()
 
 
-def sharper_density(nufft: Fourier, images: Array) -> Array | None:
+def sharper_density(nufft: Operator, images: Array) -> Array | None:
     """Better weights than `density`'s, if `images` gridded with those show a small object.
 
     A sample can stand for as much of k-space as the object's size allows. Scanners oversample,
     so that is often half of the field of view, and `density` then blurs undersampled data.
     """
-    if isinstance(nufft, Cartesian):
+    if not isinstance(nufft, NUFFT):
         return None
     energy = rss(images.reshape(-1, *nufft.shape)).astype(np.float64) ** 2
     shape = tuple(

@@ -12,7 +12,7 @@ from feedline._arguments import integer, one_of
 from feedline.compat.pynufft._plan import PynufftPlan
 from feedline.mri._arrays import Array
 from feedline.mri._checks import finite, non_negative
-from feedline.mri.solvers._solvers import windowed_cg
+from feedline.mri.solvers._least_squares import windowed_cg
 
 _RECTANGULAR = ("lsmr", "lsqr")
 _SQUARE = ("cg", "bicg", "bicgstab", "gmres", "lgmres")

@@ -113,15 +113,3 @@ class Space(Protocol):
 
         An entry's length is the root sum of squares over the 1 to 3 `parts`, of equal shape.
         """
-
-    def ascend_edges(self, field: Vector, image: Vector, step: float, limit: float) -> None:
-        """field += step * D image; then its length at each pixel is clipped to `limit`.
-
-        D takes forward differences along each axis, which are zero at the far edge. `field`
-        is (problems, axes * pixels).
-        """
-
-    def descend(
-        self, image: Vector, ahead: Vector, pull: Vector, field: Vector, step: float
-    ) -> None:
-        """Move `image` by -step * (pull + D^H field), and put `ahead` twice as far."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from feedline.mri._arrays import Array, as_stack, image_shape, precision
+from feedline.mri._arrays import Array, image_shape, precision
 from feedline.mri._checks import numeric
 from feedline.mri.backends._backend import Backend
 from feedline.mri.backends.cpu._cartesian import CpuCartesian
@@ -16,8 +16,8 @@ from feedline.mri.operators._planned import PlannedOperator
 class Cartesian(PlannedOperator):
     """Takes the place of a `NUFFT` for samples on the grid, in `Sense` and in the solvers.
 
-    K-space has the image's shape, with the zero frequency at `shape // 2`. Like a `NUFFT` it is
-    unscaled.
+    K-space has the image's shape, with the zero frequency at `shape // 2`, and is zero outside
+    the mask. Like a `NUFFT` it is unscaled.
 
     Args:
         shape: the image's 1, 2 or 3 sizes.
@@ -35,7 +35,7 @@ class Cartesian(PlannedOperator):
         device: Any = "cpu",
         threads: int | None = None,
     ) -> None:
-        self.shape = image_shape(shape)
+        self.shape = self._data_shape = image_shape(shape)
         self.dtype = precision(dtype)
         given = numeric("mask", True if mask is None else mask)
         if not np.isin(given, (0, 1)).all():
@@ -49,24 +49,10 @@ class Cartesian(PlannedOperator):
         self._cells = np.flatnonzero(self.mask)
         self._start(device, threads)
 
-    def forward(self, x: ArrayLike) -> Array:
-        """Images `(..., *shape)` to k-space of the same shape, which is zero outside the mask."""
-        images, leading = as_stack("x", x, self.shape, self.dtype)
-        return self._to_data(self._backend.forward(images)).reshape(*leading, *self.shape)
-
-    def adjoint(self, y: ArrayLike) -> Array:
-        """K-space `(..., *shape)` to images: the true adjoint, unscaled."""
-        data, leading = as_stack("y", y, self.shape, self.dtype)
-        return self._backend.adjoint(self._to_samples(data)).reshape(*leading, *self.shape)
-
     def __repr__(self) -> str:
         device = "" if self._on_processor else f", device={self.device!r}"
         sampled = f"{self.mask.mean():.0%} sampled"
         return f"Cartesian({self.shape}, {sampled}, dtype={self.dtype.name!r}{device})"
-
-    @property
-    def _data_shape(self) -> tuple[int, ...]:
-        return self.shape
 
     def _to_samples(self, data: Array) -> Array:
         rows = data.reshape(len(data), self.mask.size)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from feedline.mri._arrays import Array, as_stack, image_shape, precision
+from feedline.mri._arrays import image_shape, precision
 from feedline.mri._checks import require_memory
 from feedline.mri._frequencies import in_radians
 from feedline.mri.backends._backend import Backend
@@ -25,6 +25,7 @@ class NUFFT(PlannedOperator):
 
     `forward(x)[m] = sum(x[n] * exp(-1j * om[m] @ (n - shape // 2)) for every pixel n)`
 
+    Images are `(..., *shape)` and samples `(..., M)`, where leading axes are coils or a batch.
     A plan can be pickled, and used from several threads at once.
 
     Args:
@@ -60,22 +61,13 @@ class NUFFT(PlannedOperator):
             f"transforming an image of shape {self.shape}",
             "Check the shape, which is in pixels.",
         )
+        self._data_shape = (self.points,)
         self._start(device, threads)
 
     @property
     def points(self) -> int:
         """M, the number of samples."""
         return len(self.om)
-
-    def forward(self, x: ArrayLike) -> Array:
-        """Images `(..., *shape)` to samples `(..., M)`. Leading axes are coils or a batch."""
-        images, leading = as_stack("x", x, self.shape, self.dtype)
-        return self._backend.forward(images).reshape(*leading, self.points)
-
-    def adjoint(self, y: ArrayLike) -> Array:
-        """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
-        samples, leading = as_stack("y", y, (self.points,), self.dtype)
-        return self._backend.adjoint(samples).reshape(*leading, *self.shape)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -86,10 +78,6 @@ class NUFFT(PlannedOperator):
             f"NUFFT({self.points:,} points, shape={self.shape}, eps={self.eps:g}, "
             f"dtype={self.dtype.name!r}, device={self.device!r})"
         )
-
-    @property
-    def _data_shape(self) -> tuple[int, ...]:
-        return (self.points,)
 
     def _plan(self) -> Backend:
         if self._on_processor:

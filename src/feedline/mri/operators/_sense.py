@@ -1,104 +1,167 @@
 """The SENSE operator: coil sensitivities, then a Fourier transform."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import functools
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline.mri._arrays import Array, as_stack, coil_stack
-from feedline.mri._checks import finite, sample_weights
-from feedline.mri.operators._cartesian import Cartesian
-from feedline.mri.operators._nufft import NUFFT
+from feedline.mri._arrays import Array, as_stack, precision
+from feedline.mri._checks import finite
+from feedline.mri.operators._built_in import BuiltInOperator, StackFunction, one_by_one
+from feedline.mri.operators._calls import (
+    adjoint_each,
+    checked_operator,
+    data_shape,
+    forward_each,
+    is_unchanged,
+    prepare_normal,
+    require_plans,
+)
+from feedline.mri.operators._frames import Frames
 from feedline.mri.operators._operator import Operator
-
-Fourier: TypeAlias = NUFFT | Cartesian
-
-
-def kspace_shape(fourier: Fourier) -> tuple[int, ...]:
-    """The shape of one coil's samples."""
-    if isinstance(fourier, NUFFT):
-        return (fourier.points,)
-    if isinstance(fourier, Cartesian):
-        return fourier.shape
-    raise TypeError(f"expected a NUFFT or a Cartesian, not {type(fourier).__name__}")
+from feedline.mri.operators._planned import PlannedOperator, is_plain_plan
 
 
-class Sense(Operator):
-    """One image to the k-space of many coils: `forward(x) = nufft.forward(maps * x)`.
+class Sense(BuiltInOperator):
+    """Images `(..., *shape)` to the k-space of many coils, `(..., coils, M)`.
 
-    It can be pickled, and used from several threads at once.
+    `forward(x)` is `nufft.forward(maps * x)`, and `adjoint` sums over the coils. It can be
+    pickled, and used from several threads at once.
 
     Args:
-        nufft: a `NUFFT` or a `Cartesian`, which also sets the precision and the device.
-        maps: `(coils, *shape)` sensitivities. They are copied.
+        nufft: a `NUFFT`, a `Cartesian` or any other operator for one coil, which also sets the
+            precision and the device. With `Frames`, k-space is `(..., frames, coils, M)`.
+        maps: `(coils, *shape)` sensitivities. They are copied. With `(sets, coils, *shape)`
+            there is an image for each set, `(..., sets, *shape)`, and each coil sees their sum.
     """
 
-    def __init__(self, nufft: Fourier, maps: ArrayLike) -> None:
-        samples = kspace_shape(nufft)
-        stack = coil_stack("maps", maps, nufft.shape, nufft.dtype)
-        self.nufft = nufft
-        self.shape = nufft.shape
-        self.dtype = nufft.dtype
-        self.maps: Array = finite("maps", stack).copy()
-        self.maps.flags.writeable = False
-        self._kspace = (len(stack), *samples)
-        self._prepared: tuple[Any, Callable[[Array], Array]] | None = None
+    def __init__(self, nufft: Operator, maps: ArrayLike) -> None:
+        if getattr(checked_operator(nufft, "nufft"), "_coil_axis", None) is not None:
+            raise TypeError("nufft must be an operator for one coil, not Sense")
+        frame = nufft.operators[0] if isinstance(nufft, Frames) else nufft
+        self._join(nufft, _checked_maps(maps, tuple(frame.shape), precision(nufft.dtype)))
 
     @property
     def coils(self) -> int:
         """The number of coils."""
-        return len(self.maps)
-
-    def forward(self, x: ArrayLike) -> Array:
-        """Images `(..., *shape)` to k-space `(..., coils, M)`."""
-        backend, images = self.nufft._backend, as_stack("x", x, self.shape, self.dtype)
-        return _each(
-            lambda image: self.nufft._to_data(backend.forward(image, self.maps)),
-            *images,
-            self._kspace,
-        )
-
-    def adjoint(self, y: ArrayLike) -> Array:
-        """K-space `(..., coils, M)` to images `(..., *shape)`: the sum over coils, unscaled."""
-        backend = self.nufft._backend
-
-        def combine(data: Array) -> Array:
-            return backend.adjoint(self.nufft._to_samples(data), self.maps)
-
-        return _each(combine, *as_stack("y", y, self._kspace, self.dtype, coils=True), self.shape)
-
-    def normal(self, x: ArrayLike, *, weights: ArrayLike | None = None) -> Array:
-        """`adjoint(weights * forward(x))`, as a Toeplitz convolution where that is faster.
-
-        What is prepared for the latest `weights`, `(M,)`, is kept for the next call.
-        """
-        backend, prepared = self.nufft._backend, self._prepared
-        factors: Any = None
-        if weights is not None:
-            factors = sample_weights(weights, self._kspace[1:]).astype(self.maps.real.dtype)
-            factors = self.nufft._to_samples(factors[None])[0]
-        if prepared is None or not np.array_equal(prepared[0], factors):
-            prepared = self._prepared = factors, backend.normal(self.maps, factors)
-        return _each(prepared[1], *as_stack("x", x, self.shape, self.dtype), self.shape)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_prepared": None}
+        return self._maps_by_set.shape[1]  # type: ignore[no-any-return]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.maps.flags.writeable = False
 
     def __repr__(self) -> str:
-        return f"Sense({self.nufft!r}, {self.coils} coils)"
+        sets = f", {len(self.maps)} sets" if self._has_sets else ""
+        return f"Sense({self.nufft!r}, {self.coils} coils{sets})"
+
+    def _join(self, nufft: Operator, maps: Array) -> Self:
+        self.nufft, self.maps, self.dtype = nufft, maps, maps.dtype
+        # The axis of frames, if there is one, stays in front of the sets and of the coils.
+        self._coil_axis: int = int(isinstance(nufft, Frames))
+        axis, samples = self._coil_axis, data_shape(nufft)
+        frames, pixels = tuple(nufft.shape[:axis]), tuple(nufft.shape[axis:])
+        self._has_sets = maps.ndim == len(pixels) + 2
+        self.shape = (*frames, *maps.shape[: self._has_sets], *pixels)
+        self._data_shape = (*samples[:axis], self.coils, *samples[axis:])
+        # Frame by frame, the coils' images of the whole series never exist at once.
+        self._by_frame: Frames | None = None
+        if is_unchanged(nufft, Frames):
+            self._by_frame = Frames(
+                Sense.__new__(Sense)._join(each, maps) for each in nufft.operators
+            )
+        return self
+
+    @property
+    def _maps_by_set(self) -> Array:
+        return self.maps if self._has_sets else self.maps[None]
+
+    @property
+    def _plan_with_maps(self) -> PlannedOperator | None:
+        """The plan, if its back end can apply the maps on its way."""
+        nufft = self.nufft
+        return nufft if len(self._maps_by_set) == 1 and is_plain_plan(nufft) else None
+
+    def _forward_stack(self, images: Array) -> Array:
+        if self._by_frame is not None:
+            return self._by_frame._forward_stack(images)
+
+        def forward(image: Array) -> Array:
+            if plan := self._plan_with_maps:
+                return plan._forward_stack(image.reshape(plan.shape), self._maps_by_set[0])
+            data = forward_each(self.nufft, self._spread(image))
+            return np.ascontiguousarray(data.swapaxes(0, self._coil_axis))
+
+        return one_by_one(forward, images, self._data_shape)
+
+    def _adjoint_stack(self, data: Array) -> Array:
+        if self._by_frame is not None:
+            return self._by_frame._adjoint_stack(data)
+
+        def adjoint(coils: Array) -> Array:
+            if plan := self._plan_with_maps:
+                return plan._adjoint_stack(coils, self._maps_by_set[0])
+            return self._combine(adjoint_each(self.nufft, coils.swapaxes(0, self._coil_axis)))
+
+        return one_by_one(adjoint, data, self.shape)
+
+    def _prepare_normal(self, weights: Array | None) -> StackFunction:
+        if self._by_frame is not None:
+            return self._by_frame._prepare_normal(weights)
+        shared = None if weights is None else weights.take(0, self._coil_axis)
+        plan = self._plan_with_maps
+        maps = self._maps_by_set[0]
+        inner = plan._prepare_normal(shared, maps) if plan else prepare_normal(self.nufft, shared)
+
+        def normal(image: Array) -> Array:
+            if plan:
+                return inner(image.reshape(plan.shape))
+            return self._combine(inner(self._spread(image)))
+
+        return functools.partial(one_by_one, normal, tail=self.shape)
+
+    def _checked_weights(self, weights: ArrayLike) -> Array:
+        if isinstance(self.nufft, BuiltInOperator):
+            return np.expand_dims(self.nufft._checked_weights(weights), self._coil_axis)
+        return super()._checked_weights(weights)
+
+    def _require_plans(self) -> None:
+        require_plans([self.nufft])
+
+    def _spread(self, image: Array) -> Array:
+        """What each coil sees: `(coils, *nufft.shape)`."""
+        maps = self._maps_by_set.reshape(-1, self.coils, 1, self._maps_by_set[0, 0].size)
+        by_set = image.reshape(-1, len(maps), maps.shape[-1]).swapaxes(0, 1)
+        seen = maps[0] * by_set[0]
+        for sensitivity, part in zip(maps[1:], by_set[1:], strict=True):
+            seen += sensitivity * part
+        return np.asarray(seen.reshape(self.coils, *self.nufft.shape))
+
+    def _combine(self, seen: Array) -> Array:
+        """The adjoint of `_spread`."""
+        maps = self._maps_by_set.reshape(-1, self.coils, 1, self._maps_by_set[0, 0].size)
+        conjugates = seen.reshape(self.coils, -1, maps.shape[-1]).conj()
+        by_set = [(sensitivity * conjugates).sum(axis=0) for sensitivity in maps]
+        return np.asarray(np.stack(by_set, axis=1).conj())
 
 
-def _each(
-    apply: Callable[[Array], Array], stack: Array, leading: tuple[int, ...], tail: tuple[int, ...]
-) -> Array:
-    if len(stack) == 1:
-        return apply(stack[0]).reshape(*leading, *tail)
-    results = np.empty((len(stack), *tail), stack.dtype)
-    for entry, result in zip(stack, results, strict=True):
-        result[...] = apply(entry).reshape(tail)
-    return results.reshape(*leading, *tail)
+def _checked_maps(maps: ArrayLike, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """A read-only copy."""
+    stack, leading = as_stack("maps", maps, shape, dtype)
+    if len(leading) not in (1, 2) or 0 in leading:
+        sizes = ", ".join(map(str, shape))
+        raise ValueError(
+            f"maps must have shape (coils, {sizes}) or (sets, coils, {sizes}) with at least one "
+            f"coil, not {(*leading, *shape)}"
+        )
+    if len(leading) == 2 and leading[0] > leading[1]:
+        raise ValueError(
+            f"maps of shape {(*leading, *shape)} have more sets than coils. The sets go first"
+        )
+    copy = finite("maps", stack.reshape(*leading, *shape)).copy()
+    copy.flags.writeable = False
+    return copy
+
+
+Fourier = Operator  # TEMPORARY
+kspace_shape = data_shape

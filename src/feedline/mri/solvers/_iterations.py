@@ -1,13 +1,14 @@
 """The iterations behind the solvers, written once for every `Space`."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.mri.backends._space import Scalars, Space, StoppingRule, Vector
+from feedline.mri.solvers._regularisers import Parts, Regulariser
 
 # Lanczos steps for a norm. The estimate is from below, and typically within 2%.
 _NORM_STEPS = 12
@@ -61,15 +62,18 @@ def conjugate_gradients(
             return
 
 
+def chirp(pixels: int) -> NDArray[np.complex128]:
+    """Values of size 1 that hold every frequency, and are the same on every machine."""
+    index = np.arange(pixels, dtype=np.float64)
+    return np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1))
+
+
 def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: int) -> float:
     """Estimate the largest eigenvalue of a positive semi-definite operator, by Lanczos's method.
 
     The coefficients of conjugate gradients are the factors of Lanczos's tridiagonal matrix.
     """
-    # A chirp holds every frequency, and is the same on every machine.
-    index = np.arange(pixels, dtype=np.float64)
-    chirp = np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1))
-    states = conjugate_gradients(space, apply, apply(space.put(chirp[None])), 1e-3, 0.0)
+    states = conjugate_gradients(space, apply, apply(space.put(chirp(pixels)[None])), 1e-3, 0.0)
     fetched = [
         (space.fetch(state.step), space.fetch(state.beta))
         for _, state in zip(range(_NORM_STEPS), states, strict=False)
@@ -84,11 +88,10 @@ def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: 
 
 
 class StepSizes(NamedTuple):
-    """Step sizes of `primal_dual`, and the limits of its dual variables."""
+    """Step sizes of `primal_dual`, and the limits of the data's dual variable."""
 
     image: float
-    edges: float
-    edge_limit: float
+    priors: float
     data: NDArray[np.float64]
     data_limits: NDArray[np.float64]
 
@@ -96,20 +99,33 @@ class StepSizes(NamedTuple):
 def primal_dual(
     space: Space,
     measured: Vector,
-    dual: Vector,
-    field: Vector,
     image: Vector,
+    priors: Sequence[Regulariser],
     steps: StepSizes,
     absolute: bool,
 ) -> Iterator[Vector]:
-    """Chambolle and Pock's method for a data term plus total variation, without end.
+    """Chambolle and Pock's method for a data term plus priors, without end.
 
-    It improves `image` in place, and yields the same image moved one step further.
+    It improves `image` in place, and yields the same image moved one step further. A prior with
+    orthonormal rows must come last, since its step acts on the sum of all others.
     """
     data_steps, data_limits = space.put(steps.data), space.put(steps.data_limits)
-    ahead = space.copy(image)
+    dual, ahead = space.zeros(*measured.shape), space.copy(image)
+    fields: list[Parts | None] = [None] * len(priors)
     while True:
         space.ascend_data(dual, space.forward(ahead), measured, data_steps, data_limits, absolute)
-        space.ascend_edges(field, ahead, steps.edges, steps.edge_limit)
-        space.descend(image, ahead, space.adjoint(dual), field, steps.image)
+        slope = space.adjoint(dual)
+        for number, prior in enumerate(priors):
+            if prior.squared_norm is None:
+                # By Moreau's identity, this gives the proximal step from where `slope` leads.
+                trial = space.copy(image)
+                space.add(trial, slope, -steps.image)
+                field = prior.forward(trial, 1 / steps.image, None)
+            else:
+                field = fields[number] = prior.forward(ahead, steps.priors, fields[number])
+            prior.proximal_step(field)
+            prior.adjoint(field, slope)
+        space.add(image, slope, -steps.image)
+        ahead = space.copy(image)
+        space.add(ahead, slope, -steps.image)
         yield ahead

@@ -1,13 +1,14 @@
-"""The solvers' arithmetic in NumPy."""
+"""The solvers' arithmetic on the processor."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from feedline._native import vectors as native
 from feedline.mri._arrays import Array
 from feedline.mri.backends._backend import Backend
-from feedline.mri.backends._space import StoppingRule
+from feedline.mri.backends._space import StoppingRule, Taps
 
 
 class HostSpace:
@@ -71,10 +72,8 @@ class HostSpace:
     def add(
         self, target: Array, source: Array, factor: float, scalars: Array | None = None
     ) -> None:
-        parts = target.view(self._real)
-        parts += source.view(self._real) * (
-            factor if scalars is None else factor * scalars[:, None]
-        )
+        factors = np.array([factor], self._real) if scalars is None else factor * scalars
+        native.add(target, source, factors)
 
     def multiply(self, vector: Array, factors: Array) -> Array:
         return np.asarray(vector * factors)
@@ -93,50 +92,29 @@ class HostSpace:
         limits: Array,
         absolute: bool,
     ) -> None:
-        coils = dual.reshape(-1, len(steps))
-        change = (predicted - measured).reshape(coils.shape)
-        change *= steps
-        coils += change
-        coils *= _shrinkage(np.abs(coils), limits) if absolute else limits
+        native.ascend_data(dual, predicted, measured, steps, limits, absolute)
 
-    def ascend_edges(self, field: Array, image: Array, step: float, limit: float) -> None:
-        edges, pixels = self._by_axis(field), self._shaped(image)
-        for axis, along in enumerate(edges):
-            along[_lower(axis)] += step * np.diff(pixels, axis=axis + 1)
-        edges *= _shrinkage(np.sqrt((edges.real**2 + edges.imag**2).sum(axis=0)), limit)
+    def put_taps(self, taps: Taps) -> Taps:
+        return Taps(
+            np.ascontiguousarray(taps.columns, np.int32), self.put(taps.weights), taps.length
+        )
 
-    def descend(self, image: Array, ahead: Array, pull: Array, field: Array, step: float) -> None:
-        move = self._shaped(pull).copy()
-        for axis, along in enumerate(self._by_axis(field)):
-            move -= along
-            move[_upper(axis)] += along[_lower(axis)]
-        move = move.reshape(image.shape)
-        move *= step
-        image -= move
-        np.subtract(image, move, out=ahead)
+    def along_axis(
+        self, taps: Taps, inner: int, source: Array, factor: float, onto: Array | None = None
+    ) -> Array:
+        entries = source.shape[1] // taps.length * len(taps.columns)
+        target = np.empty((len(source), entries), self._dtype) if onto is None else onto
+        native.along_axis(*taps, inner, source, factor, target, onto is not None)
+        return target
+
+    def clip(self, parts: Sequence[Array], limit: float) -> None:
+        native.clip(parts, limit)
 
     def _shaped(self, images: Array) -> Array:
         return images.reshape(len(images), *self._shape)
-
-    def _by_axis(self, field: Array) -> Array:
-        return field.reshape(len(field), len(self._shape), *self._shape).swapaxes(0, 1)
 
 
 def _rows(results: list[Array]) -> Array:
     # Stacking a single result would only copy it.
     stack = results[0] if len(results) == 1 else np.stack(results)
     return stack.reshape(len(results), math.prod(results[0].shape))
-
-
-def _shrinkage(sizes: Array, limits: Array | float) -> Array:
-    """The factors that bring `sizes` down to `limits`."""
-    return np.asarray(np.divide(limits, sizes, out=np.ones_like(sizes), where=sizes > limits))
-
-
-def _lower(axis: int) -> tuple[slice, ...]:
-    """All but the last pixel along an image's `axis`, in a stack."""
-    return (*[slice(None)] * (axis + 1), slice(None, -1))
-
-
-def _upper(axis: int) -> tuple[slice, ...]:
-    return (*[slice(None)] * (axis + 1), slice(1, None))

@@ -1,0 +1,52 @@
+"""What a solver tells its caller after each iteration."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline.mri._arrays import Array
+from feedline.mri.backends._space import Space, Vector
+from feedline.mri.solvers._problem import InverseProblem
+
+
+class Iteration:
+    """What a solver's callback is given after each iteration.
+
+    Attributes:
+        number: how many iterations are done, from 1.
+        residual: for `cg`, what `tolerance` is compared with. For `tv` and `wavelet`, the size of
+            the last step relative to the image. With leading axes, the largest of all.
+    """
+
+    def __init__(self, number: int, residual: float, image: Callable[[], Array]) -> None:
+        self.number = number
+        self.residual = residual
+        self._image = image
+
+    @property
+    def image(self) -> Array:
+        """The estimate after this iteration. It leaves the device only if it is asked for."""
+        return self._image()
+
+    def __repr__(self) -> str:
+        return f"Iteration(number={self.number}, residual={self.residual:.3g})"
+
+
+Callback: TypeAlias = Callable[[Iteration], object]
+
+
+def iteration(
+    problem: InverseProblem, space: Space, number: int, image: Vector, energy: Any, reference: Any
+) -> Iteration:
+    """A copy of `image`, with the largest root of `energy / reference` as its residual."""
+    above, below = space.fetch(energy)(), space.fetch(reference)()
+    residual = math.sqrt(np.divide(above, below, out=np.zeros_like(above), where=below > 0).max())
+    kept = space.copy(image)
+    return Iteration(number, residual, lambda: problem.images(space.fetch(kept)()))
+
+
+def check_callback(callback: object) -> None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function, not {callback!r}")

@@ -1,0 +1,163 @@
+"""A data term plus a prior: total variation, or sparse wavelets."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline._arguments import integer, one_of
+from feedline.mri._arrays import Array
+from feedline.mri._checks import non_negative
+from feedline.mri.backends._space import Space
+from feedline.mri.operators._operator import Operator
+from feedline.mri.solvers._callback import Callback, check_callback, iteration
+from feedline.mri.solvers._gridding import gridded
+from feedline.mri.solvers._iterations import (
+    StepSizes,
+    largest_eigenvalue,
+    primal_dual,
+)
+from feedline.mri.solvers._problem import ArrayCounts, InverseProblem
+from feedline.mri.solvers._regularisers import Regulariser, TotalVariation, WaveletSparsity
+
+# These set how fast a solve converges, never what it converges to.
+_BALANCE = 0.015
+_WEAKEST = {False: 0.003, True: 0.05}  # by whether the data term is absolute
+_DATA_SHARE = 0.65
+
+_ARRAYS = ArrayCounts(images=9, data=6)
+
+
+def tv(
+    operator: Operator,
+    y: ArrayLike,
+    strength: float,
+    loss: str = "l2",
+    *,
+    temporal: float = 0.0,
+    iterations: int = 100,
+    weights: ArrayLike | None = None,
+    callback: Callback | None = None,
+) -> Array:
+    """Minimise a data term plus the image's total variation, the sum of its gradients' lengths.
+
+    With `w` the weights and `p` the mean over pixels of the maps' sum of squares:
+
+        "l2":  sum(w * |A x - y|^2) / 2  +  strength * p * sum(w) * peak * TV(x)
+        "l1":  sum(w * |A x - y|)  +  strength * sqrt(p * sum(w^2)) * TV(x)
+
+    Args:
+        operator: A, as for `cg`.
+        strength: for "l2", about the noise to remove as a fraction of `peak`, the brightest pixel
+            of `gridding(operator, y)`: try 0.001 to 0.03. For "l1", try 0.1 to 1.
+        loss: "l1" passes over samples that are far off, such as spikes.
+        temporal: the strength of a further term, the sum of the sizes of the changes from each
+            frame to the next. The frames are those of `Frames`, or the first axis of a user's
+            operator.
+        weights: `(M,)`, at any scale. Convergence does not need them.
+        callback: called with an `Iteration` after each.
+    """
+    strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
+    temporal = non_negative("temporal", temporal)
+    absolute = one_of("loss", loss, ("l2", "l1")) == "l1"
+    check_callback(callback)
+    problem = InverseProblem(operator, y, weights, _ARRAYS)
+    spatial, time = range(-problem.description.spatial, 0), problem.description.time_axis
+    terms = [(spatial, strength)]
+    if temporal:
+        if time is None:
+            raise ValueError(
+                f"temporal needs an operator with frames, not {operator!r}: see Frames"
+            )
+        spatial = range(max(spatial.start, time + 1), 0)
+        terms = [(range(time, time + 1), temporal), (spatial, strength)]
+    if problem.is_trivial:
+        return problem.images(None)
+    space = problem.space()
+    priors = [TotalVariation(space, problem.shape, *term) for term in terms if all(term)]
+    return _solve(problem, space, priors, absolute, iterations, callback)
+
+
+def wavelet(
+    operator: Operator,
+    y: ArrayLike,
+    strength: float = 0.002,
+    *,
+    iterations: int = 50,
+    weights: ArrayLike | None = None,
+    callback: Callback | None = None,
+) -> Array:
+    """Minimise a data term plus the L1 norm of the image's wavelet details, `W x`:
+
+        sum(w * |A x - y|^2) / 2  +  strength * p * sum(w) * peak * sum(|W x|)
+
+    `w`, `p` and `peak` are as for `tv`. W is four levels of Daubechies' wavelet of four taps. It is
+    shifted in each iteration, by the same sequence in every call.
+
+    Args:
+        operator: A, as for `cg`. Each frame and each set of maps has its own wavelets.
+        strength: about the noise to remove as a fraction of `peak`: try 0.0005 to 0.01.
+        weights: `(M,)`, at any scale. Convergence does not need them.
+        callback: called with an `Iteration` after each.
+    """
+    strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
+    check_callback(callback)
+    problem = InverseProblem(operator, y, weights, _ARRAYS)
+    if problem.is_trivial:
+        return problem.images(None)
+    space, spatial = problem.space(), range(-problem.description.spatial, 0)
+    prior = WaveletSparsity(space, problem.shape, spatial, strength)
+    return _solve(problem, space, [prior], False, iterations, callback)
+
+
+def _solve(
+    problem: InverseProblem,
+    space: Space,
+    priors: Sequence[Regulariser],
+    absolute: bool,
+    iterations: int,
+    callback: Callback | None,
+) -> Array:
+    spacing = problem.density() * (problem.weights > 0)
+
+    # From here on every image peaks at about 1, so that one set of steps suits them all.
+    start = gridded(problem, space, spacing, 1e-2)
+    peaks = np.abs(start).max(axis=1)
+    peaks[peaks == 0] = 1
+    problem.rescale(peaks)
+    image = space.put(start / peaks[:, None])
+
+    norm = largest_eigenvalue(space, space.normal(spacing), problem.pixels)
+    steps = _steps(problem, spacing / (norm or 1.0), priors, absolute)
+    measured = space.put(problem.data.reshape(len(problem.data), -1))
+    aheads = primal_dual(space, measured, image, priors, steps, absolute)
+    for number, ahead in enumerate(itertools.islice(aheads, iterations), 1):
+        if callback is not None:
+            move = space.copy(ahead)
+            space.add(move, image, -1.0)
+            sizes = space.inner(move, move), space.inner(image, image)
+            callback(iteration(problem, space, number, image, *sizes))
+    return problem.images(space.fetch(image)())
+
+
+def _steps(
+    problem: InverseProblem, spacing: Array, priors: Sequence[Regulariser], absolute: bool
+) -> StepSizes:
+    """Steps that are sure to converge, given that A^H spacing A has a norm of 1.
+
+    The method needs |image * (A^H data A + priors * L^H L)| < 4/3. These steps keep that within 1,
+    which leaves room for the norm being an estimate. Taking each sample's step in proportion to
+    the space around it makes the rate nearly independent of the trajectory.
+    """
+    weights, power = problem.weights, problem.power
+    # Scaled so that the limit of a prior's dual variable is its strength.
+    weights = weights / (math.sqrt(power * np.sum(weights**2)) if absolute else power)
+    # The best balance of the steps follows the sizes of the variables: 1 to the strength.
+    image = _BALANCE / max([_WEAKEST[absolute], *(prior.strength for prior in priors)])
+    data = _DATA_SHARE * spacing / image
+    squared_norm = sum(prior.squared_norm or 0.0 for prior in priors)
+    prior_step = (1 - _DATA_SHARE) / ((squared_norm or 1.0) * image)
+    kept = np.divide(weights, weights + data, out=np.zeros_like(data), where=weights > 0)
+    return StepSizes(image, prior_step, data, weights if absolute else kept)
