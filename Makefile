@@ -144,6 +144,7 @@ $(VENVS)/build/created: pyproject.toml
 $(VENVS)/%/created: pyproject.toml | $(VENVS)/build/created
 	$(PYTHON) -m venv --without-pip $(@D)
 	$(INSTALL) pip --group $*
+	$(if $(filter peers bench,$*),$(INSTALL) --no-deps --group peers-no-deps)
 	touch $@
 
 # pip installs the dependencies and the command but no modules, and a .pth file points to src/.
