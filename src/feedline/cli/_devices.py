@@ -8,7 +8,7 @@ from feedline.cli._printing import say, say_json
 
 
 def devices(as_json: AsJson = False) -> None:
-    """List what the NUFFT can run on, or say why there is no OpenCL device."""
+    """List what the MRI operators can run on, or say why there is no OpenCL device."""
     from feedline._machine import usable_cores
     from feedline.mri.backends import opencl
 
@@ -24,5 +24,7 @@ def devices(as_json: AsJson = False) -> None:
             f"opencl:{device.index:<2} {device.name} ({device.kind}, {device.platform}), "
             f"{device.memory / 2**30:.1f} GiB, {precision} precision"
         )
+    if len(found) > 1:
+        say(f"opencl:local is opencl:{opencl.for_this_rank(found).index} in this process")
     for note in notes:
         say("", note)

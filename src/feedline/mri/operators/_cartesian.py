@@ -10,6 +10,7 @@ from feedline.mri._arrays import Array, image_shape, precision
 from feedline.mri._checks import numeric
 from feedline.mri.backends._backend import Backend
 from feedline.mri.backends.cpu._cartesian import CpuCartesian
+from feedline.mri.backends.opencl._backend import OpenClBackend
 from feedline.mri.operators._planned import PlannedOperator
 
 
@@ -67,4 +68,6 @@ class Cartesian(PlannedOperator):
         return data.reshape(len(samples), *self.shape)
 
     def _plan(self) -> Backend:
-        return CpuCartesian(self.mask, self.dtype, self.threads)
+        if self._on_processor:
+            return CpuCartesian(self.mask, self.dtype, self.threads)
+        return OpenClBackend.cartesian(self.mask, self.dtype, self.device)

@@ -82,7 +82,7 @@ class NUFFT(PlannedOperator):
     def _plan(self) -> Backend:
         if self._on_processor:
             return CpuNUFFT(self.om, self.shape, self.eps, self.dtype, self.threads)
-        return OpenClBackend(self.om, self.shape, self.eps, self.dtype, self.device)
+        return OpenClBackend.nufft(self.om, self.shape, self.eps, self.dtype, self.device)
 
 
 def _tolerance(eps: float, dtype: np.dtype[Any]) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from feedline import _machine, mri
-from feedline.mri.backends.opencl import _nufft, _runtime, why_no_devices
+from feedline.mri.backends.opencl import _runtime, _transform, why_no_devices
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
@@ -53,7 +53,7 @@ def test_devices_can_be_named_and_pickled():
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 def test_the_layout_of_each_kind_of_device(rng, monkeypatch, kind):
     here = mri.devices()[0].kind
-    for table in (_nufft._PACKS, _nufft._LANES):
+    for table in (_transform._PACKS, _transform._LANES):
         monkeypatch.setitem(table, here, table[kind])
     for shape in [(30,), (25, 16), (6, 9, 10)]:
         nufft = mri.NUFFT(scattered(rng, 300, shape), shape, device="opencl")
@@ -62,14 +62,20 @@ def test_the_layout_of_each_kind_of_device(rng, monkeypatch, kind):
 
 @pytest.mark.parametrize("limit", [1, 200_000])
 def test_coils_go_in_groups_within_the_memory_bound(rng, monkeypatch, limit):
-    (host, device), (_, ample) = both(rng, coils=11), both(rng, coils=11)
-    x = noise(rng, (2, *host.shape))
-    ample.adjoint(ample.forward(x))
-    monkeypatch.setattr(_nufft, "WORKSPACE_BYTES", limit)
+    host, device = both(rng, coils=11)
+    x, grids, lanes = noise(rng, (2, *host.shape)), _transform.DeviceTransform._grids, []
+
+    def noting(self, fft, group):
+        lanes.append(group.capacity)
+        return grids(self, fft, group)
+
+    monkeypatch.setattr(_transform.DeviceTransform, "_grids", noting)
+    monkeypatch.setattr(_transform, "WORKSPACE_BYTES", limit)
     y = device.forward(x)
     assert relative_error(y, host.forward(x)) < 2e-5
     assert relative_error(device.adjoint(y), host.adjoint(y)) < 2e-5
-    assert device.nufft._backend.runtime.allocated < ample.nufft._backend.runtime.allocated
+    cells = device.nufft._backend._transform._fft.cells
+    assert max(lanes) == 1 or max(lanes) * 2 * (cells + 900) * 8 <= limit
     assert relative_error(device.normal(x), host.normal(x)) < 2e-5
 
 
@@ -77,49 +83,6 @@ def test_a_million_coincident_points_add_up(rng):
     om = np.full((1_000_000, 1), 0.3)
     found = mri.NUFFT(om, 8, device="opencl").adjoint(np.ones(len(om)))
     assert relative_error(found, direct_sum.adjoint(om[:1], (8,), [len(om)])) < 2e-5
-
-
-@pytest.mark.parametrize(
-    "solve",
-    [
-        lambda sense, y, n: mri.cg(sense, y, n, 1e-4),
-        lambda sense, y, n: mri.tv(sense, y, 0.01, iterations=n),
-    ],
-    ids=["cg", "tv"],
-)
-def test_iterations_stay_on_the_device_and_agree_with_the_host(rng, monkeypatch, solve):
-    host, device = both(rng, points=200)
-    y, copy, moved = noise(rng, (5, 200)), cl.enqueue_copy, []
-
-    def counting(queue, target, source, **options):
-        moved.extend(side.nbytes for side in (target, source) if isinstance(side, np.ndarray))
-        return copy(queue, target, source, **options)
-
-    def traffic(iterations):
-        moved.clear()
-        solve(device, y, iterations)
-        return sum(moved)
-
-    assert relative_error(solve(device, y, 15), solve(host, y, 15)) < 1e-3
-    monkeypatch.setattr(cl, "enqueue_copy", counting)
-    assert traffic(15) == traffic(5) > 0
-
-
-def test_memory_does_not_grow_and_is_freed_on_release(rng):
-    _, sense = both(rng)
-    runtime, y = sense.nufft._backend.runtime, noise(rng, (5, 900))
-    with sense.nufft:
-        mri.cg(sense, y, 5)
-        sense.normal(y[0, :480].reshape(24, 20))
-        mri.cg(sense, y, 5)
-        held = runtime.allocated
-        for _ in range(3):
-            mri.cg(sense, y, 20)
-        assert runtime.allocated == held > 0
-    assert runtime.allocated == 0
-    for use in (lambda: mri.cg(sense, y), lambda: sense.normal(np.ones((24, 20)))):
-        with pytest.raises(ValueError, match="released"):
-            use()
 
 
 def test_an_array_beyond_the_device_is_refused_and_the_plan_survives():

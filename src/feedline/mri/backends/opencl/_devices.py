@@ -1,11 +1,13 @@
 """Finding OpenCL devices, or the reason that there are none."""
 
 import os
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from feedline._errors import printable
 from feedline._extras import require
+from feedline.mri.backends.opencl._local_rank import local_rank
 
 _NO_DRIVER = (
     "Install your GPU maker's OpenCL driver, or one for the processor: "
@@ -16,7 +18,7 @@ _first_user: list[int] = []  # the process that started the drivers
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
-    """An OpenCL device, to pass as a `NUFFT`'s `device`. It can be pickled.
+    """An OpenCL device, to pass as the `device` of a `NUFFT` or a `Cartesian`. It can be pickled.
 
     Attributes:
         index: its place in `devices()`. `device="opencl:1"` also names it.
@@ -39,6 +41,8 @@ class Device:
 def devices() -> list[Device]:
     """The OpenCL devices, GPUs first. `device="opencl"` takes the first.
 
+    `device="opencl:local"` takes one by this process's rank on its machine.
+
     If the list is empty, `feedline devices` and `NUFFT(..., device="opencl")` say why.
     """
     try:
@@ -60,19 +64,30 @@ def find(wanted: object) -> tuple[Device, Any]:
     """The device that a user named, and PyOpenCL's handle for it."""
     prefix, colon, number = wanted.partition(":") if isinstance(wanted, str) else ("", "", "")
     if not isinstance(wanted, Device) and (
-        prefix != "opencl" or (colon and not number.isdecimal())
+        prefix != "opencl" or (colon and number != "local" and not number.isdecimal())
     ):
         error = ValueError if isinstance(wanted, str) else TypeError
         raise error(
-            f'device must be "cpu", "opencl", "opencl:N" or one of mri.devices(), not {wanted!r}'
+            'device must be "cpu", "opencl", "opencl:N", "opencl:local" or one of mri.devices(), '
+            f"not {wanted!r}"
         )
     found = _search()
+    if number == "local":
+        return found[for_this_rank([device for device, _ in found]).index]
     index = wanted.index if isinstance(wanted, Device) else int(number or 0)
     # A device that was pickled on another machine must not stand for a different one here.
     if index >= len(found) or (isinstance(wanted, Device) and wanted.name != found[index][0].name):
         listed = "; ".join(str(device) for device, _ in found)
         raise ValueError(f"there is no device {wanted} here, only: {listed}")
     return found[index]
+
+
+def for_this_rank(found: list[Device]) -> Device:
+    """The device that "opencl:local" names. Ranks take turns if they outnumber the devices."""
+    best = [device for device in found if device.kind == found[0].kind]
+    # A second driver may list the same GPUs again, or only the one built into the processor.
+    ((platform, count),) = Counter(device.platform for device in best).most_common(1)
+    return [device for device in best if device.platform == platform][local_rank() % count]
 
 
 def opencl() -> Any:

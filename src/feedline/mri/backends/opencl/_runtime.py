@@ -1,59 +1,59 @@
-"""Programs, memory and kernel launches on one device, in one precision."""
+"""Memory and kernel launches on one device, in one precision."""
 
-import contextlib
 import math
 import threading
-import warnings
-from collections.abc import Callable, Iterator
-from importlib import resources
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from feedline.mri._arrays import Array
 from feedline.mri.backends.opencl._devices import Device, is_forked, opencl, refuse_after_fork
+from feedline.mri.backends.opencl._pool import BufferPool
+from feedline.mri.backends.opencl._programs import GROUP, build
 
-# One size for every launch, because PoCL compiles a kernel anew for each.
-GROUP = 64
-# Grid cells that one work-item of `spread` owns.
-RUN = 4
-INDEX = np.dtype(np.uint32)
 _MOST_ITEMS = 2**32 - GROUP
-_CONSTANTS = {
-    "GROUP": GROUP,
-    "RUN": RUN,
-    "SIN_THIRD": math.sin(math.tau / 3),
-    "SIN_EIGHTH": math.sin(math.tau / 8),
-    "SIN_FIFTH": math.sin(math.tau / 5),
-    "COS_FIFTH": math.cos(math.tau / 5),
-    "SIN_TWO_FIFTHS": math.sin(2 * math.tau / 5),
-    "COS_TWO_FIFTHS": math.cos(2 * math.tau / 5),
-}
-
-_lock = threading.Lock()
-_contexts: dict[Device, Any] = {}
-_programs: dict[tuple[Device, np.dtype[Any], int], dict[str, Any]] = {}
 
 
 class OpenClArray:
-    """A C-ordered array in a device's memory. It goes back to its runtime when dropped."""
+    """A C-ordered array in a device's memory. It goes back to the pool when dropped."""
+
+    __slots__ = ("_returned", "buffer", "dtype", "shape", "size")
 
     def __init__(
-        self, buffer: Any, shape: tuple[int, ...], dtype: np.dtype[Any], spare: list[Any]
+        self, buffer: Any, shape: tuple[int, ...], dtype: np.dtype[Any], returned: list[Any]
     ) -> None:
-        self.buffer, self.shape, self.dtype, self._spare = buffer, shape, dtype, spare
+        self.buffer, self.shape, self.dtype, self._returned = buffer, shape, dtype, returned
         self.size = math.prod(shape)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __del__(self) -> None:
-        # The queue runs in order, so work that still uses the buffer precedes its next use.
-        self._spare.append(self.buffer)
+        self._returned.append(self.buffer)
+
+
+class _Shared:
+    """What all plans on a device share. One queue lets them share scratch memory too."""
+
+    def __init__(self, handle: Any) -> None:
+        cl = opencl()
+        self.context = cl.Context([handle])
+        self.queue = cl.CommandQueue(self.context)
+        # It guards the pool, and a kernel between being given its arguments and being queued.
+        self.lock = threading.Lock()
+        self.programs: dict[tuple[np.dtype[Any], int], dict[str, Any]] = {}
+
+
+_lock = threading.Lock()
+_shared: dict[Device, _Shared] = {}
+# A pool and its memory go away with the last plan on its device.
+_pools: weakref.WeakValueDictionary[Device, BufferPool] = weakref.WeakValueDictionary()
 
 
 class Runtime:
-    """One plan's queue and memory. Contexts and compiled programs are shared between plans."""
+    """One plan's access to its device. Any thread may use it."""
 
     def __init__(self, device: Device, handle: Any, dtype: np.dtype[Any]) -> None:
         if dtype.itemsize == 16 and not device.double:
@@ -62,33 +62,30 @@ class Runtime:
         self.largest_buffer: int = handle.max_mem_alloc_size
         self._cl = opencl()
         with _lock:
-            if device not in _contexts:
-                _contexts[device] = self._cl.Context([handle])
-        self._context = _contexts[device]
-        self._queue = self._cl.CommandQueue(self._context)
-        self._spare: dict[int, list[Any]] = {}
-        self._owned: dict[int, Any] = {}
-        self._queue_lock = threading.Lock()
+            if device not in _shared:
+                _shared[device] = _Shared(handle)
+            self._shared = shared = _shared[device]
+            self._pool = _pools.setdefault(device, BufferPool(shared.context, shared.queue))
+        self._queue = shared.queue
+        self._owner = object()  # stands for this runtime in the pool, without keeping it alive
         self._released = False
 
     @property
     def allocated(self) -> int:
-        """The bytes held on the device."""
-        return sum(buffer.size for buffer in self._owned.values())
+        """The bytes that all plans hold on the device."""
+        return self._pool.held
+
+    def start_call(self) -> None:
+        """Mark the start of a transform or a solve, by whose need idle memory is limited."""
+        self._guarded(self._pool.start_call)
 
     def empty(self, *shape: int, dtype: np.dtype[Any] | None = None) -> OpenClArray:
-        dtype = self.dtype if dtype is None else dtype
-        size = max(1, math.prod(shape)) * dtype.itemsize
-        if size > self.largest_buffer or math.prod(shape) > _MOST_ITEMS:
+        dtype, entries = self.dtype if dtype is None else dtype, math.prod(shape)
+        size = max(1, entries) * dtype.itemsize
+        if size > self.largest_buffer or entries > _MOST_ITEMS:
             raise self._out_of_memory(f"an array of {size:,} bytes is more than it can hold")
-        with self._guarded():
-            spare = self._spare.setdefault(size, [])
-            if spare:
-                return OpenClArray(spare.pop(), shape, dtype, spare)
-            self._trim()
-            buffer = self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, size)
-            self._owned[id(buffer)] = buffer
-            return OpenClArray(buffer, shape, dtype, spare)
+        buffer = self._guarded(self._pool.take, size, self._owner)
+        return OpenClArray(buffer, shape, dtype, self._pool.returned)
 
     def zeros(self, *shape: int) -> OpenClArray:
         array = self.empty(*shape)
@@ -101,16 +98,12 @@ class Runtime:
             dtype = self.dtype if values.dtype.kind == "c" else self.real
         array = self.empty(*values.shape, dtype=dtype)
         if array.size:
-            with self._guarded():
-                self._cl.enqueue_copy(
-                    self._queue, array.buffer, np.ascontiguousarray(values, dtype)
-                )
+            self._guarded(self._transfer, array.buffer, np.ascontiguousarray(values, dtype)).wait()
         return array
 
     def copy(self, source: OpenClArray) -> OpenClArray:
         array = self.empty(*source.shape, dtype=source.dtype)
-        with self._guarded():
-            self._cl.enqueue_copy(self._queue, array.buffer, source.buffer)
+        self._guarded(self._cl.enqueue_copy, self._queue, array.buffer, source.buffer)
         return array
 
     def fetch(self, array: OpenClArray) -> Callable[[], Array]:
@@ -118,9 +111,7 @@ class Runtime:
         values = np.empty(array.shape, array.dtype)
         if not array.size:
             return lambda: values
-        with self._guarded():
-            event = self._cl.enqueue_copy(self._queue, values, array.buffer, is_blocking=False)
-            self._queue.flush()
+        event = self._guarded(self._transfer, values, array.buffer)
 
         def wait() -> Array:
             refuse_after_fork()
@@ -131,52 +122,40 @@ class Runtime:
 
     def run(self, name: str, count: int, *arguments: Any, pack: int = 0) -> None:
         """Queue `count` work-items of a kernel. `pack` names a program that works on packs."""
-        if count == 0:
-            return
-        values = [self._argument(argument) for argument in (count, *arguments)]
-        # A kernel holds its arguments between being given them and being queued.
-        with self._guarded(), _lock:
-            kernel = self._program(pack)[name]
-            kernel.set_args(*values)
-            self._cl.enqueue_nd_range_kernel(
-                self._queue, kernel, (count + -count % GROUP,), (GROUP,)
-            )
+        if count:
+            values = [x.buffer if type(x) is OpenClArray else x for x in arguments]
+            self._guarded(self._launch, name, pack, count, values)
 
     def release(self) -> None:
-        """Free every buffer, even those that are still referred to."""
+        """Free this plan's buffers, even those that are still referred to, and all idle ones."""
         if is_forked() or self._released:
             return
-        with self._queue_lock:
+        with self._shared.lock:
             self._released = True
-            self._queue.finish()
-            for buffer in self._owned.values():
-                buffer.release()
-            self._owned.clear()
-            self._spare.clear()
+            self._pool.release(self._owner)
 
-    def _trim(self) -> None:
-        """Free idle buffers when calls of ever new sizes have left too many of them."""
-        if sum(map(len, self._spare.values())) > 32:
-            for spare in self._spare.values():
-                while spare:
-                    self._owned.pop(id(spare.pop())).release()
+    def _launch(self, name: str, pack: int, count: int, values: list[Any]) -> None:
+        programs, key = self._shared.programs, (self.real, pack)
+        if (kernels := programs.get(key)) is None:
+            kernels = programs[key] = build(self._shared.context, *key)
+        kernel = kernels[name]
+        kernel.set_args(count, *values)
+        self._cl.enqueue_nd_range_kernel(self._queue, kernel, (count + -count % GROUP,), (GROUP,))
 
-    def _argument(self, value: Any) -> Any:
-        if isinstance(value, OpenClArray):
-            return value.buffer
-        if isinstance(value, float):
-            return self.real.type(value)
-        return None if value is None else np.uint32(value)
+    def _transfer(self, target: Any, source: Any) -> Any:
+        """Start a copy to or from the host. The caller waits for the event outside the lock."""
+        event = self._cl.enqueue_copy(self._queue, target, source, is_blocking=False)
+        self._queue.flush()
+        return event
 
-    @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """Drivers hang after a fork, and crash on a buffer that another thread has released."""
         refuse_after_fork()
-        with self._queue_lock:
+        with self._shared.lock:
             if self._released:
-                raise ValueError("this NUFFT has been released; make a new one")
+                raise ValueError("this operator has been released; make a new one")
             try:
-                yield
+                return call(*arguments)
             except self._cl.MemoryError as error:
                 raise self._out_of_memory(str(error)) from error
 
@@ -185,21 +164,3 @@ class Runtime:
             f"{self.device} is out of memory: {cause}. "
             'Pass fewer images at a time, release other plans, or use device="cpu".'
         )
-
-    def _program(self, pack: int) -> dict[str, Any]:
-        key = (self.device, self.dtype, pack)
-        if key not in _programs:
-            double = self.dtype.itemsize == 16
-            macros = {**_CONSTANTS, "DOUBLE": int(double), "PACK": pack}
-            # A device without double precision may refuse even a constant of that type.
-            suffix = {float: "" if double else "f", int: ""}
-            lines = [f"#define {name} {x!r}{suffix[type(x)]}" for name, x in macros.items()]
-            parts = ("packs", "fft", "gridding") if pack else ("layout", "vectors")
-            folder = resources.files("feedline.mri.backends.opencl")
-            lines += [(folder / f"{part}.cl").read_text() for part in ("common", *parts)]
-            with warnings.catch_warnings():
-                # Some drivers write to the log of every build.
-                warnings.simplefilter("ignore", self._cl.CompilerWarning)
-                program = self._cl.Program(self._context, "\n".join(lines)).build(["-w"])
-            _programs[key] = {kernel.function_name: kernel for kernel in program.all_kernels()}
-        return _programs[key]

@@ -6,8 +6,9 @@ from functools import partial
 
 from feedline.mri._arrays import Array
 from feedline.mri.backends._space import StoppingRule, Taps
-from feedline.mri.backends.opencl._nufft import OpenClNUFFT
-from feedline.mri.backends.opencl._runtime import GROUP, INDEX, OpenClArray
+from feedline.mri.backends.opencl._programs import GROUP, INDEX
+from feedline.mri.backends.opencl._runtime import OpenClArray
+from feedline.mri.backends.opencl._transform import DeviceTransform
 
 # Entries that a work-group sums: enough groups to fill a GPU, and short sums that stay exact.
 _ENTRIES_PER_GROUP = 16 * GROUP
@@ -18,16 +19,14 @@ class DeviceSpace:
 
     on_host = False
 
-    def __init__(self, nufft: OpenClNUFFT, maps: Array | None) -> None:
-        self._runtime = runtime = nufft.runtime
+    def __init__(self, transform: DeviceTransform, maps: Array | None) -> None:
+        self._runtime = runtime = transform.runtime
         on_device = None if maps is None else runtime.put(maps)
-        self.forward = partial(nufft.forward, maps=on_device)
-        self.adjoint = partial(nufft.adjoint, maps=on_device)
-        self.normal = partial(nufft.normal, on_device)
+        self.forward = partial(transform.forward, maps=on_device)
+        self.adjoint = partial(transform.adjoint, maps=on_device)
+        self.normal = partial(transform.normal, on_device)
         self._run, self.zeros, self.copy = runtime.run, runtime.zeros, runtime.copy
         self.put, self.fetch = runtime.put, runtime.fetch
-        shape = nufft.shape
-        self._geometry = (*(1,) * (3 - len(shape)), *shape, len(shape))
 
     def inner(self, a: OpenClArray, b: OpenClArray) -> OpenClArray:
         problems, length = a.shape
@@ -61,7 +60,7 @@ class DeviceSpace:
         factor: float,
         scalars: OpenClArray | None = None,
     ) -> None:
-        self._run("add", target.size, target, source, float(factor), scalars, target.shape[1])
+        self._run("add", target.size, target, source, factor, scalars, target.shape[1])
 
     def multiply(self, vector: OpenClArray, factors: OpenClArray) -> OpenClArray:
         out = self._runtime.empty(*vector.shape)
@@ -96,28 +95,12 @@ class DeviceSpace:
     ) -> OpenClArray:
         (problems, entries), (rows, each) = source.shape, taps.columns.shape
         out = self._runtime.empty(problems, entries // taps.length * rows) if onto is None else onto
-        geometry = (rows, each, taps.length, inner, float(factor), onto is not None)
+        geometry = (rows, each, taps.length, inner, factor, onto is not None)
         self._run("along_axis", out.size, source, out, taps.columns, taps.weights, *geometry)
         return out
 
     def clip(self, parts: Sequence[OpenClArray], limit: float) -> None:
-        self._run("clip", parts[0].size, *parts, *[None] * (3 - len(parts)), float(limit))
-
-    def ascend_edges(
-        self, field: OpenClArray, image: OpenClArray, step: float, limit: float
-    ) -> None:
-        arguments = (field, image, float(step), float(limit), *self._geometry)
-        self._run("ascend_edges", image.size, *arguments)
-
-    def descend(
-        self,
-        image: OpenClArray,
-        ahead: OpenClArray,
-        pull: OpenClArray,
-        field: OpenClArray,
-        step: float,
-    ) -> None:
-        self._run("descend", image.size, image, ahead, pull, field, float(step), *self._geometry)
+        self._run("clip", parts[0].size, *parts, *[None] * (3 - len(parts)), limit)
 
     def _reals(self, count: int) -> OpenClArray:
         return self._runtime.empty(count, dtype=self._runtime.real)

@@ -2,14 +2,14 @@
 //
 // The first pass of a forward transform reads an axis of only `stored_in` entries, as if it were
 // padded with zeros, and the last pass of a backward one writes only `stored_out`. So padding
-// is never stored, and lines that hold nothing else are never transformed.
+// is never stored, and lines that hold nothing else are never transformed. Entry 0 is stored at
+// `shift_in` and `shift_out`, so that centring costs no pass either.
 
 #define INLINE static inline __attribute__((always_inline))
 
-// Where entry `index` of the full axis is stored; `stored` or more if it is padding.
-// The stored entries are centred on entry 0.
-INLINE uint place(uint index, uint length, uint stored) {
-  uint shifted = index + (stored == length ? 0 : stored / 2);
+// Where entry `index` of the full axis is stored; past the stored entries if it is padding.
+INLINE uint place(uint index, uint length, uint shift) {
+  uint shifted = index + shift;
   return shifted >= length ? shifted - length : shifted;
 }
 
@@ -109,20 +109,20 @@ INLINE void dft9(pack* v, real sign, global const cplx* roots, uint ninth) {
     out += (size_t)outer * stored_out * inner + within;                                     \
     pack v[RADIX];                                                                          \
     _Pragma("unroll") for (uint r = 0; r < RADIX; ++r) {                                    \
-      uint from = place(j + r * stride, length, stored_in);                                 \
+      uint from = place(j + r * stride, length, shift_in);                                  \
       v[r] = from < stored_in ? in[(size_t)from * inner] : (pack)(0);                       \
       if (r > 0) v[r] = rotated(v[r], roots[r * root], sign);                               \
     }                                                                                       \
     BUTTERFLY;                                                                              \
     _Pragma("unroll") for (uint r = 0; r < RADIX; ++r) {                                    \
-      uint to = place((block * RADIX + r) * done + k, length, stored_out);                  \
+      uint to = place((block * RADIX + r) * done + k, length, shift_out);                   \
       if (to < stored_out) out[(size_t)to * inner] = v[r];                                  \
     }                                                                                       \
   }
 
 KERNEL fft_pass(uint count, global const pack* restrict in, global pack* restrict out,
-                global const cplx* restrict roots, uint radix, uint done, uint length,
-                uint stored_in, uint stored_out, uint inner, real sign) {
+                global const cplx* restrict roots, uint inner, uint radix, uint done, uint length,
+                uint stored_in, uint shift_in, uint stored_out, uint shift_out, real sign) {
   uint item = get_global_id(0);
   if (item >= count) return;
   if (radix == 8) PASS(8, dft8(v, sign))
@@ -132,4 +132,35 @@ KERNEL fft_pass(uint count, global const pack* restrict in, global pack* restric
   else if (radix == 3) PASS(3, dft3(v, sign))
   else if (radix == 5) PASS(5, dft5(v, sign))
   else PASS(2, dft2(v, v + 1))
+}
+
+// A pass of any radix, on an axis without padding. A work-item sums one entry of the output.
+KERNEL prime_pass(uint count, global const pack* restrict in, global pack* restrict out,
+                  global const cplx* restrict roots, uint inner, uint radix, uint done, uint length,
+                  uint stored_in, uint shift_in, uint stored_out, uint shift_out, real sign) {
+  uint item = get_global_id(0);
+  if (item >= count) return;
+  uint line = item / inner, within = item - line * inner, outer = line / length;
+  uint to = line - outer * length, span = radix * done, block = to / span;
+  uint stride = length / radix, from = place(block * done + to % done, length, shift_in);
+  // One root is both the twiddle and the butterfly's factor.
+  uint step = (to - block * span) * (stride / done), root = 0;
+  in += (size_t)outer * stored_in * inner + within;
+  pack cosines = 0, sines = 0;
+  for (uint r = 0; r < radix; ++r) {
+    pack value = in[(size_t)from * inner];
+    cosines += value * roots[root].x;
+    sines += value * roots[root].y;
+    from = place(from, length, stride);
+    root = place(root, length, step);
+  }
+  out += ((size_t)outer * stored_out + place(to, length, shift_out)) * inner + within;
+  *out = cosines + times_i(sines) * sign;
+}
+
+// Multiplies along the middle axis by `factors`, or by their conjugates if `sign` is negative.
+KERNEL modulate(uint count, global const pack* restrict in, global pack* restrict out,
+                global const cplx* restrict factors, uint inner, uint length, real sign) {
+  uint item = get_global_id(0);
+  if (item < count) out[item] = rotated(in[item], factors[item / inner % length], sign);
 }

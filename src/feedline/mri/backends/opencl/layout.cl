@@ -38,24 +38,24 @@ KERNEL combine(uint count, global cplx* restrict images, uint image_start,
   *images = map_start ? *images + sum * factor : sum * factor;
 }
 
-// `ranks` holds each sample's place in the sorted order.
-KERNEL sort_samples(uint count, global const cplx* restrict data, uint data_start,
-                    global const uint* restrict ranks, global cplx* restrict sorted, uint coils,
-                    uint lanes) {
+// `places` holds each sample's place in the transform's array: its rank, or its cell.
+KERNEL scatter_samples(uint count, global const cplx* restrict data, uint data_start,
+                       global const uint* restrict places, global cplx* restrict values, uint coils,
+                       uint lanes) {
   size_t sample = get_global_id(0);
   if (sample >= count) return;
   data += (size_t)data_start * count + sample;
-  sorted += (size_t)ranks[sample] * lanes;
-  for (size_t coil = 0; coil < coils; ++coil) sorted[coil] = data[coil * count];
-  for (uint lane = coils; lane < lanes; ++lane) sorted[lane] = 0;
+  values += (size_t)places[sample] * lanes;
+  for (size_t coil = 0; coil < coils; ++coil) values[coil] = data[coil * count];
+  for (uint lane = coils; lane < lanes; ++lane) values[lane] = 0;
 }
 
-KERNEL unsort_samples(uint count, global cplx* restrict data, uint data_start,
-                      global const uint* restrict ranks, global const cplx* restrict sorted,
+KERNEL gather_samples(uint count, global cplx* restrict data, uint data_start,
+                      global const uint* restrict places, global const cplx* restrict values,
                       uint coils, uint lanes) {
   size_t sample = get_global_id(0);
   if (sample >= count) return;
   data += (size_t)data_start * count + sample;
-  sorted += (size_t)ranks[sample] * lanes;
-  for (size_t coil = 0; coil < coils; ++coil) data[coil * count] = sorted[coil];
+  values += (size_t)places[sample] * lanes;
+  for (size_t coil = 0; coil < coils; ++coil) data[coil * count] = values[coil];
 }

@@ -113,57 +113,6 @@ KERNEL clip(uint count, global cplx* restrict a, global cplx* restrict b, global
   if (c) c[i] *= factor;
 }
 
-// A field of differences is stored as (problems, axes, pixels), for the last `axes` of three.
-KERNEL ascend_edges(uint count, global cplx* restrict field, global const cplx* restrict image,
-                    real step, real limit, uint size0, uint size1, uint size2, uint axes) {
-  uint i = get_global_id(0);
-  if (i >= count) return;
-  uint pixels = size0 * size1 * size2, problem = i / pixels, pixel = i - problem * pixels;
-  uint sizes[3] = {size2, size1, size0};
-  field += ((size_t)problem * axes + axes - 1) * pixels + pixel;
-  cplx values[3];
-  real total = 0;
-  uint stride = 1;
-#pragma unroll
-  for (uint back = 0; back < 3; ++back) {
-    if (back >= axes) break;
-    values[back] = *(field - (size_t)back * pixels);
-    if (pixel / stride % sizes[back] + 1 < sizes[back]) {
-      values[back] += (image[i + stride] - image[i]) * step;
-    }
-    total += squared(values[back]);
-    stride *= sizes[back];
-  }
-  real size = sqrt(total), factor = size > limit ? limit / size : 1;
-#pragma unroll
-  for (uint back = 0; back < 3; ++back) {
-    if (back < axes) *(field - (size_t)back * pixels) = values[back] * factor;
-  }
-}
-
-KERNEL descend(uint count, global cplx* restrict image, global cplx* restrict ahead,
-               global const cplx* restrict pull, global const cplx* restrict field, real step,
-               uint size0, uint size1, uint size2, uint axes) {
-  uint i = get_global_id(0);
-  if (i >= count) return;
-  uint pixels = size0 * size1 * size2, problem = i / pixels, pixel = i - problem * pixels;
-  uint sizes[3] = {size2, size1, size0};
-  field += ((size_t)problem * axes + axes - 1) * pixels + pixel;
-  cplx slope = pull[i];
-  uint stride = 1;
-#pragma unroll
-  for (uint back = 0; back < 3; ++back) {
-    if (back >= axes) break;
-    global const cplx* here = field - (size_t)back * pixels;
-    slope -= *here;
-    if (pixel / stride % sizes[back] > 0) slope += *(here - stride);
-    stride *= sizes[back];
-  }
-  cplx next = image[i] - slope * step;
-  image[i] = next;
-  ahead[i] = next - slope * step;
-}
-
 KERNEL clear(uint count, global cplx* restrict target) {
   uint i = get_global_id(0);
   if (i < count) target[i] = 0;
