@@ -34,9 +34,11 @@ def inspect(
     """Show a dataset's files, features and classes, and how to read it."""
     from feedline.storage._cache import format_size
     from feedline.tools import _inspect
+    from feedline.tools._open import by_layout
 
     with reading_data(log_skips=False, announces=True):
         found = options.find(path, settings, column=column, group=group, images=images, index=index)
+        found = found if label else by_layout(found)
         report = _inspect.inspect(found, label, count_all)
     if as_json:
         say_json(_as_json(found, report))

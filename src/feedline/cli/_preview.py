@@ -48,7 +48,7 @@ def preview(
     from feedline.integrations.tensorboard import ImageWriter
     from feedline.tools import _preview
     from feedline.tools._contact_sheet import contact_sheet, sheet_path
-    from feedline.tools._open import open_dataset
+    from feedline.tools._open import by_layout, open_dataset
 
     target = sheet_path(output)
     if augment and not preset:
@@ -57,6 +57,7 @@ def preview(
     chosen = _preview.PreviewOptions(count, size, key, label, transform, seed)
     with reading_data(log_skips=True):
         found = options.find(path, settings, column, group, images, masks, captions, index)
+        found = found if key or label else by_layout(found)
         opened = open_dataset(found)
         _preview.check_outside(output, found)
         shown = _preview.preview(found, opened, chosen)

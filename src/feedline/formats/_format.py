@@ -141,6 +141,8 @@ class OpenedDataset:
     correct: Callable[[ColumnInfo], ColumnInfo] | None = None
     #: For raw examples: given a sample of them, it makes a function that gives one's byte strings.
     unpacker: Callable[[Sequence[Example]], Callable[[Example], Example]] | None = None
+    #: Gives what `preview` shows, where the images must first be made from the examples.
+    images: Callable[[], Dataset] | None = None
 
 
 class ColumnInfo(NamedTuple):

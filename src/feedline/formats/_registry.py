@@ -12,7 +12,14 @@ FORMATS = [
     "feedline.formats.hdf5._format:Hdf5Format",
     "feedline.formats.images._format:ImageFolderFormat",
 ]
+#: Formats that are stored in the files of another. `inspect` and `preview` prefer them, while the
+#: other commands check and copy all that such a file holds.
+LAYOUTS = ["feedline.formats.kspace._format:KspaceFormat"]
 
 
 def formats() -> Iterator[Format]:
     return (pkgutil.resolve_name(entry)() for entry in FORMATS)
+
+
+def layouts() -> Iterator[Format]:
+    return (pkgutil.resolve_name(entry)() for entry in LAYOUTS)

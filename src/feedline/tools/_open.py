@@ -9,13 +9,14 @@ from itertools import islice
 
 from feedline._errors import Location, StorageError, first_few, or_skip, printable
 from feedline.formats._format import DataFiles, Format, OpenedDataset, ReadOptions
-from feedline.formats._registry import formats
+from feedline.formats._registry import formats, layouts
 from feedline.storage._file import File, LocalFile
 from feedline.storage._listing import find_files, joined
 from feedline.storage._patterns import AT_COUNT, shard_gaps
 from feedline.storage._remote import Options, redact, require_local
 
 _MOST_MISSING = 100_000  # A name can claim any number of shards.
+_FILES_LOOKED_INTO = 3  # The first may be damaged, or other data.
 
 
 def find_dataset(path: str, options: ReadOptions, storage: Options | None = None) -> DataFiles:
@@ -42,6 +43,15 @@ def find_dataset(path: str, options: ReadOptions, storage: Options | None = None
             raise ValueError(f"--{option} is only for {nouns}")
     pattern = (missing and _as_glob(shown)) or shown
     return DataFiles(shown, format, files, missing, options, storage, pattern)
+
+
+def by_layout(found: DataFiles) -> DataFiles:
+    """The files as a format that is stored inside theirs, unless an option says what to read."""
+    if found.format.unit == "files" and not any(vars(found.options).values()):
+        for layout in layouts():
+            if any(_matches(layout, file) for file in found.files[:_FILES_LOOKED_INTO]):
+                return found._replace(format=layout)
+    return found
 
 
 def open_dataset(found: DataFiles, *, skip: bool = True, raw: bool = False) -> OpenedDataset:
@@ -98,7 +108,7 @@ def _format_of_files(known: list[Format], files: list[File], path: str) -> Forma
         if not found and not (answer := _matches(default, file)):
             if answer is None:  # It cannot be read, so the other files decide.
                 continue
-            for each in known:
+            for each in (*known, *layouts()):
                 each.refuse(file.name)
         format = found or default
         names[format] = file.name

@@ -51,7 +51,8 @@ def check_outside(output: str, found: DataFiles) -> None:
 
 def preview(found: DataFiles, opened: OpenedDataset, options: PreviewOptions) -> PreviewReport:
     """Examples drawn at random, in the dataset's order. Damaged ones go into the notes."""
-    examples, here = sample(opened.dataset), Location(found.path)
+    dataset = opened.images() if opened.images else opened.dataset
+    examples, here = sample(dataset), Location(found.path)
     if not examples:
         raise FeatureError("there is no example to show.", "", here)
     key = image_key(examples) if options.key is None else one_of("--key", options.key, examples[0])
@@ -63,7 +64,7 @@ def preview(found: DataFiles, opened: OpenedDataset, options: PreviewOptions) ->
     if not encoded and pixels is not None and np.ndim(examples[0][key]) < 2:
         shape = " x ".join(map(str, pixels.shape))
         notes.append(f"{key} is stored flat, and is shown as {shape} {pixels.dtype}.")
-    total = len(opened.dataset)
+    total = len(dataset)
     order = np.random.default_rng(options.seed).choice(
         total, min(total, options.number + _SPARE), False
     )
@@ -71,7 +72,7 @@ def preview(found: DataFiles, opened: OpenedDataset, options: PreviewOptions) ->
     with Progress("Drawing", min(total, options.number)) as progress:
         for index in order.tolist():
             try:
-                example, draws = opened.dataset[index], (options.seed, index)
+                example, draws = dataset[index], (options.seed, index)
                 picture = draw_example(example, key, encoded, options.size, options.preset, draws)
             except FeedlineError as error:
                 notes.append(f"passed over example {index}: {error}".partition("\n")[0])

@@ -33,7 +33,7 @@ class _SamplePositions:
     ) -> None:
         read, spokes, _, *frames = dims
         self._stack, self._which = arrange(trajectory.values, read, spokes, tuple(frames), path)
-        if self._stack.shape[-1] == 3 and may_be_weights(self._stack[..., 2]):
+        if self._stack.shape[-1] == 3 and may_be_weights(self._stack[0, ..., 2]):
             warn(
                 "the trajectory's third column is read as kz, but it is never negative. If it "
                 "holds density weights, give a trajectory without it.",

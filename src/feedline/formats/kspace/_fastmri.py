@@ -53,7 +53,7 @@ class FastMriScan(Scan):
 
         name = next((n for n in (TARGETS if coils > 1 else TARGETS[::-1]) if n in arrays), "")
         target = (arrays[name].shape or ()) if name else ()
-        header = self._header(file, handle) if HEADER in arrays else None
+        header = self._header(arrays[HEADER]) if HEADER in arrays else None
         self._measured = range(image[1])
         if _seems_transposed(dims, header, target):
             order = "slices, coils, height, width" if len(dims) == 4 else "slices, height, width"
@@ -113,9 +113,9 @@ class FastMriScan(Scan):
         for key in self._rows.keys() & keys:
             self._rows[key].prefetch(indices, tasks)
 
-    def _header(self, file: Hdf5File, handle: h5py.File) -> EncodingSpace | None:
+    def _header(self, stored: h5py.Dataset) -> EncodingSpace | None:
         try:
-            return parse_header(read_whole(file, handle, HEADER), file.path)[0]
+            return parse_header(stored[()], self.path)[0]
         except CorruptRecordError as error:
             self.warnings.append(f"{error.cause} So no column of k-space is known to be padding.")
             return None

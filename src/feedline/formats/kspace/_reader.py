@@ -38,14 +38,23 @@ def read_kspace(
     the image's. A file that stores a whole grid gives `kspace` as `(coils, *shape)`, and `om`
     lists the grid's cells in that order. Columns that differ between examples are `Ragged`.
 
+    These columns can be asked for, where the files hold them:
+
+    - `target` is fastMRI's float32 image, and `max` is its largest value in the whole file.
+    - `crop` is the size of the finished image: the target's, or else the header's.
+    - `file` is the file's name, and `slice` is the example's number in that file.
+    - `mask` is true where a grid was measured. It broadcasts to `shape`.
+    - `noise` is ISMRMRD's noise scan, complex64 `(coils, n)`, scaled to the image's bandwidth.
+    - `calibration` is ISMRMRD's separate calibration scan, complex64 `(coils, *block)`. It is the
+      centre of the image's grid, with k = 0 at `block // 2` and zeros where nothing was measured.
+      An example that has none gives an empty array.
+
     Args:
         trajectory: where the samples lie, in place of what the files say: an array, a local BART,
             NumPy or HDF5 file, or "cartesian". BART's data always needs one.
         units: the trajectory's: "radians/pixel", "cycles/pixel" or "cycles/fov". By default the
             first for arrays and .npy files, and the last for BART's and the challenge's files.
-        columns: any of "kspace", "om", "shape", "target", "max", "crop", "file", "slice", "mask",
-            "noise" and "calibration". By default the first three, and the last if a file has a
-            separate calibration scan.
+        columns: by default "kspace", "om" and "shape", and "calibration" if a file has one.
         shape: the image's size, in place of the header's or the one that the trajectory implies.
         on_error: "raise", or "skip" to pass over damaged files and examples.
         storage_options: for the file system of paths that are URLs.

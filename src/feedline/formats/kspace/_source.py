@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -65,10 +66,18 @@ class KspaceSource(Hdf5Source):
         self.keys = keys or (*_USUAL, *["calibration"] * calibrated)
         if "calibration" in self.keys and not calibrated:
             raise self._scans[0].lacks("calibration")
-        self._ragged = {key for key in self.keys if self._varies(key)}
+        self._ragged = set(filter(self._varies, self.keys))
+        if all(len(scan.sizes[0].kspace) > 2 for scan in self._scans):  # They are whole grids.
+            self.implied_keys = frozenset({"om"})
         self._read_keys: tuple[str, ...] = ()  # so that nothing unselected is fetched ahead
         self._early: Indices | None = None  # announced before any read had named the keys
         self._warn()
+
+    def with_columns(self, *keys: str) -> KspaceSource:
+        """The same files with other columns, of those that are always opened."""
+        other = copy.copy(self)
+        other.keys, other._ragged = keys, set(filter(self._varies, keys))
+        return other
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         if keys != self._read_keys:

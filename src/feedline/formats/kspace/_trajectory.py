@@ -40,10 +40,10 @@ class Trajectory(NamedTuple):
 class ScanOptions(NamedTuple):
     """The arguments of `read_kspace` that add to what the files say, or replace it."""
 
-    trajectory: Trajectory | None
-    cartesian: bool
-    units: str | None
-    shape: tuple[int, ...] | None
+    trajectory: Trajectory | None = None
+    cartesian: bool = False
+    units: str | None = None
+    shape: tuple[int, ...] | None = None
 
 
 def load_trajectory(given: Any) -> Trajectory:
@@ -160,9 +160,9 @@ def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str)
         )
 
 
-def may_be_weights(column: Array) -> bool:
-    """Whether a third column, `(readouts, samples)`, is more like density weights than like kz."""
-    return bool(column.min() >= 0 and np.ptp(column, axis=-1).any())
+def may_be_weights(readouts: Array | list[Array]) -> bool:
+    """Whether the third column of these readouts is more like density weights than like kz."""
+    return all(each.min() >= 0 for each in readouts) and any(map(np.ptp, readouts))
 
 
 def image_size(stack: Array, units: str, options: ScanOptions, path: str) -> tuple[int, ...]:

@@ -90,7 +90,8 @@ def test_only_imaging_samples_are_kept_and_slices_are_examples(tmp_path):
             lines.append(readout(samples, points, None, {"slice": number}))
             lines[-1].discard_pre, lines[-1].discard_post = 2, 3
     path = write(tmp_path / "scan.h5", lines, calibration="separate")
-    (batch,) = fl.read_kspace(path, units="radians/pixel").batch(2)
+    with pytest.warns(fl.FeedlineWarning):
+        (batch,) = fl.read_kspace(path, units="radians/pixel").batch(2)
     np.testing.assert_array_equal(batch["kspace"], [KSPACE, 2 * KSPACE])
     np.testing.assert_allclose(batch["om"], [OM, OM], atol=1e-6)
 
@@ -105,7 +106,7 @@ def test_cartesian_lines_are_placed_by_their_counters(tmp_path, matrix):
         counters = {"kspace_encode_step_1": y + 2, "kspace_encode_step_2": z}
         samples = grid[None, ::-1, y, z] if y % 2 else grid[None, :, y, z]
         flag = ismrmrd.ACQ_IS_REVERSE if y % 2 else None
-        lines.append(readout(samples, None, flag, counters, center_sample=4))
+        lines.append(readout(samples, None, flag, counters, center_sample=3 if y % 2 else 4))
     dataset = fl.read_kspace(write(tmp_path / "scan.h5", lines, matrix, "cartesian", centre=5))
     found = dataset.map(mri.Reconstruct("cg", magnitude=False))[0]["image"]
     assert relative_error(found, image.squeeze()) < 1e-3

@@ -1,0 +1,66 @@
+"""K-space in HDF5, for `inspect` and `preview`. The readers are imported only for such a file."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from feedline._errors import FeatureError
+from feedline.dataset._dataset import Dataset, from_source
+from feedline.formats._format import DataFiles, Example, OpenedDataset, StoredArray
+from feedline.formats.hdf5._format import Hdf5Format
+from feedline.formats.kspace._stream import refuse_stream
+from feedline.storage._file import File, LocalFile
+
+if TYPE_CHECKING:
+    from feedline.formats.kspace._source import KspaceSource
+
+
+class KspaceFormat(Hdf5Format):
+    name, title = "kspace", "MRI k-space"
+
+    def matches(self, file: File) -> bool:
+        if not super().matches(file):
+            return False
+        from feedline.formats.kspace._open import is_scanner_layout
+
+        return is_scanner_layout(file)
+
+    def refuse(self, path: str) -> None:
+        refuse_stream(LocalFile(path))
+
+    def describe(self, found: DataFiles) -> list[StoredArray]:
+        first = next(filter(self.matches, found.files))
+        return super().describe(found._replace(files=[first]))
+
+    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+        from feedline.formats.kspace._source import KspaceSource
+        from feedline.formats.kspace._trajectory import ScanOptions
+
+        names = {file.name for file in found.files}
+        try:
+            source = KspaceSource(found.files, names, ScanOptions(), None, on_error)
+        except ValueError as error:  # The file does not say where its samples lie.
+            remedy = "`feedline recon` and fl.read_kspace take that argument."
+            raise FeatureError(f"{error}.", remedy) from error
+        python = found.python("read_kspace")
+        return OpenedDataset(from_source(source), python, images=partial(_images, source))
+
+
+def _images(source: KspaceSource) -> Dataset:
+    """The root sum of squares of each example's coils, cropped as its file says."""
+    from feedline.mri import Reconstruct
+
+    source = source.with_columns("kspace", "om", "shape", "file", "slice")
+    with suppress(FeatureError):
+        source = source.with_columns(*source.keys, "crop")
+    return from_source(source).map(Reconstruct()).map(_captioned)
+
+
+def _captioned(example: Example) -> Example:
+    image = example["image"]
+    crop = map(min, image.shape, example.get("crop", image.shape))
+    starts = [((size - kept) // 2, kept) for size, kept in zip(image.shape, crop, strict=True)]
+    image = image[*(slice(start, start + kept) for start, kept in starts)]
+    return {"image": image, "name": f"{example['file']}, slice {example['slice']}"}
