@@ -1,197 +1,241 @@
-"""The NUFFT, SENSE and their normal operator as differentiable PyTorch modules."""
+"""MRI operators, SENSE and their normal operator as differentiable PyTorch modules."""
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from feedline.mri._checks import sample_weights
-from feedline.mri.backends._kernel import fast_size
-from feedline.mri.backends.cpu._nufft import toeplitz_spectrum
-from feedline.mri.operators._cartesian import Cartesian
-from feedline.mri.operators._sense import Fourier, kspace_shape
+from feedline.integrations._torch_mri_autograd import LinearFunction, LinearMap, TrajectoryFunction
+from feedline.integrations._torch_mri_normal import (
+    OwnNormal,
+    checked_weights,
+    convolve,
+    spectrum_of,
+)
+from feedline.integrations._torch_mri_trajectory import Planner
+from feedline.mri.operators._calls import adjoint_each, checked_operator, data_shape, forward_each
+from feedline.mri.operators._frames import Frames
+from feedline.mri.operators._operator import Operator
 
 
-class _FourierFunction(torch.autograd.Function):  # type: ignore[misc]
-    """A plan's forward or adjoint transform. Each is the other's gradient, to any order."""
+class _OperatorModule(torch.nn.Module):  # type: ignore[misc]
+    """A module that calls an operator, on its own trajectory or on one that comes with the call."""
 
-    @staticmethod
-    def forward(values: torch.Tensor, plan: Fourier, adjoint: bool) -> torch.Tensor:
-        result = (plan.adjoint if adjoint else plan.forward)(values.numpy(force=True))
-        return torch.from_numpy(result).to(values.device)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-        _, ctx.plan, ctx.adjoint = inputs
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
-        return _FourierFunction.apply(gradient, ctx.plan, not ctx.adjoint), None, None
-
-    @staticmethod
-    def jvp(ctx: Any, tangent: torch.Tensor, *_: None) -> torch.Tensor:
-        return _FourierFunction.apply(tangent, ctx.plan, ctx.adjoint)
-
-    @staticmethod
-    def vmap(
-        _: Any, axes: tuple[Any, ...], values: torch.Tensor, plan: Fourier, adjoint: bool
-    ) -> tuple[torch.Tensor, int]:
-        return _FourierFunction.apply(values.movedim(axes[0], 0), plan, adjoint), 0
-
-
-class TorchNUFFT(torch.nn.Module):  # type: ignore[misc]
-    """An `mri.NUFFT` or `mri.Cartesian` with gradients.
-
-    The plan does the work, on its own device and in its own precision. Results come back on
-    the input's device.
-    """
-
-    def __init__(self, nufft: Fourier) -> None:
+    def __init__(self, nufft: Operator) -> None:
         super().__init__()
-        self._samples = kspace_shape(nufft)
-        self.nufft = nufft
+        self._wrap(nufft)
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        """Images `(..., *shape)` to samples `(..., M)`."""
-        return _FourierFunction.apply(
-            _checked("x", x, self.nufft.shape, self.nufft), self.nufft, False
-        )
+    @property
+    def nufft(self) -> Operator:
+        """The operator. Another may be assigned."""
+        return self._operator
 
-    def adjoint(self, y: torch.Tensor) -> torch.Tensor:
-        """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
-        return _FourierFunction.apply(_checked("y", y, self._samples, self.nufft), self.nufft, True)
+    @nufft.setter
+    def nufft(self, operator: Operator) -> None:
+        self._wrap(operator)
 
     def extra_repr(self) -> str:
         return repr(self.nufft)
 
+    def _wrap(self, operator: Operator) -> None:
+        self._operator = checked_operator(operator, "nufft")
+        self._images, self._dtype = _Images.of(operator), _dtype(operator)
+        self._linear = LinearMap(
+            functools.partial(forward_each, operator),
+            functools.partial(adjoint_each, operator),
+            self._images.shape,
+            data_shape(operator),
+        )
+        self._planner: Planner | None = None
 
-class TorchSense(torch.nn.Module):  # type: ignore[misc]
-    """SENSE with gradients for the image, the samples and the maps.
+    def _transform(
+        self, om: torch.Tensor | None, adjoint: bool
+    ) -> tuple[Callable[[torch.Tensor], torch.Tensor], tuple[int, ...]]:
+        """The transform of one call, and the shape of one image's data."""
+        if om is None:
+            linear = self._linear.transposed() if adjoint else self._linear
+            return lambda values: LinearFunction.apply(values, linear), self._linear.output_shape
+        if self._planner is None:
+            self._planner = Planner(self.nufft)
+        planner = self._planner.for_one_call()
+        points = planner.copied(om)
 
-    `maps` is `(coils, *shape)`, or `(..., coils, *shape)` with a set for each example.
+        def transform(values: torch.Tensor) -> torch.Tensor:
+            return TrajectoryFunction.apply(values, points, planner, adjoint)
+
+        return transform, planner.data_shape(points)
+
+
+class TorchNUFFT(_OperatorModule):
+    """An `mri.NUFFT`, or any other `mri.Operator`, with gradients.
+
+    The operator does the work, on its own device and in its own precision. Results come back on
+    the input's device.
+
+    A call may bring `om`, a real tensor `(M, ndim)` in radians per pixel. It takes the place of
+    the NUFFT's own trajectory in that call, and has a gradient.
     """
 
-    def __init__(self, nufft: Fourier) -> None:
-        super().__init__()
-        self.nufft, self._fourier = nufft, TorchNUFFT(nufft)
+    def forward(self, x: torch.Tensor, om: torch.Tensor | None = None) -> torch.Tensor:
+        """Images `(..., *shape)` to samples `(..., M)`."""
+        transform, _ = self._transform(om, adjoint=False)
+        return transform(_ending_in("x", x, self._images.shape).to(self._dtype))
 
-    def forward(self, x: torch.Tensor, maps: torch.Tensor) -> torch.Tensor:
+    def adjoint(self, y: torch.Tensor, om: torch.Tensor | None = None) -> torch.Tensor:
+        """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
+        transform, samples = self._transform(om, adjoint=True)
+        return transform(_ending_in("y", y, samples).to(self._dtype))
+
+
+class TorchSense(_OperatorModule):
+    """SENSE over any operator for one coil, with gradients for the image, samples, maps and `om`.
+
+    `maps` is `(coils, *shape)`, or `(..., coils, *shape)` with a set for each example. The frames
+    of an `mri.Frames` share the maps, and its k-space is `(..., frames, coils, M)`. `om` is as for
+    `TorchNUFFT`.
+    """
+
+    def forward(
+        self, x: torch.Tensor, maps: torch.Tensor, om: torch.Tensor | None = None
+    ) -> torch.Tensor:
         """Images `(..., *shape)` to k-space `(..., coils, M)`."""
-        plan = self.nufft
-        x = _checked("x", x, plan.shape, plan)
-        maps = _checked_maps(maps, x.shape[: -len(plan.shape)], plan.shape, x.dtype)
-        return self._fourier(maps * x.unsqueeze(-len(plan.shape) - 1))
+        images, (transform, samples) = self._images, self._transform(om, adjoint=False)
+        x = _ending_in("x", x, images.shape).to(self._dtype)
+        maps = images.checked_maps(maps, x.shape[: -len(images.shape)], x.dtype)
+        coils = -len(samples) - 1
+        return transform(images.spread(x, maps)).movedim(coils, coils + images.frame_axes)
 
-    def adjoint(self, y: torch.Tensor, maps: torch.Tensor) -> torch.Tensor:
+    def adjoint(
+        self, y: torch.Tensor, maps: torch.Tensor, om: torch.Tensor | None = None
+    ) -> torch.Tensor:
         """K-space `(..., coils, M)` to images `(..., *shape)`: the sum over coils, unscaled."""
-        shape, images = self.nufft.shape, self._fourier.adjoint(y)
-        axis = -len(shape) - 1
-        maps = _checked_maps(maps, images.shape[:axis], shape, images.dtype)
-        if images.shape[axis:] != maps.shape[axis:]:
+        images, (transform, samples) = self._images, self._transform(om, adjoint=True)
+        frames, coils = images.frame_axes, -len(samples) - 1
+        y = _ending_in("y", y, samples[frames:]).to(self._dtype)
+        maps = images.checked_maps(maps, y.shape[:coils], y.dtype)
+        count = maps.shape[-len(images.shape) - 1]
+        wanted = (*samples[:frames], count, *samples[frames:])
+        if y.shape[coils:] != wanted:
             raise ValueError(
-                f"y must have shape (..., {maps.shape[axis]}, "
-                f"{', '.join(map(str, self._fourier._samples))}) for {maps.shape[axis]} coils, "
-                f"not {tuple(y.shape)}"
+                f"y must have shape {_form('...', *wanted)} for {count} coils, not {tuple(y.shape)}"
             )
-        return (maps.conj() * images).sum(axis)
+        return images.combine(transform(y.movedim(coils + frames, coils)), maps)
+
+    def _wrap(self, operator: Operator) -> None:
+        _Images.of(checked_operator(operator, "nufft")).require_one_coil()
+        super()._wrap(operator)
 
 
 class Toeplitz(torch.nn.Module):  # type: ignore[misc]
-    """The normal operator, `adjoint(weights * forward(x))`, as a convolution in `torch.fft`.
+    """The normal operator, `adjoint(weights * forward(x))`, of any `mri.Operator`.
 
-    The plan is needed only to make the module, whose `.to(device)` moves all that it uses. It
-    keeps the plan's precision, whatever `.half()` or `.to(dtype)` does to the model around it.
+    For a `NUFFT`, a `Cartesian`, and `Frames` of either, it is a convolution in `torch.fft`. The
+    plan is then needed only to make the module, whose `.to(device)` moves all that it uses. Any
+    other operator's own `normal` is called, through the host. The module keeps the operator's
+    precision, whatever `.half()` or `.to(dtype)` does to the model around it.
 
     Args:
         weights: `(M,)` real factors that are not negative, such as `mri.density(nufft)`.
     """
 
-    def __init__(self, nufft: Fourier, *, weights: ArrayLike | None = None) -> None:
+    def __init__(self, nufft: Operator, *, weights: ArrayLike | None = None) -> None:
         super().__init__()
-        samples = kspace_shape(nufft)
-        if isinstance(weights, torch.Tensor):
-            if weights.requires_grad:
-                raise ValueError(
-                    "Toeplitz has no gradient for its weights: pass weights.detach(), "
-                    "or compute adjoint(weights * forward(x)) with TorchNUFFT"
-                )
-            weights = weights.numpy(force=True)
-        factors = sample_weights(np.ones(samples) if weights is None else weights, samples)
-        spectrum = _spectrum(nufft, factors).astype(np.finfo(nufft.dtype).dtype, order="C")
-        self.shape = nufft.shape
+        self._images, self._dtype = _Images.of(checked_operator(nufft, "nufft")), _dtype(nufft)
+        self.shape = self._images.shape
+        factors = None if weights is None else checked_weights(nufft, weights)
+        spectrum = spectrum_of(nufft, factors)
         # It follows from the trajectory, so it is no buffer: DDP would overwrite a buffer with
         # rank 0's, and `.half()` would overflow it.
-        self._spectrum = torch.from_numpy(spectrum)
-
-    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], *args: Any, **kwargs: Any) -> Any:
-        """Follow the device of `.to`, `.cuda` and their kin, which all come through here."""
-        self._spectrum = self._spectrum.to(fn(self._spectrum.new_empty(0)).device)
-        return super()._apply(fn, *args, **kwargs)
+        self._spectrum = None if spectrum is None else torch.from_numpy(spectrum)
+        self._own_normal = OwnNormal(nufft, factors) if spectrum is None else None
 
     def forward(self, x: torch.Tensor, maps: torch.Tensor | None = None) -> torch.Tensor:
         """Images `(..., *shape)` to the same shape; with `maps`, through SENSE."""
-        dtype = torch.complex128 if self._spectrum.dtype == torch.float64 else torch.complex64
-        x, ndim = _ending_in("x", x, self.shape).to(dtype), len(self.shape)
+        images, x = self._images, _ending_in("x", x, self.shape).to(self._dtype)
         if maps is None:
-            return self._convolve(x)
-        maps = _checked_maps(maps, x.shape[:-ndim], self.shape, dtype)
-        return (maps.conj() * self._convolve(maps * x.unsqueeze(-ndim - 1))).sum(-ndim - 1)
-
-    def _convolve(self, x: torch.Tensor) -> torch.Tensor:
-        if not x.numel():  # which the FFT libraries refuse
-            return x
-        # One axis at a time, so that no transform runs over rows that are all padding.
-        axes = range(-len(self.shape), 0)
-        for axis in axes:
-            x = torch.fft.fft(x, self._spectrum.shape[axis], axis)
-        x = x * self._spectrum.to(x.device)  # `DataParallel` copies only buffers to its devices
-        for axis in reversed(axes):
-            x = torch.fft.ifft(x, dim=axis).narrow(axis, 0, self.shape[axis])
-        return x
+            return self._normal(x)
+        images.require_one_coil()
+        maps = images.checked_maps(maps, x.shape[: -len(self.shape)], x.dtype)
+        return images.combine(self._normal(images.spread(x, maps)), maps)
 
     def extra_repr(self) -> str:
         return f"shape={self.shape}"
 
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], *args: Any, **kwargs: Any) -> Any:
+        """Follow the device of `.to`, `.cuda` and their kin, which all come through here."""
+        if self._spectrum is not None:
+            self._spectrum = self._spectrum.to(fn(self._spectrum.new_empty(0)).device)
+        return super()._apply(fn, *args, **kwargs)
 
-def _spectrum(plan: Fourier, weights: np.ndarray) -> np.ndarray:
-    """The FFT of the point-spread function, which is real because the weights are."""
-    if isinstance(plan, Cartesian):
-        return np.asarray(np.fft.ifftshift(plan.mask * weights.reshape(plan.shape)) * weights.size)
-    grid = tuple(fast_size(2 * size - 1) for size in plan.shape)
-    spectrum = toeplitz_spectrum(plan.om, plan.shape, grid, weights, plan.dtype, plan.threads)
-    return spectrum * math.prod(grid)  # which `torch.fft.ifft` divides by
+    def _normal(self, x: torch.Tensor) -> torch.Tensor:
+        if (own := self._own_normal) is not None:
+            return LinearFunction.apply(x, LinearMap(own, own, self.shape, self.shape))
+        return convolve(x, self._spectrum, self.shape[self._images.frame_axes :])
 
 
-def _checked(name: str, values: Any, tail: tuple[int, ...], plan: Fourier) -> torch.Tensor:
-    return _ending_in(name, values, tail).to(getattr(torch, plan.dtype.name))
+@dataclass(frozen=True)
+class _Images:
+    """An operator's images, and how coil maps apply to them."""
+
+    shape: tuple[int, ...]
+    frame_axes: int  # 1 if the first axis holds frames, which share the maps, and else 0
+    has_coils: bool
+
+    @classmethod
+    def of(cls, operator: Operator) -> _Images:
+        has_coils = getattr(operator, "_coil_axis", None) is not None
+        return cls(tuple(map(int, operator.shape)), int(isinstance(operator, Frames)), has_coils)
+
+    def require_one_coil(self) -> None:
+        if self.has_coils:
+            raise TypeError(
+                "maps need an operator for one coil, but a Sense has maps of its own. Give the "
+                "module the operator inside it, or give the Sense to TorchNUFFT or Toeplitz and "
+                "pass no maps"
+            )
+
+    def checked_maps(self, maps: Any, batch: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        """`maps` for images with the leading axes `batch`, with a size of 1 for any frames."""
+        pixels = self.shape[self.frame_axes :]
+        maps = _ending_in("maps", maps, pixels)
+        own = maps.shape[: -len(pixels) - 1]
+        # Broadcasting from the right would pair an image (batch, 1, ...) with every example's maps.
+        fits = len(own) == len(batch) and all(a == b or 1 in (a, b) for a, b in zip(own, batch))  # noqa: B905
+        # Maps for each frame of one series would be taken for maps of several examples.
+        if maps.ndim == len(pixels) or (own and (batch or self.frame_axes) and not fits):
+            forms = dict.fromkeys(_form(*leading, "coils", *pixels) for leading in ((), batch))
+            raise ValueError(f"maps must have shape {' or '.join(forms)}, not {tuple(maps.shape)}")
+        return (maps.unsqueeze(-len(self.shape)) if self.frame_axes else maps).to(dtype)
+
+    def spread(self, x: torch.Tensor, maps: torch.Tensor) -> torch.Tensor:
+        """What each coil sees: `(..., coils, *shape)`."""
+        return maps * x.unsqueeze(-len(self.shape) - 1)
+
+    def combine(self, seen: torch.Tensor, maps: torch.Tensor) -> torch.Tensor:
+        """The adjoint of `spread`."""
+        return (maps.conj() * seen).sum(-len(self.shape) - 1)
+
+
+def _dtype(operator: Operator) -> torch.dtype:
+    return getattr(torch, np.dtype(operator.dtype).name)
+
+
+def _form(*sizes: object) -> str:
+    return f"({', '.join(map(str, sizes))})"
 
 
 def _ending_in(name: str, values: Any, tail: tuple[int, ...]) -> torch.Tensor:
     if not isinstance(values, torch.Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(values).__name__}")
-    if values.shape[-len(tail) :] != tail:
-        message = f"{name} must have shape (..., {', '.join(map(str, tail))}), "
-        message += f"not {tuple(values.shape)}."
+    if tail and values.shape[-len(tail) :] != tail:
+        message = f"{name} must have shape {_form('...', *tail)}, not {tuple(values.shape)}."
         if values.shape[-len(tail) - 1 :] == (*tail, 2) and not values.is_complex():
             message += f" For pairs of real numbers, pass torch.view_as_complex({name})."
         raise ValueError(message)
     return values
-
-
-def _checked_maps(
-    maps: Any, batch: tuple[int, ...], shape: tuple[int, ...], dtype: torch.dtype
-) -> torch.Tensor:
-    maps = _ending_in("maps", maps, shape)
-    own = maps.shape[: -len(shape) - 1]
-    # Broadcasting from the right would pair an image (batch, 1, ...) with every example's maps.
-    fits = len(own) == len(batch) and all(a == b or 1 in (a, b) for a, b in zip(own, batch))  # noqa: B905
-    if maps.ndim == len(shape) or (own and batch and not fits):
-        shared = ("coils", *shape)
-        forms = dict.fromkeys(", ".join(map(str, form)) for form in (shared, (*batch, *shared)))
-        raise ValueError(f"maps must have shape ({') or ('.join(forms)}), not {tuple(maps.shape)}")
-    return maps.to(dtype)

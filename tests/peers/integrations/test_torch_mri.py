@@ -113,7 +113,7 @@ def test_toeplitz_stays_on_its_device_and_needs_no_plan():
 def test_wrong_arguments():
     nufft = plan((4, 3))
     sense, x, maps = ops.TorchSense(nufft), random(2, 4, 3), random(2, 5, 4, 3)
-    with pytest.raises(TypeError, match="expected a NUFFT"):
+    with pytest.raises(TypeError, match="nufft must be a NUFFT"):
         ops.TorchNUFFT(nufft.om)
     with pytest.raises(TypeError, match="x must be a tensor, not ndarray"):
         sense(x.numpy(), maps)

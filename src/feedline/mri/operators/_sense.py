@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from feedline.mri._arrays import Array, as_stack, precision
 from feedline.mri._checks import finite
-from feedline.mri.operators._built_in import BuiltInOperator, StackFunction, one_by_one
+from feedline.mri.operators._built_in import BuiltInOperator, StackFunction, one_by_one, overrides
 from feedline.mri.operators._calls import (
     adjoint_each,
     checked_operator,
@@ -121,7 +121,7 @@ class Sense(BuiltInOperator):
         return functools.partial(one_by_one, normal, tail=self.shape)
 
     def _checked_weights(self, weights: ArrayLike) -> Array:
-        if isinstance(self.nufft, BuiltInOperator):
+        if isinstance(self.nufft, BuiltInOperator) and not overrides(self.nufft, "forward"):
             return np.expand_dims(self.nufft._checked_weights(weights), self._coil_axis)
         return super()._checked_weights(weights)
 
@@ -161,7 +161,3 @@ def _checked_maps(maps: ArrayLike, shape: tuple[int, ...], dtype: np.dtype[Any])
     copy = finite("maps", stack.reshape(*leading, *shape)).copy()
     copy.flags.writeable = False
     return copy
-
-
-Fourier = Operator  # TEMPORARY
-kspace_shape = data_shape
