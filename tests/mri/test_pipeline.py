@@ -94,7 +94,9 @@ def test_gridding_is_sharper_only_for_an_undersampled_small_object(options):
         return relative_error(found, image) / relative_error(plain, image)
 
     small = np.pad(mri.phantom((32, 32)), 16)
-    lines = np.argwhere(np.ones((64, 1)) * np.isin(np.arange(64) % 32, [*range(0, 32, 2), 1, 31]))
+    lines = np.argwhere(
+        np.ones((64, 1)) * np.isin(np.arange(64) % 32, [*range(0, 32, 2), 1, 3, 29, 31])
+    )
     assert errors(small, mri.radial(32, 64)) < 0.85
     assert errors(small, mri.radial(104, 128)) == pytest.approx(1, abs=1e-3)
     assert errors(small, (lines - 32) * np.pi / 32) == pytest.approx(1, abs=1e-3)

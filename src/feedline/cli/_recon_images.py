@@ -1,20 +1,23 @@
 """The work of `feedline recon`: from a dataset of k-space to a file of images."""
 
+import contextlib
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from feedline._errors import FeatureError, Location, printable
+from feedline._errors import FeatureError, FeedlineWarning, Location, printable
 from feedline._progress import Progress, tracked
-from feedline.dataset._dataset import Dataset
+from feedline.dataset._dataset import Dataset, merge
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._writer import write_hdf5
 from feedline.mri import Reconstruct
 from feedline.mri._arrays import Array
+from feedline.mri._per_example import NotFiniteError
 from feedline.storage._file import LocalFile
 from feedline.storage._patterns import PathLike
 from feedline.storage._publish import destination, publishing, writing
@@ -44,22 +47,48 @@ def checked_output(path: PathLike, inputs: Iterable[PathLike | None], phase: boo
     return target
 
 
+def with_columns(read: Callable[..., Dataset], crop: bool, noise: bool) -> Dataset:
+    """Return `read()`, with the header's crop, and with the noise scan if the file has one."""
+    parts = [read()]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FeedlineWarning)  # They have just been given.
+        if crop:
+            try:
+                parts.append(read(columns=["crop"]))
+            except FeatureError as error:
+                error.remedy = "Give --crop sizes, such as 320x320."
+                raise
+        if noise:
+            with contextlib.suppress(FeatureError):
+                parts.append(read(columns=["noise"]))
+    return merge(parts) if len(parts) > 1 else parts[0]
+
+
+def scans_used(dataset: Dataset, transform: Reconstruct) -> list[str]:
+    """Sentences on the noise and calibration scans that went into the images."""
+    keys, notes = dataset._info.keys or (), []
+    if "noise" in keys and len(noise := dataset.select("noise")[0]["noise"]) > 1 and noise.any():
+        notes.append("The coils were whitened with the file's noise scan.")
+    if "calibration" in keys and not transform._method.sums_squares:
+        notes.append("The coil maps came from the file's separate calibration scan.")
+    elif "calibration" in keys:
+        notes.append("The file has a separate calibration scan. To unfold with it, pass -m cg.")
+    return notes
+
+
 def reconstruct_all(dataset: Dataset, transform: Reconstruct, path: str) -> list[Array]:
     """Several images take a core each. A single one takes all, and reports its iterations."""
     if len(dataset) > 1:
         examples = tracked("Reconstructing", dataset.map(transform), len(dataset))
         return [example["image"] for example in examples]
     example = dataset[0]
-    if not np.isfinite(example["kspace"]).all():
-        raise FeatureError("the samples hold a NaN or an infinity.", "", Location(path))
-    with Progress("Reconstructing", transform._iterations or None) as progress:
-        image = transform._image(
-            example["kspace"],
-            example["om"],
-            tuple(example["shape"].tolist()),
-            callback=lambda _: progress.advance(),
-        )
-    return [image]
+    with Progress("Reconstructing", transform._method.iterations or None) as progress:
+        try:
+            return [transform._example(example, lambda _: progress.advance())["image"]]
+        except NotFiniteError:
+            raise FeatureError(
+                "the samples hold a NaN or an infinity.", "", Location(path)
+            ) from None
 
 
 def save_images(images: list[Array], target: Path) -> None:

@@ -25,6 +25,7 @@ from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._cache import Cache
 from feedline.dataset.indexed._column import read_column
 from feedline.dataset.indexed._fresh import fresh_keys
+from feedline.dataset.indexed._implied import implied_keys
 from feedline.dataset.indexed._iterator import DatasetIterator
 from feedline.dataset.indexed._join import Concat, Mix
 from feedline.dataset.indexed._merge import merged
@@ -190,9 +191,10 @@ def _transformed(node: Node, transform: Transform, seed: int) -> Node:
     if movable and isinstance(node, Batch) and not node.batching.ragged:
         # The same result, but one call can then serve several batches.
         info = node.child.info.but(counters=node.info.counters)
-        stage = transform._feedline_stage(info, seed)
+        stage = transform._feedline_stage(info, seed).sparing(implied_keys(node))
         return Batch(Apply(told_of(node.child, stage), stage), node.batching)
     stage = transform._feedline_stage(node.info, seed).owning(fresh_keys(node))
+    stage = stage.sparing(implied_keys(node))
     return Apply(told_of(node, stage), stage)
 
 

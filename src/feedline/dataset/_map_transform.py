@@ -37,6 +37,8 @@ from feedline.dataset._user_columns import ColumnTypes, call_checked, unshared
 
 class MapTransform(Stage):
     costly = True
+    #: The inputs that stay as they are, without being outputs.
+    _kept: frozenset[Key] = frozenset()
 
     def __init__(
         self, before: PipelineInfo, transform: Transform, seed: int, numbered: bool = True
@@ -101,7 +103,8 @@ class MapTransform(Stage):
         return wanted is not None and wanted.isdisjoint(self._outputs)
 
     def _merged(self, before: dict[Any, Any], made: dict[Any, Any]) -> dict[Any, Any]:
-        return {k: v for k, v in before.items() if k in made or k not in self._inputs} | made
+        used_up = set(self._inputs).difference(made, self._kept)
+        return {key: value for key, value in before.items() if key not in used_up} | made
 
     def _run(
         self, columns: dict[Any, Any], ids: Indices, origin: Origin, execution: Execution
@@ -192,7 +195,7 @@ class MapTransform(Stage):
 
     def _write_rows(self, made: dict[Any, Any], tables: list[dict[Any, Any]]) -> None:
         """Put the rows of the columns that were made into the examples, in place of the inputs."""
-        for key in set(self._inputs).difference(made):
+        for key in set(self._inputs).difference(made, self._kept):
             for table in tables:
                 del table[key]
         for key, column in made.items():

@@ -78,6 +78,8 @@ class BuiltinSource(Source):
     skips_errors: bool = False
     #: Whether its files are remote.
     fetches: bool = False
+    #: The columns that follow from the others in every example, as `om` does for a whole grid.
+    implied_keys: frozenset[str] = frozenset()
 
     @abstractmethod
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:

@@ -64,6 +64,14 @@ class Stage:
         """Return this stage, or a copy that changes the arrays under these keys in place."""
         return self
 
+    def implied_after(self, before: frozenset[Any]) -> frozenset[Any]:
+        """Return the keys that still follow from the other columns, given those that did."""
+        return before if type(self) in (Stage, Select, WithIndex) else frozenset()
+
+    def sparing(self, implied: frozenset[Any]) -> Self:
+        """Return this stage, or a copy that does not ask for these columns for its own use."""
+        return self
+
     def signature(self) -> list[str]:
         """Return what a checkpoint must agree on."""
         return [self._random.signature] if self._random else []

@@ -8,6 +8,7 @@ from feedline.mri._phantom import phantom, simulate_maps
 from feedline.mri._reconstruct import Reconstruct
 from feedline.mri._simulate import Simulate
 from feedline.mri._trajectories import golden_angle, propeller, radial, spiral
+from feedline.mri._undersample import Undersample
 from feedline.mri.backends.opencl import Device, devices
 from feedline.mri.operators._cartesian import Cartesian
 from feedline.mri.operators._frames import Frames
@@ -29,6 +30,7 @@ __all__ = [
     "Reconstruct",
     "Sense",
     "Simulate",
+    "Undersample",
     "cg",
     "compress_coils",
     "density",

@@ -1,8 +1,8 @@
-"""What `Simulate` and `Reconstruct` share: a loop over examples, plans, checks of arguments."""
+"""What the transforms of k-space share: a loop over examples, plans, checks of arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,26 @@ from feedline.dataset._transform import Key, Transform
 from feedline.mri._arrays import Array
 from feedline.mri._checks import finite, numeric
 from feedline.mri._frequencies import in_radians
+from feedline.mri._stage import OtherShapeError
 from feedline.mri.operators._nufft import NUFFT
 
 _PLANS_KEPT = 4
 
 # A function from one example's input columns to the columns that it gains.
-ExampleFunction = Callable[[dict[Any, Array]], dict[Key, Array]]
+ExampleFunction = Callable[[dict[Any, Any]], dict[Key, Array]]
+
+
+class NotFiniteError(ValueError):
+    """An example is damaged, where other errors mean that its values do not go together."""
+
+
+def sound(key: Key, values: ArrayLike) -> Array:
+    """Return one example's value in the column `key`, if it is finite numbers."""
+    array = numeric(repr(key), values)
+    parts = array.view(array.real.dtype) if array.ndim and array.flags.c_contiguous else array
+    if not np.isfinite(parts).all():
+        raise NotFiniteError(f"{key!r} holds a NaN or an infinity")
+    return array
 
 
 class PerExampleTransform(Transform):
@@ -29,11 +43,13 @@ class PerExampleTransform(Transform):
 
     def _run(
         self,
-        columns: dict[Any, Column],
+        columns: Mapping[Any, Column],
         context: Context,
         function_for: Callable[[int], ExampleFunction],
+        made_keys: Collection[Key],
         ragged: Collection[Key],
     ) -> dict[Any, Column]:
+        """Return the columns `made_keys`, and those inputs that are outputs too."""
         name = type(self).__name__
         made: dict[int, dict[Key, Array]] = {}
 
@@ -42,30 +58,26 @@ class PerExampleTransform(Transform):
                 # This is outside the `try`, so that an error in a user's function stays theirs.
                 function = function_for(row)
                 try:
-                    values = {key: numeric(repr(key), columns[key][row]) for key in columns}
-                    if unsound := [key for key, v in values.items() if not np.isfinite(v).all()]:
-                        cause = f"{name}: {unsound[0]!r} holds a NaN or an infinity."
-                        context.fail(row, CorruptRecordError(cause))
-                    else:
-                        made[row] = function(values)
+                    made[row] = function({key: column[row] for key, column in columns.items()})
                 except (ValueError, TypeError) as error:
                     # The arguments were checked when the transform was made, so the data is wrong.
-                    context.fail(row, FeatureError(f"{name}: {str(error).rstrip('.')}."))
+                    kind = CorruptRecordError if isinstance(error, NotFiniteError) else FeatureError
+                    context.fail(row, kind(f"{name}: {str(error).rstrip('.')}."))
 
         context.parallel(context.rows, body)
         result = {key: columns[key] for key in self.outputs if key in columns}
         if not made:
-            return {key: np.zeros(context.rows) for key in self.outputs}
+            return result | {key: np.zeros(context.rows) for key in made_keys}
         first = made[min(made)]
-        for key, model in first.items():
-            rows = [made.get(row, first)[key] for row in range(context.rows)]
+        for key in made_keys:
+            rows, model = [made.get(row, first)[key] for row in range(context.rows)], first[key]
             if key in ragged:
                 result[key] = Ragged(np.array(value) for value in rows)
                 continue
             for row, value in enumerate(rows):
                 if value.shape != model.shape:
                     cause = f"{name}: {key!r} has shape {value.shape}, and others {model.shape}."
-                    context.fail(row, FeatureError(cause, "Bring the images to one size."))
+                    context.fail(row, OtherShapeError(cause, "Bring the images to one size."))
                     rows[row] = model
             result[key] = np.stack(rows)
         return result
@@ -75,7 +87,7 @@ class NUFFTCache:
     """Keeps the latest plans, and so their density weights, for examples that share them."""
 
     def __init__(self, eps: float, device: Any) -> None:
-        self._eps, self._device = eps, device
+        self._eps, self.device = eps, device
         # Replaced whole, so that threads and forks need no lock. A race costs one more plan.
         self._recent: tuple[NUFFT, ...] = ()
         self.get(np.zeros((1, 1)), (2,))  # a wrong argument raises now, not in a worker
@@ -83,13 +95,13 @@ class NUFFTCache:
 
     @property
     def on_processor(self) -> bool:
-        return isinstance(self._device, str) and self._device == "cpu"
+        return isinstance(self.device, str) and self.device == "cpu"
 
     def get(self, om: Array, shape: tuple[int, ...]) -> NUFFT:
         for plan in self._recent:
             if plan.shape == shape and np.array_equal(plan.om, om):
                 return plan
-        plan = NUFFT(om, shape, self._eps, device=self._device)
+        plan = NUFFT(om, shape, self._eps, device=self.device)
         self._recent = (plan, *self._recent[: _PLANS_KEPT - 1])
         return plan
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,44 +11,70 @@ from numpy.typing import ArrayLike
 
 from feedline._arguments import integer, one_of
 from feedline.dataset._context import Context
+from feedline.dataset._elements import MissingKeyError, check_keys
+from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.mri._arrays import Array, image_shape
-from feedline.mri._checks import non_negative
-from feedline.mri._coils import compress_coils, rss
-from feedline.mri._density import density, sharper_density
-from feedline.mri._frequencies import grid_frequencies, in_radians
-from feedline.mri._maps import estimate_maps
+from feedline.mri._checks import non_negative, numeric
+from feedline.mri._coils import rss
+from feedline.mri._crop import Window, centre_window, cut_target, header_sizes, header_window
+from feedline.mri._frequencies import in_radians
+from feedline.mri._method import CoilData, Method, checked_coil_maps, require_coils
 from feedline.mri._per_example import (
     NUFFTCache,
     PerExampleTransform,
     checked_maps,
     checked_trajectory,
+    sound,
 )
-from feedline.mri.operators._cartesian import Cartesian
-from feedline.mri.operators._sense import Fourier, Sense
-from feedline.mri.solvers._solvers import Callback, cg, gridding, tv
+from feedline.mri._samples import (
+    Samples,
+    as_grid,
+    by_coil,
+    cells_of,
+    grid_shape,
+    is_whole_grid,
+    onto_grid,
+    sampling_mask,
+)
+from feedline.mri._stage import AdaptingStage, OptionalColumns
+from feedline.mri._zero_filled import zero_filled
+from feedline.mri.solvers._callback import Callback
 
-_ITERATIONS = {"gridding": 0, "cg": 10, "tv": 100}
-_STRENGTHS = {"l2": 0.003, "l1": 0.3}
+_ITERATIONS = {"gridding": 0, "cg": 10, "espirit": 10, "tv": 100, "wavelet": 50}
+_TV_STRENGTHS = {"l2": 0.003, "l1": 0.3}
+_WAVELET_STRENGTH = 0.002
+_ESTIMATORS = ("lowpass", "espirit")
 
 
 class Reconstruct(PerExampleTransform):
     """Replace `kspace`, `om` and `shape` with an image, at the scale of the one that was scanned.
 
+    K-space without `om` is a grid. A column `calibration` gives the maps, `noise` whitens the
+    coils, and `mask` says which cells were measured. These three stay in the example.
+
     Args:
-        method: "gridding", "cg" (CG-SENSE, weighted by `density`) or "tv".
+        method: "gridding", "cg" (CG-SENSE, weighted by `density`), "espirit" (the same with
+            ESPIRiT's maps), "tv" or "wavelet".
         key, to: the columns of k-space, with coils first, and of the result.
         trajectory: one `om` for all examples, or "cartesian", in place of the column `om`.
         shape: one size for all images, in place of the column `shape`.
-        maps: `(coils, *shape)` sensitivities, or their column. By default they are estimated,
-            and gridding takes the root sum of squares.
-        iterations: by default 10 for "cg" and 100 for "tv".
+        maps: `(coils, *shape)` sensitivities, perhaps after an axis of sets, or their column.
+            Or how to estimate them: "lowpass" or "espirit". By default gridding takes the root
+            sum of squares, "cg" and "tv" take the first, and the others the second.
+        sets: how many sets of maps ESPIRiT finds. The magnitude is their images' root sum of
+            squares. Complex images are `(sets, *shape)`.
+        iterations: by default 10 for "cg" and "espirit", 100 for "tv" and 50 for "wavelet".
         l2: as for `cg`.
-        strength, loss: as for `tv`. The default strength is 0.003 for "l2" and 0.3 for "l1".
+        strength, loss: as for `tv` and `wavelet`. The default strength is 0.002 for "wavelet",
+            and for "tv" 0.003, or 0.3 with the loss "l1".
         coils: compress to at most this many first.
-        crop: keep a centre of this size.
+        crop: keep a centre of this size. "header" follows fastMRI: it takes the size from the
+            column `crop` or `target`, and cuts `target` alike.
+        norm: "ortho" for data from an orthonormal FFT, such as fastMRI's. With "backward", the
+            forward transform is taken to be unscaled, as `NUFFT` and `Simulate` have it.
         magnitude: float32 magnitudes, or else complex64.
         keep: leave the columns that were read in the example.
         units: those of `trajectory`. The column `om` is always in radians per pixel.
@@ -64,28 +90,47 @@ class Reconstruct(PerExampleTransform):
         trajectory: ArrayLike | str | None = None,
         shape: Iterable[int] | None = None,
         maps: ArrayLike | str | None = None,
+        sets: int = 1,
         iterations: int | None = None,
         l2: float = 0.0,
         strength: float | None = None,
         loss: str = "l2",
         coils: int | None = None,
-        crop: Iterable[int] | None = None,
+        crop: Iterable[int] | str | None = None,
+        norm: str = "backward",
         magnitude: bool = True,
         keep: bool = False,
         units: str = "radians/pixel",
         eps: float = 1e-4,
         device: Any = "cpu",
     ) -> None:
-        self._method = one_of("method", method, _ITERATIONS)
-        self._loss = one_of("loss", loss, _STRENGTHS)
-        iterations = None if iterations is None else integer("iterations", iterations, 1)
-        self._iterations, self._l2 = iterations or _ITERATIONS[method], non_negative("l2", l2)
-        strength = _STRENGTHS[loss] if strength is None else strength
-        self._strength = non_negative("strength", strength)
-        self._coils = None if coils is None else integer("coils", coils, 1)
-        self._crop = None if crop is None else image_shape(crop)
-        self._magnitude, self._plans = bool(magnitude), NUFFTCache(eps, device)
+        one_of("method", method, _ITERATIONS)
         self._key, self._to, self._maps, self._units = key, to, checked_maps(maps), units
+        self._magnitude = bool(magnitude)
+        self._ortho = one_of("norm", norm, ("backward", "ortho")) == "ortho"
+        named = maps if isinstance(maps, str) and maps in _ESTIMATORS else None
+        espirit = _uses_espirit(method, named, maps is not None, integer("sets", sets, 1))
+        default = _TV_STRENGTHS[one_of("loss", loss, _TV_STRENGTHS)]
+        if method == "wavelet":
+            default = _WAVELET_STRENGTH
+            one_of('the loss of "wavelet"', loss, ("l2",))
+        self._method = Method(
+            "cg" if method == "espirit" else method,
+            _ITERATIONS[method] if iterations is None else integer("iterations", iterations, 1),
+            non_negative("l2", l2),
+            non_negative("strength", default if strength is None else strength),
+            loss,
+            "espirit" if espirit else "lowpass",
+            sets,
+            None if coils is None else integer("coils", coils, 1),
+            method == "gridding" and self._magnitude and not (named or espirit),
+            NUFFTCache(eps, device),
+        )
+
+        self._by_header = isinstance(crop, str)
+        if isinstance(crop, str):
+            one_of("a crop that is not sizes", crop, ("header",))
+        self._crop = None if crop is None or isinstance(crop, str) else image_shape(crop)
         self._shape = None if shape is None else image_shape(shape)
         self._on_grid = isinstance(trajectory, str)
         self._om = None
@@ -96,9 +141,14 @@ class Reconstruct(PerExampleTransform):
         elif units != "radians/pixel":
             raise ValueError("units goes with trajectory; the column om is in radians per pixel")
         if self._shape is not None:
-            self._window(self._shape)
+            centre_window(self._shape, self._crop or self._shape)
             if self._om is not None:
                 in_radians(self._om, self._shape, units)
+
+        # A call that version 0.1 could make may meet a `mask` that is meant for something else.
+        self._obeys_mask = (
+            self._by_header or self._ortho or method in ("wavelet", "espirit") or sets > 1
+        )
         self.inputs = (
             key,
             *(["om"] if trajectory is None else []),
@@ -108,106 +158,141 @@ class Reconstruct(PerExampleTransform):
         self.outputs = tuple(dict.fromkeys([*(self.inputs if keep else ()), to]))
 
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
-        sized_by = columns[self._key] if self._on_grid else columns.get("shape")
-        varies = isinstance(sized_by, Ragged) and not (self._shape or self._crop)
-        return self._run(columns, context, lambda _: self._example, [self._to] if varies else [])
-
-    def _example(self, values: dict[Any, Array]) -> dict[Key, Array]:
-        kspace = values[self._key]
-        if self._on_grid:
-            shape = self._shape or image_shape(kspace.shape[-2:])
-            _check_grid(kspace, shape)
-            om = grid_frequencies(shape)
+        made = [self._to, *["target"] * self._cuts_target(columns)]
+        if self._by_header:
+            varies = any(isinstance(columns.get(key), Ragged) for key in ("crop", "target"))
         else:
-            shape = self._shape or image_shape(values["shape"].tolist())
-            om = in_radians(values["om"] if self._om is None else self._om, shape, self._units)
-        maps = values[self._maps] if isinstance(self._maps, str) else self._maps
-        return {self._to: self._image(kspace, om, shape, maps)}
+            sized_by = columns.get("shape", columns[self._key])
+            varies = isinstance(sized_by, Ragged) and not (self._shape or self._crop)
+        return self._run(columns, context, lambda _: self._example, made, made if varies else [])
 
-    def _image(
-        self,
-        kspace: Array,
-        om: Array,
-        shape: tuple[int, ...],
-        maps: Array | None = None,
-        callback: Callback | None = None,
-    ) -> Array:
-        """Reconstruct one image. Arrays that do not go together raise ValueError or TypeError."""
-        window = self._window(shape)
-        fourier, data = self._operator(_by_coil(kspace, len(om)), om, shape)
-        if maps is not None and maps.shape != (len(data), *shape):
-            raise ValueError(
-                f"maps must have shape {(len(data), *shape)}, with the coils of k-space first, "
-                f"not {maps.shape}"
-            )
-        if self._coils is not None and self._coils < len(data):
-            if maps is None:
-                data = compress_coils(data, self._coils)
-            else:
-                data, maps = compress_coils(data, self._coils, maps=maps)
-        if maps is None and len(data) == 1:
-            image = self._solve(fourier, data[0], callback)
-        elif maps is None and self._method == "gridding" and self._magnitude:
-            image = rss(_sharp_gridding(fourier, data))
-        else:
-            sense = Sense(fourier, estimate_maps(fourier, data) if maps is None else maps)
-            image = self._solve(sense, data, callback)
-        return np.abs(image[window]) if self._magnitude else image[window].copy()
-
-    def _operator(self, data: Array, om: Array, shape: tuple[int, ...]) -> tuple[Fourier, Array]:
-        if om.shape != (math.prod(shape), len(shape)) or not np.allclose(
-            om, grid_frequencies(shape), rtol=0, atol=1e-6
-        ):
-            return self._plans.get(om, shape), data
-        # Files hold zeros for the lines that were not measured.
-        measured = data.any(axis=0) if data.any() else np.ones(len(om), bool)
-        if self._plans.on_processor:
-            return Cartesian(shape, measured.reshape(shape)), data.reshape(-1, *shape)
-        return self._plans.get(om[measured], shape), data[:, measured]
-
-    def _solve(self, operator: Fourier | Sense, data: Array, callback: Callback | None) -> Array:
-        if self._method == "gridding":
-            return _sharp_gridding(operator, data)
-        if self._method == "tv":
-            settings = self._strength, self._loss
-            return tv(operator, data, *settings, iterations=self._iterations, callback=callback)
-        weights = density(operator.nufft if isinstance(operator, Sense) else operator)
-        return cg(operator, data, self._iterations, self._l2, weights, callback=callback)
-
-    def _window(self, shape: tuple[int, ...]) -> tuple[slice, ...]:
-        """The part of an image that is kept."""
-        crop = self._crop or shape
-        if len(crop) != len(shape) or any(np.greater(crop, shape)):
-            raise ValueError(f"crop must fit into the image's {shape}, not be {crop}")
-        starts = [size // 2 - kept // 2 for size, kept in zip(shape, crop, strict=True)]
-        return tuple(slice(start, start + kept) for start, kept in zip(starts, crop, strict=True))
-
-
-def _sharp_gridding(operator: Fourier | Sense, y: Array) -> Array:
-    """`gridding` of one scan's coils, with weights that suit the size of the object in it."""
-    images = gridding(operator, y)
-    weights = sharper_density(operator.nufft if isinstance(operator, Sense) else operator, images)
-    return images if weights is None else gridding(operator, y, weights=weights)
-
-
-def _by_coil(kspace: Array, points: int) -> Array:
-    """`(coils, points)`, from k-space that may have several axes of samples, or no coils."""
-    if points and points in (kspace.size, math.prod(kspace.shape[1:])):
-        return kspace.reshape(-1, points)
-    message = f"k-space must have shape (coils, {points}), not {kspace.shape}"
-    if math.prod(kspace.shape[:-1]) == points:
-        message += ". The coils seem to be on the last axis, and they go first"
-    raise ValueError(message)
-
-
-def _check_grid(kspace: Array, shape: tuple[int, ...]) -> None:
-    """Refuse layouts that have the right number of values, and would give a scrambled image."""
-    if kspace.dtype.kind != "c" and kspace.ndim > 2 and kspace.shape[-1] == 2:
-        raise ValueError(
-            f"k-space of shape {kspace.shape} seems to hold pairs of real and imaginary parts. "
-            "Make it complex first: k[..., 0] + 1j * k[..., 1]"
+    def _feedline_stage(self, before: PipelineInfo, seed: int) -> AdaptingStage:
+        optional = OptionalColumns(
+            spare=tuple({"om", "shape", *_ESTIMATORS} - {self._key, self._to}),
+            read=("crop",) * self._by_header,
+            arrays=("mask", "calibration", "noise"),
+            changed=("target",) * (self._by_header and self._to != "target"),
         )
-    if kspace.shape[-len(shape) :] != shape and kspace.shape[-1:] != (math.prod(shape),):
-        sizes = ", ".join(map(str, shape))
-        hint = ". The coils seem to be on the last axis" if kspace.shape[:-1] == shape else ""
-        raise ValueError(f"k-space must have shape (coils, {sizes}), not {kspace.shape}{hint}")
+        return AdaptingStage(before, self, seed, optional, self._check_keys)
+
+    def _check_keys(self, present: Collection[Key]) -> None:
+        name = type(self).__name__
+        check_keys([self._key], present, name)
+        if "shape" in self.inputs and (self._om is not None or "om" in present):
+            check_keys(["shape"], present, name)
+        if self._by_header and "crop" not in present and not self._cuts_target(present):
+            raise MissingKeyError(
+                f"{name}(crop=\"header\") needs the key 'crop' or 'target'.",
+                'Ask for it, as in read_kspace(path, columns=("kspace", "target", "crop")).',
+            )
+
+    def _cuts_target(self, present: Collection[Key]) -> bool:
+        return self._by_header and self._to != "target" and "target" in present
+
+    def _example(
+        self, values: dict[Any, Any], callback: Callback | None = None
+    ) -> dict[Key, Array]:
+        """Reconstruct one example. Arrays that do not go together raise ValueError or TypeError."""
+        shape, data, om = self._layout(values)
+        made: dict[Key, Array] = {}
+        if self._by_header:
+            crop = values["crop"] if "crop" in values else np.shape(values["target"])[-len(shape) :]
+            sizes = header_sizes(shape, image_shape(np.asarray(crop).tolist()))
+            window = header_window(shape, sizes)
+            if self._cuts_target(values):
+                made["target"] = cut_target(sound("target", values["target"]), sizes)
+        else:
+            window = centre_window(shape, self._crop or shape)
+        known, mask = self._coil_data(values, len(data), shape), values.get("mask")
+        if om is None and (image := self._quick_image(data, known, mask, window)) is not None:
+            return made | {self._to: image}
+
+        image = self._method.image(self._samples(data, om, shape, mask), shape, known, callback)
+        image = image[..., *window] * (math.sqrt(math.prod(shape)) if self._ortho else 1)
+        if self._magnitude:
+            image = rss(image) if image.ndim > len(shape) else np.abs(image)
+        return made | {self._to: image}
+
+    def _layout(self, values: dict[Any, Any]) -> tuple[tuple[int, ...], Array, Array | None]:
+        """The image's size, k-space with coils first, and `om` unless that is a whole grid."""
+        kspace = numeric(repr(self._key), values[self._key])
+        shape = self._shape
+        if shape is None and self._on_grid:
+            shape = image_shape(kspace.shape[-2:])
+        elif shape is None and "shape" in values:
+            shape = image_shape(sound("shape", values["shape"]).tolist())
+        if self._on_grid and shape:
+            return shape, as_grid(kspace, shape), None
+        if shape is None or (self._om is None and "om" not in values):
+            shape = grid_shape(kspace, shape)
+            return shape, as_grid(kspace, shape), None
+        if self._om is not None:
+            om = in_radians(self._om, shape, self._units)
+        elif not is_whole_grid(om := numeric("'om'", values["om"]), shape):
+            om = in_radians(sound("om", om), shape, self._units)
+        data = by_coil(kspace, len(om))
+        return (
+            (shape, data.reshape(-1, *shape), None)
+            if is_whole_grid(om, shape)
+            else (shape, data, om)
+        )
+
+    def _coil_data(self, values: dict[Any, Any], coils: int, shape: tuple[int, ...]) -> CoilData:
+        maps = self._maps
+        if isinstance(maps, str):  # A column comes before a method of the same name.
+            maps = sound(maps, values[maps]) if maps in values else None
+        known = {"maps": None if maps is None else checked_coil_maps(maps, coils, shape)}
+        needs_maps = maps is None and not self._method.sums_squares
+        for key, axes, used in (("calibration", 1 + len(shape), needs_maps), ("noise", 2, True)):
+            scan = values.get(key)
+            # Other values of these names are the user's own. A file without the scan gives none.
+            is_scan = isinstance(scan, np.ndarray) and scan.dtype.kind == "c" and scan.ndim == axes
+            if (
+                used
+                and is_scan
+                and key not in self.inputs
+                and (scan := sound(key, values[key])).any()
+            ):
+                require_coils(key, scan, coils)
+                known[key] = scan
+        return CoilData(**known)
+
+    def _quick_image(self, grid: Array, known: CoilData, mask: Any, window: Window) -> Array | None:
+        """The image by the short way for training pairs, if that applies."""
+        method, shape = self._method, grid.shape[1:]
+        mixes = known.noise is not None or (method.coils or len(grid)) < len(grid)
+        plain = method.sums_squares and known.maps is None and method.plans.on_processor
+        if mixes or not plain or len(shape) != 2:
+            return None
+        mask = sampling_mask(mask, shape) if self._obeys_mask else None
+        return zero_filled(grid, mask, window, math.prod(shape) ** (-0.5 if self._ortho else -1))
+
+    def _samples(
+        self, data: Array, om: Array | None, shape: tuple[int, ...], value: Any
+    ) -> Samples:
+        """Finite k-space without what the mask `value` leaves out, on a grid if it lies on one."""
+        mask = sampling_mask(value, shape)
+        if om is None:
+            obeyed = mask is not None and self._obeys_mask
+            return Samples(sound(self._key, np.where(mask, data, 0) if obeyed else data))
+        data = sound(self._key, data)
+        if (cells := cells_of(om, shape)) is None:
+            return Samples(data, om)
+        if mask is not None:
+            kept = np.broadcast_to(mask, shape).ravel()[cells]
+            if self._obeys_mask or not data[:, ~kept].any():
+                data, om, cells = data[:, kept], om[kept], cells[kept]
+        samples = onto_grid(data, cells, shape)
+        repeats = samples.counts is not None and samples.counts.max() > 1
+        # A mean would spread the spikes that the loss "l1" is there to pass over.
+        return Samples(data, om) if repeats and self._method.loss == "l1" else samples
+
+
+def _uses_espirit(method: str, named: str | None, has_maps: bool, sets: int) -> bool:
+    """Whether maps are estimated by ESPIRiT. `named` is the estimator that `maps` names."""
+    if named == "espirit":
+        return True
+    if has_maps and (sets > 1 or method == "espirit"):
+        what = f"sets={sets}" if sets > 1 else 'the method "espirit"'
+        raise ValueError(f"{what} is for ESPIRiT's maps, so it does not go with other maps")
+    return not has_maps and (sets > 1 or method in ("espirit", "wavelet"))

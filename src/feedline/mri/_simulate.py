@@ -24,6 +24,7 @@ from feedline.mri._per_example import (
     PerExampleTransform,
     checked_maps,
     checked_trajectory,
+    sound,
 )
 from feedline.mri._phantom import simulate_maps
 from feedline.mri.operators._sense import Sense
@@ -85,11 +86,13 @@ class Simulate(PerExampleTransform):
             ragged += ["shape", self._maps_to]
         if isinstance(self._maps, str) and isinstance(columns[self._maps], Ragged):
             ragged += ["kspace", self._maps_to]
-        return self._run(columns, context, function_for, ragged)
+        made = ["kspace", "om", "shape", *([self._maps_to] if self._maps_to else [])]
+        return self._run(columns, context, function_for, made, ragged)
 
     def _scan(
         self, points: Array, rng: np.random.Generator, values: dict[Any, Array]
     ) -> dict[Key, Array]:
+        values = {key: sound(key, value) for key, value in values.items()}
         image, ndim = values[self._key], self._om.shape[1]
         if image.ndim == ndim + 1 and 1 in (image.shape[0], image.shape[-1]):
             image = image[..., 0] if image.shape[-1] == 1 else image[0]

@@ -1,0 +1,42 @@
+"""The part of an image that `Reconstruct` keeps."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from feedline.mri._arrays import Array
+
+Window = tuple[slice, ...]
+
+
+def centre_window(shape: tuple[int, ...], crop: tuple[int, ...]) -> Window:
+    """The window that keeps the pixel at `shape // 2` at `crop // 2`."""
+    if len(crop) != len(shape) or any(np.greater(crop, shape)):
+        raise ValueError(f"crop must fit into the image's {shape}, not be {crop}")
+    return _window((size // 2 - kept // 2 for size, kept in zip(shape, crop, strict=True)), crop)
+
+
+def header_sizes(shape: tuple[int, ...], crop: tuple[int, ...]) -> tuple[int, ...]:
+    """fastMRI's rule: an image that is narrower than `crop` is cut to a square of its width."""
+    if len(crop) != len(shape):
+        raise ValueError(f"the header's crop, {crop}, does not go with an image of {shape}")
+    if len(shape) == 2 and shape[1] < crop[1]:
+        crop = (min(crop[0], shape[1]), shape[1])
+    return tuple(map(min, crop, shape))
+
+
+def header_window(shape: tuple[int, ...], sizes: tuple[int, ...]) -> Window:
+    """fastMRI's window, which leaves out one more pixel after it than before if it must."""
+    return _window(((size - kept) // 2 for size, kept in zip(shape, sizes, strict=True)), sizes)
+
+
+def cut_target(target: Array, sizes: tuple[int, ...]) -> Array:
+    """The part of a finished image that goes with an input of `sizes`."""
+    shape = target.shape[-len(sizes) :]
+    if len(shape) != len(sizes) or any(np.less(shape, sizes)):
+        raise ValueError(f"'target' of shape {target.shape} cannot be cut to the crop, {sizes}")
+    return target[..., *header_window(shape, sizes)]
+
+
+def _window(starts: Iterable[int], sizes: tuple[int, ...]) -> Window:
+    return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
