@@ -88,9 +88,18 @@ FEEDLINE_INLINE void Dft(Element<Real> (&z)[8]) {
   z[3] = even[3] - three, z[7] = even[3] + three;
 }
 
-template <size_t kRadix, bool kTwiddled, typename Real>
-FEEDLINE_INLINE void Butterfly(Real* data, size_t stride, const Real* twiddles, Prefetch& ahead) {
-  constexpr size_t kFetches = (kRadix + 2) / 3;  // done within about three passes
+template <typename Real>
+FEEDLINE_INLINE void Dft(Element<Real> (&z)[10]) {
+  Element<Real> even[] = {z[0] + z[5], z[2] + z[7], z[4] + z[9], z[6] + z[1], z[8] + z[3]};
+  Element<Real> odd[] = {z[0] - z[5], z[2] - z[7], z[4] - z[9], z[6] - z[1], z[8] - z[3]};
+  Dft(even);
+  Dft(odd);
+  z[0] = even[0], z[6] = even[1], z[2] = even[2], z[8] = even[3], z[4] = even[4];
+  z[5] = odd[0], z[1] = odd[1], z[7] = odd[2], z[3] = odd[3], z[9] = odd[4];
+}
+
+template <size_t kFetches>
+FEEDLINE_INLINE void Fetch(Prefetch& ahead) {
   if (ahead.count >= kFetches) {
     FEEDLINE_UNROLL
     for (size_t i = 0; i < kFetches; ++i) {
@@ -101,6 +110,11 @@ FEEDLINE_INLINE void Butterfly(Real* data, size_t stride, const Real* twiddles, 
     ahead.next += kFetches * ahead.stride_bytes;
     ahead.count -= kFetches;
   }
+}
+
+template <size_t kRadix, bool kTwiddled, typename Real>
+FEEDLINE_INLINE void Butterfly(Real* data, size_t stride, const Real* twiddles, Prefetch& ahead) {
+  Fetch<(kRadix + 2) / 3>(ahead);  // done within about three passes
   Element<Real> z[kRadix];
   FEEDLINE_UNROLL
   for (size_t q = 0; q < kRadix; ++q) z[q] = Element<Real>::At(data + q * stride);
@@ -148,22 +162,22 @@ void Pass(const FftPass<Real>& pass, Real* data, size_t elements, Prefetch& ahea
 }
 
 // Depth first until a part fits the first-level cache, then pass by pass.
-template <typename Real>
-void Passes(const FftPass<Real>* passes, size_t count, Real* data, Prefetch& ahead) {
+template <auto kPass, typename Step, typename Real>
+void Passes(const Step* passes, size_t count, Real* data, Prefetch& ahead) {
   const size_t length = passes->length;
-  if (length * 2 * kVectorBytes <= 24 << 10) {
-    for (size_t i = 0; i < count; ++i) Pass(passes[i], data, length, ahead);
+  if (count == 1 || length * 2 * kVectorBytes <= 24 << 10) {
+    for (size_t i = 0; i < count; ++i) kPass(passes[i], data, length, ahead);
     return;
   }
-  Pass(*passes, data, length, ahead);
+  kPass(*passes, data, length, ahead);
   for (size_t at = 0; at < length; at += passes[1].length) {
-    Passes(passes + 1, count - 1, data + at * 2 * kLanes<Real>, ahead);
+    Passes<kPass>(passes + 1, count - 1, data + at * 2 * kLanes<Real>, ahead);
   }
 }
 
 template <typename Real>
 void Fft(const FftPass<Real>* passes, size_t count, Real* buffer, Prefetch ahead) {
-  if (count > 0) Passes(passes, count, buffer, ahead);
+  if (count > 0) Passes<Pass<Real>>(passes, count, buffer, ahead);
 }
 
 // Split and Join stay within 16-byte halves, where shuffles are cheap. That permutes the lanes,

@@ -91,14 +91,6 @@ Workspace<Real> Grid<Real>::Reserve(const std::vector<Group>& groups, size_t wor
 }
 
 template <typename Real>
-void Grid<Real>::Check(size_t reals, Span<const Real> maps, size_t coils) const {
-  if (maps.empty() ? reals != 2 * pixels() * coils
-                   : reals != 2 * pixels() || maps.size() != reals * coils) {
-    throw std::invalid_argument("the images do not fit the plan");
-  }
-}
-
-template <typename Real>
 Real Grid<Real>::LineScale(size_t line) const {
   const size_t columns = axes_[kColumn].pixels();
   return axes_[kRow].apodisation()[line / columns * 2] *

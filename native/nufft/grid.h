@@ -5,12 +5,12 @@
 // they are used, while they fit the cache.
 #pragma once
 
-#include <type_traits>
 #include <vector>
 
 #include "common/simd.h"
 #include "nufft/arena.h"
 #include "nufft/axis.h"
+#include "nufft/images.h"
 #include "nufft/points.h"
 #include "nufft/team.h"
 
@@ -26,14 +26,6 @@ struct Group {
   size_t strip_order;  // of those lines' cells together, where they lie side by side
   size_t batch;        // slabs that are finished together
   size_t halfway_pitch, row_pitch, slab_pitch;
-};
-
-// A stack of images, or with `maps` one image that each coil sees through its map.
-template <typename Real>
-struct Images {
-  Span<Real> pixels;
-  Span<const std::remove_const_t<Real>> maps;
-  size_t coils;
 };
 
 template <typename Real>
@@ -61,7 +53,6 @@ class Grid {
   // Slabs that a worker holds at once: a kernel's width, and the rest of a batch.
   size_t SlabsHeld(const Group& group) const { return axes_[kSlab].width() - 1 + group.batch; }
   Workspace<Real> Reserve(const std::vector<Group>& groups, size_t workers, Arena& arena) const;
-  void Check(size_t reals, Span<const Real> maps, size_t coils) const;
 
   // The first stage, and its adjoint.
   void FromImages(const Images<const Real>& images, const Group& group,

@@ -242,7 +242,7 @@ void Plan<Real>::EachSampleRun(size_t threads, Team& team, Visit visit) const {
 template <typename Real>
 void Plan<Real>::Forward(const Images<const Real>& images, Span<Real> samples, Span<uint8_t> memory,
                          size_t threads) const {
-  grid_.Check(images.pixels.size(), images.maps, images.coils);
+  images.Check(grid_.pixels());
   const size_t pitch = 2 * points_.count;
   if (samples.size() != images.coils * pitch) throw std::invalid_argument("wrong count of samples");
   const std::vector<Group> groups = grid_.Groups(images.coils);
@@ -274,7 +274,7 @@ void Plan<Real>::Forward(const Images<const Real>& images, Span<Real> samples, S
 template <typename Real>
 void Plan<Real>::Adjoint(Span<const Real> samples, const Images<Real>& images, Span<uint8_t> memory,
                          size_t threads) const {
-  grid_.Check(images.pixels.size(), images.maps, images.coils);
+  images.Check(grid_.pixels());
   const size_t pitch = 2 * points_.count;
   if (samples.size() != images.coils * pitch) throw std::invalid_argument("wrong count of samples");
   const std::vector<Group> groups = grid_.Groups(images.coils);

@@ -61,7 +61,8 @@ void Team::Await(std::unique_lock<std::mutex>& lock, Ready ready) {
 void Team::Run(size_t count, const Task& task) {
   std::unique_lock lock(mutex_);
   task_ = &task;
-  unclaimed_ = unfinished_ = count_ = count;
+  first_unclaimed_ = 0;
+  unclaimed_ = unfinished_ = count;
   changed_.notify_all();
   Work(0, lock);
   Await(lock, [this] { return unfinished_ == 0; });
@@ -77,7 +78,8 @@ void Team::Serve(size_t worker) {
 
 void Team::Work(size_t worker, std::unique_lock<std::mutex>& lock) {
   while (unclaimed_ > 0) {
-    const size_t item = count_ - unclaimed_--;
+    --unclaimed_;
+    const size_t item = worker == 0 ? first_unclaimed_++ : first_unclaimed_ + unclaimed_;
     const Task& task = *task_;
     lock.unlock();
     task(item, worker);

@@ -20,6 +20,8 @@ class Team {
   ~Team();
 
   // Runs `task`, which must not throw, for each item below `count`, and waits for them all.
+  // The caller takes the first items and the others the last, so that two threads meet the same
+  // data in each stage.
   void Run(size_t count, const Task& task);
 
  private:
@@ -34,7 +36,7 @@ class Team {
   // Changed under the mutex, and atomic so that a spinning thread can watch them without it.
   std::atomic<size_t> unclaimed_{0}, unfinished_{0};
   std::atomic<bool> closing_{false};
-  size_t count_ = 0;
+  size_t first_unclaimed_ = 0;
   std::vector<std::thread> threads_;
 };
 

@@ -17,8 +17,8 @@ void Toeplitz<Real>::Apply(Span<const Real> spectrum, const Images<const Real>& 
                            Span<uint8_t> memory, size_t threads) const {
   const size_t slabs = grid_.axis(kSlab).cells(), rows = grid_.axis(kRow).cells();
   const size_t columns = grid_.axis(kColumn).cells();
-  grid_.Check(in.pixels.size(), in.maps, in.coils);
-  grid_.Check(out.size(), in.maps, in.coils);
+  in.Check(grid_.pixels());
+  Images<Real>{out, in.maps, in.coils}.Check(grid_.pixels());
   if (spectrum.size() != slabs * rows * columns) throw std::invalid_argument("wrong spectrum size");
   const auto groups = grid_.Groups(in.coils);
   Arena arena(memory);

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from feedline import _machine
 from feedline._native import nufft as native
 from feedline.mri import NUFFT
-from feedline.mri.backends.cpu import _nufft as _cpu
+from feedline.mri.backends.cpu import _nufft, _transform
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.limits import set_limits
@@ -110,7 +110,8 @@ def test_stale_memory_does_not_show(rng, monkeypatch, shape, coils):
         array.view(np.uint8).fill(255)  # NaN, in either precision
         return array
 
-    monkeypatch.setattr(_cpu, "allocate", stale)
+    monkeypatch.setattr(_nufft, "allocate", stale)
+    monkeypatch.setattr(_transform, "allocate", stale)
     nufft = NUFFT(scattered(rng, 2000, shape), shape)
     assert_matches_direct_sum(nufft, rng, (coils,))
     x = noise(rng, (coils, *shape))

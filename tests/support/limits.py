@@ -19,7 +19,7 @@ LIMITS = {
     "records_in_shard": "feedline.formats.tfrecord._index._MOST_RECORDS",
     "stream_block_bytes": "feedline.formats.tfrecord._stream._BLOCK",
     "sampled_records": "feedline.formats.tfrecord._survey._MOST_RECORDS",
-    "nufft_cycles_per_thread": "feedline.mri.backends.cpu._nufft._CYCLES_PER_THREAD",
+    "nufft_cycles_per_thread": "feedline.mri.backends.cpu._transform._CYCLES_PER_THREAD",
     "copied_block_bytes": "feedline.storage._copies.BLOCK",
     "local_piece_bytes": "feedline.storage._file._PIECE",
     "copied_part_bytes": "feedline.storage._multipart._COPIED_PART",

@@ -4,7 +4,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-class _Plan:
+class _Transform:
+    def workspace_bytes(self, coils: int, threads: int) -> int: ...
+    def forward(
+        self,
+        images: NDArray[Any],
+        maps: NDArray[Any] | None,
+        out: NDArray[Any],
+        coils: int,
+        workspace: NDArray[np.uint8],
+        threads: int,
+    ) -> None: ...
+    def adjoint(
+        self,
+        samples: NDArray[Any],
+        maps: NDArray[Any] | None,
+        out: NDArray[Any],
+        coils: int,
+        workspace: NDArray[np.uint8],
+        threads: int,
+    ) -> None: ...
+
+class _Plan(_Transform):
     def __init__(
         self,
         om: NDArray[np.float64],
@@ -19,19 +40,13 @@ class _Plan:
     ) -> None: ...
     @staticmethod
     def planning_bytes(points: int, ndim: int) -> list[int]: ...
-    def workspace_bytes(self, coils: int, threads: int) -> int: ...
-    def forward(
+
+class _Cartesian(_Transform):
+    def __init__(self, mask: NDArray[np.uint8], skipped: Sequence[int]) -> None: ...
+    def normal(
         self,
+        weights: NDArray[Any],
         images: NDArray[Any],
-        maps: NDArray[Any] | None,
-        out: NDArray[Any],
-        coils: int,
-        workspace: NDArray[np.uint8],
-        threads: int,
-    ) -> None: ...
-    def adjoint(
-        self,
-        samples: NDArray[Any],
         maps: NDArray[Any] | None,
         out: NDArray[Any],
         coils: int,
@@ -55,5 +70,7 @@ class _Toeplitz:
 
 class Plan32(_Plan): ...
 class Plan64(_Plan): ...
+class Cartesian32(_Cartesian): ...
+class Cartesian64(_Cartesian): ...
 class Toeplitz32(_Toeplitz): ...
 class Toeplitz64(_Toeplitz): ...

@@ -1,4 +1,4 @@
-"""The NUFFT on the processor: memory, threads and the choice of method around the native code."""
+"""The NUFFT on the processor: its plan, and the choice of method for the normal operator."""
 
 from __future__ import annotations
 
@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from feedline._buffers import allocate
-from feedline._machine import default_threads, memory_limit
+from feedline._machine import memory_limit
 from feedline._native import nufft as native
 from feedline.mri._arrays import Array
 from feedline.mri._checks import require_memory
 from feedline.mri.backends._kernel import choose_kernel, cost, fast_size, fft_cost
+from feedline.mri.backends.cpu._transform import CpuTransform
 
 _SORTING_CYCLES = 15  # for each coordinate
-_CYCLES_PER_THREAD = 5e5  # less work than this does not pay for starting a thread
-_THREADS_BYTES = 256 << 20  # what further threads may always take, however small the problem
 
 
-class CpuNUFFT:
+class CpuNUFFT(CpuTransform):
     """See `Backend`."""
 
     def __init__(
@@ -32,7 +31,7 @@ class CpuNUFFT:
         dtype: np.dtype[Any],
         threads: int | None,
     ) -> None:
-        self._shape, self._eps, self._dtype, self._threads = shape, eps, dtype, threads
+        super().__init__(shape, len(om), dtype, threads)
         # An axis of one pixel has no phase, whatever the coordinate.
         axes = [axis for axis, size in enumerate(shape) if size > 1] or [0]
         self._om = om if len(axes) == len(shape) else np.ascontiguousarray(om[:, axes])
@@ -53,14 +52,6 @@ class CpuNUFFT:
             allocate((scratch,), np.uint8),
             self._threads_for(_SORTING_CYCLES * self._om.size),
         )
-
-    def forward(self, images: Array, maps: Array | None = None) -> Array:
-        shape = len(images if maps is None else maps), len(self._om)
-        return self._run(self._plan.forward, images, maps, shape)
-
-    def adjoint(self, samples: Array, maps: Array | None = None) -> Array:
-        shape = (len(samples), *self._shape) if maps is None else self._shape
-        return self._run(self._plan.adjoint, samples, maps, shape)
 
     def normal(self, maps: Array | None, weights: Array | None) -> Callable[[Array], Array]:
         grid = tuple(fast_size(2 * size - 1) for size in self._sizes)
@@ -83,36 +74,8 @@ class CpuNUFFT:
 
         return there_and_back
 
-    def _threads_for(self, cycles: float) -> int:
-        """The threads for this much work."""
-        worthwhile = int(cycles / _CYCLES_PER_THREAD)
-        return min(worthwhile, self._threads or default_threads()) if worthwhile > 1 else 1
-
-    def _run(
-        self,
-        transform: Callable[[Array, Array | None, Array, int, Array, int], None],
-        given: Array,
-        maps: Array | None,
-        shape: tuple[int, ...],
-        workspace_bytes: Callable[[int, int], int] | None = None,
-    ) -> Array:
-        """Call the native `transform` for a result of `shape`."""
-        coils = len(given if maps is None else maps)
-        if coils == 0:
-            return np.zeros(shape, self._dtype)
-        measure = workspace_bytes or self._plan.workspace_bytes
-        alone = measure(coils, 1)
-        affordable = 1 + max(alone, _THREADS_BYTES) // (measure(coils, 2) - alone)
-        threads = min(affordable, self._threads_for(self._cycles * min(coils + 2, 8) / 16))
-        workspace = measure(coils, threads)
-        require_memory(
-            workspace + given.nbytes + math.prod(shape) * self._dtype.itemsize,
-            f"transforming {coils:,} images of shape {self._shape} with {len(self._om):,} points",
-            "Pass fewer at a time.",
-        )
-        out = allocate(shape, self._dtype)
-        transform(given, maps, out, coils, allocate((workspace,), np.uint8), threads)
-        return out
+    def _cycles_for(self, coils: int) -> float:
+        return self._cycles * min(coils + 2, 8) / 16
 
 
 def toeplitz_spectrum(
