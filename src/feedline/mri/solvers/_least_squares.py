@@ -13,11 +13,7 @@ from feedline.mri._checks import non_negative
 from feedline.mri.backends._space import Space, Vector
 from feedline.mri.operators._operator import Operator
 from feedline.mri.solvers._callback import Callback, check_callback, iteration
-from feedline.mri.solvers._iterations import (
-    CGState,
-    conjugate_gradients,
-    largest_eigenvalue,
-)
+from feedline.mri.solvers._iterations import CGState, conjugate_gradients, largest_eigenvalue
 from feedline.mri.solvers._problem import ArrayCounts, InverseProblem
 
 _CG = ArrayCounts(images=9, data=4)

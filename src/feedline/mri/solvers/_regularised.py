@@ -14,11 +14,7 @@ from feedline.mri.backends._space import Space
 from feedline.mri.operators._operator import Operator
 from feedline.mri.solvers._callback import Callback, check_callback, iteration
 from feedline.mri.solvers._gridding import gridded
-from feedline.mri.solvers._iterations import (
-    StepSizes,
-    largest_eigenvalue,
-    primal_dual,
-)
+from feedline.mri.solvers._iterations import StepSizes, largest_eigenvalue, primal_dual
 from feedline.mri.solvers._problem import ArrayCounts, InverseProblem
 from feedline.mri.solvers._regularisers import Regulariser, TotalVariation, WaveletSparsity
 
@@ -26,6 +22,9 @@ from feedline.mri.solvers._regularisers import Regulariser, TotalVariation, Wave
 _BALANCE = 0.015
 _WEAKEST = {False: 0.003, True: 0.05}  # by whether the data term is absolute
 _DATA_SHARE = 0.65
+
+# With this factor, `strength` is the usual soft threshold where a fifth of a grid is sampled.
+_WAVELET_FACTOR = 5
 
 _ARRAYS = ArrayCounts(images=9, data=6)
 
@@ -91,7 +90,7 @@ def wavelet(
 ) -> Array:
     """Minimise a data term plus the L1 norm of the image's wavelet details, `W x`:
 
-        sum(w * |A x - y|^2) / 2  +  strength * p * sum(w) * peak * sum(|W x|)
+        sum(w * |A x - y|^2) / 2  +  5 * strength * p * sum(w) * peak * sum(|W x|)
 
     `w`, `p` and `peak` are as for `tv`. W is four levels of Daubechies' wavelet of four taps. It is
     shifted in each iteration, by the same sequence in every call.
@@ -108,7 +107,7 @@ def wavelet(
     if problem.is_trivial:
         return problem.images(None)
     space, spatial = problem.space(), range(-problem.description.spatial, 0)
-    prior = WaveletSparsity(space, problem.shape, spatial, strength)
+    prior = WaveletSparsity(space, problem.shape, spatial, _WAVELET_FACTOR * strength)
     return _solve(problem, space, [prior], False, iterations, callback)
 
 
