@@ -20,6 +20,7 @@ def main() -> int:
     choices = f"any of {', '.join(SUITES)}; by default all but {' and '.join(ON_REQUEST)}"
     parser.add_argument("suites", nargs="*", help=choices)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument("--scan", type=Path, help="fully sampled 2-D k-space in a .cfl file")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender")
     parser.add_argument("--vision-python", help="the Python for the suites that need torchvision")
     parser.add_argument("--release-python", type=Path, help="a Python with the last release")
@@ -33,6 +34,7 @@ def main() -> int:
     if len(suites) > 1 or suites[0] in pythons:
         flags = [f"--rounds={arguments.rounds}"]
         flags += [f"--photos={arguments.photos}"] if arguments.photos else []
+        flags += [f"--scan={arguments.scan}"] if arguments.scan else []
         flags += (
             [f"--release-python={arguments.release_python}"] if arguments.release_python else []
         )
@@ -42,9 +44,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as cache:
         os.environ["FEEDLINE_CACHE"] = cache
         suite = importlib.import_module(f"benchmarks.bench_{suites[0]}")
-        suite.run(
-            Options(Path(scratch), arguments.photos, arguments.rounds, arguments.release_python)
-        )
+        given = arguments.photos, arguments.rounds, arguments.release_python, arguments.scan
+        suite.run(Options(Path(scratch), *given))
     return 0
 
 

@@ -17,6 +17,7 @@ class Options:
     photos: Path | None
     rounds: int
     release_python: Path | None = None  # a Python that has the last release
+    scan: Path | None = None  # fully sampled k-space in BART's format
 
 
 def jpeg_photos(options: Options, most: int, suite: str) -> list[Path]:
