@@ -22,7 +22,6 @@ from feedline.mri.operators._operator import Operator
 from feedline.mri.operators._sense import Sense
 from feedline.mri.solvers._iterations import chirp
 
-_POWER_STEPS = 10
 # An adjoint that is off by more than this is a mistake, and not an approximation.
 _MISMATCH = 0.01
 
@@ -35,7 +34,8 @@ class Description(NamedTuple):
     time_axis: int | None  # counted from the end; the axis that `temporal` would run along
     accuracy: float  # to which `normal` agrees with `adjoint` and `forward`
     measured: Array  # false for samples that are always zero; it broadcasts to `data`
-    density: Callable[[], Array]  # weights that give A / gain a gain of 1; they broadcast too
+    # Weights that give A / gain a gain of 1. They broadcast too. None if no trajectory is known.
+    density: Callable[[], Array] | None
     coil_axis: int | None = None  # in `data`
     gain: float = 1.0
     shading: Array = np.ones(1)  # the maps' root sum of squares; it broadcasts to the image
@@ -80,11 +80,12 @@ def _of_sense(sense: Sense) -> Description:
     shading = rss(sense._maps_by_set, axis=1)
     # A second set is mostly empty, and must not lower the mean.
     power = float(np.mean(np.square(shading.max(axis=0), dtype=np.float64)))
+    weights = inner.density
     return inner._replace(
         data=sense._data_shape,
         time_axis=-len(sense.shape) if axis else inner.time_axis,
         measured=np.expand_dims(inner.measured, axis),
-        density=lambda: np.expand_dims(inner.density(), axis),
+        density=None if weights is None else lambda: np.expand_dims(weights(), axis),
         coil_axis=axis,
         shading=shading if sense._has_sets else shading[0],
         power=inner.power * power,
@@ -98,8 +99,10 @@ def _of_frames(frames: Frames) -> Description:
     if frames._coil_axis is not None:
         shading = np.stack([np.broadcast_to(frame.shading, frames.shape[1:]) for frame in each])
 
+    known = [(frame.density, (gain / frame.gain) ** 2) for frame in each if frame.density]
+
     def densities() -> Array:
-        return np.stack([frame.density() * (gain / frame.gain) ** 2 for frame in each])
+        return np.stack([weights() * factor for weights, factor in known])
 
     return Description(
         frames._data_shape,
@@ -107,7 +110,7 @@ def _of_frames(frames: Frames) -> Description:
         -len(frames.shape),
         max(frame.accuracy for frame in each),
         np.stack([frame.measured for frame in each]),
-        densities,
+        densities if len(known) == len(each) else None,
         frames._coil_axis,
         gain,
         shading,
@@ -120,18 +123,9 @@ def _by_trial(operator: Operator) -> Description:
     probe, data = _probe(operator)
     measured = np.asarray(data != 0)
     gain = _norm(data) / math.sqrt(probe.size * max(1, np.count_nonzero(measured))) or 1.0
-
-    def even_density() -> Array:
-        """With no trajectory to go by, each weight is 1 over the largest eigenvalue of A^H A."""
-        image, largest = probe[None], 0.0
-        for _ in range(_POWER_STEPS):
-            seen = forward_each(operator, image / (_norm(image) or 1.0)) / gain
-            image, largest = adjoint_each(operator, seen) / gain, _norm(seen) ** 2
-        return measured / (largest or 1.0)
-
     axes = len(operator.shape)
     accuracy = 10 * _rounding(operator)
-    return Description(data.shape, min(axes, 3), -axes, accuracy, measured, even_density, gain=gain)
+    return Description(data.shape, min(axes, 3), -axes, accuracy, measured, None, gain=gain)
 
 
 def _probe(operator: Operator) -> tuple[Array, Array]:

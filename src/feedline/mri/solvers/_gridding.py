@@ -18,11 +18,12 @@ def gridding(operator: Operator, y: ArrayLike, *, weights: ArrayLike | None = No
     problem = InverseProblem(operator, y, weights, GRIDDING)
     if problem.is_trivial:
         return problem.images(None)
+    space = problem.space()
     if weights is None:
-        factors = problem.density()
+        factors = problem.density(space)
     else:
         factors = problem.checked_weights(weights) * problem.description.gain**2
-    return problem.images(gridded(problem, problem.space(), factors, 1e-12))
+    return problem.images(gridded(problem, space, factors, 1e-12))
 
 
 def gridded(problem: InverseProblem, space: Space, weights: Array, faintest: float) -> Array:

@@ -26,6 +26,7 @@ from feedline.mri.operators._operator import Operator
 from feedline.mri.operators._planned import PlannedOperator, is_plain_plan
 from feedline.mri.operators._sense import Sense
 from feedline.mri.solvers._description import Description, describe
+from feedline.mri.solvers._iterations import largest_eigenvalue
 
 
 class ArrayCounts(NamedTuple):
@@ -102,9 +103,15 @@ class InverseProblem:
             self._plan._to_samples(np.broadcast_to(values, (1, *self._plan._data_shape)))[0]
         )
 
-    def density(self) -> Array:
-        """The weights for gridding, laid out as by `per_sample`."""
-        return self.per_sample(self.description.density()).astype(np.float64)
+    def density(self, space: Space) -> Array:
+        """The weights for gridding, laid out as by `per_sample`.
+
+        With no trajectory to go by, they are the user's, scaled so that the largest gain is 1.
+        """
+        if self.description.density is not None:
+            return self.per_sample(self.description.density()).astype(np.float64)
+        norm = largest_eigenvalue(space, space.normal(self.weights), self.pixels)
+        return self.weights.astype(np.float64) / (norm or 1.0)
 
     def rescale(self, divisors: Array) -> None:
         """Divide each problem's data, and so its solution, by a further positive number."""

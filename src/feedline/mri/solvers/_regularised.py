@@ -55,7 +55,8 @@ def tv(
         temporal: the strength of a further term, the sum of the sizes of the changes from each
             frame to the next. The frames are those of `Frames`, or the first axis of a user's
             operator.
-        weights: `(M,)`, at any scale. Convergence does not need them.
+        weights: `(M,)`, at any scale. Only a user's non-Cartesian operator needs them to converge
+            fast: pass its trajectory's `density`. They then stand in for that in `peak` too.
         callback: called with an `Iteration` after each.
     """
     strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
@@ -98,7 +99,7 @@ def wavelet(
     Args:
         operator: A, as for `cg`. Each frame and each set of maps has its own wavelets.
         strength: about the noise to remove as a fraction of `peak`: try 0.0005 to 0.01.
-        weights: `(M,)`, at any scale. Convergence does not need them.
+        weights: as for `tv`.
         callback: called with an `Iteration` after each.
     """
     strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
@@ -119,7 +120,7 @@ def _solve(
     iterations: int,
     callback: Callback | None,
 ) -> Array:
-    spacing = problem.density() * (problem.weights > 0)
+    spacing = problem.density(space) * (problem.weights > 0)
 
     # From here on every image peaks at about 1, so that one set of steps suits them all.
     start = gridded(problem, space, spacing, 1e-2)
