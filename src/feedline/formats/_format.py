@@ -141,6 +141,8 @@ class OpenedDataset:
     correct: Callable[[ColumnInfo], ColumnInfo] | None = None
     #: For raw examples: given a sample of them, it makes a function that gives one's byte strings.
     unpacker: Callable[[Sequence[Example]], Callable[[Example], Example]] | None = None
+    #: The columns that the reader gives only when its argument `columns` names them.
+    other_keys: Sequence[str] = ()
     #: Gives what `preview` shows, where the images must first be made from the examples.
     images: Callable[[], Dataset] | None = None
 

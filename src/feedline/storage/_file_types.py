@@ -1,6 +1,7 @@
 """What a file seems to be, for the error when it is not what a reader wanted."""
 
 import codecs
+import re
 
 from feedline._errors import Remedy
 
@@ -33,6 +34,8 @@ _SIGNATURES = (
     (0, b"\xfd7zXZ\0", "xz data", "Decompress it first."),
     (0, b"\x28\xb5\x2f\xfd", "Zstandard data", "Decompress it first."),
 )
+# It has no signature. Its first message is a name padded with zeros, or a length and a text.
+_MRD_STREAM = re.compile(rb"\x01\0[ -~]+\0{512,}\Z|[\x02\x03\x05]\0...\0[\t\r\n -~]{4}", re.DOTALL)
 
 
 def seems_to_be(head: bytes) -> tuple[str, str] | None:
@@ -40,6 +43,9 @@ def seems_to_be(head: bytes) -> tuple[str, str] | None:
     for offset, signature, name, advice in _SIGNATURES:
         if head.startswith(signature, offset):
             return name, advice
+    if _MRD_STREAM.match(head):
+        advice = "Convert it with ISMRMRD's tool: `ismrmrd_stream_to_hdf5 -i FILE -o scan.h5`."
+        return "in ISMRMRD's stream format", advice
     try:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(head).strip()
     except UnicodeDecodeError:

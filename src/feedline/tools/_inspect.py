@@ -63,6 +63,8 @@ def inspect(found: DataFiles, label: str | None, count_all: bool) -> InspectRepo
         note = f"{error.cause} {for_command_line(error.remedy)}".strip()
         return InspectReport(_size(found), arrays, [note])
     size, notes = _size(found), opened.notes + describe_left_out(opened.left_out)
+    if opened.other_keys:
+        notes.append(f"the reader's columns= can also give {', '.join(opened.other_keys)}.")
     columns = [_column_info(key, examples) for key in (examples[0] if examples else ())]
     columns = list(map(opened.correct, columns)) if opened.correct else columns
     balance, damage = None, dataset._node.origin.lost()

@@ -16,7 +16,7 @@ from feedline.storage._patterns import AT_COUNT, shard_gaps
 from feedline.storage._remote import Options, redact, require_local
 
 _MOST_MISSING = 100_000  # A name can claim any number of shards.
-_FILES_LOOKED_INTO = 3  # The first may be damaged, or other data.
+_FILES_LOOKED_INTO = 8  # Some may be damaged, or other data.
 
 
 def find_dataset(path: str, options: ReadOptions, storage: Options | None = None) -> DataFiles:
@@ -48,8 +48,9 @@ def find_dataset(path: str, options: ReadOptions, storage: Options | None = None
 def by_layout(found: DataFiles) -> DataFiles:
     """The files as a format that is stored inside theirs, unless an option says what to read."""
     if found.format.unit == "files" and not any(vars(found.options).values()):
+        some = found.files[:: len(found.files) // _FILES_LOOKED_INTO + 1]
         for layout in layouts():
-            if any(_matches(layout, file) for file in found.files[:_FILES_LOOKED_INTO]):
+            if any(_matches(layout, file) for file in some):
                 return found._replace(format=layout)
     return found
 
@@ -108,7 +109,7 @@ def _format_of_files(known: list[Format], files: list[File], path: str) -> Forma
         if not found and not (answer := _matches(default, file)):
             if answer is None:  # It cannot be read, so the other files decide.
                 continue
-            for each in (*known, *layouts()):
+            for each in known:
                 each.refuse(file.name)
         format = found or default
         names[format] = file.name

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from feedline import mri
 from feedline.formats.kspace import _fastmri
 from feedline.storage._file import LocalFile
 from support.kspace_files import header_xml, write_cfl, write_fastmri, write_hdf5
+from support.warned import warnings_of
 
 ALL = ("kspace", "om", "shape", "target", "max", "crop", "file", "slice", "mask")
 MEASURED = [False] * 2 + [True] * 23 + [False] * 3
@@ -47,8 +49,22 @@ def test_the_columns_of_a_training_file(tmp_path, coils, storage):
 
 
 def test_padding_is_zero_whatever_the_file_holds_there(tmp_path):
-    path = replace(write_fastmri(tmp_path / "a.h5"), "kspace", np.ones((3, 4, 48, 28), "c8"))
-    assert (fl.read_kspace(path)[0]["kspace"] == MEASURED).all()
+    for name, padding in {"a": 1e-8, "b": 0.01, "c": 0.01}.items():
+        kspace = np.broadcast_to(np.where(MEASURED, 1, padding).astype("c8"), (3, 4, 48, 28))
+        replace(write_fastmri(tmp_path / f"{name}.h5"), "kspace", kspace)
+    dataset, examples = fl.read_kspace(tmp_path), []
+    # What rounding leaves is not worth a warning.
+    (warning,) = warnings_of(lambda: examples.extend(dataset[n]["kspace"] for n in range(9)))
+    assert "b.h5: its header says that only columns 2 to 24 were measured" in warning
+    assert (np.array(examples) == MEASURED).all()
+
+
+@pytest.mark.parametrize(("encoded", "first"), [(28, 2), (26, 1), (40, 2)])
+def test_padding_is_counted_in_the_encoded_matrix_if_that_fits(tmp_path, encoded, first):
+    header = header_xml((48, encoded), lines=(12, 22))
+    path = write_hdf5(tmp_path / "a.h5", kspace=np.ones((1, 48, 28), "c8"), ismrmrd_header=header)
+    mask = fl.read_kspace(path, columns="mask")[0]["mask"]
+    assert np.flatnonzero(mask).tolist() == list(range(first, first + 23))
 
 
 @pytest.mark.parametrize("lines", [(0, 0), (0, 5), (14, 3), (20, 99)])
@@ -109,6 +125,13 @@ def test_columns_that_nothing_uses_are_not_made(tmp_path, monkeypatch):
     assert sizes == [24 * 24 * 4] * 3
 
 
+def test_a_grid_is_reconstructed_without_om(tmp_path, monkeypatch):
+    dataset = fl.read_kspace(write_fastmri(tmp_path / "a.h5"))
+    monkeypatch.setattr(_fastmri, "grid_frequencies", None)
+    (batch,) = dataset.shuffle().map(mri.Undersample(2)).map(mri.Reconstruct()).batch(3)
+    assert batch["image"].shape == (3, 48, 28)
+
+
 def test_a_slice_is_read_without_a_copy(tmp_path):
     dataset = fl.read_kspace(write_fastmri(tmp_path / "a.h5", 1, 8, (256, 128)), columns="kspace")
     with iter(dataset.batch(1)) as batches:
@@ -143,6 +166,10 @@ def test_stray_files_are_passed_over(tmp_path):
     for name in ("SHA256", "notes.txt", "._a.h5", "b.h5.part"):
         (tmp_path / name).write_text("clutter")
     assert len(fl.read_kspace(tmp_path)) == 3
+    maps = write_cfl(tmp_path / "maps", np.ones((48, 28, 1, 4)))
+    with pytest.warns(fl.FeedlineWarning, match=r"passed over 1 file of BART's.*maps\.cfl"):
+        assert len(fl.read_kspace(tmp_path)) == 3
+    maps.unlink()
     other = write_hdf5(tmp_path / "result.h5", reconstruction=np.zeros((3, 8, 8)))
     with pytest.warns(fl.FeedlineWarning, match=r"passed over 1 file .*result\.h5"):
         assert len(fl.read_kspace(tmp_path)) == 3
@@ -159,6 +186,9 @@ def test_stray_files_are_passed_over(tmp_path):
         (lambda path: path.write_text("<html>Link expired</html>"), "web page"),
         (lambda path: replace(path, "reconstruction_rss", np.ones((2, 4, 4))), "3 real images"),
         (lambda path: replace(path, "kspace", np.ones((0, 4, 4), "c8")), "empty"),
+        (lambda path: replace(path, "kspace", np.ones((3, 4, 4, 2))), "must be complex"),
+        (lambda path: replace(path, "kspace", np.ones((4, 4), "c8")), "is not fastMRI's"),
+        (lambda path: replace(path, "reconstruction_rss", None), "no reconstruction_rss"),
         (lambda path: replace(path, "kspace", h5py.SoftLink("/gone")), "link to nothing"),
     ],
 )
@@ -201,7 +231,9 @@ def test_many_coils_and_thin_volumes_draw_no_warning(tmp_path):
     write_hdf5(tmp_path / "a.h5", kspace=np.ones((1, 64, 96, 48), "c8"))
     write_hdf5(tmp_path / "b.h5", kspace=np.ones((90, 32, 16), "c8"))
     write_cfl(tmp_path / "c", np.ones((32, 32, 4, 16)))
-    assert len(fl.read_kspace(tmp_path, "cartesian")) == 92
+    header = header_xml((24, 24), lines=(0, 0))
+    write_hdf5(tmp_path / "d.h5", kspace=np.ones((1, 2, 48, 24), "c8"), ismrmrd_header=header)
+    assert len(fl.read_kspace(tmp_path, "cartesian")) == 93
 
 
 def test_the_mask_of_a_bart_grid_is_its_measured_cells(tmp_path):

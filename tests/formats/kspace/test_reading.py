@@ -88,6 +88,13 @@ def test_a_trajectory_too_wide_for_the_image_draws_a_warning(scan, traj):
         fl.read_kspace(scan, OM, "cycles/pixel", shape=SHAPE)
 
 
+def test_a_third_column_that_looks_like_weights_draws_a_warning(tmp_path, scan):
+    values = bart_trajectory()
+    values[2] = np.hypot(*values[:2])
+    with pytest.warns(fl.FeedlineWarning, match="third column is read as kz.*density weights"):
+        fl.read_kspace(scan, write_cfl(tmp_path / "traj", values))
+
+
 def test_later_axes_are_examples_and_a_trajectory_may_vary_along_them(tmp_path):
     factors = np.arange(1, 7).reshape((2, 3), order="F")
     scan = write_cfl(tmp_path / "scan", bart_samples()[..., None, None, None] * factors[:, None])

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from feedline._errors import Location, StorageError, printable, warn
-from feedline.formats.hdf5._file import Hdf5File
+from feedline._errors import Location, printable
+from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.formats.kspace._cfl import CflArray
 from feedline.formats.kspace._grids import has_too_many_coils, require_shape, wrong_order
 from feedline.formats.kspace._hdf5 import StoredValues, as_complex, complex_shape
@@ -16,9 +16,9 @@ from feedline.formats.kspace._trajectory import (
     arrange,
     hdf5_trajectory,
     image_size,
-    may_be_weights,
     units_of,
     warn_if_folded,
+    warn_if_weights,
 )
 from feedline.mri._arrays import Array
 from feedline.mri._frequencies import grid_frequencies, in_radians
@@ -33,12 +33,7 @@ class _SamplePositions:
     ) -> None:
         read, spokes, _, *frames = dims
         self._stack, self._which = arrange(trajectory.values, read, spokes, tuple(frames), path)
-        if self._stack.shape[-1] == 3 and may_be_weights(self._stack[0, ..., 2]):
-            warn(
-                "the trajectory's third column is read as kz, but it is never negative. If it "
-                "holds density weights, give a trajectory without it.",
-                path,
-            )
+        warn_if_weights(self._stack[0], path)
         self._units = units_of(trajectory, options)
         self.shape = image_size(self._stack, self._units, options, path)
         warn_if_folded(self._stack, self.shape, self._units, path)
@@ -110,7 +105,7 @@ class ChallengeScan(Scan):
                 trajectory = hdf5_trajectory(file, handle)
         if len(dims) != 4 or dims[0] != 1:
             cause = f"'rawdata' must have shape (1, read, spokes, coils), not {dims}."
-            raise StorageError(cause, "", Location(file.path))
+            raise DamagedFile(cause, "", Location(file.path))
         if trajectory is None or options.cartesian:
             raise ValueError(
                 f"{printable(file.path)} holds readouts, which need a trajectory: "

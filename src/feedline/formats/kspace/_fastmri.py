@@ -1,16 +1,17 @@
 """fastMRI's files: a grid for each slice, with a finished image or else a mask."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
 import h5py
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError, printable
+from feedline._errors import CorruptRecordError, Location, printable, warn
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._cache import ChunkCache
 from feedline.formats.hdf5._column import ColumnFinder
-from feedline.formats.hdf5._file import Hdf5File
+from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.formats.kspace._grids import has_too_many_coils, require_shape, wrong_order
 from feedline.formats.kspace._hdf5 import complex_shape, read_row, read_whole
 from feedline.formats.kspace._header import EncodingSpace, parse_header
@@ -23,6 +24,8 @@ from feedline.storage._background import BackgroundTasks
 HEADER = "ismrmrd_header"
 #: The target of several coils, and that of one. A single-coil file holds both.
 TARGETS = ("reconstruction_rss", "reconstruction_esc")
+# Padding below this share of the slice's peak is what rounding left of zeros.
+_ROUNDING = 1e-6
 
 
 class FastMriScan(Scan):
@@ -36,13 +39,13 @@ class FastMriScan(Scan):
         keys: Collection[str],
         cache: ChunkCache,
     ) -> None:
-        """`arrays` are the datasets of the open file. Only what `keys` need is looked at."""
+        """`arrays` are the datasets of the open file. Only what `keys` need is checked."""
         super().__init__(file.path)
         dims = complex_shape(arrays["kspace"], "kspace", file.path)
         finder = ColumnFinder(file, handle, cache)
         self._rows = {"kspace": finder.of(arrays["kspace"], "kspace").rows}
         if len(dims) not in (3, 4) or "om" in arrays or "trajectory" in arrays:
-            raise StorageError(
+            raise DamagedFile(
                 f"'kspace' of shape {dims} is not fastMRI's, which is (slices, coils, height, "
                 "width) and has no trajectory.",
                 "Read other layouts with read_hdf5.",
@@ -63,17 +66,24 @@ class FastMriScan(Scan):
         recon = header.recon[:2] if header else ()
         self._crop = target[1:] if len(target) == 3 else recon
 
-        if "target" in keys:
-            if not name:
-                why = f"it has no {' or '.join(TARGETS)}"
-                raise self.lacks("target", why + ", as it is a test file" * ("mask" in arrays))
-            if len(target) != 3 or target[0] != dims[0] or arrays[name].dtype.kind not in "iuf":
+        #: Why each column that the file cannot give is lacking.
+        self._lacking: dict[str, str] = {}
+        test_file = ", as it is a test file" * ("mask" in arrays)
+        if "max" not in handle.attrs:
+            self._lacking["max"] = f"it has no such attribute{test_file}"
+        if not name:
+            self._lacking["target"] = f"it has no {' or '.join(TARGETS)}{test_file}"
+            if "target" in keys and "max" in handle.attrs and not test_file:
+                cause = f"it gives its target's maximum, but {self._lacking['target']}."
+                raise DamagedFile(cause, "", Location(file.path))
+        elif "target" in keys:
+            if len(target) != 3 or target[:1] != dims[:1] or arrays[name].dtype.kind not in "iuf":
                 cause = (
                     f"{name!r} must be {dims[0]:,} real images, not {target} {arrays[name].dtype}."
                 )
                 raise CorruptRecordError(printable(cause), "", Location(file.path))
             self._rows["target"] = finder.of(arrays[name], name).rows
-        self._max = self._maximum(handle) if "max" in keys else 0.0
+        self._max = self._maximum(handle) if "max" in keys and "max" in handle.attrs else 0.0
         self._mask = np.zeros(image[1] if "mask" in keys else 0, bool)
         self._mask[self._measured.start : self._measured.stop] = True
         if "mask" in keys and "mask" in arrays:
@@ -86,6 +96,8 @@ class FastMriScan(Scan):
         require_shape(self.sizes[0].image, options, self.path)
 
     def shape_of(self, key: str, index: int) -> tuple[int, ...]:
+        if key in self._lacking:
+            raise self.lacks(key, self._lacking[key])
         if key == "target":
             return self._crop
         if key == "mask":
@@ -106,12 +118,27 @@ class FastMriScan(Scan):
             elif key in ("mask", "max"):
                 values[...] = self._mask if key == "mask" else self._max
         if "kspace" in out:
-            out["kspace"][..., : self._measured.start] = 0
-            out["kspace"][..., self._measured.stop :] = 0
+            self._clear_padding(out["kspace"])
 
     def prefetch(self, indices: Indices, keys: tuple[str, ...], tasks: BackgroundTasks) -> None:
         for key in self._rows.keys() & keys:
             self._rows[key].prefetch(indices, tasks)
+
+    def _clear_padding(self, kspace: Array) -> None:
+        """Solvers take zeros for not measured, and would fit anything else."""
+        for side in (kspace[..., : self._measured.start], kspace[..., self._measured.stop :]):
+            if not side.view(np.uint64).any():
+                continue
+            peak = np.abs(kspace[..., kspace.shape[-1] // 2]).max()
+            if "padding" not in self.warned and np.abs(side).max() > _ROUNDING * peak:
+                self.warned.add("padding")
+                warn(
+                    f"its header says that only columns {self._measured.start} to "
+                    f"{self._measured.stop - 1} were measured, so the values beside them are read "
+                    "as zeros. If they are data, correct the header's encodingLimits.",
+                    self.path,
+                )
+            side[...] = 0
 
     def _header(self, stored: h5py.Dataset) -> EncodingSpace | None:
         try:
@@ -121,8 +148,6 @@ class FastMriScan(Scan):
             return None
 
     def _maximum(self, handle: h5py.File) -> float:
-        if "max" not in handle.attrs:
-            raise self.lacks("max", "the file has no such attribute, and test files never do")
         value = np.asarray(handle.attrs["max"])
         if value.size != 1 or value.dtype.kind not in "iuf":
             raise CorruptRecordError("its attribute 'max' is no number.", "", Location(self.path))
@@ -143,7 +168,9 @@ def _measured_columns(header: EncodingSpace, width: int) -> range:
     """The columns between the padding. Limits that do not reach past the centre were never set."""
     if not 0 < header.centre[0] <= header.last_line:
         return range(width)
-    first = width // 2 - header.centre[0]
+    first = header.matrix[1] // 2 - header.centre[0]
+    if first + header.last_line >= width:  # The array was cut, or the limits reach too far.
+        first = width // 2 - header.centre[0]
     return range(max(first, 0), min(first + header.last_line + 1, width))
 
 
@@ -157,7 +184,7 @@ def _seems_transposed(
         matrix = header.matrix[:2]
         if (height, width) == matrix:
             return False
-        if all(size in dims for size in matrix):
+        if Counter(matrix) <= Counter(dims):
             return True
     if coils:
         return has_too_many_coils(coils[0], (height, width))

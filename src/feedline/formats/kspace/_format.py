@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,8 +9,7 @@ from feedline._errors import FeatureError
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats._format import DataFiles, Example, OpenedDataset, StoredArray
 from feedline.formats.hdf5._format import Hdf5Format
-from feedline.formats.kspace._stream import refuse_stream
-from feedline.storage._file import File, LocalFile
+from feedline.storage._file import File
 
 if TYPE_CHECKING:
     from feedline.formats.kspace._source import KspaceSource
@@ -26,9 +24,6 @@ class KspaceFormat(Hdf5Format):
         from feedline.formats.kspace._open import is_scanner_layout
 
         return is_scanner_layout(file)
-
-    def refuse(self, path: str) -> None:
-        refuse_stream(LocalFile(path))
 
     def describe(self, found: DataFiles) -> list[StoredArray]:
         first = next(filter(self.matches, found.files))
@@ -45,16 +40,20 @@ class KspaceFormat(Hdf5Format):
             remedy = "`feedline recon` and fl.read_kspace take that argument."
             raise FeatureError(f"{error}.", remedy) from error
         python = found.python("read_kspace")
-        return OpenedDataset(from_source(source), python, images=partial(_images, source))
+        return OpenedDataset(
+            from_source(source),
+            python,
+            other_keys=[key for key in source.available() if key not in source.keys],
+            images=partial(_images, source),
+        )
 
 
 def _images(source: KspaceSource) -> Dataset:
     """The root sum of squares of each example's coils, cropped as its file says."""
     from feedline.mri import Reconstruct
 
-    source = source.with_columns("kspace", "om", "shape", "file", "slice")
-    with suppress(FeatureError):
-        source = source.with_columns(*source.keys, "crop")
+    crop = ["crop"] * ("crop" in source.available())
+    source = source.with_columns("kspace", "om", "shape", "file", "slice", *crop)
     return from_source(source).map(Reconstruct()).map(_captioned)
 
 

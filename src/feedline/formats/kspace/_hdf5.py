@@ -5,7 +5,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError, or_skip, printable, warn
+from feedline._errors import CorruptRecordError, Location, or_skip, printable, warn
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._dependencies import Dependencies
@@ -60,7 +60,7 @@ def read_row(rows: RowReader, index: int, out: Array) -> None:
 def complex_shape(dataset: h5py.Dataset, name: str, path: str) -> tuple[int, ...]:
     if not is_complex(dataset):
         cause = f"'{name}' must be complex, or a compound of r and i, not {dataset.dtype}."
-        raise StorageError(printable(cause), "Read other layouts with read_hdf5.", Location(path))
+        raise DamagedFile(printable(cause), "Read other layouts with read_hdf5.", Location(path))
     if not dataset.size:
         raise DamagedFile(f"'{name}' is empty.", "", Location(path))
     return tuple(dataset.shape)

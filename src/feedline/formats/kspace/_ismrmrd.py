@@ -23,7 +23,7 @@ from feedline.formats.kspace._readouts import (
     kept_samples,
     missing_fields,
 )
-from feedline.formats.kspace._reference_scans import CalibrationScan, NoiseScan, closest
+from feedline.formats.kspace._reference_scans import CalibrationScan, NoiseScan, closest, completed
 from feedline.formats.kspace._scan import ExampleShapes, NoKspaceError, Scan
 from feedline.formats.kspace._trajectory import ScanOptions
 from feedline.mri._arrays import Array
@@ -100,7 +100,7 @@ class IsmrmrdScan(Scan):
         """`imaging` and `separate` are the rows of the images and of the calibration scan."""
         self._table, heads = measurement
         super().__init__(self._table.path)
-        groups, self._images = dict(grouped(heads, imaging)), []
+        groups, self._images = grouped(heads, imaging), []
         for key, rows in groups.items():
             encoding = self._table.encodings[key[0]]
             self._images.append(ImageReadouts(rows, encoding, options.shape or encoding.matrix))
@@ -113,7 +113,7 @@ class IsmrmrdScan(Scan):
             found = (NoiseScan(*each, coils) for each in (measurement, *in_file))
             if noise := next((each for each in found if each.shape[1]), None):
                 self._noise[coils] = noise
-        self._calibrations = self._match(list(groups), heads, separate, options)
+        self._calibrations = self._match(groups, heads, separate, options)
         self.has_calibration = any(self._calibrations)
 
     def representatives(self) -> range:
@@ -167,10 +167,14 @@ class IsmrmrdScan(Scan):
         return ExampleShapes((int(heads["active_channels"][0]), int(kept.sum())), image.shape)
 
     def _match(
-        self, keys: list[tuple[int, ...]], heads: Any, separate: Array, options: ScanOptions
+        self,
+        images: dict[tuple[int, ...], Array],
+        heads: Any,
+        separate: Array,
+        options: ScanOptions,
     ) -> list[CalibrationScan | None]:
         """Each image's calibration scan, if one fits it."""
-        groups = dict(grouped(heads, separate[kept_samples(heads[separate]) > 0]))
+        groups = grouped(heads, separate[kept_samples(heads[separate]) > 0])
         # The scan must be on a grid, with the image's coils and axes.
         fitting: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
         for key, rows in groups.items():
@@ -180,11 +184,11 @@ class IsmrmrdScan(Scan):
                 fitting.setdefault((*coils, len(encoding.matrix)), []).append(key)
         made: dict[tuple[tuple[int, ...], int], CalibrationScan] = {}
         found: list[CalibrationScan | None] = []
-        for key, (_, encoding, shape), sizes in zip(keys, self._images, self.sizes, strict=True):
+        for key, (_, encoding, shape), sizes in zip(images, self._images, self.sizes, strict=True):
             best = closest(key, fitting.get((sizes.kspace[0], len(shape)), []))
             if best and (best, key[0]) not in made:
-                scan = CalibrationScan(self._table, heads, groups[best], encoding, shape)
-                made[best, key[0]] = scan
+                rows = completed(heads, groups[best], images.get(best, separate[:0]))
+                made[best, key[0]] = CalibrationScan(self._table, heads, rows, encoding, shape)
             found.append(made[best, key[0]] if best else None)
         if groups and not made:
             self.warnings.append(

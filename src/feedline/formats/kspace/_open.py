@@ -17,7 +17,6 @@ from feedline.formats.kspace._fastmri import HEADER, TARGETS, FastMriScan
 from feedline.formats.kspace._hdf5 import is_complex
 from feedline.formats.kspace._ismrmrd import is_measurement, measurement_groups, open_measurements
 from feedline.formats.kspace._scan import NoKspaceError, Scan
-from feedline.formats.kspace._stream import refuse_stream
 from feedline.formats.kspace._trajectory import ScanOptions
 from feedline.storage._file import File
 from feedline.storage._file_types import HEAD, seems_to_be
@@ -53,14 +52,11 @@ def open_scans(
     if stored.name.lower().endswith(".cfl"):
         return [BartScan(stored, options)]
     if not may_hold_kspace(stored):
-        refuse_stream(stored)
-        seems = seems_to_be(stored.read(0, HEAD))
-        cause = f"this seems to be {seems[0]}, not k-space." if seems else "this is not k-space."
-        raise StorageError(cause, _FORMATS, here)
+        name, advice = seems_to_be(stored.read(0, HEAD)) or ("of another format", "")
+        raise StorageError(f"this seems to be {name}.", f"{_FORMATS} {advice}".strip(), here)
     try:
         return _open_hdf5(Hdf5File(stored), options, keys, cache)
     except ForeignFile as error:
-        refuse_stream(stored)
         # Under such a name it is a failed download or the like, which `skip` passes over.
         raise DamagedFile(error.cause, error.remedy, here) from error
 

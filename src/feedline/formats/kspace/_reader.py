@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from feedline._arguments import one_of
+from feedline._errors import counted, first_few, warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._open import may_hold_kspace
@@ -97,4 +98,11 @@ def _find(
     entries = [e if os.path.isdir(e) else cfl_path(os.path.expanduser(e)) or e for e in entries]
     # In a set, the two names of a BART pair count once.
     named = set(entries) if isinstance(paths, set | frozenset) else entries
-    return find_files(named, storage, belongs=belongs, kind="k-space files"), unnamed
+    files = find_files(named, storage, belongs=belongs, kind="k-space files")
+    # Coil maps from BART often lie beside the scans. As k-space they would need a trajectory.
+    strays = [f for f in files if f.name in unnamed and f.name.lower().endswith(".cfl")]
+    if 0 < len(strays) < len(files) and options.trajectory is None and not options.cartesian:
+        names = first_few([os.path.basename(file.name) for file in strays], 3)
+        warn(f"passed over {counted(len(strays), 'file')} of BART's without a trajectory: {names}")
+        files = [file for file in files if file not in strays]
+    return files, unnamed

@@ -7,7 +7,13 @@ import numpy as np
 
 from feedline._errors import CorruptRecordError, printable, warn
 from feedline.formats.kspace._header import EncodingSpace
-from feedline.formats.kspace._readouts import Readout, ReadoutTable, counted_cells, kept_samples
+from feedline.formats.kspace._readouts import (
+    Readout,
+    ReadoutTable,
+    counted_cells,
+    extent,
+    kept_samples,
+)
 from feedline.formats.kspace._trajectory import (
     UNIT_CHOICES,
     ScanOptions,
@@ -15,6 +21,7 @@ from feedline.formats.kspace._trajectory import (
     may_be_weights,
     units_of,
     warn_if_folded,
+    warn_if_weights,
 )
 from feedline.mri._arrays import Array
 from feedline.mri._frequencies import in_radians
@@ -42,25 +49,46 @@ class ReadoutPositions:
             self._use_trajectory(options, heads, images)
         elif not options.cartesian:
             self._look_at_stored(table, heads, images)
+        # The images of one encoding are alike.
+        for image in {image.encoding: image for image in images}.values():
+            self._check_counters(image, heads[image.rows])
 
     def on_grid(self, encoding: EncodingSpace) -> bool:
         return self._given is None and (self._cartesian or encoding.cartesian)
 
     def om(self, image: ImageReadouts, readouts: list[Readout]) -> Array:
-        shape = image.shape
+        shape, heads = image.shape, np.array([each.head for each in readouts])
         if self._given is not None:
             points = self._given
         elif self._cartesian or not readouts[0].points.shape[1]:
-            cells = np.concatenate([counted_cells(head, image.encoding) for *_, head in readouts])
+            cells = counted_cells(heads, image.encoding)
             return in_radians(cells, shape, "cycles/fov")
         else:
             points = np.concatenate(_coordinates(image, readouts, self._most_axes))
         om = in_radians(points, shape[: points.shape[1]], str(self._units))
         if om.shape[1] == len(shape):
             return om
-        partitions = np.array([int(head["idx"][_PARTITION]) for *_, head in readouts])
+        partitions = heads["idx"][_PARTITION].astype(np.int64)
         kz = (partitions - image.encoding.centre[1]) * (2 * math.pi / shape[2])
-        return np.column_stack([om, kz.repeat([len(each.points) for each in readouts])])
+        return np.column_stack([om, kz.repeat(kept_samples(heads))])
+
+    def _check_counters(self, image: ImageReadouts, heads: Any) -> None:
+        """Warn of readouts that the header's matrix has no room for."""
+        if len(image.shape) == 2 and np.ptp(heads["idx"][_PARTITION]):
+            self.warnings.append(
+                "its readouts count several partitions, but its header's matrix has one, so they "
+                "are all taken to lie in one plane."
+            )
+        if self._given is not None or (heads["trajectory_dimensions"][0] and not self._cartesian):
+            return
+        low, high = extent(heads, image.encoding)
+        sizes = (high - low + 1).tolist()
+        # Reversed echoes may reach one cell further than the others.
+        if any(found > size + 1 for found, size in zip(sizes, image.shape, strict=True)):
+            self.warnings.append(
+                f"its lines span {tuple(sizes)} cells, and fold over in an image of {image.shape}. "
+                "Give a shape (--shape) that holds them."
+            )
 
     def _use_trajectory(
         self, options: ScanOptions, heads: Any, images: list[ImageReadouts]
@@ -78,6 +106,7 @@ class ReadoutPositions:
                     f"{printable(self._path)} has a matrix of {encoding.matrix}, "
                     f"but the trajectory has {axes} axes"
                 )
+        warn_if_weights(stack[0], self._path)
         warn_if_folded(stack, images[-1].shape[:axes], self._units, self._path)
 
     def _look_at_stored(self, table: ReadoutTable, heads: Any, images: list[ImageReadouts]) -> None:
@@ -110,18 +139,14 @@ class ReadoutPositions:
         lines = [each.points for each in readouts if len(each.points)]
         axes = min(lines[0].shape[1], len(image.shape))
         if axes == 3:
-            third = [points[:, 2] for points in lines]
-            weighs = may_be_weights(third)
             # The readouts of a stack all reach as far in the plane. Those of half a sphere do not.
             reaches = [np.hypot(points[:, 0], points[:, 1]).max() for points in lines]
-            is_stack = fewest == 2 and min(reaches) > 0.8 * max(reaches)
-            if fewest == 2 and ((weighs and is_stack) or not np.ptp(np.concatenate(third))):
+            is_stack = min(reaches) > 0.8 * max(reaches)
+            is_flat = not np.ptp(np.concatenate(lines)[:, 2])
+            if fewest == 2 and (is_flat or (is_stack and may_be_weights(lines))):
                 axes = self._most_axes = 2
-            elif weighs:
-                self.warnings.append(
-                    "its trajectory's third column is read as kz, but it is never negative. If it "
-                    "holds density weights, give trajectory (--trajectory) without it."
-                )
+            else:
+                warn_if_weights(lines, self._path)
         if any(points[:, axes:].any() for points in lines):
             column = "third" if axes == 2 else "fourth"
             self.warnings.append(

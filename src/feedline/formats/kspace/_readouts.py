@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from feedline._errors import CorruptRecordError, Location, StorageError, printable
-from feedline.formats.hdf5._file import Hdf5File
+from feedline._errors import CorruptRecordError, Location, printable
+from feedline.formats.hdf5._file import DamagedFile, Hdf5File
 from feedline.formats.kspace._hdf5 import StoredValues, read_whole
 from feedline.formats.kspace._header import EncodingSpace, parse_header
 from feedline.mri._arrays import Array
@@ -65,7 +65,7 @@ class ReadoutTable:
         self.encodings = parse_header(read_whole(file, handle, f"{group}/xml"), file.path)
         if missing := missing_fields(handle[self._name]):
             cause = f"{printable(self._name)} lacks {missing[0]}, a field of ISMRMRD's readouts."
-            raise StorageError(cause, "Read other layouts with read_hdf5.", Location(file.path))
+            raise DamagedFile(cause, "Read other layouts with read_hdf5.", Location(file.path))
         self._values = StoredValues(file, handle, self._name)
 
     def heads(self, handle: h5py.File) -> Any:
@@ -98,11 +98,13 @@ def missing_fields(table: Any) -> list[str]:
     return [path for path in _FIELDS if not _has_field(table, path)]
 
 
-def grouped(heads: Any, rows: Array) -> list[tuple[tuple[int, ...], Array]]:
-    """Split rows by their encoding and `IMAGE_COUNTERS`. Each group comes with those values."""
+def grouped(heads: Any, rows: Array) -> dict[tuple[int, ...], Array]:
+    """Split rows by the values of their encoding and `IMAGE_COUNTERS`, in the order of those."""
     counters = [heads["encoding_space_ref"], *(heads["idx"][name] for name in IMAGE_COUNTERS)]
     keys, which = np.unique(np.stack(counters, 1)[rows], axis=0, return_inverse=True)
-    return [(tuple(key), rows[which.ravel() == n]) for n, key in enumerate(keys.tolist())]
+    order = np.argsort(which := which.ravel(), kind="stable")
+    parts = np.split(rows[order], np.bincount(which).cumsum())[:-1]
+    return dict(zip(map(tuple, keys.tolist()), parts, strict=True))
 
 
 def kept_samples(heads: Any) -> Array:
@@ -116,19 +118,41 @@ def dwell_time(head: Any) -> float:
     return time if 0 < time < np.inf else 0
 
 
-def counted_cells(head: Any, encoding: EncodingSpace, is_calibration: bool = False) -> Array:
-    """A Cartesian readout's places in cycles per field of view, from its counters."""
-    count, centre = int(head["number_of_samples"]), int(head["center_sample"])
-    is_reversed = bool(head["flags"] & _REVERSED)
+def counted_cells(heads: Any, encoding: EncodingSpace, is_calibration: bool = False) -> Array:
+    """`(M, ndim)` places of Cartesian readouts in cycles per field of view, from their counters."""
+    firsts, steps = _first_cells(heads, encoding, is_calibration)
+    kept = kept_samples(heads)
+    cells = firsts.repeat(kept, axis=0)
+    cells[:, 0] += steps.repeat(kept) * (
+        np.arange(kept.sum()) - (kept.cumsum() - kept).repeat(kept)
+    )
+    return cells
+
+
+def extent(
+    heads: Any, encoding: EncodingSpace, is_calibration: bool = False
+) -> tuple[Array, Array]:
+    """The lowest and the highest of `counted_cells` on each axis."""
+    heads = heads[kept_samples(heads) > 0]
+    firsts, steps = _first_cells(heads, encoding, is_calibration)
+    lasts = firsts.copy()
+    lasts[:, 0] += steps * (kept_samples(heads) - 1)
+    return np.minimum(firsts, lasts).min(axis=0), np.maximum(firsts, lasts).max(axis=0)
+
+
+def _first_cells(heads: Any, encoding: EncodingSpace, is_calibration: bool) -> tuple[Array, Array]:
+    """The cell of each readout's first kept sample, and its step along x: 1 or -1."""
+    count, centre = (
+        heads[name].astype(np.int64) for name in ("number_of_samples", "center_sample")
+    )
+    is_reversed = heads["flags"] & _REVERSED != 0
     # Many writers leave the centre at 0. A whole line that began there would be half outside.
-    if centre == 0 and (is_calibration or count == encoding.matrix[0]):
-        centre = count - 1 - count // 2 if is_reversed else count // 2
-    along = np.arange(int(head["discard_pre"]), count - int(head["discard_post"])) - centre
-    cells = np.empty((len(along), 3), np.int64)
-    cells[:, 0] = -along if is_reversed else along
-    for axis in (1, 2):
-        cells[:, axis] = int(head["idx"][f"kspace_encode_step_{axis}"]) - encoding.centre[axis - 1]
-    return cells[:, : len(encoding.matrix)]
+    unset = (centre == 0) & (is_calibration | (count >= encoding.matrix[0]))
+    centre = np.where(unset, (count - is_reversed) // 2, centre)
+    steps = np.where(is_reversed, -1, 1)
+    lines = [heads["idx"][f"kspace_encode_step_{axis}"].astype(np.int64) for axis in (1, 2)]
+    firsts = np.stack([steps * (heads["discard_pre"] - centre), *lines], axis=1)
+    return (firsts - (0, *encoding.centre))[:, : len(encoding.matrix)], steps
 
 
 def _has_field(table: Any, path: str) -> bool:

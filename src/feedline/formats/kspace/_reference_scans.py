@@ -8,10 +8,12 @@ import numpy as np
 
 from feedline.formats.kspace._header import EncodingSpace
 from feedline.formats.kspace._readouts import (
+    CALIBRATION_AND_IMAGING,
     NOISE,
     ReadoutTable,
     counted_cells,
     dwell_time,
+    extent,
     kept_samples,
 )
 from feedline.mri._arrays import Array
@@ -53,8 +55,7 @@ class CalibrationScan:
         """`image` is the encoding of the image that it calibrates, and `shape` that image's."""
         self._table, self._rows = table, rows
         self._encoding = own = table.encodings[heads["encoding_space_ref"][rows[0]]]
-        ends = np.concatenate([counted_cells(head, own, True)[[0, -1]] for head in heads[rows]])
-        low, high = ends.min(axis=0), ends.max(axis=0)
+        low, high = extent(heads[rows], own, True)
         # Some scanners count these lines from 0, whatever centre the header gives.
         self._shift = np.where((low > 0) | (high < 0), (low + high + 1) // 2, 0)
         reach = np.maximum(-2 * (low - self._shift), 2 * (high - self._shift) + 1)
@@ -71,7 +72,7 @@ class CalibrationScan:
         sums = np.zeros((self.shape[0], *self._measured), np.complex64)
         counts = np.zeros(self._measured, np.float32)
         for samples, _, head in self._table.read(self._rows):
-            cells = counted_cells(head, self._encoding, True) - self._shift
+            cells = counted_cells(np.array([head]), self._encoding, True) - self._shift
             cells += np.array(self._measured) // 2
             inside = ((cells >= 0) & (cells < self._measured)).all(axis=1)
             sums[:, *cells[inside].T] += samples[:, inside]
@@ -81,6 +82,16 @@ class CalibrationScan:
             if ratio != 1:
                 block = _resampled(block, axis, ratio, self.shape[axis])
         return block
+
+
+def completed(heads: Any, rows: Array, imaging: Array) -> Array:
+    """A calibration scan's rows, and those of the image's that stand in for lines it lacks."""
+    shared = imaging[heads["flags"][imaging] & CALIBRATION_AND_IMAGING != 0]
+    found, own = (
+        index["kspace_encode_step_1"] + (index["kspace_encode_step_2"].astype(np.int64) << 32)
+        for index in (heads["idx"][shared], heads["idx"][rows])
+    )
+    return np.union1d(rows, shared[~np.isin(found, own)])
 
 
 def closest(key: tuple[int, ...], candidates: Iterable[tuple[int, ...]]) -> tuple[int, ...] | None:

@@ -40,6 +40,8 @@ class Scan(ABC):
         self.sizes: list[ExampleShapes] = []
         #: Sentences for the user. Files that have the same one share a warning.
         self.warnings: list[str] = []
+        #: The kinds of warning that reading has given. The scans of one dataset share this set.
+        self.warned: set[str] = set()
         self.has_calibration = False
 
     @abstractmethod

@@ -6,11 +6,12 @@ import copy
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from feedline._buffers import allocate
-from feedline._errors import Location, counted, first_few, warn
+from feedline._errors import FeatureError, Location, counted, first_few, warn
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
@@ -42,6 +43,8 @@ _KNOWN = ("shape", "crop", "file", "slice")
 
 
 class KspaceSource(Hdf5Source):
+    fresh_keys = frozenset({"kspace"})
+
     def __init__(
         self,
         files: Sequence[File],
@@ -64,14 +67,21 @@ class KspaceSource(Hdf5Source):
         ]
         calibrated = any(scan.has_calibration for scan in self._scans)
         self.keys = keys or (*_USUAL, *["calibration"] * calibrated)
-        if "calibration" in self.keys and not calibrated:
-            raise self._scans[0].lacks("calibration")
         self._ragged = set(filter(self._varies, self.keys))
         if all(len(scan.sizes[0].kspace) > 2 for scan in self._scans):  # They are whole grids.
             self.implied_keys = frozenset({"om"})
         self._read_keys: tuple[str, ...] = ()  # so that nothing unselected is fetched ahead
         self._early: Indices | None = None  # announced before any read had named the keys
         self._warn()
+
+    def available(self) -> list[str]:
+        """The columns that all the files can give."""
+        keys = []
+        for key in COLUMNS:
+            with suppress(FeatureError):
+                self._varies(key)
+                keys.append(key)
+        return keys
 
     def with_columns(self, *keys: str) -> KspaceSource:
         """The same files with other columns, of those that are always opened."""
@@ -160,6 +170,7 @@ class KspaceSource(Hdf5Source):
     def _warn(self) -> None:
         paths: dict[str, dict[str, None]] = defaultdict(dict)
         for scan in self._scans:
+            scan.warned = self._scans[0].warned
             for text in scan.warnings:
                 paths[text][scan.path] = None
         for text, (first, *others) in paths.items():
@@ -170,6 +181,8 @@ class KspaceSource(Hdf5Source):
         """Whether the column is a `Ragged`. This raises if a file cannot give it."""
         if key in ("file", "slice"):
             return key == "file"
+        if key == "calibration" and not any(scan.has_calibration for scan in self._scans):
+            raise self._scans[0].lacks(key)
         # Transforms learn from the kind of `shape` and `crop` whether the images will stack.
         found = {
             _sizes(scan, key, number) for scan in self._scans for number in scan.representatives()

@@ -162,7 +162,19 @@ def warn_if_folded(points: Array, shape: tuple[int, ...], units: str, path: str)
 
 def may_be_weights(readouts: Array | list[Array]) -> bool:
     """Whether the third column of these readouts is more like density weights than like kz."""
-    return all(each.min() >= 0 for each in readouts) and any(map(np.ptp, readouts))
+    if readouts[0].shape[-1] < 3:
+        return False
+    third = [points[:, 2] for points in readouts]
+    return all(each.min() >= 0 for each in third) and any(map(np.ptp, third))
+
+
+def warn_if_weights(readouts: Array | list[Array], path: str) -> None:
+    if may_be_weights(readouts):
+        warn(
+            "the trajectory's third column is read as kz, but it is never negative. If it holds "
+            "density weights, give trajectory (--trajectory) without it.",
+            path,
+        )
 
 
 def image_size(stack: Array, units: str, options: ScanOptions, path: str) -> tuple[int, ...]:

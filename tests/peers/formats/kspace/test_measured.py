@@ -7,6 +7,7 @@ from scipy.ndimage import gaussian_filter
 import feedline as fl
 from feedline import mri
 from support.direct_sum import relative_error
+from support.ismrmrd_files import encoding, ismrmrd, readout, write
 from support.peers import corpus, peer
 
 
@@ -17,6 +18,27 @@ def test_the_simulated_brain_is_the_inverse_fft_of_its_lines():
     expected = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(lines.T)))
     (example,) = fl.read_kspace(path).map(mri.Reconstruct(magnitude=False))
     assert relative_error(example["image"], expected) < 1e-3
+
+
+def test_a_measured_brain_with_a_separate_calibration_scan_is_unfolded(tmp_path):
+    (scan,) = fl.read_kspace(corpus("kspace", "brain_full.cfl"), "cartesian")
+    grid, (height, width) = scan["kspace"], scan["shape"].tolist()
+
+    def lines(numbers, factor, flag=None):
+        for y in numbers:
+            counters = {"kspace_encode_step_1": y}
+            yield readout(factor * grid[..., y], None, flag, counters, center_sample=height // 2)
+
+    centre = range(width // 2 - 12, width // 2 + 12)
+    readouts = [
+        *lines(centre, 3j, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION),
+        *lines(range(0, width, 2), 1),
+    ]
+    space = encoding((height, width), "cartesian", calibration="separate")
+    dataset = fl.read_kspace(write(tmp_path / "scan.h5", readouts, space))
+    (example,) = dataset.map(mri.Reconstruct("cg", norm="ortho"))
+    coils = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(grid, (1, 2)), norm="ortho"), (1, 2))
+    assert relative_error(example["image"], np.linalg.norm(coils, axis=0)) < 0.06
 
 
 def test_the_measured_radial_scan_looks_as_it_does_by_finufft():
