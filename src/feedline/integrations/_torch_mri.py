@@ -11,7 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from feedline.integrations._torch_mri_autograd import LinearFunction, LinearMap, TrajectoryFunction
+from feedline.integrations._torch_mri_autograd import (
+    LinearFunction,
+    LinearMap,
+    TrajectoryFunction,
+    not_compiled,
+)
 from feedline.integrations._torch_mri_normal import (
     OwnNormal,
     checked_weights,
@@ -54,6 +59,7 @@ class _OperatorModule(torch.nn.Module):  # type: ignore[misc]
         )
         self._planner: Planner | None = None
 
+    @not_compiled
     def _transform(
         self, om: torch.Tensor | None, adjoint: bool
     ) -> tuple[Callable[[torch.Tensor], torch.Tensor], tuple[int, ...]]:

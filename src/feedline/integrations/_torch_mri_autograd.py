@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 
 from feedline.integrations._torch_mri_trajectory import Planner
 from feedline.mri.operators._built_in import StackFunction
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def not_compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keep `torch.compile` out of `function`, whose NumPy calls it would turn into its own."""
+
+    @functools.wraps(function)
+    def call(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        # `disable` imports the compiler, which is slow. Until someone does, nothing is compiled.
+        loaded = "torch._dynamo" in sys.modules
+        plain: Callable[..., _Result] = torch.compiler.disable(function) if loaded else function
+        return plain(*args, **options)
+
+    return call
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,7 @@ class LinearFunction(torch.autograd.Function):  # type: ignore[misc]
     """A fixed linear map, whose gradient is its adjoint."""
 
     @staticmethod
+    @not_compiled
     def forward(values: torch.Tensor, linear: LinearMap) -> torch.Tensor:
         leading = values.shape[: values.ndim - len(linear.input_shape)]
         stack = np.ascontiguousarray(values.numpy(force=True))
@@ -66,6 +85,7 @@ class TrajectoryFunction(torch.autograd.Function):  # type: ignore[misc]
     """
 
     @staticmethod
+    @not_compiled
     def forward(
         values: torch.Tensor, om: torch.Tensor, planner: Planner, adjoint: bool
     ) -> torch.Tensor:

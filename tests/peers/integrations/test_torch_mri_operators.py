@@ -193,6 +193,40 @@ def test_torch_sense_equals_sense(name):
         assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
 
 
+def test_two_sets_of_maps_as_tensors():
+    x, maps, y = random(5, 2, *SHAPE), random(2, 3, *SHAPE), random(5, 3, POINTS)
+    sense, whole = ops.TorchSense(plan()), ops.TorchNUFFT(mri.Sense(plan(), maps.numpy()))
+    assert_close(sense(x, maps[None]).sum(1), whole(x))
+    assert_close(sense.adjoint(y[:, None], maps[None]), whole.adjoint(y))
+
+
+def test_another_operator_can_be_assigned():
+    x, maps, om = random(*SHAPE), random(3, *SHAPE), torch.zeros(1, 2)
+    fourier, sense, other = ops.TorchNUFFT(plan()), ops.TorchSense(plan()), grid(1, 0, 1)
+    fourier(x, om)
+    fourier.nufft = sense.nufft = other
+    assert_close(fourier.adjoint(fourier(x)), ops.Toeplitz(other)(x))
+    assert_close(sense(x, maps), torch.from_numpy(other.forward((maps * x).numpy())))
+    with pytest.raises(TypeError, match="has no trajectory"):
+        fourier(x, om)
+
+
+# The compiler looks at `grad` after each break in the graph, and hides this only from printing.
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
+def test_a_compiled_model_gives_the_same_results():
+    maps, sense, normal = random(3, *SHAPE), ops.TorchSense(plan()), ops.Toeplitz(Mirror())
+
+    def model(x, om):
+        return normal(sense.adjoint(sense(x, maps, om), maps)).abs().sum()
+
+    compiled = torch.compile(model, backend="eager")
+    for seed in range(2):
+        inputs = random(*SHAPE).requires_grad_(), torch.tensor(plan(seed).om, requires_grad=True)
+        got, expected = (torch.autograd.grad(each(*inputs), inputs) for each in (compiled, model))
+        for pair in zip(got, expected, strict=True):
+            assert_close(*pair)
+
+
 def test_toeplitz_calls_a_normal_that_is_overridden():
     class Damped(mri.NUFFT):
         def normal(self, x, *, weights=None):
@@ -249,6 +283,12 @@ def test_wrong_operators_and_layouts():
     for module in (ops.TorchSense(frames), ops.Toeplitz(frames)):
         with pytest.raises(ValueError, match=r"maps must have shape \(coils, 4, 3\), not"):
             module(random(2, *SHAPE), random(2, 3, *SHAPE))
+
+    with_maps = OPERATORS["sense"]()
+    with pytest.raises(TypeError, match="a Sense has maps of its own"):
+        ops.TorchSense(with_maps)
+    with pytest.raises(TypeError, match="a Sense has maps of its own"):
+        ops.Toeplitz(with_maps)(random(*SHAPE), maps)
 
     with plan() as nufft:
         normal = ops.Toeplitz(mri.Sense(nufft, maps.numpy()))
