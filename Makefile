@@ -9,7 +9,7 @@ CPP := $(filter %.cpp %.h,$(wildcard native/*/* tests/native/* tests/fuzz/*))
 COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 
 .PHONY: dev demo test test-peers test-vision test-install test-lowest test-newest test-native \
-	fuzz lint bench clean package
+	fuzz lint bench gpu-check clean package
 
 dev: $(VENVS)/dev/installed package
 
@@ -96,6 +96,14 @@ bench: $(VENVS)/bench/installed package \
 		$(if $(PHOTOS),$(VENVS)/vision/benchmarks) $(RELEASE_ENV:%=%/built)
 	$(VENVS)/bench/bin/python -m benchmarks $(RELEASE_ENV:%=--release-python %/bin/python) \
 		$(if $(PHOTOS),--photos "$(PHOTOS)" --vision-python $(VENVS)/vision/bin/python) $(ARGS)
+
+# The tests and the benchmark that depend on a GPU. Without one, they run on the processor.
+gpu-check: $(VENVS)/gpu/installed package \
+		$(if $(shell command -v nvidia-smi),$(VENVS)/gpu/cufinufft)
+	$(VENVS)/gpu/bin/python packaging/gpu_check.py
+
+$(VENVS)/gpu/cufinufft: $(VENVS)/gpu/installed
+	$(INSTALL) --group gpu-nvidia && touch $@ || echo "cuFINUFFT did not install, and is left out."
 
 $(VENVS)/vision/benchmarks: $(VENVS)/vision/installed
 	$(INSTALL) --group bench-vision

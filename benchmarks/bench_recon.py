@@ -1,10 +1,8 @@
-"""CG-SENSE against BART, and the OpenCL back end against PyNUFFT's."""
+"""CG-SENSE against BART."""
 
-import contextlib
 import os
 import shutil
 import subprocess
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from benchmarks.harness import Options, race, report
 from feedline import mri
 from feedline._machine import usable_cores
-from feedline.mri.backends.opencl import why_no_devices
+from feedline.mri.backends.opencl._devices import why_no_devices
 
 SHAPE, COILS, ITERATIONS = (256, 256), 8, 50
 
@@ -23,10 +21,6 @@ def run(options: Options) -> None:
     cg_sense(om, maps, image, ["cpu"] if reason else ["cpu", "opencl"], options)
     if reason:
         print(f"\nOpenCL is left out. {reason}")
-        return
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=".*(pynufft|reikna)")
-        opencl(om, maps * image, options)
 
 
 def cg_sense(om, maps, image, devices: list[str], options: Options) -> None:
@@ -69,61 +63,6 @@ def cg_sense(om, maps, image, devices: list[str], options: Options) -> None:
     for name, result in results.items():
         if error(result, results["cpu"]) > 0.05:
             raise AssertionError(f"the image from {name} differs from feedline's")
-
-
-def opencl(om, images, options: Options) -> None:
-    device = mri.devices()[0]
-    exact = mri.NUFFT(om, SHAPE, 1e-9, "complex128")
-    samples = exact.forward(images).astype(np.complex64)
-    back = exact.adjoint(samples)
-
-    def worst(forward, adjoint) -> float:
-        return max(error(forward(images[0]), samples[0]), error(adjoint(samples[0]), back[0]))
-
-    # Its FFT is much slower on a grid that is not a power of two.
-    peers = {name: plan for width in (5, 6) for name, plan in pynufft_plans(om, width, device)}
-    errors = {
-        name: worst(plan.forward, lambda y, plan=plan: plan.adjoint(y) * 512**2)
-        for name, plan in peers.items()
-    }
-    for eps in (1e-4, 1e-5):
-        nufft = mri.NUFFT(om, SHAPE, eps, device=device)
-        if worst(nufft.forward, nufft.adjoint) > eps:
-            raise AssertionError(f"feedline is not within {eps}")
-        contenders = {"feedline": lambda plan=nufft: plan.adjoint(plan.forward(images))}
-        for name, plan in peers.items():
-            if errors[name] <= eps:
-                contenders[name] = lambda plan=plan: coil_by_coil(plan, images)
-        if peers and len(contenders) == 1:
-            raise AssertionError(f"PyNUFFT does not agree with feedline to {eps}: {errors}")
-        title = f"Forward and adjoint of the same problem, eps {eps:g}, on {device}"
-        report(title, race(contenders, min(options.rounds, 3)), target=3)
-
-
-def pynufft_plans(om, width: int, device: mri.Device):
-    """PyNUFFT on the same device, with each of its two ways to store the interpolator."""
-    try:
-        import pynufft
-        import reikna  # noqa: F401  (PyNUFFT needs it for devices, and does not install it)
-    except ModuleNotFoundError as missing:
-        print(f"\nPyNUFFT is left out: {missing}.")
-        return
-    for legacy in (False, True):
-        # A plan closes its entry's queue when it is dropped, so each needs its own.
-        with contextlib.redirect_stdout(None):
-            entries = pynufft.helper.device_list()
-        entry = next(entry for entry in entries if entry[4].name.strip() == device.name)
-        plan = pynufft.NUFFT(entry, legacy=legacy or None)
-        plan.plan(om, SHAPE, (512, 512), (width, width))
-        yield f"PyNUFFT, Jd={width}{', legacy' if legacy else ''}", plan
-
-
-def coil_by_coil(plan, images) -> None:
-    """Samples stay on the device in between, which PyNUFFT's public calls would not allow."""
-    route = "legacy" if plan.processor == "hsa_legacy" else "device"
-    forward, adjoint = getattr(plan, f"_forward_{route}"), getattr(plan, f"_adjoint_{route}")
-    for image in images:
-        adjoint(forward(plan.to_device(image))).get()
 
 
 def write_cfl(path: Path, array) -> None:

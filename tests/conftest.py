@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -32,6 +33,11 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("FEEDLINE_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 def pytest_collection_modifyitems(items):

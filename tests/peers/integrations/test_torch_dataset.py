@@ -290,6 +290,9 @@ def test_tensors_are_pinned_on_the_pipelines_threads_and_then_moved(monkeypatch)
 def test_pinning_with_or_without_an_accelerator():
     if torch.cuda.is_available():
         assert all(b["x"].is_pinned() for b in to_torch(batches(), pin_memory=True))
+        moved = [b["x"] for b in to_torch(batches(), pin_memory=True, device="cuda")]
+        assert all(x.is_cuda for x in moved)
+        assert [x.tolist() for x in moved] == column(batches())
     else:
         with pytest.warns(UserWarning, match="no accelerator"):
             assert plain(to_torch(batches(), pin_memory=True)) == plain(batches())

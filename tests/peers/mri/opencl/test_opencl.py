@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from feedline import _machine, mri
-from feedline.mri.backends.opencl import _runtime, _transform, why_no_devices
+from feedline.mri.backends.opencl import _runtime, _transform
+from feedline.mri.backends.opencl._devices import why_no_devices
 from support import direct_sum
 from support.direct_sum import noise, relative_error
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
@@ -24,11 +25,6 @@ class TestTransforms(NufftSuite):
 
 class TestReconstructions(ReconSuite):
     device = "opencl"
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def both(rng, shape=(24, 20), points=900, coils=5):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from feedline import mri
-from feedline.mri.backends.opencl import _runtime, _transform, why_no_devices
+from feedline.mri.backends.opencl import _runtime, _transform
+from feedline.mri.backends.opencl._devices import why_no_devices
 from support.direct_sum import noise, relative_error
 from support.peers import missing, peer
 
@@ -25,11 +26,6 @@ SHAPES = [
     (37 * 41,),
     (200_003,),
 ]
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def centred(transform, values, ndim, norm="backward"):

@@ -1,5 +1,5 @@
 from feedline import mri
-from feedline.mri.backends.opencl import why_no_devices
+from feedline.mri.backends.opencl._devices import why_no_devices
 from support.operator_suite import OperatorSuite
 from support.peers import missing, peer
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from feedline import mri
-from feedline.mri.backends.opencl import _runtime, why_no_devices
+from feedline.mri.backends.opencl import _runtime
+from feedline.mri.backends.opencl._devices import why_no_devices
 from feedline.mri.backends.opencl._programs import RUN
 from support import direct_sum
 from support.direct_sum import noise, relative_error
@@ -26,11 +27,6 @@ CROWDED = {
     "one place in 2-D": (np.full((30_000, 2), 0.01), (250, 251)),
     "one place in 3-D": (np.zeros((9000, 3)), (30, 31, 33)),
 }
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.fixture
