@@ -101,7 +101,16 @@ void BindCartesian(nb::module_& module, const char* name) {
                         Reals<Real>(out), View(workspace), threads);
           },
           "weights"_a, "images"_a, "maps"_a.none(), "out"_a.noconvert(), "coils"_a,
-          "workspace"_a.noconvert(), "threads"_a, nb::call_guard<feedline::GilReleased>());
+          "workspace"_a.noconvert(), "threads"_a, nb::call_guard<feedline::GilReleased>())
+      .def(
+          "sum_of_squares",
+          [](const Cartesian<Real>& plan, const In<Real>& grids, const Array<const int64_t>& cells,
+             size_t first_line, const Array<Real>& out, const Memory& workspace) {
+            plan.SumOfSquares(Reals<const Real>(grids), View(cells), first_line, View(out),
+                              View(workspace));
+          },
+          "grids"_a, "cells"_a, "first_line"_a, "out"_a.noconvert(), "workspace"_a.noconvert(),
+          nb::call_guard<feedline::GilReleased>());
 }
 
 template <typename Real>

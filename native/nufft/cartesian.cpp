@@ -1,6 +1,7 @@
 #include "nufft/cartesian.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <stdexcept>
 
@@ -123,6 +124,28 @@ class Cartesian<Real>::Call {
       plan_.columns_.Run(kernels_, worker.inverse, worker.scratch, Ahead(images, strip));
       Store(worker.inverse, strip, worker, out);
     });
+  }
+
+  // Adds the squared sizes of some lines of one coil's adjoint to sums[strip][place][lane].
+  void AddSquares(const Real* grid, Span<const int64_t> cells, size_t first, size_t end,
+                  Real* sums) const {
+    const Worker& worker = workers_[0];
+    for (size_t i = 0; i < cells.size(); ++i) {
+      std::memcpy(worker.samples + 2 * i, grid + 2 * cells[i], 2 * sizeof(Real));
+    }
+    for (size_t block = 0; block < blocks_.count(); ++block) {
+      blocks_.Adjoint(block, worker.samples, halfway_ + block * blocks_.pitch(), worker.scratch,
+                      {});
+    }
+    const size_t lanes = kernels_.lanes;
+    for (size_t line = first; line < end; line += lanes, sums += width_ * lanes) {
+      const Strip strip{line, std::min(lanes, end - line), 0, 0, 1};
+      Clear(worker.fft);
+      kernels_.from_blocks(Halfway<&Blocks<Real>::AfterInverse>(strip), blocks_.count(),
+                           plan_.before_.data(), worker.fft);
+      plan_.columns_.Run(kernels_, worker.fft, worker.scratch);
+      kernels_.add_squares(worker.fft, width_, sums);
+    }
   }
 
   // Calls visit(coil, block, the block's data, worker, the next block as a Prefetch).
@@ -336,6 +359,30 @@ void Cartesian<Real>::Normal(Span<const Real> weights, const Images<const Real>&
                    });
     call.ToImages(out.data(), first, end, team);
   });
+}
+
+template <typename Real>
+void Cartesian<Real>::SumOfSquares(Span<const Real> grids, Span<const int64_t> cells,
+                                   size_t first_line, Span<Real> out, Span<uint8_t> memory) const {
+  Arena arena(memory);
+  const Call call(*this, {}, 1, 1, arena);
+  call.CheckSamples(2 * cells.size());
+  const size_t width = columns_.size(), lanes = kernels_.lanes, lines = out.size() / width;
+  const auto is_outside = [&](int64_t cell) { return static_cast<size_t>(cell) >= pixels(); };
+  if (grids.size() % (2 * pixels()) != 0 || out.size() % width != 0 || out.size() > pixels() ||
+      first_line > pixels() / width - lines ||
+      std::any_of(cells.begin(), cells.end(), is_outside)) {
+    throw std::invalid_argument("the grids or the lines do not fit the plan");
+  }
+  std::vector<Real> sums((lines + lanes - 1) / lanes * width * lanes);
+  for (size_t start = 0; start < grids.size(); start += 2 * pixels()) {
+    call.AddSquares(grids.data() + start, cells, first_line, first_line + lines, sums.data());
+  }
+  for (size_t line = 0; line < lines; ++line) {
+    const Real* const own = sums.data() + line / lanes * width * lanes + line % lanes;
+    for (size_t i = 0; i < width; ++i)
+      out[line * width + i] = own[columns_.after_inverse()[i] * lanes];
+  }
 }
 
 template class Cartesian<float>;

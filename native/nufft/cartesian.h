@@ -32,6 +32,11 @@ class Cartesian {
   // Forward, times one weight for each sample, and Adjoint.
   void Normal(Span<const Real> weights, const Images<const Real>& images, Span<Real> out,
               Span<uint8_t> memory, size_t threads) const;
+  // For grids [coils][all cells], of which only the samples at `cells` count: the sum of the
+  // squared sizes of their adjoints. `out` takes whole lines from `first_line` on, and no others
+  // are made. It runs on one thread, with the memory for one coil.
+  void SumOfSquares(Span<const Real> grids, Span<const int64_t> cells, size_t first_line,
+                    Span<Real> out, Span<uint8_t> memory) const;
 
  private:
   struct Worker {

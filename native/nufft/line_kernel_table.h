@@ -219,16 +219,24 @@ void Multiply(const Real* from, const uint32_t* from_places, const Real* factors
 }
 
 template <typename Real>
+void AddSquares(const Real* buffer, size_t count, Real* sums) {
+  for (size_t i = 0; i < count; ++i, sums += kLanes<Real>) {
+    const auto z = Element<Real>::At(buffer + i * 2 * kLanes<Real>);
+    Store(Load(sums) + z.re * z.re + z.im * z.im, sums);
+  }
+}
+
+template <typename Real>
 void Copy(const Real* from, size_t from_stride, size_t count, Real* to, size_t to_stride) {
   for (size_t i = 0; i < count; ++i)
     Element<Real>::At(from + i * from_stride).Put(to + i * to_stride);
 }
 
 template <typename Real>
-constexpr LineKernels<Real> kLineKernels{kLanes<Real>,     AnySizeFft<Real>,  LoadAcross<Real>,
-                                         Accumulate<Real>, StoreAcross<Real>, ToBlocks<Real>,
-                                         FromBlocks<Real>, Take<Real>,        Put<Real>,
-                                         Scale<Real>,      Multiply<Real>,    Copy<Real>};
+constexpr LineKernels<Real> kLineKernels{
+    kLanes<Real>,   AnySizeFft<Real>, LoadAcross<Real>, Accumulate<Real>, StoreAcross<Real>,
+    ToBlocks<Real>, FromBlocks<Real>, Take<Real>,       Put<Real>,        Scale<Real>,
+    Multiply<Real>, AddSquares<Real>, Copy<Real>};
 
 }  // namespace
 }  // namespace feedline::nufft

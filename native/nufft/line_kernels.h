@@ -55,6 +55,8 @@ struct LineKernels {
   // The same with complex factors.
   void (*multiply)(const Real* from, Places from_places, const Real* factors, size_t count,
                    Places to_places, Real* to);
+  // sums[i] += |buffer[i]|^2, where `sums` has one Real for each lane
+  void (*add_squares)(const Real* buffer, size_t count, Real* sums);
   // Copies `count` elements. The strides count Reals.
   void (*copy)(const Real* from, size_t from_stride, size_t count, Real* to, size_t to_stride);
 };

@@ -16,6 +16,7 @@ from support.kspace_files import (
     bart_trajectory,
     write_cfl,
     write_challenge,
+    write_fastmri,
     write_hdf5,
 )
 from support.pages import ROOT
@@ -108,3 +109,22 @@ def test_the_training_example_learns():
     assert "input: float32 (4, 64, 64)" in output
     first, _, last = map(float, re.findall(r"4 batches, loss (\S+)", output))
     assert 0 < last < first
+
+
+def test_recon_gives_fastmris_target(tmp_path, capsys):
+    scan, output = write_fastmri(tmp_path / "scan.h5"), tmp_path / "images.npy"
+    command(capsys, "recon", scan, "--crop", "header", "--norm", "ortho", "-o", output)
+    with h5py.File(scan) as file:
+        assert relative_error(np.load(output), file["reconstruction_rss"][()]) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "options", [["espirit"], ["wavelet", "--strength", 1e-4], ["tv", "--maps", "espirit"]]
+)
+def test_recon_unfolds_with_espirits_maps(tmp_path, capsys, options):
+    image, columns = mri.phantom((48, 48)), np.arange(48)
+    grid = 48 * mri.fft(mri.simulate_maps((48, 48), 8) * image)
+    grid *= (columns % 2 == 0) | (abs(columns - 24) < 8)
+    scan = write_hdf5(tmp_path / "scan.h5", kspace=grid[None])
+    command(capsys, "recon", scan, "-o", tmp_path / "image.npy", "-m", *options)
+    assert relative_error(np.load(tmp_path / "image.npy"), image) < 0.05

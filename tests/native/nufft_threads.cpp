@@ -1,10 +1,12 @@
-// Runs the native NUFFT on several threads, for a build with a sanitizer or for another processor.
-// Fails if the number of threads changes a result, or the adjoint is not the adjoint.
+// Runs the NUFFT and the Cartesian FFT on several threads, for a build with a sanitizer or for
+// another processor. Fails if the number of threads changes a result, or an adjoint is wrong.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
 
 #include "native/checks.h"
+#include "nufft/cartesian.h"
 #include "nufft/plan.h"
 #include "nufft/toeplitz.h"
 
@@ -55,6 +57,51 @@ bool Check(size_t ndim, size_t coils, size_t width) {
   return run(4) == alone && std::abs(there - back) < 1e-3 * std::abs(there);
 }
 
+template <typename Real>
+bool CheckCartesian(const std::vector<CartesianAxis>& axes, size_t coils, bool has_maps) {
+  size_t pixels = 1;
+  for (const auto& axis : axes) pixels *= axis.size;
+  std::vector<uint8_t> mask;
+  for (float value : Noise<float>(pixels)) mask.push_back(value > 0 || mask.empty());
+  const size_t points = std::count(mask.begin(), mask.end(), 1);
+  const auto x = Noise<Real>(2 * pixels * (has_maps ? 1 : coils));
+  const auto maps = Noise<Real>(2 * pixels * coils * has_maps);
+  const auto y = Noise<Real>(2 * points * coils), weights = Noise<Real>(points);
+  const Images<const Real> images{Readable(x), Readable(maps), coils};
+  const Cartesian<Real> plan(Readable(axes), Readable(mask));
+
+  const auto run = [&](size_t threads) {
+    std::vector<uint8_t> memory(plan.WorkspaceBytes(coils, threads));
+    std::array<std::vector<Real>, 3> out{y, x, x};
+    plan.Forward(images, Writable(out[0]), Writable(memory), threads);
+    plan.Adjoint(Readable(y), {Writable(out[1]), images.maps, coils}, Writable(memory), threads);
+    plan.Normal(Readable(weights), images, Writable(out[2]), Writable(memory), threads);
+    return out;
+  };
+  const auto alone = run(1);
+  const double there = std::inner_product(y.begin(), y.end(), alone[0].begin(), 0.0);
+  const double back = std::inner_product(x.begin(), x.end(), alone[1].begin(), 0.0);
+  // Without maps, the squares of all lines but the first are those of the adjoint.
+  std::vector<int64_t> cells;
+  for (size_t i = 0; i < pixels; ++i) {
+    if (mask[i]) cells.push_back(i);
+  }
+  std::vector<Real> grids(2 * pixels * coils, 1), squares(pixels - axes.back().size);
+  for (size_t i = 0; i < y.size(); ++i) {
+    grids[2 * (i / 2 / points * pixels + cells[i / 2 % points]) + i % 2] = y[i];
+  }
+  std::vector<uint8_t> memory(plan.WorkspaceBytes(1, 1));
+  plan.SumOfSquares(Readable(grids), Readable(cells), 1, Writable(squares), Writable(memory));
+  for (size_t i = 0; i < squares.size() && !has_maps; ++i) {
+    double expected = 0;
+    for (size_t at = 2 * (i + axes.back().size); at < x.size(); at += 2 * pixels) {
+      expected += std::pow(std::hypot(alone[1][at], alone[1][at + 1]), 2);
+    }
+    if (std::abs(squares[i] - expected) > 1e-4 * expected) return false;
+  }
+  return run(2) == alone && run(5) == alone && std::abs(there - back) < 1e-3 * std::abs(there);
+}
+
 }  // namespace
 
 int main() {
@@ -62,6 +109,18 @@ int main() {
     for (size_t coils : {2, 3, 13}) {
       REQUIRE(Check<float>(ndim, coils, 2 + coils % 3));
       REQUIRE(Check<double>(ndim, coils, 2 + coils % 3));
+    }
+  }
+  // Sizes of each kind of FFT, and axes that the normal operator leaves out.
+  const std::vector<std::vector<CartesianAxis>> grids = {
+      {{97}},       {{24}, {23}}, {{35, false}, {46}}, {{9}, {40, false}},
+      {{3}, {211}}, {{211}, {5}}, {{6}, {7}, {20}},    {{5, false}, {18}, {11}}};
+  for (const auto& axes : grids) {
+    for (size_t coils : {1, 2, 5}) {
+      for (bool has_maps : {false, true}) {
+        REQUIRE(CheckCartesian<float>(axes, coils, has_maps));
+        REQUIRE(CheckCartesian<double>(axes, coils, has_maps));
+      }
     }
   }
   // Each width has kernels of its own, for each size of a group of coils.

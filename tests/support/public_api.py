@@ -95,8 +95,7 @@ def _is_public(cls):
 def _public_bases(cls):
     """Its public bases, and those that it has through a private class of ours."""
     bases = [base for base in cls.__bases__ if _is_public(base)]
-    ours = [b for b in cls.__mro__[1:] if b.__module__.startswith("feedline") and _is_public(b)]
-    return bases or ours[:1]
+    return bases or [base for base in cls.__mro__[1:] if _is_public(base)][:1]
 
 
 def _members(cls):

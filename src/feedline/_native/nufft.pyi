@@ -53,6 +53,14 @@ class _Cartesian(_Transform):
         workspace: NDArray[np.uint8],
         threads: int,
     ) -> None: ...
+    def sum_of_squares(
+        self,
+        grids: NDArray[Any],
+        cells: NDArray[np.int64],
+        first_line: int,
+        out: NDArray[Any],
+        workspace: NDArray[np.uint8],
+    ) -> None: ...
 
 class _Toeplitz:
     def __init__(self, shape: Sequence[int], grid: Sequence[int]) -> None: ...

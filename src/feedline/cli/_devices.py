@@ -10,7 +10,7 @@ from feedline.cli._printing import say, say_json
 def devices(as_json: AsJson = False) -> None:
     """List what the MRI operators can run on, or say why there is no OpenCL device."""
     from feedline._machine import usable_cores
-    from feedline.mri.backends import opencl
+    from feedline.mri.backends.opencl import _devices as opencl
 
     cores, found = usable_cores(), opencl.devices()
     notes = [] if found else [f"There is no OpenCL device. {opencl.why_no_devices()}"]

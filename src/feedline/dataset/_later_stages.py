@@ -1,4 +1,4 @@
-"""Telling a stage what the stages after it do, for warnings that depend on that."""
+"""Telling a stage what the stages after it do, for warnings and savings that depend on that."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class WatchfulStage(Stage):
 
 
 def told_of(node: Any, later: Stage) -> Any:
-    """Return the node to put `later` on: `node`, or a copy whose watchful stages know of it.
+    """Return the node to put `later` on: `node`, or a copy whose stages know of it.
 
     Other pipelines may branch off from `node`, so nothing is changed in place.
     """
@@ -33,6 +33,8 @@ def told_of(node: Any, later: Stage) -> Any:
     while isinstance(step, Apply | Batch | StreamStep):
         stage = getattr(step, _stage_name(step), None)
         told = stage.followed_by(later, used) if isinstance(stage, WatchfulStage) else stage
+        if told is not None and step is node:
+            told = told.directly_before(later)
         passed.append((step, None if told is stage else told))
         step, used = step.child, stage.needs(used) if stage else used
     for old, stage in reversed(passed):

@@ -80,6 +80,8 @@ class BuiltinSource(Source):
     fetches: bool = False
     #: The columns that follow from the others in every example, as `om` does for a whole grid.
     implied_keys: frozenset[str] = frozenset()
+    #: The columns that the next step may change in place.
+    fresh_keys: frozenset[str] = frozenset()
 
     @abstractmethod
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:

@@ -72,6 +72,10 @@ class Stage:
         """Return this stage, or a copy that does not ask for these columns for its own use."""
         return self
 
+    def directly_before(self, later: Stage) -> Self:
+        """Return this stage, or a copy that leaves out work which the next one does again."""
+        return self
+
     def signature(self) -> list[str]:
         """Return what a checkpoint must agree on."""
         return [self._random.signature] if self._random else []

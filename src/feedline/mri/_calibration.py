@@ -18,7 +18,7 @@ from feedline.mri.operators._nufft import NUFFT
 from feedline.mri.operators._off_resonance import OffResonance
 from feedline.mri.operators._operator import Operator
 from feedline.mri.operators._sense import Sense
-from feedline.mri.solvers import cg
+from feedline.mri.solvers._least_squares import cg
 
 Fourier: TypeAlias = NUFFT | Cartesian
 Box: TypeAlias = tuple[slice, ...]

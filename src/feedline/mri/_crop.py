@@ -30,12 +30,17 @@ def header_window(shape: tuple[int, ...], sizes: tuple[int, ...]) -> Window:
     return _window(((size - kept) // 2 for size, kept in zip(shape, sizes, strict=True)), sizes)
 
 
+def cut(images: Array, window: Window) -> Array:
+    """The `window` of the last axes."""
+    return images[(slice(None),) * (images.ndim - len(window)) + window]
+
+
 def cut_target(target: Array, sizes: tuple[int, ...]) -> Array:
     """The part of a finished image that goes with an input of `sizes`."""
     shape = target.shape[-len(sizes) :]
     if len(shape) != len(sizes) or any(np.less(shape, sizes)):
         raise ValueError(f"'target' of shape {target.shape} cannot be cut to the crop, {sizes}")
-    return target[..., *header_window(shape, sizes)]
+    return cut(target, header_window(shape, sizes))
 
 
 def _window(starts: Iterable[int], sizes: tuple[int, ...]) -> Window:

@@ -23,6 +23,9 @@ _KERNEL = 6
 _SIGNAL = 0.02
 # Virtual coils below this fraction of the strongest are left out, since they add only noise.
 _WEAK_COIL = 0.004
+# SciPy finds part of a matrix's eigenvectors sooner than NumPy finds all. But its BLAS has threads
+# of its own, which go on spinning against NumPy's, and that costs more than a small matrix saves.
+_LARGEST_FOR_NUMPY = 512
 _STEPS = 6
 # The steps suppress eigenvalues below this fraction of the one that they look for.
 _SUPPRESSED = 0.6
@@ -31,6 +34,7 @@ _COARSE = 20
 _BLURS = (1, 1, 1, 3, 3, 5, 5, 7, 7, 11)
 # Pixels' matrices are made and used this many bytes at a time, so that they stay in the cache.
 _PIECE_BYTES = 1 << 20
+_FEWER_COILS = "Use fewer coils: see compress_coils."
 
 
 def espirit(block: Array, shape: tuple[int, ...], sets: int, threshold: float) -> Array:
@@ -49,9 +53,6 @@ def espirit(block: Array, shape: tuple[int, ...], sets: int, threshold: float) -
         vectors *= values[..., None] > threshold
         np.matmul(mixing, vectors.mT, out=flat[..., pixels])
     return maps
-
-
-_FEWER_COILS = "Use fewer coils: see compress_coils."
 
 
 def _virtual_coils(block: Array, least: int) -> tuple[Array, Array]:
@@ -77,7 +78,7 @@ def _patches(block: Array, shape: tuple[int, ...]) -> Array:
     # K-space is periodic, so the patches of an axis that is all there go round its end.
     extra = [(0, (k - 1) * (n == whole)) for k, n, whole in zip(kernel, sizes, shape, strict=True)]
     padded = np.pad(block, [(0, 0), *extra], "wrap")
-    windows = sliding_window_view(padded, kernel, tuple(range(1, block.ndim)))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, kernel, tuple(range(1, block.ndim)))
     return np.moveaxis(windows, 0, len(shape))
 
 
@@ -101,13 +102,16 @@ def _matrix_series(patches: Array) -> Array:
 
 def _signal_basis(rows: Array) -> Array:
     """Orthonormal columns that span the `rows`, apart from their noise."""
-    import scipy.linalg
-
     few_rows = rows.shape[0] < rows.shape[1]
     gram = rows.conj() @ rows.T if few_rows else rows.T @ rows.conj()
-    # The norm of a column is a lower bound of the largest eigenvalue.
-    floor = _SIGNAL**2 * float(np.linalg.norm(gram, axis=0).max())
-    energy, vectors = scipy.linalg.eigh(gram, subset_by_value=(floor, np.inf), check_finite=False)
+    if len(gram) <= _LARGEST_FOR_NUMPY:
+        energy, vectors = np.linalg.eigh(gram)
+    else:
+        import scipy.linalg
+
+        # The norm of a column is a lower bound of the largest eigenvalue.
+        floor = _SIGNAL**2 * float(np.linalg.norm(gram, axis=0).max())
+        energy, vectors = scipy.linalg.eigh(gram, subset_by_value=(floor, np.inf))
     kept = energy > _SIGNAL**2 * energy[-1]
     basis = rows.T @ (vectors[:, kept] / np.sqrt(energy[kept])) if few_rows else vectors[:, kept]
     return np.asarray(basis)
@@ -255,4 +259,5 @@ def _unit_phase(values: Array) -> Array:
 def _first_large(rows: Array) -> Array:
     """Each row's first entry of nearly the largest size, so that rounding does not break ties."""
     size = np.abs(rows)
-    return rows[np.arange(len(rows)), (size > 0.9 * size.max(axis=1, keepdims=True)).argmax(axis=1)]
+    places = (size > 0.9 * size.max(axis=1, keepdims=True)).argmax(axis=1)
+    return np.asarray(rows[np.arange(len(rows)), places])

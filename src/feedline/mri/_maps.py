@@ -20,7 +20,6 @@ from feedline.mri.operators._frames import Frames
 from feedline.mri.operators._nufft import NUFFT
 from feedline.mri.operators._operator import Operator
 
-_THRESHOLDS = {"lowpass": 0.0, "espirit": 0.8}
 _FEWEST_ESPIRIT_LINES = 12
 # Lowpass maps are sound while this share of their width is fully sampled.
 _LEAST_LOWPASS_SHARE = 1 / 3
@@ -33,7 +32,8 @@ def estimate_maps(
     method: Literal["lowpass", "espirit"] = "lowpass",
     sets: int = 1,
     calibration: int = 24,
-    threshold: float | None = None,
+    threshold: float = 0.0,
+    eigenvalue: float = 0.8,
 ) -> Array:
     """Sensitivities `(coils, *shape)` from the centre of k-space `y`, `(coils, M)`.
 
@@ -49,26 +49,33 @@ def estimate_maps(
             unfold an object that is larger than the field of view.
         calibration: the width of the centre that is used, in cycles per field of view. It
             should be fully sampled; "espirit" shrinks it to the block that is.
-        threshold: "lowpass" maps are zero where the blurred image is below this fraction of its
-            peak, 0 by default. "espirit" maps are zero where their eigenvalue is, 0.8 by default.
+        threshold: for "lowpass". The maps are zero where the blurred image is below this
+            fraction of its peak.
+        eigenvalue: for "espirit". The maps are zero where their eigenvalue is below this.
     """
     data = checked_data(nufft, y)
-    one_of("method", method, _THRESHOLDS)
+    one_of("method", method, ("lowpass", "espirit"))
     calibration = integer("calibration", calibration, 2)
-    threshold = non_negative("threshold", _THRESHOLDS[method] if threshold is None else threshold)
-    if threshold >= 1:
-        raise ValueError(f"threshold must be a fraction below 1, not {threshold}")
+    threshold, eigenvalue = _fraction("threshold", threshold), _fraction("eigenvalue", eigenvalue)
     coils = data.shape[isinstance(nufft, Frames)]
     if (sets := integer("sets", sets, 1)) > coils:
         raise ValueError(f"{sets} sets of maps need at least {sets} coils, but y has {coils}")
     if method == "espirit":
-        maps = _espirit(*as_fourier(nufft, data, calibration), sets, calibration, threshold)
+        if threshold:
+            raise ValueError('threshold is for "lowpass". ESPIRiT\'s limit is called eigenvalue')
+        maps = _espirit(*as_fourier(nufft, data, calibration), sets, calibration, eigenvalue)
         return maps if sets > 1 else maps[0]
     if sets > 1:
         raise ValueError(f'sets={sets} needs method="espirit", since "lowpass" gives one set')
     if isinstance(nufft, NUFFT | Cartesian):
         return _lowpass(nufft, data, calibration, threshold)
     return _lowpass(*as_fourier(nufft, data, calibration), calibration, threshold)
+
+
+def _fraction(name: str, value: float) -> float:
+    if (number := non_negative(name, value)) >= 1:
+        raise ValueError(f"{name} must be a fraction below 1, not {number}")
+    return number
 
 
 def _lowpass(fourier: Fourier, data: Array, calibration: int, threshold: float) -> Array:

@@ -18,8 +18,10 @@ from feedline.mri._samples import Samples
 from feedline.mri.operators._cartesian import Cartesian
 from feedline.mri.operators._nufft import NUFFT
 from feedline.mri.operators._sense import Sense
-from feedline.mri.solvers import cg, gridding, tv, wavelet
 from feedline.mri.solvers._callback import Callback
+from feedline.mri.solvers._gridding import gridding
+from feedline.mri.solvers._least_squares import cg
+from feedline.mri.solvers._regularised import tv, wavelet
 
 
 class CoilData(NamedTuple):
@@ -73,7 +75,11 @@ class Method:
             return rss(_sharp_gridding(fourier, fourier, data))
         if maps is None:
             source = (fourier, data) if calibration is None else _on_grid(calibration, shape)
-            maps = estimate_maps(*source, method=self.estimator, sets=self.sets)
+            try:
+                maps = estimate_maps(*source, method=self.estimator, sets=self.sets)
+            except ValueError as error:
+                # The advice names an argument of `estimate_maps`, which has another name here.
+                raise ValueError(str(error).replace('method="', 'maps="')) from None
         return self._solve(Sense(fourier, maps), fourier, data, samples.counts, callback)
 
     def _mixed(self, data: Array, known: CoilData) -> tuple[Array, Array | None, Array | None]:

@@ -19,7 +19,7 @@ from feedline.dataset._transform import Key
 from feedline.mri._arrays import Array, image_shape
 from feedline.mri._checks import non_negative, numeric
 from feedline.mri._coils import rss
-from feedline.mri._crop import Window, centre_window, cut_target, header_sizes, header_window
+from feedline.mri._crop import Window, centre_window, cut, cut_target, header_sizes, header_window
 from feedline.mri._frequencies import in_radians
 from feedline.mri._method import CoilData, Method, checked_coil_maps, require_coils
 from feedline.mri._per_example import (
@@ -186,6 +186,11 @@ class Reconstruct(PerExampleTransform):
                 'Ask for it, as in read_kspace(path, columns=("kspace", "target", "crop")).',
             )
 
+    def _masks_and_drops(self, key: Key) -> bool:
+        """Whether the values of `key` that lie outside the column `mask` can have no effect."""
+        by_columns = "om" in self.inputs and "shape" in self.inputs
+        return self._obeys_mask and by_columns and key == self._key and key not in self.outputs
+
     def _cuts_target(self, present: Collection[Key]) -> bool:
         return self._by_header and self._to != "target" and "target" in present
 
@@ -208,7 +213,7 @@ class Reconstruct(PerExampleTransform):
             return made | {self._to: image}
 
         image = self._method.image(self._samples(data, om, shape, mask), shape, known, callback)
-        image = image[..., *window] * (math.sqrt(math.prod(shape)) if self._ortho else 1)
+        image = cut(image, window) * (math.sqrt(math.prod(shape)) if self._ortho else 1)
         if self._magnitude:
             image = rss(image) if image.ndim > len(shape) else np.abs(image)
         return made | {self._to: image}
@@ -247,14 +252,9 @@ class Reconstruct(PerExampleTransform):
             scan = values.get(key)
             # Other values of these names are the user's own. A file without the scan gives none.
             is_scan = isinstance(scan, np.ndarray) and scan.dtype.kind == "c" and scan.ndim == axes
-            if (
-                used
-                and is_scan
-                and key not in self.inputs
-                and (scan := sound(key, values[key])).any()
-            ):
-                require_coils(key, scan, coils)
-                known[key] = scan
+            if used and is_scan and key not in self.inputs and sound(key, values[key]).any():
+                require_coils(key, values[key], coils)
+                known[key] = values[key]
         return CoilData(**known)
 
     def _quick_image(self, grid: Array, known: CoilData, mask: Any, window: Window) -> Array | None:
@@ -273,8 +273,9 @@ class Reconstruct(PerExampleTransform):
         """Finite k-space without what the mask `value` leaves out, on a grid if it lies on one."""
         mask = sampling_mask(value, shape)
         if om is None:
-            obeyed = mask is not None and self._obeys_mask
-            return Samples(sound(self._key, np.where(mask, data, 0) if obeyed else data))
+            if mask is not None and self._obeys_mask:
+                data = np.where(mask, data, 0)
+            return Samples(sound(self._key, data))
         data = sound(self._key, data)
         if (cells := cells_of(om, shape)) is None:
             return Samples(data, om)

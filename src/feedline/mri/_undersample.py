@@ -7,7 +7,7 @@ import functools
 import math
 import os
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,12 +19,14 @@ from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._source import Column
+from feedline.dataset._stages import Stage
 from feedline.dataset._transform import Key
 from feedline.mri._arrays import Array, image_shape
 from feedline.mri._checks import non_negative, numeric
 from feedline.mri._frequencies import in_radians
 from feedline.mri._masks import KINDS, Draws, KeyedDraws, draw_mask
 from feedline.mri._per_example import ExampleFunction, PerExampleTransform
+from feedline.mri._reconstruct import Reconstruct
 from feedline.mri._samples import (
     as_grid,
     by_coil,
@@ -55,6 +57,9 @@ class Undersample(PerExampleTransform):
         key, to: the columns of k-space, with coils first, and of the mask.
     """
 
+    # A pipeline sets these on its own copy.
+    _in_place = _only_draws = False
+
     def __init__(
         self,
         acceleration: float | Sequence[float],
@@ -78,15 +83,19 @@ class Undersample(PerExampleTransform):
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
         self._check_keys(columns)
         given, keys = columns[self._key], context._random_keys() if self.random else None
-        # The results are written in place, since stacking them would copy k-space again.
-        masked = Ragged(map(_like, given)) if isinstance(given, Ragged) else _like(given)
+        # Each result is written to its row, since stacking them would copy k-space again.
+        if self._in_place or self._only_draws:
+            masked = given
+        else:
+            masked = Ragged(map(_like, given)) if isinstance(given, Ragged) else _like(given)
 
         def function_for(row: int) -> ExampleFunction:
             return functools.partial(
                 self._example, masked[row], None if keys is None else keys[row]
             )
 
-        ragged = [self._to] if isinstance(columns.get("shape", given), Ragged) else []
+        sized_by = columns.get("shape", given), columns.get(self._to)
+        ragged = [self._to] if any(isinstance(column, Ragged) for column in sized_by) else []
         return self._run(columns, context, function_for, [self._to], ragged) | {self._key: masked}
 
     def _feedline_stage(self, before: PipelineInfo, seed: int) -> AdaptingStage:
@@ -96,7 +105,7 @@ class Undersample(PerExampleTransform):
             own.seed = int(fold(self.seed, seed)[0])
         looked_at = () if self.random else ("file",)
         optional = OptionalColumns(arrays=(self._to,), read=("om", "shape", *looked_at))
-        return AdaptingStage(before, own, seed, optional, self._check_keys)
+        return _UndersampleStage(before, own, seed, optional, self._check_keys)
 
     def _check_keys(self, present: Collection[Key]) -> None:
         if not self.random and "file" not in present:
@@ -118,6 +127,8 @@ class Undersample(PerExampleTransform):
         draws = self._draws_of(values["file"]) if key is None else KeyedDraws(int(key))
         choice = self._choices[draws.randint(len(self._choices))]
         mask = draw_mask(self._kind, shape, *choice, draws) & measured
+        if self._only_draws:
+            return {self._to: mask}
         if cells is None:
             _copy_within(mask, grid, out.reshape(grid.shape))
         else:
@@ -134,7 +145,7 @@ class Undersample(PerExampleTransform):
         return np.random.RandomState(words)
 
     def _measured(self, grid: Array, earlier: Any) -> Array:
-        """Return the columns between the padding. Refuse a grid that is already undersampled."""
+        """The earlier mask, or the columns between the padding. Refuse an undersampled grid."""
         shape = grid.shape[1:]
         mask = sampling_mask(earlier, shape)
         if mask is None and earlier is not None:
@@ -144,7 +155,7 @@ class Undersample(PerExampleTransform):
             )
         for axis in reversed(range(len(shape))):
             through = tuple(slice(None) if n == axis else size // 2 for n, size in enumerate(shape))
-            line = grid[:, *through].any(axis=0)
+            line = np.asarray(grid[:, *through].any(axis=0))
             if mask is not None:
                 known = np.broadcast_to(mask, shape)[through]
                 line = line & known if line.any() else known
@@ -158,17 +169,39 @@ class Undersample(PerExampleTransform):
             if axis == len(shape) - 1:
                 columns = line
         if mask is not None:
-            return np.broadcast_to(mask, shape).any(axis=tuple(range(len(shape) - 1)))
+            return mask
         return _with_columns_between(grid, columns)
+
+
+class _UndersampleStage(AdaptingStage):
+    """Saves the copy of k-space where nothing else has it, and the masking where that follows."""
+
+    def owning(self, keys: frozenset[Any]) -> Self:
+        return self._with("_in_place") if self._inputs[0] in keys else self
+
+    def directly_before(self, later: Stage) -> Self:
+        key, to = self._outputs
+        after = later.transform if isinstance(later, AdaptingStage) else None
+        masks = type(after) is Reconstruct and after._masks_and_drops(key) and to == "mask"
+        return self._with("_only_draws") if masks and self._known is not None else self
+
+    def _with(self, setting: str) -> Self:
+        if not self._builtin:  # A subclass may do more with k-space.
+            return self
+        stage = copy.copy(self)
+        stage._transform = copy.copy(self._transform)
+        setattr(stage._transform, setting, True)
+        return stage
 
 
 def _with_columns_between(grid: Array, seen: Array) -> Array:
     """All columns from the first that holds data to the last, given some that do."""
     places = np.flatnonzero(seen)
     start, stop = (places[0], places[-1] + 1) if len(places) else (0, 0)
-    if grid[..., :start].any() or grid[..., stop:].any():
+    bits = grid.view(np.uint64) if grid.itemsize == 8 else grid  # These are quicker to test.
+    if bits[..., :start].any() or bits[..., stop:].any():
         places = np.flatnonzero(grid.any(axis=tuple(range(grid.ndim - 1))))
-        start, stop = places[0], places[-1] + 1
+        start, stop = (places[0], places[-1] + 1) if len(places) else (0, 0)
     columns = np.zeros(len(seen), bool)
     columns[start : stop or None] = True  # An empty slice shows no padding.
     return columns
@@ -197,7 +230,8 @@ def _copy_within(mask: Array, values: Array, out: Array) -> None:
         out[...] = np.where(mask, values, 0)
         return
     # One long run of bits is quicker than a short one for each row.
-    bits = np.ascontiguousarray(np.broadcast_to(-mask.astype(np.int64), values.shape[1:][-2:]))
+    run = np.broadcast_shapes(mask.shape, values.shape[1:][-2:])
+    bits = np.ascontiguousarray(np.broadcast_to(-mask.astype(np.int64), run))
     np.bitwise_and(values.view(np.int64), bits, out=out.view(np.int64))
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from feedline.mri.backends.opencl import Device, devices
+from feedline.mri.backends.opencl._devices import Device, devices
 
 
 class DeviceArray(np.ndarray[Any, np.dtype[Any]]):

@@ -2,7 +2,7 @@
 
 from feedline._errors import warn
 from feedline.compat.pynufft._devices import DeviceEntry, entries
-from feedline.mri.backends.opencl import why_no_devices
+from feedline.mri.backends.opencl._devices import why_no_devices
 
 __all__ = ["device_list", "diagnose"]
 

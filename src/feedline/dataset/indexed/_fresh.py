@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from feedline.dataset.indexed._batch import Batch
-from feedline.dataset.indexed._node import Apply, Node, Step
+from feedline.dataset.indexed._node import Apply, Node, Read, Step
 
 
 def fresh_keys(node: Node) -> frozenset[Any]:
@@ -14,6 +14,8 @@ def fresh_keys(node: Node) -> frozenset[Any]:
     Work that is stopped fetches again, so it never meets what it has changed. A stream hands the
     same chunk to a second attempt, so its steps own nothing.
     """
+    if isinstance(node, Read):
+        return node._source.fresh_keys
     if isinstance(node, Apply):
         return node._stage.fresh_after(fresh_keys(node.child))
     only_routes = isinstance(node, Step) and type(node).fetch is Step.fetch

@@ -71,7 +71,7 @@ class Frames(BuiltInOperator):
         require_plans(self.operators)
 
 
-def _by_frame(functions: list[StackFunction], tail: tuple[int, ...], stack: Array) -> Array:
+def _by_frame(functions: Sequence[StackFunction], tail: tuple[int, ...], stack: Array) -> Array:
     results = np.empty((len(stack), *tail), stack.dtype)
     for frame, function in enumerate(functions):
         results[:, frame] = function(np.ascontiguousarray(stack[:, frame]))

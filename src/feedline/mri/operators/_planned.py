@@ -17,6 +17,9 @@ from feedline.mri.operators._operator import Operator
 class PlannedOperator(BuiltInOperator):
     """An operator whose work a back end does."""
 
+    _planned: Backend | None
+    _released: bool
+
     def release(self) -> None:
         """Free the plan's memory now, on the host and the device. It cannot be used again."""
         planned, self._planned, self._released, self._prepared = self._planned, None, True, None
@@ -37,8 +40,8 @@ class PlannedOperator(BuiltInOperator):
     def _start(self, device: Any, threads: int | None) -> None:
         self.device = device
         self.threads = None if threads is None else integer("threads", threads, 1)
-        self._released: bool = False
-        self._planned: Backend | None = self._plan()
+        self._released = False
+        self._planned = self._plan()
 
     @abstractmethod
     def _plan(self) -> Backend: ...

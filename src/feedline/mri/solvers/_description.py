@@ -122,7 +122,7 @@ def _of_frames(frames: Frames) -> Description:
 def _by_trial(operator: Operator) -> Description:
     probe, data = _probe(operator)
     measured = np.asarray(data != 0)
-    gain = _norm(data) / math.sqrt(probe.size * max(1, np.count_nonzero(measured))) or 1.0
+    gain = _norm(data) / math.sqrt(probe.size * max(1, int(measured.sum()))) or 1.0
     axes = len(operator.shape)
     accuracy = 10 * _rounding(operator)
     return Description(data.shape, min(axes, 3), -axes, accuracy, measured, None, gain=gain)

@@ -65,7 +65,7 @@ def conjugate_gradients(
 def chirp(pixels: int) -> NDArray[np.complex128]:
     """Values of size 1 that hold every frequency, and are the same on every machine."""
     index = np.arange(pixels, dtype=np.float64)
-    return np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1))
+    return np.asarray(np.exp(2j * math.pi * (index**2 * math.sqrt(0.5) % 1)))
 
 
 def largest_eigenvalue(space: Space, apply: Callable[[Vector], Vector], pixels: int) -> float:
