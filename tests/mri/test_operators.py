@@ -187,3 +187,33 @@ def test_a_released_plan_is_refused_inside_other_operators(parts):
     nufft.release()
     with pytest.raises(ValueError, match="released"):
         mri.cg(operator, y)
+
+
+def test_a_subclass_may_move_its_samples():
+    class Cornered(mri.Cartesian):
+        def forward(self, x):
+            return np.fft.ifftshift(super().forward(x), (-2, -1))
+
+        def adjoint(self, y):
+            return super().adjoint(np.fft.fftshift(y, (-2, -1)))
+
+    shape, lines = (32, 32), np.arange(32)
+    image, maps = mri.phantom(shape), mri.simulate_maps(shape, 4)
+    mask = (lines % 2 == 0) | (abs(lines - 16) < 7)
+    plain, moved = mri.Cartesian(shape, mask), Cornered(shape, mask)
+    sense = mri.Sense(moved, maps)
+    assert relative_error(mri.cg(sense, sense.forward(image), 100), image) < 1e-3
+    found, expected = (mri.estimate_maps(A, A.forward(maps * image)) for A in (moved, plain))
+    assert relative_error(found, expected) < 1e-3
+
+
+def test_a_normal_with_any_keywords_gets_the_weights():
+    class Recording(mri.Sense):
+        def normal(self, x, **options):
+            given.append(options["weights"])
+            return super().normal(x, **options)
+
+    given, nufft = [], mri.NUFFT(mri.radial(9, 16), (8, 8))
+    sense = Recording(nufft, mri.simulate_maps((8, 8), 2))
+    mri.cg(sense, sense.forward(mri.phantom((8, 8))), 3, weights=mri.density(nufft))
+    assert len(given) == 3 and given[0].shape == (nufft.points,)

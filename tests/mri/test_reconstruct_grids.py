@@ -67,8 +67,10 @@ def test_the_training_pipeline(tmp_path):
         (3, (47, 29), (24, 24), (24, 24)),
         (2, (134, 71), (67, 67), (67, 67)),
         (3, (48, 21), (24, 24), (21, 21)),
+        (3, (65, 29), (32, 32), (29, 29)),
+        (3, (64, 30), (33, 33), (30, 30)),
     ],
-    ids=["even", "one coil", "odd crop", "odd grid", "large primes", "narrow"],
+    ids=["even", "one coil", "odd crop", "odd grid", "large primes", "narrow", "all odd", "mixed"],
 )
 def test_a_full_scan_gives_the_files_target(tmp_path, columns, coils, shape, crop, kept):
     scans = fl.read_kspace(write_fastmri(tmp_path / "a.h5", 2, coils, shape, crop), columns=columns)
@@ -145,12 +147,37 @@ def test_a_test_file_is_reconstructed_with_its_own_mask(tmp_path, method):
     np.testing.assert_array_equal(after["input"], before["input"])
 
 
-def test_a_mask_of_cells_is_obeyed_but_not_by_a_call_that_version_0_1_could_make():
-    mask = IMAGE > 0.1
-    found = image_of(GRID, "gridding", {"mask": mask})
-    assert relative_error(found, zero_filled(GRID * mask)) < 1e-5
-    found = mri.Reconstruct(trajectory="cartesian")({"kspace": 48 * GRID, "mask": mask})["image"]
-    assert relative_error(found, IMAGE) < 1e-5
+def test_a_mask_of_cells_may_be_a_segmentation():
+    known = {"mask": IMAGE > 0.1}
+    with pytest.raises(fl.FeatureError, match="may therefore be a segmentation"):
+        image_of(GRID, "gridding", known)
+    expected = zero_filled(GRID * known["mask"])
+    assert relative_error(image_of(GRID, "gridding", known, mask=True), expected) < 1e-5
+    assert relative_error(image_of(GRID * known["mask"], "gridding", known), expected) < 1e-5
+    assert relative_error(image_of(GRID, "gridding", known, mask=False), IMAGE) < 1e-5
+    as_released = mri.Reconstruct(trajectory="cartesian")
+    assert relative_error(as_released({"kspace": 48 * GRID, **known})["image"], IMAGE) < 1e-5
+
+
+@pytest.mark.parametrize("mask", [HALF, HALF.tolist(), HALF[None, None].astype(np.float32)])
+def test_a_users_mask_of_lines_is_applied(mask):
+    expected = zero_filled(GRID * HALF)
+    assert relative_error(image_of(GRID, "gridding", {"mask": mask}), expected) < 1e-5
+    scans = fl.from_arrays({"kspace": GRID[None]}).map(lambda each: {**each, "mask": mask})
+    assert relative_error(scans.map(mri.Reconstruct(norm="ortho"))[0]["image"], expected) < 1e-5
+
+
+@pytest.mark.parametrize("mask", [HALF[1:], HALF[None, None, :, None], HALF / 2, "lines"])
+def test_a_mask_that_cannot_be_applied_is_refused(mask):
+    with pytest.raises(fl.FeatureError, match=r"'mask' must be zeros and ones.*mask=False"):
+        image_of(GRID, "gridding", {"mask": mask})
+
+
+def test_listed_samples_that_are_zero_count_as_not_measured():
+    om = (np.argwhere(np.ones((48, 48))) - 24) * 2 * np.pi / 48
+    listed = {"om": om[::-1], "shape": np.array([48, 48])}
+    found = image_of((GRID * HALF).reshape(6, -1)[:, ::-1], "cg", listed)
+    assert relative_error(found, image_of(GRID * HALF, "cg")) < 1e-4
 
 
 def test_no_solver_fits_the_padding(tmp_path):
@@ -216,6 +243,8 @@ def test_too_few_centre_lines_are_counted_and_the_other_method_works():
     kspace = GRID * ((LINES % 2 == 0) | (abs(LINES - 24) < 5))
     with pytest.raises(fl.FeatureError, match=r'only 9 fully sampled lines.*maps="lowpass"'):
         image_of(kspace, "wavelet")
+    with pytest.raises(fl.FeatureError, match="Use the method cg"):
+        image_of(kspace, "espirit")
     assert relative_error(image_of(kspace, "wavelet", maps="lowpass"), IMAGE) < 0.2
 
 
@@ -268,7 +297,9 @@ def test_a_noise_scan_keeps_a_noisy_coil_from_spoiling_the_image(known):
     options = {"maps": "maps"} if "maps" in known else {}
 
     def background(columns):
-        image = image_of(kspace, "cg", columns, **options)
+        image = image_of(
+            kspace, "cg", columns, noise="noise" if "noise" in columns else None, **options
+        )
         return (
             image[(IMAGE == 0) & (abs(LINES - 24) < 14) & (abs(LINES - 24) < 14)[:, None]].mean()
             / image[IMAGE > 0].mean()
@@ -277,12 +308,24 @@ def test_a_noise_scan_keeps_a_noisy_coil_from_spoiling_the_image(known):
     assert background({**known, "noise": scan}) < 0.2 * background(known)
 
 
-def test_noise_that_is_white_or_the_users_own_changes_nothing():
+def test_noise_that_is_white_or_not_named_changes_nothing():
     white = 7 * np.fft.fft(np.eye(64))[:6]
-    for value in (white, 0.1, np.ones(3), 0 * white):
-        assert relative_error(image_of(GRID, "gridding", {"noise": value}), IMAGE) < 1e-5
+    for value in (white, 0 * white):
+        found = image_of(GRID, "gridding", {"scan": value}, noise="scan")
+        assert relative_error(found, IMAGE) < 1e-5
+    uneven = {"noise": white * np.arange(1, 7)[:, None]}
+    assert relative_error(image_of(GRID, "gridding", uneven), IMAGE) < 1e-5
     with pytest.raises(fl.FeatureError, match="'noise' has 5 coils, but k-space has 6"):
-        image_of(GRID, "gridding", {"noise": white[:5]})
+        image_of(GRID, "gridding", {"noise": white[:5]}, noise="noise")
+    with pytest.raises(fl.FeatureError, match="'scan'"):
+        image_of(GRID, "gridding", noise="scan")
+
+
+def test_lowpass_maps_come_from_a_full_centre_as_in_version_0_1():
+    known = {"calibration": GRID[:4, 12:36, 12:36]}
+    np.testing.assert_array_equal(image_of(GRID * HALF, "cg", known), image_of(GRID * HALF, "cg"))
+    with pytest.raises(fl.FeatureError, match="'calibration' has 4 coils, but k-space has 6"):
+        image_of(GRID * (LINES % 2 == 0), "cg", known)
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])

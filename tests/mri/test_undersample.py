@@ -121,6 +121,9 @@ def test_cells_that_an_earlier_mask_lacks_stay_out():
     earlier = np.ones((3, 6, 100), bool)
     earlier[0, 1, 50] = False
     example = {"kspace": grids(1, (2, 3, 6, 100))[0]["kspace"], "mask": earlier}
+    with pytest.raises(fl.FeatureError, match="no mask of k-space"):  # It may be a segmentation.
+        mri.Undersample(2)(example)
+    example["kspace"] *= earlier
     made = mri.Undersample(2)(example)
     assert made["mask"][..., 50].sum() == 17
     np.testing.assert_array_equal(made["kspace"], example["kspace"] * made["mask"])

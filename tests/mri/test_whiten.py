@@ -62,3 +62,10 @@ def test_a_short_noise_scan_draws_a_warning_and_amplifies_nothing(rng):
 def test_a_noise_scan_that_cannot_be_used_is_refused(noise, message):
     with pytest.raises(ValueError, match=message):
         mri.whiten(np.ones((4, 10)), noise)
+
+
+def test_two_sets_of_two_coils_are_told_apart_on_spokes(rng):
+    nufft, maps = mri.NUFFT(mri.radial(5, 8), (8, 6)), normal(rng, 2, 2, 8, 6)
+    image, noise = normal(rng, 2, 8, 6), normal(rng, 2, 2) @ normal(rng, 2, 100)
+    y, mixed = mri.whiten(mri.Sense(nufft, maps).forward(image), noise, maps=maps)
+    assert relative_error(mri.Sense(nufft, mixed).forward(image), y) < 1e-4

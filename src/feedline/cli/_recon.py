@@ -101,21 +101,23 @@ def recon(
     method = {"cg-sense": "cg"}.get(method.lower(), method.lower())
     chosen = {"iterations": iterations, "l2": l2, "strength": strength, "loss": loss}
     by_header = (crop or "").lower() == "header"
+    make = partial(
+        mri.Reconstruct,
+        method,
+        maps=None if maps is None else one_of("--maps", maps.lower(), ("lowpass", "espirit")),
+        sets=sets,
+        iterations=iterations,
+        l2=l2 or 0.0,
+        strength=strength,
+        loss=loss or "l2",
+        coils=coils,
+        crop="header" if by_header else _sizes("--crop", crop),
+        norm=norm,
+        magnitude=not phase,
+        device=device,
+    )
     try:
-        transform = mri.Reconstruct(
-            method,
-            maps=None if maps is None else one_of("--maps", maps.lower(), ("lowpass", "espirit")),
-            sets=sets,
-            iterations=iterations,
-            l2=l2 or 0.0,
-            strength=strength,
-            loss=loss or "l2",
-            coils=coils,
-            crop="header" if by_header else _sizes("--crop", crop),
-            norm=norm,
-            magnitude=not phase,
-            device=device,
-        )
+        transform = make()
     except RuntimeError as error:  # no driver, which is the machine's fault and not a bug
         raise OSError(str(error)) from error
     for name, methods in _USED_BY.items():
@@ -125,6 +127,8 @@ def recon(
     target = checked_output(output, [file, trajectory], phase)
     read = partial(read_kspace, file, trajectory, units, shape=_sizes("--shape", shape))
     dataset = with_columns(read, crop=by_header, noise=whiten)
+    if "noise" in (dataset._info.keys or ()):
+        transform = make(noise="noise")
     if example is not None:
         if example >= len(dataset):
             raise ValueError(f"--example must be below {len(dataset)}, the number of images")

@@ -11,7 +11,7 @@ from PIL import Image
 
 from feedline._errors import FeatureError, FeedlineWarning, Location, printable
 from feedline._progress import Progress, tracked
-from feedline.dataset._dataset import Dataset, merge
+from feedline.dataset._dataset import Dataset
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._writer import write_hdf5
@@ -49,19 +49,18 @@ def checked_output(path: PathLike, inputs: Iterable[PathLike | None], phase: boo
 
 def with_columns(read: Callable[..., Dataset], crop: bool, noise: bool) -> Dataset:
     """Return `read()`, with the header's crop, and with the noise scan if the file has one."""
-    parts = [read()]
+    dataset = read()
+    columns = [*(dataset._info.keys or ()), *["crop"] * crop]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FeedlineWarning)  # They have just been given.
-        if crop:
-            try:
-                parts.append(read(columns=["crop"]))
-            except FeatureError as error:
-                error.remedy = "Give --crop sizes, such as 320x320."
-                raise
         if noise:
             with contextlib.suppress(FeatureError):
-                parts.append(read(columns=["noise"]))
-    return merge(parts) if len(parts) > 1 else parts[0]
+                return read(columns=[*columns, "noise"])
+        try:
+            return read(columns=columns) if crop else dataset
+        except FeatureError as error:
+            error.remedy = "Give --crop sizes, such as 320x320."
+            raise
 
 
 def scans_used(dataset: Dataset, transform: Reconstruct) -> list[str]:
@@ -70,7 +69,9 @@ def scans_used(dataset: Dataset, transform: Reconstruct) -> list[str]:
     if "noise" in keys and len(noise := dataset.select("noise")[0]["noise"]) > 1 and noise.any():
         notes.append("The coils were whitened with the file's noise scan.")
     if "calibration" in keys and not transform._method.sums_squares:
-        notes.append("The coil maps came from the file's separate calibration scan.")
+        unless = ", except where the centre is fully sampled"
+        unless *= transform._method.estimator == "lowpass"
+        notes.append(f"The coil maps came from the file's separate calibration scan{unless}.")
     elif "calibration" in keys:
         notes.append("The file has a separate calibration scan. To unfold with it, pass -m cg.")
     return notes

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from feedline.integrations._torch_mri_trajectory import Planner
 from feedline.mri.operators._built_in import StackFunction
@@ -120,20 +121,22 @@ class TrajectoryFunction(torch.autograd.Function):  # type: ignore[misc]
     def jvp(
         ctx: Any, of_values: torch.Tensor | None, of_om: torch.Tensor | None, *_: None
     ) -> torch.Tensor:
-        (values, om), planner = ctx.saved_tensors, ctx.planner
+        # PyTorch turns forward mode off in here, which would lose an outer level's tangents.
+        with forward_ad._set_fwd_grad_enabled(True):
+            values, om = (forward_ad.unpack_dual(each).primal for each in ctx.saved_tensors)
 
-        def transform(given: torch.Tensor) -> torch.Tensor:
-            return TrajectoryFunction.apply(given, om, planner, ctx.adjoint)
+            def transform(given: torch.Tensor) -> torch.Tensor:
+                return TrajectoryFunction.apply(given, om, ctx.planner, ctx.adjoint)
 
-        terms = [] if of_values is None else [transform(of_values)]
-        if of_om is not None:
-            for axis, places in enumerate(_places(values, om, planner)):
-                step = of_om[..., axis].reshape(planner.column_shape(om)).to(places)
-                if ctx.adjoint:
-                    terms.append(1j * places * transform(step * values))
-                else:
-                    terms.append(-1j * step * transform(places * values))
-        return sum(terms[1:], terms[0])
+            terms = [] if of_values is None else [transform(of_values)]
+            if of_om is not None:
+                for axis, places in enumerate(_places(values, om, ctx.planner)):
+                    step = of_om[..., axis].reshape(ctx.planner.column_shape(om)).to(places)
+                    if ctx.adjoint:
+                        terms.append(1j * places * transform(step * values))
+                    else:
+                        terms.append(-1j * step * transform(places * values))
+            return sum(terms[1:], terms[0])
 
     @staticmethod
     def vmap(

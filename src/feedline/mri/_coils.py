@@ -124,6 +124,8 @@ def _mixed(
         return mixed(data)
     given, coils = finite("maps", maps), len(data)
     has_sets = given.ndim > 2 and 0 < len(given) < coils == given.shape[1]
+    # Two sets of two coils look like a volume of two planes, which no scan is.
+    has_sets |= given.ndim > 3 and given.shape[:2] == (2, 2) and coils == data.ndim == 2
     if has_sets or (given.ndim > 3 and given.shape[1:] == data.shape):
         return mixed(data), np.stack([mixed(each) for each in given])
     if given.shape[:1] != (coils,):

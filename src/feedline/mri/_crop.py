@@ -16,18 +16,15 @@ def centre_window(shape: tuple[int, ...], crop: tuple[int, ...]) -> Window:
     return _window((size // 2 - kept // 2 for size, kept in zip(shape, crop, strict=True)), crop)
 
 
-def header_sizes(shape: tuple[int, ...], crop: tuple[int, ...]) -> tuple[int, ...]:
-    """fastMRI's rule: an image that is narrower than `crop` is cut to a square of its width."""
+def header_crop(shape: tuple[int, ...], crop: tuple[int, ...]) -> tuple[tuple[int, ...], Window]:
+    """The sizes and window by fastMRI's rule: an image narrower than `crop` is cut to a square."""
     if len(crop) != len(shape):
         raise ValueError(f"the header's crop, {crop}, does not go with an image of {shape}")
+    sizes = whole = tuple(map(min, crop, shape))
     if len(shape) == 2 and shape[1] < crop[1]:
-        crop = (min(crop[0], shape[1]), shape[1])
-    return tuple(map(min, crop, shape))
-
-
-def header_window(shape: tuple[int, ...], sizes: tuple[int, ...]) -> Window:
-    """fastMRI's window, which leaves out one more pixel after it than before if it must."""
-    return _window(((size - kept) // 2 for size, kept in zip(shape, sizes, strict=True)), sizes)
+        sizes = (min(whole[0], shape[1]), shape[1])
+    # The target was cut twice, and each cut rounds down.
+    return sizes, _window(np.add(_starts(shape, whole), _starts(whole, sizes)).tolist(), sizes)
 
 
 def cut(images: Array, window: Window) -> Array:
@@ -40,7 +37,12 @@ def cut_target(target: Array, sizes: tuple[int, ...]) -> Array:
     shape = target.shape[-len(sizes) :]
     if len(shape) != len(sizes) or any(np.less(shape, sizes)):
         raise ValueError(f"'target' of shape {target.shape} cannot be cut to the crop, {sizes}")
-    return cut(target, header_window(shape, sizes))
+    return cut(target, _window(_starts(shape, sizes), sizes))
+
+
+def _starts(shape: tuple[int, ...], sizes: tuple[int, ...]) -> list[int]:
+    """fastMRI leaves out one more pixel after its window than before it, if it must."""
+    return [(size - kept) // 2 for size, kept in zip(shape, sizes, strict=True)]
 
 
 def _window(starts: Iterable[int], sizes: tuple[int, ...]) -> Window:

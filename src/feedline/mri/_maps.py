@@ -14,12 +14,14 @@ from feedline.mri._coils import rss
 from feedline.mri._density import density
 from feedline.mri._espirit import espirit
 from feedline.mri._frequencies import centred_indices
-from feedline.mri.operators._calls import adjoint_each
+from feedline.mri.operators._calls import adjoint_each, is_unchanged
 from feedline.mri.operators._cartesian import Cartesian
 from feedline.mri.operators._frames import Frames
 from feedline.mri.operators._nufft import NUFFT
 from feedline.mri.operators._operator import Operator
 
+LOWPASS_ADVICE = 'method="lowpass"'
+_CALIBRATION = 24
 _FEWEST_ESPIRIT_LINES = 12
 # Lowpass maps are sound while this share of their width is fully sampled.
 _LEAST_LOWPASS_SHARE = 1 / 3
@@ -31,7 +33,7 @@ def estimate_maps(
     *,
     method: Literal["lowpass", "espirit"] = "lowpass",
     sets: int = 1,
-    calibration: int = 24,
+    calibration: int = _CALIBRATION,
     threshold: float = 0.0,
     eigenvalue: float = 0.8,
 ) -> Array:
@@ -67,7 +69,8 @@ def estimate_maps(
         return maps if sets > 1 else maps[0]
     if sets > 1:
         raise ValueError(f'sets={sets} needs method="espirit", since "lowpass" gives one set')
-    if isinstance(nufft, NUFFT | Cartesian):
+    # A subclass of `Cartesian` may keep its samples elsewhere on the grid.
+    if isinstance(nufft, NUFFT) or is_unchanged(nufft, Cartesian):
         return _lowpass(nufft, data, calibration, threshold)
     return _lowpass(*as_fourier(nufft, data, calibration), calibration, threshold)
 
@@ -86,13 +89,10 @@ def _lowpass(fourier: Fourier, data: Array, calibration: int, threshold: float) 
             f"no sample lies in the central {calibration} cycles of k-space. "
             "Check the trajectory's units, or pass a larger calibration"
         )
-    needed = [int(_LEAST_LOWPASS_SHARE * min(calibration, size)) for size in fourier.shape]
-    # A block of the needed size may lie to one side, and a line may be missing from each side.
-    centre = Centre(fourier, data, 2 * max(needed) + 1)
-    if len(data) > 1 and (shortage := _shortage(centre, needed)):
+    if len(data) > 1 and (shortage := _lowpass_shortage(fourier, data, calibration)):
         warn(
             f"the centre of k-space has {shortage}, so the coil maps may be folded. "
-            "Estimate them from a calibration scan, or pass a smaller calibration",
+            "Take them from a calibration scan, or give estimate_maps a smaller calibration",
             stacklevel=3,
         )
     images = adjoint_each(fourier, data * weights.astype(data.real.dtype))
@@ -115,7 +115,7 @@ def _espirit(fourier: Fourier, data: Array, sets: int, calibration: int, thresho
     if shortage := _shortage(centre, needed):
         raise ValueError(
             f"the centre of k-space has {shortage}, and ESPIRiT needs {_FEWEST_ESPIRIT_LINES}. "
-            'Use method="lowpass", which works with fewer, or a calibration scan'
+            f"Use {LOWPASS_ADVICE}, which works with fewer, or a calibration scan"
         )
     block = centre.block()
     maps = espirit(block, fourier.shape, sets, threshold)
@@ -126,6 +126,17 @@ def _espirit(fourier: Fourier, data: Array, sets: int, calibration: int, thresho
             stacklevel=3,
         )
     return maps
+
+
+def suits_lowpass(fourier: Fourier, data: Array) -> bool:
+    """Whether enough of the centre is fully sampled for the default maps."""
+    return not _lowpass_shortage(fourier, data, _CALIBRATION)
+
+
+def _lowpass_shortage(fourier: Fourier, data: Array, calibration: int) -> str:
+    needed = [int(_LEAST_LOWPASS_SHARE * min(calibration, size)) for size in fourier.shape]
+    # A block of the needed size may lie to one side, and a line may be missing from each side.
+    return _shortage(Centre(fourier, data, 2 * max(needed) + 1), needed)
 
 
 def _shortage(centre: Centre, needed: list[int]) -> str:

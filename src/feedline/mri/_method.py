@@ -12,7 +12,7 @@ from feedline.mri._arrays import Array
 from feedline.mri._coils import compress_coils, rss, whiten
 from feedline.mri._crop import centre_window
 from feedline.mri._density import density, sharper_density
-from feedline.mri._maps import estimate_maps
+from feedline.mri._maps import LOWPASS_ADVICE, estimate_maps, suits_lowpass
 from feedline.mri._per_example import NUFFTCache
 from feedline.mri._samples import Samples
 from feedline.mri.operators._cartesian import Cartesian
@@ -53,6 +53,19 @@ class Method:
         self, samples: Samples, shape: tuple[int, ...], known: CoilData, callback: Callback | None
     ) -> Array:
         """Return `shape`, or `(sets, *shape)`. Arrays that do not go together raise ValueError."""
+        fourier: NUFFT | Cartesian
+        if samples.om is not None:
+            fourier = self.plans.get(samples.om, shape)
+        else:
+            # Files hold zeros for the lines that were not measured.
+            measured = samples.data.any(axis=0) if samples.counts is None else samples.counts > 0
+            fourier = Cartesian(shape, measured, device=self.plans.device)
+        if (scan := known.calibration) is not None:
+            if self.estimator == "lowpass" and suits_lowpass(fourier, samples.data):
+                known = known._replace(calibration=None)
+            else:
+                require_coils("calibration", scan, len(samples.data))
+
         data, maps, calibration = self._mixed(samples.data, known)
         if maps is None and self.sets > len(data):
             raise ValueError(f"{self.sets} sets of maps need as many coils, not {len(data)}")
@@ -61,14 +74,6 @@ class Method:
         if not data.any():
             sets = (self.sets,) * (self.sets > 1) if maps is None else maps.shape[: -1 - len(shape)]
             return np.zeros((*sets, *shape), np.complex64)
-
-        fourier: NUFFT | Cartesian
-        if samples.om is not None:
-            fourier = self.plans.get(samples.om, shape)
-        else:
-            # Files hold zeros for the lines that were not measured.
-            measured = data.any(axis=0) if samples.counts is None else samples.counts > 0
-            fourier = Cartesian(shape, measured, device=self.plans.device)
         if maps is None and len(data) == 1:
             return self._solve(fourier, fourier, data[0], samples.counts, callback)
         if maps is None and self.sums_squares:
@@ -78,8 +83,9 @@ class Method:
             try:
                 maps = estimate_maps(*source, method=self.estimator, sets=self.sets)
             except ValueError as error:
-                # The advice names an argument of `estimate_maps`, which has another name here.
-                raise ValueError(str(error).replace('method="', 'maps="')) from None
+                # The advice names an argument of `estimate_maps`, and here there are others.
+                name = "the method cg" if self.solver == "cg" else 'maps="lowpass" (--maps lowpass)'
+                raise ValueError(str(error).replace(LOWPASS_ADVICE, name)) from None
         return self._solve(Sense(fourier, maps), fourier, data, samples.counts, callback)
 
     def _mixed(self, data: Array, known: CoilData) -> tuple[Array, Array | None, Array | None]:
@@ -144,7 +150,7 @@ def checked_coil_maps(maps: Array, coils: int, shape: tuple[int, ...]) -> Array:
     return maps.swapaxes(0, 1)
 
 
-def require_coils(key: str, values: Array, coils: int) -> None:
+def require_coils(key: object, values: Array, coils: int) -> None:
     if len(values) != coils:
         raise ValueError(f"{key!r} has {counted(len(values), 'coil')}, but k-space has {coils}")
 

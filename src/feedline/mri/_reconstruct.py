@@ -19,7 +19,7 @@ from feedline.dataset._transform import Key
 from feedline.mri._arrays import Array, image_shape
 from feedline.mri._checks import non_negative, numeric
 from feedline.mri._coils import rss
-from feedline.mri._crop import Window, centre_window, cut, cut_target, header_sizes, header_window
+from feedline.mri._crop import Window, centre_window, cut, cut_target, header_crop
 from feedline.mri._frequencies import in_radians
 from feedline.mri._method import CoilData, Method, checked_coil_maps, require_coils
 from feedline.mri._per_example import (
@@ -36,6 +36,7 @@ from feedline.mri._samples import (
     cells_of,
     grid_shape,
     is_whole_grid,
+    may_be_segmentation,
     onto_grid,
     sampling_mask,
 )
@@ -52,8 +53,8 @@ _ESTIMATORS = ("lowpass", "espirit")
 class Reconstruct(PerExampleTransform):
     """Replace `kspace`, `om` and `shape` with an image, at the scale of the one that was scanned.
 
-    K-space without `om` is a grid. A column `calibration` gives the maps, `noise` whitens the
-    coils, and `mask` says which cells were measured. These three stay in the example.
+    K-space without `om` is a grid. Cells that are zero in all coils count as not measured. A
+    column `calibration` gives ESPIRiT's maps, and others if the centre is not fully sampled.
 
     Args:
         method: "gridding", "cg" (CG-SENSE, weighted by `density`), "espirit" (the same with
@@ -70,6 +71,9 @@ class Reconstruct(PerExampleTransform):
         l2: as for `cg`.
         strength, loss: as for `tv` and `wavelet`. The default strength is 0.002 for "wavelet",
             and for "tv" 0.003, or 0.3 with the loss "l1".
+        noise: the column of a noise scan, `(coils, n)`, with which to whiten the coils first.
+        mask: whether the column `mask` says which cells count. By default it does with
+            crop="header", norm="ortho", several sets, "espirit" or "wavelet".
         coils: compress to at most this many first.
         crop: keep a centre of this size. "header" follows fastMRI: it takes the size from the
             column `crop` or `target`, and cuts `target` alike.
@@ -95,6 +99,8 @@ class Reconstruct(PerExampleTransform):
         l2: float = 0.0,
         strength: float | None = None,
         loss: str = "l2",
+        noise: Key | None = None,
+        mask: bool | None = None,
         coils: int | None = None,
         crop: Iterable[int] | str | None = None,
         norm: str = "backward",
@@ -146,9 +152,11 @@ class Reconstruct(PerExampleTransform):
                 in_radians(self._om, self._shape, units)
 
         # A call that version 0.1 could make may meet a `mask` that is meant for something else.
-        self._obeys_mask = (
-            self._by_header or self._ortho or method in ("wavelet", "espirit") or sets > 1
-        )
+        is_new = self._by_header or self._ortho or method in ("wavelet", "espirit") or sets > 1
+        if not isinstance(mask, bool | None):
+            raise TypeError(f"mask must be True, False or None, not {mask!r:.40}")
+        self._obeys_mask, self._trusts_mask = is_new if mask is None else mask, bool(mask)
+        self._noise_keys = () if noise is None else (noise,)
         self.inputs = (
             key,
             *(["om"] if trajectory is None else []),
@@ -169,15 +177,15 @@ class Reconstruct(PerExampleTransform):
     def _feedline_stage(self, before: PipelineInfo, seed: int) -> AdaptingStage:
         optional = OptionalColumns(
             spare=tuple({"om", "shape", *_ESTIMATORS} - {self._key, self._to}),
-            read=("crop",) * self._by_header,
-            arrays=("mask", "calibration", "noise"),
+            read=(*["crop"] * self._by_header, *["mask"] * self._obeys_mask, *self._noise_keys),
+            arrays=("calibration",),
             changed=("target",) * (self._by_header and self._to != "target"),
         )
         return AdaptingStage(before, self, seed, optional, self._check_keys)
 
     def _check_keys(self, present: Collection[Key]) -> None:
         name = type(self).__name__
-        check_keys([self._key], present, name)
+        check_keys([self._key, *self._noise_keys, *["mask"] * self._trusts_mask], present, name)
         if "shape" in self.inputs and (self._om is not None or "om" in present):
             check_keys(["shape"], present, name)
         if self._by_header and "crop" not in present and not self._cuts_target(present):
@@ -202,13 +210,12 @@ class Reconstruct(PerExampleTransform):
         made: dict[Key, Array] = {}
         if self._by_header:
             crop = values["crop"] if "crop" in values else np.shape(values["target"])[-len(shape) :]
-            sizes = header_sizes(shape, image_shape(np.asarray(crop).tolist()))
-            window = header_window(shape, sizes)
+            sizes, window = header_crop(shape, image_shape(np.asarray(crop).tolist()))
             if self._cuts_target(values):
                 made["target"] = cut_target(sound("target", values["target"]), sizes)
         else:
             window = centre_window(shape, self._crop or shape)
-        known, mask = self._coil_data(values, len(data), shape), values.get("mask")
+        known, mask = self._coil_data(values, len(data), shape), self._mask(values, data, om, shape)
         if om is None and (image := self._quick_image(data, known, mask, window)) is not None:
             return made | {self._to: image}
 
@@ -246,43 +253,63 @@ class Reconstruct(PerExampleTransform):
         maps = self._maps
         if isinstance(maps, str):  # A column comes before a method of the same name.
             maps = sound(maps, values[maps]) if maps in values else None
-        known = {"maps": None if maps is None else checked_coil_maps(maps, coils, shape)}
-        needs_maps = maps is None and not self._method.sums_squares
-        for key, axes, used in (("calibration", 1 + len(shape), needs_maps), ("noise", 2, True)):
-            scan = values.get(key)
-            # Other values of these names are the user's own. A file without the scan gives none.
-            is_scan = isinstance(scan, np.ndarray) and scan.dtype.kind == "c" and scan.ndim == axes
-            if used and is_scan and key not in self.inputs and sound(key, values[key]).any():
-                require_coils(key, values[key], coils)
-                known[key] = values[key]
-        return CoilData(**known)
+        known = CoilData(None if maps is None else checked_coil_maps(maps, coils, shape))
+        scan = values.get("calibration")
+        # Other values of this name are the user's own. A file without the scan gives an empty one.
+        is_scan = isinstance(scan, np.ndarray) and scan.dtype.kind == "c"
+        used = maps is None and not self._method.sums_squares and "calibration" not in self.inputs
+        if used and is_scan and np.ndim(values["calibration"]) == 1 + len(shape):
+            scan = sound("calibration", values["calibration"])
+            known = known._replace(calibration=scan if scan.any() else None)
+        for key in self._noise_keys:
+            require_coils(key, scan := np.atleast_1d(sound(key, values[key])), coils)
+            known = known._replace(noise=scan if scan.any() else None)
+        return known
 
-    def _quick_image(self, grid: Array, known: CoilData, mask: Any, window: Window) -> Array | None:
+    def _mask(
+        self, values: dict[Any, Any], data: Array, om: Array | None, shape: tuple[int, ...]
+    ) -> Array | None:
+        """The cells that count, if the example has a mask that is to be obeyed."""
+        if not self._obeys_mask or "mask" not in values:
+            return None
+        given = np.asarray(values["mask"])
+        if (mask := sampling_mask(given, shape)) is None:
+            raise ValueError(
+                f"'mask' must be zeros and ones that broadcast to k-space of {shape}, not "
+                f"{given.dtype} {given.shape}. If it is something else, pass mask=False"
+            )
+        if om is None and not self._trusts_mask and may_be_segmentation(mask, data):
+            raise ValueError(
+                "k-space has values outside 'mask', which may therefore be a segmentation. "
+                "Pass mask=True to apply it to k-space, or mask=False to pass over it"
+            )
+        return mask
+
+    def _quick_image(
+        self, grid: Array, known: CoilData, mask: Array | None, window: Window
+    ) -> Array | None:
         """The image by the short way for training pairs, if that applies."""
         method, shape = self._method, grid.shape[1:]
         mixes = known.noise is not None or (method.coils or len(grid)) < len(grid)
         plain = method.sums_squares and known.maps is None and method.plans.on_processor
         if mixes or not plain or len(shape) != 2:
             return None
-        mask = sampling_mask(mask, shape) if self._obeys_mask else None
         return zero_filled(grid, mask, window, math.prod(shape) ** (-0.5 if self._ortho else -1))
 
     def _samples(
-        self, data: Array, om: Array | None, shape: tuple[int, ...], value: Any
+        self, data: Array, om: Array | None, shape: tuple[int, ...], mask: Array | None
     ) -> Samples:
-        """Finite k-space without what the mask `value` leaves out, on a grid if it lies on one."""
-        mask = sampling_mask(value, shape)
+        """Finite k-space without what `mask` leaves out, on a grid if it lies on one."""
         if om is None:
-            if mask is not None and self._obeys_mask:
-                data = np.where(mask, data, 0)
-            return Samples(sound(self._key, data))
+            return Samples(sound(self._key, data if mask is None else np.where(mask, data, 0)))
         data = sound(self._key, data)
         if (cells := cells_of(om, shape)) is None:
             return Samples(data, om)
+        kept = data.any(axis=0)
         if mask is not None:
-            kept = np.broadcast_to(mask, shape).ravel()[cells]
-            if self._obeys_mask or not data[:, ~kept].any():
-                data, om, cells = data[:, kept], om[kept], cells[kept]
+            kept &= np.broadcast_to(mask, shape).ravel()[cells]
+        if not kept.all():
+            data, om, cells = data[:, kept], om[kept], cells[kept]
         samples = onto_grid(data, cells, shape)
         repeats = samples.counts is not None and samples.counts.max() > 1
         # A mean would spread the spikes that the loss "l1" is there to pass over.

@@ -92,10 +92,15 @@ def sampling_mask(value: Any, shape: tuple[int, ...]) -> Array | None:
     """The value as booleans that broadcast to `shape`, or None if it cannot be such a mask."""
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.ndim:
         return None
-    while value.ndim > len(shape) and len(value) == 1:
+    if value.ndim == len(shape) + 1 and len(value) == 1:  # It is the same for all coils.
         value = value[0]
     sizes = zip(value.shape[::-1], shape[::-1], strict=False)
     if value.ndim > len(shape) or any(given not in (1, size) for given, size in sizes):
         return None
     mask: Array = value != 0
     return mask if (mask == value).all() else None
+
+
+def may_be_segmentation(mask: Array, grid: Array) -> bool:
+    """Whether `mask` chooses more than whole lines, and leaves out values of `(coils, *shape)`."""
+    return mask.squeeze().ndim > 1 and bool((grid.any(axis=0) & ~mask).any())

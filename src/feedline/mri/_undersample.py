@@ -33,6 +33,7 @@ from feedline.mri._samples import (
     cells_of,
     grid_shape,
     is_whole_grid,
+    may_be_segmentation,
     sampling_mask,
 )
 from feedline.mri._stage import AdaptingStage, OptionalColumns
@@ -148,10 +149,10 @@ class Undersample(PerExampleTransform):
         """The earlier mask, or the columns between the padding. Refuse an undersampled grid."""
         shape = grid.shape[1:]
         mask = sampling_mask(earlier, shape)
-        if mask is None and earlier is not None:
+        if earlier is not None and (mask is None or may_be_segmentation(mask, grid)):
             raise ValueError(
                 f"the column {self._to!r} is no mask of k-space, and would be overwritten. "
-                "Pass another name as `to`"
+                "Rename it first, or pass another name as `to`"
             )
         for axis in reversed(range(len(shape))):
             through = tuple(slice(None) if n == axis else size // 2 for n, size in enumerate(shape))
@@ -183,7 +184,10 @@ class _UndersampleStage(AdaptingStage):
         key, to = self._outputs
         after = later.transform if isinstance(later, AdaptingStage) else None
         masks = type(after) is Reconstruct and after._masks_and_drops(key) and to == "mask"
-        return self._with("_only_draws") if masks and self._known is not None else self
+        draws_cells = isinstance(self.transform, Undersample) and self.transform._kind == "poisson"
+        # `Reconstruct` applies only a mask of whole lines without asking.
+        has_lines = self._known is not None and to not in self._known and not draws_cells
+        return self._with("_only_draws") if masks and has_lines else self
 
     def _with(self, setting: str) -> Self:
         if not self._builtin:  # A subclass may do more with k-space.

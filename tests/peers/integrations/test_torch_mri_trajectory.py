@@ -293,3 +293,14 @@ def test_wrong_trajectories():
     ]:
         with pytest.raises(error, match=message):
             ops.TorchNUFFT(operator)(random(*operator.shape), om)
+
+
+def test_forward_mode_can_be_nested():
+    om, x = trajectory(POINTS, 1), random(4)
+    module, places = ops.TorchNUFFT(plan((4,))), torch.arange(4.0).double() - 2
+
+    def hessian(transform):
+        return torch.func.jacfwd(torch.func.jacfwd(lambda om: (transform(om).real ** 2).sum()))(om)
+
+    expected = hessian(lambda om: torch.exp(-1j * om * places) @ x)
+    torch.testing.assert_close(hessian(lambda om: module(x, om)), expected, atol=1e-6, rtol=1e-6)

@@ -134,7 +134,8 @@ class IsmrmrdScan(Scan):
     def crop(self, index: int) -> tuple[int, ...]:
         if not (recon := self._images[index].encoding.recon):
             raise self.lacks("crop", "its header has no reconSpace")
-        return recon
+        # A scanner interpolates a smaller matrix up to this size, and we do not.
+        return tuple(map(min, recon, self.sizes[index].image))
 
     def fill(self, index: int, out: dict[str, Array]) -> None:
         image = self._images[index]

@@ -84,7 +84,8 @@ def prepare_normal(operator: Operator, weights: Array | None) -> StackFunction:
         if weights is None or weights.min() == weights.max():
             factor = 1.0 if weights is None else float(weights.max())
             return lambda images: factor * _images_from(operator, "normal", images)
-        if "weights" in inspect.signature(operator.normal).parameters:
+        parameters = inspect.signature(operator.normal).parameters.values()
+        if any(each.name == "weights" or each.kind is each.VAR_KEYWORD for each in parameters):
             axis = operator._coil_axis if isinstance(operator, BuiltInOperator) else None
             shared = weights if axis is None else weights.take(0, axis)
             return functools.partial(_images_from, operator, "normal", weights=shared)

@@ -49,9 +49,9 @@ def describe(operator: Operator) -> Description:
     known = _from_parts(operator)
     if not overrides(operator, "forward", "adjoint"):
         return known
-    # A subclass is taken to keep its parent's sampling and shading, but perhaps not the scale.
+    # A subclass whose samples lie where its parent's do is taken to differ only in its scale.
     probe, data = _probe(operator)
-    if data.shape != known.data:
+    if data.shape != known.data or np.any(data, where=~known.measured):
         return _by_trial(operator)
     inherited = _norm(operator._forward_stack(probe[None]))
     return known._replace(gain=known.gain * (_norm(data) / inherited if inherited else 1.0) or 1.0)

@@ -163,3 +163,11 @@ def test_recon_uses_both_scans_and_says_so(tmp_path, capsys):
     (whitened, notes), (plain, fewer) = recon(), recon("--no-whiten")
     assert "noise scan" in notes and "calibration scan" in notes and "noise" not in fewer
     assert whitened > 0.99 > plain
+
+
+def test_the_crop_of_a_scan_with_fewer_lines_than_its_image_keeps_the_whole_view(tmp_path):
+    space = encoding((32, 12), "cartesian", view=(400, 200))
+    space.reconSpace = encoding((16, 16)).reconSpace
+    path = write(tmp_path / "scan.h5", lines(np.ones((2, 32, 12)), range(12)), space)
+    scans = fl.read_kspace(path, columns=["kspace", "om", "shape", "crop"])
+    assert scans.map(mri.Reconstruct(crop="header"))[0]["image"].shape == (16, 12)
