@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from feedline._threading import running
 from feedline.storage._background import start
 
 if TYPE_CHECKING:
@@ -39,8 +38,6 @@ class Attempt:
         self.not_before = 0.0
         #: The headers of the latest successful response.
         self.headers: Mapping[str, str] = {}
-        #: Our threads that were running when it began.
-        self.threads = running.copy()
         self._responses: list[Any] = []  # aiohttp's, until their bodies are complete
         self._bytes = self._counted = 0
         self._tasks: list[asyncio.Task[Any]] = []

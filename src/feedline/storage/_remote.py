@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from feedline._errors import FeedlineError, Location, StorageError, printable
+from feedline._threading import running
 from feedline.storage._attempt import Attempt, may_pass
 from feedline.storage._outage import (
     DEFAULT_LIMIT,
@@ -109,6 +110,8 @@ def retrying(
         watched: whether the request can stall.
     """
     outage, began, spent = outage or Outage(), time.monotonic(), 0.0
+    # Threads that start later may be those of a new `next`, which must not share this failure.
+    at_work = running.copy()
     whole = seconds or long_wait()
     left, deadline = whole - take_time_waited(), None
 
@@ -137,7 +140,7 @@ def retrying(
         if pause is None or hurried or max(now + pause, attempt.not_before) >= deadline:
             if not hurried:
                 outage.hurry()
-            outage.note(failure, spent / min(short_wait(), silent_seconds()), attempt.threads)
+            outage.note(failure, spent / min(short_wait(), silent_seconds()), at_work)
             break
         _log.info("trying again: %s", failure)
         time.sleep(max(pause, attempt.not_before - now))

@@ -13,6 +13,9 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from feedline.storage._background import start
+from feedline.storage._outage import Outage
+from feedline.storage._remote import retrying
 from support.commands import command
 from support.faulty_s3 import running_s3
 from support.limits import set_limits
@@ -68,6 +71,26 @@ def test_a_job_fails_in_time_and_then_goes_on(web, readers, monkeypatch, reader,
             seen += batch["n"].tolist()
     web.fault = lambda *_: None
     assert seen + [n for batch in batches for n in batch["n"].tolist()] == list(range(640))
+
+
+def test_a_request_that_is_given_up_spares_threads_that_began_during_its_retries(monkeypatch):
+    monkeypatch.setenv("FEEDLINE_STORAGE_TIMEOUT", str(LIMIT))
+    outage, given_up, later = Outage(), threading.Event(), []
+
+    def look():
+        given_up.wait()
+        return outage.shared_failure()
+
+    def request():
+        later.append(start(look))
+        time.sleep(0.3)
+        raise ConnectionResetError
+
+    earlier = start(look)
+    with pytest.raises(fl.StorageError):
+        retrying("http://127.0.0.1/a", request, outage=outage, watched=False)
+    given_up.set()
+    assert earlier.result() is not None and later[0].result() is None
 
 
 def test_a_wait_for_another_process_counts(web, readers, monkeypatch, cache):
