@@ -1,6 +1,5 @@
 import os
 
-import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -37,6 +36,8 @@ def cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def rng():
+    import numpy as np  # The tests of installing run without it.
+
     return np.random.default_rng(0)
 
 
