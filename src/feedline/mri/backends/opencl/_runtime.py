@@ -138,9 +138,8 @@ class Runtime:
         programs, key = self._shared.programs, (self.real, pack)
         if (kernels := programs.get(key)) is None:
             kernels = programs[key] = build(self._shared.context, *key)
-        kernel = kernels[name]
-        kernel.set_args(count, *values)
-        self._cl.enqueue_nd_range_kernel(self._queue, kernel, (count + -count % GROUP,), (GROUP,))
+        # In PyOpenCL 2024.2, `set_args` fails on a kernel whose argument types have been set.
+        kernels[name](self._queue, (count + -count % GROUP,), (GROUP,), count, *values)
 
     def _transfer(self, target: Any, source: Any) -> Any:
         """Start a copy to or from the host. The caller waits for the event outside the lock."""
