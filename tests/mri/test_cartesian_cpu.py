@@ -15,7 +15,6 @@ from feedline.mri.backends.cpu import _transform
 from support import direct_sum
 from support.cartesian_checks import MASKS, assert_matches_numpy, make_mask
 from support.direct_sum import noise, relative_error
-from support.limits import set_limits
 from support.processes import SIMD_LEVELS, run_python
 
 DTYPES = ["complex64", "complex128"]
@@ -25,12 +24,6 @@ SHAPES = [(300,), (46, 70), (9, 14, 25), (131, 6)]
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)
-
-
-@pytest.fixture
-def eager_threads(monkeypatch):
-    """Start threads even for problems as small as these."""
-    set_limits(monkeypatch, nufft_cycles_per_thread=1)
 
 
 @given(

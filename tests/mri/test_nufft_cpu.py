@@ -13,7 +13,6 @@ from feedline.mri import NUFFT
 from feedline.mri.backends.cpu import _nufft, _transform
 from support import direct_sum
 from support.direct_sum import noise, relative_error
-from support.limits import set_limits
 from support.nufft_suite import NufftSuite, assert_matches_direct_sum, scattered
 from support.processes import SIMD_LEVELS, run_python
 
@@ -27,12 +26,6 @@ class TestCpu(NufftSuite):
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)
-
-
-@pytest.fixture
-def eager_threads(monkeypatch):
-    """Start threads even for problems as small as these."""
-    set_limits(monkeypatch, nufft_cycles_per_thread=1)
 
 
 @given(

@@ -69,8 +69,8 @@ def scans_used(dataset: Dataset, transform: Reconstruct) -> list[str]:
     if "noise" in keys and len(noise := dataset.select("noise")[0]["noise"]) > 1 and noise.any():
         notes.append("The coils were whitened with the file's noise scan.")
     if "calibration" in keys and not transform._method.sums_squares:
-        unless = ", except where the centre is fully sampled"
-        unless *= transform._method.estimator == "lowpass"
+        is_lowpass = transform._method.estimator == "lowpass"
+        unless = ", except where the centre is fully sampled" if is_lowpass else ""
         notes.append(f"The coil maps came from the file's separate calibration scan{unless}.")
     elif "calibration" in keys:
         notes.append("The file has a separate calibration scan. To unfold with it, pass -m cg.")

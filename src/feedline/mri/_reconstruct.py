@@ -240,14 +240,14 @@ class Reconstruct(PerExampleTransform):
             return shape, as_grid(kspace, shape), None
         if self._om is not None:
             om = in_radians(self._om, shape, self._units)
-        elif not is_whole_grid(om := numeric("'om'", values["om"]), shape):
+        elif is_whole_grid(om := numeric("'om'", values["om"]), shape):
+            return shape, by_coil(kspace, len(om)).reshape(-1, *shape), None
+        else:
             om = in_radians(sound("om", om), shape, self._units)
         data = by_coil(kspace, len(om))
-        return (
-            (shape, data.reshape(-1, *shape), None)
-            if is_whole_grid(om, shape)
-            else (shape, data, om)
-        )
+        if is_whole_grid(om, shape):
+            return shape, data.reshape(-1, *shape), None
+        return shape, data, om
 
     def _coil_data(self, values: dict[Any, Any], coils: int, shape: tuple[int, ...]) -> CoilData:
         maps = self._maps

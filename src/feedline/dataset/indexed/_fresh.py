@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from feedline.dataset.indexed._batch import Batch
 from feedline.dataset.indexed._node import Apply, Node, Read, Step
@@ -18,7 +18,9 @@ def fresh_keys(node: Node) -> frozenset[Any]:
         return node._source.fresh_keys
     if isinstance(node, Apply):
         return node._stage.fresh_after(fresh_keys(node.child))
-    only_routes = isinstance(node, Step) and type(node).fetch is Step.fetch
-    if isinstance(node, Step) and (only_routes or isinstance(node, Batch)):
-        return fresh_keys(node.child)
-    return frozenset()
+    return fresh_keys(node.child) if passes_rows_on(node) else frozenset()
+
+
+def passes_rows_on(node: Node) -> TypeGuard[Step]:
+    """Whether the node only chooses or groups its child's rows, and keeps none of them."""
+    return isinstance(node, Step) and (type(node).fetch is Step.fetch or isinstance(node, Batch))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from feedline.dataset.indexed._batch import Batch
-from feedline.dataset.indexed._node import Apply, Node, Read, Step
+from feedline.dataset.indexed._fresh import passes_rows_on
+from feedline.dataset.indexed._node import Apply, Node, Read
 
 
 def implied_keys(node: Node) -> frozenset[Any]:
@@ -14,6 +14,4 @@ def implied_keys(node: Node) -> frozenset[Any]:
         return node._source.implied_keys
     if isinstance(node, Apply):
         return node._stage.implied_after(implied_keys(node.child))
-    if isinstance(node, Step) and (type(node).fetch is Step.fetch or isinstance(node, Batch)):
-        return implied_keys(node.child)
-    return frozenset()
+    return implied_keys(node.child) if passes_rows_on(node) else frozenset()

@@ -58,8 +58,8 @@ def _images(source: KspaceSource) -> Dataset:
 
 
 def _captioned(example: Example) -> Example:
+    from feedline.mri._crop import cut_target
+
     image = example["image"]
-    crop = map(min, image.shape, example.get("crop", image.shape))
-    starts = [((size - kept) // 2, kept) for size, kept in zip(image.shape, crop, strict=True)]
-    image = image[*(slice(start, start + kept) for start, kept in starts)]
+    image = cut_target(image, tuple(map(min, image.shape, example.get("crop", image.shape))))
     return {"image": image, "name": f"{example['file']}, slice {example['slice']}"}
