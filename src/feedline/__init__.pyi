@@ -5,6 +5,7 @@ from . import image as image
 from . import integrations as integrations
 from . import mri as mri
 from . import transforms as transforms
+from . import volume as volume
 from ._errors import CheckpointError as CheckpointError
 from ._errors import CorruptRecordError as CorruptRecordError
 from ._errors import FeatureError as FeatureError
@@ -47,6 +48,9 @@ from .formats.tfrecord._reader import read_tfrecord as read_tfrecord
 from .formats.tfrecord._reader import stream_tfrecord as stream_tfrecord
 from .formats.tfrecord._writer import TFRecordWriter as TFRecordWriter
 from .formats.tfrecord._writer import write_tfrecord as write_tfrecord
+from .formats.volumes._reader import read_patches as read_patches
+from .formats.volumes._reader import read_volumes as read_volumes
+from .formats.volumes._writer import write_nifti as write_nifti
 from .storage._report import Skip as Skip
 from .storage._report import WriteReport as WriteReport
 from .tools._preview_pipeline import Preview as Preview

@@ -43,6 +43,25 @@ def inflated(data: bytes | memoryview, size: int) -> bytes | None:
     return None
 
 
+def decoded_chunk(data: NDArray[np.uint8], mask: int, layout: DatasetLayout) -> NDArray[Any]:
+    """The values of a direct dataset's chunk, from its stored bytes."""
+    assert layout.chunks
+    size = math.prod(layout.chunks) * layout.dtype.itemsize
+    # The mask marks filters that were left out of this chunk.
+    applied = [code for bit, (code, _) in enumerate(layout.filters) if not mask >> bit & 1]
+    if DEFLATE in applied:
+        if (plain := inflated(data.data, size)) is None:
+            raise UndecodableChunkError
+        data = np.frombuffer(plain, np.uint8)
+    if len(data) != size:
+        # Not left to h5py, which pads a short chunk with whatever lies next in memory.
+        raise damaged_data(layout.name, f"a chunk does not hold {size:,} bytes")
+    if SHUFFLE in applied and layout.dtype.itemsize > 1:
+        shuffled, data = data, np.empty_like(data)
+        chunks.unshuffle(shuffled, layout.dtype.itemsize, data)
+    return data.view(layout.dtype).reshape(layout.chunks)
+
+
 class ChunkIndex:
     """The chunks of a direct dataset, by slab. Chunks that were never written are absent."""
 
@@ -70,8 +89,9 @@ class ChunkIndex:
                 raise ValueError("a chunk is listed twice, or outside its dataset")
         if not layout.filters:
             table[:, 1] = self._bytes  # whatever is listed, which h5py would trust
-        self._table = table[np.argsort(table[:, 3], kind="stable")]
-        self._first_rows = self._table[:, 3].copy()
+        #: A row for each chunk: its offset, its stored size, its mask of filters and its corner.
+        self.table = table[np.argsort(table[:, 3], kind="stable")]
+        self._first_rows = self.table[:, 3].copy()
         counts = [-(-size // step) for size, step in zip(layout.shape, self._shape, strict=True)]
         self._per_slab = math.prod(counts[1:])
         #: Whether every row lies in the file in one piece, as it will in memory.
@@ -80,14 +100,14 @@ class ChunkIndex:
     def offsets(self, rows: Indices) -> Indices:
         """Where rows begin, given `has_plain_rows`."""
         slabs, within = np.divmod(rows, self._shape[0])
-        offsets: Indices = self._table[slabs, 0] + within * self._layout.row_bytes
+        offsets: Indices = self.table[slabs, 0] + within * self._layout.row_bytes
         return offsets
 
     def extents(self, rows: Indices) -> tuple[Indices, Indices]:
         """The offsets and sizes of the chunks that hold these rows, in the order of their use."""
         firsts = np.array(list(dict.fromkeys((rows - rows % self._shape[0]).tolist())))
         places = np.add.outer(self._first_rows.searchsorted(firsts), np.arange(self._per_slab))
-        entries = self._table[places[places < len(self._table)]]
+        entries = self.table[places[places < len(self.table)]]
         return entries[:, 0], entries[:, 1]
 
     def decode(
@@ -95,7 +115,7 @@ class ChunkIndex:
     ) -> None:
         """Fill `out` with these rows, counted from `first`, of the slab that begins there."""
         start = int(self._first_rows.searchsorted(first))
-        entries = self._table[start : start + self._per_slab].tolist()
+        entries = self.table[start : start + self._per_slab].tolist()
         if len(entries) < self._per_slab or entries[-1][3] != first:
             raise UndecodableChunkError
 
@@ -108,23 +128,9 @@ class ChunkIndex:
         context.parallel(len(entries), fill, max(1, _GRAIN_BYTES // self._bytes))
 
     def _chunk(self, offset: int, size: int, mask: int) -> NDArray[Any]:
-        layout = self._layout
         if offset < 0 or offset + size > self._file.stored.size:
             raise UndecodableChunkError
-        data = self._stored(offset, size)
-        # The mask marks filters that were left out of this chunk.
-        applied = [code for bit, (code, _) in enumerate(layout.filters) if not mask >> bit & 1]
-        if DEFLATE in applied:
-            if (plain := inflated(data.data, self._bytes)) is None:
-                raise UndecodableChunkError
-            data = np.frombuffer(plain, np.uint8)
-        if len(data) != self._bytes:
-            # Not left to h5py, which pads a short chunk with whatever lies next in memory.
-            raise damaged_data(layout.name, f"a chunk does not hold {self._bytes:,} bytes")
-        if SHUFFLE in applied and layout.dtype.itemsize > 1:
-            shuffled, data = data, np.empty_like(data)
-            chunks.unshuffle(shuffled, layout.dtype.itemsize, data)
-        return data.view(layout.dtype).reshape(self._shape)
+        return decoded_chunk(self._stored(offset, size), mask, self._layout)
 
     def _stored(self, offset: int, size: int) -> NDArray[np.uint8]:
         data = np.empty(size, np.uint8)

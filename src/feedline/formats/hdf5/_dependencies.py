@@ -157,6 +157,10 @@ class Dependencies:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_dataset": None, "_held": set()}
 
+    @property
+    def has_other_files(self) -> bool:
+        return bool(self._parts)
+
     def require_filters(self) -> None:
         if problem := filter_problem(self._name, self.filters, self._file.path):
             raise problem

@@ -54,7 +54,7 @@ def check_chunks(dataset: h5py.Dataset, layout: DatasetLayout, first: int) -> No
     """
     if layout.filters:
         for corner in _corners(layout, first):
-            _checked_chunk(dataset, layout, corner, dataset.id.get_type().get_size())
+            checked_chunk(dataset, layout, corner, dataset.id.get_type().get_size())
 
 
 class RowLengths:
@@ -86,7 +86,7 @@ class RowLengths:
         parts: list[bytes | None] = []
         width = math.prod((layout.chunks or layout.shape)[1:])
         if layout.chunks:
-            parts += (_checked_chunk(dataset, layout, at, entry) for at in _corners(layout, first))
+            parts += (checked_chunk(dataset, layout, at, entry) for at in _corners(layout, first))
         elif (start := dataset.id.get_offset()) and dataset.file.filename == self._file.path:
             data = np.empty(min(self._step, layout.rows - first) * width * entry, np.uint8)
             self._file.read(np.array([start + first * width * entry], np.int64), data)
@@ -102,7 +102,7 @@ def _corners(layout: DatasetLayout, first: int) -> Iterator[tuple[int, ...]]:
     return itertools.product([first], *axes)
 
 
-def _checked_chunk(
+def checked_chunk(
     dataset: h5py.Dataset, layout: DatasetLayout, corner: tuple[int, ...], item_size: int
 ) -> bytes | None:
     """Raise if the chunk decodes to a wrong size. Gives its values if the check decoded them."""

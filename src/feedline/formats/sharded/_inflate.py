@@ -80,7 +80,7 @@ def plain_pieces(
         return compression, _inflated_snappy(format, first[:_SAMPLE], resumed(first))
     if compression not in _WINDOW_BITS:
         return compression, decompressed(resumed(first), compression)
-    return compression, _inflated(resumed(first), stored, compression)
+    return compression, inflated(resumed(first), stored, compression)
 
 
 def _compression(format: ShardFormat, head: bytes) -> tuple[str, bytes]:
@@ -108,7 +108,7 @@ def _inflated_snappy(format: ShardFormat, head: bytes, stored: Pieces) -> Pieces
         yield from snappy_pieces(stored, framing)
 
 
-def _inflated(stored: Pieces, again: Callable[[], Pieces], compression: str) -> Pieces:
+def inflated(stored: Pieces, again: Callable[[], Pieces], compression: str) -> Pieces:
     """What `stored` inflates to. Raises `BrokenStreamError` after the last byte that can be had."""
     from zlib_ng import zlib_ng
 

@@ -61,6 +61,9 @@ class SpillFile:
         self._file: Descriptor | None = None
         self._end = self._room = 0
 
+    def __reduce__(self) -> tuple[type[SpillFile], tuple[()]]:
+        return SpillFile, ()
+
     def get(self, name: str) -> PlainBytes | None:
         return self._copies.get(name)
 

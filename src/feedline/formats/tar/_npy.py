@@ -13,15 +13,20 @@ from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError, IncompleteExampleError
 
-_LONGEST_HEADER = 10_000  # as in NumPy
+LONGEST_HEADER = 10_012  # as in NumPy, with the bytes before its text
+
+
+def read_header(data: NDArray[np.uint8]) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    """The shape, whether the order is Fortran's, the type, and where the values begin."""
+    start = data[:12].tobytes()
+    width = 2 if start[6:7] == b"\1" else 4
+    end = 8 + width + int.from_bytes(start[8 : 8 + width], "little")
+    return *_header(data[: min(end, LONGEST_HEADER)].tobytes()), end
 
 
 def load_array(data: NDArray[np.uint8]) -> NDArray[Any]:
     """The array in this machine's byte order. It is a view of `data` if that is possible."""
-    start = data[:12].tobytes()
-    width = 2 if start[6:7] == b"\1" else 4
-    end = 8 + width + int.from_bytes(start[8 : 8 + width], "little")
-    shape, fortran, dtype = _header(data[: min(end, 12 + _LONGEST_HEADER)].tobytes())
+    shape, fortran, dtype, end = read_header(data)
     if dtype.hasobject:
         raise IncompleteExampleError("the array holds pickled objects, which are never loaded.")
     size = math.prod(shape) * dtype.itemsize
@@ -29,7 +34,7 @@ def load_array(data: NDArray[np.uint8]) -> NDArray[Any]:
         cause = f"the array of shape {shape} needs {size:,} bytes, and has {len(data) - end:,}."
         raise CorruptRecordError(cause)
     try:
-        if start[6] == 3:  # Only NumPy's whole reader knows the UTF-8 names of its fields.
+        if data[6] == 3:  # Only NumPy's whole reader knows the UTF-8 names of its fields.
             array = npy.read_array(io.BytesIO(data.data), allow_pickle=False)
         else:
             order: Any = "F" if fortran else "C"

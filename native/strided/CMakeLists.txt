@@ -1,0 +1,1 @@
+feedline_part(strided copy.cpp)

@@ -1,0 +1,1 @@
+"""Volumes in NIfTI, HDF5 and NumPy files, whole or in patches."""

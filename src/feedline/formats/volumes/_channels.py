@@ -1,0 +1,54 @@
+"""Finding the channel axis of HDF5 and NumPy arrays, whose files do not say where it is."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from feedline.formats.volumes._stored import Shape
+from feedline.formats.volumes._volume import FileVolume
+
+Files = Mapping[str, Sequence[FileVolume]]
+
+_CASES_LOOKED_AT = 32
+_MOST_SEARCHED = 8  # columns, each of which doubles the search
+
+
+def put_channels_last(cases: Sequence[Files], spatial: int, channels: str | None) -> None:
+    """`channels` says where the files have them. With None, the shapes decide for each column."""
+    open_keys = list({key: 0 for case in cases for key in case if _is_open(case[key][0], spatial)})
+    first = set(open_keys if channels == "first" else ())
+    if channels is None and open_keys:
+        first = _columns_with_channels_first(cases, open_keys, spatial)
+    for case, key in itertools.product(cases, first):
+        for volume in case.get(key, ()):
+            if _is_open(volume, spatial):
+                volume.move_channels_last()
+
+
+def _is_open(volume: FileVolume, spatial: int) -> bool:
+    return volume.affine is None and len(volume.shape) == spatial + 1
+
+
+def _columns_with_channels_first(cases: Sequence[Files], keys: list[str], spatial: int) -> set[str]:
+    """The choice under which most cases' columns agree. Where that is open, a short axis tells."""
+    some = cases[:: len(cases) // _CASES_LOOKED_AT + 1]
+
+    def spatial_shape(volume: FileVolume, first: bool) -> Shape:
+        return volume.shape[1:] if first and _is_open(volume, spatial) else volume.shape[:spatial]
+
+    def agreeing(first: set[str]) -> int:
+        shapes = ({spatial_shape(case[key][0], key in first) for key in case} for case in some)
+        return sum(len(found) == 1 for found in shapes)
+
+    def begins_short(key: str) -> bool:
+        shapes = [c[key][0].shape for c in cases if key in c and _is_open(c[key][0], spatial)]
+        firsts, lasts = {shape[0] for shape in shapes}, {shape[-1] for shape in shapes}
+        if (len(firsts) == 1) != (len(lasts) == 1):  # Every case has the same channels.
+            return len(firsts) == 1 and max(firsts) < min(lasts)
+        return 4 * max(firsts) <= min(lasts)
+
+    guess = set(filter(begins_short, keys))
+    counts = range(len(keys) + 1) if len(keys) <= _MOST_SEARCHED else (0, len(keys))
+    choices = [set(each) for count in counts for each in itertools.combinations(keys, count)]
+    return max([guess, *choices], key=lambda first: (agreeing(first), -len(first ^ guess)))

@@ -1,0 +1,131 @@
+"""The files of one column, each with the name of its case."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from feedline.formats.hdf5._detect import counts_as_hdf5
+from feedline.formats.hdf5._file import DamagedFile, ForeignFile, Hdf5File
+from feedline.formats.hdf5._wildcards import expand, is_pattern
+from feedline.formats.volumes._names import (
+    NamePattern,
+    is_volume_name,
+    joined_name,
+    without_suffix,
+)
+from feedline.storage._disk_search import absolute, local_path
+from feedline.storage._file import File
+from feedline.storage._left_out import data_kind
+from feedline.storage._listing import find_files, without_file_scheme
+from feedline.storage._patterns import entries_of
+from feedline.storage._remote import Options, is_url, redact
+
+_EXAMPLE = '{"image": "imagesTr/*.nii.gz", "label": "labelsTr/*.nii.gz"}'
+
+
+class Column(NamedTuple):
+    patterns: list[str]
+    #: The path within HDF5 files, or "" for files of other formats.
+    dataset: str
+
+
+class Entry(NamedTuple):
+    """One array of one case."""
+
+    name: str
+    file: File
+    dataset: str
+    #: Whether the name is what a wildcard matched, and not just the file's own.
+    matched: bool
+    #: What tells it from the case's other channels, if it is one.
+    channel: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"{self.file.name}:{self.dataset}" if self.dataset else self.file.name
+
+
+def checked_columns(columns: Any) -> dict[str, Column]:
+    if not isinstance(columns, Mapping) or not all(isinstance(key, str) for key in columns):
+        raise TypeError(f"columns must be a dict from names to paths, such as {_EXAMPLE}")
+    if not columns:
+        raise ValueError("columns is empty")
+    return {key: _checked(value) for key, value in columns.items()}
+
+
+def find_entries(column: Column, options: Options | None, stacked: bool) -> list[Entry]:
+    """With `stacked`, each of several patterns is a channel."""
+    patterns = list(map(without_file_scheme, column.patterns))
+    # pathlib's glob, unlike ours, lists the `._` files that macOS leaves beside others.
+    patterns = [
+        each for each in patterns if not os.path.basename(each).startswith("._")
+    ] or patterns
+    namers = [NamePattern(_whole(each)) for each in patterns]
+    entries = []
+    for number, (pattern, namer) in enumerate(zip(patterns, namers, strict=True)):
+        channel = str(number) if stacked and len(patterns) > 1 else ""
+        for file in _files([pattern], column, options) if namer.has_names else ():
+            name = namer.name_in(file.name) or _stem(file)
+            entries.append(Entry(name, file, column.dataset, True, channel))
+    if named := [each for each, namer in zip(patterns, namers, strict=True) if not namer.has_names]:
+        files = _files(named, column, options)
+        # Files such as case_1/imaging.nii.gz go by the names of their folders.
+        by_folder = len(files) > 1 and len(set(map(_stem, files))) == 1
+        for file in files:
+            name = _folder(file) if by_folder else _stem(file)
+            entries.append(Entry(name, file, column.dataset, len(files) > len(named)))
+    return [each for entry in entries for each in _with_wildcards(entry)]
+
+
+def _checked(value: Any) -> Column:
+    if isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], str):
+        # A configuration file has no tuples.
+        is_pair = isinstance(value, tuple) or data_kind(str(value[0])) == "HDF5 file"
+        if is_pair and not data_kind(value[1]) and not is_volume_name(value[1]):
+            return Column(entries_of(value[0]), value[1].strip("/") or "/")
+    return Column(entries_of(value), "")
+
+
+def _whole(pattern: str) -> str:
+    return redact(pattern) if is_url(pattern) else absolute(local_path(pattern))
+
+
+def _files(patterns: list[str], column: Column, options: Options | None) -> list[File]:
+    if column.dataset:
+        return find_files(patterns, options, belongs=counts_as_hdf5, kind="HDF5 files")
+    files = find_files(patterns, options, belongs=lambda f: is_volume_name(f.name), kind="volumes")
+    # A pair of .hdr and .img is one volume.
+    headers = {without_suffix(file.name) for file in files if _has_suffix(file, ".hdr")}
+    return [f for f in files if not (_has_suffix(f, ".img") and without_suffix(f.name) in headers)]
+
+
+def _has_suffix(file: File, suffix: str) -> bool:
+    return file.name.lower().endswith((suffix, f"{suffix}.gz"))
+
+
+def _stem(file: File) -> str:
+    return posixpath.basename(without_suffix(file.name))
+
+
+def _folder(file: File) -> str:
+    return posixpath.basename(posixpath.dirname(without_suffix(file.name)))
+
+
+def _with_wildcards(entry: Entry) -> list[Entry]:
+    """The entries that a `*` in the dataset's path stands for."""
+    if "*" in entry.dataset:
+        # A file that does not open stays one entry, which fails when it is opened again.
+        with suppress(DamagedFile, ForeignFile), Hdf5File(entry.file).opened() as handle:
+            if is_pattern(handle, entry.dataset):
+                return list(_expanded(entry, handle))
+    return [entry]
+
+
+def _expanded(entry: Entry, handle: Any) -> Iterator[Entry]:
+    for match, path in expand(handle, [entry.dataset], entry.file.name)[entry.dataset].items():
+        name = joined_name([entry.name * entry.matched, *match])
+        yield entry._replace(name=name, dataset=path, matched=True)

@@ -1,0 +1,78 @@
+"""The names of volumes' files, and the case names that a pattern finds in them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from feedline.storage._remote import is_url, is_web
+
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".npy", ".hdr", ".hdr.gz", ".img", ".img.gz")
+
+_WILDCARDS = re.compile(r"((?:[*?]|\[[^]]+\])+|\{[^}]*\})")
+
+
+def is_volume_name(name: str) -> bool:
+    return _path_of(name).lower().endswith(VOLUME_SUFFIXES)
+
+
+def without_suffix(name: str) -> str:
+    """A file's path without `.nii.gz`, `.h5` or the like."""
+    path = _path_of(name)
+    suffix = next((each for each in VOLUME_SUFFIXES if path.lower().endswith(each)), "")
+    return path[: -len(suffix)] if suffix else posixpath.splitext(path)[0]
+
+
+def joined_name(texts: Iterable[str]) -> str:
+    """One name for what several wildcards matched. A folder's name often recurs in its files'."""
+    return "/".join(dict.fromkeys(filter(None, texts)))
+
+
+class NamePattern:
+    """Finds a case's name in the path of a file: what `*` matched, or `?` if there is no `*`."""
+
+    def __init__(self, pattern: str) -> None:
+        """`pattern` is an absolute path or a URL."""
+        path = _path_of(pattern)
+        self._mark = "*" if "*" in path else "?"
+        parts = [part for part in path.split("/") if part not in ("", ".")]
+        first = next((n for n, part in enumerate(parts) if self._mark in part), len(parts))
+        #: Whether it has such a wildcard at all.
+        self.has_names = first < len(parts)
+        parts += ["*"] * (parts[-1:] == ["**"])
+        # Without `**`, the parts are counted from the end, and what lies before them is no matter.
+        above = "[^/]+/+" * first
+        start = f"^/*{above}" if "**" in parts else "(?:^|/)"
+        rest = "".join(map(self._translated, parts[first:])).removesuffix("/")
+        self._regex = re.compile(rf"{start}{rest}\Z", re.DOTALL)
+
+    def name_in(self, file: str) -> str:
+        path, end = _path_of(file), len(without_suffix(file))
+        if not (match := self._regex.search(path)):
+            return ""
+        spans = map(match.span, range(1, self._regex.groups + 1))
+        return joined_name(path[start : min(stop, end)].strip("/") for start, stop in spans)
+
+    def _translated(self, part: str) -> str:
+        if part == "**":
+            return "((?:[^/]+/)*)"
+        pieces = _WILDCARDS.split(part)
+        pieces[::2] = map(re.escape, pieces[::2])
+        pieces[1::2] = map(self._wildcard, pieces[1::2])
+        return "".join(pieces) + "/"
+
+    def _wildcard(self, run: str) -> str:
+        if run.startswith("{"):
+            return "[^/]*?"
+        steps = ("[^/]*" if one == "*" else "[^/]" for one in re.findall(r"\[[^]]+\]|.", run))
+        return f"({''.join(steps)})" if self._mark in run else "".join(steps)
+
+
+def _path_of(name: str) -> str:
+    """A path as it is, or the part of a URL that names the file."""
+    if not is_url(name):
+        return name
+    link = next((each for each in name.split("::") if "://" in each), name)
+    return unquote(link.partition("?")[0]) if is_web(link) else link

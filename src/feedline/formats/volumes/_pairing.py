@@ -1,0 +1,123 @@
+"""From a reader's `columns` to the files of each case. Files pair by name, never by position."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from feedline._errors import (
+    FeatureError,
+    FeedlineError,
+    IncompleteExampleError,
+    Location,
+    first_few,
+    or_skip,
+    printable,
+)
+from feedline.formats.volumes._finding import Column, Entry, find_entries
+from feedline.storage._patterns import natural_key
+from feedline.storage._remote import Options
+
+_CHANNEL = re.compile(r"(.+)_([0-9]{4})", re.DOTALL)
+
+#: For each case's name, its files by channel. A file that is no channel is under "".
+_Files = dict[str, dict[str, Entry]]
+
+
+class CaseFiles(NamedTuple):
+    name: str
+    #: For each column, its file, or one for each channel.
+    entries: dict[str, list[Entry]]
+
+
+def pair_files(
+    columns: Mapping[str, Column], stack: Collection[str], options: Options | None
+) -> tuple[list[CaseFiles], list[FeedlineError]]:
+    """The whole cases in natural order, and an error for each case that lacks a file."""
+    found = {key: find_entries(column, options, key in stack) for key, column in columns.items()}
+    names = {key: {entry.name for entry in entries} for key, entries in found.items()}
+    files = {}
+    for key, entries in found.items():
+        others = {name for other in names if other != key for name in names[other]}
+        if (key in stack and not entries[0].channel) or _confirms_channels(names[key], others):
+            entries = list(map(_as_channel, entries))
+        files[key] = _by_name(key, entries)
+    if all(len(files[key]) == 1 and not found[key][0].matched for key in files):
+        (name,) = next(iter(files.values()))
+        files = {key: {name: next(iter(cases.values()))} for key, cases in files.items()}
+    channels = {key: _usual_channels(cases) for key, cases in files.items()}
+    whole, unpaired = [], []
+    for name in sorted({name for cases in files.values() for name in cases}, key=natural_key):
+        if error := _lack(name, files, channels):
+            unpaired.append(error)
+        else:
+            entries_of = {key: [files[key][name][c] for c in channels[key]] for key in files}
+            whole.append(CaseFiles(name, entries_of))
+    if not whole:
+        for error in unpaired:
+            error.remedy = _how_to_pair(files)
+    return whole, unpaired
+
+
+def _confirms_channels(names: set[str], others: set[str]) -> bool:
+    """Whether more of the other columns' names fit ours without nnU-Net's `_0000` than with it."""
+    bases = {match[1] for match in map(_CHANNEL.fullmatch, names) if match}
+    return len(bases & (others - names)) > len(names & others)
+
+
+def _as_channel(entry: Entry) -> Entry:
+    match = _CHANNEL.fullmatch(entry.name)
+    return entry._replace(name=match[1], channel=f"_{match[2]}") if match else entry
+
+
+def _by_name(key: str, entries: list[Entry]) -> _Files:
+    cases: _Files = defaultdict(dict)
+    for entry in entries:
+        first = cases[entry.name].setdefault(entry.channel, entry)
+        if first.path != entry.path:
+            raise FeatureError(
+                printable(
+                    f"two files of {key!r} have the case name {entry.name!r}: "
+                    f"{first.path} and {entry.path}."
+                ),
+                "Give a pattern in which * matches what tells the cases apart. If the files are "
+                f"channels, list a pattern for each and pass stack={key!r}.",
+            )
+    return dict(cases)
+
+
+def _usual_channels(cases: _Files) -> list[str]:
+    """The channels that most cases have. Of two sets that are as common, the larger one counts."""
+    counts = Counter(tuple(sorted(channels, key=natural_key)) for channels in cases.values())
+    return list(max(counts, key=lambda channels: (counts[channels], len(channels))))
+
+
+def _lack(
+    name: str, files: Mapping[str, _Files], channels: Mapping[str, Sequence[str]]
+) -> FeedlineError | None:
+    present = next(entry for cases in files.values() for entry in cases.get(name, {}).values())
+    for key, cases in files.items():
+        if name not in cases:
+            cause = f"the case {name!r} has no file for {key!r}."
+        elif set(cases[name]) != set(channels[key]):
+            ours, usual = _listed(cases[name]), _listed(channels[key])
+            cause = f"the case {name!r} has the channels {ours} of {key!r}, and others {usual}."
+        else:
+            continue
+        remedy = or_skip("Restore the file", "leave the case out")
+        return IncompleteExampleError(printable(cause), remedy, Location(present.file.name))
+    return None
+
+
+def _listed(channels: Collection[str]) -> str:
+    return first_few([each or "(no number)" for each in sorted(channels, key=natural_key)], 8)
+
+
+def _how_to_pair(files: Mapping[str, Any]) -> str:
+    examples = "; ".join(f"{key} has {first_few(list(files[key]), 2)}" for key in files)
+    return (
+        f"No case is whole: {printable(examples)}. A case's name is what * matched, so put the "
+        'rest in the pattern, as in "*_seg.nii.gz".'
+    )

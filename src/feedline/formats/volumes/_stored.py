@@ -1,0 +1,96 @@
+"""`StoredArray`: an array as a file holds it, from which any box can be read."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._errors import VERIFY_OR_SKIP, CorruptRecordError, Location
+from feedline.formats.sharded._spill import SpillFile
+from feedline.formats.volumes._recent import RecentArrays
+from feedline.storage._background import LANES, BackgroundTasks
+from feedline.storage._file import File
+
+Shape = tuple[int, ...]
+#: The corner of a part of an array, and its values.
+Block = tuple[Shape, NDArray[Any]]
+
+_TABLE_BYTES = 64 << 20
+
+
+class Caches:
+    """What the arrays of one dataset share."""
+
+    def __init__(self, chunk_bytes: int) -> None:
+        #: Decoded chunks of HDF5.
+        self.chunks = RecentArrays(chunk_bytes)
+        #: Indexes of chunks, samples of foreground, and statistics.
+        self.tables = RecentArrays(_TABLE_BYTES)
+        self.spill = SpillFile()
+        self.tasks = BackgroundTasks(LANES)
+
+
+class StoredArray(ABC):
+    """Its axes are in the file's order, so the last one runs fastest."""
+
+    file: File
+    shape: Shape
+    #: The type of the stored values, in either byte order.
+    dtype: np.dtype[Any]
+    #: Whether a box can be read only from an inflated copy.
+    is_compressed = False
+    #: Sentences on what is doubtful about it.
+    faults: Sequence[str] = ()
+
+    @property
+    def path(self) -> str:
+        return self.file.name
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @abstractmethod
+    def read(self, start: Shape, out: NDArray[Any]) -> None:
+        """Fill `out`, of any strides and type, with the box that begins at `start`."""
+
+    def blocks(self, items: int) -> Iterator[Block]:
+        """Cover the array with new blocks of about so many items, leaving nothing in a cache."""
+        for start, sizes in boxes(self.shape, items):
+            self.read(start, block := np.empty(sizes, self.dtype.newbyteorder("=")))
+            yield start, block
+
+    @abstractmethod
+    def identity(self) -> tuple[object, ...] | None:
+        """What names this version of the values in the cache; None if nothing can."""
+
+    def fetch_ahead(self, whole: bool) -> None:  # noqa: B027
+        """Start to fetch what a read of all of it, or of some box, will need."""
+
+
+def boxes(shape: Shape, items: int, steps: Shape | None = None) -> Iterator[tuple[Shape, Shape]]:
+    """The corners and sizes of boxes that cover an array in its own order.
+
+    Each has at most so many items, but never less than `steps`, of which its sizes are multiples.
+    """
+    sizes = [min(step, n) for step, n in zip(steps or [1] * len(shape), shape, strict=True)]
+    for axis in reversed(range(len(shape))):
+        sizes[axis] = min(shape[axis], sizes[axis] * max(1, items // math.prod(sizes)))
+        if sizes[axis] < shape[axis]:
+            break
+    for start in itertools.product(*map(range, itertools.repeat(0), shape, sizes)):
+        yield start, tuple(min(s, n - at) for s, n, at in zip(sizes, shape, start, strict=True))
+
+
+def region(start: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(at, at + size) for at, size in zip(start, sizes, strict=True))
+
+
+def damage(cause: str, file: File) -> CorruptRecordError:
+    return CorruptRecordError(cause, VERIFY_OR_SKIP, Location(file.name))

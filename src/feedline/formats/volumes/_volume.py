@@ -1,0 +1,159 @@
+"""`Volume`: the values of one column of one case, with their spatial axes first."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._buffers import allocate
+from feedline._strided import copy_into
+from feedline.formats.volumes._stored import Block, Shape, StoredArray, boxes, region
+
+_BLOCK_VOXELS = 1 << 20
+# A block of a whole read spans so many planes that it fills cache lines when it is transposed.
+_WHOLE_BLOCK_BYTES = 16 << 20
+
+
+class Volume(ABC):
+    path: str
+    shape: Shape
+    dtype: np.dtype[Any]
+    #: From voxels to the scanner's millimetres, where the format has that.
+    affine: NDArray[np.float64] | None
+    #: One for each file.
+    parts: Sequence[FileVolume]
+
+    @abstractmethod
+    def read(self, corner: Shape, out: NDArray[Any]) -> None:
+        """Fill `out` with the box that begins at `corner`. This may leave out the channels."""
+
+    @abstractmethod
+    def read_whole(self, out: NDArray[Any]) -> None:
+        """Like `read`, but a compressed file needs no copy."""
+
+    @abstractmethod
+    def blocks(self, from_copy: bool = False) -> Iterator[Block]:
+        """Cover the volume with blocks of a few MB, from the original unless `from_copy`."""
+
+    def identity(self) -> tuple[object, ...] | None:
+        """What names these values in the cache; None if nothing can."""
+        names = [(part.stored.identity(), part.axes, part.scaling) for part in self.parts]
+        return None if any(name[0] is None for name in names) else (self.shape, *names)
+
+
+class FileVolume(Volume):
+    def __init__(
+        self,
+        stored: StoredArray,
+        axes: Shape,
+        affine: NDArray[np.float64] | None = None,
+        scaling: tuple[float, float] | None = None,
+    ) -> None:
+        """The volume is `stored.transpose(axes) * slope + intercept`."""
+        self.stored, self.axes, self.affine, self.scaling = stored, axes, affine, scaling
+        self.path, self.shape = stored.path, tuple(stored.shape[axis] for axis in axes)
+        self._native = stored.dtype.newbyteorder("=")
+        self.dtype = _scaled_dtype(self._native, *scaling) if scaling else self._native
+
+    @property
+    def parts(self) -> Sequence[FileVolume]:  # type: ignore[override]
+        return [self]
+
+    def move_channels_last(self) -> None:
+        self.axes, self.shape = (*self.axes[1:], self.axes[0]), (*self.shape[1:], self.shape[0])
+
+    def drop_single_channels(self, spatial: int) -> None:
+        if set(self.shape[spatial:]) == {1}:
+            self.shape = self.shape[:spatial]
+
+    def read(self, corner: Shape, out: NDArray[Any]) -> None:
+        if self.scaling is None:
+            self._read_stored(corner, out)
+        else:
+            self._read_stored(corner, raw := allocate_like(out, self._native))
+            self._scale(raw, out)
+
+    def read_whole(self, out: NDArray[Any]) -> None:
+        if not (self.stored.is_compressed or self.scaling):
+            self.read((), out)
+            return
+        items = _WHOLE_BLOCK_BYTES // self.dtype.itemsize
+        for corner, block in self._arranged(self.stored.blocks(items)):
+            copy_into(out[region(corner, block.shape)], block)
+
+    def blocks(self, from_copy: bool = False) -> Iterator[Block]:
+        stored = self.stored
+        by_boxes = from_copy and stored.is_compressed
+        large = (StoredArray.blocks if by_boxes else type(stored).blocks)(stored, _BLOCK_VOXELS)
+        # A block of HDF5 is at least a chunk, which may be of any size.
+        return self._arranged(
+            (tuple(np.add(start, at).tolist()), block[region(at, sizes)])
+            for start, block in large
+            for at, sizes in boxes(block.shape, _BLOCK_VOXELS)
+        )
+
+    def _read_stored(self, corner: Shape, out: NDArray[Any]) -> None:
+        places = [self.axes.index(axis) for axis in range(len(self.axes))]
+        start = tuple(corner[place] if place < len(corner) else 0 for place in places)
+        self.stored.read(start, out[(..., *[None] * (len(places) - out.ndim))].transpose(places))
+
+    def _arranged(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        dropped: Any = (..., *[0] * (len(self.axes) - len(self.shape)))
+        for start, block in blocks:
+            if self.scaling:
+                block = self._scale(block, np.empty(block.shape, self.dtype))
+            corner = tuple(start[axis] for axis in self.axes[: len(self.shape)])
+            yield corner, block.transpose(self.axes)[dropped]
+
+    def _scale(self, raw: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+        assert self.scaling is not None
+        slope, intercept = self.scaling
+        with np.errstate(all="ignore"):
+            np.multiply(raw, slope, out=out, dtype=out.dtype)
+            return np.add(out, intercept, out=out) if intercept else out
+
+
+class StackedVolume(Volume):
+    """A file for each channel."""
+
+    def __init__(self, parts: Sequence[FileVolume]) -> None:
+        self.parts, self.path, self.affine = parts, parts[0].path, parts[0].affine
+        self.shape = (*parts[0].shape, len(parts))
+        self.dtype = np.result_type(*{part.dtype for part in parts})
+
+    def read(self, corner: Shape, out: NDArray[Any]) -> None:
+        # The channels are read in the files' order of axes, and then interleaved in one pass.
+        first = corner[-1] if len(corner) == out.ndim else 0
+        axes = self.parts[0].axes[: out.ndim - 1]
+        order = [out.ndim - 1, *np.argsort(axes).tolist()]
+        planar = allocate(out.transpose(order).shape, out.dtype).transpose(np.argsort(order))
+        for channel in range(out.shape[-1]):
+            self.parts[first + channel].read(corner[: out.ndim - 1], planar[..., channel])
+        copy_into(out, planar)
+
+    def read_whole(self, out: NDArray[Any]) -> None:
+        for channel, part in enumerate(self.parts):
+            part.read_whole(out[..., channel])
+
+    def blocks(self, from_copy: bool = False) -> Iterator[Block]:
+        for channel, part in enumerate(self.parts):
+            for corner, block in part.blocks(from_copy):
+                yield (*corner, channel), block[..., None]
+
+
+def allocate_like(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Like `np.empty_like`, from recycled memory."""
+    order = np.argsort(array.strides)[::-1]
+    return allocate(array.transpose(order).shape, dtype).transpose(np.argsort(order))
+
+
+def _scaled_dtype(stored: np.dtype[Any], slope: float, intercept: float) -> np.dtype[Any]:
+    """nibabel's double precision, unless single precision holds every result exactly."""
+    largest = abs(slope) * 256**stored.itemsize + abs(intercept)
+    if stored.kind in "iu" and slope.is_integer() and intercept.is_integer() and largest <= 2**24:
+        return np.dtype(np.float32)
+    return np.result_type(stored, np.float64)
