@@ -1,0 +1,122 @@
+"""Random changes of intensity."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from functools import cache
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from feedline.augment._amounts import Amount, as_amount, ends
+from feedline.dataset._context import Context
+from feedline.dataset._source import Column
+from feedline.dataset._transform import Key
+from feedline.transforms._arrays import Keys
+from feedline.volume._step import Array, RandomVolumeStep
+
+_NOISE_LEVELS = 1 << 16
+_NOISE_BLOCK = 1 << 16  # The temporaries of this many voxels stay in the processor's cache.
+
+
+class _Jitter(RandomVolumeStep):
+    """Draws one amount for each example, which all its keys and channels share."""
+
+    #: The amount that changes nothing.
+    _neutral = 1.0
+
+    def __init__(self, keys: Keys, amount: Amount, p: float, seed: int) -> None:
+        super().__init__(keys, p, seed)
+        self._amount = amount
+
+    @abstractmethod
+    def _change(self, voxels: Array, amount: float, seed: int) -> None:
+        """Change one example's flat float32 voxels in place. `seed` is for draws of its own."""
+
+    def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
+        low, high = ends(self._amount)
+        drawn = low + (high - low) * context.uniform("amount")
+        amounts = np.where(context.uniform("chosen") < self._p, drawn, self._neutral).tolist()
+        return {key: self._column(key, columns[key], amounts, context) for key in self.inputs}
+
+    def _column(self, key: Key, column: Column, amounts: list[float], context: Context) -> Column:
+        seeds = context.uniform(f"voxels of {key}") * 2**53
+
+        def fill(row: int, value: Array, out: Array) -> None:
+            np.copyto(out, value)
+            if amounts[row] != self._neutral:
+                self._change(out.reshape(-1), amounts[row], int(seeds[row]))
+
+        return self._map_rows(key, column, context, fill)
+
+
+class Gain(_Jitter):
+    """Multiply intensities by `factor`, a number or a range to draw from. It gives float32."""
+
+    def __init__(self, keys: Keys, factor: Amount, *, p: float = 1.0, seed: int = 0) -> None:
+        super().__init__(keys, as_amount("factor", factor, 0), p, seed)
+
+    def _change(self, voxels: Array, amount: float, seed: int) -> None:
+        voxels *= amount
+
+
+class Gamma(_Jitter):
+    """Raise intensities to the power `gamma`, a number or a range to draw from. It gives float32.
+
+    The example's own lowest and highest values count as 0 and 1, so those two stay as they are.
+    """
+
+    def __init__(self, keys: Keys, gamma: Amount, *, p: float = 1.0, seed: int = 0) -> None:
+        amount = as_amount("gamma", gamma)
+        if ends(amount)[0] <= 0:
+            raise ValueError(f"gamma must be above 0, not {gamma!r}")
+        super().__init__(keys, amount, p, seed)
+
+    def _change(self, voxels: Array, amount: float, seed: int) -> None:
+        low, high = voxels.min(), voxels.max()
+        if not (math.isfinite(low) and math.isfinite(high)):
+            finite = np.isfinite(voxels)
+            if (others := voxels[finite]).size:
+                self._change(others, amount, seed)
+                voxels[finite] = others
+        elif high > low:
+            voxels -= low
+            voxels /= high - low
+            # These take half the time of `np.power`, which few processors have vector code for.
+            np.log(voxels, out=voxels)
+            voxels *= amount
+            np.exp(voxels, out=voxels)
+            voxels *= high - low
+            voxels += low
+
+
+class Noise(_Jitter):
+    """Add Gaussian noise of the standard deviation `std`, a number or a range to draw from.
+
+    Each voxel, channel and key gets noise of its own. It gives float32.
+    """
+
+    _neutral = 0.0
+
+    def __init__(self, keys: Keys, std: Amount, *, p: float = 1.0, seed: int = 0) -> None:
+        super().__init__(keys, as_amount("std", std, 0), p, seed)
+
+    def _change(self, voxels: Array, amount: float, seed: int) -> None:
+        # Looking random bits up is several times as fast as NumPy's normal draws. Unlike those,
+        # the bits are also the same in every version of NumPy.
+        bits, levels = np.random.PCG64(seed), _normal_levels()
+        for start in range(0, len(voxels), _NOISE_BLOCK):
+            block = voxels[start : start + _NOISE_BLOCK]
+            places = bits.random_raw(-(-len(block) // 4)).view(np.uint16)[: len(block)]
+            noise = levels.take(places, mode="wrap")
+            noise *= amount
+            block += noise
+
+
+@cache
+def _normal_levels() -> Array:
+    """Return equally likely values of the standard normal distribution."""
+    shares = (np.arange(_NOISE_LEVELS) + 0.5) / _NOISE_LEVELS
+    return np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float32)
