@@ -29,6 +29,7 @@ def test_shards(tmp_path, capsys):
             ],
         },
         "datasets": [],
+        "cases": None,
         "notes": [],
         "python": f'fl.read_tfrecord("{tmp_path}")',
     }

@@ -23,7 +23,7 @@ def bench(
     path: options.DataPath,
     seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="How long to run.")] = 5,
     batch_size: Annotated[
-        int, typer.Option(min=1, max=10**7, metavar="N", help="Examples a batch.")
+        int, typer.Option(min=1, max=10**7, metavar="N", help="Examples a batch; for volumes, 4.")
     ] = 64,
     step_ms: Annotated[
         float, typer.Option(min=0, max=1e6, metavar="MS", help="Your training step's time.")
@@ -35,6 +35,10 @@ def bench(
     preset: options.Preset = None,
     augment: options.Augment = False,
     fast: Annotated[bool, typer.Option("--fast", help="Decode large JPEGs reduced.")] = False,
+    patch: Annotated[
+        int | None,
+        typer.Option(min=1, max=4096, metavar="N", help="Volumes: a patch's side; by default 96."),
+    ] = None,
     column: options.Columns = None,
     group: options.Group = None,
     per: options.Per = None,
@@ -55,6 +59,12 @@ def bench(
     with reading_data(log_skips=True):
         found = options.find(path, context)
         opened = open_dataset(found)
+        if opened.scans:
+            opened = opened.scans.patches(patch or _bench.PATCH_SIDE)
+            if getattr(context.get_parameter_source("batch_size"), "name", "") == "DEFAULT":
+                chosen = chosen._replace(batch_size=_bench.PATCHES_A_BATCH)
+        elif patch:
+            raise ValueError("--patch is only for volumes")
         timing = _bench.bench(found, opened, chosen)
     if as_json:
         say_json({**timing._asdict(), "notes": opened.notes})

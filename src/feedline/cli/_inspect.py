@@ -7,12 +7,13 @@ import typer
 
 from feedline._errors import counted
 from feedline.cli import _options as options
+from feedline.cli._geometry import say_geometry
 from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table
 
 if TYPE_CHECKING:
     from feedline.formats._format import DataFiles, StoredArray
-    from feedline.tools._inspect import ClassBalance, InspectReport
+    from feedline.tools._inspect_report import ClassBalance, InspectReport
 
 _MOST_ROWS = 12
 _BAR = 30
@@ -48,7 +49,8 @@ def inspect(
     if as_json:
         say_json(_as_json(found, report))
         return
-    heading = f"{found.format.title}: {counted(report.examples, 'example')}"
+    noun = "example" if report.cases is None else "case"
+    heading = f"{found.format.title}: {counted(report.examples, noun)}"
     if report.size is not None:
         heading += f" in {counted(len(found.files), 'file')}, {format_size(report.size)}"
     say(heading)
@@ -58,6 +60,8 @@ def inspect(
         say_table([[c.key, c.dtype, _shape(c.shape), ", ".join(c.images)] for c in report.columns])
     if report.arrays:
         _say_datasets(report.arrays, len(found.files), count_all)
+    if report.cases:
+        say_geometry(report.cases, count_all)
     if report.balance and report.balance.classes:
         _say_balance(report.balance, report.examples, count_all)
     if report.notes:
@@ -69,11 +73,14 @@ def inspect(
 
 def _as_json(found: "DataFiles", report: "InspectReport") -> dict[str, Any]:
     fields = ("name", "shape", "dtype", "chunks", "filters", "advice", "unwritten")
-    classes = report.balance and {
+    classes: dict[str, Any] | None = report.balance and {
         "key": report.balance.key,
         "examples": report.balance.examples,
         "counts": [{"label": a, "name": b, "count": c} for a, b, c in report.balance.classes],
     }
+    if classes and report.balance and (holders := report.balance.holders):
+        for entry in classes["counts"]:
+            entry["cases"] = holders[entry["label"]]
     return {
         "format": found.format.name,
         "files": [file.name for file in found.files],
@@ -82,6 +89,7 @@ def _as_json(found: "DataFiles", report: "InspectReport") -> dict[str, Any]:
         "features": [column._asdict() for column in report.columns],
         "classes": classes,
         "datasets": [{name: getattr(each, name) for name in fields} for each in report.arrays],
+        "cases": None if report.cases is None else [case._asdict() for case in report.cases],
         "notes": report.notes,
         "python": report.python,
     }
@@ -125,6 +133,9 @@ def _say_datasets(datasets: "list[StoredArray]", files: int, whole: bool) -> Non
 
 def _say_balance(balance: "ClassBalance", examples: int, whole: bool) -> None:
     part = f", in {balance.examples:,} of the examples" if balance.examples < examples else ""
+    if balance.holders is not None:
+        some = f"{'' if whole else 'a sample of '}{balance.examples:,} of the cases"
+        part = f", in the voxels of {some if part else 'all cases'}"
     say("", f"{counted(len(balance.classes), 'class')} under {balance.key}{part}")
     counts = [count for _, _, count in balance.classes]
     largest, total = max(counts), sum(counts)
@@ -132,8 +143,10 @@ def _say_balance(balance: "ClassBalance", examples: int, whole: bool) -> None:
         [
             f"{label} {(name or '')[:40]}".strip(),
             f"{count:>{len(f'{largest:,}')},}",
-            f"{count / total:6.1%}",
-            "#" * max(1, round(_BAR * count / largest)),
+            f"{count / total:8.3%}" if balance.holders else f"{count / total:6.1%}",
+            f"in {counted(balance.holders[label], 'case')}"
+            if balance.holders
+            else "#" * max(1, round(_BAR * count / largest)),
         ]
         for label, name, count in balance.classes
     ]

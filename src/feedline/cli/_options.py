@@ -17,7 +17,7 @@ class Unit(StrEnum):
 
 DATA_HELP = (
     "TFRecord, tar, Parquet or HDF5 (a file, a folder, a quoted glob, {0..9} or name@N), or a "
-    "folder or zip of images, each local or a URL; or COCO JSON."
+    "folder or zip of images, or NIfTI or .npy volumes, each local or a URL; or COCO JSON."
 )
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help=DATA_HELP, show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
@@ -27,7 +27,15 @@ Columns = Annotated[
         "--column",
         metavar="[NAME=]COLUMN",
         help="A Parquet column, a tar suffix, or an HDF5 dataset, in which * joins the rows of "
-        "groups. Repeatable.",
+        "groups. For volumes, NAME=PATTERN or NAME=PATTERN.h5:DATASET within PATH. Repeatable.",
+    ),
+]
+VolumeColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="NAME=PATTERN",
+        help="Volumes: a column's files within PATH, or PATTERN.h5:DATASET. Repeatable.",
     ),
 ]
 Group = Annotated[

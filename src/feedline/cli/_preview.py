@@ -54,6 +54,7 @@ def preview(
     from feedline.tools import _preview
     from feedline.tools._contact_sheet import contact_sheet, sheet_path
     from feedline.tools._open import by_layout, open_dataset
+    from feedline.tools._preview_scans import preview_scans
 
     target = sheet_path(output)
     if augment and not preset:
@@ -65,8 +66,11 @@ def preview(
         found = by_layout(found, bool(key or label))
         opened = open_dataset(found)
         _preview.check_outside(output, found)
-        shown = _preview.preview(found, opened, chosen)
-    contact_sheet(shown.pictures, shown.captions, size).save(target)
+        if opened.scans:
+            shown = preview_scans(found, opened.scans, opened.notes, chosen)
+        else:
+            shown = _preview.preview(found, opened, chosen)
+    contact_sheet(shown.pictures, shown.captions, size, shown.columns).save(target)
     if tensorboard:
         with ImageWriter(tensorboard) as writer:
             pictures = list(map(np.asarray, shown.pictures))
@@ -78,6 +82,6 @@ def preview(
         return
     say_notes(shown.notes)
     examples = counted(len(opened.dataset), "example")
-    say(f"Drew {len(shown.pictures)} of {examples}, from {shown.key}, on {output}")
+    say(f"Drew {shown.examples} of {examples}, from {shown.key}, on {output}")
     if tensorboard:
         say(f"See them with: tensorboard --logdir {shlex.quote(tensorboard)}")

@@ -12,6 +12,7 @@ from feedline.cli._printing import say, say_json, say_notes
 
 def verify(
     path: options.DataPath,
+    column: options.VolumeColumns = None,
     per: options.Per = None,
     split: options.Split = None,
     images: options.Images = None,
@@ -27,16 +28,16 @@ def verify(
 
     if ray is not None and images:  # The workers have working folders of their own.
         images = os.path.abspath(os.path.expanduser(images))
-    given = ReadOptions(per=per and per.value, split=split, images=images, masks=masks)
+    given = ReadOptions(column, per=per and per.value, split=split, images=images, masks=masks)
     with reading_data(log_skips=False):
         storage = options.storage_options(settings)
         if ray is None:
-            report = _verify.verify(find_to_verify(path, given, storage))
+            report = _verify.verify(found := find_to_verify(path, given, storage))
         else:
             from feedline.integrations._ray_tasks import connected, map_files
 
             with connected(ray):
-                report = _verify.verify(find_to_verify(path, given, storage), map_files)
+                report = _verify.verify(found := find_to_verify(path, given, storage), map_files)
     if as_json:
         faults = [
             {
@@ -62,10 +63,9 @@ def verify(
             say(f"Note: EXIF orientation would turn {turned}; Decode does so only with exif=True.")
         verdict = [f"Could not check {counted(report.unchecked, 'image')}"] * bool(report.unchecked)
         verdict += [counted(len(report.problems), "fault")] * bool(report.problems)
-        say(
-            f"{'. '.join(verdict) or 'No faults'}. "
-            f"Sound: {counted(report.examples, 'example')}, with {counted(report.images, 'image')}."
-        )
-        if report.problems and report.examples:
+        total = f"{counted(report.examples, 'example')}, with {counted(report.images, 'image')}"
+        total = counted(report.examples, "case") if found.format.unit == "cases" else total
+        say(f"{'. '.join(verdict) or 'No faults'}. Sound: {total}.")
+        if report.problems and report.examples and not found.format.not_converted:
             say("`feedline convert --skip-damaged` copies what is sound.")
     raise typer.Exit(1 if report.problems or report.unchecked else 0)

@@ -8,15 +8,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from feedline._errors import FeedlineError, Location, for_command_line, printable
 from feedline.dataset._dataset import Dataset
 from feedline.storage._file import File
+from feedline.storage._folders import Folder
 from feedline.storage._remote import Options, is_url
 from feedline.storage._report import WriteReport
 
 Example = Mapping[str, Any]
+#: A piece of a volume: its corner, and its voxels.
+Block = tuple[Sequence[int], NDArray[Any]]
 
 
 class Format(ABC):
@@ -29,9 +35,9 @@ class Format(ABC):
     name: str
     #: The name in headings and messages.
     title: str
-    #: Whether a dataset is any number of files, one file, or a folder with all the files below
-    #: it.
-    unit: Literal["files", "file", "folder"] = "files"
+    #: Whether a dataset is any number of files, one file, a folder with all the files below it,
+    #: or cases of several files each, which `gather` finds.
+    unit: Literal["files", "file", "folder", "cases"] = "files"
     #: Whether a format of one file can be at a URL. The others always can.
     takes_urls = False
     #: The fields of `ReadOptions` that it takes, and what a message on them calls its data.
@@ -50,6 +56,8 @@ class Format(ABC):
     shard_format = ""
     #: For a layout: whether its keys are others than those of the format that it is stored in.
     has_own_keys = False
+    #: Why `convert` does not take it, if it does not.
+    not_converted = ""
 
     @abstractmethod
     def matches(self, file: File) -> bool:
@@ -63,6 +71,22 @@ class Format(ABC):
         """Whether a dataset's files may also lie in a subfolder with this name."""
         return False
 
+    def is_part(self, name: str) -> bool:
+        """Where the unit is cases: whether a file with this name may belong to one."""
+        return False
+
+    def gather(self, given: DataFiles, folders: Mapping[str, Folder]) -> DataFiles | None:
+        """Where the unit is cases: the dataset in a folder, or else among `given.files`.
+
+        `folders` are those seen so far, by their paths within the one that was named. It is asked
+        only where no other format has data, and None leaves the path to the images.
+        """
+        return None
+
+    def gather_columns(self, given: DataFiles) -> DataFiles | None:
+        """Where the unit is cases: the dataset, if the option `column` names its files."""
+        return None
+
     def prefix_of(self, target: str) -> str:
         """The start of the names of the shards that `write` makes for a target."""
         return target
@@ -73,6 +97,11 @@ class Format(ABC):
     def with_layout(self, found: DataFiles) -> DataFiles:
         """Settle what an example is from all the files, before `verify` takes one at a time."""
         return found
+
+    def parts(self, found: DataFiles) -> list[DataFiles]:
+        """What `verify` takes one at a time, perhaps in another process."""
+        rest = found._replace(missing=[])
+        return [rest._replace(path=file.name, files=[file]) for file in found.files]
 
     @abstractmethod
     def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
@@ -89,7 +118,7 @@ class Format(ABC):
     def verify(
         self, found: DataFiles, report: VerifyReport, read_all: Callable[[OpenedDataset], int]
     ) -> None:
-        """Check one file. `read_all` reports a dataset's damage, and counts the sound examples."""
+        """Check one part. `read_all` reports a dataset's damage, and counts the sound examples."""
         opened = self.open_raw(found, "skip")
         report.notes += describe_left_out(opened.left_out)
         report.examples = read_all(opened)
@@ -147,6 +176,8 @@ class DataFiles(NamedTuple):
     folder: str = ""
     #: Whether all the data is wanted as it is stored, as by `convert`, and not one split of it.
     whole: bool = False
+    #: If the format's unit is cases: its own record of which files belong together.
+    layout: Any = None
 
     def python(self, reader: str, paths: str | list[str] = "", /, **arguments: Any) -> str:
         """Spell the call of a reader on these files, without the arguments that are not set."""
@@ -178,6 +209,44 @@ class OpenedDataset:
     other_keys: Sequence[str] = ()
     #: Gives what `preview` shows, where the images must first be made from the examples.
     images: Callable[[], Dataset] | None = None
+    #: For volumes, which are too large to sample: what the commands use in place of examples.
+    scans: Scans | None = None
+
+
+class Voxels(Protocol):
+    """One volume."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The spatial axes, and then the channels if it has any."""
+
+    def blocks(self) -> Iterator[Block]:
+        """Small pieces that cover it."""
+
+
+class Scan(NamedTuple):
+    """The volumes of one case."""
+
+    name: str
+    #: The spatial axes.
+    shape: tuple[int, ...]
+    affine: NDArray[Any] | None
+    volumes: Mapping[str, Voxels]
+
+
+class Scans(NamedTuple):
+    #: The cases whose headers are sound, by their index in the dataset.
+    cases: dict[int, Scan]
+    #: The columns of volumes, and the reader's other columns.
+    dtypes: Mapping[str, np.dtype[Any]]
+    other_columns: list[ColumnInfo]
+    #: The column that seems to hold labels, and the names that the data gives to them.
+    label: str | None
+    class_names: Mapping[int, str]
+    #: Gives the voxels of each value, or None if there are too many values for labels.
+    count_labels: Callable[[Any], dict[int, int] | None]
+    #: Opens random patches with this side, as training would read them.
+    patches: Callable[[int], OpenedDataset]
 
 
 class ColumnInfo(NamedTuple):
@@ -257,7 +326,11 @@ class Code(str):
 
 
 def literal(value: Any) -> str:
-    """Spell a string, True, or a list or dict of strings as Python."""
+    """Spell a string, True, or lists, tuples and dicts of strings as Python."""
     if isinstance(value, Code):
         return value
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
     return "True" if value is True else printable(json.dumps(value, ensure_ascii=False))

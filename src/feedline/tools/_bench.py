@@ -18,6 +18,8 @@ from feedline.image._left_behind import LEFT_BEHIND
 from feedline.image._signatures import as_encoded
 from feedline.tools._keys import encoded_key, sample
 
+#: For volumes, the side of a patch and the size of a batch.
+PATCH_SIDE, PATCHES_A_BATCH = 96, 4
 _CROP = 224
 _IDLE = 0.02  # A consumer that waits less than this share of its time is the bottleneck.
 _BUSY = 0.5  # Reads that compute for less than this share of their time are waiting for storage.
@@ -186,9 +188,10 @@ def _advice(
         advice.append("If the decoded images fit in memory, cache() them before random transforms.")
     else:
         advice.append("Read only the columns that the model takes, with select().")
-        advice.append("Small examples go faster in larger batches: try a larger --batch-size.")
+        if format.unit != "cases":
+            advice.append("Small examples go faster in larger batches: try a larger --batch-size.")
         advice += format.advice
-    if bottleneck in ("storage", "read") and format.unit != "files":
+    if bottleneck in ("storage", "read") and format.unit in ("file", "folder"):
         advice.insert(0, "Pack the files into shards with `feedline convert`.")
     if bottleneck != "storage":
         advice.append(

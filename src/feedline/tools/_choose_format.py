@@ -38,6 +38,8 @@ def is_data(known: list[Format], file: File) -> bool:
 
     One that cannot be read counts, so that it is reported.
     """
+    if any(each.is_part(file.name) for each in known):
+        return False
     answers = (matches(each, file) for each in known if each.unit == "files")
     return not is_example(known, file.name) and any(answer is not False for answer in answers)
 
@@ -89,7 +91,7 @@ def several_datasets(files: list[File], path: str) -> StorageError:
 def _format_of(known: list[Format], file: File) -> Format | None:
     if named := next((each for each in known if each.counts(file.name)), None):
         return named
-    default, *others = (each for each in known if each.unit != "folder")
+    default, *others = (each for each in known if each.unit in ("files", "file"))
     # Where a look into a file costs a request, the default may know it by its name first.
     candidates = [default, *others] if file.needs_copy else [*others, default]
     candidates += [each for each in known if each.unit == "folder"]

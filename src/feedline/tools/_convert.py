@@ -40,6 +40,8 @@ def convert(
     window: int | None = None,
 ) -> tuple[WriteReport, list[str]]:
     """Give the writer's report, and notes. With a `seed`, the examples are shuffled."""
+    if found.format.not_converted:
+        raise ValueError(found.format.not_converted)
     format = format_to_write(options)
     raw = format.name == found.format.name
     source = open_dataset(found._replace(whole=True), skip=skip_damaged, raw=raw)

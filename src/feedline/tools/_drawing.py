@@ -77,7 +77,7 @@ def draw_example(
     whole = to_picture(displayable(transform, made["image"]))
     picture = fit(whole, size)
     if "regions" in made:
-        picture = _tint_regions(picture, made["regions"])
+        picture = tint_regions(picture, made["regions"])
     corners = made.get("boxes", np.empty((0, 4))) / (1 if fractions else whole.size * 2)
     picture = _draw_objects(picture, corners, made.get("names", ()), made.get("masks", ()))
     for column in points:
@@ -190,7 +190,7 @@ def _draw_points(picture: Image.Image, points: SeenPoints, size: tuple[int, int]
         draw.ellipse(corners, fill=_colour(place), outline="black")
 
 
-def _tint_regions(picture: Image.Image, regions: NDArray[Any]) -> Image.Image:
+def tint_regions(picture: Image.Image, regions: NDArray[Any]) -> Image.Image:
     """A map of classes, in which 0 is the background. A class has one colour in all pictures."""
     classes = Image.fromarray((regions.astype(np.int64) % _MOST_REGIONS).astype(np.uint8))
     classes = classes.resize(picture.size, Image.Resampling.NEAREST)

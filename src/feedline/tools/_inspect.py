@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import nbytes
 from feedline.dataset._source import Column
-from feedline.formats._format import ColumnInfo, DataFiles, Example, StoredArray, describe_left_out
+from feedline.formats._format import ColumnInfo, DataFiles, Example, describe_left_out
 from feedline.image._signatures import as_encoded, image_format
 from feedline.tools._image_check import remarks_on_sample
+from feedline.tools._inspect_report import ClassBalance, InspectReport
+from feedline.tools._inspect_scans import inspect_scans
 from feedline.tools._keys import (
     as_text,
     class_names_of,
@@ -34,29 +36,12 @@ _MOST_COUNTED = 200_000
 _COUNTED_AT_ONCE = 1024
 
 
-class ClassBalance(NamedTuple):
-    key: str
-    #: How many examples were counted.
-    examples: int
-    #: Each class's label, name and count. The most frequent comes first.
-    classes: list[tuple[int | str, str | None, int]]
-
-
-class InspectReport(NamedTuple):
-    #: The files' size, or None where the images are files of their own.
-    size: int | None
-    arrays: list[StoredArray]
-    notes: list[str]
-    examples: int = 0
-    columns: Sequence[ColumnInfo] = ()
-    balance: ClassBalance | None = None
-    python: str | None = None
-
-
 def inspect(found: DataFiles, label: str | None, count_all: bool) -> InspectReport:
     arrays = found.format.describe(found)
     try:
         opened = open_dataset(found)
+        if opened.scans:
+            return inspect_scans(opened, opened.scans, _size(found), label, count_all)
         examples = sample(dataset := opened.dataset)
     except FeedlineError as error:
         if not arrays or any(vars(found.options).values()):
@@ -87,7 +72,8 @@ def inspect(found: DataFiles, label: str | None, count_all: bool) -> InspectRepo
 
 
 def _size(found: DataFiles) -> int | None:
-    return sum(file.size for file in found.files) if found.format.unit == "files" else None
+    is_sized = found.format.unit in ("files", "cases")
+    return sum(file.size for file in found.files) if is_sized else None
 
 
 def _column_info(key: str, examples: Sequence[Example]) -> ColumnInfo:

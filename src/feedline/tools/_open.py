@@ -46,6 +46,8 @@ _TABLES = (".csv", ".tsv", ".jsonl")
 def find_to_verify(path: str, options: ReadOptions, storage: Options | None = None) -> DataFiles:
     """Like `find_dataset`, for a check that takes one file at a time and needs no labels."""
     found = find_dataset(path, options, storage, to_verify=True)
+    if options.column and found.format.unit != "cases":
+        raise ValueError("verify checks every column: its --column is only to name volumes' files")
     return found.format.with_layout(found)
 
 
@@ -54,7 +56,9 @@ def find_dataset(
 ) -> DataFiles:
     """Like a reader's `paths`, for any format. Missing shards are listed, and are no error."""
     known = list(formats())
-    found = _find(known, without_file_scheme(path), options, storage, to_verify)
+    path = without_file_scheme(path)
+    named = (each.gather_columns(_given_path(each, path, options, storage)) for each in known)
+    found = next(filter(None, named), None) or _find(known, path, options, storage, to_verify)
     format, given = found.format, _given(options)
     if format.unit == "file" and not format.takes_urls:
         require_local(path)
@@ -97,6 +101,13 @@ def _given(options: ReadOptions) -> list[str]:
     return [option for option, value in vars(options).items() if value]
 
 
+def _given_path(
+    format: Format, path: str, options: ReadOptions, storage: Options | None
+) -> DataFiles:
+    """A path in which nothing has been found yet. Its `folder` keeps any credentials."""
+    return DataFiles(redact(path), format, [], [], options, storage, redact(path), folder=path)
+
+
 def _find(
     known: list[Format],
     path: str,
@@ -119,6 +130,9 @@ def _find(
             found = _find(known, joined(path, seen.data[0]), options, storage)
             note = f"the data lies in the subfolder {printable(seen.data[0])}."
             return found._replace(notes=[note, *found.notes, *_beside(folder, seen.data[0])])
+        for format in known if not seen.data else ():
+            if cases := format.gather(_given_path(format, path, options, storage), seen.folders):
+                return cases
         for format in known if not is_url(path) else ():
             format.refuse(folder.name, to_verify)
         if seen.data:
@@ -140,18 +154,28 @@ def _find_files(
     storage: Options | None,
 ) -> DataFiles:
     def belongs(file: File) -> bool:
-        if not (counts := is_data(known, file) or (not folder and is_example(known, file.name))):
+        if is_data(known, file):
+            data.append(file)
+        elif folder or not is_example(known, file.name):
             unknown.append(file)
-        return counts
+            return False
+        return True
 
     def descends(name: str) -> bool:
         return any(each.descends(name) for each in known)
 
     shown = redact(path)
+    data: list[File] = []
     unknown: list[File] = []
     kind = " or ".join(each.title for each in known if each.unit == "files") + " files"
     look: Callable[..., Found] = partial(search, path, storage, kind=kind, gaps=True)
     found = look(belongs=belongs, descend=descends)
+    for each in known if not folder and not data else ():
+        files = list({file.name: file for file in (*found.files, *unknown)}.values())
+        if cases := each.gather(
+            _given_path(each, path, options, storage)._replace(files=files), {}
+        ):
+            return cases
     refuse_unfinished(file.name for file in found.files[:1] if not file.needs_copy)
     format, files = choose_format(known, found.files, shown, _given(options))
     names = {file.name for file in files}

@@ -33,6 +33,9 @@ class PreviewReport(NamedTuple):
     pictures: list[Image.Image]
     captions: list[str]
     notes: list[str]
+    #: How many examples the pictures show, and how many go in a row; 0 leaves that open.
+    examples: int
+    columns: int = 0
 
 
 class PreviewOptions(NamedTuple):
@@ -87,4 +90,4 @@ def preview(found: DataFiles, opened: OpenedDataset, options: PreviewOptions) ->
     if not shown:
         raise FeatureError("no example can be shown.", notes[-1], here)
     pictures, captions = zip(*(shown[index] for index in sorted(shown)), strict=True)
-    return PreviewReport(key, list(pictures), list(captions), notes)
+    return PreviewReport(key, list(pictures), list(captions), notes, len(shown))

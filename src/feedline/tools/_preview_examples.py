@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,21 +15,24 @@ from feedline.dataset._stream import Stream
 from feedline.tools._keys import is_annotation
 
 
-def first_examples(dataset: Dataset | Stream, count: int, has_views: bool) -> list[dict[str, Any]]:
-    """Up to `count` examples of the coming epoch, each as a flat dict."""
+def first_examples(
+    dataset: Dataset | Stream, count: int, has_stacks: bool
+) -> Generator[dict[str, Any], None, None]:
+    """Up to `count` examples of the coming epoch, each as a flat dict.
+
+    With `has_stacks`, one example may have four axes, as views and volumes do.
+    """
     info = dataset._info
-    examples: list[dict[str, Any]] = []
     # Working ahead would only make what is not shown.
     with dataset._uncounted().prefetch(0)._iterate(info.epoch) as iterator:
         for element in iterator:
             whole = element if isinstance(element, Mapping | tuple) else (element,)
             # Unless it is a batch, a list stands for a tuple, as in [image, label].
             whole = tuple(element) if isinstance(element, list) and not info.batched else whole
-            for example in _unbatched(dict(_flattened(whole)), info.batched, has_views):
-                examples.append(example)
-                if len(examples) == count:
-                    return examples
-    return examples
+            for example in _unbatched(dict(_flattened(whole)), info.batched, has_stacks):
+                yield example
+                if not (count := count - 1):
+                    return
 
 
 def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -41,7 +44,7 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, value if isinstance(value, Image.Image | list) else to_numpy(value)
 
 
-def _unbatched(values: dict[str, Any], batched: bool, has_views: bool) -> Iterator[dict[str, Any]]:
+def _unbatched(values: dict[str, Any], batched: bool, has_stacks: bool) -> Iterator[dict[str, Any]]:
     """Split a batch. One that a user's code made is known by four axes and equal lengths."""
     lengths = {
         key: len(value)
@@ -50,7 +53,7 @@ def _unbatched(values: dict[str, Any], batched: bool, has_views: bool) -> Iterat
     }
     alike = len(lengths) == len(values) > 1 and len(set(lengths.values())) == 1
     stacked = (
-        alike and not has_views and any(getattr(value, "ndim", 0) > 3 for value in values.values())
+        alike and not has_stacks and any(getattr(value, "ndim", 0) > 3 for value in values.values())
     )
     if not lengths or not (batched or stacked):
         yield _as_arrays(values)
@@ -59,7 +62,7 @@ def _unbatched(values: dict[str, Any], batched: bool, has_views: bool) -> Iterat
     rows = lengths[max(lengths, key=lambda key: nbytes(values[key]))]
     for row in range(rows):
         example = {k: v[row] if lengths.get(k) == rows else v for k, v in values.items()}
-        yield from _unbatched(dict(_flattened(example)), False, has_views)
+        yield from _unbatched(dict(_flattened(example)), False, has_stacks)
 
 
 def _as_arrays(values: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from feedline.image._display import to_png
 from feedline.image._normalize import as_normalize
 from feedline.storage._publish import writing
 from feedline.tools._contact_sheet import contact_sheet, sheet_path
+from feedline.tools._draw_planes import draw_scan, sheet_columns
 from feedline.tools._drawing import BOX_EDGES, OBJECT_MASKS, SeenPoints, caption, draw_example
 from feedline.tools._keys import (
     as_pixels,
@@ -34,6 +37,7 @@ from feedline.tools._preview_examples import first_examples
 from feedline.tools._preview_levels import undo_normalisation
 from feedline.tools._preview_steps import Hints, hints_of
 from feedline.tools._preview_targets import shares_caption, take_points
+from feedline.tools._preview_volumes import IMAGE, LABEL, as_scan
 from feedline.tools._stretch import first_bands, stretched
 
 _MOST_SHOWN = 400
@@ -74,15 +78,20 @@ class Preview:
 def preview(dataset: Dataset | Stream, count: int = 16) -> Preview:
     """Draw the first `count` examples of the coming epoch, with labels, boxes, masks and points.
 
-    Each view of `Views` gets a picture. It uses up no epoch, so the next loop begins with the same
-    examples and random draws.
+    Each view of `Views` gets a picture, and a volume or a 3-D patch gets three planes. It uses up
+    no epoch, so the next loop begins with the same examples and random draws.
     """
     check_pipeline(dataset, "preview")
     if (count := integer("count", count, 1)) > _MOST_SHOWN:
         raise ValueError(f"count must be at most {_MOST_SHOWN}, not {count}")
     hints = hints_of(dataset, count)
-    if not (examples := first_examples(dataset, count, has_views=bool(hints.views))):
-        raise FeatureError("there is no example to show: the pipeline is empty.")
+    has_stacks = bool(hints.views) or hints.spatial == 3
+    with closing(first_examples(dataset, count, has_stacks)) as coming:
+        if (first := next(coming, None)) is None:
+            raise FeatureError("there is no example to show: the pipeline is empty.")
+        if as_scan(first, hints):
+            return _preview_volumes(chain([first], coming), hints)
+        examples = [first, *coming]
     points = [take_points(example, hints.points) for example in examples]
     if views := _views_of(examples, hints):
         pictures, captions = _draw_views(examples, views, hints)
@@ -91,6 +100,18 @@ def preview(dataset: Dataset | Stream, count: int = 16) -> Preview:
     # Each example begins a row, or shares it with whole examples.
     columns = len(views) * max(1, _ROW // len(views)) if 1 < len(views) <= _LONGEST_ROW else 0
     return Preview(contact_sheet(pictures, captions, _SIDE, min(columns, len(pictures))), captions)
+
+
+def _preview_volumes(examples: Iterable[Example], hints: Hints) -> Preview:
+    """Each is drawn as it comes, since a few whole volumes may fill the memory."""
+    drawn = [
+        draw_scan(scan, IMAGE, LABEL if LABEL in scan.volumes else None, _SIDE, index)
+        for index, example in enumerate(examples)
+        if (scan := as_scan(example, hints))
+    ]
+    pictures, captions = zip(*chain.from_iterable(drawn), strict=True)
+    columns = sheet_columns(len(drawn), len(pictures))
+    return Preview(contact_sheet(pictures, captions, _SIDE, columns), list(captions))
 
 
 def _draw_examples(

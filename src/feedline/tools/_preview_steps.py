@@ -12,6 +12,7 @@ from feedline.augment import Mixup
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._map_function import MapFunction
 from feedline.dataset._map_transform import MapTransform
+from feedline.dataset._source import BuiltinSource
 from feedline.dataset._stages import Stage
 from feedline.dataset._stream import Stream
 from feedline.dataset._transform import Key, Transform
@@ -45,6 +46,8 @@ class Hints:
     #: The key of the labels that `Mixup` has made, and the names of the classes among them.
     mixed: str | None = None
     names: dict[int, str] = field(default_factory=dict)
+    #: If the source gives volumes or their patches, the number of spatial axes. Otherwise 0.
+    spatial: int = 0
 
     def normalization_of(self, key: str) -> Normalize | None:
         """That of the step which made this key. If it has been renamed, that of the last step."""
@@ -56,7 +59,7 @@ class Hints:
 
 def hints_of(dataset: Dataset | Stream, count: int) -> Hints:
     """`count` is the number of examples whose classes need names."""
-    hints = Hints(exact=_as_decoded(dataset._current))
+    hints = Hints(exact=_as_decoded(dataset._current), spatial=_spatial_axes(dataset._current))
     for node, stage in _stages(dataset._current):
         transform = stage.transform if isinstance(stage, MapTransform) else None
         if type(stage) is MapFunction and not hints.normalizations and not hints.views:
@@ -77,6 +80,14 @@ def hints_of(dataset: Dataset | Stream, count: int) -> Hints:
                 if hints.normalizations.get(str(key)) is None:
                     hints.normalizations[str(key)] = as_normalize(transform.normalize)
     return hints
+
+
+def _spatial_axes(node: Any) -> int:
+    """A join goes by its first part."""
+    origin = node.origin
+    while children := getattr(origin, "_children", None):
+        origin = children[0].origin
+    return getattr(origin, "_spatial", 0) if isinstance(origin, BuiltinSource) else 0
 
 
 def _note_bands(hints: Hints, key: Key, decode: Decode) -> None:

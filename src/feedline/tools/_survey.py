@@ -30,6 +30,8 @@ class Survey(NamedTuple):
     data: list[str]
     #: Whether every folder was seen.
     complete: bool
+    #: The folders that were seen, by their paths.
+    folders: dict[str, Folder]
 
 
 def survey(known: list[Format], top: Folder, wants_data: bool) -> Survey:
@@ -37,6 +39,7 @@ def survey(known: list[Format], top: Folder, wants_data: bool) -> Survey:
     images: _Files = []
     data: dict[str, _Files] = defaultdict(list)
     seen: set[str] = set()
+    folders: dict[str, Folder] = {}
     # Each has its path, and the path of the folder above a run of partitions.
     waiting = deque([("", "", top)])
     while waiting and len(seen) < _MOST_FOLDERS:
@@ -44,6 +47,7 @@ def survey(known: list[Format], top: Folder, wants_data: bool) -> Survey:
         if folder.identity in seen or (path and not _can_be_listed(folder)):
             continue
         seen.add(folder.identity)
+        folders[path] = folder
         examples = [name for name in folder.files if is_example(known, name)]
         images += (partial(folder.file, name) for name in examples)
         for format, names in _data_in(known, folder, examples):
@@ -59,8 +63,8 @@ def survey(known: list[Format], top: Folder, wants_data: bool) -> Survey:
             break
     files = data.get("") or [file for group in data.values() for file in group]
     if not wants_data and examples_prevail(images, files):
-        return Survey([], not waiting)
-    return Survey([""] if "" in data else sorted(data), not waiting)
+        return Survey([], not waiting, folders)
+    return Survey([""] if "" in data else sorted(data), not waiting, folders)
 
 
 def _data_in(

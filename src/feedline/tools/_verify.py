@@ -17,7 +17,6 @@ from feedline._errors import Location
 from feedline._progress import Progress, tracked
 from feedline.formats._format import DataFiles, DataProblem, OpenedDataset, VerifyReport
 from feedline.storage._background import waiting_for_threads
-from feedline.storage._file import File
 from feedline.tools._image_check import (
     COUNTS,
     REMARKS,
@@ -41,13 +40,13 @@ class Verified(VerifyReport):
 
 
 def verify(found: DataFiles, map_files: Callable[..., Iterable[Verified]] = map) -> Verified:
-    """`map_files` runs a function, which can be pickled, on each file, and keeps their order."""
+    """`map_files` runs a function, which can be pickled, on each part, and keeps their order."""
     total = Verified(notes=list(found.notes))
     total.problems += [
         DataProblem(Location(path), "this shard is missing.") for path in found.missing
     ]
-    check = partial(_verify_file, found._replace(files=[], missing=[]))
-    for report in tracked("Verifying", map_files(check, found.files), len(found.files)):
+    parts = found.format.parts(found)
+    for report in tracked("Verifying", map_files(_verify_part, parts), len(parts)):
         total.add(report)
     total.notes += worded(total.remarks)
     if not (total.examples or total.read or total.problems):
@@ -56,11 +55,11 @@ def verify(found: DataFiles, map_files: Callable[..., Iterable[Verified]] = map)
     return total
 
 
-def _verify_file(found: DataFiles, file: File) -> Verified:
-    """Check one file on all cores. Damage goes into the report, and is never raised."""
-    report, alone = Verified(), found._replace(path=file.name, files=[file])
-    with report.catching(file.name), _empty_cache():
-        found.format.verify(alone, report, partial(_read_all, file.name, report))
+def _verify_part(part: DataFiles) -> Verified:
+    """Check one part on all cores. Damage goes into the report, and is never raised."""
+    report = Verified()
+    with report.catching(part.path), _empty_cache():
+        part.format.verify(part, report, partial(_read_all, part.path, report))
     return report
 
 
