@@ -159,10 +159,15 @@ def test_files_that_no_command_reads(capsys):
     digits_file("a.h5")
     nifti = struct.pack("<i", 348).ljust(344, b"\0") + b"n+1\0" + bytes(99)
     np.savez("a.npz", x=[1])
-    Path("a.nii").write_bytes(nifti)
-    Path("a.nii.gz").write_bytes(gzip.compress(nifti))
+    Path("a.vol").write_bytes(nifti)
+    Path("a.gz").write_bytes(gzip.compress(nifti))
     Path("a.h5.gz").write_bytes(gzip.compress(Path("a.h5").read_bytes()))
-    words = {"a.nii": "NIfTI", "a.nii.gz": "NIfTI", "a.h5.gz": "Decompress", "a.npz": "from_arrays"}
+    words = {
+        "a.vol": "end in .nii",
+        "a.gz": "NIfTI",
+        "a.h5.gz": "Decompress",
+        "a.npz": "from_arrays",
+    }
     for name, word in words.items():
         said = command(capsys, "inspect", name, code=1).err
         assert word in said and "damaged" not in said and "TFRecord" not in said

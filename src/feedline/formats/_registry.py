@@ -14,6 +14,7 @@ FORMATS = [
     "feedline.formats.parquet._format:ParquetFormat",
     "feedline.formats.kspace._format:BartFormat",
     "feedline.formats.images._format:ImageFolderFormat",
+    "feedline.formats.volumes._format:VolumeFormat",
 ]
 #: Formats that are stored in the files of another. `inspect` and `preview` prefer them, while the
 #: other commands check and copy all that such a file holds, unless a layout's option is given.

@@ -11,11 +11,12 @@ from feedline.storage._file import File
 HEAD = 1024  # the bytes that `seems_to_be` wants
 
 _AN_IMAGE = Remedy("Read it with read_images: name its folder, or a list.", "Name its folder.")
-_A_VOLUME = "Feedline has no reader for it: load it with nibabel, and pass it to from_arrays."
+_A_VOLUME = Remedy("Read it with read_volumes.", "Its name must end in .nii, .nii.gz or .hdr.")
 _NEEDS_PLUGIN = (
     'For read_images to take it, install the extra feedline[heic]: pip install ".[heic]".'
 )
 _ARRAYS = "Load it with NumPy and pass it to from_arrays."
+_AN_ARRAY = "Read it with read_volumes, or load it with NumPy and pass it to from_arrays."
 _DECOMPRESS = "Decompress it first."
 _GZIP = b"\x1f\x8b\x08"
 _SIGNATURES = (
@@ -41,7 +42,7 @@ _SIGNATURES = (
     (344, b"ni1\0", "the header of a NIfTI volume", _A_VOLUME),
     (0, b"NRRD000", "an NRRD volume", ""),
     (0, b"# Dimensions", "the header of an array of BART's", "Read its .cfl with read_kspace."),
-    (0, b"\x93NUMPY", "a NumPy array", _ARRAYS),
+    (0, b"\x93NUMPY", "a NumPy array", _AN_ARRAY),
     (0, b"PAR1", "a Parquet file", "Read it with read_parquet."),
     (0, b"ARROW1", "an Arrow file", ""),
     (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli file", ""),

@@ -18,6 +18,7 @@ READERS = {
     r"\.|(bands|images|photos|coco)(/.*)?": "read_images",
     r"kspace.*": "read_kspace",
     r"hdf5/.*": "read_hdf5(_group)?",
+    r"volumes.*": "read_volumes",
     r"tar.*": "read_tar",
     r"tfrecord/tfds_mnist.*": "read_tfds",
     r"tfrecord.*": "read_(tfrecord|records)",
@@ -29,7 +30,6 @@ REFUSED = {
     r"hdf5|hdf5/jhdf_test_byteshuffle_compressed_datasets_latest\.hdf5": "writer did not close",
     r"hdf5/matlab73_cell\.mat": "references do not count",
     r"hdf5/pytables_Tables_lzo1_shuffle\.h5": "needs the filter lzo",
-    r"volumes.*": "NIfTI",
     r"coco/tiny_coco": r"Name one annotation file, such as \S+instances_val2017\.json",
     r"coco/tiny_coco/annotations": r"instances_val2017\.json.*give that file to the command",
 }
