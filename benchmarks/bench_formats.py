@@ -6,7 +6,6 @@ feedline shuffles fully. They need the environment that `make bench` passes as -
 
 import importlib.util
 import os
-import shutil
 import tarfile
 from functools import partial
 from itertools import cycle, islice
@@ -16,7 +15,7 @@ import numpy as np
 import feedline as fl
 from benchmarks.bench_augment import check_statistics
 from benchmarks.bench_imagenet import consume
-from benchmarks.harness import Options, jpeg_photos, race, report
+from benchmarks.harness import Options, empty_cache, in_other_cache, jpeg_photos, race, report
 from feedline._machine import usable_cores
 
 BATCH, BATCHES_PER_SHARD, SHARDS_PER_CORE = 64, 4, 4
@@ -90,17 +89,3 @@ def measure_indexing(shard, rounds) -> None:
     assert indexing().column("__key__").tolist() == keys
     seconds = race({"feedline": indexing, "tarfile": listing}, rounds)
     report(f"Indexing a shard of {2 * INDEXED:,} members", seconds, target=10)
-
-
-def empty_cache() -> None:
-    shutil.rmtree(os.environ["FEEDLINE_CACHE"], ignore_errors=True)
-    os.mkdir(os.environ["FEEDLINE_CACHE"])
-
-
-def in_other_cache(function) -> None:
-    usual = os.environ["FEEDLINE_CACHE"]
-    os.environ["FEEDLINE_CACHE"] = os.path.join(usual, "other")
-    try:
-        function()
-    finally:
-        os.environ["FEEDLINE_CACHE"] = usual

@@ -1,5 +1,7 @@
 """Timing contenders in turn, and printing medians and ratios."""
 
+import os
+import shutil
 import statistics
 import sys
 import time
@@ -81,3 +83,17 @@ def report(
                 line += f"  (target {target:.3g}x: {'met' if ratio >= target else 'MISSED'})"
                 target = None
         print(line, flush=True)
+
+
+def empty_cache() -> None:
+    shutil.rmtree(os.environ["FEEDLINE_CACHE"], ignore_errors=True)
+    os.mkdir(os.environ["FEEDLINE_CACHE"])
+
+
+def in_other_cache(function) -> None:
+    usual = os.environ["FEEDLINE_CACHE"]
+    os.environ["FEEDLINE_CACHE"] = os.path.join(usual, "other")
+    try:
+        function()
+    finally:
+        os.environ["FEEDLINE_CACHE"] = usual

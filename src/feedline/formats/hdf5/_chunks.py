@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 from array import array
 from contextlib import suppress
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import deflate
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from feedline._errors import CorruptRecordError, or_skip
 from feedline._native import chunks
@@ -20,6 +20,8 @@ from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, DatasetLayout
 
 _GRAIN_BYTES = 256 << 10
+# libdeflate takes the end of its input byte by byte, and a chunk of equal values is little else.
+_SHORT_STREAM = 512
 
 
 class UndecodableChunkError(Exception):
@@ -35,11 +37,14 @@ def damaged_data(name: str, detail: str) -> CorruptRecordError:
 
 def inflated(data: bytes | memoryview, size: int) -> bytes | None:
     """At most one byte more than `size` of what `data` inflates to; None if it is broken."""
-    with suppress(deflate.DeflateError):
-        return deflate.zlib_decompress(data, size)  # type: ignore[no-any-return]
-    with suppress(zlib.error):  # that error does not tell a long stream from a broken one
-        if len(head := zlib.decompressobj().decompress(data, size + 1)) > size:
-            return head
+    if len(data) >= _SHORT_STREAM:
+        with suppress(deflate.DeflateError):
+            return deflate.zlib_decompress(data, size)  # type: ignore[no-any-return]
+    library: Any = zlib_ng
+    with suppress(library.error):  # libdeflate's does not tell a long stream from a broken one
+        inflater = library.decompressobj()
+        if len(head := inflater.decompress(data, size + 1)) > size or inflater.eof:
+            return head  # type: ignore[no-any-return]
     return None
 
 

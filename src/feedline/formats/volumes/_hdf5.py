@@ -28,6 +28,7 @@ from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, Hdf5File
 from feedline.formats.hdf5._layout import DatasetLayout, has_values, layout_of, not_found
 from feedline.formats.hdf5._links import member
 from feedline.formats.hdf5._sizes import checked_chunk
+from feedline.formats.volumes._hdf5_copy import DecodedCopy
 from feedline.formats.volumes._plain import PlainArray
 from feedline.formats.volumes._stored import (
     Block,
@@ -136,12 +137,26 @@ class _Chunked(_ThroughH5py):
         if shortage := memory_shortage(2 * self._chunk_bytes):
             cause = f"a chunk of {self._layout.name!r} has the shape {self._steps}, and {shortage}."
             raise damage(printable(cause), self.file)
+        is_worth_it = self._layout.filters and not self._needs.has_other_files
+        self._copy = DecodedCopy(self, self._steps[0], self._caches) if is_worth_it else None
 
-    def read(self, start: Shape, out: NDArray[Any], keeps: bool = True) -> None:
+    def read(self, start: Shape, out: NDArray[Any]) -> None:
         self._hdf5.check()
+        if self._copy is None:
+            self._read_chunks(start, out, keeps=True)
+        elif not self._copy.read(self, start, out):
+            decoded = self._read_chunks(start, out, keeps=True)
+            self._copy.note_decoded(self, decoded, math.prod(self._counts))
+
+    def _read_once(self, start: Shape, out: NDArray[Any]) -> None:
+        self._hdf5.check()
+        self._read_chunks(start, out, keeps=False)
+
+    def _read_chunks(self, start: Shape, out: NDArray[Any], keeps: bool) -> int:
+        """Fill `out`, and say how many chunks had to be decoded."""
         cache, missing = self._caches.chunks, []
         for number, corner, within, target in self._touched(start, out.shape):
-            if (chunk := cache.get((self, number))) is None:
+            if (chunk := cache.get((id(self), number))) is None:
                 missing.append((number, corner, within, target))
             else:
                 out[target] = chunk[within]
@@ -151,12 +166,10 @@ class _Chunked(_ThroughH5py):
                 chunk = self._decoded(corner, found)
                 out[target] = chunk[within]
                 if keeps:
-                    cache.keep((self, number), chunk)
+                    cache.keep((id(self), number), chunk)
         except CorruptRecordError as error:
             raise error._at(Location(self.file.name)) from error.__cause__
-
-    def _read_once(self, start: Shape, out: NDArray[Any]) -> None:
-        self.read(start, out, keeps=False)
+        return len(missing)
 
     def _touched(
         self, start: Shape, sizes: Shape
@@ -178,7 +191,7 @@ class _Chunked(_ThroughH5py):
         """The bytes of each chunk and its mask of filters, or None where h5py must read it."""
         if not numbers:
             return
-        index = self._caches.tables.fetch((self, "chunks"), self._make_index)
+        index = self._caches.tables.fetch((id(self), "chunks"), self._make_index)
         entries = index[:, index[0, :-1].searchsorted(numbers)]
         entries[2, entries[0] != numbers] = 0
         if self.file.needs_copy:

@@ -53,20 +53,27 @@ class PlainArray(StoredArray):
             raise changed_error(self.file.name)
 
     def _read_box(self, read_runs: ReadRuns, start: Shape, out: NDArray[Any]) -> None:
-        runs = _Runs(self.shape, self.dtype, start, out.shape)
-        if runs.nbytes == out.nbytes and out.dtype == self.dtype and out.flags.c_contiguous:
-            read_runs(runs.offsets(), out.reshape(-1).view(np.uint8))
-        elif runs.nbytes <= _SCRATCH_BYTES:
-            read_runs(runs.offsets(), scratch := allocate((runs.nbytes,), np.uint8))
-            copy_into(out, np.ndarray(out.shape, self.dtype, scratch, strides=runs.strides))
-        else:
-            long = (axis for axis, size in enumerate(out.shape) if size > _PLANES)
-            size = out.shape[axis := next(long, out.shape.index(max(out.shape)))]
-            cut = -(-size // (2 * _PLANES)) * _PLANES if size > _PLANES else size // 2
-            before = (slice(None),) * axis
-            later = (*start[:axis], start[axis] + cut, *start[axis + 1 :])
-            self._read_box(read_runs, start, out[(*before, slice(cut))])
-            self._read_box(read_runs, later, out[(*before, slice(cut, None))])
+        read_box(read_runs, self.shape, self.dtype, start, out)
+
+
+def read_box(
+    read_runs: ReadRuns, shape: Shape, dtype: np.dtype[Any], start: Shape, out: NDArray[Any]
+) -> None:
+    """Fill `out` with a box of the array of this shape and type that `read_runs` reads."""
+    runs = _Runs(shape, dtype, start, out.shape)
+    if runs.nbytes == out.nbytes and out.dtype == dtype and out.flags.c_contiguous:
+        read_runs(runs.offsets(), out.reshape(-1).view(np.uint8))
+    elif runs.nbytes <= _SCRATCH_BYTES:
+        read_runs(runs.offsets(), scratch := allocate((runs.nbytes,), np.uint8))
+        copy_into(out, np.ndarray(out.shape, dtype, scratch, strides=runs.strides))
+    else:
+        long = (axis for axis, size in enumerate(out.shape) if size > _PLANES)
+        size = out.shape[axis := next(long, out.shape.index(max(out.shape)))]
+        cut = -(-size // (2 * _PLANES)) * _PLANES if size > _PLANES else size // 2
+        before = (slice(None),) * axis
+        later = (*start[:axis], start[axis] + cut, *start[axis + 1 :])
+        read_box(read_runs, shape, dtype, start, out[(*before, slice(cut))])
+        read_box(read_runs, shape, dtype, later, out[(*before, slice(cut, None))])
 
 
 class _Runs:

@@ -18,12 +18,12 @@ class RecentArrays:
     """Drops the array that was used longest ago. Threads may share it, and a pickle is empty."""
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
+        self.budget = budget
         self._reset()
         after_fork(self._reset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RecentArrays, (self._budget,)
+        return RecentArrays, (self.budget,)
 
     def get(self, key: Hashable) -> NDArray[Any] | None:
         with self._lock:
@@ -32,12 +32,12 @@ class RecentArrays:
             return array
 
     def keep(self, key: Hashable, array: NDArray[Any]) -> None:
-        if array.nbytes + _ENTRY_BYTES > self._budget:
+        if array.nbytes + _ENTRY_BYTES > self.budget:
             return
         with self._lock:
             if self._arrays.setdefault(key, array) is array:
                 self._bytes += array.nbytes + _ENTRY_BYTES
-            while self._bytes > self._budget:
+            while self._bytes > self.budget:
                 self._bytes -= self._arrays.popitem(last=False)[1].nbytes + _ENTRY_BYTES
 
     def fetch(self, key: Hashable, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:

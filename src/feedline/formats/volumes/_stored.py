@@ -6,12 +6,14 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import VERIFY_OR_SKIP, CorruptRecordError, Location
+from feedline._threading import after_fork
 from feedline.formats.sharded._spill import SpillFile
 from feedline.formats.volumes._recent import RecentArrays
 from feedline.storage._background import LANES, BackgroundTasks
@@ -22,10 +24,14 @@ Shape = tuple[int, ...]
 Block = tuple[Shape, NDArray[Any]]
 
 _TABLE_BYTES = 64 << 20
+_COPIES_AT_ONCE = 2
 
 
 class Caches:
-    """What the arrays of one dataset share."""
+    """What the arrays of one dataset share.
+
+    Keys hold an array's `id`. The array itself would form a cycle, and keep this memory too long.
+    """
 
     def __init__(self, chunk_bytes: int) -> None:
         #: Decoded chunks of HDF5.
@@ -34,6 +40,26 @@ class Caches:
         self.tables = RecentArrays(_TABLE_BYTES)
         self.spill = SpillFile()
         self.tasks = BackgroundTasks(LANES)
+        #: What plain copies of all compressed HDF5 datasets would take in the cache folder.
+        self.decoded_bytes = 0
+        self._copying: dict[str, object] = {}
+        after_fork(self._forget_copying)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_copying": {}}
+
+    @contextmanager
+    def turn_to_copy(self, name: str) -> Iterator[bool]:
+        """Say whether the caller may make this copy now. Few are made at once, and each once."""
+        is_ours = self._copying.setdefault(name, ours := object()) is ours
+        try:
+            yield is_ours and len(self._copying) <= _COPIES_AT_ONCE
+        finally:
+            if is_ours:
+                del self._copying[name]
+
+    def _forget_copying(self) -> None:
+        self._copying = {}
 
 
 class StoredArray(ABC):
