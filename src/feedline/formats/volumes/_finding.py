@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from feedline._errors import StorageError
 from feedline.formats.hdf5._detect import counts_as_hdf5
 from feedline.formats.hdf5._file import DamagedFile, ForeignFile, Hdf5File
 from feedline.formats.hdf5._wildcards import expand, is_pattern
 from feedline.formats.volumes._names import (
+    CHANNEL_NAME,
     NamePattern,
     is_volume_name,
     joined_name,
@@ -24,6 +26,7 @@ from feedline.storage._listing import find_files, without_file_scheme
 from feedline.storage._patterns import entries_of
 from feedline.storage._remote import Options, is_url, redact
 
+GIVE_THE_DATASET = 'Give the dataset too, as in {"image": ("cases/*.h5", "image")}.'
 _EXAMPLE = '{"image": "imagesTr/*.nii.gz", "label": "labelsTr/*.nii.gz"}'
 
 
@@ -58,19 +61,31 @@ def checked_columns(columns: Any) -> dict[str, Column]:
 
 
 def find_entries(column: Column, options: Options | None, stacked: bool) -> list[Entry]:
-    """With `stacked`, each of several patterns is a channel."""
+    """With `stacked`, each of several patterns is a channel, unless the files are numbered."""
     patterns = list(map(without_file_scheme, column.patterns))
     # pathlib's glob, unlike ours, lists the `._` files that macOS leaves beside others.
     patterns = [
         each for each in patterns if not os.path.basename(each).startswith("._")
     ] or patterns
+    entries = _entries(patterns, column, options)
+    if stacked and len(patterns) > 1 and not _are_numbered(entries):
+        entries = [
+            entry._replace(channel=str(number))
+            for number, pattern in enumerate(patterns)
+            for entry in _entries([pattern], column, options)
+        ]
+        if not any(entry.matched for entry in entries):  # These are the files of one case.
+            entries = [entry._replace(name=entries[0].name) for entry in entries]
+    return [each for entry in entries for each in _with_wildcards(entry)]
+
+
+def _entries(patterns: list[str], column: Column, options: Options | None) -> list[Entry]:
     namers = [NamePattern(_whole(each)) for each in patterns]
     entries = []
-    for number, (pattern, namer) in enumerate(zip(patterns, namers, strict=True)):
-        channel = str(number) if stacked and len(patterns) > 1 else ""
+    for pattern, namer in zip(patterns, namers, strict=True):
         for file in _files([pattern], column, options) if namer.has_names else ():
             name = namer.name_in(file.name) or _stem(file)
-            entries.append(Entry(name, file, column.dataset, True, channel))
+            entries.append(Entry(name, file, column.dataset, True))
     if named := [each for each, namer in zip(patterns, namers, strict=True) if not namer.has_names]:
         files = _files(named, column, options)
         # Files such as case_1/imaging.nii.gz go by the names of their folders.
@@ -78,7 +93,12 @@ def find_entries(column: Column, options: Options | None, stacked: bool) -> list
         for file in files:
             name = _folder(file) if by_folder else _stem(file)
             entries.append(Entry(name, file, column.dataset, len(files) > len(named)))
-    return [each for entry in entries for each in _with_wildcards(entry)]
+    return entries
+
+
+def _are_numbered(entries: list[Entry]) -> bool:
+    """Whether they have names of their own that end as nnU-Net's channels do."""
+    return len({each.name for each in entries if CHANNEL_NAME.fullmatch(each.name)}) == len(entries)
 
 
 def _checked(value: Any) -> Column:
@@ -97,7 +117,18 @@ def _whole(pattern: str) -> str:
 def _files(patterns: list[str], column: Column, options: Options | None) -> list[File]:
     if column.dataset:
         return find_files(patterns, options, belongs=counts_as_hdf5, kind="HDF5 files")
-    files = find_files(patterns, options, belongs=lambda f: is_volume_name(f.name), kind="volumes")
+    kinds = set()
+
+    def belongs(file: File) -> bool:
+        kinds.add(data_kind(file.name))
+        return is_volume_name(file.name)
+
+    try:
+        files = find_files(patterns, options, belongs=belongs, kind="volumes")
+    except StorageError as error:
+        if "HDF5 file" in kinds:
+            error.remedy += f" {GIVE_THE_DATASET}"
+        raise
     # A pair of .hdr and .img is one volume.
     headers = {without_suffix(file.name) for file in files if _has_suffix(file, ".hdr")}
     return [f for f in files if not (_has_suffix(f, ".img") and without_suffix(f.name) in headers)]
@@ -127,5 +158,5 @@ def _with_wildcards(entry: Entry) -> list[Entry]:
 
 def _expanded(entry: Entry, handle: Any) -> Iterator[Entry]:
     for match, path in expand(handle, [entry.dataset], entry.file.name)[entry.dataset].items():
-        name = joined_name([entry.name * entry.matched, *match])
+        name = joined_name([entry.name * entry.matched], match)
         yield entry._replace(name=name, dataset=path, matched=True)

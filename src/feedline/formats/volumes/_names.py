@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 from feedline.storage._remote import is_url, is_web
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".npy", ".hdr", ".hdr.gz", ".img", ".img.gz")
+
+#: nnU-Net's name for one channel of a case.
+CHANNEL_NAME = re.compile(r"(.+)_([0-9]{4})", re.DOTALL)
 
 _WILDCARDS = re.compile(r"((?:[*?]|\[[^]]+\])+|\{[^}]*\})")
 
@@ -25,9 +28,15 @@ def without_suffix(name: str) -> str:
     return path[: -len(suffix)] if suffix else posixpath.splitext(path)[0]
 
 
-def joined_name(texts: Iterable[str]) -> str:
-    """One name for what several wildcards matched. A folder's name often recurs in its files'."""
-    return "/".join(dict.fromkeys(filter(None, texts)))
+def joined_name(outer: Sequence[str], inner: Sequence[str]) -> str:
+    """One name for what wildcards matched in folders and in a file's name, or in a file and within.
+
+    A file's name often begins with what its folders end in, and that is given once.
+    """
+    outer, inner = ([n for text in each for n in text.split("/") if n] for each in (outer, inner))
+    counts = range(1, min(len(outer), len(inner)) + 1)
+    repeated = max((count for count in counts if outer[-count:] == inner[:count]), default=0)
+    return "/".join([*outer, *inner[repeated:]])
 
 
 class NamePattern:
@@ -37,23 +46,25 @@ class NamePattern:
         """`pattern` is an absolute path or a URL."""
         path = _path_of(pattern)
         self._mark = "*" if "*" in path else "?"
-        parts = [part for part in path.split("/") if part not in ("", ".")]
+        parts = _parts(path)
         first = next((n for n, part in enumerate(parts) if self._mark in part), len(parts))
         #: Whether it has such a wildcard at all.
         self.has_names = first < len(parts)
         parts += ["*"] * (parts[-1:] == ["**"])
         # Without `**`, the parts are counted from the end, and what lies before them is no matter.
-        above = "[^/]+/+" * first
-        start = f"^/*{above}" if "**" in parts else "(?:^|/)"
+        start = "^" + "[^/]+/" * first if "**" in parts else "(?:^|/)"
         rest = "".join(map(self._translated, parts[first:])).removesuffix("/")
         self._regex = re.compile(rf"{start}{rest}\Z", re.DOTALL)
 
     def name_in(self, file: str) -> str:
-        path, end = _path_of(file), len(without_suffix(file))
+        path = "/".join(_parts(_path_of(file)))
         if not (match := self._regex.search(path)):
             return ""
-        spans = map(match.span, range(1, self._regex.groups + 1))
-        return joined_name(path[start : min(stop, end)].strip("/") for start, stop in spans)
+        base, end = path.rfind("/") + 1, len(without_suffix(path))
+        spans = list(map(match.span, range(1, self._regex.groups + 1)))
+        in_folders = [path[start:stop] for start, stop in spans if start < base]
+        in_file = [path[start : min(stop, end)] for start, stop in spans if start >= base]
+        return joined_name(in_folders, in_file)
 
     def _translated(self, part: str) -> str:
         if part == "**":
@@ -68,6 +79,10 @@ class NamePattern:
             return "[^/]*?"
         steps = ("[^/]*" if one == "*" else "[^/]" for one in re.findall(r"\[[^]]+\]|.", run))
         return f"({''.join(steps)})" if self._mark in run else "".join(steps)
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".")]
 
 
 def _path_of(name: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,10 +16,9 @@ from feedline._errors import (
     printable,
 )
 from feedline.formats.volumes._finding import Column, Entry, find_entries
+from feedline.formats.volumes._names import CHANNEL_NAME
 from feedline.storage._patterns import natural_key
 from feedline.storage._remote import Options
-
-_CHANNEL = re.compile(r"(.+)_([0-9]{4})", re.DOTALL)
 
 #: For each case's name, its files by channel. A file that is no channel is under "".
 _Files = dict[str, dict[str, Entry]]
@@ -63,12 +61,12 @@ def pair_files(
 
 def _confirms_channels(names: set[str], others: set[str]) -> bool:
     """Whether more of the other columns' names fit ours without nnU-Net's `_0000` than with it."""
-    bases = {match[1] for match in map(_CHANNEL.fullmatch, names) if match}
+    bases = {match[1] for match in map(CHANNEL_NAME.fullmatch, names) if match}
     return len(bases & (others - names)) > len(names & others)
 
 
 def _as_channel(entry: Entry) -> Entry:
-    match = _CHANNEL.fullmatch(entry.name)
+    match = CHANNEL_NAME.fullmatch(entry.name)
     return entry._replace(name=match[1], channel=f"_{match[2]}") if match else entry
 
 
