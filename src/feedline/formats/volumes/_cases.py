@@ -36,6 +36,7 @@ from feedline.storage._background import for_each
 from feedline.storage._remote import Options
 
 _MOST_VOXELS = 1 << 60
+_MOST_AXES = 16
 _IDENTITY = np.eye(4)
 
 
@@ -93,6 +94,7 @@ class Cases:
             lambda files, _: self._open(files, hdf5, skips), paired, "Reading headers"
         )
         self.spatial = spatial or self._usual_axes()
+        self._takes_size = spatial is not None
         put_channels_last([case.files for case in self.cases], self.spatial, channels)
         self._drop_odd_channel_axes()
         for case in self.cases:
@@ -142,7 +144,7 @@ class Cases:
 
     def _usual_axes(self) -> int:
         """Three, unless most files of some column have two."""
-        counts = (Counter(len(part.shape) for part in self._parts(key)) for key in self.keys)
+        counts = (Counter(part.most_spatial for part in self._parts(key)) for key in self.keys)
         return 2 if any(count and count.most_common(1)[0][0] == 2 for count in counts) else 3
 
     def _drop_odd_channel_axes(self) -> None:
@@ -166,9 +168,15 @@ class Cases:
                 case.volumes[key] = StackedVolume(parts)
         parts = [part for parts in case.files.values() for part in parts]
         for part in parts:
-            if len(part.shape) < self.spatial or not 0 < math.prod(part.shape) < _MOST_VOXELS:
-                cause = f"its shape {part.shape} is not that of a {self.spatial}-D volume."
+            cause = f"its shape {part.shape} is not that of a {self.spatial}-D volume."
+            if len(part.shape) > _MOST_AXES:
+                case.refuse(
+                    f"it has {len(part.shape)} axes, and {_MOST_AXES} is the most.", part.path
+                )
+            elif self._takes_size and 2 == part.most_spatial < self.spatial:
                 case.refuse(cause, part.path, "Give a size with a number for each spatial axis")
+            elif part.most_spatial < self.spatial or not 0 < math.prod(part.shape) < _MOST_VOXELS:
+                case.refuse(cause, part.path)
             elif part.shape[: self.spatial] != parts[0].shape[: self.spatial]:
                 cause = (
                     f"its shape is {part.shape}, but that of {parts[0].path} is {parts[0].shape}."

@@ -17,13 +17,13 @@ _MOST_SEARCHED = 8  # columns, each of which doubles the search
 def put_channels_last(cases: Sequence[Files], spatial: int, channels: str | None) -> None:
     """`channels` says where the files have them. With None, the shapes decide for each column."""
     open_keys = list({key: 0 for case in cases for key in case if _is_open(case[key][0], spatial)})
-    first = set(open_keys if channels == "first" else ())
+    first = {key for case in cases for key in case if channels == "first"}
     if channels is None and open_keys:
         first = _columns_with_channels_first(cases, open_keys, spatial)
     for case, key in itertools.product(cases, first):
         for volume in case.get(key, ()):
-            if _is_open(volume, spatial):
-                volume.move_channels_last()
+            if _is_open(volume, spatial) or (channels and volume.affine is None):
+                volume.move_channels_last(spatial)
 
 
 def _is_open(volume: FileVolume, spatial: int) -> bool:
@@ -44,8 +44,8 @@ def _columns_with_channels_first(cases: Sequence[Files], keys: list[str], spatia
     def begins_short(key: str) -> bool:
         shapes = [c[key][0].shape for c in cases if key in c and _is_open(c[key][0], spatial)]
         firsts, lasts = {shape[0] for shape in shapes}, {shape[-1] for shape in shapes}
-        if (len(firsts) == 1) != (len(lasts) == 1):  # Every case has the same channels.
-            return len(firsts) == 1 and max(firsts) < min(lasts)
+        if len(firsts) == 1 < len(lasts):  # Every case has the same channels.
+            return max(firsts) < min(lasts)
         return 4 * max(firsts) <= min(lasts)
 
     guess = set(filter(begins_short, keys))

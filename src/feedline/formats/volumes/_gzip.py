@@ -37,6 +37,11 @@ def inflated_head(file: File, head: bytes, size: int) -> bytes:
     return plain
 
 
+class _AlreadyCopied(Exception):
+    def __init__(self, copy: PlainBytes) -> None:
+        self.copy = copy
+
+
 class GzipArray(PlainArray):
     is_compressed = True
     _damage: FeedlineError | None = None
@@ -117,6 +122,9 @@ class GzipArray(PlainArray):
 
     def _inflate(self, cache: DiskCache) -> PlainBytes:
         def fill(out: Appender) -> None:
+            # A cache that cannot be written has no locks, so threads take turns only here.
+            if copy := self._caches.spill.get(self._name):
+                raise _AlreadyCopied(copy)
             for piece in self._values(partial(self.file.stream, strict=True)):
                 out.write(piece)
             # Voxels have no checksums, so a crash must not leave a copy that was never written.
@@ -124,6 +132,8 @@ class GzipArray(PlainArray):
 
         try:
             return make_copy(cache, self._caches.spill, self._name, fill, self.nbytes)
+        except _AlreadyCopied as made:
+            return made.copy
         except FeedlineError as error:
             self._damage = damage(error.cause, self.file) if error._skippable else None
             raise

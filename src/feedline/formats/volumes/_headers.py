@@ -20,6 +20,7 @@ from feedline._errors import (
 from feedline._extras import require
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.formats.tar._npy import LONGEST_HEADER, read_header
+from feedline.formats.volumes._finding import GIVE_THE_DATASET
 from feedline.formats.volumes._gzip import SIGNATURE, GzipArray, inflated_head
 from feedline.formats.volumes._plain import PlainArray
 from feedline.formats.volumes._stored import Caches, Shape, damage
@@ -70,18 +71,18 @@ def _open_nifti(
         raise damage(f"its header is damaged: {printable(str(error))}.", file) from error
     if offset < 0 or min(shape, default=0) < 0:
         raise damage(f"its header is damaged: it gives the shape {shape} at byte {offset}.", file)
-    if (
-        len(shape) == 5 and shape[3] == 1
-    ):  # The fourth axis is time, and ITK puts channels after it.
+    # The fourth axis is time, and ITK puts channels after it.
+    if len(shape) == 5 and shape[3] == 1:
         shape = (*shape[:3], shape[4])
     stored, axes = shape[::-1], _reversed_axes(shape)
     scaling = None if slope is None or (slope, intercept) == (1, 0) else (slope, intercept)
-    if dtype.names:  # The colours of a voxel lie together, and are never scaled.
+    has_colors = bool(dtype.names)
+    if has_colors:  # The colours of a voxel lie together, and are never scaled.
         stored, axes = (*stored, len(dtype.names)), (*axes, len(axes))
         dtype, scaling = np.dtype(np.uint8), None
     offset = offset if is_pair else max(offset, len(block) + 4)
     array = kind(file, offset, stored, _numeric(dtype, file), caches)
-    return FileVolume(array, axes, np.asarray(affine, np.float64), scaling)
+    return FileVolume(array, axes, np.asarray(affine, np.float64), scaling, has_colors)
 
 
 def _open_npy(file: File, head: bytes, caches: Caches) -> FileVolume:
@@ -129,8 +130,7 @@ def _other_of_pair(file: File, suffix: str) -> File:
 def _not_a_volume(file: File, head: bytes) -> FeedlineError:
     place = Location(file.name)
     if is_hdf5(file):
-        remedy = 'Give the dataset too, as in {"image": ("cases/*.h5", "image")}.'
-        return FeatureError("this is an HDF5 file.", remedy, place)
+        return FeatureError("this is an HDF5 file.", GIVE_THE_DATASET, place)
     if not file.size:
         return damage("the file is empty.", file)
     sizes = int.from_bytes(head[:4], "little"), int.from_bytes(head[:4], "big")

@@ -115,7 +115,7 @@ class RandomPatches(PatchSource):
     ) -> None:
         super().__init__(cases, options, ())
         self._foreground, self._share, self.seed = foreground, share, seed
-        self._bounds = np.arange(len(self._cases) + 1) * per_volume
+        self._bounds = _bounds([per_volume] * len(self._cases))
         self._warned: dict[str, object] = {}
 
     def fingerprint(self) -> str:
@@ -164,8 +164,8 @@ class GridPatches(PatchSource):
     def __init__(self, cases: Cases, options: PatchOptions, stride: Shape) -> None:
         super().__init__(cases, options, ("shape", "affine"))
         self._stride = stride
-        counts = (1 if case.errors else math.prod(self._grid(case)) for case in self._cases)
-        self._bounds = np.cumsum([0, *counts], dtype=np.int64)
+        counts = [1 if case.errors else math.prod(self._grid(case)) for case in self._cases]
+        self._bounds = _bounds(counts)
 
     def fingerprint(self) -> str:
         return digest([super().fingerprint(), ascii((self._size, self._stride))])
@@ -184,12 +184,21 @@ class GridPatches(PatchSource):
         return corner_of
 
 
+def _bounds(counts: list[int]) -> Indices:
+    if (total := sum(counts)) >= 2**63:
+        raise ValueError(f"{total:,} are too many patches for one epoch")
+    return np.cumsum([0, *counts], dtype=np.int64)
+
+
 def _holding(dtype: np.dtype[Any], fill: float) -> np.dtype[Any]:
     """The type, or a wider one if it cannot hold the fill, as uint8 cannot hold -1."""
-    if not float(fill).is_integer():
-        return dtype if dtype.kind in "fc" else np.result_type(dtype, np.float32)
-    with np.errstate(all="ignore"):
-        if np.array(int(fill)).astype(dtype) == fill:
+    if dtype.kind not in "fc" and float(fill).is_integer() and abs(fill) < 2**63:
+        if np.array(whole := int(fill)).astype(dtype).item() == whole:
             return dtype
-    # A negative number of this size gives a signed type, which is as small as any that fits.
-    return np.result_type(dtype, np.min_scalar_type(-abs(int(fill)) - (fill > 0)))
+        # A negative number of this size gives a signed type, which is as small as any that fits.
+        return np.result_type(dtype, np.min_scalar_type(-abs(whole) - (whole > 0)))
+    own = [dtype] if dtype.kind in "fc" else []
+    for each in *own, np.result_type(dtype, np.float32):
+        if not math.isfinite(fill) or abs(float(fill)) <= float(np.finfo(each).max):
+            return each
+    return np.result_type(dtype, np.float64)

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from feedline._arguments import integer, one_of, skips_errors
+from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.volumes._cases import Cases
 from feedline.formats.volumes._patches import GridPatches, PatchOptions, RandomPatches
-from feedline.formats.volumes._source import VolumeSource
+from feedline.formats.volumes._source import CaseSource, VolumeSource
 from feedline.storage._patterns import Paths
 
 
@@ -49,7 +52,7 @@ def read_volumes(
         skips=skips_errors(on_error),
         cache_bytes=0,
     )
-    return from_source(VolumeSource(cases, on_error, statistics))
+    return _dataset(VolumeSource(cases, on_error, statistics), cases)
 
 
 def read_patches(
@@ -113,17 +116,22 @@ def read_patches(
     options = PatchOptions(sizes * (cases.spatial // len(sizes)), fill, statistics, on_error)
     if strides is None:
         one_of("foreground", foreground, (None, *cases.keys))
-        return from_source(
-            RandomPatches(cases, options, per_volume, foreground, float(share), seed)
-        )
+        source = RandomPatches(cases, options, per_volume, foreground, float(share), seed)
+        return _dataset(source, cases)
     strides *= cases.spatial // len(strides)
     if any(step > length for step, length in zip(strides, options.size, strict=True)):
         raise ValueError(f"a stride of {strides} leaves gaps between patches of {options.size}")
-    return from_source(GridPatches(cases, options, strides))
+    return _dataset(GridPatches(cases, options, strides), cases)
+
+
+def _dataset(source: CaseSource, cases: Cases) -> Dataset:
+    for sentence in cases.warnings:
+        warn(sentence, stacklevel=3)
+    return from_source(source)
 
 
 def _numbers(name: str, value: int | Iterable[int]) -> tuple[int, ...]:
-    if not isinstance(value, Iterable):
+    if isinstance(value, str) or not np.iterable(value):
         return (integer(name, value, 1),)
     numbers = tuple(integer(f"each number of {name}", each, 1) for each in value)
     if len(numbers) not in (2, 3):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from feedline._buffers import allocate
-from feedline._errors import FeedlineError, Location, StorageError, log_skip, warn
+from feedline._errors import FeedlineError, Location, StorageError, log_skip
 from feedline._machine import memory_shortage
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
@@ -56,8 +56,6 @@ class CaseSource(MultiFileSource):
         self.fetches = any(each.file.needs_copy for each in self._stored())
         for error in self._lost:
             log_skip(error)
-        for sentence in cases.warnings:
-            warn(sentence, stacklevel=5)
 
     def locate(self, index: int) -> Location:
         case = self._cases[self._place(index)[0]]

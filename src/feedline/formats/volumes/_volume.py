@@ -52,10 +52,13 @@ class FileVolume(Volume):
         axes: Shape,
         affine: NDArray[np.float64] | None = None,
         scaling: tuple[float, float] | None = None,
+        has_colors: bool = False,
     ) -> None:
         """The volume is `stored.transpose(axes) * slope + intercept`."""
         self.stored, self.axes, self.affine, self.scaling = stored, axes, affine, scaling
         self.path, self.shape = stored.path, tuple(stored.shape[axis] for axis in axes)
+        #: How many of its axes could be spatial.
+        self.most_spatial = len(axes) - has_colors
         self._native = stored.dtype.newbyteorder("=")
         self.dtype = _scaled_dtype(self._native, *scaling) if scaling else self._native
 
@@ -63,8 +66,8 @@ class FileVolume(Volume):
     def parts(self) -> Sequence[FileVolume]:  # type: ignore[override]
         return [self]
 
-    def move_channels_last(self) -> None:
-        self.axes, self.shape = (*self.axes[1:], self.axes[0]), (*self.shape[1:], self.shape[0])
+    def move_channels_last(self, spatial: int) -> None:
+        self.axes, self.shape = (v[-spatial:] + v[:-spatial] for v in (self.axes, self.shape))
 
     def drop_single_channels(self, spatial: int) -> None:
         if set(self.shape[spatial:]) == {1}:
