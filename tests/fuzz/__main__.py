@@ -39,6 +39,7 @@ RUNS = {
     "tar": 400,
     "zip": 2000,
     "hdf5": 300,
+    "volume": 500,
 }
 # The inputs of these are choices alone.
 CHOICE_BYTES = {"resize": 40, "augment": 96}

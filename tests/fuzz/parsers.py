@@ -28,6 +28,8 @@ feedline._native.__path__.insert(0, EXTENSIONS)
 with atheris.instrument_imports(include=["feedline"]):
     if TARGET == "hdf5":
         import feedline.formats.hdf5._table
+    elif TARGET == "volume":
+        from fuzz.volumes import volume  # noqa: F401
     else:
         import feedline.formats.tfrecord._reader
         from feedline._native import records as native

@@ -19,6 +19,7 @@ from fuzz.producer_seeds import snappy_streams, tensors, tfds_inputs
 from support import wire
 from support.images import encode, picture
 from support.producers import SNAPPY
+from support.tar_files import npy
 
 COUNTED = [b"", b"a", bytes(99)]
 
@@ -109,6 +110,12 @@ def chunks():
     return listed + [bytes([*change, 8]) + stored[3] for change in ends]
 
 
+def arrays():
+    forms = itertools.product([(3, 4), (2, 3, 4), (2, 3, 4, 2)], ["u1", ">i2", "f4"], "CF")
+    for shape, dtype, order in forms:
+        yield npy(np.array(np.indices(shape).sum(0), dtype, order=order))
+
+
 SEEDS = {
     "framing": lambda: with_choices(shards(), 8),
     "example": lambda: with_choices(examples(), 40),
@@ -132,4 +139,5 @@ SEEDS = {
     "tar": tar_shards,
     "zip": zip_archives,
     "hdf5": chunks,
+    "volume": arrays,
 }
