@@ -193,3 +193,17 @@ def test_a_channel_of_another_shape_fails_its_case(tmp_path, shape):
     assert cases[1]["i"].shape == (*SHAPE, 2)
     with pytest.raises(fl.FeatureError, match=r"c_0001_0001\.npy.*shape"):
         cases[0]
+
+
+def test_a_wide_pattern_leaves_a_narrower_one_its_files(tmp_path):
+    numbered_files(tmp_path, "a.npy", "a_seg.npy", "b.npy", "b_seg.npy")
+    for images in tmp_path / "*.npy", tmp_path:
+        cases = fl.read_volumes({"image": images, "label": tmp_path / "*_seg.npy"})
+        found = [(case["name"], case["image"].max(), case["label"].max()) for case in cases]
+        assert found == [("a", 0, 1), ("b", 2, 3)]
+
+
+def test_folders_of_one_file_each_still_pair_by_name(tmp_path):
+    numbered_files(tmp_path, "images/a.npy", "labels/b.npy")
+    with pytest.raises(fl.FeatureError, match="the case 'a' has no file for 'label'"):
+        fl.read_volumes({"image": tmp_path / "images", "label": tmp_path / "labels"})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +14,12 @@ from feedline.storage._cache import Appender
 from feedline.storage._file import Offsets, system_error
 
 
-def copy_writer(pieces: Callable[[], Iterable[memoryview]]) -> Callable[[Appender], None]:
-    """What `DiskCache.create` takes, to write the bytes that `pieces` gives."""
-
-    def fill(out: Appender) -> None:
-        for piece in pieces():
-            check_exit()
-            out.write(piece)
-        # Voxels have no checksums, so a crash must not leave a copy that was never written.
-        os.fsync(out.fd)
-
-    return fill
+def write_copy(pieces: Iterable[memoryview], out: Appender) -> None:
+    for piece in pieces:
+        check_exit()
+        out.write(piece)
+    # Voxels have no checksums, so a crash must not leave a copy that was never written.
+    os.fsync(out.fd)
 
 
 def read_copy(fd: int, base: int, path: str, offsets: Offsets, out: NDArray[np.uint8]) -> None:

@@ -42,7 +42,7 @@ class Entry(NamedTuple):
     name: str
     file: File
     dataset: str
-    #: Whether the name is what a wildcard matched, and not just the file's own.
+    #: Whether a wildcard or a folder led to it, and the user did not name the file itself.
     matched: bool
     #: What tells it from the case's other channels, if it is one.
     channel: str = ""
@@ -90,9 +90,10 @@ def _entries(patterns: list[str], column: Column, options: Options | None) -> li
         files = _files(named, column, options)
         # Files such as case_1/imaging.nii.gz go by the names of their folders.
         by_folder = len(files) > 1 and len(set(map(_stem, files))) == 1
+        outright = {posixpath.basename(without_suffix(each)) for each in named}
         for file in files:
             name = _folder(file) if by_folder else _stem(file)
-            entries.append(Entry(name, file, column.dataset, len(files) > len(named)))
+            entries.append(Entry(name, file, column.dataset, _stem(file) not in outright))
     return entries
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import functools
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import FeedlineError, Location, StorageError
-from feedline._native import chunks
 from feedline.formats.sharded._index import BrokenStreamError
 from feedline.formats.sharded._inflate import inflated
 from feedline.formats.sharded._spill import PlainBytes, in_cache, make_copy
-from feedline.formats.volumes._plain import PlainArray
+from feedline.formats.volumes._copies import read_copy, write_copy
+from feedline.formats.volumes._plain import PlainArray, read_box
 from feedline.formats.volumes._stored import Block, Shape, boxes, damage
 from feedline.storage._background import LANES, check_exit
 from feedline.storage._cache import Appender, DiskCache, entry_name, format_size, user_cache
-from feedline.storage._file import File, Offsets, Pieces, system_error
+from feedline.storage._file import File, Pieces, system_error
 
 SIGNATURE = b"\x1f\x8b\x08"
 _LARGEST_RATIO = 1032  # Deflate can do no better.
@@ -47,7 +46,10 @@ class GzipArray(PlainArray):
     _damage: FeedlineError | None = None
 
     def read(self, start: Shape, out: NDArray[Any]) -> None:
-        self._read_box(partial(self._read_copy, self._copy()), start, out)
+        copy = self._copy()
+        assert copy.held is not None
+        read_runs = partial(read_copy, copy.held.fileno(), copy.base, copy.path or self.path)
+        read_box(read_runs, self.shape, self.dtype, start, out)
         if not self.file.needs_copy:
             self.file.require_unchanged()
 
@@ -125,10 +127,7 @@ class GzipArray(PlainArray):
             # A cache that cannot be written has no locks, so threads take turns only here.
             if copy := self._caches.spill.get(self._name):
                 raise _AlreadyCopied(copy)
-            for piece in self._values(partial(self.file.stream, strict=True)):
-                out.write(piece)
-            # Voxels have no checksums, so a crash must not leave a copy that was never written.
-            os.fsync(out.fd)
+            write_copy(self._values(partial(self.file.stream, strict=True)), out)
 
         try:
             return make_copy(cache, self._caches.spill, self._name, fill, self.nbytes)
@@ -145,11 +144,6 @@ class GzipArray(PlainArray):
                 "the file.",
                 Location(self.path),
             ) from error
-
-    def _read_copy(self, copy: PlainBytes, offsets: Offsets, out: NDArray[np.uint8]) -> None:
-        assert copy.held is not None
-        if status := chunks.read_rows(copy.held.fileno(), copy.base + offsets, out):
-            raise system_error(copy.path or self.path, max(status, 0))
 
 
 def _inflate_start(data: bytes, size: int, file: File) -> bytes:

@@ -103,15 +103,10 @@ class _ThroughH5py(StoredArray):
             )
             raise damage(printable(cause), self.file)
         for start, sizes in boxes(self.shape, items, self._layout.chunks):
-            self._read_once(start, block := np.empty(sizes, self.dtype.newbyteorder("=")))
-            yield start, block
+            yield start, self.block(start, sizes)
 
     def identity(self) -> tuple[object, ...] | None:
         return None if self._needs.has_other_files else (*self.file.cache_key(), self._layout.name)
-
-    def _read_once(self, start: Shape, out: NDArray[Any]) -> None:
-        """Like `read`, for values that are not worth keeping."""
-        self.read(start, out)
 
     def _ask_h5py(self, start: Shape, sizes: Shape) -> NDArray[Any]:
         """A box. In a chunked dataset, it must be one chunk."""
@@ -148,9 +143,10 @@ class _Chunked(_ThroughH5py):
             decoded = self._read_chunks(start, out, keeps=True)
             self._copy.note_decoded(self, decoded, math.prod(self._counts))
 
-    def _read_once(self, start: Shape, out: NDArray[Any]) -> None:
+    def block(self, start: Shape, sizes: Shape) -> NDArray[Any]:
         self._hdf5.check()
-        self._read_chunks(start, out, keeps=False)
+        self._read_chunks(start, out := np.empty(sizes, self.dtype.newbyteorder("=")), keeps=False)
+        return out
 
     def _read_chunks(self, start: Shape, out: NDArray[Any], keeps: bool) -> int:
         """Fill `out`, and say how many chunks had to be decoded."""

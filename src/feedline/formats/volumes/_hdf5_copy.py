@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import CorruptRecordError
-from feedline.formats.volumes._copies import copy_writer, read_copy
+from feedline.formats.volumes._copies import read_copy, write_copy
 from feedline.formats.volumes._plain import read_box
-from feedline.formats.volumes._stored import Caches, Shape, StoredArray
+from feedline.formats.volumes._stored import Caches, Shape, StoredArray, boxes
 from feedline.storage._cache import DiskCache, entry_name, user_cache
 
 _LARGEST_SLAB = 64 << 20
@@ -27,8 +26,8 @@ class DecodedCopy:
     def __init__(self, array: StoredArray, chunk_rows: int, caches: Caches) -> None:
         self._caches, self._name = caches, ""
         # The copy is written in order, so all chunks that share some rows are held at once.
-        self._slab_items = min(chunk_rows, array.shape[0]) * math.prod(array.shape[1:])
-        self._is_possible = self._slab_items * array.dtype.itemsize <= _LARGEST_SLAB
+        self._slab = (min(chunk_rows, array.shape[0]), *array.shape[1:])
+        self._is_possible = math.prod(self._slab) * array.dtype.itemsize <= _LARGEST_SLAB
         self._decoded = 0
         caches.decoded_bytes += array.nbytes * self._is_possible
 
@@ -62,11 +61,9 @@ class DecodedCopy:
         return self._is_possible and fits and self._caches.chunks.budget > 0
 
     def _create(self, array: StoredArray) -> bool:
-        def pieces() -> Iterator[memoryview]:
-            for _, block in array.blocks(self._slab_items):
-                yield block.reshape(-1).view(np.uint8).data
-
+        slabs = (array.block(*box) for box in boxes(array.shape, 1, self._slab))
+        pieces = (slab.ravel().view(np.uint8).data for slab in slabs)
         with suppress(OSError, CorruptRecordError):
-            user_cache().create(self._name, copy_writer(pieces)).close()
+            user_cache().create(self._name, partial(write_copy, pieces)).close()
             return True
         return False

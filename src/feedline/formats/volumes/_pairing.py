@@ -35,6 +35,7 @@ def pair_files(
 ) -> tuple[list[CaseFiles], list[FeedlineError]]:
     """The whole cases in natural order, and an error for each case that lacks a file."""
     found = {key: find_entries(column, options, key in stack) for key, column in columns.items()}
+    found = {key: _without_others_files(entries, found) for key, entries in found.items()}
     names = {key: {entry.name for entry in entries} for key, entries in found.items()}
     files = {}
     for key, entries in found.items():
@@ -57,6 +58,14 @@ def pair_files(
         for error in unpaired:
             error.remedy = _how_to_pair(files)
     return whole, unpaired
+
+
+def _without_others_files(entries: list[Entry], found: Mapping[str, list[Entry]]) -> list[Entry]:
+    """Beside a column of `*_seg.nii`, one of `*.nii` does not take the labels for more cases."""
+    lengths = {entry.path: len(entry.name) for entry in entries}
+    others = (entry for column in found.values() for entry in column if entry.matched)
+    taken = {entry.path for entry in others if len(entry.name) < lengths.get(entry.path, 0)}
+    return [entry for entry in entries if entry.path not in taken] or entries
 
 
 def _confirms_channels(names: set[str], others: set[str]) -> bool:

@@ -34,7 +34,7 @@ class PlainArray(StoredArray):
         if self.file.needs_copy:
             runs = _Runs(self.shape, self.dtype, start, out.shape)
             self.file.prefetch(self._offset + runs.offsets(), runs.length, self._caches.tasks)
-        self._read_box(self._read_runs, start, out)
+        read_box(self._read_runs, self.shape, self.dtype, start, out)
 
     def identity(self) -> tuple[object, ...]:
         return *self.file.cache_key(), self._offset, self.shape, self.dtype.str
@@ -51,9 +51,6 @@ class PlainArray(StoredArray):
     def _read_runs(self, offsets: Offsets, out: NDArray[np.uint8]) -> None:
         if not self.file.read_rows(self._offset + offsets, out):
             raise changed_error(self.file.name)
-
-    def _read_box(self, read_runs: ReadRuns, start: Shape, out: NDArray[Any]) -> None:
-        read_box(read_runs, self.shape, self.dtype, start, out)
 
 
 def read_box(

@@ -157,7 +157,7 @@ class CaseSource(MultiFileSource):
             cache.store(name, (values := make().ravel()).tobytes())
             return values
 
-        return self._caches.tables.fetch((volume, kind), load)
+        return self._caches.tables.fetch((id(volume), kind), load)
 
 
 class VolumeSource(CaseSource):

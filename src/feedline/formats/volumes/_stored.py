@@ -88,9 +88,12 @@ class StoredArray(ABC):
 
     def blocks(self, items: int) -> Iterator[Block]:
         """Cover the array with new blocks of about so many items, leaving nothing in a cache."""
-        for start, sizes in boxes(self.shape, items):
-            self.read(start, block := np.empty(sizes, self.dtype.newbyteorder("=")))
-            yield start, block
+        return ((start, self.block(start, sizes)) for start, sizes in boxes(self.shape, items))
+
+    def block(self, start: Shape, sizes: Shape) -> NDArray[Any]:
+        """A box in new memory and in this machine's byte order, for values that are used once."""
+        self.read(start, block := np.empty(sizes, self.dtype.newbyteorder("=")))
+        return block
 
     @abstractmethod
     def identity(self) -> tuple[object, ...] | None:
