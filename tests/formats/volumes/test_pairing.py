@@ -207,3 +207,11 @@ def test_folders_of_one_file_each_still_pair_by_name(tmp_path):
     numbered_files(tmp_path, "images/a.npy", "labels/b.npy")
     with pytest.raises(fl.FeatureError, match="the case 'a' has no file for 'label'"):
         fl.read_volumes({"image": tmp_path / "images", "label": tmp_path / "labels"})
+
+
+def test_lists_of_one_file_pair_by_name_or_within_a_folder(tmp_path):
+    a, b, beside = numbered_files(tmp_path, "images/a.npy", "labels/b.npy", "images/seg.npy")
+    with pytest.raises(fl.FeatureError, match="the case 'a' has no file for 'label'"):
+        fl.read_volumes({"image": [a], "label": [b]})
+    assert fl.read_volumes({"image": [a], "label": [beside]})[0]["label"].max() == 2
+    assert fl.read_volumes({"image": a, "label": b})[0]["label"].max() == 1

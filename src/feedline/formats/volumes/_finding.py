@@ -34,6 +34,8 @@ class Column(NamedTuple):
     patterns: list[str]
     #: The path within HDF5 files, or "" for files of other formats.
     dataset: str
+    #: Whether the user gave a list, even of one path.
+    is_list: bool
 
 
 class Entry(NamedTuple):
@@ -107,8 +109,12 @@ def _checked(value: Any) -> Column:
         # A configuration file has no tuples.
         is_pair = isinstance(value, tuple) or data_kind(str(value[0])) == "HDF5 file"
         if is_pair and not data_kind(value[1]) and not is_volume_name(value[1]):
-            return Column(entries_of(value[0]), value[1].strip("/") or "/")
-    return Column(entries_of(value), "")
+            return _column(value[0], value[1].strip("/") or "/")
+    return _column(value, "")
+
+
+def _column(paths: Any, dataset: str) -> Column:
+    return Column(entries_of(paths), dataset, not isinstance(paths, str | os.PathLike))
 
 
 def _whole(pattern: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ def pair_files(
         if (key in stack and not entries[0].channel) or _confirms_channels(names[key], others):
             entries = list(map(_as_channel, entries))
         files[key] = _by_name(key, entries)
-    if all(len(files[key]) == 1 and not found[key][0].matched for key in files):
+    if all(len(cases) == 1 for cases in files.values()) and _is_one_case(columns, found):
         (name,) = next(iter(files.values()))
         files = {key: {name: next(iter(cases.values()))} for key, cases in files.items()}
     channels = {key: _usual_channels(cases) for key, cases in files.items()}
@@ -58,6 +59,15 @@ def pair_files(
         for error in unpaired:
             error.remedy = _how_to_pair(files)
     return whole, unpaired
+
+
+def _is_one_case(columns: Mapping[str, Column], found: Mapping[str, list[Entry]]) -> bool:
+    """Whether the user named the files of one case, which then pair whatever their names."""
+    firsts = [entries[0] for entries in found.values()]
+    # A list of one file may be a split with one case, so it keeps the check that longer ones have.
+    are_splits = all(columns[key].is_list and len(found[key]) == 1 for key in found)
+    in_one_folder = len({os.path.dirname(entry.file.name) for entry in firsts}) == 1
+    return not any(entry.matched for entry in firsts) and (in_one_folder or not are_splits)
 
 
 def _without_others_files(entries: list[Entry], found: Mapping[str, list[Entry]]) -> list[Entry]:

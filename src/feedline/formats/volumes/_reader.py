@@ -87,6 +87,7 @@ def read_patches(
             It adds the columns `shape` and `affine`, which `volume.blend` needs.
         seed: for the places of random patches.
         fill: the value with which a column is padded, as in `{"label": 255}`. By default 0.
+            A column whose type cannot hold it gets a wider one.
         cache_bytes: the memory for decoded HDF5 chunks.
     """
     sizes = _numbers("size", size)

@@ -58,8 +58,8 @@ class CaseSource(MultiFileSource):
             log_skip(error)
 
     def locate(self, index: int) -> Location:
-        case = self._cases[self._place(index)[0]]
-        return Location(case.path, name=case.name)
+        case = self._cases[number := self._place(index)[0]]
+        return Location(case.path, number, name=case.name, noun="case")
 
     def fingerprint(self) -> str:
         return digest(
