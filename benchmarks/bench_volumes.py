@@ -88,16 +88,20 @@ def compare_with_h5py(folder, rounds):
         theirs = reference.patch(int(ours["name"]), ours["corner"])
         assert all(np.array_equal(ours[key], theirs[key]) for key in theirs)
     del reference
-    for cache_bytes, title in (CHUNK_CACHE, "default caches"), (0, "no caches"):
-        read = partial(patches, folder, "HDF5", cache_bytes=cache_bytes)
-        loaders = {"feedline": read().batch(BATCH)}
-        loaders |= peers.h5py_loaders(paths, SIZE, PER_VOLUME, BATCH, cache_bytes)
-        contenders = {name: partial(drain, loader) for name, loader in loaders.items()}
-        contenders["feedline, opening and first epoch"] = partial(first_epoch, read)
-        drain(loaders["feedline"])  # Copies are made within the first two epochs.
-        report_patches(f"Patches from deflated HDF5, {title}", race(contenders, rounds), 3)
-        del loaders, contenders
+    theirs = partial(peers.h5py_loaders, paths, SIZE, PER_VOLUME, BATCH)
+    for cache_bytes, title in (CHUNK_CACHE, "after the first epoch"), (0, "with no caches"):
+        ours = patches(folder, "HDF5", cache_bytes=cache_bytes).batch(BATCH)
+        loaders = {"feedline": ours, **theirs(cache_bytes)}
+        seconds = race({name: partial(drain, loader) for name, loader in loaders.items()}, rounds)
+        report_patches(f"Patches from deflated HDF5, {title}", seconds, 3)
+        fastest = min(list(loaders)[1:], key=seconds.__getitem__)
+        del ours, loaders
         gc.collect()
+    contenders = {
+        "feedline": partial(first_epoch, partial(patches, folder, "HDF5")),
+        fastest: lambda: drain(theirs(CHUNK_CACHE)[fastest]),
+    }
+    report_patches("Patches from deflated HDF5, opening and first epoch", race(contenders, rounds))
 
 
 def compare_with_monai(folder, rounds):

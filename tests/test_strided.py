@@ -61,3 +61,11 @@ def test_the_bits_of_floats_are_kept(rng):
     bits = rng.integers(0x7F800001, 0x7FFFFFFF, (20, 20), "u4")
     copy_into(target := np.zeros((20, 20), "f4"), bits.view("f4").T)
     assert np.array_equal(target.view("u4"), bits.T)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+@pytest.mark.parametrize("channels", [2, 3, 4, 5])
+def test_a_few_channels_move_last(rng, dtype, channels):
+    source = np.moveaxis(rng.integers(0, 256, (channels, 3, 77)).astype(dtype)[..., 1:], 0, -1)
+    copy_into(target := np.zeros(source.shape, dtype), source)
+    assert np.array_equal(target, source)

@@ -1,12 +1,15 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <optional>
 #include <vector>
 
 #include "bindings/gil.h"
+#include "chunks/bricks.h"
 #include "chunks/frames.h"
 #include "chunks/rows.h"
 
@@ -33,6 +36,22 @@ int ReadRows(int descriptor, const Ints& offsets, const Output& out) {
   RowSize(out, offsets.size());
   GilReleased released;
   return chunks::ReadRows(descriptor, {offsets.data(), offsets.size()}, {out.data(), out.size()});
+}
+
+int ReadBricks(int descriptor, int64_t offset, std::array<int64_t, 2> steps,
+               std::array<int64_t, 3> start, const nb::ndarray<nb::ndim<3>, nb::device::cpu>& out) {
+  const size_t item = out.itemsize();
+  const bool has_lines = out.stride(2) == 1 || out.shape(2) < 2;
+  if (!has_lines || item > 8 || (item & (item - 1)) ||
+      std::min({start[0], start[1], start[2]}) < 0) {
+    throw nb::value_error("this box cannot be read from bricks");
+  }
+  const int64_t* shape = out.shape_ptr();
+  const auto step = [&](size_t axis) { return out.stride(axis) * static_cast<ptrdiff_t>(item); };
+  const chunks::BoxView view{
+      static_cast<uint8_t*>(out.data()), {shape[0], shape[1], shape[2]}, step(0), step(1)};
+  GilReleased released;
+  return chunks::ReadBricks({descriptor, offset, steps[0], steps[1], item}, start, view);
 }
 
 void Unshuffle(const Input& shuffled, size_t item_size, const Output& out) {
@@ -104,6 +123,9 @@ nb::list Gather(const nb::dict& slabs, size_t slab_rows, const Ints& rows, const
 
 NB_MODULE(chunks, module) {
   module.def("read_rows", ReadRows, "descriptor"_a, "offsets"_a, "out"_a.noconvert());
+  module.attr("BRICK_SIDE") = chunks::kBrickSide;
+  module.def("read_bricks", ReadBricks, "descriptor"_a, "offset"_a, "steps"_a, "start"_a,
+             "out"_a.noconvert());
   module.def("unshuffle", Unshuffle, "shuffled"_a, "item_size"_a, "out"_a.noconvert());
   module.def("lzf_size", LzfSize, "packed"_a);
   module.def("is_zstd_chunk", IsChunk<chunks::IsZstdChunk>, "packed"_a, "size"_a);

@@ -1,1 +1,1 @@
-feedline_part(chunks frames.cpp rows.cpp)
+feedline_part(chunks bricks.cpp frames.cpp rows.cpp)

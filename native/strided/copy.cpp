@@ -126,6 +126,37 @@ bool CopyTransposed(Views views) {
   return true;
 }
 
+// With a constant number of channels, the compiler turns this into vector interleaves.
+template <typename T, ptrdiff_t kChannels>
+void InterleaveLine(const uint8_t* __restrict source, ptrdiff_t channel_step,
+                    uint8_t* __restrict target, ptrdiff_t size) {
+  constexpr ptrdiff_t kItem = sizeof(T);
+  for (ptrdiff_t n = 0; n < size; ++n) {
+    for (ptrdiff_t channel = 0; channel < kChannels; ++channel) {
+      std::memcpy(target + (n * kChannels + channel) * kItem,
+                  source + channel * channel_step + n * kItem, kItem);
+    }
+  }
+}
+
+// Moves a few channels last, if each is made of lines in the source. Otherwise it says no.
+template <typename T, ptrdiff_t kChannels>
+bool CopyInterleaved(Views& views) {
+  constexpr ptrdiff_t kItem = sizeof(T);
+  const size_t count = views.axes.size();
+  if (count < 2) return false;
+  const Axis line = views.axes[count - 2], channels = views.axes[count - 1];
+  if (channels.size != kChannels || channels.target_step != kItem || line.source_step != kItem ||
+      line.target_step != kChannels * kItem) {
+    return false;
+  }
+  views.axes.resize(count - 2);
+  views.ForEach([&](const uint8_t* source, uint8_t* target) {
+    InterleaveLine<T, kChannels>(source, channels.source_step, target, line.size);
+  });
+  return true;
+}
+
 // With a constant `size` and constant steps, the compiler turns this into vector moves.
 inline void CopyLine(const uint8_t* __restrict source, uint8_t* __restrict target, Axis axis,
                      size_t size) {
@@ -143,7 +174,10 @@ Axis TakeInnermost(Views& views) {
 
 template <typename T>
 void CopyItems(Views& views) {
-  if (CopyTransposed<T>(views)) return;
+  if (CopyInterleaved<T, 2>(views) || CopyInterleaved<T, 3>(views) ||
+      CopyInterleaved<T, 4>(views) || CopyTransposed<T>(views)) {
+    return;
+  }
   constexpr ptrdiff_t kItem = sizeof(T);
   const Axis axis = TakeInnermost(views);
   views.ForEach([axis](const uint8_t* source, uint8_t* target) {

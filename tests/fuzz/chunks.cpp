@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "chunks/bricks.h"
 #include "chunks/frames.h"
 #include "chunks/rows.h"
 #include "fuzz/input.h"
@@ -45,6 +46,35 @@ void CheckRows(Bytes file, Input& input) {
   }
 }
 
+void CheckBricks(Input& input) {
+  constexpr int64_t kFirst = 2, kLines = 3, kLast = 4;
+  static const Buffer file = [] {
+    Buffer bytes(kFirst * kLines * kLast * kBrickSide * kBrickSide * 8);
+    for (size_t n = 0; n < bytes.size(); ++n) bytes[n] = n * 7 + n / 256;
+    return bytes;
+  }();
+  static const int fd = memfd_create("bricks", 0);
+  static const bool written = write(fd, file.data(), file.size()) == int64_t(file.size());
+  const int64_t item = 1 << input.Between(0, 3), brick = kLines * kBrickSide * kBrickSide * item;
+  const int64_t whole[] = {kFirst * kBrickSide, kLines, kLast * kBrickSide};
+  std::array<int64_t, 3> start, shape;
+  for (size_t axis = 0; axis < 3; ++axis) {
+    start[axis] = input.Between(0, whole[axis] - 1);
+    shape[axis] = input.Between(1, whole[axis] - start[axis]);
+  }
+  const int64_t line = shape[2] * item;
+  Buffer box(shape[0] * shape[1] * line);
+  const Bricks bricks{fd, 0, kLast * brick, brick, static_cast<size_t>(item)};
+  REQUIRE(written && ReadBricks(bricks, start, {box.data(), shape, shape[1] * line, line}) == 0);
+  for (int64_t n = 0; n < shape[0] * shape[1] * shape[2]; ++n) {
+    const int64_t x = start[0] + n / shape[2] / shape[1], y = start[1] + n / shape[2] % shape[1];
+    const int64_t z = start[2] + n % shape[2];
+    const int64_t at = (x / kBrickSide * kLast + z / kBrickSide) * brick +
+                       ((y * kBrickSide + x % kBrickSide) * kBrickSide + z % kBrickSide) * item;
+    REQUIRE(std::memcmp(&box[n * item], &file[at], item) == 0);
+  }
+}
+
 // Sizes are taken from the headers, so that the walks get past them.
 void CheckFrames(Bytes packed, Input& input) {
   uint64_t size = 0;
@@ -64,6 +94,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
   CheckUnshuffle(input.bytes(), input);
   CheckRows(input.bytes(), input);
+  Input again(data, size);
+  CheckBricks(again);
   CheckFrames({data, size}, input);
   // No code of three bytes makes more than 264.
   REQUIRE(LzfSize({data, size}) <= 88 * static_cast<int64_t>(size));

@@ -1,11 +1,21 @@
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 _Ints = NDArray[np.int64]
 _Bytes = NDArray[np.uint8]
 
+BRICK_SIDE: int
+
 def read_rows(descriptor: int, offsets: _Ints, out: _Bytes) -> int:
     """Fill the equal rows of `out` from a file. Gives 0, -1 at the file's end, or an errno."""
+
+def read_bricks(
+    descriptor: int, offset: int, steps: Sequence[int], start: Sequence[int], out: NDArray[Any]
+) -> int:
+    """Fill a 3-D box from a file of bricks. It gives what `read_rows` gives."""
 
 def unshuffle(shuffled: _Bytes, item_size: int, out: _Bytes) -> None: ...
 def lzf_size(packed: _Bytes) -> int:

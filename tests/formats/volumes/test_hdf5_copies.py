@@ -15,13 +15,13 @@ SIZE = (9, 10, 11)
 FEW_CHUNKS = 4000  # bytes
 
 
-@pytest.fixture
-def volume():
-    return voxels((21, 26, 19, 2), ">i2")
+@pytest.fixture(params=[(21, 26, 19, 2), (37, 26, 19)], ids=["plain", "bricks"])
+def volume(request):
+    return voxels(request.param, ">i2")
 
 
 def saved(path, volume, compression="gzip"):
-    column = save_hdf5(path, volume, chunks=(8, 8, 8, 1), compression=compression)
+    column = save_hdf5(path, volume, chunks=(8, 8, 8, 1)[: volume.ndim], compression=compression)
     aged(path)
     return column
 
@@ -42,8 +42,7 @@ def check(dataset, volume):
 def test_a_later_job_decodes_nothing(tmp_path, cache, volume, monkeypatch, compression):
     column = saved(tmp_path / "a.h5", volume, compression)
     check(patches(column), volume)
-    (copy,) = cache.glob("*.voxels")
-    assert copy.read_bytes() == volume.astype("int16").tobytes()
+    assert len(list(cache.glob("*.voxels"))) == 1
     monkeypatch.delattr(_hdf5._Chunked, "_decoded")
     check(patches(column, seed=1), volume)
 
@@ -63,15 +62,16 @@ def test_none_is_made_if_unwanted_needless_or_too_large(
 def test_a_lost_copy_is_made_again(tmp_path, cache, volume, harm):
     dataset = patches(saved(tmp_path / "a.h5", volume))
     check(dataset, volume)
-    harm(copy := next(cache.glob("*.voxels")))
+    size = (copy := next(cache.glob("*.voxels"))).stat().st_size
+    harm(copy)
     check(dataset, volume)
-    assert copy.stat().st_size == volume.nbytes
+    assert copy.stat().st_size == size
 
 
 def test_a_new_file_is_not_read_from_the_old_copy(tmp_path, cache, volume):
     old = patches(saved(tmp_path / "a.h5", volume))
     check(old, volume)
-    column = save_hdf5(tmp_path / "a.h5", volume + 1, chunks=(8, 8, 8, 1), compression="gzip")
+    column = save_hdf5(tmp_path / "a.h5", volume + 1, compression="gzip")
     with pytest.raises(fl.StorageError, match="changed or replaced"):
         list(old)
     check(patches(column), volume + 1)
@@ -80,9 +80,9 @@ def test_a_new_file_is_not_read_from_the_old_copy(tmp_path, cache, volume):
 def test_a_damaged_chunk_costs_only_the_patches_that_touch_it(tmp_path, cache, volume):
     column = saved(tmp_path / "a.h5", volume)
     with h5py.File(column[0], "r+") as file:
-        file["x"].id.write_direct_chunk((16, 0, 0, 0), b"not deflate")
+        file["x"].id.write_direct_chunk((16, 0, 0, 0)[: volume.ndim], b"not deflate")
     corners = patches(column).column("corner")
-    sound = [c for c in corners.tolist() if c[0] + SIZE[0] <= 16 or max(c[1:]) >= 8]
+    sound = [c for c in corners.tolist() if not 16 - SIZE[0] < c[0] < 24 or max(c[1:]) >= 8]
     found = check(patches(column, on_error="skip"), volume)
     assert [patch["corner"].tolist() for patch in found] == sound != corners.tolist()
     assert not list(cache.glob("*.voxels*"))

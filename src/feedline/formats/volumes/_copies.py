@@ -1,28 +1,41 @@
-"""Plain copies of compressed arrays in the cache folder, which all processes share."""
+"""Reading boxes from an array's copy in the cache folder, which may vanish at any moment."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import time
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from feedline._native import chunks
-from feedline.storage._background import check_exit
-from feedline.storage._cache import Appender
-from feedline.storage._file import Offsets, system_error
+from feedline.formats.volumes._copy_layouts import OpenCopy, PlainLayout, ShortCopyError
+from feedline.formats.volumes._stored import Shape
+from feedline.storage._cache import entry_name, user_cache
+
+_MARK_SECONDS = 1.0  # Marking a copy as used takes a tenth of the time of a patch.
 
 
-def write_copy(pieces: Iterable[memoryview], out: Appender) -> None:
-    for piece in pieces:
-        check_exit()
-        out.write(piece)
-    # Voxels have no checksums, so a crash must not leave a copy that was never written.
-    os.fsync(out.fd)
+class CachedCopy:
+    def __init__(self, layout: PlainLayout, identity: object) -> None:
+        self.layout, self.name = layout, entry_name("voxels", identity, layout.steps)
+        self._path, self._marked = "", 0.0
 
-
-def read_copy(fd: int, base: int, path: str, offsets: Offsets, out: NDArray[np.uint8]) -> None:
-    """Fill the equal rows of `out` from a copy that begins at `base` in an open file."""
-    if status := chunks.read_rows(fd, base + offsets, out):
-        raise system_error(path, max(status, 0))
+    def read(self, start: Shape, out: NDArray[Any]) -> bool:
+        """Fill `out` with a box, or say no if the copy is gone or cut short."""
+        if abs((now := time.monotonic()) - self._marked) > _MARK_SECONDS:
+            if (file := user_cache().open(self.name)) is None:
+                return False
+            with file:
+                self._path, self._marked = str(file.name), now
+        try:
+            descriptor = os.open(self._path, os.O_RDONLY)
+        except OSError:
+            self._marked = 0.0
+            return False
+        try:
+            self.layout.read(OpenCopy(descriptor, 0, self._path), start, out)
+        except ShortCopyError:
+            return False
+        finally:
+            os.close(descriptor)
+        return True

@@ -16,15 +16,17 @@ from feedline._errors import FeedlineError, Location, StorageError
 from feedline.formats.sharded._index import BrokenStreamError
 from feedline.formats.sharded._inflate import inflated
 from feedline.formats.sharded._spill import PlainBytes, in_cache, make_copy
-from feedline.formats.volumes._copies import read_copy, write_copy
-from feedline.formats.volumes._plain import PlainArray, read_box
+from feedline.formats.volumes._copies import CachedCopy
+from feedline.formats.volumes._copy_layouts import OpenCopy, PlainLayout, copy_layout
+from feedline.formats.volumes._plain import PlainArray
 from feedline.formats.volumes._stored import Block, Shape, boxes, damage
 from feedline.storage._background import LANES, check_exit
-from feedline.storage._cache import Appender, DiskCache, entry_name, format_size, user_cache
+from feedline.storage._cache import Appender, DiskCache, format_size, user_cache
 from feedline.storage._file import File, Pieces, system_error
 
 SIGNATURE = b"\x1f\x8b\x08"
 _LARGEST_RATIO = 1032  # Deflate can do no better.
+_SLAB_ITEMS = 1 << 20
 _HEAD = 1 << 17  # A gzip header can hold 64 kB of extras.
 
 
@@ -46,16 +48,26 @@ class GzipArray(PlainArray):
     _damage: FeedlineError | None = None
 
     def read(self, start: Shape, out: NDArray[Any]) -> None:
-        copy = self._copy()
-        assert copy.held is not None
-        read_runs = partial(read_copy, copy.held.fileno(), copy.base, copy.path or self.path)
-        read_box(read_runs, self.shape, self.dtype, start, out)
+        if not self._cached.read(start, out):
+            copy = self._copy()
+            assert copy.held is not None
+            opened = OpenCopy(copy.held.fileno(), copy.base, copy.path or self.path)
+            self._layout.read(opened, start, out)
         if not self.file.needs_copy:
             self.file.require_unchanged()
 
     def blocks(self, items: int) -> Iterator[Block]:
-        pieces, piece = self._values(partial(self.file.shared_stream, LANES)), memoryview(b"")
-        for start, sizes in boxes(self.shape, items):
+        return self._blocks(partial(self.file.shared_stream, LANES), boxes(self.shape, items))
+
+    def copy_bytes(self) -> int:
+        return self._layout.nbytes
+
+    def _blocks(
+        self, stream: Callable[[], Pieces], wanted: Iterator[tuple[Shape, Shape]]
+    ) -> Iterator[Block]:
+        """`wanted` are boxes that follow each other in the file."""
+        pieces, piece = self._values(stream), memoryview(b"")
+        for start, sizes in wanted:
             block = np.empty(sizes, self.dtype)
             rest = block.reshape(-1).view(np.uint8)
             while len(rest):
@@ -100,37 +112,43 @@ class GzipArray(PlainArray):
             raise damage(f"the file is truncated: {cause}", self.file)
 
     @functools.cached_property
-    def _name(self) -> str:
-        return entry_name("voxels", *self.identity())
+    def _cached(self) -> CachedCopy:
+        return CachedCopy(self._layout, self.identity())
+
+    @functools.cached_property
+    def _layout(self) -> PlainLayout:
+        return copy_layout(self.shape, self.dtype, is_reversed=True)
 
     def _copy(self) -> PlainBytes:
         cache = user_cache()
         if copy := self._existing(cache):
             return copy
-        with cache.lock(self._name):
+        with cache.lock(self._cached.name):
             return self._existing(cache) or self._inflate(cache)
 
     def _existing(self, cache: DiskCache) -> PlainBytes | None:
         if self._damage:  # Each patch of the case would otherwise inflate it again.
             raise damage(self._damage.cause, self.file)
-        if (file := cache.open(self._name)) is None:
-            return self._caches.spill.get(self._name)
+        if (file := cache.open(self._cached.name)) is None:
+            return self._caches.spill.get(self._cached.name)
         with file:
             try:
-                copy = in_cache(cache, self._name, file)
+                copy = in_cache(cache, self._cached.name, file)
             except RuntimeError as error:  # The descriptor could not be duplicated.
                 raise system_error(self.path, errno.EMFILE) from error
-        return copy if copy.size == self.nbytes else self._caches.spill.get(self._name)
+        return copy if copy.size == self.copy_bytes() else self._caches.spill.get(self._cached.name)
 
     def _inflate(self, cache: DiskCache) -> PlainBytes:
         def fill(out: Appender) -> None:
             # A cache that cannot be written has no locks, so threads take turns only here.
-            if copy := self._caches.spill.get(self._name):
+            if copy := self._caches.spill.get(self._cached.name):
                 raise _AlreadyCopied(copy)
-            write_copy(self._values(partial(self.file.stream, strict=True)), out)
+            slabs = boxes(self.shape, _SLAB_ITEMS, self._layout.steps)
+            blocks = self._blocks(partial(self.file.stream, strict=True), slabs)
+            self._layout.write((block for _, block in blocks), out)
 
         try:
-            return make_copy(cache, self._caches.spill, self._name, fill, self.nbytes)
+            return make_copy(cache, self._caches.spill, self._cached.name, fill, self.copy_bytes())
         except _AlreadyCopied as made:
             return made.copy
         except FeedlineError as error:
@@ -138,7 +156,7 @@ class GzipArray(PlainArray):
             raise
         except OSError as error:
             raise StorageError(
-                f"its inflated copy of {format_size(self.nbytes)} cannot be written: "
+                f"its inflated copy of {format_size(self.copy_bytes())} cannot be written: "
                 f"{error.strerror}.",
                 "Raise FEEDLINE_CACHE_SIZE, point FEEDLINE_CACHE at a larger disk, or decompress "
                 "the file.",

@@ -133,7 +133,7 @@ class _Chunked(_ThroughH5py):
             cause = f"a chunk of {self._layout.name!r} has the shape {self._steps}, and {shortage}."
             raise damage(printable(cause), self.file)
         is_worth_it = self._layout.filters and not self._needs.has_other_files
-        self._copy = DecodedCopy(self, self._steps[0], self._caches) if is_worth_it else None
+        self._copy = DecodedCopy(self, self._steps, self._caches) if is_worth_it else None
 
     def read(self, start: Shape, out: NDArray[Any]) -> None:
         self._hdf5.check()

@@ -46,10 +46,10 @@ class PatchSource(CaseSource):
         cases, columns = self._begin_read(indices, keys)
         arrays = {key: self._empty(key, len(cases)) for key in keys if key not in columns}
         corner_of = self._corners(indices, cases, context)
+        is_placed = any(key in self._dtypes or key == "corner" for key in arrays)
 
         def fill(row: int) -> None:
             case = cases[row]
-            is_placed = any(key in self._dtypes or key == "corner" for key in arrays)
             corner = corner_of(row) if is_placed else ()
             for key, array in arrays.items():
                 if key in self._dtypes:
@@ -97,8 +97,9 @@ class PatchSource(CaseSource):
         sizes = tuple(map(min, self._size, case.shape))
         if sizes != self._size:
             out.fill(self._fill.get(key, 0))
-        inside = out[region([max(-at, 0) for at in corner], sizes)]
-        case.volumes[key].read(tuple(max(at, 0) for at in corner), inside)
+            out = out[region([max(-at, 0) for at in corner], sizes)]
+            corner = tuple(max(at, 0) for at in corner)
+        case.volumes[key].read(corner, out)
 
 
 class RandomPatches(PatchSource):

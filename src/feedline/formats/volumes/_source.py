@@ -74,7 +74,7 @@ class CaseSource(MultiFileSource):
     def copied_bytes(self) -> int:
         def room(stored: StoredArray) -> int:
             if stored.is_compressed and not self._is_whole:
-                return stored.nbytes
+                return stored.copy_bytes()
             return min(stored.nbytes, stored.file.size) if stored.file.needs_copy else 0
 
         return sum(map(room, self._stored()))

@@ -99,6 +99,10 @@ class StoredArray(ABC):
     def identity(self) -> tuple[object, ...] | None:
         """What names this version of the values in the cache; None if nothing can."""
 
+    def copy_bytes(self) -> int:
+        """The size of the copy that reading a box needs, if it is compressed."""
+        return 0
+
     def fetch_ahead(self, whole: bool) -> None:  # noqa: B027
         """Start to fetch what a read of all of it, or of some box, will need."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -100,9 +101,11 @@ class FileVolume(Volume):
         )
 
     def _read_stored(self, corner: Shape, out: NDArray[Any]) -> None:
-        places = [self.axes.index(axis) for axis in range(len(self.axes))]
-        start = tuple(corner[place] if place < len(corner) else 0 for place in places)
-        self.stored.read(start, out[(..., *[None] * (len(places) - out.ndim))].transpose(places))
+        places = _inverse(self.axes)
+        if out.ndim < len(places):
+            out = out[(..., *[None] * (len(places) - out.ndim))]
+        corner += (0,) * (len(places) - len(corner))
+        self.stored.read(tuple(map(corner.__getitem__, places)), out.transpose(places))
 
     def _arranged(self, blocks: Iterator[Block]) -> Iterator[Block]:
         dropped: Any = (..., *[0] * (len(self.axes) - len(self.shape)))
@@ -129,11 +132,9 @@ class StackedVolume(Volume):
         self.dtype = np.result_type(*{part.dtype for part in parts})
 
     def read(self, corner: Shape, out: NDArray[Any]) -> None:
-        # The channels are read in the files' order of axes, and then interleaved in one pass.
+        # The channels are read apart, and then interleaved in one pass.
         first = corner[-1] if len(corner) == out.ndim else 0
-        axes = self.parts[0].axes[: out.ndim - 1]
-        order = [out.ndim - 1, *np.argsort(axes).tolist()]
-        planar = allocate(out.transpose(order).shape, out.dtype).transpose(np.argsort(order))
+        planar = np.moveaxis(allocate((out.shape[-1], *out.shape[:-1]), out.dtype), 0, -1)
         for channel in range(out.shape[-1]):
             self.parts[first + channel].read(corner[: out.ndim - 1], planar[..., channel])
         copy_into(out, planar)
@@ -146,6 +147,11 @@ class StackedVolume(Volume):
         for channel, part in enumerate(self.parts):
             for corner, block in part.blocks(from_copy):
                 yield (*corner, channel), block[..., None]
+
+
+@functools.cache
+def _inverse(axes: Shape) -> Shape:
+    return tuple(map(axes.index, range(len(axes))))
 
 
 def allocate_like(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

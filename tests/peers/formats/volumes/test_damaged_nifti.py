@@ -73,7 +73,8 @@ def test_a_damaged_stream_fails_its_case_and_leaves_no_copy(tmp_path, cache, har
         iterator = iter(read(columns, **options, on_error="skip"))
         assert [each["name"] for each in iterator] == ["case_1"] * count
         assert {error.path for error in [caught.value, *iterator.skipped]} == {str(path)}
-    assert sorted(each.stat().st_size for each in cache.glob("*.voxels*"))[-2:] == [8000, 16000]
+    # Only the sound case's image and label have copies.
+    assert [each.suffix for each in cache.glob("*.voxels*")] == [".voxels"] * 2
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz"])

@@ -14,6 +14,7 @@ from support.limits import set_limits
 from support.volume_files import (
     aged,
     assert_patches_match,
+    assert_reads,
     save_cases,
     save_nifti,
     voxels,
@@ -152,3 +153,10 @@ def test_a_changed_file_is_never_served_from_its_old_copy(tmp_path, cache, has_c
             list(each)
     save_nifti(path, voxels(seed=2))
     assert_patches_match(fl.read_patches({"x": path}, 4), {"a": {"x": whole(path)}})
+
+
+@pytest.mark.parametrize("shape", [(50, 37, 41), (35, 20, 33, 3)])
+@pytest.mark.parametrize("order", "<>")
+def test_patches_of_a_copy_in_bricks_equal_slices(tmp_path, shape, order):
+    array = voxels(shape)
+    assert_reads(save_nifti(tmp_path / "a.nii.gz", array, order=order), array, (34, 21, 36))
