@@ -7,6 +7,7 @@ import gc
 import os
 import subprocess
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import numpy as np
 from scipy import ndimage
 
 import feedline as fl
-from benchmarks.harness import Options, empty_cache, in_other_cache, process_status, race, report
+from benchmarks.harness import Options, empty_cache, process_status, race, report
 from feedline import volume
 
 SHAPE, SIZE, CHUNKS = (256, 320, 320), (96, 96, 96), (32, 32, 32)
@@ -35,6 +36,7 @@ def run(options: Options) -> None:
     compare_memory(options.scratch)
     time_steps(usual, options.rounds)
     compare_with_h5py(usual, options.rounds)
+    empty_cache()
     compare_with_monai(usual, options.rounds)
 
 
@@ -72,27 +74,30 @@ def drain(batches):
 
 
 def first_epoch(read):
-    def run():
-        empty_cache()
-        drain(read().batch(BATCH))
-
-    in_other_cache(run)
+    """Each has a new cache folder. They are deleted later, so that this is not timed."""
+    usual = os.environ["FEEDLINE_CACHE"]
+    os.environ["FEEDLINE_CACHE"] = tempfile.mkdtemp(dir=usual)
+    drain(read().batch(BATCH))
+    os.environ["FEEDLINE_CACHE"] = usual
 
 
 def compare_with_h5py(folder, rounds):
     from benchmarks import volume_peers as peers
 
     paths = [folder / f"{number}.h5" for number in range(CASES)]
-    reference = peers.Hdf5Patches(paths, SIZE, 1, MB)
-    for ours in patches(folder, "HDF5", 2):
-        theirs = reference.patch(int(ours["name"]), ours["corner"])
-        assert all(np.array_equal(ours[key], theirs[key]) for key in theirs)
-    del reference
+
+    def check(dataset):
+        reference = peers.Hdf5Patches(paths, SIZE, 1, MB)
+        for patch in dataset.take(2 * CASES):
+            sliced = reference.patch(int(patch["name"]), patch["corner"])
+            assert all(np.array_equal(patch[key], sliced[key]) for key in sliced)
+
     theirs = partial(peers.h5py_loaders, paths, SIZE, PER_VOLUME, BATCH)
-    for cache_bytes, title in (CHUNK_CACHE, "after the first epoch"), (0, "with no caches"):
-        ours = patches(folder, "HDF5", cache_bytes=cache_bytes).batch(BATCH)
-        loaders = {"feedline": ours, **theirs(cache_bytes)}
+    for cache_bytes, title in (0, "with no caches"), (CHUNK_CACHE, "through our disk cache"):
+        ours = patches(folder, "HDF5", cache_bytes=cache_bytes)
+        loaders = {"feedline": ours.batch(BATCH), **theirs(cache_bytes)}
         seconds = race({name: partial(drain, loader) for name, loader in loaders.items()}, rounds)
+        check(ours)  # By now it reads its copies, if it makes any.
         report_patches(f"Patches from deflated HDF5, {title}", seconds, 3)
         fastest = min(list(loaders)[1:], key=seconds.__getitem__)
         del ours, loaders

@@ -46,6 +46,7 @@ def test_tiles_with_channels_first(make_grid):
 
 def test_overlaps_are_averaged_and_infinities_survive():
     case = {"name": "a", "shape": np.array([2, 3]), "affine": np.eye(4)}
+    case["grid"] = np.array([[2, 2], [1, 2]])
     patches = [
         case | {"corner": np.array([0, 0]), "out": np.array([[1, 2], [0, -np.inf]])},
         case | {"corner": np.array([0, 1]), "out": np.array([[5, 7], [-np.inf, 0]])},
@@ -83,9 +84,9 @@ def test_a_case_is_let_go_before_the_next_is_made(make_grid):
 @pytest.mark.parametrize(
     ("arrange", "message"),
     [
-        (lambda grid: grid.shuffle(seed=0), "uncovered"),
-        (lambda grid: grid.shard(0, 2), "uncovered"),
-        (lambda grid: grid.batch(5, drop_remainder=True), "of the case '1' uncovered"),
+        (lambda grid: grid.shuffle(seed=0), "of its 18 patches"),
+        (lambda grid: grid.shard(0, 2), "'0' has 9 of its 18 patches"),
+        (lambda grid: grid.batch(5, drop_remainder=True), "'1' has 17 of its 18 patches"),
         (lambda grid: grid.repeat(2), "'0' comes back after another"),
         (lambda grid: grid.take(18).repeat(2), "'0' comes back, with a patch at"),
         (lambda grid: grid.map(Flip("image")), "Flip and Rotate90 drop"),
@@ -115,6 +116,22 @@ def test_a_prediction_must_fit(make_grid, network, message):
     _, grid = make_grid((9, 11, 7))
     with pytest.raises(fl.FeatureError, match=message):
         list(blend(predicted(grid.batch(4), network), "out"))
+
+
+def test_missing_patches_are_noticed_where_the_others_cover_the_volume(make_grid):
+    _, grid = make_grid((8, 8, 8), size=(4, 4, 4), stride=2)
+    with pytest.raises(fl.FeatureError, match="14 of its 27 patches"):
+        list(blend(predicted(grid.shard(0, 2, even=None)), "out"))
+
+
+def test_ranks_take_whole_cases_by_name(make_grid):
+    volumes, grid = make_grid((9, 11, 7), (5, 6, 7), (4, 6, 5))
+    names = np.array(grid.column("name").tolist())
+    for rank in range(2):
+        mine = grid.subset(np.isin(names, np.unique(names)[rank::2]))
+        cases = blend(predicted(mine.batch(4)), "out")
+        for case, volume in zip(cases, volumes[rank::2], strict=True):
+            assert_array_equal(case["out"], volume)
 
 
 def test_too_large_a_prediction_is_found_without_the_image(make_grid):

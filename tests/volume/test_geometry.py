@@ -117,7 +117,7 @@ def test_the_channels_of_tiles_are_never_flipped():
 
 def test_keys_must_share_their_spatial_axes():
     with pytest.raises(fl.FeatureError, match="channels last"):
-        Flip(BOTH)({"image": numbered(1, 4, 4, 4), "label": numbered(4, 4, 4)})
+        Flip(BOTH)({"image": numbered(2, 4, 4, 4), "label": numbered(4, 4, 4)})
 
 
 def test_a_moved_patch_keeps_its_corner_but_not_its_grid():

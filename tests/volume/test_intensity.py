@@ -42,7 +42,7 @@ def test_statistics_must_fit_the_channels():
 
 
 def test_missing_or_stale_statistics_are_explained():
-    remedy = 'Pass statistics="image" to the reader, and put ZScore before other intensity steps'
+    remedy = 'Pass statistics="image" to read_volumes .* before other intensity steps'
     patches = fl.from_arrays({"image": np.ones((2, 3, 3)), "image/statistics": np.ones((2, 4))})
     for before in patches.select("image"), patches.map(Gain("image", 2)):
         with pytest.raises(fl.FeatureError, match=remedy):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline._buffers import COUNTED_BYTES, allocate, copy_of, hold
 from feedline._errors import FeatureError
@@ -99,6 +100,11 @@ def is_array_like(value: Any) -> bool:
     # Look at the type, since a Pillow image makes its pixels anew for each access.
     known = hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__")
     return known and not isinstance(value, np.ndarray | np.generic | Ragged)
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """Return a user's array, tensor or list as an array. Only a tensor is copied."""
+    return np.asarray(to_numpy(value) if is_array_like(value) else value)
 
 
 def to_numpy(value: Any) -> Any:

@@ -33,6 +33,8 @@ class PipelineInfo:
     layout: tuple[str, ...] = ()  # the steps that decide how many elements a rank has
     skips: bool = False  # a source passes over damage
     open_span: bool = False  # after an endless `repeat`, only the elements tell a pass's epochs
+    patch_size: tuple[int, ...] = ()  # of a source that cuts patches from volumes
+    scaled: frozenset[Hashable] = frozenset()  # the keys whose values `Scale` has changed
     processes: int = 0
     steps_ahead: int | None = None
     threads: int | None = None

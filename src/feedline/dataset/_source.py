@@ -82,6 +82,8 @@ class BuiltinSource(Source):
     implied_keys: frozenset[str] = frozenset()
     #: The columns that the next step may change in place.
     fresh_keys: frozenset[str] = frozenset()
+    #: The spatial size of its examples, if they are patches of volumes.
+    patch_size: tuple[int, ...] = ()
     #: The names of the classes, for each column of labels that has them.
     class_names: Mapping[str, tuple[str, ...]] = {}
 

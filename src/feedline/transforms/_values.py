@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from feedline._buffers import allocate
+from feedline.dataset._info import PipelineInfo
+from feedline.dataset._map_transform import MapTransform
 from feedline.transforms._arrays import ArrayTransform, Keys, UnfitValueError, numeric_dtype
 
 
@@ -50,6 +52,9 @@ class Scale(ArrayTransform):
         super().__init__(keys)
         self._factor, self._offset = _finite("factor", factor), _finite("offset", offset)
         self._dtype = None if dtype is None else numeric_dtype(dtype, "fc")
+
+    def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
+        return super()._feedline_stage(before.but(scaled=before.scaled.union(self.inputs)), seed)
 
     def _convert(self, rows: NDArray[Any]) -> NDArray[Any]:
         dtype = rows.dtype if rows.dtype.kind in "fc" else np.dtype(np.float32)

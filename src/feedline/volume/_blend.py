@@ -21,7 +21,7 @@ _LEAST_WEIGHT = 1e-3
 
 _KEEP_THE_GRID = (
     "blend needs each case's patches once and in a row: do not shuffle, shard or repeat the grid, "
-    "drop its last batch, or use a stride larger than the patch."
+    'drop its last batch, or let on_error="skip" leave out damaged patches.'
 )
 
 
@@ -78,7 +78,7 @@ class _Case:
 
     def __init__(self, first: Prediction, gaussian: bool) -> None:
         self.name, self._affine, self._shape = first.name, first.affine, first.shape
-        self._patch_shape = first.values.shape
+        self._patch_shape, self._total = first.values.shape, first.total
         spatial = len(first.shape)
         self._patch_weights = _patch_weights(self._patch_shape[:spatial], gaussian)
         self._mean = np.zeros((*first.shape, *self._patch_shape[spatial:]), np.float32)
@@ -114,10 +114,9 @@ class _Case:
                 mean[...] = mean * (1 - share) + values * share
 
     def finish(self, key: str) -> dict[str, Any]:
-        if missing := self._weights.size - np.count_nonzero(self._weights):
+        if (count := len(self._corners)) != self._total:
             raise FeatureError(
-                f"predictions of the size {self._patch_weights.shape} leave {missing:,} of the "
-                f"{self._weights.size:,} voxels of the case {self.name!r} uncovered.",
+                f"the case {self.name!r} has {count:,} of its {self._total:,} patches.",
                 _KEEP_THE_GRID,
             )
         return {"name": self.name, "affine": self._affine, key: self._mean}

@@ -45,7 +45,7 @@ class _Move(RandomVolumeStep):
 
     def _stale(self, present: Collection[Key]) -> Collection[Key]:
         # Without `corner`, a column named `shape` is not a grid's.
-        return ["affine", "shape"] if "corner" in present else ["affine"]
+        return ["affine", "shape", "grid"] if "corner" in present else ["affine"]
 
     def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
         return GeometryStage(before, self, seed, self._axes)
@@ -84,7 +84,7 @@ class Flip(_Move):
     """Reverse each of `axes` with the probability `p`, each by its own draw.
 
     All keys get the same flips, so name the labels too. Axes are the example's spatial ones, and
-    channels are last. The columns `affine` and `shape` no longer hold, and are dropped.
+    channels are last. The columns `affine`, `shape` and `grid` no longer hold, and are dropped.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class Flip(_Move):
         super().__init__(keys, axes, p, seed)
 
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
-        chosen = (context.uniform("flip", _MOST_AXES) < self._p).tolist()
+        chosen = (self._draw(context, "flip", _MOST_AXES) < self._p).tolist()
 
         def flipped(row: int, value: Array) -> Array:
             return np.flip(value, tuple(axis for axis in self._axes if chosen[row][axis]))
@@ -104,8 +104,8 @@ class Flip(_Move):
 class Rotate90(_Move):
     """Make quarter turns as `np.rot90` does, the same for all keys, so name the labels too.
 
-    The columns `affine` and `shape` no longer hold, and are dropped. Turns that would give the
-    examples of a batch different shapes are an error, unless the column is a `Ragged`.
+    The columns `affine`, `shape` and `grid` no longer hold, and are dropped. Turns that would give
+    the examples of a batch different shapes are an error, unless the column is a `Ragged`.
 
     Args:
         axes: The two spatial axes of the plane. With three, one of their planes is drawn.
@@ -140,9 +140,9 @@ class Rotate90(_Move):
         for key in () if self._single_example else self.inputs:
             if not isinstance(column := columns[key], Ragged):
                 self._check_stacking(key, column.shape[1:])
-        planes = (context.uniform("plane") * len(self._planes)).astype(int)
-        turns = self._turns[0] + (context.uniform("turns") * len(self._turns)).astype(int)
-        turns *= context.uniform("chosen") < self._p
+        planes = (self._draw(context, "plane") * len(self._planes)).astype(int)
+        turns = self._turns[0] + (self._draw(context, "turns") * len(self._turns)).astype(int)
+        turns *= self._draw(context, "chosen") < self._p
 
         def turned(row: int, value: Array) -> Array:
             return np.rot90(value, turns[row], self._planes[planes[row]])
@@ -161,5 +161,6 @@ class Rotate90(_Move):
             raise FeatureError(
                 f"Rotate90: {key!r} has the shape {shape}, which quarter turns on the axes "
                 f"{self._axes} would change for only some examples, so they would not stack.",
-                f"Pass {plane}turns=2 with p=0.5 for half turns, or cut patches with equal sides.",
+                f"Pass {plane}turns=2 with p=0.5 for half turns, or cut patches with equal sides. "
+                "Whole volumes that are never batched may take any turn in a function of your own.",
             )

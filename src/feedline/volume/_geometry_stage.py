@@ -15,11 +15,12 @@ from feedline.volume._step import Shape, VolumeStage, VolumeStep, describes_volu
 
 
 class GeometryStage(VolumeStage):
-    """Refuses to move the channels of tiles, and warns of labels that are left behind."""
+    """Refuses to move channels, and warns of labels that are left behind."""
 
     def __init__(self, before: PipelineInfo, step: VolumeStep, seed: int, axes: Shape) -> None:
         super().__init__(before, step, seed)
         self._axes = axes
+        self._size = sorted(before.patch_size)  # Earlier turns may have swapped its sides.
         self._may_have_corner = before.keys is None or "corner" in before.keys
         self._warned = False
 
@@ -32,8 +33,10 @@ class GeometryStage(VolumeStage):
     def apply(self, chunk: Chunk, wanted: Wanted, origin: Origin, execution: Execution) -> Chunk:
         if len(chunk) and not self._unwanted(wanted):
             shapes = _shapes_of_first(chunk)
-            # Only the corner tells a tile with channels from a volume without.
-            is_tile = shapes.get("corner") == (2,)
+            self._check_channels(shapes)
+            # Its shape alone does not tell a tile with channels from a volume without.
+            leading = sorted(shapes.get(self._inputs[0], ())[:2])
+            is_tile = shapes.get("corner") == (2,) or (len(leading) == 2 and leading == self._size)
             if is_tile and max(self._axes) > 1:
                 raise FeatureError(
                     f"{self._name} has the axes {self._axes}, but these patches have only two "
@@ -44,6 +47,19 @@ class GeometryStage(VolumeStage):
                 self._check_others(shapes, 2 if is_tile else 3, wanted)
         return super().apply(chunk, wanted, origin, execution)
 
+    def _check_channels(self, shapes: dict[Any, Shape]) -> None:
+        spatial, advice = len(self._size), f"Put ChannelsFirst after {self._name}."
+        for key in self._inputs:
+            shape = shapes.get(key, ())
+            cause = f"{self._name} needs channels last, and {key!r} has the shape {shape}."
+            if spatial and sorted(shape[:spatial]) == self._size:
+                continue
+            if spatial and sorted(shape[1:]) == self._size:
+                raise FeatureError(cause, advice)
+            if len(shape) == 4 and 4 * shape[0] <= min(shape[1:]) and not self._warned:
+                self._warned = True
+                warn(f"{cause} If its first axis is the channels, they will be moved. {advice}")
+
     def _check_others(self, shapes: dict[Any, Shape], spatial: int, wanted: Wanted) -> None:
         moved = shapes.get(self._inputs[0], ())
         left = []
@@ -51,7 +67,7 @@ class GeometryStage(VolumeStage):
             if key in self._inputs or describes_volume(key):
                 continue
             shared = min(len(moved), len(shape), spatial)
-            alike = shared > 1 and shape[:shared] == moved[:shared]
+            alike = shared > 1 and moved[:shared] in (shape[:shared], shape[1 : shared + 1])
             if alike and (wanted is None or key in wanted):
                 left.append(repr(key))
         if left:

@@ -37,12 +37,12 @@ class _Jitter(RandomVolumeStep):
 
     def apply(self, columns: dict[Any, Column], context: Context) -> dict[Any, Column]:
         low, high = ends(self._amount)
-        drawn = low + (high - low) * context.uniform("amount")
-        amounts = np.where(context.uniform("chosen") < self._p, drawn, self._neutral).tolist()
+        drawn = low + (high - low) * self._draw(context, "amount")
+        amounts = np.where(self._draw(context, "chosen") < self._p, drawn, self._neutral).tolist()
         return {key: self._column(key, columns[key], amounts, context) for key in self.inputs}
 
     def _column(self, key: Key, column: Column, amounts: list[float], context: Context) -> Column:
-        seeds = context.uniform(f"voxels of {key}") * 2**53
+        seeds = self._draw(context, f"voxels of {key}") * 2**53
 
         def fill(row: int, value: Array, out: Array) -> None:
             np.copyto(out, value)

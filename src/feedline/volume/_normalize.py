@@ -99,6 +99,11 @@ class ZScore(VolumeStep):
     def _feedline_stage(self, before: PipelineInfo, seed: int) -> MapTransform:
         if before.keys is not None:
             self._check_statistics(before.keys)
+            if self.inputs[0] in before.scaled:
+                raise ValueError(
+                    f"ZScore would use the statistics of {self.inputs[0]!r} from before Scale "
+                    "changed it: put ZScore first"
+                )
         return _ZScoreStage(before, self, seed)
 
     def _check_statistics(self, present: Collection[Key]) -> None:
@@ -106,8 +111,8 @@ class ZScore(VolumeStep):
         if key in present and statistics not in present:
             raise MissingKeyError(
                 f"ZScore needs the whole volume's statistics, in the column {statistics!r}.",
-                f'Pass statistics="{key}" to the reader, and put ZScore before other intensity '
-                "steps, which drop that column.",
+                f'Pass statistics="{key}" to read_volumes or read_patches. Put ZScore before '
+                "Rename, and before other intensity steps, which drop that column.",
             )
 
 

@@ -34,7 +34,7 @@ def statistics_key(key: Key) -> str:
 
 def describes_volume(key: Any) -> bool:
     """Whether the column is a table that the readers add, which may be shaped like a tile."""
-    return key == "affine" or str(key).endswith(statistics_key(""))
+    return key in ("affine", "grid") or str(key).endswith(statistics_key(""))
 
 
 class VolumeStep(Transform):
@@ -110,6 +110,10 @@ class RandomVolumeStep(VolumeStep):
         super().__init__(keys)
         self._p = as_number("p", p, 0, 1)
         self.seed = integer("seed", seed)
+
+    def _draw(self, context: Context, name: str, shape: int | Shape = ()) -> Array:
+        # Steps that are called on one example all have the same keys, so their names must differ.
+        return context.uniform(f"{type(self).__name__} {name}", shape)
 
 
 class VolumeStage(MapTransform):

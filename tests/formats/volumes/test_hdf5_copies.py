@@ -8,7 +8,7 @@ import h5py
 import pytest
 
 import feedline as fl
-from feedline.formats.volumes import _hdf5
+from feedline.formats.volumes import _hdf5, _hdf5_copy
 from support.volume_files import aged, assert_same, cut, save_hdf5, voxels
 
 SIZE = (9, 10, 11)
@@ -86,6 +86,20 @@ def test_a_damaged_chunk_costs_only_the_patches_that_touch_it(tmp_path, cache, v
     found = check(patches(column, on_error="skip"), volume)
     assert [patch["corner"].tolist() for patch in found] == sound != corners.tolist()
     assert not list(cache.glob("*.voxels*"))
+
+
+def test_chunks_of_any_depth_get_a_copy(tmp_path, cache, monkeypatch):
+    volume = voxels((60, 20, 20))
+    monkeypatch.setattr(_hdf5_copy, "LARGEST_SLAB", volume[:7].nbytes)
+    column = save_hdf5(tmp_path / "a.h5", volume, chunks=(7, 8, 8), compression="gzip")
+    check(patches(column).repeat(2), volume)
+    assert len(list(cache.glob("*.voxels"))) == 1
+
+
+def test_very_many_chunks_get_no_index(tmp_path, volume, monkeypatch):
+    monkeypatch.setattr(_hdf5, "_MOST_INDEXED", 10)
+    monkeypatch.delattr(_hdf5, "ChunkIndex")
+    check(patches(saved(tmp_path / "a.h5", volume), 0), volume)
 
 
 def test_the_caches_go_with_their_dataset(tmp_path, volume):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from support.hdf5_files import make
 from support.volume_files import SHAPE, assert_reads, numbered_files, save_npy, voxels
 
 
@@ -215,3 +216,43 @@ def test_lists_of_one_file_pair_by_name_or_within_a_folder(tmp_path):
         fl.read_volumes({"image": [a], "label": [b]})
     assert fl.read_volumes({"image": [a], "label": [beside]})[0]["label"].max() == 2
     assert fl.read_volumes({"image": a, "label": b})[0]["label"].max() == 1
+
+
+@pytest.mark.parametrize(
+    ("image", "label"),
+    [("{0}/{0}_t1", "{0}/{0}_seg"), ("{0}", "{0}_seg"), ("{0}/ct", "{0}/seg/liver")],
+)
+def test_lists_pair_by_what_their_paths_do_not_share(tmp_path, image, label):
+    names = [f"{form.format(case)}.npy" for case in ("s1", "s11") for form in (image, label)]
+    files = numbered_files(tmp_path, *names)
+    cases = fl.read_volumes({"image": files[::2], "label": files[:0:-2]})
+    found = [(case["name"], case["image"].max(), case["label"].max()) for case in cases]
+    assert found == [("s1", 0, 1), ("s11", 2, 3)]
+
+
+def test_the_listed_channels_of_a_case_do_not_pair_with_another(tmp_path):
+    *image, label = numbered_files(tmp_path, "i/c1_0000.npy", "i/c1_0001.npy", "l/c2.npy")
+    with pytest.raises(fl.FeatureError, match="the case 'c1' has no file for 'label'"):
+        fl.read_volumes({"image": image, "label": [label]}, stack="image")
+
+
+def test_stacking_the_listed_files_of_several_folders_warns(tmp_path):
+    files = numbered_files(tmp_path, "a/t1.npy", "a/t2.npy", "b/t1.npy", "b/t2.npy")
+    with pytest.warns(fl.FeedlineWarning, match="channels of one case"):
+        fl.read_volumes({"image": files}, stack="image")
+
+
+def test_hdf5_datasets_stack_as_channels(tmp_path):
+    arrays = {name: np.full((4, 5, 6), n, "u1") for n, name in enumerate(["t1", "t2", "seg"])}
+    for name in "ab":
+        make(tmp_path / f"{name}.h5", arrays)
+    files = tmp_path / "*.h5"
+    cases = fl.read_volumes({"image": (files, ["t2", "t1"]), "label": (files, "seg")})
+    assert cases.column("image")[:, 0, 0, 0].tolist() == [[1, 0], [1, 0]]
+    with pytest.raises(TypeError, match="names its HDF5 datasets once"):
+        fl.read_volumes({"image": [(files, "t1"), (files, "t2")]})
+
+
+def test_a_thin_volume_has_its_channels_at_the_shorter_end(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((4, 64, 64, 12), "u1"))
+    assert fl.read_volumes({"image": tmp_path / "a.npy"})[0]["image"].shape == (64, 64, 12, 4)

@@ -121,7 +121,7 @@ def test_the_grid_covers_each_volume(tmp_path, shape, size, stride, starts):
     expected = [(name, *corner) for name in arrays for corner in itertools.product(*starts)]
     assert places(grid) == places(grid) == expected
     assert_patches_match(grid, arrays)
-    assert list(grid[0]) == ["image", "label", "name", "corner", "shape", "affine"]
+    assert list(grid[0]) == ["image", "label", "name", "corner", "shape", "grid", "affine"]
     assert tuple(grid[0]["shape"]) == shape
 
 

@@ -83,7 +83,7 @@ def test_batches_of_other_libraries_in_bfloat16(image, columns, library):
         convert, narrow = peer("jax.numpy").asarray, lambda array: array.astype("bfloat16")
 
     def converted(batch):
-        made = {key: convert(batch[key]) for key in ("corner", "shape", "affine")}
+        made = {key: convert(batch[key]) for key in ("corner", "shape", "grid", "affine")}
         return made | {"name": list(batch["name"]), "out": narrow(convert(batch["image"]))}
 
     (case,) = blend(map(converted, fl.read_patches(columns, (16, 16, 8), stride=8).batch(4)), "out")

@@ -279,6 +279,7 @@ def _joined(parts: list[PipelineInfo], step: str) -> PipelineInfo:
         skips=any(part.skips for part in parts),
         open_span=any(part.open_span for part in parts),
         merged=any(part.merged for part in parts),
+        scaled=frozenset().union(*(part.scaled for part in parts)),
         mapped_batches=any(part.mapped_batches for part in parts),
         **{
             name: max(getattr(part, name) for part in parts)

@@ -122,7 +122,7 @@ class Read(Node):
         self._source = self.origin = source
         self.length = self.extent = len(source)
         keys = tuple(source.keys) if known_keys else None
-        info = PipelineInfo(keys=keys, skips=source.skips_errors)
+        info = PipelineInfo(keys=keys, skips=source.skips_errors, patch_size=source.patch_size)
         self._random = RandomKeys(source.seed, info) if source.random else None
         self.info = self._random.info if self._random else info
 

@@ -46,7 +46,7 @@ def _columns_with_channels_first(cases: Sequence[Files], keys: list[str], spatia
         firsts, lasts = {shape[0] for shape in shapes}, {shape[-1] for shape in shapes}
         if len(firsts) == 1 < len(lasts):  # Every case has the same channels.
             return max(firsts) < min(lasts)
-        return 4 * max(firsts) <= min(lasts)
+        return max(firsts) < min(lasts) and 4 * max(firsts) <= min(map(max, shapes))
 
     guess = set(filter(begins_short, keys))
     counts = range(len(keys) + 1) if len(keys) <= _MOST_SEARCHED else (0, len(keys))

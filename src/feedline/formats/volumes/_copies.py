@@ -17,7 +17,7 @@ _MARK_SECONDS = 1.0  # Marking a copy as used takes a tenth of the time of a pat
 
 class CachedCopy:
     def __init__(self, layout: PlainLayout, identity: object) -> None:
-        self.layout, self.name = layout, entry_name("voxels", identity, layout.steps)
+        self.layout, self.name = layout, entry_name("voxels", identity, layout.version)
         self._path, self._marked = "", 0.0
 
     def read(self, start: Shape, out: NDArray[Any]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -46,6 +46,9 @@ class OpenCopy(NamedTuple):
 class PlainLayout:
     """The values in the file's own order, and in this machine's byte order."""
 
+    #: A part of the copy's name, which must change whenever the layout does.
+    version = "plain"
+
     def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.shape, self.dtype = shape, dtype.newbyteorder("=")
         self.nbytes = math.prod(shape) * dtype.itemsize
@@ -54,21 +57,23 @@ class PlainLayout:
 
     def write(self, blocks: Iterable[NDArray[Any]], out: Appender) -> None:
         """Write blocks that follow each other in the file's order."""
-        for block in blocks:
+        for piece in self._pieces(blocks):
             check_exit()
-            self._write_block(block, out)
+            out.write(piece.ravel().view(np.uint8).data)
         # Voxels have no checksums, so a crash must not leave a copy that was never written.
         os.fsync(out.fd)
 
     def read(self, copy: OpenCopy, start: Shape, out: NDArray[Any]) -> None:
         read_box(partial(_read_runs, copy), self.shape, self.dtype, start, out)
 
-    def _write_block(self, block: NDArray[Any], out: Appender) -> None:
-        out.write(block.ravel().view(np.uint8).data)
+    def _pieces(self, blocks: Iterable[NDArray[Any]]) -> Iterable[NDArray[Any]]:
+        return blocks
 
 
 class BrickLayout(PlainLayout):
     """The last three axes in the bricks of `native/chunks/bricks.h`, in the order of a patch."""
+
+    version = f"bricks of {_SIDE}"
 
     def __init__(self, shape: Shape, dtype: np.dtype[Any], is_reversed: bool) -> None:
         """With `is_reversed`, a patch has the three axes in the reverse of the file's order."""
@@ -80,7 +85,7 @@ class BrickLayout(PlainLayout):
         self._brick_steps = [self._across * brick, brick][self._order]
         self._volume_bytes = -(-slow // _SIDE) * self._across * brick
         self.nbytes = math.prod(outer) * self._volume_bytes
-        self.steps = (*[1] * len(outer), _SIDE, middle, fast)
+        self.steps = (*[1] * len(outer), 1, middle, fast)
 
     def read(self, copy: OpenCopy, start: Shape, out: NDArray[Any]) -> None:
         corner, last = start[-3:][self._order], out.ndim - 3
@@ -99,26 +104,26 @@ class BrickLayout(PlainLayout):
         if not is_direct:
             copy_into(out, planar)
 
-    def _write_block(self, block: NDArray[Any], out: Appender) -> None:
-        middle, fast = self.shape[-2:]
-        padded = np.zeros((_SIDE, middle, self._across * _SIDE), self.dtype)
+    def _pieces(self, blocks: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        slow, middle, fast = self.shape[-3:]
+        slab = np.zeros((_SIDE, middle, self._across * _SIDE), self.dtype)
         bricks = np.empty((self._across, middle, _SIDE, _SIDE), self.dtype)
-        # This has the axes of `padded`, whose last one is cut into the bricks.
+        # This has the axes of `slab`, whose last one is cut into the bricks.
         target = bricks.transpose((3, 1, 0, 2) if self._order.step < 0 else (2, 1, 0, 3))
-        for volume in block.reshape(-1, *block.shape[-3:]):
-            for first in range(0, len(volume), _SIDE):
-                slab = volume[first : first + _SIDE]
-                if slab.shape != padded.shape:
-                    padded[: len(slab), :, :fast], padded[len(slab) :] = slab, 0
-                    slab = padded
+        planes = (plane for block in blocks for plane in block.reshape(-1, middle, fast))
+        for number, plane in enumerate(planes):
+            place = number % slow
+            slab[place % _SIDE, :, :fast] = plane
+            # A volume's last slab keeps some planes of the one before, which are never read.
+            if place % _SIDE == _SIDE - 1 or place == slow - 1:
                 copy_into(target, slab.reshape(target.shape))
-                super()._write_block(bricks, out)
+                yield bricks
 
 
 def copy_layout(shape: Shape, dtype: np.dtype[Any], is_reversed: bool) -> PlainLayout:
     """Bricks, unless the array is thin or flat, or its planes are too large to hold."""
     is_solid = len(shape) >= 3 and min(shape[-3:]) >= _SIDE and dtype.itemsize <= 8
-    if is_solid and 3 * _SIDE * math.prod(shape[-2:]) * dtype.itemsize <= LARGEST_SLAB:
+    if is_solid and 2 * _SIDE * math.prod(shape[-2:]) * dtype.itemsize <= LARGEST_SLAB:
         return BrickLayout(shape, dtype, is_reversed)
     return PlainLayout(shape, dtype)
 

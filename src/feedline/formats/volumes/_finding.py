@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from feedline._errors import StorageError
+from feedline._errors import StorageError, warn
 from feedline.formats.hdf5._detect import counts_as_hdf5
 from feedline.formats.hdf5._file import DamagedFile, ForeignFile, Hdf5File
 from feedline.formats.hdf5._wildcards import expand, is_pattern
@@ -17,6 +17,7 @@ from feedline.formats.volumes._names import (
     NamePattern,
     is_volume_name,
     joined_name,
+    own_parts,
     without_suffix,
 )
 from feedline.storage._disk_search import absolute, local_path
@@ -32,8 +33,8 @@ _EXAMPLE = '{"image": "imagesTr/*.nii.gz", "label": "labelsTr/*.nii.gz"}'
 
 class Column(NamedTuple):
     patterns: list[str]
-    #: The path within HDF5 files, or "" for files of other formats.
-    dataset: str
+    #: The path within HDF5 files, or one for each channel. Other formats have "".
+    datasets: list[str]
     #: Whether the user gave a list, even of one path.
     is_list: bool
 
@@ -48,6 +49,8 @@ class Entry(NamedTuple):
     matched: bool
     #: What tells it from the case's other channels, if it is one.
     channel: str = ""
+    #: For a listed file, what is left of its path without what all the list's paths share.
+    own_part: str = ""
 
     @property
     def path(self) -> str:
@@ -64,6 +67,12 @@ def checked_columns(columns: Any) -> dict[str, Column]:
 
 def find_entries(column: Column, options: Options | None, stacked: bool) -> list[Entry]:
     """With `stacked`, each of several patterns is a channel, unless the files are numbered."""
+    if len(column.datasets) > 1:
+        return [
+            entry._replace(channel=str(number))
+            for number, dataset in enumerate(column.datasets)
+            for entry in find_entries(column._replace(datasets=[dataset]), options, False)
+        ]
     patterns = list(map(without_file_scheme, column.patterns))
     # pathlib's glob, unlike ours, lists the `._` files that macOS leaves beside others.
     patterns = [
@@ -77,6 +86,7 @@ def find_entries(column: Column, options: Options | None, stacked: bool) -> list
             for entry in _entries([pattern], column, options)
         ]
         if not any(entry.matched for entry in entries):  # These are the files of one case.
+            _check_one_case([entry.file for entry in entries])
             entries = [entry._replace(name=entries[0].name) for entry in entries]
     return [each for entry in entries for each in _with_wildcards(entry)]
 
@@ -87,16 +97,25 @@ def _entries(patterns: list[str], column: Column, options: Options | None) -> li
     for pattern, namer in zip(patterns, namers, strict=True):
         for file in _files([pattern], column, options) if namer.has_names else ():
             name = namer.name_in(file.name) or _stem(file)
-            entries.append(Entry(name, file, column.dataset, True))
+            entries.append(Entry(name, file, column.datasets[0], True))
     if named := [each for each, namer in zip(patterns, namers, strict=True) if not namer.has_names]:
         files = _files(named, column, options)
         # Files such as case_1/imaging.nii.gz go by the names of their folders.
-        by_folder = len(files) > 1 and len(set(map(_stem, files))) == 1
+        by_folder = len(set(map(_stem, files))) == 1
         outright = {posixpath.basename(without_suffix(each)) for each in named}
-        for file in files:
-            name = _folder(file) if by_folder else _stem(file)
-            entries.append(Entry(name, file, column.dataset, _stem(file) not in outright))
+        for file, own in zip(files, own_parts([file.name for file in files]), strict=True):
+            name, matched = own if by_folder and own else _stem(file), _stem(file) not in outright
+            entries.append(Entry(name, file, column.datasets[0], matched, own_part=own))
     return entries
+
+
+def _check_one_case(files: list[File]) -> None:
+    folders = {os.path.dirname(file.name) for file in files}
+    if len(folders) > 1 and len(set(map(_stem, files))) > 1:
+        warn(
+            f"the {len(files):,} listed files become the channels of one case, though they lie in "
+            "different folders. For several cases, list a pattern for each channel."
+        )
 
 
 def _are_numbered(entries: list[Entry]) -> bool:
@@ -105,16 +124,26 @@ def _are_numbered(entries: list[Entry]) -> bool:
 
 
 def _checked(value: Any) -> Column:
-    if isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], str):
+    if isinstance(value, tuple | list) and len(value) == 2:
         # A configuration file has no tuples.
         is_pair = isinstance(value, tuple) or data_kind(str(value[0])) == "HDF5 file"
-        if is_pair and not data_kind(value[1]) and not is_volume_name(value[1]):
-            return _column(value[0], value[1].strip("/") or "/")
-    return _column(value, "")
+        names = value[1] if isinstance(value[1], list) else [value[1]]
+        if is_pair and names and all(map(_may_be_a_dataset, names)):
+            return _column(value[0], [name.strip("/") or "/" for name in names])
+    if isinstance(value, list) and any(isinstance(each, tuple) for each in value):
+        raise TypeError(
+            'a column names its HDF5 datasets once, as in (paths, "image"), or for channels '
+            '(paths, ["t1", "t2"])'
+        )
+    return _column(value, [""])
 
 
-def _column(paths: Any, dataset: str) -> Column:
-    return Column(entries_of(paths), dataset, not isinstance(paths, str | os.PathLike))
+def _may_be_a_dataset(name: Any) -> bool:
+    return isinstance(name, str) and not data_kind(name) and not is_volume_name(name)
+
+
+def _column(paths: Any, datasets: list[str]) -> Column:
+    return Column(entries_of(paths), datasets, not isinstance(paths, str | os.PathLike))
 
 
 def _whole(pattern: str) -> str:
@@ -122,7 +151,7 @@ def _whole(pattern: str) -> str:
 
 
 def _files(patterns: list[str], column: Column, options: Options | None) -> list[File]:
-    if column.dataset:
+    if column.datasets[0]:
         return find_files(patterns, options, belongs=counts_as_hdf5, kind="HDF5 files")
     kinds = set()
 
@@ -149,10 +178,6 @@ def _stem(file: File) -> str:
     return posixpath.basename(without_suffix(file.name))
 
 
-def _folder(file: File) -> str:
-    return posixpath.basename(posixpath.dirname(without_suffix(file.name)))
-
-
 def _with_wildcards(entry: Entry) -> list[Entry]:
     """The entries that a `*` in the dataset's path stands for."""
     if "*" in entry.dataset:
@@ -166,4 +191,4 @@ def _with_wildcards(entry: Entry) -> list[Entry]:
 def _expanded(entry: Entry, handle: Any) -> Iterator[Entry]:
     for match, path in expand(handle, [entry.dataset], entry.file.name)[entry.dataset].items():
         name = joined_name([entry.name * entry.matched], match)
-        yield entry._replace(name=name, dataset=path, matched=True)
+        yield entry._replace(name=name, dataset=path, matched=True, own_part="")

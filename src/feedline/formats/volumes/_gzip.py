@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import functools
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,9 +16,9 @@ from feedline.formats.sharded._index import BrokenStreamError
 from feedline.formats.sharded._inflate import inflated
 from feedline.formats.sharded._spill import PlainBytes, in_cache, make_copy
 from feedline.formats.volumes._copies import CachedCopy
-from feedline.formats.volumes._copy_layouts import OpenCopy, PlainLayout, copy_layout
+from feedline.formats.volumes._copy_layouts import OpenCopy, copy_layout
 from feedline.formats.volumes._plain import PlainArray
-from feedline.formats.volumes._stored import Block, Shape, boxes, damage
+from feedline.formats.volumes._stored import Block, Caches, Shape, boxes, damage
 from feedline.storage._background import LANES, check_exit
 from feedline.storage._cache import Appender, DiskCache, format_size, user_cache
 from feedline.storage._file import File, Pieces, system_error
@@ -45,7 +44,14 @@ class _AlreadyCopied(Exception):
 
 class GzipArray(PlainArray):
     is_compressed = True
-    _damage: FeedlineError | None = None
+
+    def __init__(
+        self, file: File, offset: int, shape: Shape, dtype: np.dtype[Any], caches: Caches
+    ) -> None:
+        super().__init__(file, offset, shape, dtype, caches)
+        self._layout = copy_layout(shape, dtype, is_reversed=True)
+        self._copy_in_cache: CachedCopy | None = None
+        self._damage: FeedlineError | None = None
 
     def read(self, start: Shape, out: NDArray[Any]) -> None:
         if not self._cached.read(start, out):
@@ -111,13 +117,11 @@ class GzipArray(PlainArray):
             cause = f"its header declares {end:,} bytes, and it inflates to {done:,}."
             raise damage(f"the file is truncated: {cause}", self.file)
 
-    @functools.cached_property
+    @property
     def _cached(self) -> CachedCopy:
-        return CachedCopy(self._layout, self.identity())
-
-    @functools.cached_property
-    def _layout(self) -> PlainLayout:
-        return copy_layout(self.shape, self.dtype, is_reversed=True)
+        # Python 3.11's `cached_property` holds a lock, which a forked child would inherit.
+        self._copy_in_cache = self._copy_in_cache or CachedCopy(self._layout, self.identity())
+        return self._copy_in_cache
 
     def _copy(self) -> PlainBytes:
         cache = user_cache()

@@ -42,6 +42,7 @@ from feedline.formats.volumes._stored import (
 from feedline.storage._file import File
 
 _GROUP_BYTES = 4 << 20  # So much is read in one call.
+_MOST_INDEXED = 1 << 19  # The index of so many chunks takes a quarter of the memory for tables.
 _MOST_UNWRITTEN = 1 << 36  # A search through more fill values than this would seem to hang.
 
 
@@ -214,7 +215,7 @@ class _Chunked(_ThroughH5py):
     def _make_index(self) -> NDArray[np.int64]:
         """The number, offset, size and mask of each chunk that we can read, and a last of zeros."""
         table = np.empty((0, 3 + len(self.shape)), np.int64)
-        if self._layout.direct:
+        if self._layout.direct and math.prod(self._counts) <= _MOST_INDEXED:
             with suppress(DamagedFile):  # h5py may still reach most of the chunks.
                 table = ChunkIndex(self._hdf5, self._layout).table
         offsets, sizes = table[:, :2].T

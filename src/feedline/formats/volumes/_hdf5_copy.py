@@ -23,7 +23,7 @@ class DecodedCopy:
         self._caches, self._decoded = caches, 0
         self._cached: CachedCopy | None = None
         self._layout = copy_layout(array.shape, array.dtype, is_reversed=False)
-        self._slab = _slab(array.shape, tuple(map(math.lcm, chunks, self._layout.steps)))
+        self._slab = _slab(array.shape, tuple(map(max, chunks, self._layout.steps)))
         self._is_possible = math.prod(self._slab) * array.dtype.itemsize <= LARGEST_SLAB
         caches.decoded_bytes += self._layout.nbytes * self._is_possible
 
@@ -56,6 +56,6 @@ class DecodedCopy:
 
 
 def _slab(shape: Shape, steps: Shape) -> Shape:
-    """The smallest block of whole steps that lies in one piece in the array's own order."""
+    """The smallest block with these steps that lies in one piece in the array's own order."""
     axis = next((axis for axis, step in enumerate(steps) if min(step, shape[axis]) > 1), len(shape))
     return (*map(min, steps[: axis + 1], shape), *shape[axis + 1 :])

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from feedline.storage._patterns import common_start
 from feedline.storage._remote import is_url, is_web
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".npy", ".hdr", ".hdr.gz", ".img", ".img.gz")
@@ -14,6 +15,7 @@ VOLUME_SUFFIXES = (".nii", ".nii.gz", ".npy", ".hdr", ".hdr.gz", ".img", ".img.g
 #: nnU-Net's name for one channel of a case.
 CHANNEL_NAME = re.compile(r"(.+)_([0-9]{4})", re.DOTALL)
 
+_ENDING = re.compile(r"[-_./ ].*", re.DOTALL)
 _WILDCARDS = re.compile(r"((?:[*?]|\[[^]]+\])+|\{[^}]*\})")
 
 
@@ -37,6 +39,19 @@ def joined_name(outer: Sequence[str], inner: Sequence[str]) -> str:
     counts = range(1, min(len(outer), len(inner)) + 1)
     repeated = max((count for count in counts if outer[-count:] == inner[:count]), default=0)
     return "/".join([*outer, *inner[repeated:]])
+
+
+def own_parts(files: Sequence[str]) -> list[str]:
+    """Each path without the folders that all begin with and the words that all end in.
+
+    `a/a_t1.nii` and `b/b_t1.nii` give "a" and "b". A single path gives "".
+    """
+    paths = list(map(without_suffix, files))
+    start = common_start(paths).rfind("/") + 1
+    ending = common_start([path[start:][::-1] for path in paths])[::-1]
+    cut = len(found[0]) if (found := _ENDING.search(ending)) else 0
+    parts = (posixpath.split(path[start : len(path) - cut]) for path in paths)
+    return [joined_name([folder], [name]) * (len(paths) > 1) for folder, name in parts]
 
 
 class NamePattern:

@@ -37,11 +37,12 @@ def pair_files(
     """The whole cases in natural order, and an error for each case that lacks a file."""
     found = {key: find_entries(column, options, key in stack) for key, column in columns.items()}
     found = {key: _without_others_files(entries, found) for key, entries in found.items()}
+    found = _by_own_parts(found)
     names = {key: {entry.name for entry in entries} for key, entries in found.items()}
     files = {}
     for key, entries in found.items():
         others = {name for other in names if other != key for name in names[other]}
-        if (key in stack and not entries[0].channel) or _confirms_channels(names[key], others):
+        if not entries[0].channel and (key in stack or _confirms_channels(names[key], others)):
             entries = list(map(_as_channel, entries))
         files[key] = _by_name(key, entries)
     if all(len(cases) == 1 for cases in files.values()) and _is_one_case(columns, found):
@@ -61,11 +62,25 @@ def pair_files(
     return whole, unpaired
 
 
+def _by_own_parts(found: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+    """Rename listed files such as `a_t1` and `a_seg` to `a`, if only then they pair."""
+
+    def shared(entries_of: dict[str, list[Entry]]) -> set[str]:
+        names = ({_as_channel(e).name for e in entries} for entries in entries_of.values())
+        return set.intersection(*names)
+
+    renamed = {
+        key: [entry._replace(name=entry.own_part or entry.name) for entry in entries]
+        for key, entries in found.items()
+    }
+    return renamed if not shared(found) and shared(renamed) else found
+
+
 def _is_one_case(columns: Mapping[str, Column], found: Mapping[str, list[Entry]]) -> bool:
     """Whether the user named the files of one case, which then pair whatever their names."""
     firsts = [entries[0] for entries in found.values()]
     # A list of one file may be a split with one case, so it keeps the check that longer ones have.
-    are_splits = all(columns[key].is_list and len(found[key]) == 1 for key in found)
+    are_splits = all(column.is_list for column in columns.values())
     in_one_folder = len({os.path.dirname(entry.file.name) for entry in firsts}) == 1
     return not any(entry.matched for entry in firsts) and (in_one_folder or not are_splits)
 

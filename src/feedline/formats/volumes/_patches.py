@@ -36,7 +36,7 @@ class PatchSource(CaseSource):
 
     def __init__(self, cases: Cases, options: PatchOptions, added: tuple[str, ...]) -> None:
         super().__init__(cases, options.on_error, options.statistics, ("name", "corner", *added))
-        self._size, self._fill = options.size, dict(options.fill)
+        self.patch_size, self._fill = options.size, dict(options.fill)
         for key in cases.chosen("fill", self._fill):
             self._dtypes[key] = _holding(self._dtypes[key], self._fill[key])
         self._channels = {key: self._usual_channels(key) for key in cases.keys}
@@ -57,7 +57,7 @@ class PatchSource(CaseSource):
                 elif key in self._measured:
                     array[row] = self._statistics(case.volumes[self._measured[key]])
                 else:
-                    array[row] = corner if key == "corner" else case.shape
+                    array[row] = corner if key == "corner" else self._described(case, key)
 
         if set(keys) - {"name"}:
             self._each_case(cases, context, fill)
@@ -70,11 +70,15 @@ class PatchSource(CaseSource):
     ) -> Callable[[int], Shape]:
         """A function that gives the corner of the patch in a row."""
 
+    def _described(self, case: Case, key: str) -> Shape | tuple[Shape, Shape]:
+        """The value of a column that is the same for all patches of a case."""
+        return case.shape
+
     def _fitted(self, corner: Iterable[int], case: Case) -> Shape:
         """The nearest corner of a patch within the volume. A smaller volume is in the middle."""
         return tuple(
             min(max(at, 0), length - size) if length >= size else -((size - length) // 2)
-            for at, length, size in zip(corner, case.shape, self._size, strict=True)
+            for at, length, size in zip(corner, case.shape, self.patch_size, strict=True)
         )
 
     def _usual_channels(self, key: str) -> Shape:
@@ -88,14 +92,14 @@ class PatchSource(CaseSource):
 
     def _empty(self, key: str, rows: int) -> NDArray[Any]:
         if key in self._dtypes:
-            return allocate((rows, *self._size, *self._channels[key]), self._dtypes[key])
+            return allocate((rows, *self.patch_size, *self._channels[key]), self._dtypes[key])
         if key in self._measured:
             return np.zeros((rows, 4, *self._channels[self._measured[key]]))
-        return np.zeros((rows, self._spatial), np.int64)
+        return np.zeros((rows, *[2] * (key == "grid"), self._spatial), np.int64)
 
     def _cut(self, case: Case, key: str, corner: Shape, out: NDArray[Any]) -> None:
-        sizes = tuple(map(min, self._size, case.shape))
-        if sizes != self._size:
+        sizes = tuple(map(min, self.patch_size, case.shape))
+        if sizes != self.patch_size:
             out.fill(self._fill.get(key, 0))
             out = out[region([max(-at, 0) for at in corner], sizes)]
             corner = tuple(max(at, 0) for at in corner)
@@ -121,7 +125,7 @@ class RandomPatches(PatchSource):
 
     def fingerprint(self) -> str:
         drawn = self._foreground and (self._foreground, self._share)
-        return digest([super().fingerprint(), ascii((self._size, drawn))])
+        return digest([super().fingerprint(), ascii((self.patch_size, drawn))])
 
     def prepare(self, access: AccessPattern) -> None:
         budget, needed = user_cache().budget, self.copied_bytes()
@@ -144,10 +148,12 @@ class RandomPatches(PatchSource):
                 make = partial(sample_foreground, volume, self._spatial)
                 sample = self._remembered("foreground", volume, make, np.int64)
                 if voxel := choose_voxel(sample, case.shape, of_class, of_voxel):
-                    centred = (at - size // 2 for at, size in zip(voxel, self._size, strict=True))
+                    centred = (
+                        at - size // 2 for at, size in zip(voxel, self.patch_size, strict=True)
+                    )
                     return self._fitted(centred, case)
                 self._warn_of_no_foreground(volume.path)
-            places = zip(of_axes, case.shape, self._size, strict=True)
+            places = zip(of_axes, case.shape, self.patch_size, strict=True)
             return self._fitted((int(u * (n - size + 1)) for u, n, size in places), case)
 
         return corner_of
@@ -163,17 +169,21 @@ class RandomPatches(PatchSource):
 
 class GridPatches(PatchSource):
     def __init__(self, cases: Cases, options: PatchOptions, stride: Shape) -> None:
-        super().__init__(cases, options, ("shape", "affine"))
+        super().__init__(cases, options, ("shape", "grid", "affine"))
         self._stride = stride
         counts = [1 if case.errors else math.prod(self._grid(case)) for case in self._cases]
         self._bounds = _bounds(counts)
 
     def fingerprint(self) -> str:
-        return digest([super().fingerprint(), ascii((self._size, self._stride))])
+        return digest([super().fingerprint(), ascii((self.patch_size, self._stride))])
 
-    def _grid(self, case: Case) -> list[int]:
-        axes = zip(case.shape, self._size, self._stride, strict=True)
-        return [-(-max(length - size, 0) // step) + 1 for length, size, step in axes]
+    def _described(self, case: Case, key: str) -> Shape | tuple[Shape, Shape]:
+        return (self.patch_size, self._grid(case)) if key == "grid" else case.shape
+
+    def _grid(self, case: Case) -> Shape:
+        """How many patches lie along each axis."""
+        axes = zip(case.shape, self.patch_size, self._stride, strict=True)
+        return tuple(-(-max(length - size, 0) // step) + 1 for length, size, step in axes)
 
     def _corners(
         self, indices: Indices, cases: list[Case], context: Context

@@ -19,7 +19,7 @@ from feedline.storage._patterns import Paths
 
 
 def read_volumes(
-    columns: Mapping[str, Paths | tuple[Paths, str]],
+    columns: Mapping[str, Paths | tuple[Paths, str | list[str]]],
     *,
     stack: str | Iterable[str] = (),
     channels: str | None = None,
@@ -56,7 +56,7 @@ def read_volumes(
 
 
 def read_patches(
-    columns: Mapping[str, Paths | tuple[Paths, str]],
+    columns: Mapping[str, Paths | tuple[Paths, str | list[str]]],
     size: int | Iterable[int],
     *,
     per_volume: int = 1,
@@ -84,7 +84,7 @@ def read_patches(
         foreground: a column of labels. A patch is centred on one of its non-zero voxels with the
             probability `share`, and each class of the case is as likely as any other.
         stride: the step of a fixed grid that covers each volume, in place of random patches.
-            It adds the columns `shape` and `affine`, which `volume.blend` needs.
+            It adds the columns `shape`, `grid` and `affine`, which `volume.blend` needs.
         seed: for the places of random patches.
         fill: the value with which a column is padded, as in `{"label": 255}`. By default 0.
             A column whose type cannot hold it gets a wider one.

@@ -67,7 +67,7 @@ def _strays(found: DataFiles) -> list[File]:
     return [
         entry.file
         for column in checked_columns(layout.arguments()).values()
-        if not column.dataset
+        if not column.datasets[0]
         for entry in find_entries(column, found.storage_options, False)
         if entry.file.name not in known
     ]

@@ -45,8 +45,8 @@ class Caches:
         self._copying: dict[str, object] = {}
         after_fork(self._forget_copying)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_copying": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Caches, (self.chunks.budget,), {"decoded_bytes": self.decoded_bytes}
 
     @contextmanager
     def turn_to_copy(self, name: str) -> Iterator[bool]:

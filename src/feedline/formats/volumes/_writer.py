@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from feedline._extras import require
 from feedline._machine import default_threads
 from feedline._strided import copy_into
-from feedline.dataset._elements import is_array_like, to_numpy
+from feedline.dataset._elements import as_array
 from feedline.formats.sharded._sink import BlockWriter, Sink
 from feedline.storage._publish import writing
 from feedline.storage._publish_url import destination_or_url, open_publication
@@ -41,7 +41,7 @@ def write_nifti(
         array: `(x, y)`, `(x, y, z)` or `(x, y, z, channels)`. No value changes, but types that
             other tools lack do: bool becomes uint8, float16 becomes float32, and 64-bit integers
             become uint8, int16 or int32 if they fit.
-        affine: The 4x4 map from voxel indices to millimetres, as the readers give it.
+        affine: The 4x4 map from voxel indices to space. The file says that it is in millimetres.
 
     The file takes its name only when it is whole.
     """
@@ -67,12 +67,8 @@ def write_nifti(
     return WriteReport(paths=[written], records=1, bytes=files[0].size)
 
 
-def _as_array(value: Any) -> NDArray[Any]:
-    return np.asarray(to_numpy(value) if is_array_like(value) else value)
-
-
 def _checked_voxels(array: ArrayLike) -> NDArray[Any]:
-    voxels = _as_array(array)
+    voxels = as_array(array)
     if not 2 <= voxels.ndim <= _MOST_AXES or not voxels.size:
         raise ValueError(
             f"array must have 2 to {_MOST_AXES} axes, none of them empty, "
@@ -82,7 +78,7 @@ def _checked_voxels(array: ArrayLike) -> NDArray[Any]:
 
 
 def _checked_affine(affine: ArrayLike) -> NDArray[np.float64]:
-    matrix = _as_array(affine)
+    matrix = as_array(affine)
     if matrix.shape != (4, 4) or matrix.dtype.kind not in "iuf":
         raise ValueError(
             f"affine must be one case's 4x4 matrix, not {matrix.dtype} of the shape {matrix.shape}"
