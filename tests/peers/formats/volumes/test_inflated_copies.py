@@ -10,6 +10,7 @@ import pytest
 
 import feedline as fl
 from feedline.formats.volumes import _gzip
+from feedline.storage._background import start
 from support.limits import set_limits
 from support.volume_files import (
     aged,
@@ -160,3 +161,18 @@ def test_a_changed_file_is_never_served_from_its_old_copy(tmp_path, cache, has_c
 def test_patches_of_a_copy_in_bricks_equal_slices(tmp_path, shape, order):
     array = voxels(shape)
     assert_reads(save_nifti(tmp_path / "a.nii.gz", array, order=order), array, (34, 21, 36))
+
+
+def test_naming_one_copy_holds_no_lock_that_others_need(tmp_path, monkeypatch):
+    """A worker that is forked meanwhile would inherit such a lock, and hang."""
+    paths = [save_nifti(tmp_path / f"{name}.nii.gz", voxels()) for name in "ab"]
+    first, second = (fl.read_patches({"x": path}, 2) for path in paths)
+    identity = _gzip.GzipArray.identity
+
+    def reading_the_second(array):
+        if array.path == str(paths[0]):
+            start(lambda: second[0]).result(timeout=30)
+        return identity(array)
+
+    monkeypatch.setattr(_gzip.GzipArray, "identity", reading_the_second)
+    assert_same(first[0]["x"], second[0]["x"])
