@@ -16,6 +16,7 @@ from support.volume_files import (
     aged,
     assert_patches_match,
     assert_reads,
+    assert_same,
     save_cases,
     save_nifti,
     voxels,
