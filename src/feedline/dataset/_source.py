@@ -82,6 +82,8 @@ class BuiltinSource(Source):
     implied_keys: frozenset[str] = frozenset()
     #: The columns that the next step may change in place.
     fresh_keys: frozenset[str] = frozenset()
+    #: The number of spatial axes, if its examples are volumes or their patches.
+    spatial_axes: int = 0
     #: The spatial size of its examples, if they are patches of volumes.
     patch_size: tuple[int, ...] = ()
     #: The names of the classes, for each column of labels that has them.

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from feedline.formats._format import Scan
 from feedline.tools._contact_sheet import font_for
 from feedline.tools._drawing import tint_regions
-from feedline.tools._orientation import ENDS, directions_of, spacing_of
+from feedline.tools._orientation import ENDS, directions_of, known_spacing
 from feedline.tools._planes import Plane, as_classes, choose_positions, cut_planes
 
 #: By the world's axis that a plane lies across: its name, and the axes of its rows and columns.
@@ -34,7 +34,7 @@ def draw_scan(
     positions = choose_positions(shape, labels()) if axes == 3 else []
     planes = cut_planes(shape, scan.volumes[key].blocks(), positions)
     regions = cut_planes(shape, labels(), positions) if label else []
-    lengths = np.multiply(shape, spacing_of(scan.affine, axes) or 1)
+    lengths = np.multiply(shape, known_spacing(scan.affine, axes) or 1)
     sizes = np.maximum(1, np.rint(lengths * side / lengths.max())).astype(int).tolist()
     directions = directions_of(scan.affine) if axes == 3 else None
     name = scan.name if len(scan.name) <= _LONGEST_NAME else f"...{scan.name[3 - _LONGEST_NAME :]}"
@@ -59,10 +59,14 @@ def sheet_columns(scans: int, pictures: int) -> int:
     return 0 if pictures == scans else _ROW if scans > 2 else pictures // scans
 
 
+def are_colours(channels: int, dtype: np.dtype[Any]) -> bool:
+    return channels == 3 and dtype == np.uint8
+
+
 def _levels(planes: Sequence[Plane]) -> list[NDArray[np.uint8]]:
-    """Three channels of bytes are colours. Otherwise the first is shown, in one grey window."""
+    """Of channels that are not colours the first is shown, in one grey window."""
     arrays = [plane.values for plane in planes]
-    if arrays[0].dtype == np.uint8 and arrays[0].shape[-1] == 3:
+    if are_colours(arrays[0].shape[-1], arrays[0].dtype):
         return arrays
     with np.errstate(all="ignore"):
         firsts = (each[..., 0] for each in arrays)

@@ -12,7 +12,7 @@ from feedline._errors import FeedlineError, counted
 from feedline._progress import tracked
 from feedline.formats._format import ColumnInfo, OpenedDataset, Scan, Scans
 from feedline.tools._inspect_report import ClassBalance, Geometry, InspectReport
-from feedline.tools._orientation import orientation_of, spacing_of
+from feedline.tools._orientation import known_spacing, orientation_of
 from feedline.tools._scan_threads import on_all_cores
 
 _COUNTED_VOXELS = 500 * 10**6
@@ -39,7 +39,7 @@ def inspect_scans(
 
 def _geometry(case: Scan) -> Geometry:
     orientation = orientation_of(case.affine) if len(case.shape) == 3 else None
-    return Geometry(case.name, case.shape, spacing_of(case.affine, len(case.shape)), orientation)
+    return Geometry(case.name, case.shape, known_spacing(case.affine, len(case.shape)), orientation)
 
 
 def _common_shape(shapes: list[tuple[int, ...]]) -> list[int | None]:

@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.formats._spacing import spacing_of
+
 #: For each axis of the world, the letters of its low and high ends.
 ENDS = ("LR", "PA", "IS")
 
 
-def spacing_of(affine: NDArray[Any] | None, axes: int) -> list[float] | None:
+def known_spacing(affine: NDArray[Any] | None, axes: int) -> list[float] | None:
     """The distance between voxels along each axis, if the affine gives one."""
     if affine is None or not np.isfinite(affine).all():
         return None
-    lengths = np.linalg.norm(affine[:3, :axes].astype(np.float64), axis=0)
+    lengths = spacing_of(affine)[:axes]
     return [float(f"{length:.6g}") for length in lengths] if lengths.all() else None
 
 
 def directions_of(affine: NDArray[Any] | None) -> list[tuple[int, bool]] | None:
     """For each axis of a volume, the nearest axis of the world, and whether both run one way."""
-    if affine is None or not (spacing := spacing_of(affine, 3)):
+    if affine is None or not (spacing := known_spacing(affine, 3)):
         return None
     left, scales, right = np.linalg.svd(affine[:3, :3] / spacing)
     if scales.min() < 1e-6:

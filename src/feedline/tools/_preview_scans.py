@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from PIL import Image
 
@@ -9,7 +11,7 @@ from feedline._arguments import one_of
 from feedline._errors import FeatureError, FeedlineError, Location
 from feedline._progress import Progress
 from feedline.formats._format import DataFiles, Scans
-from feedline.tools._draw_planes import draw_scan, sheet_columns
+from feedline.tools._draw_planes import are_colours, draw_scan, sheet_columns
 from feedline.tools._preview import PreviewOptions, PreviewReport
 from feedline.tools._scan_threads import on_all_cores
 
@@ -42,10 +44,9 @@ def preview_scans(
     if not shown:
         raise FeatureError("no example can be shown.", "".join(notes[-1:]), Location(found.path))
     first = scans.cases[min(shown)]
-    if channels := first.volumes[key].shape[len(first.shape) :]:
-        is_colour = channels == (3,) and scans.dtypes[key] == np.uint8
-        shown_as = "as colours" if is_colour else "by the first"
-        notes += [f"the {channels[0]} channels of {key} are shown {shown_as}."] * (channels[0] > 1)
+    if (channels := math.prod(first.volumes[key].shape[len(first.shape) :])) > 1:
+        shown_as = "as colours" if are_colours(channels, scans.dtypes[key]) else "by the first"
+        notes.append(f"the {channels} channels of {key} are shown {shown_as}.")
     pictures, captions = zip(*(pair for n in sorted(shown) for pair in shown[n]), strict=True)
     columns = sheet_columns(len(shown), len(pictures))
     return PreviewReport(key, list(pictures), list(captions), notes, len(shown), columns)

@@ -87,7 +87,7 @@ def _spatial_axes(node: Any) -> int:
     origin = node.origin
     while children := getattr(origin, "_children", None):
         origin = children[0].origin
-    return getattr(origin, "_spatial", 0) if isinstance(origin, BuiltinSource) else 0
+    return origin.spatial_axes if isinstance(origin, BuiltinSource) else 0
 
 
 def _note_bands(hints: Hints, key: Key, decode: Decode) -> None:

@@ -8,17 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import printable
+from feedline.formats._spacing import spacing_of
 from feedline.formats.volumes._volume import FileVolume
 
 # These shares of a voxel are taken for rounding: in the step along an axis, and in the origin.
 _STEP_ROUNDING, _ORIGIN_ROUNDING = 0.002, 0.05
 _WIDELY = 1.5
-
-
-def spacing_of(affine: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The size of a voxel along each axis."""
-    with np.errstate(all="ignore"):
-        return np.asarray(np.linalg.norm(affine[:3, :3], axis=0))
 
 
 def affine_gap(volumes: Sequence[FileVolume]) -> str:

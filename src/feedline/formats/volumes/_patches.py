@@ -83,9 +83,9 @@ class PatchSource(CaseSource):
 
     def _usual_channels(self, key: str) -> Shape:
         """The channels of most cases. The patches of any other case would not stack with theirs."""
-        usual = self._shapes(key, self._spatial).most_common(1)[0][0]
+        usual = self._shapes(key, self.spatial_axes).most_common(1)[0][0]
         for case in self._sound():
-            if (volume := case.volumes[key]).shape[self._spatial :] != usual:
+            if (volume := case.volumes[key]).shape[self.spatial_axes :] != usual:
                 cause = f"its shape {volume.shape} has other channels than the usual {usual}."
                 case.refuse(cause, volume.path, "Give a size with a number for each spatial axis")
         return usual
@@ -95,7 +95,7 @@ class PatchSource(CaseSource):
             return allocate((rows, *self.patch_size, *self._channels[key]), self._dtypes[key])
         if key in self._measured:
             return np.zeros((rows, 4, *self._channels[self._measured[key]]))
-        return np.zeros((rows, *[2] * (key == "grid"), self._spatial), np.int64)
+        return np.zeros((rows, *[2] * (key == "grid"), self.spatial_axes), np.int64)
 
     def _cut(self, case: Case, key: str, corner: Shape, out: NDArray[Any]) -> None:
         sizes = tuple(map(min, self.patch_size, case.shape))
@@ -139,13 +139,13 @@ class RandomPatches(PatchSource):
     def _corners(
         self, indices: Indices, cases: list[Case], context: Context
     ) -> Callable[[int], Shape]:
-        draws = context.uniform("patch", 3 + self._spatial).tolist()
+        draws = context.uniform("patch", 3 + self.spatial_axes).tolist()
 
         def corner_of(row: int) -> Shape:
             case, (of_kind, of_class, of_voxel, *of_axes) = cases[row], draws[row]
             if self._foreground and of_kind < self._share:
                 volume = case.volumes[self._foreground]
-                make = partial(sample_foreground, volume, self._spatial)
+                make = partial(sample_foreground, volume, self.spatial_axes)
                 sample = self._remembered("foreground", volume, make, np.int64)
                 if voxel := choose_voxel(sample, case.shape, of_class, of_voxel):
                     centred = (

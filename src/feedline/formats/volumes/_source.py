@@ -40,7 +40,7 @@ class CaseSource(MultiFileSource):
     ) -> None:
         """`added` are the columns that the source gives besides the user's."""
         super().__init__(on_error)
-        self._cases, self._spatial, self._caches = cases.cases, cases.spatial, cases.caches
+        self._cases, self.spatial_axes, self._caches = cases.cases, cases.spatial, cases.caches
         self._dtypes = dict(cases.dtypes)
         self._measured = {f"{k}/statistics": k for k in cases.chosen("statistics", statistics)}
         for key in {*added, *self._measured}.intersection(cases.keys):
@@ -139,9 +139,9 @@ class CaseSource(MultiFileSource):
         context._each_row(run)
 
     def _statistics(self, volume: Volume) -> NDArray[np.float64]:
-        make = partial(measure, volume, self._spatial, not self._is_whole)
+        make = partial(measure, volume, self.spatial_axes, not self._is_whole)
         values = self._remembered("statistics", volume, make, np.float64)
-        return values.reshape(4, *volume.shape[self._spatial :])
+        return values.reshape(4, *volume.shape[self.spatial_axes :])
 
     def _remembered(
         self, kind: str, volume: Volume, make: Callable[[], NDArray[Any]], dtype: DTypeLike
@@ -151,7 +151,7 @@ class CaseSource(MultiFileSource):
         def load() -> NDArray[Any]:
             if (identity := volume.identity()) is None:
                 return make().ravel()
-            cache, name = user_cache(), entry_name("index", kind, self._spatial, identity)
+            cache, name = user_cache(), entry_name("index", kind, self.spatial_axes, identity)
             if (data := cache.load(name)) is not None:
                 return np.frombuffer(data, dtype).copy()
             cache.store(name, (values := make().ravel()).tobytes())
@@ -169,7 +169,7 @@ class VolumeSource(CaseSource):
         #: The shape of each column's values, or None if it varies.
         self._fixed = {key: _only(self._shapes(key, 0)) for key in cases.keys}
         for name, key in self._measured.items():
-            channels = _only(self._shapes(key, self._spatial))
+            channels = _only(self._shapes(key, self.spatial_axes))
             self._fixed[name] = None if channels is None else (4, *channels)
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
@@ -201,7 +201,7 @@ class VolumeSource(CaseSource):
         if case.errors:
             return (0,)
         if key in self._measured:
-            return (4, *case.volumes[self._measured[key]].shape[self._spatial :])
+            return (4, *case.volumes[self._measured[key]].shape[self.spatial_axes :])
         volume = case.volumes[key]
         if shortage := memory_shortage(math.prod(volume.shape) * dtype.itemsize):
             raise _too_large(volume, shortage)
