@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from itertools import zip_longest
 
 import numpy as np
 
@@ -24,6 +25,12 @@ def inspect_scans(
 ) -> InspectReport:
     cases, notes = list(scans.cases.values()), list(opened.notes)
     label = scans.label if label is None else one_of("--label", label, list(scans.dtypes))
+    notes += [
+        f"the cases differ in the channels of {key}, and read_patches takes only the usual ones. "
+        "`feedline verify` lists the others."
+        for key in scans.dtypes
+        if len(_channels(cases, key)) > 1
+    ]
     balance = None
     if label and cases:
         balance = _balance(scans, label, cases if count_all else _sample(cases), notes)
@@ -43,7 +50,12 @@ def _geometry(case: Scan) -> Geometry:
 
 
 def _common_shape(shapes: list[tuple[int, ...]]) -> list[int | None]:
-    return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=False)]
+    """An axis whose length varies, or which some cases lack, is None."""
+    return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip_longest(*shapes)]
+
+
+def _channels(cases: list[Scan], key: str) -> set[tuple[int, ...]]:
+    return {case.volumes[key].shape[len(case.shape) :] for case in cases}
 
 
 def _sample(cases: list[Scan]) -> list[Scan]:
@@ -73,6 +85,12 @@ def _balance(scans: Scans, label: str, cases: list[Scan], notes: list[str]) -> C
             f"the labels of {counted(damaged, 'case')} are damaged: run `feedline verify`."
         )
     names = scans.class_names if label == scans.label else {}
+    if (channels := max(map(math.prod, _channels(cases, label)))) > 1:
+        notes.append(
+            f"the {channels} channels of {label} are counted together. If each is one class, the "
+            "counts are of values, and not of classes."
+        )
+        names = {}
     order = sorted(+voxels, key=lambda value: (-voxels[value], value))
     classes: list[tuple[int | str, str | None, int]] = [(n, names.get(n), voxels[n]) for n in order]
     return ClassBalance(label, len(cases) - damaged, classes, present)

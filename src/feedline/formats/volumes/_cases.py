@@ -105,6 +105,9 @@ class Cases:
             key: np.result_type(*{case.volumes[key].dtype for case in sound} or [np.uint8])
             for key in self.keys
         }
+        placed = {case.name: case.affine for case in sound if case.affine is not _IDENTITY}
+        #: A sentence if the spacings of the cases differ widely, or "".
+        self.spacing_gap = spacing_gap(placed, self.spatial)
         self.warnings = self._warnings(sound)
 
     def chosen(self, argument: str, keys: str | Iterable[str]) -> tuple[str, ...]:
@@ -112,6 +115,18 @@ class Cases:
         listed = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else keys
         named = {one_of(f"each column in {argument}", key, self.keys) for key in listed}
         return tuple(key for key in self.keys if key in named)
+
+    def keep_usual_channels(self, key: str) -> Shape:
+        """Give the channels of most sound cases, and refuse the others, as patches must stack."""
+        sound = [case for case in self.cases if not case.errors]
+        counts = Counter(case.volumes[key].shape[self.spatial :] for case in sound)
+        usual = max(counts, key=counts.__getitem__, default=())
+        for case in sound:
+            if (volume := case.volumes[key]).shape[self.spatial :] != usual:
+                wanted = usual or "single one"
+                cause = f"its shape {volume.shape} has other channels than the usual {wanted}."
+                case.refuse(cause, volume.path, "Give a size with a number for each spatial axis")
+        return usual
 
     def _open(self, found: CaseFiles, hdf5: dict[str, Hdf5File], skips: bool) -> Case:
         case = Case(found.name, found.entries[self.keys[0]][0].file.name)
@@ -191,11 +206,10 @@ class Cases:
         gaps = [case.affine_gap for case in sound if case.affine_gap]
         if len(gaps) > 1:
             gaps[0] += f" The same goes for {counted(len(gaps) - 1, 'other case')}."
-        placed = {case.name: case.affine for case in sound if case.affine is not _IDENTITY}
         faults = (
             f"{printable(part.path)}: {fault}"
             for key in self.keys
             for part in self._parts(key)
             for fault in part.stored.faults
         )
-        return [*gaps[:1], *filter(None, [spacing_gap(placed, self.spatial)]), *faults]
+        return [*gaps[:1], *filter(None, [self.spacing_gap]), *faults]

@@ -39,7 +39,7 @@ class PatchSource(CaseSource):
         self.patch_size, self._fill = options.size, dict(options.fill)
         for key in cases.chosen("fill", self._fill):
             self._dtypes[key] = _holding(self._dtypes[key], self._fill[key])
-        self._channels = {key: self._usual_channels(key) for key in cases.keys}
+        self._channels = {key: cases.keep_usual_channels(key) for key in cases.keys}
         self._check()
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
@@ -80,15 +80,6 @@ class PatchSource(CaseSource):
             min(max(at, 0), length - size) if length >= size else -((size - length) // 2)
             for at, length, size in zip(corner, case.shape, self.patch_size, strict=True)
         )
-
-    def _usual_channels(self, key: str) -> Shape:
-        """The channels of most cases. The patches of any other case would not stack with theirs."""
-        usual = self._shapes(key, self.spatial_axes).most_common(1)[0][0]
-        for case in self._sound():
-            if (volume := case.volumes[key]).shape[self.spatial_axes :] != usual:
-                cause = f"its shape {volume.shape} has other channels than the usual {usual}."
-                case.refuse(cause, volume.path, "Give a size with a number for each spatial axis")
-        return usual
 
     def _empty(self, key: str, rows: int) -> NDArray[Any]:
         if key in self._dtypes:
