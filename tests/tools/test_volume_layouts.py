@@ -1,6 +1,8 @@
 """Which files the commands take for which column. Each array holds its own number."""
 
 import json
+import os
+import re
 from pathlib import Path
 
 import h5py
@@ -55,6 +57,7 @@ def read(capsys, path_of, *arguments):
         {"image": "@/@", "label": "@/@_gt"},
         {"image": "sub-@/anat/sub-@_T1w", "label": "sub-@/anat/sub-@_mask"},
         {"image": "run[2]/volume-@", "label": "run[2]/segmentation-@"},
+        {"image": "s@/t1", "label": "s@/seg", "brain_mask": "s@/brain_mask"},
         {"image": "scan_@"},
     ],
     ids=lambda layout: " ".join(layout.values()),
@@ -79,7 +82,8 @@ def test_test_images_and_cases_without_partners_are_left_out(capsys):
 
 def test_files_never_pair_by_position(capsys):
     write("images/a", "images/b", "labels/1", "labels/2")
-    assert "has no file for" in command(capsys, "inspect", "d", code=1).err
+    said = command(capsys, "inspect", "d", code=1).err
+    assert "has no file for" in said and "label is labels/*.npy. --column" in said
     assert len(report(capsys, "verify", "d", code=1)["faults"]) == 4
 
 
@@ -158,7 +162,168 @@ def test_other_data_keeps_its_format_beside_volumes(capsys):
 def test_the_names_of_labels(capsys, labels, name):
     write("Task/imagesTr/a\x1b[1m", "Task/labelsTr/a\x1b[1m")
     Path("d/Task/dataset.json").write_text(json.dumps({"labels": labels}))
-    for path in "d", "d/Task":
+    for path in "d", "d/Task", "d/Task/dataset.json":
         (entry,) = report(capsys, "inspect", path)["classes"]["counts"]
         assert entry == {"label": 1, "name": name, "count": 210, "cases": 1}
     assert "\x1b" not in command(capsys, "inspect", "d", "--all").out
+
+
+def faults(capsys, *arguments):
+    """The number of sound cases, and each fault's path within the folder."""
+    found = report(capsys, "verify", "d", *arguments, code=1)
+    return found["examples"], [os.path.relpath(fault["path"], "d") for fault in found["faults"]]
+
+
+@pytest.mark.parametrize(
+    "left_out", ["imagesTs/a", "imagesVa/b", "masksTr/1", "imagesTr/b/c/d/e/f/g/1"]
+)
+def test_verify_reads_the_volumes_that_are_left_out(capsys, left_out):
+    write("imagesTr/1", "imagesTr/2", "labelsTr/1", "labelsTr/2", left_out)
+    np.save("d/classes.npy", ["liver"])
+    assert report(capsys, "verify", "d")["examples"] == 2
+    os.truncate(f"d/{left_out}.npy", 200)
+    assert faults(capsys) == (2, [f"{left_out}.npy"])
+
+
+def test_verify_pairs_the_other_splits(capsys):
+    write("imagesTr/1", "labelsTr/1", "imagesTs/2", "imagesVa/3", "labelsVa/3", "imagesVa/4")
+    assert faults(capsys) == (2, ["imagesVa/4.npy"])
+    os.truncate("d/labelsVa/3.npy", 200)
+    assert faults(capsys) == (1, ["imagesVa/4.npy", "labelsVa/3.npy"])
+
+
+@pytest.mark.parametrize("present", [3, 6])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        ["c@/c@_t2", "c@/c@_t1", "c@/c@_seg"],
+        ["c@_t2", "c@_t1", "c@_seg"],
+        ["imagesTr/c@__PT", "imagesTr/c@__CT", "labelsTr/c@"],
+        ["case_@/imaging", "case_@/segmentation"],
+        ["case_@/segmentation", "case_@/imaging"],
+    ],
+    ids=" ".join,
+)
+def test_a_download_that_stopped_halfway(capsys, layout, present):
+    counts = [present, 12, 12]
+    write(*(p.replace("@", str(n)) for p, c in zip(layout, counts, strict=False) for n in range(c)))
+    sound, paths = faults(capsys)
+    assert (sound, len(paths)) == (present, 12 - present)
+    assert report(capsys, "inspect", "d")["examples"] == present
+
+
+def test_what_few_cases_have_is_an_extra_unless_it_is_their_image(capsys):
+    write(*(f"c{n}/seg" for n in range(12)), "c0/ct")
+    assert faults(capsys)[0] == 1
+    write(*(f"c{n}/ct" for n in range(12)), "c0/pet", "c1/pet")
+    found = report(capsys, "verify", "d")
+    assert found["examples"] == 12 and "only 2 cases have it" in " ".join(found["notes"])
+
+
+@pytest.mark.parametrize(
+    ("paths", "empty", "place"),
+    [
+        (["case_1/segmentation", "case_2/segmentation"], "case_3", "."),
+        (["imagesTr/1", "imagesTs/1"], "labelsTr", "labelsTr"),
+        (["labelsTr/1", "imagesTs/1"], "imagesTr", "imagesTr"),
+        (["labelsTr/1", "imagesTs/1"], "labelsTs", "."),
+        (["labelsVa/1", "imagesTs/1"], "other", "."),
+        (["labelsTr/1"], "other", "."),
+    ],
+)
+def test_a_whole_column_is_missing(capsys, paths, empty, place):
+    path_of = write(*paths)
+    Path("d", empty).mkdir()
+    assert faults(capsys) == (0, [place])
+    cases, notes = read(capsys, path_of, "d")
+    assert list(cases[0].values()) == paths[:1] and re.search("is empty|no images", notes)
+
+
+def test_folders_with_several_cases_each(capsys):
+    images = [f"p{n}/p{n}_frame{frame:02}" for n in (1, 2, 3) for frame in (1, 7 + n)]
+    path_of = write(*images, *(f"{each}_gt" for each in images), "p1/p1_4d", "p2/p2_4d")
+    assert read(capsys, path_of, "d")[0] == [{"image": p, "label": f"{p}_gt"} for p in images]
+    Path("d/p2/p2_frame09_gt.npy").unlink()
+    assert faults(capsys) == (5, ["p2/p2_frame09.npy"])
+
+
+def test_images_that_are_spread_over_folders(capsys):
+    cases = [{"image": f"pt{n // 2}/volume-{n}", "label": f"segs/seg-{n}"} for n in range(5)]
+    path_of = write(*(path for case in cases for path in case.values()))
+    assert read(capsys, path_of, "d")[0] == cases
+
+
+def test_bids_with_more_folders_than_a_first_look_takes_in(capsys):
+    cases = [{key: f"sub-{n}/anat/sub-{n}_{key}" for key in ("T1w", "T2w")} for n in range(70)]
+    others = [f"sub-{n}/func/sub-{n}_bold" for n in range(70)]
+    path_of = write(*(path for case in cases for path in case.values()), *others)
+    assert read(capsys, path_of, "d")[0] == cases
+
+
+def test_a_named_column_stacks_numbered_channels(capsys):
+    path_of = write("a/x_0000", "a/x_0001", "a/y_0000", "a/y_0001")
+    cases, _ = read(capsys, path_of, "d", "--column", "image=a/*.npy")
+    assert cases == [{"image": f"a/{n}_0000+a/{n}_0001"} for n in "xy"]
+    found = report(capsys, "inspect", "d", "--column", "image=a/*_0000.npy")
+    assert found["features"][0]["shape"] == [5, 6, 7]
+
+
+@pytest.mark.parametrize("stray", ["mean.npy", "template.nii"])
+def test_images_that_a_first_look_does_not_reach(capsys, stray):
+    for n in range(70):
+        Path(f"d/c{n}/images").mkdir(parents=True)
+        Path(f"d/c{n}/images/0.png").write_bytes(encoded(noise(0, (8, 8))))
+    write("mean")
+    Path("d/mean.npy").rename(Path("d", stray))
+    found = report(capsys, "inspect", "d")
+    assert (found["format"], found["examples"]) == ("images", 70)
+
+
+def test_no_number_of_arrays_outweighs_an_image(capsys):
+    write(*(f"embeddings/{n}" for n in range(30)))
+    Path("d/images").mkdir()
+    Path("d/images/0.png").write_bytes(encoded(noise(0, (8, 8))))
+    for path in "d", "d/*/*":
+        assert report(capsys, "inspect", path)["format"] == "images"
+    assert report(capsys, "inspect", "d", "--column", "x=embeddings")["examples"] == 30
+
+
+@pytest.mark.parametrize("other", ["a.zip", "k.cfl"])
+def test_an_array_beside_other_data_is_no_dataset(capsys, other):
+    write("mask")
+    Path("d", other).write_bytes(bytes(64))
+    assert "no images" in command(capsys, "inspect", "d", code=1).err
+
+
+def test_hdf5_datasets_that_are_named_like_files(capsys):
+    write("mean")
+    with h5py.File("d/a.h5", "w") as file:
+        file["x/depth.npy"] = np.zeros((4, 3))
+    for path in "d", "d/a.h5":
+        found = report(capsys, "inspect", path, "--column", "d=x/depth.npy")
+        assert (found["format"], found["examples"]) == ("hdf5", 4)
+
+
+def test_one_hdf5_file_with_datasets_as_channels(capsys):
+    Path("d").mkdir()
+    with h5py.File("d/a.h5", "w") as file:
+        file["t1"], file["t2"] = np.full((5, 6, 7), 1), np.full((5, 6, 7), 2)
+    for path, pattern in ("d/a.h5", "d/a.h5"), ("d/a.h5", "a.h5"), ("d", "*.h5"):
+        options = "--column", f"x={pattern}:t2", "--column", f"x={pattern}:t1"
+        assert read(capsys, lambda x: x[0, 0, 0].tolist(), path, *options)[0] == [{"x": [2, 1]}]
+        assert report(capsys, "verify", path, *options)["examples"] == 1
+    assert "one HDF5" in command(capsys, "inspect", "d/a.h5", "--column", "x=*.h5:t1", code=2).err
+
+
+def test_hdf5_volumes_without_their_values(capsys):
+    Path("d").mkdir()
+    with h5py.File("d/a.h5", "w") as file:
+        layout = h5py.VirtualLayout((8, 8, 8), "i2")
+        layout[:] = h5py.VirtualSource("gone.h5", "x", (8, 8, 8))
+        file.create_virtual_dataset("virtual", layout)
+        file.create_dataset("part", (8, 8, 8), "i2", chunks=(4, 4, 4))[:4] = 1
+        file.create_dataset("none", (8, 8, 8), "i2")
+    assert faults(capsys, "--column", "x=*.h5:virtual") == (0, ["a.h5"])
+    for name, words in ("part", "4 of its 8 chunks were never"), ("none", "was never written"):
+        (note,) = report(capsys, "verify", "d", "--column", f"x=*.h5:{name}")["notes"]
+        assert words in note

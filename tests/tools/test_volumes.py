@@ -75,6 +75,23 @@ def test_verify_lists_every_bad_file(cases, capsys):
     assert "convert" not in command(capsys, "verify", cases, code=1).out
 
 
+def test_a_case_with_other_channels_than_the_rest(cases, capsys):
+    np.save(cases / "images/c1.npy", np.zeros((*SHAPE, 4), "i2"))
+    found = report(capsys, "verify", cases, code=1)
+    assert [fault["path"] for fault in found["faults"]] == [str(cases / "images/c1.npy")]
+    assert found["examples"] == 2
+    found = report(capsys, "inspect", cases)
+    assert found["features"][0]["shape"] == [*SHAPE, None]
+    assert "differ in the channels of image" in " ".join(found["notes"])
+
+
+def test_inspect_says_that_it_pools_the_channels_of_labels(cases, capsys):
+    assert "together" not in command(capsys, "inspect", cases).out
+    for n in range(3):
+        np.save(cases / f"labels/c{n}.npy", np.eye(3, dtype="u1")[labels(n)])
+    assert "3 channels of label are counted together" in command(capsys, "inspect", cases).out
+
+
 @pytest.mark.parametrize("name", ["inspect", "verify", "preview"])
 def test_no_command_holds_a_volume_whole(tmp_path, capsys, monkeypatch, name):
     monkeypatch.chdir(tmp_path)

@@ -75,6 +75,10 @@ class Format(ABC):
         """Where the unit is cases: whether a file with this name may belong to one."""
         return False
 
+    def describes_folder(self, path: str, storage: Options | None) -> bool:
+        """Whether the path is that of a file which stands for the dataset in its folder."""
+        return False
+
     def gather(self, given: DataFiles, folders: Mapping[str, Folder]) -> DataFiles | None:
         """Where the unit is cases: the dataset in a folder, or else among `given.files`.
 

@@ -117,7 +117,8 @@ def _find(
 ) -> DataFiles:
     images, shown = next(each for each in known if each.unit == "folder"), redact(path)
     parent, name = os.path.split(path)
-    if name in _DESCRIPTIONS and (is_url(path) or os.path.isfile(local_path(path))):
+    describes = name in _DESCRIPTIONS or any(each.describes_folder(path, storage) for each in known)
+    if describes and (is_url(path) or os.path.isfile(local_path(path))):
         found = _find(known, parent or os.curdir, options, storage)
         return found._replace(notes=[f"{name} describes its folder, which is read.", *found.notes])
     if not inside_zip(path, storage):

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.formats._format import Block, Example, Scan
-from feedline.tools._keys import as_text, is_annotation
+from feedline.formats._label_words import is_label, label_rank
+from feedline.tools._keys import as_text
 from feedline.tools._preview_steps import Hints
 
 IMAGE, LABEL = "image", "label"
@@ -46,7 +47,7 @@ def as_scan(example: Example, hints: Hints) -> Scan | None:
     }
     if not arrays:
         return None
-    key = min(arrays, key=lambda each: (each != IMAGE, _is_label(each)))
+    key = min(arrays, key=lambda each: (each != IMAGE, is_label(each)))
     image = arrays.pop(key)
     volume = _channels_last(image, [each.shape for each in arrays.values() if each.ndim == 3])
     shape = volume.shape[:3]
@@ -55,9 +56,9 @@ def as_scan(example: Example, hints: Hints) -> Scan | None:
     if image.ndim == 3 and min(shape[0], shape[2]) <= shortest:
         return None
     volumes = {IMAGE: _InMemory(volume)}
-    for name in sorted(arrays, key=lambda each: not _is_label(each)):
+    for name in sorted(arrays, key=label_rank):
         labels = _channels_last(arrays[name], [shape])
-        if labels.shape[:3] == shape and (_is_label(name) or _holds_classes(labels)):
+        if labels.shape[:3] == shape and (is_label(name) or _holds_classes(labels)):
             volumes[LABEL] = _InMemory(labels)
             break
     title = example.get("name")
@@ -68,10 +69,6 @@ def as_scan(example: Example, hints: Hints) -> Scan | None:
 
 def _is_numeric(value: Any) -> TypeGuard[NDArray[Any]]:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-
-
-def _is_label(key: str) -> bool:
-    return is_annotation(key) or key.rpartition("/")[2] in ("seg", "gt")
 
 
 def _channels_last(array: NDArray[Any], shapes: list[tuple[int, ...]]) -> NDArray[Any]:

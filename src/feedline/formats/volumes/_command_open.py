@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 from feedline._errors import FeedlineWarning, StorageError, counted
 from feedline.dataset._dataset import from_source
@@ -21,6 +21,7 @@ from feedline.formats._format import (
     literal,
 )
 from feedline.formats.volumes._cases import Cases
+from feedline.formats.volumes._command_layout import Paired
 from feedline.formats.volumes._labels import count_labels
 from feedline.formats.volumes._reader import read_patches
 from feedline.formats.volumes._source import VolumeSource
@@ -31,54 +32,10 @@ from feedline.storage._small_files import read_small
 _ADDED = [ColumnInfo("name", "str", [], []), ColumnInfo("affine", "float64", [4, 4], [])]
 
 
-class Paths(NamedTuple):
-    """The files of one column."""
-
-    patterns: list[str]
-    #: The path within HDF5 files, or "".
-    dataset: str = ""
-
-    def argument(self) -> Any:
-        paths = self.patterns[0] if len(self.patterns) == 1 else self.patterns
-        return (paths, self.dataset) if self.dataset else paths
-
-
-class Layout(NamedTuple):
-    columns: Mapping[str, Paths]
-    stack: Sequence[str]
-    label: str | None
-    #: The folder that may have a dataset.json, or "".
-    described_in: str
-    cases: Cases
-
-    def arguments(self) -> dict[str, Any]:
-        return {key: column.argument() for key, column in self.columns.items()}
-
-
-def with_cases(
-    given: DataFiles,
-    columns: Mapping[str, Paths],
-    stack: Sequence[str],
-    label: str | None,
-    described_in: str,
-    notes: Sequence[str],
-) -> DataFiles:
-    """Pair the files and read their headers."""
-    arguments = {key: column.argument() for key, column in columns.items()}
-    storage = given.storage_options
-    cases = Cases(arguments, stack=stack, storage_options=storage, skips=True, cache_bytes=0)
-    parts = (part for case in cases.cases for column in case.files.values() for part in column)
-    files = {part.stored.file.name: part.stored.file for part in parts}
-    if stack and not given.options.column:
-        notes = [*notes, "files that end in _0000, _0001 and so on are the channels of one case."]
-    layout = Layout(columns, stack, label, described_in, cases)
-    return given._replace(files=list(files.values()), notes=notes, folder="", layout=layout)
-
-
 def open_cases(found: DataFiles, on_error: str) -> OpenedDataset:
-    layout: Layout = found.layout
-    cases = layout.cases
-    with warnings.catch_warnings(action="ignore", category=FeedlineWarning):  # They are notes.
+    layout, cases = cast(Paired, found.layout)
+    # The reader's warnings are notes here.
+    with warnings.catch_warnings(action="ignore", category=FeedlineWarning), layout.showing_guess():
         dataset = from_source(VolumeSource(cases, on_error, ()))
     sound = {
         index: Scan(case.name, case.shape, _stored_affine(case.volumes), case.volumes)
@@ -88,12 +45,13 @@ def open_cases(found: DataFiles, on_error: str) -> OpenedDataset:
     names = _class_names(layout.described_in, found.storage_options) if layout.label else {}
     patches = partial(_open_patches, found)
     scans = Scans(sound, cases.dtypes, _ADDED, layout.label, names, count_labels, patches)
-    notes = [*_faults(cases), *cases.warnings]
+    lacks = [f"{layout.lack.location}: {layout.lack.cause}"] if layout.lack else []
+    notes = [*lacks, *_faults(cases), *cases.warnings]
     return OpenedDataset(dataset, _python(found, "read_volumes"), notes, scans=scans)
 
 
 def _open_patches(found: DataFiles, side: int) -> OpenedDataset:
-    layout: Layout = found.layout
+    layout, cases = cast(Paired, found.layout)
     with warnings.catch_warnings(action="ignore", category=FeedlineWarning):
         dataset = read_patches(
             layout.arguments(),
@@ -104,16 +62,16 @@ def _open_patches(found: DataFiles, side: int) -> OpenedDataset:
             storage_options=found.storage_options,
         )
     python = _python(found, "read_patches", size=Code(side), foreground=layout.label)
-    return OpenedDataset(dataset, python, [*found.notes, *_faults(layout.cases)])
+    return OpenedDataset(dataset, python, [*found.notes, *_faults(cases)])
 
 
 def _python(found: DataFiles, reader: str, **arguments: Any) -> str:
-    layout: Layout = found.layout
+    layout, cases = cast(Paired, found.layout)
     columns = {
         key: column._replace(patterns=list(map(redact, column.patterns))).argument()
         for key, column in layout.columns.items()
     }
-    on_error = "skip" if _faults(layout.cases) else None
+    on_error = "skip" if _faults(cases) else None
     return found.python(
         reader, Code(literal(columns)), **arguments, stack=list(layout.stack), on_error=on_error
     )

@@ -5,18 +5,20 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
 from feedline._errors import StorageError
 from feedline.formats.volumes._names import is_volume_name, without_suffix
 from feedline.storage._file import File
 from feedline.storage._file_types import what_it_is
-from feedline.storage._folders import Folder
 from feedline.storage._left_out import data_kind
+from feedline.storage._listing import folder_at
+from feedline.storage._remote import Options
 
-# An image often has arrays beside it, such as its depth, so it takes this many to outweigh it.
-_ARRAYS_FOR_AN_IMAGE = 10
+# Other data often has arrays beside it, such as a mask, so it takes this many to outweigh a file.
+_ARRAYS_FOR_A_FILE = 10
 _HEADER, _VOXELS = re.compile(r"\.hdr(\.gz)?$", re.I), re.compile(r"\.img(\.gz)?$", re.I)
 _IN_HDF5 = re.compile(r"(.+\.(?:h5|hdf5?|he5|mat|nc)):(?!:)(.+)", re.IGNORECASE | re.DOTALL)
 
@@ -36,16 +38,38 @@ def volumes_in(names: Sequence[str]) -> list[str]:
     ]
 
 
-def in_folders(folders: Mapping[str, Folder]) -> bool:
-    names = [os.path.join(path, name) for path in folders for name in folders[path].files]
-    return _prevail(volumes_in(names), names)
+def is_decathlon_json(path: str, storage: Options | None) -> bool:
+    """Whether it is the dataset.json of the Decathlon or nnU-Net. A COCO file may have the name."""
+    parent, name = os.path.split(path)
+    folder = folder_at(parent or os.curdir, storage) if name == "dataset.json" else None
+    return bool(folder and {"imagesTr", "labelsTr"}.intersection(folder.folders))
 
 
 def among(files: Sequence[File]) -> bool:
     names = [file.name for file in files]
     if all(map(_is_half, names)):
         return _has_nifti_header(files[0])
-    return _prevail(volumes_in(names), names)
+    return volumes_prevail(count_kinds(names))
+
+
+def count_kinds(names: Sequence[str]) -> Counter[str]:
+    """The numbers of NIfTI volumes, of arrays, of images and of other files of data."""
+    volumes = set(volumes_in(names))
+
+    def kind_of(name: str) -> str:
+        kind = data_kind(name)
+        if name in volumes:
+            return "array" if kind == "NumPy file" else "nifti"
+        return {"image": "image", "NumPy file": "", "": ""}.get(kind, "other")
+
+    return Counter(map(kind_of, names))
+
+
+def volumes_prevail(counts: Counter[str]) -> bool:
+    """Any folder may hold a .npy file, so those never count beside an image."""
+    if counts["image"]:
+        return counts["nifti"] > counts["image"]
+    return counts["nifti"] > 0 or counts["array"] > _ARRAYS_FOR_A_FILE * counts["other"]
 
 
 def split_dataset(value: str) -> tuple[str, str]:
@@ -54,18 +78,12 @@ def split_dataset(value: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (value, "")
 
 
-def names_files(option: str) -> bool:
-    """Whether a `--column` names files. A tar suffix such as `depth.npy` does not."""
+def may_name_files(option: str) -> bool:
+    """Whether a `--column` looks like a path. A tar suffix such as `depth.npy` does not."""
     pattern, dataset = split_dataset(option.partition("=")[2])
     return bool(dataset) or (
         is_volume_name(pattern) and (glob.has_magic(pattern) or "/" in pattern)
     )
-
-
-def _prevail(volumes: Sequence[str], names: Iterable[str]) -> bool:
-    images = sum(data_kind(name) == "image" for name in names)
-    arrays = sum(data_kind(name) == "NumPy file" for name in volumes)
-    return len(volumes) - arrays > images or arrays > _ARRAYS_FOR_AN_IMAGE * images
 
 
 def _is_half(name: str) -> bool:

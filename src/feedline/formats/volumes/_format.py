@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 
 from feedline.formats._format import DataFiles, Format, OpenedDataset, VerifyReport
 from feedline.formats.volumes import _detect
+from feedline.formats.volumes._detect_folders import volumes_below
 from feedline.storage._file import File
 from feedline.storage._folders import Folder
+from feedline.storage._remote import Options
 
 
 class VolumeFormat(Format):
@@ -27,23 +29,30 @@ class VolumeFormat(Format):
     def is_part(self, name: str) -> bool:
         return _detect.is_single_file(name)
 
+    def describes_folder(self, path: str, storage: Options | None) -> bool:
+        return _detect.is_decathlon_json(path, storage)
+
     def gather(self, given: DataFiles, folders: Mapping[str, Folder]) -> DataFiles | None:
-        if not (_detect.in_folders(folders) if folders else _detect.among(given.files)):
+        # Images take no --column.
+        contents = volumes_below(folders, bool(given.options.column)) if folders else None
+        is_asked = folders and any(map(_detect.may_name_files, given.options.column or ()))
+        if not (is_asked or (contents if folders else _detect.among(given.files))):
             return None
         from feedline.formats.volumes import _command_paths
+        from feedline.formats.volumes._command_columns import by_columns
 
         if given.options.column:
-            return _command_paths.by_columns(given)
-        if folders:
-            return _command_paths.by_folder(given, folders)
+            return by_columns(given)
+        if contents:
+            return _command_paths.by_folder(given, contents)
         return _command_paths.by_files(given)
 
     def gather_columns(self, given: DataFiles) -> DataFiles | None:
-        if not any(map(_detect.names_files, given.options.column or ())):
+        if not any(map(_detect.may_name_files, given.options.column or ())):
             return None
-        from feedline.formats.volumes._command_paths import by_columns
+        from feedline.formats.volumes._command_columns import by_columns, names_files
 
-        return by_columns(given)
+        return by_columns(given) if names_files(given) else None
 
     def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
         from feedline.formats.volumes._command_open import open_cases

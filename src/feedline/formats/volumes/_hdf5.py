@@ -16,7 +16,7 @@ from feedline._buffers import allocate
 from feedline._errors import CorruptRecordError, IncompleteExampleError, Location, printable
 from feedline._machine import memory_shortage
 from feedline._strided import copy_into
-from feedline.formats.hdf5._absent import is_mostly_unwritten
+from feedline.formats.hdf5._absent import is_mostly_unwritten, unwritten
 from feedline.formats.hdf5._chunks import (
     ChunkIndex,
     UndecodableChunkError,
@@ -108,6 +108,11 @@ class _ThroughH5py(StoredArray):
 
     def identity(self) -> tuple[object, ...] | None:
         return None if self._needs.has_other_files else (*self.file.cache_key(), self._layout.name)
+
+    def unwritten(self) -> str:
+        with suppress(DamagedFile), self._hdf5.opened() as handle:  # A read reports the damage.
+            return unwritten(member(handle, self._layout.name))
+        return ""
 
     def _ask_h5py(self, start: Shape, sizes: Shape) -> NDArray[Any]:
         """A box. In a chunked dataset, it must be one chunk."""

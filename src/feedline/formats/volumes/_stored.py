@@ -74,6 +74,10 @@ class StoredArray(ABC):
     #: Sentences on what is doubtful about it.
     faults: Sequence[str] = ()
 
+    def unwritten(self) -> str:
+        """A sentence on the parts that were never written, or "". Finding them may be slow."""
+        return ""
+
     @property
     def path(self) -> str:
         return self.file.name
