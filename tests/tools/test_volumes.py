@@ -158,3 +158,12 @@ def test_patches_show_three_planes_and_slices_one(cases):
     assert len(fl.preview(patches.select("image").batch(2), 2).captions) == 6
     slices = patches.map(lambda e: {"image": e["image"].T})
     assert fl.preview(slices).captions == ["0", "1", "2"]
+
+
+def test_convert_takes_the_images_beside_more_volumes(tmp_path, capsys):
+    (folder := tmp_path / "mixed").mkdir()
+    Image.new("L", (4, 4)).save(folder / "a.png")
+    for name in "abc":
+        (folder / f"{name}.nii").touch()
+    command(capsys, "convert", folder, tmp_path / "out")
+    assert len(fl.read_tfrecord(f"{tmp_path}/out@*")) == 1

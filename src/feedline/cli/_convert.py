@@ -72,7 +72,7 @@ def convert(
 
             stack.enter_context(connected(ray))
             chosen = chosen._replace(writer=pkgutil.resolve_name(format.ray_writer))
-        found = options.find(source, context)
+        found = options.find(source, context, to_convert=True)
         order = seed if shuffle or window else None
         report, notes = _convert.convert(found, chosen, skip_damaged, order, window)
     files = list(map(str, report.paths))

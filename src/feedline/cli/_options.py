@@ -90,14 +90,14 @@ StorageOptions = Annotated[
 ]
 
 
-def find(path: str, context: typer.Context) -> "DataFiles":
+def find(path: str, context: typer.Context, to_convert: bool = False) -> "DataFiles":
     """Find a command's data, by those of its options that `ReadOptions` has."""
     from feedline.formats._format import ReadOptions
     from feedline.tools._open import find_dataset
 
     given = context.params
     options = ReadOptions(**{name: given[name] for name in vars(ReadOptions()) if name in given})
-    return find_dataset(path, options, storage_options(given["settings"]))
+    return find_dataset(path, options, storage_options(given["settings"]), to_convert=to_convert)
 
 
 def storage_options(settings: list[str] | None) -> dict[str, Any]:

@@ -52,13 +52,20 @@ def find_to_verify(path: str, options: ReadOptions, storage: Options | None = No
 
 
 def find_dataset(
-    path: str, options: ReadOptions, storage: Options | None = None, *, to_verify: bool = False
+    path: str,
+    options: ReadOptions,
+    storage: Options | None = None,
+    *,
+    to_verify: bool = False,
+    to_convert: bool = False,
 ) -> DataFiles:
     """Like a reader's `paths`, for any format. Missing shards are listed, and are no error."""
     known = list(formats())
     path = without_file_scheme(path)
     named = (each.gather_columns(_given_path(each, path, options, storage)) for each in known)
-    found = next(filter(None, named), None) or _find(known, path, options, storage, to_verify)
+    found = next(filter(None, named), None) or _find(
+        known, path, options, storage, to_verify, to_convert
+    )
     format, given = found.format, _given(options)
     if format.unit == "file" and not format.takes_urls:
         require_local(path)
@@ -114,6 +121,7 @@ def _find(
     options: ReadOptions,
     storage: Options | None,
     to_verify: bool = False,
+    to_convert: bool = False,
 ) -> DataFiles:
     images, shown = next(each for each in known if each.unit == "folder"), redact(path)
     parent, name = os.path.split(path)
@@ -131,7 +139,10 @@ def _find(
             found = _find(known, joined(path, seen.data[0]), options, storage)
             note = f"the data lies in the subfolder {printable(seen.data[0])}."
             return found._replace(notes=[note, *found.notes, *_beside(folder, seen.data[0])])
-        for format in known if not seen.data else ():
+        # Volumes are never converted, so any images beside them are what is meant.
+        names = (name for each in seen.folders.values() for name in each.files)
+        wants_images = to_convert and any(is_example(known, name) for name in names)
+        for format in known if not seen.data and not wants_images else ():
             if cases := format.gather(_given_path(format, path, options, storage), seen.folders):
                 return cases
         for format in known if not is_url(path) else ():
