@@ -160,10 +160,12 @@ def test_patches_show_three_planes_and_slices_one(cases):
     assert fl.preview(slices).captions == ["0", "1", "2"]
 
 
-def test_convert_takes_the_images_beside_more_volumes(tmp_path, capsys):
-    (folder := tmp_path / "mixed").mkdir()
-    Image.new("L", (4, 4)).save(folder / "a.png")
-    for name in "abc":
-        (folder / f"{name}.nii").touch()
-    command(capsys, "convert", folder, tmp_path / "out")
-    assert len(fl.read_tfrecord(f"{tmp_path}/out@*")) == 1
+@pytest.mark.parametrize("count", [1, 70])
+def test_convert_takes_the_images_beside_more_volumes(tmp_path, capsys, count):
+    for number in range(count):
+        (inner := tmp_path / f"mixed/s{number}/png").mkdir(parents=True)
+        Image.new("L", (4, 4)).save(inner / "0.png")
+        for name in "t1", "seg":
+            (inner.parent / f"{name}.nii").touch()
+    command(capsys, "convert", tmp_path / "mixed", tmp_path / "out")
+    assert len(fl.read_tfrecord(f"{tmp_path}/out@*")) == count

@@ -139,11 +139,9 @@ def _find(
             found = _find(known, joined(path, seen.data[0]), options, storage)
             note = f"the data lies in the subfolder {printable(seen.data[0])}."
             return found._replace(notes=[note, *found.notes, *_beside(folder, seen.data[0])])
-        # Volumes are never converted, so any images beside them are what is meant.
-        names = (name for each in seen.folders.values() for name in each.files)
-        wants_images = to_convert and any(is_example(known, name) for name in names)
-        for format in known if not seen.data and not wants_images else ():
-            if cases := format.gather(_given_path(format, path, options, storage), seen.folders):
+        for format in known if not seen.data else ():
+            given = _given_path(format, path, options, storage)._replace(whole=to_convert)
+            if cases := format.gather(given, seen.folders):
                 return cases
         for format in known if not is_url(path) else ():
             format.refuse(folder.name, to_verify)

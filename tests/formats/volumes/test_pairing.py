@@ -255,4 +255,22 @@ def test_hdf5_datasets_stack_as_channels(tmp_path):
 
 def test_a_thin_volume_has_its_channels_at_the_shorter_end(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((4, 64, 64, 12), "u1"))
-    assert fl.read_volumes({"image": tmp_path / "a.npy"})[0]["image"].shape == (64, 64, 12, 4)
+    with pytest.warns(fl.FeedlineWarning, match="first axis is taken for the channels"):
+        assert fl.read_volumes({"image": tmp_path / "a.npy"})[0]["image"].shape == (64, 64, 12, 4)
+    np.save(tmp_path / "label.npy", np.zeros((64, 64, 12), "u1"))
+    confirmed = fl.read_volumes({"image": tmp_path / "a.npy", "label": tmp_path / "label.npy"})
+    assert confirmed[0]["image"].shape == (64, 64, 12, 4)
+
+
+def test_listed_files_of_one_stem_keep_their_folders_whole_names(tmp_path):
+    folders = "p1", "p1_post", "p2", "p2_post"
+    files = numbered_files(tmp_path, *(f"{f}/{n}.npy" for f in folders for n in ("ct", "seg")))
+    cases = fl.read_volumes({"i": files[2::4], "l": tmp_path / "*/seg.npy"}, on_error="skip")
+    found = [(case["name"], case["i"].max(), case["l"].max()) for case in cases]
+    assert found == [("p1_post", 2, 3), ("p2_post", 6, 7)]
+
+
+def test_lists_that_end_in_different_numbers_draw_a_warning(tmp_path):
+    files = numbered_files(tmp_path, *(f"{p}_frame{n}.npy" for n in (1, 12) for p in "ab"))
+    with pytest.warns(fl.FeedlineWarning, match="_frame1, _frame12"):
+        fl.read_volumes({"image": files[:2], "label": files[2:]})

@@ -9,6 +9,7 @@ from PIL import Image
 import feedline as fl
 from support.commands import command, report
 from support.peers import peer
+from support.volume_files import save_nifti, voxels
 from support.web_server import WebServer
 
 nib = peer("nibabel")
@@ -95,3 +96,21 @@ def test_a_url_with_a_password(tmp_path, capsys):
             server.shutdown()
     assert all("3 cases" in each and "hunter2" not in each for each in outputs)
     assert all(f'"label": "{server.url}/labels/*.nii.gz"' in each for each in outputs[:2])
+
+
+def test_one_picture_does_not_hide_many_deep_volumes(tmp_path, capsys):
+    for number in range(70):
+        save_nifti(tmp_path / f"sub-{number}/anat/sub-{number}_T1w.nii", voxels())
+    Image.new("L", (4, 4)).save(tmp_path / "preview.jpg")
+    found = report(capsys, "verify", tmp_path)
+    assert found["examples"] == 70 and "leaves out 1 image" in str(found)
+
+
+def test_a_clash_in_another_split_hides_no_other_fault(tmp_path, capsys):
+    for split, name in ("Tr", "a"), ("Tr", "b"), ("Ts", "c"), ("Ts", "d"):
+        for kind in "images", "labels":
+            save_nifti(tmp_path / f"{kind}{split}/{name}.nii", voxels())
+    save_nifti(tmp_path / "labelsTs/c.nii.gz", voxels())
+    (cut := tmp_path / "imagesTr/b.nii").write_bytes(cut.read_bytes()[:400])
+    causes = [fault["cause"] for fault in report(capsys, "verify", tmp_path, code=1)["faults"]]
+    assert len(causes) == 2 and "two files" in causes[0] and "truncated" in causes[1]

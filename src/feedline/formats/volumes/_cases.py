@@ -95,7 +95,7 @@ class Cases:
         )
         self.spatial = spatial or self._usual_axes()
         self._takes_size = spatial is not None
-        put_channels_last([case.files for case in self.cases], self.spatial, channels)
+        doubts = put_channels_last([case.files for case in self.cases], self.spatial, channels)
         self._drop_odd_channel_axes()
         for case in self.cases:
             self._assemble(case, stacked)
@@ -108,7 +108,7 @@ class Cases:
         placed = {case.name: case.affine for case in sound if case.affine is not _IDENTITY}
         #: A sentence if the spacings of the cases differ widely, or "".
         self.spacing_gap = spacing_gap(placed, self.spatial)
-        self.warnings = self._warnings(sound)
+        self.warnings = [*doubts, *self._warnings(sound)]
 
     def chosen(self, argument: str, keys: str | Iterable[str]) -> tuple[str, ...]:
         """The columns that an argument names: one, or several."""

@@ -70,7 +70,9 @@ def _as_guessed(
         left_out={path: contents.volumes[path] for path in rest},
         lack=_lack(folder, guess, contents.empty_folders),
     )
-    notes = []
+    beside = [(contents.images, "image"), (contents.others, "other data file")]
+    said = " and ".join(counted(*each) for each in beside if each[0])
+    notes = [f"this is read as volumes, which leaves out {said}."] * bool(said)
     if len(guess.columns) > 1 or guess.left_out or layout.lack:
         notes.append(f"going by the files' names, {layout.guess}. {CHOOSE}")
     if guess.left_out:

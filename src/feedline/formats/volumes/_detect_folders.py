@@ -17,6 +17,8 @@ from feedline.storage._patterns import natural_key
 
 _DEEPEST = 32  # A web server's folders may go on for ever.
 _LISTED_AT_ONCE = 32
+# While volumes do not prevail, the walk ends at so many images, or further folders.
+_MOST_IMAGES, _MOST_IN_DOUBT = 100, 96
 
 #: Files by their paths within a folder. At a URL, making one may cost a request.
 FilesByPath = Mapping[str, Callable[[], File]]
@@ -26,6 +28,9 @@ class FolderContents(NamedTuple):
     #: These are in natural order.
     volumes: FilesByPath
     empty_folders: list[str]
+    #: The numbers of images, and of other files of data.
+    images: int = 0
+    others: int = 0
 
 
 def volumes_below(seen: Mapping[str, Folder], ignores_others: bool) -> FolderContents | None:
@@ -33,9 +38,14 @@ def volumes_below(seen: Mapping[str, Folder], ignores_others: bool) -> FolderCon
     counts = count_kinds([os.path.join(path, name) for path in seen for name in seen[path].files])
     volumes: dict[str, Callable[[], File]] = {}
     empty, errors = [], []
+    listed: list[str] = []
+
+    def is_open() -> bool:
+        return counts["image"] < _MOST_IMAGES and len(listed) < _MOST_IN_DOUBT
+
     # The walk goes down first, so that it soon ends in a large folder of images.
     waiting, visited = [("", seen[""])], {seen[""].identity}
-    while waiting and (ignores_others or not counts["image"] or volumes_prevail(counts)):
+    while waiting and (ignores_others or volumes_prevail(counts) or is_open()):
         some, waiting = waiting[:_LISTED_AT_ONCE], waiting[_LISTED_AT_ONCE:]
         below = []
         for (path, folder), error in zip(some, for_each(_list, some, "Finding files"), strict=True):
@@ -44,6 +54,7 @@ def volumes_below(seen: Mapping[str, Folder], ignores_others: bool) -> FolderCon
                 continue
             if path not in seen:
                 counts += count_kinds(folder.files)
+                listed.append(path)
             for name in volumes_in(folder.files):
                 volumes[os.path.join(path, name)] = partial(_file, folder, name)
             empty += [path] * (not folder.files and not folder.folders)
@@ -57,7 +68,8 @@ def volumes_below(seen: Mapping[str, Folder], ignores_others: bool) -> FolderCon
         return None
     if errors:
         raise errors[0]
-    return FolderContents({path: volumes[path] for path in sorted(volumes, key=natural_key)}, empty)
+    ordered = {path: volumes[path] for path in sorted(volumes, key=natural_key)}
+    return FolderContents(ordered, empty, counts["image"], counts["other"])
 
 
 def _file(folder: Folder, name: str) -> File:

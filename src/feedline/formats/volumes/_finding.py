@@ -15,6 +15,7 @@ from feedline.formats.hdf5._wildcards import expand, is_pattern
 from feedline.formats.volumes._names import (
     CHANNEL_NAME,
     NamePattern,
+    below_common_folder,
     is_volume_name,
     joined_name,
     own_parts,
@@ -49,8 +50,9 @@ class Entry(NamedTuple):
     matched: bool
     #: What tells it from the case's other channels, if it is one.
     channel: str = ""
-    #: For a listed file, what is left of its path without what all the list's paths share.
+    #: For a listed file, its path without what all the list's paths share, and their last words.
     own_part: str = ""
+    ending: str = ""
 
     @property
     def path(self) -> str:
@@ -103,9 +105,11 @@ def _entries(patterns: list[str], column: Column, options: Options | None) -> li
         # Files such as case_1/imaging.nii.gz go by the names of their folders.
         by_folder = len(set(map(_stem, files))) == 1
         outright = {posixpath.basename(without_suffix(each)) for each in named}
-        for file, own in zip(files, own_parts([file.name for file in files]), strict=True):
-            name, matched = own if by_folder and own else _stem(file), _stem(file) not in outright
-            entries.append(Entry(name, file, column.datasets[0], matched, own_part=own))
+        parts, ending = own_parts(paths := below_common_folder([file.name for file in files]))
+        for file, path, own in zip(files, paths, parts, strict=True):
+            name = posixpath.dirname(path) * by_folder or _stem(file)
+            matched = _stem(file) not in outright
+            entries.append(Entry(name, file, column.datasets[0], matched, "", own, ending))
     return entries
 
 

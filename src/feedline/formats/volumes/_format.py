@@ -35,6 +35,8 @@ class VolumeFormat(Format):
     def gather(self, given: DataFiles, folders: Mapping[str, Folder]) -> DataFiles | None:
         # Images take no --column.
         contents = volumes_below(folders, bool(given.options.column)) if folders else None
+        if given.whole and contents and contents.images:
+            return None  # Volumes are never converted, so the images are what is meant.
         is_asked = folders and any(map(_detect.may_name_files, given.options.column or ()))
         if not (is_asked or (contents if folders else _detect.among(given.files))):
             return None

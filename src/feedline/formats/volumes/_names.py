@@ -41,17 +41,22 @@ def joined_name(outer: Sequence[str], inner: Sequence[str]) -> str:
     return "/".join([*outer, *inner[repeated:]])
 
 
-def own_parts(files: Sequence[str]) -> list[str]:
-    """Each path without the folders that all begin with and the words that all end in.
-
-    `a/a_t1.nii` and `b/b_t1.nii` give "a" and "b". A single path gives "".
-    """
+def below_common_folder(files: Sequence[str]) -> list[str]:
+    """The paths without their suffixes, and without the folders that all begin with."""
     paths = list(map(without_suffix, files))
     start = common_start(paths).rfind("/") + 1
-    ending = common_start([path[start:][::-1] for path in paths])[::-1]
-    cut = len(found[0]) if (found := _ENDING.search(ending)) else 0
-    parts = (posixpath.split(path[start : len(path) - cut]) for path in paths)
-    return [joined_name([folder], [name]) * (len(paths) > 1) for folder, name in parts]
+    return [path[start:] for path in paths]
+
+
+def own_parts(paths: Sequence[str]) -> tuple[list[str], str]:
+    """Each path without the words that all end in, and those words.
+
+    `a/a_t1` and `b/b_t1` give "a" and "b", and "_t1". A single path gives "".
+    """
+    found = _ENDING.search(common_start([path[::-1] for path in paths])[::-1])
+    ending = found[0] if found else ""
+    parts = (posixpath.split(path.removesuffix(ending)) for path in paths)
+    return [joined_name([folder], [name]) * (len(paths) > 1) for folder, name in parts], ending
 
 
 class NamePattern:

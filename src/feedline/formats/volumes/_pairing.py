@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from feedline._errors import (
     first_few,
     or_skip,
     printable,
+    warn,
 )
 from feedline.formats.volumes._finding import Column, Entry, find_entries
 from feedline.formats.volumes._names import CHANNEL_NAME
@@ -73,7 +75,15 @@ def _by_own_parts(found: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
         key: [entry._replace(name=entry.own_part or entry.name) for entry in entries]
         for key, entries in found.items()
     }
-    return renamed if not shared(found) and shared(renamed) else found
+    if shared(found) or not shared(renamed):
+        return found
+    endings = [entries[0].ending for entries in found.values()]
+    if len({tuple(re.findall("[0-9]+", ending)) for ending in endings} - {()}) > 1:
+        warn(
+            f"the listed files are paired although they end differently: {first_few(endings, 4)}. "
+            "If these are not different frames or visits, give patterns to say so."
+        )
+    return renamed
 
 
 def _is_one_case(columns: Mapping[str, Column], found: Mapping[str, list[Entry]]) -> bool:

@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
-from feedline._errors import FeedlineError, IncompleteExampleError, Location, printable
+from feedline._errors import (
+    FeatureError,
+    FeedlineError,
+    IncompleteExampleError,
+    Location,
+    printable,
+)
 from feedline._machine import usable_cores
 from feedline.formats._format import DataFiles, DataProblem, VerifyReport
 from feedline.formats.volumes._cases import Case
@@ -33,11 +39,16 @@ class _Part(NamedTuple):
 def parts_to_check(found: DataFiles) -> list[DataFiles]:
     layout, cases = cast(Paired, found.layout)
     splits = [(layout, cases)]
-    splits += [(each, each.pair(found.storage_options)) for each in layout.other_splits]
     problems = [layout.lack] if layout.lack else []
+    files: list[File] = []
+    for each in layout.other_splits:
+        try:
+            splits.append((each, each.pair(found.storage_options)))
+        except FeatureError as error:  # Two files have one name.
+            problems.append(DataProblem.of(error, found.path))
+            files += _files_of(each, found)
     notes = [f"another split is checked too, where {each.guess}." for each in layout.other_splits]
     whole: list[Case] = []
-    files: list[File] = []
     for each, cases in splits:
         for key in cases.keys:
             cases.keep_usual_channels(key)
