@@ -51,7 +51,8 @@ class GzipArray(PlainArray):
         super().__init__(file, offset, shape, dtype, caches)
         self._layout = copy_layout(shape, dtype, is_reversed=True)
         self._copy_in_cache: CachedCopy | None = None
-        self._damage: FeedlineError | None = None
+        #: What was wrong with the file when it was inflated, or "".
+        self._damage = ""
 
     def read(self, start: Shape, out: NDArray[Any]) -> None:
         if not self._cached.read(start, out):
@@ -132,7 +133,7 @@ class GzipArray(PlainArray):
 
     def _existing(self, cache: DiskCache) -> PlainBytes | None:
         if self._damage:  # Each patch of the case would otherwise inflate it again.
-            raise damage(self._damage.cause, self.file)
+            raise damage(self._damage, self.file)
         if (file := cache.open(self._cached.name)) is None:
             return self._caches.spill.get(self._cached.name)
         with file:
@@ -156,7 +157,7 @@ class GzipArray(PlainArray):
         except _AlreadyCopied as made:
             return made.copy
         except FeedlineError as error:
-            self._damage = damage(error.cause, self.file) if error._skippable else None
+            self._damage = error.cause if error._skippable else ""
             raise
         except OSError as error:
             raise StorageError(

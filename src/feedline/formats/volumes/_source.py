@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -116,9 +115,6 @@ class CaseSource(MultiFileSource):
         owners: list[int] = (self._bounds.searchsorted(indices, "right") - 1).tolist()
         return owners
 
-    def _shapes(self, key: str, first_axis: int) -> Counter[Shape]:
-        return Counter(case.volumes[key].shape[first_axis:] for case in self._sound())
-
     def _begin_read(self, indices: Indices, keys: tuple[str, ...]) -> tuple[list[Case], Columns]:
         """The case of each row, and those of the columns that the headers give."""
         self._read_keys = keys
@@ -167,9 +163,9 @@ class VolumeSource(CaseSource):
         super().__init__(cases, on_error, statistics, ("name", "affine"))
         self._bounds = np.arange(len(self._cases) + 1)
         #: The shape of each column's values, or None if it varies.
-        self._fixed = {key: _only(self._shapes(key, 0)) for key in cases.keys}
+        self._fixed = {key: self._common_shape(key, 0) for key in cases.keys}
         for name, key in self._measured.items():
-            channels = _only(self._shapes(key, self.spatial_axes))
+            channels = self._common_shape(key, self.spatial_axes)
             self._fixed[name] = None if channels is None else (4, *channels)
 
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
@@ -190,6 +186,10 @@ class VolumeSource(CaseSource):
             self._each_case(cases, context, fill)
         return {key: columns[key] for key in keys}
 
+    def _common_shape(self, key: str, first_axis: int) -> Shape | None:
+        shapes = {case.volumes[key].shape[first_axis:] for case in self._sound()}
+        return shapes.pop() if len(shapes) == 1 else None
+
     def _empty(self, key: str, cases: list[Case]) -> NDArray[Any] | Ragged:
         dtype = self._dtypes.get(key, np.dtype(np.float64))
         shapes = [self._shape_of(key, case, dtype) for case in cases]
@@ -206,10 +206,6 @@ class VolumeSource(CaseSource):
         if shortage := memory_shortage(math.prod(volume.shape) * dtype.itemsize):
             raise _too_large(volume, shortage)
         return volume.shape
-
-
-def _only(shapes: Counter[Shape]) -> Shape | None:
-    return next(iter(shapes)) if len(shapes) == 1 else None
 
 
 def _too_large(volume: Volume, shortage: str) -> FeedlineError:

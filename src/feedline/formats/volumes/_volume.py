@@ -30,7 +30,7 @@ class Volume(ABC):
 
     @abstractmethod
     def read(self, corner: Shape, out: NDArray[Any]) -> None:
-        """Fill `out` with the box that begins at `corner`. This may leave out the channels."""
+        """Fill `out` with the box that begins at the spatial `corner`, in all channels."""
 
     @abstractmethod
     def read_whole(self, out: NDArray[Any]) -> None:
@@ -78,7 +78,7 @@ class FileVolume(Volume):
         if self.scaling is None:
             self._read_stored(corner, out)
         else:
-            self._read_stored(corner, raw := allocate_like(out, self._native))
+            self._read_stored(corner, raw := _allocate_like(out, self._native))
             self._scale(raw, out)
 
     def read_whole(self, out: NDArray[Any]) -> None:
@@ -133,10 +133,9 @@ class StackedVolume(Volume):
 
     def read(self, corner: Shape, out: NDArray[Any]) -> None:
         # The channels are read apart, and then interleaved in one pass.
-        first = corner[-1] if len(corner) == out.ndim else 0
         planar = np.moveaxis(allocate((out.shape[-1], *out.shape[:-1]), out.dtype), 0, -1)
-        for channel in range(out.shape[-1]):
-            self.parts[first + channel].read(corner[: out.ndim - 1], planar[..., channel])
+        for channel, part in enumerate(self.parts):
+            part.read(corner, planar[..., channel])
         copy_into(out, planar)
 
     def read_whole(self, out: NDArray[Any]) -> None:
@@ -154,7 +153,7 @@ def _inverse(axes: Shape) -> Shape:
     return tuple(map(axes.index, range(len(axes))))
 
 
-def allocate_like(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _allocate_like(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Like `np.empty_like`, from recycled memory."""
     order = np.argsort(array.strides)[::-1]
     return allocate(array.transpose(order).shape, dtype).transpose(np.argsort(order))
