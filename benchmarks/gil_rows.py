@@ -17,6 +17,7 @@ from benchmarks.harness import linked_photos
 from feedline import augment as aug
 from feedline.image import Decode, RandomCrop
 
+BATCH = 256  # unless a row's title says otherwise
 PHOTOS, SMALL_FILES, RECORDS = 1024, 20_000, 200_000
 TRAIN = fl.image.preset("torchvision", augment=True)
 CIFAR = Decode(crop=RandomCrop(32, padding=4), mirror=True)
@@ -151,6 +152,10 @@ def imagenet(files, step):
     return fl.read_tfrecord(files(imagenet_shards) / "train@4").shuffle().map(step)
 
 
+def training_crops(files):
+    return fl.read_imagenet(files(imagenet_shards), "train", augment=True).shuffle()
+
+
 def tar(files, read=fl.read_tar):
     return read(files(tar_shards) / "*.tar", {ENCODED: "jpg", LABEL: "cls"})
 
@@ -190,49 +195,57 @@ class Row(NamedTuple):
 ROWS = [
     Row(
         "ImageNet shards, training crop",
-        lambda f: fl.read_imagenet(f(imagenet_shards), "train", augment=True).shuffle().batch(64),
+        lambda f: training_crops(f).batch(BATCH),
         0.015,
     ),
     Row(
         "A folder of photos, training crop",
-        lambda f: folder_of(f, photo_folder, TRAIN).batch(64),
+        lambda f: folder_of(f, photo_folder, TRAIN).batch(BATCH),
         0.015,
     ),
-    Row("DeiT from shards", lambda f: mixed(imagenet(f, bench_augment.DEIT).batch(64)), 0.02),
-    Row("DeiT from tar", lambda f: mixed(tar(f).shuffle().map(bench_augment.DEIT).batch(64)), 0.02),
+    Row("DeiT from shards", lambda f: mixed(imagenet(f, bench_augment.DEIT).batch(BATCH)), 0.02),
+    Row(
+        "DeiT from tar",
+        lambda f: mixed(tar(f).shuffle().map(bench_augment.DEIT).batch(BATCH)),
+        0.02,
+    ),
     Row(
         "A folder of 64 x 64 JPEGs",
-        lambda f: folder_of(f, small_jpegs, Decode(crop=RandomCrop(56), mirror=True)).batch(128),
+        lambda f: folder_of(f, small_jpegs, Decode(crop=RandomCrop(56), mirror=True)).batch(BATCH),
         0.08,
     ),
-    Row("A folder of 32 x 32 PNGs", lambda f: folder_of(f, small_pngs, CIFAR).batch(128), 0.08),
+    Row("A folder of 32 x 32 PNGs", lambda f: folder_of(f, small_pngs, CIFAR).batch(BATCH), 0.08),
     Row(
         "HDF5, a deflated 66 kB chunk a row, no cache",
-        lambda f: fl.read_hdf5(f(deflated_rows) / "rows.h5", cache_bytes=0).shuffle().batch(64),
+        lambda f: fl.read_hdf5(f(deflated_rows) / "rows.h5", cache_bytes=0).shuffle().batch(BATCH),
         0.08,
     ),
     Row(
         "900-byte records",
-        lambda f: fl.read_tfrecord(f(small_records) / "small@8").shuffle().batch(256),
+        lambda f: fl.read_tfrecord(f(small_records) / "small@8").shuffle().batch(BATCH),
         0.08,
     ),
+    Row("ImageNet shards, training crop, batch 64", lambda f: training_crops(f).batch(64)),
+    Row("DeiT from shards, batch 64", lambda f: mixed(imagenet(f, bench_augment.DEIT).batch(64))),
     Row(
         "900-byte records as a stream",
         lambda f: (
-            fl.stream_tfrecord(f(small_records) / "small@8").shuffle(window=10_000).batch(256)
+            fl.stream_tfrecord(f(small_records) / "small@8").shuffle(window=10_000).batch(BATCH)
         ),
     ),
     Row(
         "32 x 32 PNGs from shards",
-        lambda f: fl.read_tfrecord(f(png_shards) / "train@4").shuffle().map(CIFAR).batch(128),
+        lambda f: fl.read_tfrecord(f(png_shards) / "train@4").shuffle().map(CIFAR).batch(BATCH),
     ),
     Row(
         "Tar as a stream, training crop",
-        lambda f: tar(f, fl.stream_tar).shuffle(window=256).map(TRAIN).batch(64),
+        lambda f: tar(f, fl.stream_tar).shuffle(window=256).map(TRAIN).batch(BATCH),
     ),
     Row(
         "Parquet, training crop",
-        lambda f: fl.read_parquet(f(parquet_file) / "train.parquet").shuffle().map(TRAIN).batch(64),
+        lambda f: (
+            fl.read_parquet(f(parquet_file) / "train.parquet").shuffle().map(TRAIN).batch(BATCH)
+        ),
     ),
     Row(
         "A TFDS folder, training crop",
@@ -241,15 +254,15 @@ ROWS = [
             .shuffle()
             .map(fl.transforms.Rename({"image": ENCODED}))
             .map(TRAIN)
-            .batch(64)
+            .batch(BATCH)
         ),
     ),
-    Row("COCO with boxes, 512 x 512", lambda f: detection(f).batch(16)),
+    Row("COCO with boxes, 512 x 512, batch 16", lambda f: detection(f).batch(16)),
     Row(
         "torchvision's ResNet recipe",
-        lambda f: mixed(imagenet(f, bench_augment.RESNET).batch(64)),
+        lambda f: mixed(imagenet(f, bench_augment.RESNET).batch(BATCH)),
     ),
-    Row("DINO, ten views", lambda f: imagenet(f, bench_augment.DINO).batch(32)),
-    Row("Patches of .nii.gz, from the disk cache", lambda f: patches(f).batch(4)),
-    Row("fastMRI, masked and reconstructed", lambda f: fastmri(f).batch(4)),
+    Row("DINO, ten views, batch 32", lambda f: imagenet(f, bench_augment.DINO).batch(32)),
+    Row("Patches of .nii.gz, from the disk cache, batch 4", lambda f: patches(f).batch(4)),
+    Row("fastMRI, masked and reconstructed, batch 4", lambda f: fastmri(f).batch(4)),
 ]
