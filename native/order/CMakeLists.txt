@@ -1,1 +1,3 @@
-feedline_part(order permute.cpp)
+feedline_part(order boxes.cpp permute.cpp)
+# Without fused multiply-adds every processor draws the same boxes.
+target_compile_options(order_core PRIVATE -ffp-contract=off)

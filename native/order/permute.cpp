@@ -5,18 +5,10 @@
 namespace feedline::order {
 namespace {
 
-constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;
 constexpr int kRoundPairs = 4;
 // A Feistel network on fewer bits favours some permutations.
 constexpr int kMinBits = 8;
 constexpr size_t kAtOnce = 4;
-
-// SplitMix64's finaliser.
-uint64_t Mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
 
 // Sends `N` positions once through the network. Each round waits for the last, so the processor
 // is only kept busy by several positions at a time.
@@ -45,8 +37,6 @@ void Scramble(Place* places) {
 }
 
 }  // namespace
-
-uint64_t Fold(uint64_t key, uint64_t value) { return Mix(Mix(key + kGolden) + value * kGolden); }
 
 void Permute(Place* places, size_t count) {
   size_t done = 0;

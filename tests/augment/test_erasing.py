@@ -54,6 +54,15 @@ def test_numbers_are_exact_and_the_box_reaches_every_place():
     assert found == {(y, y + 2, x, x + 4) for y in range(3) for x in range(3)}
 
 
+def test_the_boxes_of_an_example_never_change():
+    step, found = Process(augment=[aug.RandomErasing(fill=1, count=(1, 2))]), []
+    for index in range(4):
+        y, x, _ = np.nonzero(step(np.zeros((40, 60, 1), np.uint8), index=index))
+        found.append((y.min(), x.min(), y.max(), x.max(), len(y)))
+    expected = (0, 6, 29, 49, 244), (4, 27, 31, 45, 532), (7, 1, 17, 26, 286), (17, 2, 32, 59, 429)
+    assert tuple(found) == expected
+
+
 def test_p_is_the_first_argument():
     made = outputs(aug.RandomErasing(0.25), BLANK[..., 0], 1000)
     assert stats.binomtest(int((made == 0).any(axis=(1, 2)).sum()), 1000, 0.25).pvalue > 1e-3

@@ -27,6 +27,7 @@ RUNS = {
     "augment": 10000,
     "chunks": 20000,
     "mix": 5000,
+    "boxes": 20000,
     "strided": 3000,
     "description": 500,
     "columns": 500,

@@ -125,6 +125,7 @@ SEEDS = {
     "augment": lambda: with_choices([b""], 1500, 96),
     "chunks": lambda: with_choices([bytes(range(256))], 20),
     "mix": lambda: with_choices([bytes(range(256))], 60),
+    "boxes": lambda: with_choices([b""], 200),
     "strided": lambda: with_choices([b""], 200),
     "description": descriptions,
     "columns": lambda: [bytes([n]) + data for n in range(0, 256, 9) for data in examples()],

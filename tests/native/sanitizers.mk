@@ -28,6 +28,7 @@ $(SANITIZED)/framing $(SANITIZED)/example: $(call objects,address,records encode
 $(SANITIZED)/jpeg $(SANITIZED)/resize: $(call objects,address,image)
 $(SANITIZED)/augment: $(call objects,address,augment image)
 $(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks)
+$(SANITIZED)/boxes: $(call objects,address,order)
 $(SANITIZED)/mix: $(call objects,address,mix)
 $(SANITIZED)/strided: $(call objects,address,strided)
 $(SANITIZED)/records.so: $(call objects,address,records)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.dataset._ragged import Indices
-from feedline.dataset._random import fold, uniform
+from feedline.dataset._random import fold, uniform, uniforms
 
 
 class Draws:
@@ -31,8 +31,7 @@ class Draws:
 
     def several(self, number: int, count: int) -> NDArray[np.float64]:
         """`count` numbers in [0, 1) for each example, as `(examples, count)`."""
-        keys = fold(self.keys, number).repeat(count)
-        return uniform(keys, np.tile(np.arange(count), len(self.keys))).reshape(-1, count)
+        return uniforms(fold(self.keys, number), count)
 
     def amount(self, number: int, amount: float | tuple[float, float]) -> NDArray[np.float64]:
         """A number as it is, or a draw from a range."""

@@ -7,13 +7,14 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from feedline._arguments import integer, one_of
+from feedline._native.order import erased_boxes
 from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, as_number, check_fill, ends
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting
 from feedline.augment._steps import Kind, Steps, one_step
 from feedline.dataset._ragged import Indices
+from feedline.dataset._random import fold
 
-_ATTEMPTS = 10
 _MOST_BOXES = 100
 # The numbers of `Erasure` in native/augment/step.h, where 0 is a plain fill.
 _NOISES = {"noise": 1, "random_color": 2}
@@ -67,19 +68,11 @@ class RandomErasing(Operation):
         return steps
 
     def _box(self, sizes: Indices, counts: Indices, setting: Setting, draws: Draws) -> Steps:
-        (least, most), (narrowest, widest) = ends(self.area), ends(self.aspect)
-        drawn = draws.several(0, 2 + 2 * _ATTEMPTS)
-        places, shares, shapes = drawn[:, :2], drawn[:, 2::2], drawn[:, 3::2]
-        share = least + (most - least) * shares
-        area = share * (sizes[:, 0] * sizes[:, 1] / counts)[:, None]
-        aspect = narrowest * (widest / narrowest) ** shapes
-        tried = np.rint(np.sqrt((area / aspect, area * aspect)))
-        fits = (tried[0] < sizes[:, :1]) & (tried[1] < sizes[:, 1:])
-        sides = tried[:, np.arange(len(sizes)), fits.argmax(axis=1)]
-        corner = np.floor(places.T * (sizes.T - sides + 1))
-        kind = fits.any(axis=1) * int(Kind.ERASE)
+        boxes, ranges = np.empty((len(sizes), 4), np.int64), (*ends(self.area), *ends(self.aspect))
+        erased_boxes(fold(draws.keys, 0), sizes, counts, ranges, boxes)
+        kind = (boxes[:, 0] >= 0) * int(Kind.ERASE)
         erasure, fill = (_NOISES[self.fill], 0) if isinstance(self.fill, str) else (0, self.fill)
-        values = *corner, *sides, erasure, draws.seed(1)
+        values = *boxes.T, erasure, draws.seed(1)
         return one_step(len(sizes), setting.channels, kind, *values, fill=fill)
 
     @property

@@ -35,7 +35,8 @@ def mixed_labels(
     """Mix the labels of the `real` rows with the same in reverse. All other rows are 0."""
     given = _as_labels(mixup, column, real)
     mixed: NDArray[np.float32] = allocate((len(column), mixup.classes), np.float32)
-    mixed.fill(0)
+    if len(real) < len(mixed):
+        mixed.fill(0)
     if given.ndim == 2:
         soft = given.astype(np.float32)
         mixed[real] = soft * share + soft[::-1] * (1 - share)

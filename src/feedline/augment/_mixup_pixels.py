@@ -15,7 +15,8 @@ from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._transform import Key
 
-_DTYPES = ("uint8", "uint16", "float16", "float32", "float64")
+_NAMES = ("uint8", "uint16", "float16", "float32", "float64")
+_DTYPES = {np.dtype(name).type: name for name in _NAMES}  # NumPy works out a dtype's name slowly.
 _MOST_CHANNELS = 4  # A longer axis is not taken for the channels unless `layout` says so.
 _BYTES_OF_A_CALL = 4 << 20  # About a millisecond of work.
 
@@ -39,9 +40,9 @@ def as_batch(key: Key, column: Any) -> NDArray[Any]:
             "Put a Decode or Process before it, with crop, pad, or resize to a (height, width).",
         )
     images: NDArray[Any] = column
-    if images.dtype.name not in _DTYPES:
+    if images.dtype.type not in _DTYPES:
         raise FeatureError(
-            f"Mixup takes images of {', '.join(_DTYPES)}, but {key!r} holds {images.dtype}.",
+            f"Mixup takes images of {', '.join(_NAMES)}, but {key!r} holds {images.dtype}.",
             f'Put fl.transforms.Cast({key!r}, "float32") before it.',
         )
     if images.ndim < 2:
@@ -56,7 +57,7 @@ def as_batch(key: Key, column: Any) -> NDArray[Any]:
 
 
 def room_for(images: NDArray[Any]) -> NDArray[Any]:
-    return allocate(images.shape, images.dtype.name)
+    return allocate(images.shape, images.dtype.type)
 
 
 def height_axis(key: Key, shape: tuple[int, ...], layout: str | None) -> int:
@@ -85,7 +86,7 @@ def blend(
     """Each image keeps `share` of itself, and takes the rest from its partner."""
     from feedline._native import mix
 
-    sample = mix.Sample[images.dtype.name.upper()]
+    sample = mix.Sample[_DTYPES[images.dtype.type].upper()]
     _in_pairs(mix.blend, images, partners, out, context, sample, share)
 
 
@@ -123,4 +124,4 @@ def _in_pairs(
     def run(start: int, stop: int) -> None:
         kernel(given, pairs[start:stop], made, *arguments)
 
-    context.parallel(len(pairs), run, max(1, _BYTES_OF_A_CALL // (2 * given.shape[1])))
+    context._parallel_native(len(pairs), run, max(1, _BYTES_OF_A_CALL // (2 * given.shape[1])))

@@ -38,7 +38,7 @@ class Setting:
         """The level of white, if the type has one."""
         if self.dtype.kind == "f":
             return 1.0
-        return {"uint8": 255.0, "uint16": 65535.0}.get(self.dtype.name)
+        return {np.uint8: 255.0, np.uint16: 65535.0}.get(self.dtype.type)
 
     def check_fill(self, name: str, fill: Fill) -> None:
         """Raise unless the fill is a pixel of these images."""

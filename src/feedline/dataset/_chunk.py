@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._buffers import allocate
+from feedline._native.order import number_rows
 from feedline.dataset._ragged import Indices, Ragged, estimated_bytes, join_ragged, nbytes
+from feedline.dataset._random import as_input
 from feedline.dataset._source import Column, Columns
 from feedline.dataset._views import trimmed
 
@@ -19,6 +21,7 @@ from feedline.dataset._views import trimmed
 SLOT, INDEX, EPOCH, DRAW = range(4)
 
 _POOLED_BYTES = 1 << 20
+_SMALL_PART_BYTES = 4 << 10  # Copying this much twice is quicker than a call for each part.
 _ELEMENT_BYTES = 400  # a dict with a small array or two
 
 ColumnType = tuple[tuple[int, ...], np.dtype[Any]] | None
@@ -34,7 +37,7 @@ class Failure(NamedTuple):
 
 def make_ids(indices: Indices, epochs: Indices | int, draws: Indices | int = 0) -> Indices:
     ids = np.empty((4, len(indices)), np.int64)
-    ids[SLOT], ids[INDEX], ids[EPOCH], ids[DRAW] = np.arange(len(indices)), indices, epochs, draws
+    number_rows(0, (indices, as_input(epochs), as_input(draws)), ids)
     return ids
 
 
@@ -140,7 +143,11 @@ def gather(parts: Sequence[tuple[Indices, Chunk]]) -> Chunk:
         chunk.failures = [
             failure._replace(slot=int(slots[failure.slot])) for failure in chunk.failures
         ]
-    chunks = [chunk for _, chunk in parts]
+    return in_order([chunk for _, chunk in parts])
+
+
+def in_order(chunks: Sequence[Chunk]) -> Chunk:
+    """The elements of all chunks, each of which is in order, in the order of their slots."""
     if len(chunks) == 1:
         return chunks[0]
     return _merge(chunks, np.argsort(np.concatenate([chunk.ids[SLOT] for chunk in chunks])))
@@ -148,11 +155,11 @@ def gather(parts: Sequence[tuple[Indices, Chunk]]) -> Chunk:
 
 def _merge(parts: Sequence[Chunk], order: Indices | None) -> Chunk:
     failures = [failure for part in parts for failure in part.failures]
-    parts = [part for part in parts if len(part)] or parts[:1]
+    parts = [part for part in parts if part.ids.size] or parts[:1]
     rows = slice(None) if order is None else order
     ids = np.concatenate([part.ids for part in parts], axis=1)[:, rows]
     tables = [part.data for part in parts if isinstance(part.data, dict)]
-    if len(tables) == len(parts) and all(_alike(tables[0], table) for table in tables[1:]):
+    if len(tables) == len(parts) and _alike(tables):
         columns = {key: _merge_column([t[key] for t in tables], order) for key in tables[0]}
         return Chunk(ids, columns, failures)
     parts = [part.as_items() for part in parts]
@@ -169,9 +176,10 @@ def column_type(column: Column) -> ColumnType:
     return None if isinstance(column, Ragged) else (column.shape[1:], column.dtype)
 
 
-def _alike(first: Columns, second: Columns) -> bool:
-    return first.keys() == second.keys() and all(
-        column_type(first[key]) == column_type(second[key]) for key in first
+def _alike(tables: list[Columns]) -> bool:
+    keys = tables[0].keys()
+    return all(table.keys() == keys for table in tables) and all(
+        len({column_type(table[key]) for table in tables}) == 1 for key in keys
     )
 
 
@@ -181,6 +189,8 @@ def _merge_column(parts: list[Any], order: Indices | None) -> Column:
     out = allocate((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
     if order is None:
         return np.concatenate(parts, out=out)
+    if out.nbytes < len(parts) * _SMALL_PART_BYTES:
+        return np.take(np.concatenate(parts), order, axis=0, out=out, mode="wrap")
     places, start = np.argsort(order), 0
     for part in parts:
         out[places[start : start + len(part)]] = part

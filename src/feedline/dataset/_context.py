@@ -25,7 +25,7 @@ from feedline._errors import (
 )
 from feedline.dataset._chunk import INDEX, SLOT, Failure
 from feedline.dataset._ragged import Indices
-from feedline.dataset._random import fold, generator, key_of_batch, uniform
+from feedline.dataset._random import fold, generator, key_of_batch, uniforms
 from feedline.dataset._threads import ThreadPool, helped_seconds
 
 # Decodes are not counted while all threads together would hold no more than this.
@@ -67,8 +67,7 @@ class Context:
         sizes = [integer("shape", n) for n in (shape if np.iterable(shape) else [shape])]
         count = math.prod(sizes)
         salt = int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:8])
-        keys = fold(self._random_keys(), salt).repeat(count)
-        return uniform(keys, np.tile(np.arange(count), self.rows)).reshape(self.rows, *sizes)
+        return uniforms(fold(self._random_keys(), salt), count).reshape(self.rows, *sizes)
 
     def rng(self) -> np.random.Generator:
         """Return one NumPy generator for the batch of a transform with `scope = "batch"`.
@@ -95,6 +94,16 @@ class Context:
     def fail(self, row: int, error: Exception) -> None:
         """Report that the example in `row` of this call is lost. It is raised or skipped later."""
         self._errors.setdefault(int(row), error)
+
+    def _parallel_native(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
+        """Like `parallel`, for a function whose grain takes about as long in every call.
+
+        The pass remembers how long, so that no call begins with a short slice to find it out.
+        """
+        if self._pool is not None and count > grain:
+            self._pool.parallel(count, body, grain, body.__code__)
+        elif count:
+            body(0, count)
 
     def _each_row(self, body: Callable[[int], object], grain: int = 1) -> None:
         """Call `body` for each row, in parallel. A `FeedlineError` loses that row alone."""
@@ -193,7 +202,9 @@ class Execution:
         self, errors: dict[int, Exception], ids: Indices, origin: Origin
     ) -> dict[int, Failure]:
         """Say where each lost row is stored, and decide whether it is skipped or raised."""
-        failures = {}
+        failures: dict[int, Failure] = {}
+        if not errors:
+            return failures
         uses = Counter(map(id, errors.values()))
         for row, error in errors.items():
             if uses[id(error)] > 1 and isinstance(error, FeedlineError):

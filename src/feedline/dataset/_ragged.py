@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._native.order import total_length
 from feedline.dataset._kept_arrays import is_kept_by_user
 
 Indices = NDArray[np.int64]
@@ -130,7 +131,7 @@ class Spans(Ragged):
         return Spans(self.buffer, self.starts[rows], self.ends[rows], self.kind)
 
     def _nbytes(self) -> int:
-        return int(self.ends.sum() - self.starts.sum()) * (self.buffer.strides[0] or 1)
+        return total_length(self.starts, self.ends) * (self.buffer.strides[0] or 1)
 
 
 def byte_spans(column: Iterable[Any]) -> Spans:

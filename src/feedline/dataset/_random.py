@@ -11,24 +11,34 @@ from feedline.dataset._ragged import Indices
 
 def fold(key: int | Indices, *values: int | Indices) -> Indices:
     """Hash `values` into `key`, element by element."""
-    keys = _vector(key)
-    for value in map(_vector, values):
-        out = np.empty(len(value) if len(keys) == 1 else len(keys), np.int64)
-        order.fold(keys, value, out)
-        keys = out
-    return keys
+    inputs, count = list(map(as_input, (key, *values))), 1
+    for one in inputs:
+        if count == 1 and not isinstance(one, int):
+            count = len(one)
+    out = np.empty(count, np.int64)
+    order.fold(inputs[0], inputs[1:], out)
+    return out
 
 
 def permute(positions: Indices, size: int | Indices, key: int | Indices) -> Indices:
     """Where `positions` go in the permutation of `range(size)` that `key` picks."""
     out = np.empty(len(positions), np.int64)
-    order.permute(positions, _vector(size), _vector(key), out)
+    order.permute(positions, as_input(size), as_input(key), out)
     return out
 
 
 def uniform(keys: Indices, draw: int | Indices) -> NDArray[np.float64]:
     """The `draw`-th number in [0, 1) of each key."""
-    return (fold(keys, draw).view(np.uint64) >> np.uint64(11)) * 2.0**-53
+    if isinstance(draw, np.ndarray):
+        return (fold(keys, draw).view(np.uint64) >> np.uint64(11)) * 2.0**-53
+    return uniforms(keys, 1, draw)[:, 0]
+
+
+def uniforms(keys: Indices, count: int, first: int = 0) -> NDArray[np.float64]:
+    """`count` numbers of each key from its `first` on, as `(keys, count)`."""
+    out = np.empty((len(keys), count))
+    order.uniform(keys, int(first) % 2**64, out)
+    return out
 
 
 def key_of_batch(keys: Indices) -> int:
@@ -40,7 +50,6 @@ def generator(key: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(key % 2**64))
 
 
-def _vector(value: int | Indices) -> Indices:
-    if isinstance(value, np.ndarray):
-        return value
-    return np.array([int(value) % 2**64], np.uint64).view(np.int64)
+def as_input(value: int | Indices) -> int | Indices:
+    """An array as it is, or the 64 bits of a number, as the native code takes them."""
+    return value if isinstance(value, np.ndarray) else int(value) % 2**64

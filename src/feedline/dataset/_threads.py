@@ -12,15 +12,14 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
-from feedline._buffers import charged_to, current_account
+from feedline._buffers import charged_to
 from feedline._machine import mark_pipeline_thread
 from feedline._threading import join_threads, start_thread, wait_in_steps
 from feedline.dataset._budget import Budget
 from feedline.dataset._heaps import HeapTrimmer
+from feedline.dataset._parallel_loop import ParallelLoop
 
 _T = TypeVar("_T")
-# A slice cannot be interrupted, so its length is how long stopping takes.
-_SLICE_SECONDS = 0.05
 _open: set[ThreadPool] = set()
 _thread = threading.local()
 
@@ -28,20 +27,6 @@ _thread = threading.local()
 def helped_seconds() -> float:
     """Return the time that other threads worked for this one, less the time it waited for them."""
     return float(getattr(_thread, "helped", 0.0))
-
-
-class _ParallelLoop:
-    """One call of `parallel`. Guarded by the pool's lock."""
-
-    def __init__(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
-        self.count, self.body, self.grain = count, body, grain
-        self.account = current_account()
-        self.next = 0
-        self.longest = grain
-        self.active = 0
-        self.seconds = 0.0
-        self.error: BaseException | None = None
-        self.finished = threading.Event()
 
 
 class ThreadPool:
@@ -56,9 +41,12 @@ class ThreadPool:
         self.budget = Budget()
         self.closed = False
         self._pid = os.getpid()
-        self._wake = threading.Condition()
+        self._lock = threading.RLock()  # A finaliser may call `close` on a thread that holds it.
+        self._wake = threading.Condition(self._lock)
         self._tasks: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
-        self._loops: deque[_ParallelLoop] = deque()
+        self._loops: deque[ParallelLoop] = deque()
+        # For each kind of loop, how long a grain has taken. It rises at once, and falls slowly.
+        self._grain_seconds: dict[object, float] = {}
         self._started: list[threading.Thread] = []
         self._workers = 0
         self._idle = 0
@@ -75,7 +63,7 @@ class ThreadPool:
 
     def submit(self, task: Callable[[], _T]) -> Future[_T]:
         future: Future[_T] = Future()
-        with self._wake:
+        with self._lock:
             self.check()
             self._tasks.append((future, task))
             self._wake_workers(1)
@@ -85,15 +73,22 @@ class ThreadPool:
         """Run `target` on a thread of its own, which `close` waits for."""
         self._started.append(start_thread(target, "feedline"))
 
-    def parallel(self, count: int, body: Callable[[int, int], object], grain: int) -> None:
-        loop = _ParallelLoop(count, body, max(1, grain))
-        began = time.perf_counter()
-        with self._wake:
+    def parallel(
+        self, count: int, body: Callable[[int, int], object], grain: int, kind: object = None
+    ) -> None:
+        """Share a loop among idle threads. Those of one `kind` take about as long for a grain."""
+        began, grain = time.perf_counter(), max(1, grain)
+        known = self._grain_seconds.get(kind, 0.0)
+        with self._lock:
+            free = max(self._idle + self.threads - self._workers - len(self._tasks), 0)
+            loop = ParallelLoop(count, body, grain, known / grain, min(1 + free, self.threads))
             self._loops.append(loop)
-            self._wake_workers(min(self.threads - 1, count // loop.grain))
+            self._wake_workers(min(self.threads - 1, count // loop.shortest()))
         self._help(loop)
-        wait_in_steps(loop.finished.wait)
+        wait_in_steps(loop.wait)
         _thread.helped = helped_seconds() + loop.seconds - (time.perf_counter() - began)
+        if kind is not None:
+            self._grain_seconds[kind] = max(loop.row_seconds * grain, 0.75 * known)
         if loop.error is not None:
             try:
                 raise loop.error
@@ -117,7 +112,7 @@ class ThreadPool:
         _open.discard(self)
         if self.inherited:
             return
-        with self._wake:
+        with self._lock:
             self.closed = True
             while self._tasks:
                 self._tasks.pop()[0].cancel()
@@ -126,8 +121,9 @@ class ThreadPool:
 
     def _wake_workers(self, wanted: int) -> None:
         woken = min(wanted, self._idle)
-        self._idle -= woken
-        self._wake.notify(woken)
+        if woken:
+            self._idle -= woken
+            self._wake.notify(woken)
         for _ in range(0 if self.closed else min(wanted - woken, self.threads - self._workers)):
             self._workers += 1
             self.spawn(self._work)
@@ -138,7 +134,7 @@ class ThreadPool:
             self.trim_heaps()
 
     def _work_once(self) -> bool:
-        with self._wake:
+        with self._lock:
             while not (self.closed or self._tasks or self._loops):
                 self._idle += 1
                 self._wake.wait()
@@ -146,7 +142,7 @@ class ThreadPool:
                 return False
             # Tasks come first: a thread with a task of its own never waits for another's slice.
             job = self._tasks.popleft() if self._tasks else self._loops[0]
-        if isinstance(job, _ParallelLoop):
+        if isinstance(job, ParallelLoop):
             self._help(job)
         elif job[0].set_running_or_notify_cancel():
             try:
@@ -155,8 +151,10 @@ class ThreadPool:
                 job[0].set_exception(error)
         return True
 
-    def _help(self, loop: _ParallelLoop) -> None:
-        while (bounds := self._claim(loop)) is not None:
+    def _help(self, loop: ParallelLoop) -> None:
+        with self._lock:
+            bounds = self._claim(loop)
+        while bounds is not None:
             began = time.perf_counter()
             try:
                 with charged_to(loop.account):
@@ -165,26 +163,17 @@ class ThreadPool:
                 loop.error = loop.error or error
             seconds = time.perf_counter() - began
             self.trim_heaps()
-            with self._wake:
-                loop.active -= 1
-                loop.seconds += seconds
-                loop.longest = int((bounds[1] - bounds[0]) * _SLICE_SECONDS / (seconds + 1e-9))
+            with self._lock:
+                loop.end_slice(bounds[1] - bounds[0], seconds)
+                bounds = self._claim(loop)
 
-    def _claim(self, loop: _ParallelLoop) -> tuple[int, int] | None:
-        with self._wake:
-            if self.closed or loop.error:
-                loop.next = loop.count
-            if (start := loop.next) == loop.count:
-                if loop in self._loops:
-                    self._loops.remove(loop)
-                if not loop.active:
-                    loop.finished.set()
-                return None
-            # Slices shrink toward the end, so that all threads finish together.
-            size = max(loop.grain, min(loop.longest, (loop.count - start) // self.threads))
-            loop.next = min(start + size, loop.count)
-            loop.active += 1
-            return start, loop.next
+    def _claim(self, loop: ParallelLoop) -> tuple[int, int] | None:
+        # A thread that ends its task takes the next one, if there is one, before it helps.
+        sharers = max(self.threads - len(self._tasks), 1)
+        bounds = loop.claim(sharers, stop=self.closed)
+        if loop.is_claimed() and loop in self._loops:
+            self._loops.remove(loop)
+        return bounds
 
 
 @atexit.register

@@ -82,7 +82,7 @@ class ArrayImages:
                     canvas.draw(row, np.asarray(self.values[row], source)[None])
 
         samples = int(canvas.offsets[-1]) // context.rows
-        context.parallel(context.rows, draw_rows, grain=max(1, 1_000_000 // (samples + 1000)))
+        context._parallel_native(context.rows, draw_rows, max(1, 1_000_000 // (samples + 1000)))
 
     def _seen(self, array: NDArray[Any], layout: str) -> NDArray[Any]:
         if not self.has_channels:

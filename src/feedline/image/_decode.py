@@ -152,6 +152,13 @@ class Decode(ImageTransform):
         """`bands` are those of the images, with channels="all"."""
         if bands is not None:
             return rendering_of_bands(self, bands)
+        usual = self._usual_rendering
+        if not self._geometry.augment:
+            return usual
+        return usual._replace(setting=replace(usual.setting, functions=[]))
+
+    @cached_property
+    def _usual_rendering(self) -> Rendering:
         setting = self._setting_of(style := self._style())
         return Rendering(style, setting, setting.dtype, style.dtype)
 

@@ -8,18 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from feedline._errors import ImageError
+from feedline._native.order import random_windows
 from feedline.augment._amounts import Fill
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, plan_in_order
 from feedline.augment._steps import Kind, Steps, warp_step
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
-from feedline.dataset._random import fold, uniform
+from feedline.dataset._random import fold, uniform, uniforms
 from feedline.image._plans import Plans
 from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, RandomScale, Size
 from feedline.image._timm_resize import TimmResize
 
-_ATTEMPTS = 10
 # Each random choice has draws of its own, so that turning one on leaves the others as they were.
 _MIRROR_DRAW, _PLACE_DRAW, _WINDOW_DRAW, _SCALE_DRAW, _AUGMENT_DRAW = 0, 1, 3, 100, 101
 
@@ -93,7 +93,9 @@ class Geometry:
         if self.mirror:
             plans.mirror[:] = uniform(keys, _MIRROR_DRAW) < 0.5
         if isinstance(self.crop, RandomResizedCrop):
-            plans.length[:] = _random_windows(sizes, self.crop, keys, plans.start)
+            windows, ranges = np.empty((len(sizes), 4), np.int64), self.crop.area + self.crop.aspect
+            random_windows(keys, sizes, ranges, _WINDOW_DRAW, _PLACE_DRAW, windows)
+            plans.start[:], plans.length[:] = windows[:, :2], windows[:, 2:]
             plans.resized[:] = plans.size[:] = self.crop.size
         else:
             plans.resized[:] = plans.size[:] = self._resized(sizes, keys)
@@ -109,10 +111,10 @@ class Geometry:
         return plans
 
     def _pad(self, plans: Plans, context: Context) -> None:
-        size = plans.final_size
-        plans.canvas[:] = self.fixed_size or size
+        plans.canvas[:] = self.fixed_size or plans.final_size
         if self.pad is None:
             return
+        size = plans.final_size
         for row in np.flatnonzero((size > plans.canvas).any(axis=1)).tolist():
             cause = f"the image is {show(size[row])}, larger than pad={self.pad}"
             upright = self.sizes_after(self.pad) == {self.pad}
@@ -150,7 +152,8 @@ class Geometry:
         plans.size[:] = np.minimum(plans.resized + 2 * border, wanted)
         spare = plans.resized + 2 * border - plans.size
         if isinstance(self.crop, RandomCrop):
-            plans.offset[:] = _random_places(spare, keys) - border
+            places = uniforms(keys, 2, _PLACE_DRAW) * (spare + 1)
+            plans.offset[:] = places.astype(np.int64) - border
         else:
             plans.offset[:] = np.rint(spare / 2) if self.rounding == "torchvision" else spare // 2
         if self.pad is None:
@@ -180,29 +183,3 @@ def _add_border(plans: Plans, channels: int, fill: Fill) -> Steps:
     steps = warp_step((1, 0, -left, 0, 1, -top), window, channels, "nearest", fill)
     steps[(plans.size == window).all(axis=1) & (top == 0) & (left == 0), :, 0] = Kind.NOTHING
     return steps
-
-
-def _random_places(spare: Indices, keys: Indices) -> Indices:
-    draws = np.stack([uniform(keys, _PLACE_DRAW + axis) for axis in range(2)], axis=1)
-    places: Indices = (draws * (spare + 1)).astype(np.int64)
-    return places
-
-
-def _random_windows(
-    sizes: Indices, crop: RandomResizedCrop, keys: Indices, starts: Indices
-) -> Indices:
-    """The sizes of the windows; their corners go into `starts`."""
-    count = len(sizes)
-    numbers = np.tile(_WINDOW_DRAW + np.arange(2 * _ATTEMPTS), count)
-    draws = uniform(fold(np.repeat(keys, 2 * _ATTEMPTS), numbers), 0).reshape(count, 2, _ATTEMPTS)
-    (least, most), (narrowest, widest) = crop.area, crop.aspect
-    area = sizes.prod(axis=1, keepdims=True) * (least + (most - least) * draws[:, 0])
-    aspect = narrowest * (widest / narrowest) ** draws[:, 1]
-    tried = np.rint(np.sqrt(np.stack([area / aspect, area * aspect], axis=2)))
-    fits = ((tried >= 1) & (tried <= sizes[:, None])).all(axis=2)
-    found = fits.any(axis=1, keepdims=True)
-    central = np.rint(np.minimum(sizes, sizes[:, ::-1] * [1 / narrowest, widest])).clip(1)
-    windows = np.where(found, tried[np.arange(count), fits.argmax(axis=1)], central)
-    spare = sizes - windows.astype(np.int64)
-    starts[:] = np.where(found, _random_places(spare, keys), spare // 2)
-    return sizes - spare

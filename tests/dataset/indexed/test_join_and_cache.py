@@ -1,10 +1,13 @@
 from collections import Counter
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import feedline as fl
+from support import wire
 from support.limits import set_limits
 from support.sources import Noise, column, flat, numbers, plain
 
@@ -138,3 +141,35 @@ def test_parts_with_one_seed_do_not_draw_alike(shape, draw):
     for ds in nested, fl.mix([a, b, c, d], [1] * 4), fl.concat([a, a, a]):
         draws = np.ravel(column(ds, "noise"))
         assert len(set(draws)) == len(draws)
+
+
+@pytest.mark.parametrize("wanted", [("x", "text", "pair"), ("pair",)])
+def test_a_shuffled_concat_of_many_parts_is_the_shuffled_whole(wanted):
+    whole = {"x": np.arange(3000), "pair": np.arange(6000.0).reshape(-1, 2)}
+    whole["text"] = [f"row {n}" for n in range(3000)]
+    cuts = np.random.default_rng(0).integers(1, 3000, 300)
+    parts = [
+        fl.from_arrays({key: column[start:stop] for key, column in whole.items()})
+        for start, stop in pairwise(sorted({0, *cuts.tolist(), 3000}))
+    ]
+
+    def batches(data):
+        made = data.shuffle(seed=3).select(*wanted).with_index().repeat(2).batch(64)
+        return [{key: values.tolist() for key, values in batch.items()} for batch in made]
+
+    expected = batches(fl.from_arrays(whole))
+    assert batches(fl.concat(parts)) == expected
+    assert batches(fl.concat([parts[0].take(10**6), *parts[1:]])) == expected
+
+
+def test_each_part_of_a_concat_locates_and_judges_its_own_damage(tmp_path):
+    def part(name, on_error):
+        wire.shard(tmp_path / name, [wire.example(x=wire.ints(n)) for n in range(3)])
+        wire.flip(tmp_path / name, (tmp_path / name).stat().st_size - 5)
+        return fl.read_tfrecord(tmp_path / name, {"x": fl.Fixed((), "int64")}, on_error=on_error)
+
+    with iter(fl.concat([part("a", "skip"), part("b", "skip")]).shuffle().batch(6)) as batches:
+        assert sorted(next(batches)["x"]) == [0, 0, 1, 1]
+        assert sorted(Path(error.path).name for error in batches.skipped) == ["a", "b"]
+    with pytest.raises(fl.CorruptRecordError, match="strict: record 2"):
+        list(fl.concat([part("lenient", "skip"), part("strict", "raise")]).shuffle())

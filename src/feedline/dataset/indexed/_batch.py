@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline._native.order import expand_runs
 from feedline.dataset._chunk import EPOCH, INDEX, SLOT, Chunk, Failure
 from feedline.dataset._context import Execution, Origin
 from feedline.dataset._damage import PROBES, nothing_sound, probes
@@ -62,27 +64,25 @@ class Batch(Step):
         size, drop, _ = self.batching
         return count // size if drop else -(-count // size)
 
-    def _sizes(self, request: Request) -> Indices:
-        size, total = self.batching.size, self.child.length
-        if total is None:
-            return np.full(len(request.positions), size)
-        return np.minimum(size, total - request.positions * size)
-
     def route(self, request: Request) -> Request:
-        sizes = self._sizes(request)
-        shifts = request.positions * self.batching.size - (np.cumsum(sizes) - sizes)
-        arrays = shifts, request.epochs, request.orders, request.draws
-        positions, epochs, orders, draws = (array.repeat(sizes) for array in arrays)
-        positions += np.arange(len(positions))
-        return Request(positions, epochs, orders, draws, *request[4:])
+        return self._examples_of(request)[0]
+
+    def _examples_of(self, request: Request) -> tuple[Request, list[int]]:
+        """Return the request for the batches' examples, and the bounds of the batches in it."""
+        size, total = self.batching.size, self.child.length
+        starts = request.positions * size
+        sizes = np.full(len(starts), size) if total is None else np.minimum(size, total - starts)
+        bounds = [0, *accumulate(sizes.tolist())]
+        table = np.empty((4, bounds[-1]), np.int64)
+        expand_runs(starts, sizes, request[1:4], table)
+        return Request(table[0], table[1], table[2], table[3], *request[4:]), bounds
 
     def fetch(self, request: Request, execution: Execution) -> Chunk:
-        routed = self.route(request)
+        routed, bounds = self._examples_of(request)
         examples = self.child.fetch(routed, execution)
-        bounds = np.concatenate([[0], np.cumsum(self._sizes(request))])
         if examples.failures or isinstance(examples.data, list) or self.batching.ragged:
-            return self._assemble(examples, routed, bounds, execution)
-        cuts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
+            return self._assemble(examples, routed, np.array(bounds), execution)
+        cuts = list(map(slice, bounds, bounds[1:]))
         ids = examples.ids
         # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
         takers = [
@@ -90,7 +90,7 @@ class Batch(Step):
             for key, column in examples.data.items()
         ]
         batches = Chunk(
-            batch_ids(ids, bounds[:-1]),
+            batch_ids(ids, np.array(bounds[:-1], np.int64)),
             [{key: take(cut) for key, take in takers} for cut in cuts],
             members=[ids[:, cut] for cut in cuts],
         )

@@ -5,20 +5,32 @@ from __future__ import annotations
 import bisect
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from feedline._errors import FeatureError, FeedlineError, Location
 from feedline.dataset._checkpoint import digest
-from feedline.dataset._chunk import DRAW, EPOCH, INDEX, SLOT, Chunk, column_type, gather
-from feedline.dataset._context import Execution, Origin
+from feedline.dataset._chunk import (
+    DRAW,
+    EPOCH,
+    INDEX,
+    SLOT,
+    Chunk,
+    column_type,
+    gather,
+    in_order,
+    make_ids,
+)
+from feedline.dataset._context import Context, Execution, Origin, no_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._source import AccessPattern, BuiltinSource, Columns
 from feedline.dataset._stages import Wanted
-from feedline.dataset.indexed._node import Node, Request, finite
+from feedline.dataset.indexed._node import Node, Read, Request, finite
+from feedline.dataset.indexed._pieces import in_pieces
 from feedline.dataset.indexed._shuffle import within_windows
 
 # `mix` keeps each part's own order beyond this distance, and with it the locality of its reads.
@@ -98,8 +110,9 @@ class _RowJoin(Join):
 
     def _pieces(self, request: Request) -> Iterator[tuple[int, Indices, Request]]:
         owners, routed = self._assign(request)
-        for owner in np.unique(owners).tolist():
-            rows = np.flatnonzero(owners == owner)
+        order, runs = _by_owner(owners)
+        for owner, run in runs:
+            rows = order[run]
             part = routed.take(rows)._replace(runs=1)
             # Every child counts its indices from 0, so random maps with one seed would draw alike.
             # Above the join the index tells examples apart, and `_adopt` takes this off again.
@@ -134,14 +147,19 @@ class _RowJoin(Join):
     ) -> dict[str, np.dtype[Any] | None]:
         """For the columns on which the children differ: a dtype for all, or None for ragged."""
         seen: dict[str, set[Any]] = {}
-        for child in self._children:
+        for owner, child in enumerate(self._children):
             for position in range(child._clamp(16)):
-                probe = Request.of(position, position + 1, 0)._replace(wanted=request.wanted)
-                if len(sample := child.fetch(probe, execution)) and isinstance(sample.data, dict):
+                sample = self._probe(owner, position, request.wanted, execution)
+                if len(sample) and isinstance(sample.data, dict):
                     for key, column in _only(sample.data, request.wanted).items():
                         seen.setdefault(key, set()).add(column_type(column))
                     break
         return {key: _common_type(key, types) for key, types in seen.items() if len(types) > 1}
+
+    def _probe(self, owner: int, position: int, wanted: Wanted, execution: Execution) -> Chunk:
+        """Fetch one element of a child, for the types of its columns."""
+        request = Request.of(position, position + 1, 0)._replace(wanted=wanted)
+        return self._children[owner].fetch(request, execution)
 
     def resolve(self, request: Request) -> Indices:
         parts = []
@@ -164,6 +182,37 @@ class Concat(_RowJoin):
         self._starts = np.cumsum([0, *lengths])
         last = children[-1].length
         self.length = None if last is None else sum(lengths) + last
+        readers = (child.plain_source() for child in children if type(child) is Read)
+        self._sources = [source for source in readers if source is not None]
+
+    def fetch(self, request: Request, execution: Execution) -> Chunk:
+        if len(self._sources) < len(self._children):
+            return super().fetch(request, execution)
+        return in_pieces(self, partial(self._read_sources, execution), request, execution, False)
+
+    def _read_sources(self, execution: Execution, request: Request) -> Chunk:
+        """Call the sources themselves, since a shuffle leaves each of many parts few rows."""
+        owners, routed = self._assign(request)
+        order, runs = _by_owner(owners)
+        ids = make_ids(request.positions, request.epochs, request.draws)[:, order]
+        indices, wanted = routed.positions[order], request.wanted
+        with execution.timed("read"):
+            parts = [self._read(o, ids[:, run], indices[run], wanted, execution) for o, run in runs]
+        return in_order([self._conform(part, request, execution) for part in parts])
+
+    def _read(
+        self, owner: int, ids: Indices, indices: Indices, wanted: Wanted, execution: Execution
+    ) -> Chunk:
+        source, context = self._sources[owner], Context(len(indices), execution.pool, no_keys)
+        keys = tuple(source.keys if wanted is None else filter(wanted.__contains__, source.keys))
+        chunk = Chunk(ids, source.read(indices, keys, context))
+        return chunk.without(execution.failures(context._errors, ids, self))
+
+    def _probe(self, owner: int, position: int, wanted: Wanted, execution: Execution) -> Chunk:
+        if len(self._sources) < len(self._children):
+            return super()._probe(owner, position, wanted, execution)
+        ids = np.array([[0], [self._firsts[owner] + position], [0], [0]])
+        return self._read(owner, ids, np.array([position]), wanted, execution)
 
     def _assign(self, request: Request) -> tuple[Indices, Request]:
         owners = np.searchsorted(self._starts, request.positions, "right") - 1
@@ -230,6 +279,16 @@ class Mix(_RowJoin):
         return owners, Request(positions, epochs, orders, draws, *request[4:])
 
 
+def _by_owner(owners: Indices) -> tuple[Indices, list[tuple[int, slice]]]:
+    """Return the order that sorts rows by their owners, and each owner's run in that order."""
+    counts = np.bincount(owners)
+    # NumPy sorts small integers in linear time.
+    order = np.argsort(owners.astype(np.min_scalar_type(len(counts))), kind="stable")
+    present = np.flatnonzero(counts)
+    ends = np.cumsum(counts[present]).tolist()
+    return order, list(zip(present.tolist(), map(slice, [0, *ends], ends), strict=True))
+
+
 def _common_type(key: str, types: set[Any]) -> np.dtype[Any] | None:
     if None in types or len({shape for shape, _ in types}) > 1:
         return None
@@ -245,7 +304,9 @@ def _common_type(key: str, types: set[Any]) -> np.dtype[Any] | None:
 
 def _only(columns: Columns, wanted: Wanted) -> Columns:
     """A child may give more than it was asked for, as a cache does, where another does not."""
-    return {key: column for key, column in columns.items() if wanted is None or key in wanted}
+    if wanted is None:
+        return dict(columns)
+    return {key: column for key, column in columns.items() if key in wanted}
 
 
 def _scale(places: Indices, count: int, total: int) -> Indices:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline._native.order import number_rows
 from feedline.dataset._checkpoint import count_in
 from feedline.dataset._chunk import SLOT, Chunk, make_ids
 from feedline.dataset._context import Context, Execution, Origin, no_keys
@@ -41,8 +42,9 @@ class Request(NamedTuple):
 
     @classmethod
     def of(cls, start: int, stop: int, epoch: int) -> Request:
-        epochs = np.full(stop - start, epoch, np.int64)
-        return cls(np.arange(start, stop, dtype=np.int64), epochs, epochs, np.zeros_like(epochs))
+        table = np.empty((4, stop - start), np.int64)
+        number_rows(start, (epoch, epoch, 0), table)
+        return cls(*table)
 
     def at(self, positions: Indices) -> Request:
         return self._replace(positions=positions)
@@ -149,6 +151,11 @@ class Read(Node):
         if isinstance(self._source, UserSource):
             return in_calls(self, read, ids[SLOT], keys, execution).trimmed()
         return read(slice(None))
+
+    def plain_source(self) -> BuiltinSource | None:
+        """Return the source, if reading it takes no more than a call of its `read`."""
+        is_plain = self.info.keys is not None and not self._random
+        return self._source if is_plain and not isinstance(self._source, UserSource) else None
 
     def resolve(self, request: Request) -> Indices:
         return make_ids(request.positions, request.epochs, request.draws)

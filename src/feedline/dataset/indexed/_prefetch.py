@@ -9,6 +9,7 @@ from contextlib import closing
 from functools import partial
 
 from feedline._errors import StorageError
+from feedline._native.runtime import gil_wait
 from feedline.dataset._budget import TASK_BYTES, RowBytes, Share
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
 from feedline.dataset._context import Execution
@@ -19,6 +20,11 @@ from feedline.dataset.indexed._node import Node, Request
 # Cheap elements are fetched in groups, so that Python's cost for a task is shared among them.
 _TASK_SECONDS = 0.025
 _TASK_ROWS = 1 << 14
+# A task costs more for each source that it may visit, and for each wait for the GIL. It grows
+# with these, by this many seconds for a source and this many waits, but stopping must stay quick.
+_SOURCE_SECONDS, _WAITS, _LONGEST_SECONDS = 0.0005, 40, 0.5
+# Where waits are long, it may also have up to this many times the rows and bytes.
+_MOST_GROWTH, _SECONDS_TO_GROW = 4, 0.025
 
 
 def prepare(node: Node) -> None:
@@ -53,6 +59,7 @@ class _Prefetcher:
         self._ahead = node.info.steps_ahead
         self._share = Share(self._pool.budget.for_tasks if self._ahead is None else math.inf)
         self._peak = RowBytes()  # of one element, with all that it is made from
+        self._seconds = _TASK_SECONDS + _SOURCE_SECONDS * (read_ahead.all_sources - 1)
         self._group = 1  # until the first task shows what an element costs
         if self._ahead is not None:
             self._pool.budget.allow_steps(self._ahead)
@@ -94,12 +101,15 @@ class _Prefetcher:
     def _learn(self, count: int, seconds: float, peak: int, size: int) -> None:
         threads, budget = self._pool.threads, self._pool.budget
         self._peak.observe(peak, count)
+        waits = _WAITS * gil_wait()
+        growth = min(1 + int(waits // _SECONDS_TO_GROW), _MOST_GROWTH)
+        most_bytes = max(TASK_BYTES, min(growth * TASK_BYTES, budget.for_tasks // (2 * threads)))
         group = min(
-            4 * count,
-            int(count * _TASK_SECONDS / (seconds + 1e-9)),
-            count * TASK_BYTES // max(size, 1),
-            self._peak.rows_in(2 * TASK_BYTES),
-            _TASK_ROWS // self._node.info.rows,
+            4 * growth * count,
+            int(count * min(self._seconds + waits, _LONGEST_SECONDS) / (seconds + 1e-9)),
+            count * most_bytes // max(size, 1),
+            self._peak.rows_in(TASK_BYTES + most_bytes),
+            growth * _TASK_ROWS // self._node.info.rows,
         )
         if reach := self._read_ahead.reach():
             # Tasks that ran far apart would evict each other's copies from a tight cache.
@@ -142,7 +152,8 @@ class _ReadAhead:
 
     def __init__(self, node: Node, start: int, epoch: int) -> None:
         self._node, self._told, self._epoch = node, start, epoch
-        sources = node.sources(AccessPattern())
+        sources = list(node.sources(AccessPattern()))
+        self.all_sources = len(sources)
         self._sources = [(first, source) for first, source, _ in sources if source.lookahead()]
 
     def reach(self) -> int:
