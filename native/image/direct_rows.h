@@ -15,10 +15,15 @@ struct JpegFrame {
   int components;                 // 1 or 3
   int luma_across, luma_down;     // its blocks in a unit, 1 or 2 each way; chroma has one
   const uint16_t* quantizers[3];  // row by row
+  bool fast_dct;
+  bool smooth;  // whether chroma is interpolated, or else repeated
 };
 
 class DirectRows final : public Rows {
  public:
+  // Thrown for coefficients whose pixels depend on how libjpeg's arithmetic overflows.
+  struct Overflow {};
+
   // Whether this processor has the kernels.
   static bool IsAvailable();
 
@@ -49,13 +54,14 @@ class DirectRows final : public Rows {
   const JpegKernels& kernels_;
   ScanDecoder& scan_;
   const size_t channels_;
-  const bool bgr_, colored_;
+  const bool bgr_, colored_, smooth_;
   const int64_t unit_width_, unit_height_, units_per_row_;
   Region region_{};
   int64_t first_column_ = 0, columns_ = 0, next_row_ = 0;  // in units
   size_t stride_ = 0;
   Scratch<uint8_t> memory_;
   uint8_t *samples_ = nullptr, *upsampled_ = nullptr, *planes_ = nullptr, *pixels_ = nullptr;
+  uint16_t factors_[3][64];  // of each component's coefficients
   // Rows of blocks: two of luma, and one for each chroma. They are zero between batches.
   alignas(64) Block blocks_[4][2 * kBatch] = {};
   Block* places_[kBatch][6];  // of each unit's blocks, in the order of the scan

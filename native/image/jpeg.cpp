@@ -68,12 +68,18 @@ class JpegRows final : public Rows {
   // The picture, if it is one that DirectRows decodes as libjpeg would with these settings.
   std::optional<JpegFrame> OrdinaryFrame() const {
     const int components = info_.num_components;
-    if (scan_ == nullptr || info_.dct_method != JDCT_ISLOW || info_.scale_denom != 1 ||
+    if (scan_ == nullptr || info_.scale_denom != 1 ||
         info_.jpeg_color_space != (components == 1 ? JCS_GRAYSCALE : JCS_YCbCr)) {
       return std::nullopt;
     }
-    JpegFrame frame{height(), width(), components, info_.max_h_samp_factor, info_.max_v_samp_factor,
-                    {}};
+    JpegFrame frame{height(),
+                    width(),
+                    components,
+                    info_.max_h_samp_factor,
+                    info_.max_v_samp_factor,
+                    {},
+                    info_.dct_method == JDCT_IFAST,
+                    info_.do_fancy_upsampling != 0};
     for (int i = 0; i < components; ++i) {
       const jpeg_component_info& component = info_.comp_info[i];
       const int most = i == 0 && components == 3 ? 2 : 1;
@@ -84,8 +90,8 @@ class JpegRows final : public Rows {
       frame.quantizers[i] = component.quant_table->quantval;
     }
     // libjpeg does not upsample smoothly from fewer than three columns.
-    const bool smooth = info_.do_fancy_upsampling && width() > 4;
-    if (frame.luma_across * frame.luma_down > 1 && !smooth) return std::nullopt;
+    if (frame.smooth && frame.luma_across * frame.luma_down > 1 && width() <= 4)
+      return std::nullopt;
     return frame;
   }
 
@@ -224,8 +230,12 @@ void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const For
              uint8_t* out, ScanDecoder* scan) {
   JpegRows rows(data, options, static_cast<int>(plan.shrink), format.channels, scan);
   if (const auto frame = rows.OrdinaryFrame(); frame && DirectRows::IsAvailable()) {
-    DirectRows direct(*frame, *scan, format.channels, options.bgr);
-    return Draw(direct, plan, format, out);
+    try {
+      DirectRows direct(*frame, *scan, format.channels, options.bgr);
+      return Draw(direct, plan, format, out);
+    } catch (const DirectRows::Overflow&) {
+      scan->Rewind();
+    }
   }
   Draw(rows, plan, format, out);
   rows.Finish();

@@ -87,7 +87,55 @@ KERNEL Vector TooLarge(const Vector (&v)[8]) {
   return marks;
 }
 
-TARGET bool Invert(Block* blocks, size_t count, const uint16_t* quantizers, uint8_t* out,
+// From coefficients to transposed samples around 0.
+KERNEL void InvertAccurately(Vector (&v)[8], Vector& marks) {
+  marks |= TooLarge(v);
+  Transform<11>(v);
+  marks |= TooLarge(v);
+  TransposeWords(v);
+  Transform<18>(v);
+}
+
+KERNEL Vector Add(Vector words, Vector others) { return MM(add_epi16)(words, others); }
+KERNEL Vector Subtract(Vector words, Vector others) { return MM(sub_epi16)(words, others); }
+
+// Words times `factor` / 256, rounded down. Marks the words that are outside [-2^13, 2^13).
+KERNEL Vector Scale(Vector words, int factor, Vector& marks) {
+  marks |= MM(add_epi16)(words, MM(set1_epi16)(1 << 13));
+  return MM(mulhi_epi16)(MM(slli_epi16)(words, 2), MM(set1_epi16)(factor * 64));
+}
+
+// The transform of Arai, Agui and Nakajima down the eight vectors, with libjpeg's five roundings.
+KERNEL void TransformFast(Vector (&v)[8], Vector& marks) {
+  const Vector sum = Add(v[0], v[4]), difference = Subtract(v[0], v[4]), outer = Add(v[2], v[6]);
+  const Vector inner = Subtract(Scale(Subtract(v[2], v[6]), 362, marks), outer);
+  const Vector even[] = {Add(sum, outer), Add(difference, inner), Subtract(difference, inner),
+                         Subtract(sum, outer)};
+  const Vector sum17 = Add(v[1], v[7]), difference17 = Subtract(v[1], v[7]);
+  const Vector sum53 = Add(v[5], v[3]), difference53 = Subtract(v[5], v[3]);
+  const Vector shared = Scale(Add(difference17, difference53), 473, marks);
+  Vector odd[4];
+  odd[0] = Add(sum17, sum53);
+  odd[1] = Subtract(Add(Subtract(Scale(difference53, -413, marks), difference53), shared), odd[0]);
+  odd[2] = Subtract(Scale(Subtract(sum17, sum53), 362, marks), odd[1]);
+  odd[3] = Subtract(Subtract(shared, Scale(difference17, 277, marks)), odd[2]);
+  for (int i = 0; i < 4; ++i) {
+    v[i] = Add(even[i], odd[i]);
+    v[7 - i] = Subtract(even[i], odd[i]);
+  }
+}
+
+KERNEL void InvertFast(Vector (&v)[8], Vector& marks) {
+  Vector wide{};
+  TransformFast(v, wide);
+  TransposeWords(v);
+  TransformFast(v, wide);
+  for (Vector& words : v) words = MM(srai_epi16)(words, 5);
+  marks |= wide | MM(slli_epi16)(wide, 1);
+}
+
+template <bool kFast>
+TARGET bool Invert(Block* blocks, size_t count, const uint16_t* factors, uint8_t* out,
                    size_t stride) {
   Vector marks{};
   for (size_t block = 0; block < count; block += kBlocks, out += 8 * kBlocks) {
@@ -95,13 +143,9 @@ TARGET bool Invert(Block* blocks, size_t count, const uint16_t* quantizers, uint
     LoadBlocks(blocks + block, v);
     for (size_t i = 0; i < 8; ++i) {
       Store(reinterpret_cast<uint8_t*>(blocks + block) + i * kBytes, Vector{});
-      v[i] = MM(mullo_epi16)(v[i], Repeat(quantizers + 8 * i));
+      v[i] = MM(mullo_epi16)(v[i], Repeat(factors + 8 * i));
     }
-    marks |= TooLarge(v);
-    Transform<11>(v);
-    marks |= TooLarge(v);
-    TransposeWords(v);
-    Transform<18>(v);
+    kFast ? InvertFast(v, marks) : InvertAccurately(v, marks);
     Vector rows[4];
     for (int i = 0; i < 4; ++i) {
       rows[i] = MM(packs_epi16)(v[2 * i], v[2 * i + 1]) ^ MM(set1_epi8)(-128);
@@ -130,6 +174,13 @@ TARGET void Widen(const uint8_t* near, const uint8_t* far, size_t samples, uint8
     Store(out + 2 * i,
           MM(srli_epi16)(MM(add_epi16)(left, left_rounding), 4) |
               MM(slli_epi16)(MM(srli_epi16)(MM(add_epi16)(right, right_rounding), 4), 8));
+  }
+}
+
+TARGET void Double(const uint8_t* in, size_t samples, uint8_t* out) {
+  for (size_t i = 0; i < samples; i += kBytes / 2) {
+    const Vector words = LoadAsWords(in + i);
+    Store(out + 2 * i, words | MM(slli_epi16)(words, 8));
   }
 }
 
@@ -163,6 +214,8 @@ TARGET void ToRgb(const uint8_t* luma, const uint8_t* cb, const uint8_t* cr, siz
     Store(blue + x, MM(packus_epi16)(low[2], high[2]));
   }
 }
+
+constexpr JpegKernels kKernels{Invert<false>, Invert<true>, Widen, Double, ToRgb};
 
 }  // namespace
 }  // namespace feedline::image

@@ -53,6 +53,6 @@ TARGET inline void StoreTwoRows(Vector bytes, uint8_t* out, size_t stride) {
 
 #include "image/jpeg_kernel_bodies.h"
 
-const feedline::image::JpegKernels feedline::image::kJpegKernelsAvx2{Invert, Widen, ToRgb};
+const feedline::image::JpegKernels feedline::image::kJpegKernelsAvx2 = kKernels;
 
 #endif

@@ -52,6 +52,6 @@ TARGET inline void StoreTwoRows(Vector bytes, uint8_t* out, size_t stride) {
 
 #include "image/jpeg_kernel_bodies.h"
 
-const feedline::image::JpegKernels feedline::image::kJpegKernelsAvx512{Invert, Widen, ToRgb};
+const feedline::image::JpegKernels feedline::image::kJpegKernelsAvx512 = kKernels;
 
 #endif

@@ -128,12 +128,16 @@ bool ScanDecoder::Start(Bytes data, const Layout& layout) {
   }
   units_per_row_ = layout.units_per_row;
   restart_interval_ = layout.restart_interval;
+  next_ = HasVectors() ? NextAvx2 : NextBaseline;
+  Rewind();
+  return true;
+}
+
+void ScanDecoder::Rewind() {
   column_ = 0;
   interval_ = 0;
   KeepColumns(0, units_per_row_);
   BeginInterval();
-  next_ = HasVectors() ? NextAvx2 : NextBaseline;
-  return true;
 }
 
 void ScanDecoder::KeepColumns(uint32_t begin, uint32_t end) {

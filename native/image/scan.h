@@ -32,6 +32,8 @@ class ScanDecoder {
 
   // `data` begins with the scan. False unless the end-of-image marker follows the scan.
   bool Start(Bytes data, const Layout& layout);
+  // Goes back to the first unit.
+  void Rewind();
   // Units outside these columns are passed over, and their blocks left as they are.
   void KeepColumns(uint32_t begin, uint32_t end);
   // Decodes the next unit into zeroed blocks, or passes over it if there are none.
