@@ -43,7 +43,7 @@ file(GLOB augment CONFIGURE_DEPENDS ../augment/*.cpp)
 set(sources
     byte_render.cpp byte_writer.cpp fixed_taps.cpp kernels.cpp markers.cpp passes.cpp
     passes_avx2.cpp passes_avx512.cpp planes.cpp render.cpp rows.cpp taps.cpp unmarked_end.cpp
-    ${augment})
+    byte_lerp.cpp ${augment})
 if(jpeg_library)
   feedline_part(image ${sources} direct_rows.cpp huffman.cpp jpeg.cpp jpeg_kernels_avx2.cpp
                 jpeg_kernels_avx512.cpp jpeg_version.cpp scan.cpp)

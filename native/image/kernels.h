@@ -6,7 +6,7 @@
 namespace feedline::image {
 
 // The horizontal passes may write this many values past the end of their output.
-constexpr size_t kLineSlack = 4;
+constexpr size_t kLineSlack = 8;
 
 // Horizontal passes, from a source row to `taps.size() * channels` values.
 void LerpAcross(Sample sample, const uint8_t* row, const Taps& taps, size_t channels, float* out);

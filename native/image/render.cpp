@@ -5,6 +5,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "image/byte_lerp.h"
 #include "image/byte_render.h"
 #include "image/curves.h"
 #include "image/kernels.h"
@@ -110,8 +111,13 @@ class Renderer {
 
   void Interpolate() {
     Lines lines(2, size_);
-    const auto across = [&, sample = rows_.sample()](int64_t y, float* line) {
+    const Sample sample = rows_.sample();
+    ByteLerp bytes;
+    const bool shuffles =
+        !in_order_ && sample == Sample::kUint8 && bytes.Prepare(across_, format_.channels);
+    const auto across = [&](int64_t y, float* line) {
       if (in_order_) return Widen(sample, rows_.Row(y), size_, line);
+      if (shuffles) return bytes.Across(rows_.Row(y), line);
       LerpAcross(sample, rows_.Row(y), across_, format_.channels, line);
     };
     for (size_t y = 0; y < down_.size(); ++y) {
