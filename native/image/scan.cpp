@@ -73,7 +73,7 @@ FEEDLINE_INLINE inline Step TakeStep(Bits& reader, const PairTable& table, Step 
   return next;
 }
 
-// On entry and on return, the reader holds at least a window of bits.
+// On entry and on return, the reader holds at least 16 bits.
 template <bool kKeep>
 FEEDLINE_INLINE inline bool DecodeAc(Bits& reader, const PairTable& table, int16_t* block) {
   static_assert(3 * PairTable::kWindow + 2 * PairTable::kLargestSize <= 56);
@@ -187,8 +187,9 @@ FEEDLINE_INLINE inline bool ScanDecoder::DecodeUnit(Block* const* blocks) {
   for (int i = 0; i < blocks_; ++i) {
     const BlockTables& tables = tables_[i];
     int16_t* block = kKeep ? *blocks[i] : nullptr;
-    Refill(reader);
+    // The last block left at least 16 bits, so the look-up need not wait for the refill.
     const SymbolTable::Code code = tables.dc->Find(reader.bits);
+    Refill(reader);
     if (code.length == 0) return false;
     uint32_t& prediction = predictions_[tables.component];
     prediction += TakeValue(reader, code.length, code.symbol & 15);
