@@ -46,7 +46,7 @@ set(sources
     byte_lerp.cpp ${augment})
 if(jpeg_library)
   feedline_part(image ${sources} direct_rows.cpp huffman.cpp jpeg.cpp jpeg_kernels_avx2.cpp
-                jpeg_kernels_avx512.cpp jpeg_version.cpp scan.cpp)
+                jpeg_kernels_avx512.cpp jpeg_layout.cpp jpeg_version.cpp scan.cpp)
   target_include_directories(image_core SYSTEM PRIVATE ${JPEG_INCLUDE_DIRS})
   target_link_libraries(image_core PUBLIC ${jpeg_library})
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

@@ -7,7 +7,7 @@
 
 namespace feedline::image {
 
-// A code as the file gives it. libjpeg has checked that it is a prefix code.
+// A code as the file gives it. It has been checked to be a prefix code.
 struct HuffmanSpec {
   std::array<uint8_t, 17> counts{};  // of the codes of each length; counts[0] is 0
   std::array<uint8_t, 256> symbols{};

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "image/direct_rows.h"
+#include "image/jpeg_layout.h"
 #include "image/jpeg_library.h"
 #include "image/markers.h"
 #include "image/render.h"
@@ -14,14 +15,6 @@
 
 namespace feedline::image {
 namespace {
-
-HuffmanSpec ToSpec(const JHUFF_TBL& table) {
-  HuffmanSpec spec;
-  size_t symbols = 0;
-  for (int length = 1; length <= 16; ++length) symbols += spec.counts[length] = table.bits[length];
-  std::copy_n(table.huffval, std::min(symbols, spec.symbols.size()), spec.symbols.begin());
-  return spec;
-}
 
 class JpegRows final : public Rows {
  public:
@@ -52,10 +45,15 @@ class JpegRows final : public Rows {
       if (!outline.complete) throw JpegError(Fault::kCutShort, "");
       if (outline.scans > kMostScans) throw JpegError(Fault::kTooManyScans, "");
     }
-    library_.Call([&] { jpeg_start_decompress(&info_); });
-    if (one_scan && scan != nullptr && StartScan(*scan)) {
+    const bool ours = one_scan && scan != nullptr;
+    // The library is started only in Open if the tables are sound, since it may not be needed.
+    if (ours && header.precision == 8 && header.process <= 1 && HasSoundTables(info_)) {
+      library_.Call([&] { jpeg_calc_output_dimensions(&info_); });
+    } else {
+      StartLibrary();
+    }
+    if (ours && StartScan(info_, *scan)) {
       scan_ = scan;
-      library_.TakeCoefficientsFrom(*scan);
     } else if (one_scan) {
       lacks_end_ = !ReadJpegOutline(data).complete;
     }
@@ -65,37 +63,15 @@ class JpegRows final : public Rows {
   int64_t width() const { return info_.output_width; }
   Sample sample() const override { return Sample::kUint8; }
 
-  // The picture, if it is one that DirectRows decodes as libjpeg would with these settings.
-  std::optional<JpegFrame> OrdinaryFrame() const {
-    const int components = info_.num_components;
-    if (scan_ == nullptr || info_.scale_denom != 1 ||
-        info_.jpeg_color_space != (components == 1 ? JCS_GRAYSCALE : JCS_YCbCr)) {
-      return std::nullopt;
-    }
-    JpegFrame frame{height(),
-                    width(),
-                    components,
-                    info_.max_h_samp_factor,
-                    info_.max_v_samp_factor,
-                    {},
-                    info_.dct_method == JDCT_IFAST,
-                    info_.do_fancy_upsampling != 0};
-    for (int i = 0; i < components; ++i) {
-      const jpeg_component_info& component = info_.comp_info[i];
-      const int most = i == 0 && components == 3 ? 2 : 1;
-      if (info_.cur_comp_info[i] != &component || component.quant_table == nullptr ||
-          component.h_samp_factor > most || component.v_samp_factor > most) {
-        return std::nullopt;
-      }
-      frame.quantizers[i] = component.quant_table->quantval;
-    }
-    // libjpeg does not upsample smoothly from fewer than three columns.
-    if (frame.smooth && frame.luma_across * frame.luma_down > 1 && width() <= 4)
-      return std::nullopt;
-    return frame;
+  // The picture, if DirectRows can decode it from the scan in place of this object.
+  std::optional<JpegFrame> DirectFrame() const {
+    if (scan_ == nullptr || !DirectRows::IsAvailable()) return std::nullopt;
+    return OrdinaryFrame(info_);
   }
 
   void Open(const Region& region) override {
+    if (!started_) StartLibrary();
+    if (scan_ != nullptr) library_.TakeCoefficientsFrom(*scan_);
     CheckInside(region, height(), width());
     const int block = DCTSIZE / info_.scale_denom;
     const bool alone = info_.num_components == 1;
@@ -153,22 +129,9 @@ class JpegRows final : public Rows {
            JpegLibraryVersion() >= 3000000;
   }
 
-  bool StartScan(ScanDecoder& scan) {
-    HuffmanSpec dc[MAX_COMPS_IN_SCAN], ac[MAX_COMPS_IN_SCAN];
-    ScanDecoder::Layout layout{};
-    layout.components = info_.comps_in_scan;
-    layout.blocks = info_.blocks_in_MCU;
-    if (layout.blocks > ScanDecoder::kMostBlocks) return false;
-    for (int i = 0; i < layout.components; ++i) {
-      dc[i] = ToSpec(*info_.dc_huff_tbl_ptrs[info_.cur_comp_info[i]->dc_tbl_no]);
-      ac[i] = ToSpec(*info_.ac_huff_tbl_ptrs[info_.cur_comp_info[i]->ac_tbl_no]);
-      layout.dc[i] = &dc[i];
-      layout.ac[i] = &ac[i];
-    }
-    std::copy_n(info_.MCU_membership, layout.blocks, layout.membership);
-    layout.restart_interval = info_.restart_interval;
-    layout.units_per_row = info_.MCUs_per_row;
-    return scan.Start({info_.src->next_input_byte, info_.src->bytes_in_buffer}, layout);
+  void StartLibrary() {
+    library_.Call([&] { jpeg_start_decompress(&info_); });
+    started_ = true;
   }
 
   void ReadStrip() {
@@ -207,7 +170,7 @@ class JpegRows final : public Rows {
   const size_t channels_;
   const bool bgr_;
   ScanDecoder* scan_ = nullptr;
-  bool lacks_end_ = false;
+  bool started_ = false, lacks_end_ = false;
   int64_t strip_top_ = 0, bottom_ = 0;
   size_t stride_ = 0, skipped_bytes_ = 0, region_width_ = 0;
   std::vector<uint8_t> strip_;
@@ -229,7 +192,7 @@ void Draw(AnyRows& rows, const Plan& plan, const Format& format, uint8_t* out) {
 void Attempt(Bytes data, const JpegOptions& options, const Plan& plan, const Format& format,
              uint8_t* out, ScanDecoder* scan) {
   JpegRows rows(data, options, static_cast<int>(plan.shrink), format.channels, scan);
-  if (const auto frame = rows.OrdinaryFrame(); frame && DirectRows::IsAvailable()) {
+  if (const auto frame = rows.DirectFrame()) {
     try {
       DirectRows direct(*frame, *scan, format.channels, options.bgr);
       return Draw(direct, plan, format, out);
