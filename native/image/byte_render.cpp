@@ -5,6 +5,7 @@
 
 #include "image/byte_writer.h"
 #include "image/passes.h"
+#include "image/prefetch.h"
 
 namespace feedline::image {
 namespace {
@@ -29,14 +30,6 @@ Planes MakeLines(Scratch<uint8_t>& memory, Extent extent, size_t slack) {
   const ptrdiff_t stride = extent.width;
   const ptrdiff_t line = stride * extent.channels;
   return {memory.Reserve(extent.rows * line + slack), line, stride};
-}
-
-// Fetches `size` bytes into the cache, from `distance` past `start`. They need not exist.
-void Prefetch(const uint8_t* start, size_t distance, size_t size) {
-  const uintptr_t first = reinterpret_cast<uintptr_t>(start) + distance;
-  for (uintptr_t line = first / 64 * 64; line < first + size; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
-  }
 }
 
 // An object serves one image after another, so that its memory and its weights are used again.

@@ -9,6 +9,7 @@
 #include "image/byte_render.h"
 #include "image/curves.h"
 #include "image/kernels.h"
+#include "image/prefetch.h"
 
 namespace feedline::image {
 namespace {
@@ -122,6 +123,8 @@ class Renderer {
     };
     for (size_t y = 0; y < down_.size(); ++y) {
       const int64_t top = down_.begin + down_.first[y];
+      // A batch is larger than the cache, so its row is fetched while the lines are made.
+      if (!planar_) Prefetch(out_, y * row_bytes_, size_ * format_.sample_size);
       const float* upper = lines.Get(top, across);
       if (down_.count[y] == 1) {
         CopyDown(upper, affine(), Line(y));
