@@ -5,17 +5,22 @@ This file is also that process's script, so it imports nothing else from the ben
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 
 
 class Worker:
-    """The feedline of one Python. `isolated` keeps PYTHONPATH from giving it another."""
+    """The feedline of one Python, at one level of vector code.
 
-    def __init__(self, python, isolated=False):
+    `isolated` keeps PYTHONPATH from giving it another feedline.
+    """
+
+    def __init__(self, python, level, isolated=False):
         command = [python, "-I" if isolated else "-P", __file__]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(command, text=True, **pipes)
+        environment = {**os.environ, "FEEDLINE_SIMD": level}
+        self.process = subprocess.Popen(command, text=True, env=environment, **pipes)
         self.package = self._answer()
 
     def __enter__(self):
