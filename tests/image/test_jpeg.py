@@ -7,28 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
-from feedline._native import image as native
-from feedline.dataset._ragged import byte_spans
 from feedline.image import Decode, RandomCrop
-from feedline.image._canvas import Canvas, PixelFormat
-from feedline.image._plans import Plans
 from support.images import apply, attempt, decoded, encode, picture, pillow
+from support.jpeg_kinds import KINDS
 from support.processes import SIMD_LEVELS, run_python
 
 needs_turbo = pytest.mark.skipif(not fl.image.jpeg_library(), reason="built without libjpeg-turbo")
-
-KINDS = {
-    "444": {"subsampling": 0},
-    "422": {"subsampling": 1},
-    "420": {"subsampling": 2},
-    "finest": {"subsampling": 0, "quality": 100},
-    "coarsest": {"quality": 2},
-    "own codes": {"optimize": True, "quality": 97},
-    "progressive": {"progressive": True},
-    "restarts": {"restart_marker_blocks": 3, "quality": 95},
-    "restart rows": {"restart_marker_rows": 1, "subsampling": 0},
-    "rgb": {"keep_rgb": True},
-}
 
 
 @pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
@@ -130,44 +114,6 @@ def test_endless_scans_are_refused():
     last = data[data.rindex(b"\xff\xda") : -2]
     with pytest.raises(fl.ImageError, match="more than 500 scans"):
         fl.image.decode(data[:-2] + last * 500 + b"\xff\xd9")
-
-
-def render(images, size, own_entropy_decoder):
-    spans, plans = byte_spans(images), Plans.whole(np.array([size] * len(images)))
-    canvas = Canvas(PixelFormat(native.Filter.NEAREST, np.dtype("uint8"), 3, "HWC"), plans)
-    options = native.JpegOptions(False, True, False, own_entropy_decoder)
-    source = (spans.buffer, spans.starts, spans.ends, np.arange(len(images)))
-    faults = native.render_jpegs(*source, options, canvas.target(np.dtype("uint8")))
-    return canvas.column(size), [row for row, _, _ in faults]
-
-
-@needs_turbo
-@pytest.mark.parametrize("kind", ["420", "finest", "own codes", "restarts"])
-def test_damaged_scans_give_what_libjpegs_own_decoder_gives(kind):
-    data, rng = encode(picture(48, 64), **KINDS[kind]), np.random.default_rng(0)
-    images = np.tile(np.frombuffer(data, np.uint8), (400, 1))
-    places = rng.integers(data.index(b"\xff\xc4"), len(data), 400)
-    images[np.arange(400), places] = rng.integers(0, 256, 400)
-    ours, our_faults = render(images, (48, 64), True)
-    theirs, their_faults = render(images, (48, 64), False)
-    assert our_faults == their_faults
-    assert 0 < len(our_faults) < 400
-    np.testing.assert_array_equal(np.delete(ours, our_faults, 0), np.delete(theirs, our_faults, 0))
-
-
-@needs_turbo
-@pytest.mark.parametrize("quantizer", [1, 9, 40, 255])
-def test_coefficients_out_of_range_give_what_libjpeg_gives(quantizer):
-    images = []
-    for noise in (0, 3, 30, 255):
-        data = bytearray(encode(picture(48, 64, noise=noise), quality=100, subsampling=0))
-        table = data.index(b"\xff\xdb") + 5
-        data[table : table + 64] = bytes([quantizer] * 64)
-        images.append(bytes(data))
-    images = fl.Ragged(images)
-    ours, faults = render(images, (48, 64), True)
-    assert faults == []
-    np.testing.assert_array_equal(ours, render(images, (48, 64), False)[0])
 
 
 @pytest.mark.parametrize("kind", ["420", "progressive"])

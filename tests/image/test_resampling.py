@@ -1,4 +1,4 @@
-"""Pillow's filters, against Pillow."""
+"""Pillow's filters against Pillow, and TensorFlow's against its formula."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from feedline.image import Decode, Normalize, Process
-from support.images import apply, decoded, encode, picture, pillow
+from support.images import apply, bilinear, decoded, encode, picture, pillow
 from support.processes import SIMD_LEVELS, run_python
 
 FILTERS = ["bilinear", "bicubic", "lanczos"]
@@ -68,6 +68,19 @@ def check_random_sizes():
             assert not mirrored or np.array_equal(got[:, ::-1], expected), (image.shape, options)
             sides.add(mirrored)
     assert sides == {False, True}
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 7, 13])
+def test_bilinear_bytes_without_antialiasing_at_any_reduction(channels):
+    # Vectors take their bytes from a window, which stronger reductions no longer fit in.
+    rng = np.random.default_rng(0)
+    for new_width in (1, 3, 8, 21):
+        for width in range(1, 7 * new_width + 2, 1 + new_width // 5):
+            image = harsh(rng, (3, width, channels))
+            expected = bilinear(image, 2, new_width)
+            options = {"resize": (2, new_width), "antialias": False, "mirror": True}
+            for got in processed(image, dtype="float32", **options):
+                assert np.array_equal(got, expected) or np.array_equal(got[:, ::-1], expected)
 
 
 STRIDED = {
