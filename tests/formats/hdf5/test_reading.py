@@ -12,6 +12,7 @@ import pytest
 
 import feedline as fl
 from feedline.formats.hdf5 import _chunks
+from feedline.formats.hdf5._batches import BatchDecoder
 from feedline.formats.hdf5._file import Hdf5File
 from support.commands import report
 from support.hdf5_files import damage_chunk, make, rewrite_chunk, whole
@@ -25,15 +26,16 @@ LAYOUTS = [{}, {"chunks": (10, 40), "compression": "gzip"}, {"compression": "lzf
 
 @pytest.fixture
 def inflated(monkeypatch):
-    """The offset of each chunk that is decoded."""
-    offsets, decode = [], _chunks.ChunkIndex._chunk
+    """The number of each chunk that is decoded."""
+    numbers, read = [], BatchDecoder.read_slabs
 
-    def counting(self, offset, *rest):
-        offsets.append(offset)
-        return decode(self, offset, *rest)
+    def counting(self, slabs, part, *rest):
+        numbers.extend([slab * self.per_slab + n for slab in slabs for n in part])
+        return read(self, slabs, part, *rest)
 
-    monkeypatch.setattr(_chunks.ChunkIndex, "_chunk", counting)
-    return offsets
+    monkeypatch.setattr(BatchDecoder, "read_slabs", counting)
+    monkeypatch.delattr(_chunks, "read_chunk")
+    return numbers
 
 
 @pytest.fixture
@@ -86,7 +88,7 @@ def test_advice_on_window_when_the_cache_is_small(tmp_path, inflated):
     inflated.clear()
     for batch in dataset.shuffle(window=window).batch(16).prefetch(threads=1):
         np.testing.assert_array_equal(batch["x"], data[batch["index"]])
-    assert len(inflated) <= 400 * 1.05
+    assert 400 <= len(inflated) <= 400 * 1.05
 
 
 def test_the_cache_keeps_its_budget(tmp_path):

@@ -43,7 +43,7 @@ def test_a_later_job_decodes_nothing(tmp_path, cache, volume, monkeypatch, compr
     column = saved(tmp_path / "a.h5", volume, compression)
     check(patches(column), volume)
     assert len(list(cache.glob("*.voxels"))) == 1
-    monkeypatch.delattr(_hdf5._Chunked, "_decoded")
+    monkeypatch.delattr(_hdf5._Chunked, "_read_chunks")
     check(patches(column, seed=1), volume)
 
 

@@ -9,19 +9,21 @@ from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from feedline._threading import after_fork
+from feedline._threading import after_fork, result_of
 
 DEFAULT_CACHE_BYTES = 512 << 20
 ENTRY_BYTES = 500  # what Python spends on keeping one slab
+
+#: The bytes of slabs, by their numbers.
+Decoded = dict[int, memoryview]
 
 
 class CachedSlabs:
     """The cached slabs of one dataset. A slab is all chunks that hold the same rows."""
 
     def __init__(self, slabs: int) -> None:
-        self.held: dict[int, memoryview] = {}
+        self.held: Decoded = {}
         #: Readers set this for each slab that they use.
         self.used = np.zeros(slabs, np.bool_)
 
@@ -38,29 +40,44 @@ class ChunkCache:
         return ChunkCache, (self.budget,)
 
     def fetch(
-        self, cached: CachedSlabs, slab: int, decode: Callable[[], NDArray[np.uint8]], wait: bool
-    ) -> memoryview | None:
-        """The slab's bytes, decoded by one thread only; None if that is another and not `wait`."""
-        key = id(cached), slab
-        with self._lock:
-            if (data := cached.held.get(slab)) is not None:
-                return data
-            theirs = self._decoding.get(key)
-            if theirs is None:
-                ours = self._decoding[key] = Future()
-        if theirs is not None:
-            if not wait:
-                return None
-            # If their attempt failed, ours will find out why.
-            return theirs.result() or self.fetch(cached, slab, decode, wait)
+        self, cached: CachedSlabs, slabs: list[int], decode: Callable[[list[int]], Decoded]
+    ) -> tuple[Decoded, list[int]]:
+        """Have `decode` make the slabs that no other thread has made or is making, and keep them.
+
+        Gives the other slabs: those that are held, and the numbers of those still being made.
+        """
+        held, made = Decoded(), Decoded()
+        ours: list[int] = []
+        busy: list[int] = []
+        future: Future[Decoded] = Future()
+        owner = id(cached)
         try:
-            data = decode().data
             with self._lock:
-                self._keep(cached, slab, data)
-            return data
+                for slab in slabs:
+                    if (data := cached.held.get(slab)) is not None:
+                        held[slab] = data
+                    elif (owner, slab) in self._decoding:
+                        busy.append(slab)
+                    else:
+                        ours.append(slab)
+                        self._decoding[owner, slab] = future
+            if ours:
+                made = decode(ours)
+                with self._lock:
+                    for slab, data in made.items():
+                        self._keep(cached, slab, data)
+            return held, busy
         finally:
-            del self._decoding[key]
-            ours.set_result(data)
+            with self._lock:
+                for slab in ours:
+                    self._decoding.pop((owner, slab), None)
+            future.set_result(made)
+
+    def wait_for(self, cached: CachedSlabs, slab: int) -> memoryview | None:
+        """The slab, if it is held, or once the thread that is making it has succeeded."""
+        with self._lock:
+            data, theirs = cached.held.get(slab), self._decoding.get((id(cached), slab))
+        return result_of(theirs).get(slab) if data is None and theirs else data
 
     def _keep(self, cached: CachedSlabs, slab: int, data: memoryview) -> None:
         self._bytes += data.nbytes + ENTRY_BYTES
@@ -78,7 +95,7 @@ class ChunkCache:
 
     def _empty(self) -> None:
         self._lock = threading.Lock()
-        self._decoding: dict[tuple[int, int], Future[memoryview | None]] = {}
+        self._decoding: dict[tuple[int, int], Future[Decoded]] = {}
         self._queue: deque[tuple[CachedSlabs, int]] = deque()
         self._bytes = 0
 

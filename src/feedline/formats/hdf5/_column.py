@@ -32,8 +32,9 @@ from feedline.formats.hdf5._layout import (
     string_kind,
 )
 from feedline.formats.hdf5._links import member
-from feedline.formats.hdf5._rows import Fail, RowReader
+from feedline.formats.hdf5._rows import RowReader
 from feedline.formats.hdf5._sizes import require_room
+from feedline.formats.hdf5._slabs import Fail
 
 
 class StoredColumn:

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import Location, StorageError, is_machine_failure, printable
+from feedline._native import chunks
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.storage._file import File, system_error
@@ -25,6 +26,9 @@ from feedline.storage._file_types import HEAD, seems_to_be
 
 #: What h5py raises for damage, and for the failures that `failure_in` picks out.
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+
+#: What native code saw of a file after it had read: see `chunks.read_rows_at`.
+Stamp = list[int]
 
 _ERRNO = re.compile(r"errno = ([0-9]+), error message")
 _NOT_DAMAGE = re.compile(
@@ -71,6 +75,9 @@ class Hdf5File:
     def __init__(self, file: File) -> None:
         self.stored = file.latest()
         self.path = self.stored.name
+        #: What native code opens; None for a file that needs a copy.
+        self.local_path = None if self.stored.needs_copy else os.fsencode(self.path)
+        self._stamp: Stamp | None = None
         self._was_opened = False
         self._token: int | None = None
 
@@ -119,6 +126,10 @@ class Hdf5File:
 
     def read(self, offsets: Indices, out: NDArray[np.uint8]) -> None:
         """Fill the equal rows of `out` from these offsets, outside any lock."""
+        # This gives the GIL up once. `read_rows` does so four times, but knows what went wrong.
+        path = self.local_path
+        if path and self.is_as_opened(chunks.read_rows_at(path, offsets, out)):
+            return
         if not self.stored.read_rows(offsets, out):
             raise self._damage("its structure is damaged: a dataset lies past the end of the file.")
 
@@ -126,6 +137,21 @@ class Hdf5File:
         """Raise if the file has changed. A copy's blocks are checked as they are fetched."""
         if not self.stored.needs_copy:
             self.stored.require_unchanged()
+
+    def is_as_opened(self, stamp: Stamp | None) -> bool:
+        """Whether what native code has read came from this version of the file.
+
+        It raises if the file has changed, and says no if that is not known.
+        """
+        if stamp is not None and stamp != self._stamp:
+            try:
+                now = os.stat(self.path)
+            except OSError:
+                return False
+            self.check()
+            fields = now.st_size, now.st_ino, now.st_mtime_ns, now.st_ctime_ns
+            self._stamp = [field % (1 << 64) for field in fields]
+        return stamp is not None and stamp == self._stamp
 
     @contextmanager
     def _noticing_failures(self) -> Iterator[None]:

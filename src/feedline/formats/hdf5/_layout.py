@@ -21,7 +21,7 @@ KIND_ATTRIBUTE = "feedline.kind"
 SIZED_KINDS = ("array", "bytes list", "str list")
 SIZES = ".sizes"
 
-DEFLATE, SHUFFLE = h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE
+DEFLATE, SHUFFLE, CHECKSUM = h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32
 #: The groups in which MATLAB keeps the contents of cells and objects.
 MATLAB_GROUPS = ("#refs#", "#subsystem#")
 _FILTER_NAMES = {
@@ -67,6 +67,15 @@ class DatasetLayout(NamedTuple):
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunks or ()) * self.dtype.itemsize
+
+    @property
+    def chunk_counts(self) -> tuple[int, ...]:
+        """How many chunks there are along each axis."""
+        return tuple(-(-n // step) for n, step in zip(self.shape, self.chunks or (), strict=True))
+
+    @property
     def native(self) -> np.dtype[Any]:
         base = self.dtype.base
         # `isnative` does not look into fields that are arrays.
@@ -95,8 +104,12 @@ def layout_of(dataset: h5py.Dataset, name: str, handle: h5py.File) -> DatasetLay
         direct &= dataset.maxshape[1:] == shape[1:] and hasattr(identifier, "chunk_iter")
         # Where this process is writing the file, listing the chunks would store them anew.
         direct &= handle.mode == "r"
-        direct &= codes in ([], [DEFLATE], [SHUFFLE, DEFLATE])
-        direct &= SHUFFLE not in codes or plist.get_filter(0)[2] == (dtype.itemsize,)
+        # h5py adds its checksum last, and netCDF first.
+        packers = codes[1:] if codes[:1] == [CHECKSUM] else codes
+        packers = codes[:-1] if codes[-1:] == [CHECKSUM] else packers
+        direct &= packers in ([], [DEFLATE], [SHUFFLE, DEFLATE])
+        if SHUFFLE in codes:
+            direct &= plist.get_filter(codes.index(SHUFFLE))[2] == (dtype.itemsize,)
     elif direct:
         plain = plist.get_layout() == h5d.CONTIGUOUS and not plist.get_external_count()
         stored = plain and 0 < identifier.get_storage_size() == math.prod(shape) * dtype.itemsize

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import h5py
@@ -12,9 +10,9 @@ from numpy.typing import NDArray
 
 from feedline._buffers import allocate, hold
 from feedline._errors import CorruptRecordError, printable
-from feedline._native import chunks
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, nbytes
+from feedline.formats.hdf5._batches import BatchDecoder, can_batch
 from feedline.formats.hdf5._byte_order import mend_byte_order
 from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
 from feedline.formats.hdf5._chunks import ChunkIndex, UndecodableChunkError, damaged_data
@@ -22,10 +20,8 @@ from feedline.formats.hdf5._dependencies import Dependencies
 from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, Hdf5File
 from feedline.formats.hdf5._layout import DatasetLayout
 from feedline.formats.hdf5._sizes import RowLengths, check_chunks
+from feedline.formats.hdf5._slabs import Fail, SlabRead, Slabs
 from feedline.storage._background import BackgroundTasks
-
-#: Told the place of each row that is lost, and why.
-Fail = Callable[[int, Exception], None]
 
 _GRAIN_BYTES = 1 << 20
 _CALL_BYTES = 2048  # a system call costs as much as copying this
@@ -44,6 +40,7 @@ class RowReader:
         self._slab_rows = layout.slab_rows
         self._direct = layout.direct
         self._index: ChunkIndex | None = None
+        self._batches: BatchDecoder | None = None
         self._cached = CachedSlabs(-(-layout.rows // self._slab_rows)) if self._slab_rows else None
         self._keeps_plain, self._served = False, 0
         self._lengths = RowLengths(file, layout) if layout.dtype.kind == "O" else None
@@ -125,50 +122,19 @@ class RowReader:
     def _by_slab(
         self, cached: CachedSlabs, rows: Indices, out: NDArray[Any], context: Context, fail: Fail
     ) -> None:
-        self.file.check()
-        raw, step = _bytes_of(out), self._slab_rows
-        cached.used[rows // step] = True
-        wanted: dict[int, list[int]] = {}
-        for place in chunks.gather(cached.held, step, rows, raw):
-            wanted.setdefault(int(rows[place]) // step, []).append(place)
-        if not wanted:
-            return
-        inner = context if len(wanted) == 1 else Context(0)
-        fits = min(step, self.layout.rows) * raw.shape[1] <= self._cache.budget
-        busy: list[int] = []
+        slabs = Slabs(self.layout.rows, self._slab_rows, self._cache, cached, self._decode)
+        read = SlabRead(slabs, rows, _bytes_of(out), context, fail)
+        if len(read.wanted) < len(rows):
+            self.file.check()  # Other rows are checked as they are read.
+        if len(read.wanted):
+            read.finish(self._batch_decoder())
 
-        def decode(slab: int, within: Indices | None) -> NDArray[np.uint8]:
-            # The stored bytes, the inflated ones, and the rows that are made of them.
-            with context._decoding(3 * min(step, self.layout.rows) * raw.shape[1]):
-                return self._decode(slab, within, inner)
-
-        def serve(slab: int, wait: bool) -> None:
-            places = wanted[slab]
-            within = rows[places] - slab * step
-            try:
-                if not fits:
-                    raw[places] = decode(slab, within)
-                    return
-                whole = partial(decode, slab, None)
-                if (data := self._cache.fetch(cached, slab, whole, wait)) is None:
-                    busy.append(slab)
-                else:
-                    raw[places] = np.asarray(data)[within]
-            except CorruptRecordError as error:
-                raw[places] = 0
-                for place in places:
-                    fail(place, CorruptRecordError(error.cause, error.remedy))
-
-        def serve_free(start: int, stop: int) -> None:
-            for slab in slabs[start:stop]:
-                serve(slab, False)
-
-        slabs = list(wanted)
-        grain = max(1, _GRAIN_BYTES // 4 // (step * raw.shape[1] + 8192))
-        context.parallel(len(slabs), serve_free, grain)
-        # Slabs that another thread is decoding come last, so that nobody waits with work to do.
-        for slab in busy:
-            serve(slab, True)
+    def _batch_decoder(self) -> BatchDecoder | None:
+        layout = self.layout
+        is_wanted = self._batches is None and layout.slab_rows and can_batch(layout)
+        if is_wanted and (index := self._chunks()):
+            self._batches = BatchDecoder(self.file, layout, index.table)
+        return self._batches
 
     def _decode(self, slab: int, within: Indices | None, context: Context) -> NDArray[np.uint8]:
         """The bytes of a whole slab, or of some of its rows."""
@@ -184,7 +150,7 @@ class RowReader:
         try:
             if (index := self._chunks()) is None:
                 raise UndecodableChunkError
-            index.decode(first, slice(count) if within is None else within, out, context)
+            index.decode(slab, slice(count) if within is None else within, out, context)
         except UndecodableChunkError:
             if within is None:
                 out[...] = self._ask_h5py(slice(first, first + count), first)

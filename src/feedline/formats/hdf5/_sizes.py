@@ -16,12 +16,12 @@ from feedline._native import chunks
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._chunks import damaged_data, inflated
 from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File, failure_in
-from feedline.formats.hdf5._layout import DEFLATE, SHUFFLE, DatasetLayout
+from feedline.formats.hdf5._layout import CHECKSUM, DEFLATE, SHUFFLE, DatasetLayout
 
 _COPIES = 3  # of an example that is not read straight into its batch
 _BLOCK_BYTES = 24  # what the cache and a windowed shuffle keep for each run of rows
 _BLOCK_ROWS = 1024
-_CHECKSUM, _LZF = h5z.FILTER_FLETCHER32, h5z.FILTER_LZF
+_LZF = h5z.FILTER_LZF
 _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD = 32001, 32004, 32008, 32015
 _BITSHUFFLE_LZ4, _BITSHUFFLE_ZSTD = 2, 3
 
@@ -36,8 +36,7 @@ def require_room(layout: DatasetLayout, whole: bool, path: str) -> None:
         // (layout.slab_rows or _BLOCK_ROWS),
     }
     if layout.slab_rows and layout.chunks:
-        chunk = math.prod(layout.chunks) * layout.dtype.itemsize
-        needs[f"decoding a chunk of {layout.chunks}"] = 2 * chunk
+        needs[f"decoding a chunk of {layout.chunks}"] = 2 * layout.chunk_bytes
     what = max(needs, key=needs.__getitem__)
     if shortage := memory_shortage(needs[what]):
         raise StorageError(
@@ -107,7 +106,7 @@ def checked_chunk(
 ) -> bytes | None:
     """Raise if the chunk decodes to a wrong size. Gives its values if the check decoded them."""
     codes = [code for code, _ in layout.filters]
-    packers = [code for code in codes if code not in (SHUFFLE, _CHECKSUM)]
+    packers = [code for code in codes if code not in (SHUFFLE, CHECKSUM)]
     if packers not in ([], [DEFLATE], [_LZF], [_BLOSC], [_LZ4], [_BITSHUFFLE], [_ZSTD]):
         return None
     if h5i.get_file_id(dataset.id).get_intent() & h5f.ACC_RDWR:
@@ -134,8 +133,8 @@ def checked_chunk(
         plain, sound = data, not data or len(data) >= size
     elif data:
         place = applied.index(packers[0])
-        expected = size + 4 * (_CHECKSUM in applied[:place])
-        packed = data[: len(data) - 4 * (_CHECKSUM in applied[place:])]
+        expected = size + 4 * (CHECKSUM in applied[:place])
+        packed = data[: len(data) - 4 * (CHECKSUM in applied[place:])]
         if packers == [DEFLATE]:
             plain = inflated(packed, expected)
             sound = plain is None or len(plain) == expected

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,12 +15,15 @@ from feedline._buffers import allocate
 from feedline._errors import CorruptRecordError, IncompleteExampleError, Location, printable
 from feedline._machine import memory_shortage
 from feedline._strided import copy_into
+from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._absent import is_mostly_unwritten, unwritten
+from feedline.formats.hdf5._batches import CALL_BYTES, BatchDecoder, can_batch
 from feedline.formats.hdf5._chunks import (
     ChunkIndex,
     UndecodableChunkError,
     damaged_data,
-    decoded_chunk,
+    entries_of,
+    read_chunk,
 )
 from feedline.formats.hdf5._dependencies import Dependencies
 from feedline.formats.hdf5._file import H5PY_ERRORS, DamagedFile, Hdf5File
@@ -41,7 +43,6 @@ from feedline.formats.volumes._stored import (
 )
 from feedline.storage._file import File
 
-_GROUP_BYTES = 4 << 20  # So much is read in one call.
 _MOST_INDEXED = 1 << 19  # The index of so many chunks takes a quarter of the memory for tables.
 _MOST_UNWRITTEN = 1 << 36  # A search through more fill values than this would seem to hang.
 
@@ -133,8 +134,7 @@ class _Chunked(_ThroughH5py):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._steps: Shape = self._layout.chunks or ()
-        self._counts = [-(-n // step) for n, step in zip(self.shape, self._steps, strict=True)]
-        self._chunk_bytes = math.prod(self._steps) * self.dtype.itemsize
+        self._counts, self._chunk_bytes = self._layout.chunk_counts, self._layout.chunk_bytes
         if shortage := memory_shortage(2 * self._chunk_bytes):
             cause = f"a chunk of {self._layout.name!r} has the shape {self._steps}, and {shortage}."
             raise damage(printable(cause), self.file)
@@ -142,7 +142,8 @@ class _Chunked(_ThroughH5py):
         self._copy = DecodedCopy(self, self._steps, self._caches) if is_worth_it else None
 
     def read(self, start: Shape, out: NDArray[Any]) -> None:
-        self._hdf5.check()
+        if self._caches.chunks.budget:  # Otherwise every chunk is checked as it is read.
+            self._hdf5.check()
         if self._copy is None:
             self._read_chunks(start, out, keeps=True)
         elif not self._copy.read(self, start, out):
@@ -156,76 +157,92 @@ class _Chunked(_ThroughH5py):
 
     def _read_chunks(self, start: Shape, out: NDArray[Any], keeps: bool) -> int:
         """Fill `out`, and say how many chunks had to be decoded."""
-        cache, missing = self._caches.chunks, []
-        for number, corner, within, target in self._touched(start, out.shape):
-            if (chunk := cache.get((id(self), number))) is None:
-                missing.append((number, corner, within, target))
-            else:
-                out[target] = chunk[within]
+        if not out.size:
+            return 0
+        if out.dtype != (native := self.dtype.newbyteorder("=")):
+            decoded = self._read_chunks(start, values := allocate(out.shape, native), keeps)
+            copy_into(out, values)
+            return decoded
+        numbers, decoded = self._touched(start, out.shape), 0
+        table = self._caches.tables.fetch((id(self), "chunks"), self._make_table)
+        if len(table) and can_batch(self._layout):
+            numbers, decoded = self._in_batches(table, numbers, start, out, keeps)
         try:
-            stored = self._stored([number for number, *_ in missing])
-            for (number, corner, within, target), found in zip(missing, stored, strict=True):
-                chunk = self._decoded(corner, found)
-                out[target] = chunk[within]
-                if keeps:
-                    cache.keep((id(self), number), chunk)
+            return decoded + sum(self._alone(table, n, start, out, keeps) for n in numbers)
         except CorruptRecordError as error:
             raise error._at(Location(self.file.name)) from error.__cause__
-        return len(missing)
 
-    def _touched(
-        self, start: Shape, sizes: Shape
-    ) -> Iterator[tuple[int, Shape, tuple[slice, ...], tuple[slice, ...]]]:
-        """For each chunk of a box: its number, its corner, and their overlap in each of the two."""
-        axes = []
-        for axis, (first, size, step) in enumerate(zip(start, sizes, self._steps, strict=True)):
-            weight, parts = math.prod(self._counts[axis + 1 :]), []
-            for at in range(first - first % step, first + size, step):
-                low, high = max(at, first), min(at + step, first + size)
-                overlap = slice(low - at, high - at), slice(low - first, high - first)
-                parts.append((at // step * weight, at, *overlap))
-            axes.append(parts)
-        for chosen in itertools.product(*axes):
-            numbers, corner, within, target = zip(*chosen, strict=True)
-            yield sum(numbers), corner, within, target
+    def _touched(self, start: Shape, sizes: Shape) -> list[int]:
+        """The numbers of a box's chunks."""
+        numbers = [0]
+        for first, size, step, count in zip(start, sizes, self._steps, self._counts, strict=True):
+            places = range(first // step, (first + size - 1) // step + 1)
+            numbers = [number * count + place for number in numbers for place in places]
+        return numbers
 
-    def _stored(self, numbers: list[int]) -> Iterator[tuple[NDArray[np.uint8], int] | None]:
-        """The bytes of each chunk and its mask of filters, or None where h5py must read it."""
-        if not numbers:
-            return
-        index = self._caches.tables.fetch((id(self), "chunks"), self._make_index)
-        entries = index[:, index[0, :-1].searchsorted(numbers)]
-        entries[2, entries[0] != numbers] = 0
-        if self.file.needs_copy:
-            self.file.prefetch(entries[1], entries[2], self._caches.tasks)
-        group = max(1, _GROUP_BYTES // self._chunk_bytes)
-        for first in range(0, len(numbers), group):
-            _, offsets, sizes, masks = entries[:, first : first + group]
-            # Rows of one length can be read in one call.
-            rows = allocate((len(sizes), int(sizes.max())), np.uint8)
-            starts = np.minimum(offsets, self.file.size - rows.shape[1])
-            self._hdf5.read(starts, rows)
-            spans = zip((offsets - starts).tolist(), sizes.tolist(), masks.tolist(), strict=True)
-            for row, (at, size, mask) in zip(rows, spans, strict=True):
-                yield (row[at : at + size], mask) if size else None
+    def _in_batches(
+        self, table: Indices, numbers: list[int], start: Shape, out: NDArray[Any], keeps: bool
+    ) -> tuple[list[int], int]:
+        """Fill the parts of the sound chunks. Gives the others, and how many it has decoded."""
+        cache, batches = self._caches.chunks, BatchDecoder(self._hdf5, self._layout, table)
+        most, owner = batches.chunks_in(CALL_BYTES), id(self)
+        keeps = keeps and self._chunk_bytes < cache.budget
+        held = {
+            number: chunk
+            for number in (numbers if cache.budget else ())
+            if (chunk := cache.get((owner, number, "bytes"))) is not None
+        }
+        missing = [number for number in numbers if number not in held]
+        if self.file.needs_copy and missing:
+            entries = entries_of(table, missing)
+            self.file.prefetch(entries[:, 1], entries[:, 2], self._caches.tasks)
+        ordered, unread = [*held, *missing], []
+        for first in range(0, len(ordered), most):
+            some = ordered[first : first + most]
+            kept = [held.pop(number) for number in some if number in held]
+            new = some[len(kept) :]
+            fresh = [np.empty(self._chunk_bytes, np.uint8) for _ in new] if keeps else []
+            refused = batches.read_box(some, start, out, kept + fresh, len(kept))
+            unread += refused
+            for number, chunk in zip(new, fresh, strict=False):
+                if number not in refused:
+                    cache.keep((owner, number, "bytes"), chunk)
+        return unread, len(missing) - len(unread)
 
-    def _decoded(self, corner: Shape, stored: tuple[NDArray[np.uint8], int] | None) -> NDArray[Any]:
-        if stored is not None:
+    def _alone(
+        self, table: Indices, number: int, start: Shape, out: NDArray[Any], keeps: bool
+    ) -> bool:
+        """Fill one chunk's part of a box, and say whether the chunk had to be decoded."""
+        corner: Shape = ()
+        within: tuple[slice, ...] = ()
+        target: tuple[slice, ...] = ()
+        rest = number
+        for axis in reversed(range(out.ndim)):
+            rest, place = divmod(rest, self._counts[axis])
+            first, at = start[axis], place * self._steps[axis]
+            low, high = max(at, first), min(at + self._steps[axis], first + out.shape[axis])
+            corner, within = (at, *corner), (slice(low - at, high - at), *within)
+            target = slice(low - first, high - first), *target
+        is_new = (chunk := self._caches.chunks.get((id(self), number))) is None
+        if chunk is None:
+            chunk = self._decoded(table, number, corner)
+            if keeps:
+                self._caches.chunks.keep((id(self), number), chunk)
+        out[target] = chunk[within]
+        return is_new
+
+    def _decoded(self, table: Indices, number: int, corner: Shape) -> NDArray[Any]:
+        for entry in entries_of(table, [number]).tolist() if len(table) else ():
             with suppress(UndecodableChunkError):
-                chunk = decoded_chunk(*stored, self._layout)
-                # A view would keep all the rows that were read with it.
-                return chunk.copy() if np.may_share_memory(chunk, stored[0]) else chunk
+                return read_chunk(self._hdf5, self._layout, entry)
         return self._ask_h5py(corner, self._steps)
 
-    def _make_index(self) -> NDArray[np.int64]:
-        """The number, offset, size and mask of each chunk that we can read, and a last of zeros."""
-        table = np.empty((0, 3 + len(self.shape)), np.int64)
+    def _make_table(self) -> Indices:
+        """The rows of a `ChunkIndex` for the chunks that we can read."""
+        table = np.empty((0, 4), np.int64)
         if self._layout.direct and math.prod(self._counts) <= _MOST_INDEXED:
             with suppress(DamagedFile):  # h5py may still reach most of the chunks.
                 table = ChunkIndex(self._hdf5, self._layout).table
-        offsets, sizes = table[:, :2].T
+        offsets, sizes = table[:, 1], table[:, 2]
         fits = (sizes > 0) & (sizes <= 2 * self._chunk_bytes + 4096)
-        table = table[fits & (offsets >= 0) & (offsets <= self.file.size - sizes)]
-        numbers = np.ravel_multi_index(tuple((table[:, 3:] // self._steps).T), self._counts)
-        index = np.column_stack([numbers, table[:, :3]])[numbers.argsort()]
-        return np.vstack([index, np.zeros(4, np.int64)]).T.copy()
+        return table[fits & (offsets >= 0) & (offsets <= self.file.size - sizes)]
