@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "chunks/bricks.h"
 #include "chunks/frames.h"
+#include "chunks/grid.h"
 #include "chunks/rows.h"
 #include "fuzz/input.h"
 
@@ -75,6 +77,137 @@ void CheckBricks(Input& input) {
   }
 }
 
+const Libdeflate& Library() {
+  static const Libdeflate library("libdeflate.so.0");
+  return library;
+}
+
+// HDF5's filters as a writer applies them. Deflate gets one block that is stored as it is.
+Buffer Filtered(const Buffer& plain, int filter, size_t item_size) {
+  Buffer out = plain;
+  const size_t size = plain.size(), items = size / item_size;
+  uint32_t low = filter == kDeflate, high = 0;
+  if (filter == kShuffle) {
+    for (size_t n = 0; n < items * item_size; ++n)
+      out[n] = plain[n % items * item_size + n / items];
+  } else if (filter == kDeflate) {
+    out.insert(out.begin(), {0x78, 1, 1, uint8_t(size), uint8_t(size >> 8), uint8_t(~size),
+                             uint8_t(~size >> 8)});
+    for (uint8_t byte : plain) low = (low + byte) % 65521, high = (high + low) % 65521;
+    for (uint32_t part : {high >> 8, high, low >> 8, low}) out.push_back(part);
+  } else {
+    const auto add = [](uint32_t a, uint32_t b) { return (a + b) % 65536 + (a + b) / 65536; };
+    for (size_t n = 0; n < size; n += 2) {
+      low = add(low, plain[n] << 8 | (n + 1 < size ? plain[n + 1] : 0)), high = add(high, low);
+    }
+    for (uint32_t part : {low, low >> 8, high, high >> 8}) out.push_back(part);
+  }
+  return out;
+}
+
+// A small array, stored with any filters. One chunk may be absent, listed wrongly, or hold the
+// input's bytes. All the others must read as they were written.
+void CheckGrid(Bytes noise, Input& input) {
+  static const std::vector<int> kFilters[] = {{},
+                                              {kDeflate},
+                                              {kShuffle, kDeflate},
+                                              {kFletcher32},
+                                              {kShuffle, kDeflate, kFletcher32},
+                                              {kFletcher32, kShuffle, kDeflate}};
+  const int64_t item = input.Between(1, 9), swapped = input.Between(0, item);
+  const std::vector<int>& filters = kFilters[input.Between(0, 5)];
+  Shape shape(3), steps(3);
+  for (size_t n = 0; n < 3; ++n) shape[n] = input.Between(1, 4), steps[n] = input.Between(1, 4);
+  Encoding encoding{size_t(item), filters, {}, &Library()};
+  if (swapped) encoding.swaps.push_back({item - swapped, swapped});
+  const Grid grid(shape, steps, encoding);
+  const auto value = [&](int64_t x, int64_t y, int64_t z, int64_t byte) {
+    return uint8_t(((x * 8 + y) * 8 + z) * 11 + byte * 37);
+  };
+  const auto number_of = [&](int64_t x, int64_t y, int64_t z) {
+    return (x / steps[0] * grid.counts[1] + y / steps[1]) * grid.counts[2] + z / steps[2];
+  };
+
+  Buffer file;
+  std::vector<Entry> entries;
+  const int64_t mask = input.Flag() ? 0 : input.Between(0, 7);
+  for (int64_t number = 0; number < grid.total; ++number) {
+    Buffer chunk(grid.chunk_bytes);
+    for (int64_t at = 0; at < grid.chunk_bytes; ++at) {
+      const int64_t n = at / item, byte = at % item;
+      chunk[at] =
+          value(number / grid.per_slab * steps[0] + n / steps[2] / steps[1],
+                number % grid.per_slab / grid.counts[2] * steps[1] + n / steps[2] % steps[1],
+                number % grid.counts[2] * steps[2] + n % steps[2],
+                byte < item - swapped ? byte : 2 * item - swapped - 1 - byte);
+    }
+    for (size_t n = 0; n < filters.size(); ++n) {
+      if (!(mask >> n & 1)) chunk = Filtered(chunk, filters[n], item);
+    }
+    entries.push_back({number, int64_t(file.size()), int64_t(chunk.size()), mask});
+    file.insert(file.end(), chunk.begin(), chunk.end());
+  }
+  const int64_t odd = input.Between(0, 2 * grid.total), how = input.Between(0, 4);
+  if (odd < grid.total) {
+    Entry& entry = entries[odd];
+    if (how == 0) entries.erase(entries.begin() + odd);
+    if (how == 1) entry.offset = (input.Flag() ? INT64_MAX : 99) - input.Between(0, 200);
+    if (how == 2) entry.size = (input.Flag() ? INT64_MAX : 99) - input.Between(0, 200);
+    if (how == 3) entry.mask = ~mask;
+    if (how == 4) entry.offset = file.size(), entry.size = noise.size();
+  }
+  file.insert(file.end(), noise.begin(), noise.end());
+  GridReader reader(grid, Readable(entries), {std::nullopt, Readable(file)});
+
+  std::vector<WantedRow> wanted(input.Between(0, 4));
+  for (size_t n = 0; n < wanted.size(); ++n)
+    wanted[n] = {input.Between(0, shape[0] - 1), int64_t(n)};
+  std::sort(wanted.begin(), wanted.end(), [](WantedRow a, WantedRow b) { return a.row < b.row; });
+  const auto check_row = [&](const uint8_t* row, int64_t x) {
+    for (int64_t at = 0; at < grid.row_bytes; ++at) {
+      REQUIRE(row[at] == value(x, at / item / shape[2], at / item % shape[2], at % item));
+    }
+  };
+  const bool keeps = input.Flag();
+  const int64_t cut = input.Between(1, grid.per_slab);
+  Buffer out(wanted.size() * grid.row_bytes);
+  for (int64_t slab = 0; slab < grid.counts[0]; ++slab) {
+    const int64_t top = slab * steps[0], rows = keeps * std::min(steps[0], shape[0] - top);
+    Buffer kept(rows * grid.row_bytes);
+    const auto read = [&](int64_t first, int64_t end) {
+      return first == end ||
+             reader.ReadSlab(slab, first, end, Readable(wanted), Writable(out), Writable(kept));
+    };
+    const bool is_sound = read(0, cut) && read(cut, grid.per_slab);
+    if (odd / grid.per_slab == slab) {
+      REQUIRE(how != 0 || !is_sound);
+      continue;
+    }
+    REQUIRE(is_sound);
+    for (int64_t row = 0; row < rows; ++row) check_row(&kept[row * grid.row_bytes], top + row);
+    for (const auto& [row, place] : wanted) {
+      if (row / steps[0] == slab) check_row(&out[place * grid.row_bytes], row);
+    }
+  }
+
+  Shape start(3), sizes(3);
+  for (size_t n = 0; n < 3; ++n) {
+    start[n] = input.Between(0, shape[n] - 1), sizes[n] = input.Between(1, shape[n] - start[n]);
+  }
+  // The box is in Fortran's order.
+  Buffer values(sizes[0] * sizes[1] * sizes[2] * item), kept(keeps * grid.chunk_bytes);
+  const Box box{values.data(), start, sizes, {item, item * sizes[0], item * sizes[0] * sizes[1]}};
+  for (int64_t number = 0; number < grid.total; ++number) {
+    REQUIRE(reader.ReadChunk(number, box, Writable(kept)) || number == odd);
+  }
+  for (size_t at = 0; at < values.size(); ++at) {
+    const int64_t n = at / item, x = start[0] + n % sizes[0],
+                  y = start[1] + n / sizes[0] % sizes[1];
+    const int64_t z = start[2] + n / sizes[0] / sizes[1];
+    REQUIRE(number_of(x, y, z) == odd || values[at] == value(x, y, z, at % item));
+  }
+}
+
 // Sizes are taken from the headers, so that the walks get past them.
 void CheckFrames(Bytes packed, Input& input) {
   uint64_t size = 0;
@@ -96,6 +229,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   CheckRows(input.bytes(), input);
   Input again(data, size);
   CheckBricks(again);
+  Input anew(data, size);
+  CheckGrid(anew.bytes(), anew);
   CheckFrames({data, size}, input);
   // No code of three bytes makes more than 264.
   REQUIRE(LzfSize({data, size}) <= 88 * static_cast<int64_t>(size));

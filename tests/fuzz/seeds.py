@@ -123,7 +123,7 @@ SEEDS = {
     "jpeg": lambda: with_choices(photos(), 6),
     "resize": lambda: with_choices([b""], 300),
     "augment": lambda: with_choices([b""], 1500, 96),
-    "chunks": lambda: with_choices([bytes(range(256))], 20),
+    "chunks": lambda: with_choices([bytes(range(256)), zlib.compress(bytes(24))], 100),
     "mix": lambda: with_choices([bytes(range(256))], 60),
     "boxes": lambda: with_choices([b""], 200),
     "strided": lambda: with_choices([b""], 200),

@@ -5,6 +5,8 @@ FUZZERS := $(patsubst tests/fuzz/%.cpp,$(SANITIZED)/%,$(wildcard tests/fuzz/*.cp
 THREADED := $(patsubst tests/native/%.cpp,$(SANITIZED)/%,$(wildcard tests/native/*.cpp))
 # The targets in Python load these in place of the package's own.
 EXTENSIONS := $(SANITIZED)/records.so $(SANITIZED)/tar.so $(SANITIZED)/chunks.so
+# An extension takes the class Libdeflate only from a runtime that was built in the same way.
+EXTENSIONS += $(SANITIZED)/runtime.so
 
 CCACHE := $(shell command -v ccache)
 COMPILE = $(CCACHE) $(CLANG) -std=c++17 -O1 -gline-tables-only -fno-omit-frame-pointer \
@@ -27,8 +29,9 @@ drivers: $(THREADED) $(SANITIZED)/nufft_memory
 $(SANITIZED)/framing $(SANITIZED)/example: $(call objects,address,records encode)
 $(SANITIZED)/jpeg $(SANITIZED)/resize: $(call objects,address,image)
 $(SANITIZED)/augment: $(call objects,address,augment image)
-$(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks)
 $(SANITIZED)/boxes: $(call objects,address,order)
+$(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks strided)
+$(SANITIZED)/runtime.so: $(call objects,address,runtime)
 $(SANITIZED)/mix: $(call objects,address,mix)
 $(SANITIZED)/strided: $(call objects,address,strided)
 $(SANITIZED)/records.so: $(call objects,address,records)

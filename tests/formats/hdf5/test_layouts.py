@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feedline as fl
+from feedline.formats.hdf5 import _chunks
 from feedline.formats.hdf5._file import Hdf5File
 from support.hdf5_files import make, whole
 from support.sources import read_at_once
@@ -20,10 +21,10 @@ DIRECT = {
     "plain tiles": {"chunks": (4, 2, 2)},
     "deflate": {"chunks": (4, 5, 3), "compression": "gzip"},
     "shuffled tiles": {"chunks": (7, 2, 2), "compression": "gzip", "shuffle": True},
+    "checksum": {"chunks": (4, 5, 3), "compression": "gzip", "fletcher32": True},
 }
 OTHER = {
     "lzf": {"chunks": (4, 2, 3), "compression": "lzf"},
-    "checksum": {"chunks": (4, 5, 3), "compression": "gzip", "fletcher32": True},
     "shuffle only": {"chunks": (4, 5, 3), "shuffle": True},
     "growing": {"chunks": (4, 2, 2), "compression": "gzip", "maxshape": (23, None, 3)},
 }
@@ -46,6 +47,7 @@ def test_rows_in_any_order(tmp_path, monkeypatch, layout, dtype):
     path = make(tmp_path / "a.h5", {"x": data}, **(DIRECT | OTHER)[layout])
     if layout in DIRECT:
         monkeypatch.delattr(Hdf5File, "dataset")  # the only way to h5py's data
+        monkeypatch.delattr(_chunks, "read_chunk")  # which takes what native code refuses
     for cache_bytes in 0, 2000, 1 << 20:
         result = rows_of(path, ROWS, cache_bytes=cache_bytes)
         assert result.dtype == data.dtype.newbyteorder("=") and result.flags.writeable

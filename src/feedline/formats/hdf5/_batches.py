@@ -29,6 +29,15 @@ def can_batch(layout: DatasetLayout) -> bool:
     return layout.direct and (DEFLATE not in dict(layout.filters) or libdeflate() is not None)
 
 
+def inflated_exactly(packed: bytes, size: int) -> bytes | None:
+    """What a stream inflates to, if it is sound, holds `size` bytes, and libdeflate is at hand."""
+    grid = chunks.Grid((1, size), (1, size), 1, [DEFLATE], [], libdeflate())
+    entries, wanted = np.array([[0, 0, len(packed), 0]], np.int64), np.zeros((1, 2), np.int64)
+    source, out = np.frombuffer(packed, np.uint8), np.empty(size, np.uint8)
+    unsound, _ = grid.read_slabs(source, entries, [0], (0, 1), wanted, out, [])
+    return None if unsound else out.tobytes()
+
+
 class BatchDecoder:
     """Takes only chunks that are perfectly sound. Its caller finds out what ails the others."""
 

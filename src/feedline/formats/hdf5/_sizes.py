@@ -14,6 +14,7 @@ from feedline._errors import Location, StorageError
 from feedline._machine import memory_shortage
 from feedline._native import chunks
 from feedline.dataset._ragged import Indices
+from feedline.formats.hdf5._batches import inflated_exactly
 from feedline.formats.hdf5._chunks import damaged_data, inflated
 from feedline.formats.hdf5._file import H5PY_ERRORS, Hdf5File, failure_in
 from feedline.formats.hdf5._layout import CHECKSUM, DEFLATE, SHUFFLE, DatasetLayout
@@ -136,7 +137,7 @@ def checked_chunk(
         expected = size + 4 * (CHECKSUM in applied[:place])
         packed = data[: len(data) - 4 * (CHECKSUM in applied[place:])]
         if packers == [DEFLATE]:
-            plain = inflated(packed, expected)
+            plain = inflated_exactly(packed, expected) or inflated(packed, expected)
             sound = plain is None or len(plain) == expected
         else:
             sound = _decodes_to(expected, packed, packers[0], dataset)

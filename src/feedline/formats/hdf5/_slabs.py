@@ -18,7 +18,8 @@ from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
 #: Told the place of each row that is lost, and why.
 Fail = Callable[[int, Exception], None]
 
-_GRAIN_BYTES = 1 << 20
+# Beside a busy thread, each call waits 5 ms for the GIL, so it should take as long itself.
+_GRAIN_BYTES = 2 << 20
 _PLAIN_GRAIN_BYTES = 256 << 10
 _KEPT_BYTES = 2 << 20  # of new slabs that a thread holds before the cache counts them
 
