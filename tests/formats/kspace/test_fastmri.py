@@ -8,8 +8,8 @@ import pytest
 
 import feedline as fl
 from feedline import mri
+from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.kspace import _fastmri
-from feedline.storage._file import LocalFile
 from support.kspace_files import header_xml, write_cfl, write_fastmri, write_hdf5
 from support.warned import warnings_of
 
@@ -113,13 +113,13 @@ def test_files_may_differ_in_width_coils_and_target(tmp_path):
 
 def test_columns_that_nothing_uses_are_not_made(tmp_path, monkeypatch):
     dataset = fl.read_kspace(write_fastmri(tmp_path / "a.h5"), columns=ALL)
-    read, sizes = LocalFile.read_rows, []
+    read, sizes = Hdf5File.read, []
 
     def counting(file, offsets, out):
         sizes.append(out.size)
         return read(file, offsets, out)
 
-    monkeypatch.setattr(LocalFile, "read_rows", counting)
+    monkeypatch.setattr(Hdf5File, "read", counting)
     monkeypatch.setattr(_fastmri, "grid_frequencies", None)
     assert len(list(dataset.shuffle().select("target", "slice").batch(2))) == 2
     assert sizes == [24 * 24 * 4] * 3

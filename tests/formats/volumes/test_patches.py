@@ -51,7 +51,7 @@ def test_any_patch_is_numpys_slice_of_the_padded_volume(tmp_path, data, spatial,
         if choose(False, True):
             patch.setattr(_plain, "_GAP_BYTES", choose(0, 16))
             patch.setattr(_plain, "_SCRATCH_BYTES", 2000)
-            patch.setattr(_hdf5, "_GROUP_BYTES", 200)
+            patch.setattr(_hdf5, "CALL_BYTES", 5000)
         (batch,) = fl.read_patches({"x": column}, size, per_volume=3, **options).batch(3)
     for values, corner in zip(batch["x"], batch["corner"], strict=True):
         assert_same(values, cut(volume, corner, size, 101))
