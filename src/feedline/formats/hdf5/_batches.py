@@ -39,7 +39,7 @@ def inflated_exactly(packed: bytes, size: int) -> bytes | None:
 
 
 class BatchDecoder:
-    """Takes only chunks that are perfectly sound. Its caller finds out what ails the others."""
+    """Takes only chunks that are perfectly sound. The caller reads the others one by one."""
 
     def __init__(self, file: Hdf5File, layout: DatasetLayout, table: Indices) -> None:
         """`table` is that of a `ChunkIndex`."""
@@ -62,7 +62,9 @@ class BatchDecoder:
         """Call `Grid.read_slabs`, and give the slabs that were not read."""
         ends = part.start, part.stop
         return self._call(
-            lambda *source: self._grid.read_slabs(*source, slabs, ends, wanted, out, kept),
+            lambda source, entries: self._grid.read_slabs(
+                source, entries, slabs, ends, wanted, out, kept
+            ),
             (slab * self.per_slab + n for slab in slabs for n in part),
             slabs,
         )
@@ -78,7 +80,9 @@ class BatchDecoder:
         """Call `Grid.read_box`, and give the chunks that were not read. `out` has their type."""
         items = out[..., None].view(np.uint8)
         return self._call(
-            lambda *source: self._grid.read_box(*source, numbers, start, items, kept, decoded),
+            lambda source, entries: self._grid.read_box(
+                source, entries, numbers, start, items, kept, decoded
+            ),
             numbers[decoded:],
             numbers[decoded:],
         )
@@ -89,6 +93,7 @@ class BatchDecoder:
         needed: Iterable[int],
         everything: list[int],
     ) -> list[int]:
+        """Call `read` for the `needed` chunks. A file that may have changed fails `everything`."""
         if self._file.local_path is None or not everything:
             return read(*self._fetched(list(needed)))[0]
         unsound, stamp = read(self._file.local_path, self._table)

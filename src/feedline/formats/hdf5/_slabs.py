@@ -75,7 +75,7 @@ class SlabRead:
                 self._copy(slab, data)
 
     def _serve(self, numbers: list[int], batches: BatchDecoder | None) -> list[int]:
-        """Fill the rows of these slabs, but for those that it gives: others are decoding them."""
+        """Fill the rows of these slabs, and give those that another thread is still decoding."""
         if not self._fits:
             self._decode(batches, numbers)
             return []
