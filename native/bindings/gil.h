@@ -9,23 +9,46 @@
 
 namespace feedline {
 
-// How many seconds threads have lately waited for the GIL after native work. The caller holds it.
-//
-// The extensions share no symbols, so they find the one value through the interpreter.
-inline std::atomic<double>& GilWait() {
-  using Seconds = std::atomic<double>;
-  static Seconds own{0};
-  static std::atomic<Seconds*> shared{nullptr};
-  if (Seconds* const known = shared.load()) return *known;
+inline double SteadySeconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// A moving average of how long threads wait for the GIL after native work.
+class GilWaits {
+ public:
+  double Mean() const { return SteadySeconds() - noted_at_ < kValidSeconds ? mean_.load() : 0; }
+
+  void Note(double seconds) {
+    const double mean = Mean();
+    mean_ = mean + (std::min(seconds, kLongestWait) - mean) / 8;
+    noted_at_ = SteadySeconds();
+  }
+
+ private:
+  static constexpr double kValidSeconds = 1;
+  // One long pause, such as a collection of garbage, says little about the next wait.
+  static constexpr double kLongestWait = 0.02;
+
+  std::atomic<double> mean_{0}, noted_at_{0};
+};
+
+// The extensions share no symbols, so they find the one average through the interpreter. The caller
+// holds the GIL.
+inline GilWaits& SharedGilWaits() {
+  static GilWaits own;
+  static std::atomic<GilWaits*> shared{nullptr};
+  if (GilWaits* const known = shared.load()) return *known;
   const nanobind::error_scope earlier_error;
   const auto name = nanobind::steal(PyUnicode_FromString("feedline.gil_wait"));
   const auto offer = nanobind::steal(PyCapsule_New(&own, nullptr, nullptr));
   PyObject* const table = PyInterpreterState_GetDict(PyInterpreterState_Get());
   PyObject* const first =
       table && name && offer ? PyDict_SetDefault(table, name.ptr(), offer.ptr()) : nullptr;
-  shared = first ? static_cast<Seconds*>(PyCapsule_GetPointer(first, nullptr)) : &own;
+  shared = first ? static_cast<GilWaits*>(PyCapsule_GetPointer(first, nullptr)) : &own;
   return *shared;
 }
+
+inline double GilWait() { return SharedGilWaits().Mean(); }
 
 // Releases the GIL for a scope.
 //
@@ -42,30 +65,22 @@ class GilReleased {
 
   ~GilReleased() {
     if (!state_) return;
-    const auto asked = Clock::now();
+    const double asked = SteadySeconds();
     try {
       PyEval_RestoreThread(state_);
     } catch (...) {
       for (;;) pause();
     }
-    if (Seconds(asked - released_).count() < kTellingSeconds) return;
-    const double wait = std::min(Seconds(Clock::now() - asked).count(), kLongestWait);
-    std::atomic<double>& mean = GilWait();
-    mean = mean + (wait - mean) / 8;
+    if (asked - released_ >= kTellingSeconds) SharedGilWaits().Note(SteadySeconds() - asked);
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-  using Seconds = std::chrono::duration<double>;
-
   static constexpr double kBriefSeconds = 5e-6;
   // After a shorter time, a waiting thread may not have woken up to take the GIL.
   static constexpr double kTellingSeconds = 1e-4;
-  // One long pause, such as a collection of garbage, says little about the next wait.
-  static constexpr double kLongestWait = 0.02;
 
   PyThreadState* const state_;
-  const Clock::time_point released_ = Clock::now();
+  const double released_ = SteadySeconds();
 };
 
 }  // namespace feedline

@@ -15,7 +15,7 @@ NB_MODULE(runtime, module) {
   module.def(
       "call_without_unwinding", [](nb::handle body) { CallWithoutUnwinding([&] { body(); }); },
       "body"_a);
-  module.def("gil_wait", [] { return GilWait().load(); });
+  module.def("gil_wait", GilWait);
   module.def("resident_bytes", ResidentBytes);
   module.def("trim_heaps", TrimHeaps, nb::call_guard<GilReleased>());
   module.def("touched_bytes", TouchedBytes);

@@ -15,14 +15,14 @@ from feedline.dataset.indexed import _prefetch
 from support.threads import needs_the_gil
 
 
-def sizes(monkeypatch, count, row_seconds, wait, free, sharers):
+def sizes(monkeypatch, count, row_seconds, wait, free, sharers, known=True):
     """The slices of a loop, when one thread takes them all."""
     monkeypatch.setattr(_parallel_loop, "gil_wait", lambda: wait)
-    loop, bounds = ParallelLoop(count, print, 1, row_seconds, free), [0]
+    loop, bounds = ParallelLoop(count, print, 1, row_seconds * known, free), [0]
     while claimed := loop.claim(sharers, stop=False):
         assert claimed[0] == bounds[-1] and not loop.wait(0)
         bounds.append(claimed[1])
-        loop.end_slice(claimed[1] - claimed[0], wait + (claimed[1] - claimed[0]) * row_seconds)
+        loop.end_slice(claimed[1] - claimed[0], (claimed[1] - claimed[0]) * row_seconds)
     assert loop.wait(0) and bounds[-1] == count
     return [stop - start for start, stop in pairwise(bounds)]
 
@@ -41,7 +41,8 @@ def test_brief_work_is_not_shared_beside_a_busy_thread(monkeypatch):
 
 
 def test_no_wait_makes_a_slice_too_long_to_stop(monkeypatch):
-    assert max(sizes(monkeypatch, 1000, 1e-3, wait=0.02, free=1, sharers=1)) * 1e-3 < 0.07
+    rows = sizes(monkeypatch, 1000, 3e-3, wait=0.02, free=1, sharers=1, known=False)
+    assert rows[0] == 1 and max(rows) * 3e-3 < 0.07
 
 
 @needs_the_gil
@@ -67,7 +68,7 @@ def test_one_extension_learns_of_the_waits_that_another_meets():
     assert after_native_work(lambda wait: wait < 0.0005)
 
 
-@pytest.mark.parametrize(("wait", "most"), [(0, 8 << 20), (0.005, 32 << 20)])
+@pytest.mark.parametrize(("wait", "most"), [(0, 8 << 20), (0.005, (128 << 20) // 5)])
 def test_tasks_grow_with_the_wait_for_the_gil(monkeypatch, wait, most):
     class Wide(fl.Transform):
         inputs, outputs = ("n",), ("n", "wide")

@@ -47,7 +47,7 @@ class ParallelLoop:
         return max(self._grain, int(wanted))
 
     def claim(self, sharers: int, stop: bool) -> tuple[int, int] | None:
-        """Return the bounds of the next slice, if any. This many threads may share what is left."""
+        """Return the bounds of the next slice, if any. Up to `sharers` threads take the rest."""
         if stop or self.error:
             self._next = self._count
         if not (left := self._count - self._next):
@@ -65,7 +65,7 @@ class ParallelLoop:
     def end_slice(self, rows: int, seconds: float) -> None:
         self._active -= 1
         self.seconds += seconds
-        self.row_seconds = (max(seconds - self._gil_wait, seconds / 8) + 1e-9) / rows
+        self.row_seconds = (seconds + 1e-9) / rows
 
     def is_claimed(self) -> bool:
         return self._next == self._count

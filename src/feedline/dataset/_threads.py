@@ -76,7 +76,7 @@ class ThreadPool:
     def parallel(
         self, count: int, body: Callable[[int, int], object], grain: int, kind: object = None
     ) -> None:
-        """Share a loop among idle threads. Those of one `kind` take about as long for a grain."""
+        """Share a loop among idle threads. In loops of one `kind`, a grain takes about as long."""
         began, grain = time.perf_counter(), max(1, grain)
         known = self._grain_seconds.get(kind, 0.0)
         with self._lock:

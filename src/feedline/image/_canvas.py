@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,21 +46,6 @@ class PixelFormat(NamedTuple):
         return tuple(sides[axis] for axis in self.layout)
 
 
-@lru_cache(maxsize=256)
-def _native_format(
-    filter: native.Filter,
-    dtype: np.dtype[Any],
-    channels: int,
-    layout: str,
-    normalize: Normalize | None,
-) -> native.Format:
-    sample = _SAMPLES.get(dtype, native.Sample.OPAQUE)
-    scale, bias = normalize._affine(channels) if normalize else np.empty((2, 0))
-    return native.Format(
-        filter, sample, dtype.itemsize, channels, layout == "CHW", scale.tolist(), bias.tolist()
-    )
-
-
 class Room(NamedTuple):
     """Memory that several canvases share, and where in it the images of one of them begin."""
 
@@ -84,7 +68,16 @@ class Canvas:
             room = Room(allocate((int(offsets[-1]),), style.dtype), offsets)
         self.values, self.offsets = room
         self.bytes = self.values.view(np.uint8)
-        self.format = _native_format(*style[:5])
+        affine = style.normalize._affine(style.channels) if style.normalize else np.empty((2, 0))
+        self.format = native.Format(
+            style.filter,
+            _SAMPLES.get(style.dtype, native.Sample.OPAQUE),
+            style.dtype.itemsize,
+            style.channels,
+            style.layout == "CHW",
+            affine[0].tolist(),
+            affine[1].tolist(),
+        )
         self._targets: dict[np.dtype[Any], native.Target] = {}
 
     def target(self, source: np.dtype[Any]) -> native.Target:

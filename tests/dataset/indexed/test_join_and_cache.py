@@ -1,4 +1,5 @@
 from collections import Counter
+from concurrent.futures import CancelledError
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 import feedline as fl
+from feedline.dataset._arrays import _ArraySource
 from support import wire
 from support.limits import set_limits
 from support.sources import Noise, column, flat, numbers, plain
@@ -173,3 +175,17 @@ def test_each_part_of_a_concat_locates_and_judges_its_own_damage(tmp_path):
         assert sorted(Path(error.path).name for error in batches.skipped) == ["a", "b"]
     with pytest.raises(fl.CorruptRecordError, match="strict: record 2"):
         list(fl.concat([part("lenient", "skip"), part("strict", "raise")]).shuffle())
+
+
+def test_a_concat_reads_no_more_parts_once_its_pass_is_over(monkeypatch):
+    def read(self, indices, keys, context, real=_ArraySource.read):
+        reads.append(len(indices))
+        if len(reads) == 20:
+            context._pool.close(patience=0)
+        return real(self, indices, keys, context)
+
+    reads, data = [], fl.concat([span(n, n + 1) for n in range(200)])
+    monkeypatch.setattr(_ArraySource, "read", read)
+    with pytest.raises(CancelledError):
+        next(iter(data.shuffle().batch(200).prefetch(threads=1)))
+    assert len(reads) == 20

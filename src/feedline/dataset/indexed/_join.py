@@ -203,10 +203,16 @@ class Concat(_RowJoin):
     def _read(
         self, owner: int, ids: Indices, indices: Indices, wanted: Wanted, execution: Execution
     ) -> Chunk:
+        if execution.pool is not None:
+            execution.pool.check()
         source, context = self._sources[owner], Context(len(indices), execution.pool, no_keys)
         keys = tuple(source.keys if wanted is None else filter(wanted.__contains__, source.keys))
         chunk = Chunk(ids, source.read(indices, keys, context))
-        return chunk.without(execution.failures(context._errors, ids, self))
+        if not context._errors:
+            return chunk
+        own_ids = ids.copy()
+        own_ids[INDEX] = indices
+        return chunk.without(execution.failures(context._errors, own_ids, source))
 
     def _probe(self, owner: int, position: int, wanted: Wanted, execution: Execution) -> Chunk:
         if len(self._sources) < len(self._children):

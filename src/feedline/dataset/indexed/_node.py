@@ -43,7 +43,8 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, start: int, stop: int, epoch: int) -> Request:
         table = np.empty((4, stop - start), np.int64)
-        number_rows(start, (epoch, epoch, 0), table)
+        epochs = np.array([epoch], np.int64)
+        number_rows(start, (epochs, epochs, 0), table)
         return cls(*table)
 
     def at(self, positions: Indices) -> Request:

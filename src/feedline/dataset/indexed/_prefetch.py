@@ -20,11 +20,15 @@ from feedline.dataset.indexed._node import Node, Request
 # Cheap elements are fetched in groups, so that Python's cost for a task is shared among them.
 _TASK_SECONDS = 0.025
 _TASK_ROWS = 1 << 14
-# A task costs more for each source that it may visit, and for each wait for the GIL. It grows
-# with these, by this many seconds for a source and this many waits, but stopping must stay quick.
-_SOURCE_SECONDS, _WAITS, _LONGEST_SECONDS = 0.0005, 40, 0.5
-# Where waits are long, it may also have up to this many times the rows and bytes.
-_MOST_GROWTH, _SECONDS_TO_GROW = 4, 0.025
+# A task takes this much longer for each source, since each costs a call however few rows it gives.
+_SOURCE_SECONDS = 0.0005
+# It takes longer by this many waits for the GIL, which is several times as many as it meets.
+_WAITS = 40
+# A longer task would leave the consumer without batches for too long.
+_LONGEST_SECONDS = 0.5
+# For each such time that waits add, a task may have its usual rows and bytes once more.
+_SECONDS_TO_GROW = 0.025
+_MOST_GROWTH = 4
 
 
 def prepare(node: Node) -> None:
@@ -103,7 +107,9 @@ class _Prefetcher:
         self._peak.observe(peak, count)
         waits = _WAITS * gil_wait()
         growth = min(1 + int(waits // _SECONDS_TO_GROW), _MOST_GROWTH)
-        most_bytes = max(TASK_BYTES, min(growth * TASK_BYTES, budget.for_tasks // (2 * threads)))
+        # Two tasks for each thread must fit the budget, and so must the one that the consumer has.
+        room = budget.for_tasks // (2 * threads + 1)
+        most_bytes = max(TASK_BYTES, min(growth * TASK_BYTES, room))
         group = min(
             4 * growth * count,
             int(count * min(self._seconds + waits, _LONGEST_SECONDS) / (seconds + 1e-9)),
