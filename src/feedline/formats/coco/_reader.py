@@ -140,7 +140,7 @@ class CocoSource(ImageFileSource):
         def read_row(row: int) -> None:
             rows[row] = self._example(self._images[indices[row]], keys)
 
-        self._read_each(read_row, context, grain=1 if _MASK in keys else 4)
+        self._read_each(read_row, range(len(indices)), context, grain=1 if _MASK in keys else 4)
         values = {key: [row[key] for row in rows] for key in keys}
         return {k: np.array(v, np.int64) if k in _SIZES else Ragged(v) for k, v in values.items()}
 

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
+import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from feedline._buffers import hold
-from feedline._errors import FeedlineError, ImageError, or_skip
-from feedline.dataset._ragged import Indices
+from feedline._errors import FeedlineError, ImageError, Location, StorageError, or_skip
+from feedline.dataset._context import Context
+from feedline.dataset._ragged import Indices, Ragged
+from feedline.formats.images._batch_reader import LARGEST_FILE, BatchReader
+from feedline.formats.images._names import Names
 from feedline.storage._background import BackgroundTasks, for_each
 from feedline.storage._connection import Connection
-from feedline.storage._file import File, changed_error, is_file, system_error
+from feedline.storage._file import File, changed_error, mode_of, system_error
 from feedline.storage._remote import MissingError, Options, is_url, redact
 from feedline.storage._zip import Members, read_member
 
@@ -23,7 +27,6 @@ _T = TypeVar("_T")
 #: A file's size, and a function that fetches it.
 _Request = tuple[int, Callable[[], bytes]]
 
-_LARGEST_FILE = 2**31 - 1  # A record can hold no more.
 _RESTORE = or_skip("Restore it")
 
 
@@ -35,24 +38,6 @@ def read_image_file(path: str) -> bytes:
             return file.read()
     except OSError as error:
         raise system_error(path, error.errno) from error
-
-
-class Names:
-    """Names in one array, because a million small strings would be copied into every worker."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        encoded = list(map(os.fsencode, names))
-        self.joined = b"".join(encoded)
-        self._bounds = np.cumsum([0, *map(len, encoded)])
-
-    def __len__(self) -> int:
-        return len(self._bounds) - 1
-
-    def __getitem__(self, index: int) -> str:
-        return os.fsdecode(self.encoded(index))
-
-    def encoded(self, index: int) -> bytes:
-        return self.joined[self._bounds[index] : self._bounds[index + 1]]
 
 
 class ImageFiles(ABC):
@@ -69,6 +54,13 @@ class ImageFiles(ABC):
     def reader(self, indices: list[int]) -> Callable[[int], bytes]:
         """A function that takes a place in `indices`, and gives that file's bytes."""
 
+    def read_at_once(self, indices: Indices, context: Context) -> tuple[Ragged, Sequence[int]]:
+        """A column of these files, and the rows of it that are left for `reader`.
+
+        Every file with a fault is among those, and so is a negative index.
+        """
+        return Ragged([b""] * len(indices)), range(len(indices))
+
     def prefetch(self, indices: Indices, tasks: BackgroundTasks) -> None:  # noqa: B027
         """Have `tasks` fetch these files into the cache, if that helps."""
 
@@ -77,6 +69,7 @@ class DiskFiles(ImageFiles):
     def __init__(self, root: str, names: Sequence[str], absent: Collection[str], why: str) -> None:
         """`absent` are the names that led to no file on opening, and `why` is their cause."""
         self._root, self._names, self._absent, self._why = root, Names(names), absent, why
+        self._batches = BatchReader(root, self._names)
 
     def path(self, index: int) -> str:
         return os.path.join(self._root, self._names[index])
@@ -84,10 +77,16 @@ class DiskFiles(ImageFiles):
     def reader(self, indices: list[int]) -> Callable[[int], bytes]:
         return lambda row: self._read(indices[row])
 
+    def read_at_once(self, indices: Indices, context: Context) -> tuple[Ragged, Sequence[int]]:
+        return self._batches.read(indices, context)
+
     def _read(self, index: int) -> bytes:
         path = self.path(index)
-        if self._absent and self._names[index] in self._absent and not is_file(path):
+        mode = mode_of(path)
+        if self._names[index] in self._absent and not stat.S_ISREG(mode):
             raise ImageError(f"the file cannot be read: {self._why}.", _RESTORE)
+        if stat.S_ISFIFO(mode):  # Opening it would wait for a writer.
+            raise StorageError("this is not a regular file.", "", Location(path))
         return read_image_file(path)
 
 
@@ -208,6 +207,6 @@ def _outcome(task: Callable[[], _T]) -> _T | FeedlineError:
 
 
 def _within_limit(size: int) -> int:
-    if size > _LARGEST_FILE:
+    if size > LARGEST_FILE:
         raise ImageError("the file is past the limit of 2 GiB")
     return size

@@ -17,9 +17,9 @@ from feedline.formats.images._classes import (
     examples_of_tree,
     labels_of_list,
 )
-from feedline.formats.images._files import Names
 from feedline.formats.images._find import FileList, find_images
 from feedline.formats.images._masks import check_pairs, pair_by_stem
+from feedline.formats.images._names import Names
 from feedline.formats.images._notes import left_out, on_other_files
 from feedline.formats.images._source import ImageSource, Masks
 from feedline.formats.images._tree import Tree

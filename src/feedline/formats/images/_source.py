@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from feedline._errors import (
     WINDOW_OR_CACHE,
     CorruptRecordError,
+    FeedlineError,
     ImageError,
     IncompleteExampleError,
     Location,
@@ -24,7 +25,8 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import AccessPattern, BuiltinSource, Column, Columns
 from feedline.dataset.indexed._cache import take_copies
 from feedline.formats.images._classes import Labels
-from feedline.formats.images._files import ImageFiles, Names
+from feedline.formats.images._files import ImageFiles
+from feedline.formats.images._names import Names
 from feedline.storage._background import LANES, BackgroundTasks
 from feedline.storage._cache import format_size, user_cache
 
@@ -39,16 +41,25 @@ class ImageFileSource(BuiltinSource):
     #: Whether a file that the system cannot read counts as damage, as it does for `verify`.
     skips_unreadable = False
 
-    def _read_each(self, read: Callable[[int], None], context: Context, grain: int) -> None:
-        """Call `read` for each row."""
+    def _read_each(
+        self, read: Callable[[int], None], rows: Sequence[int], context: Context, grain: int
+    ) -> None:
+        """Call `read` for each place in `rows`, in parallel. An error loses that row alone."""
 
-        def as_damage(row: int) -> None:
+        def read_some(start: int, stop: int) -> None:
+            for place in range(start, stop):
+                try:
+                    (as_damage if self.skips_unreadable else read)(place)
+                except FeedlineError as error:
+                    context.fail(rows[place], error)
+
+        def as_damage(place: int) -> None:
             try:
-                read(row)
+                read(place)
             except StorageError as error:
                 raise ImageError(error.cause, error.remedy) from error
 
-        context._each_row(as_damage if self.skips_unreadable else read, grain=grain)
+        context.parallel(len(rows), read_some, grain)
 
 
 class Masks(NamedTuple):
@@ -71,6 +82,7 @@ class ImageSource(ImageFileSource):
     ) -> None:
         self._files, self._names, self._fingerprint = files, names, fingerprint
         self._labels, self._masks, self.skips_errors = labels, masks, skip
+        self._texts = Names(labels.names if labels else ())
         self._columns: dict[str, Any] = {}
         self._tasks = BackgroundTasks(LANES)
         self.keys = (IMAGE, FILENAME, *[LABEL, TEXT] * bool(labels), *[MASK] * bool(masks))
@@ -127,22 +139,33 @@ class ImageSource(ImageFileSource):
             column: Column = take_copies(self._columns[key], indices)
             return column
         if key == FILENAME:
-            return Ragged(list(map(self._names.encoded, indices.tolist())))
+            return self._names.take(indices)
         if key in (LABEL, TEXT) and self._labels:
-            names, labels = self._labels.names, self._labels.values[indices].astype(np.int64)
-            return labels if key == LABEL else Ragged(os.fsencode(names[n]) for n in labels)
-        if key == MASK and self._masks:
-            return self._contents(_mask_reader(self._masks, indices), len(indices), context)
-        return self._contents(self._files.reader(indices.tolist()), len(indices), context)
+            labels = self._labels.values[indices].astype(np.int64)
+            return labels if key == LABEL else self._texts.take(labels)
+        if key == MASK and (masks := self._masks):
+            pairs = masks.pairs[indices]
+            return self._contents(masks.files, pairs, partial(_mask_reader, masks), context)
+        return self._contents(self._files, indices, self._files.reader, context)
 
-    def _contents(self, read: Callable[[int], bytes], rows: int, context: Context) -> Ragged:
-        contents = [b""] * rows
-        self._read_each(lambda row: contents.__setitem__(row, read(row)), context, grain=8)
-        return Ragged(contents)
+    def _contents(
+        self,
+        files: ImageFiles,
+        indices: Indices,
+        reader: Callable[[list[int]], Callable[[int], bytes]],
+        context: Context,
+    ) -> Ragged:
+        column, left = files.read_at_once(indices, context)
+        if not left:
+            return column
+        read, found = reader(indices[left].tolist()), dict[int, bytes]()
+        self._read_each(lambda n: found.__setitem__(left[n], read(n)), left, context, grain=8)
+        return Ragged(map(found.get, range(len(column)), column)) if found else column
 
 
-def _mask_reader(masks: Masks, indices: Indices) -> Callable[[int], bytes]:
-    pairs = masks.pairs[indices]
+def _mask_reader(masks: Masks, indices: list[int]) -> Callable[[int], bytes]:
+    """`indices` are those of the masks, with -1 for an image that has none."""
+    pairs = np.array(indices)
     read, places = masks.files.reader(pairs[pairs >= 0].tolist()), np.cumsum(pairs >= 0) - 1
 
     def read_mask(row: int) -> bytes:

@@ -1,0 +1,1 @@
+feedline_part(files batch.cpp strings.cpp)
