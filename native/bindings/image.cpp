@@ -5,10 +5,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "augment/program.h"
 #include "bindings/gil.h"
+#include "bindings/image/headers.h"
+#include "bindings/image/target.h"
 #include "image/curves.h"
 #include "image/jpeg.h"
 #include "image/markers.h"
@@ -22,97 +22,14 @@ using namespace feedline::image;
 
 namespace {
 
-template <typename T, typename... Shape>
-using Array = nb::ndarray<T, Shape..., nb::c_contig, nb::device::cpu>;
-using Buffer = Array<const uint8_t, nb::ndim<1>>;
-using Output = Array<uint8_t, nb::ndim<1>>;
-using Numbers = Array<const int64_t, nb::ndim<1>>;
-using Plans = Array<const int64_t, nb::shape<-1, sizeof(Plan) / 8>>;
-using Headers = Array<int64_t, nb::shape<-1, sizeof(JpegHeader) / 8>>;
 // (image, y, x, channel, byte), with any strides but the last.
 using Images = nb::ndarray<const uint8_t, nb::ndim<5>, nb::device::cpu>;
-using StepTable = Array<const double, nb::ndim<3>>;
-using Fills = Array<const uint8_t, nb::ndim<3>>;
 using Failure = std::tuple<size_t, Fault, std::string>;
-
-void Require(bool condition, const char* message) {
-  if (!condition) throw std::invalid_argument(message);
-}
-
-Bytes Slice(const Buffer& buffer, const Numbers& starts, const Numbers& ends, size_t row) {
-  Require(row < starts.size() && row < ends.size(), "lengths differ");
-  const int64_t start = starts(row), end = ends(row);
-  Require(0 <= start && start <= end && static_cast<size_t>(end) <= buffer.size(),
-          "a span is outside its buffer");
-  return {buffer.data() + start, static_cast<size_t>(end - start)};
-}
 
 bool HasSize(Sample sample, size_t size) {
   constexpr size_t kSizes[] = {1, 2, 2, 4};
   return sample == Sample::kOpaque ? size > 0 : size == kSizes[static_cast<int>(sample)];
 }
-
-Plan PlanOf(const Plans& plans, size_t row) {
-  Require(row < plans.shape(0), "lengths differ");
-  Plan plan;
-  std::memcpy(&plan, &plans(row, 0), sizeof plan);
-  return plan;
-}
-
-// A column of output images: what to make of each, and where it goes.
-class Target {
- public:
-  Target(const Format& format, Plans plans, Numbers offsets, Output out, StepTable steps,
-         Fills fills, bool bgr)
-      : format_(format),
-        plans_(plans),
-        offsets_(offsets),
-        out_(out),
-        steps_(steps),
-        fills_(fills),
-        bgr_(bgr) {
-    const size_t rows = plans.shape(0);
-    Require(offsets.size() >= rows && steps.shape(0) == rows && fills.shape(0) == rows &&
-                steps.shape(2) == augment::kStepFields + format.channels,
-            "lengths differ");
-  }
-
-  const Format& format() const { return format_; }
-  bool bgr() const { return bgr_; }
-  size_t rows() const { return plans_.shape(0); }
-
-  // Draws one row from a source of this type.
-  void Draw(size_t row, const augment::Painter& paint, Sample sample, size_t sample_size,
-            augment::Augmenter& augmenter) const {
-    const Plan plan = PlanOf(plans_, row);
-    const auto offset = static_cast<size_t>(offsets_(row));
-    Require(offset <= out_.size() / format_.sample_size, "an offset is outside the output");
-    const size_t skipped = offset * format_.sample_size;
-    const size_t numbers = steps_.size() / rows(), bytes = fills_.size() / rows();
-    const augment::Steps steps{{steps_.data() + row * numbers, numbers},
-                               {fills_.data() + row * bytes, bytes},
-                               sample,
-                               sample_size,
-                               bgr_};
-    augmenter.Render(paint, plan, format_, steps, {out_.data() + skipped, out_.size() - skipped});
-  }
-
-  void Draw(size_t row, const View& view, augment::Augmenter& augmenter) const {
-    const auto paint = [&](const Plan& plan, const Format& format, uint8_t* out) {
-      Render(view, plan, format, out);
-    };
-    Draw(row, paint, view.sample, view.sample_size, augmenter);
-  }
-
- private:
-  Format format_;
-  Plans plans_;
-  Numbers offsets_;
-  Output out_;
-  StepTable steps_;
-  Fills fills_;
-  bool bgr_;
-};
 
 void MakeFormat(Format* self, Filter filter, Sample sample, size_t sample_size, size_t channels,
                 bool planar, const std::vector<float>& scale, const std::vector<float>& bias) {
@@ -120,14 +37,6 @@ void MakeFormat(Format* self, Filter filter, Sample sample, size_t sample_size, 
   Require(scale.size() == bias.size() && (scale.empty() || scale.size() == channels),
           "scale and bias need a value for each channel");
   new (self) Format{filter, sample, sample_size, channels, planar, scale, bias};
-}
-
-void ReadHeaders(const Buffer& buffer, const Numbers& starts, const Numbers& ends,
-                 const Headers& out) {
-  for (size_t row = 0; row < out.shape(0); ++row) {
-    const JpegHeader header = ReadJpegHeader(Slice(buffer, starts, ends, row));
-    std::memcpy(&out(row, 0), &header, sizeof header);
-  }
 }
 
 std::vector<Failure> RenderJpegs(const Buffer& buffer, const Numbers& starts, const Numbers& ends,
@@ -190,15 +99,7 @@ std::vector<Failure> RenderJpegViews(const Buffer& buffer, const Numbers& starts
     const int64_t x_stride = planar ? 1 : step, channel_stride = planar ? height * width : 1;
     const View rgb{pixels, Sample::kUint8,   1,        height,        width,
                    step,   width * x_stride, x_stride, channel_stride};
-    View bgr = rgb;
-    bgr.data += (step - 1) * channel_stride;
-    bgr.channel_stride = -channel_stride;
-    for (const Target* target : targets) {
-      const size_t count = target->rows() / regions.shape(0);
-      for (size_t view = 0; view < count; ++view) {
-        target->Draw(row * count + view, target->bgr() ? bgr : rgb, augmenter);
-      }
-    }
+    DrawViews(rgb, row, regions.shape(0), targets, augmenter);
   }
   return failures;
 }
@@ -254,7 +155,7 @@ NB_MODULE(image, module) {
 
   module.attr("JPEG_LIBRARY_VERSION") = JpegLibraryVersion();
   module.attr("MOST_SCANS") = kMostScans;
-  module.def("read_headers", ReadHeaders, "buffer"_a, "starts"_a, "ends"_a, "out"_a.noconvert());
+  BindHeaders(module);
   module.def("read_outline", [](const Buffer& data) {
     const JpegOutline outline = ReadJpegOutline({data.data(), data.size()});
     return std::make_tuple(outline.complete, outline.scans);

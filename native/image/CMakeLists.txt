@@ -65,6 +65,9 @@ else()
                   "which is slower. Install libjpeg-turbo's headers and build again to use it.")
   feedline_part(image ${sources} jpeg_absent.cpp)
 endif()
+file(GLOB png CONFIGURE_DEPENDS ../png/*.cpp)
+target_sources(image_core PRIVATE ${png})
+target_sources(image PRIVATE ../bindings/image/headers.cpp)
 # Without fused multiply-adds every processor gives the same bits, and they are TensorFlow's.
 target_compile_options(image_core PRIVATE -ffp-contract=off)
 # Nothing reads the floating-point flags. Saying so lets GCC vectorise a choice between two results.

@@ -23,6 +23,8 @@ RUNS = {
     "example": 10000,
     "headers": 20000,
     "jpeg": 4000,
+    "png": 20000,
+    "files": 300,
     "resize": 2000,
     "augment": 10000,
     "chunks": 20000,
@@ -42,7 +44,7 @@ RUNS = {
     "volume": 500,
 }
 # The inputs of these are choices alone.
-CHOICE_BYTES = {"resize": 40, "augment": 96}
+CHOICE_BYTES = {"resize": 40, "augment": 96, "files": 96}
 
 
 def write_all(folder, inputs):
@@ -128,6 +130,7 @@ def threads():
     with tempfile.TemporaryDirectory() as folder:
         files = write_all(Path(folder, "photos"), photos()).iterdir()
         passed = run("decode_threads", [BUILD / "decode_threads", *files])
+        passed &= run("file_threads", [BUILD / "file_threads", *Path(folder, "photos").iterdir()])
     for name in ("nufft_threads", "nufft_memory"):
         for level in simd_levels():
             passed &= run(f"{name} at {level}", [BUILD / name], FEEDLINE_SIMD=level)

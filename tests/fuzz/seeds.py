@@ -18,6 +18,7 @@ from fuzz.archive_seeds import tar_shards, zip_archives
 from fuzz.producer_seeds import snappy_streams, tensors, tfds_inputs
 from support import wire
 from support.images import encode, picture
+from support.pngs import every_kind
 from support.producers import SNAPPY
 from support.tar_files import npy
 
@@ -121,6 +122,8 @@ SEEDS = {
     "example": lambda: with_choices(examples(), 40),
     "headers": lambda: with_choices([data[1:] for data in tar_shards()], 2),
     "jpeg": lambda: with_choices(photos(), 6),
+    "png": lambda: with_choices([one.data for one in every_kind(5, 7)], 8),
+    "files": lambda: with_choices([b""], 40, 96),
     "resize": lambda: with_choices([b""], 300),
     "augment": lambda: with_choices([b""], 1500, 96),
     "chunks": lambda: with_choices([bytes(range(256))], 20),

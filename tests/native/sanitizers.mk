@@ -26,6 +26,8 @@ drivers: $(THREADED) $(SANITIZED)/nufft_memory
 
 $(SANITIZED)/framing $(SANITIZED)/example: $(call objects,address,records encode)
 $(SANITIZED)/jpeg $(SANITIZED)/resize: $(call objects,address,image)
+$(SANITIZED)/png: $(call objects,address,png)
+$(SANITIZED)/files: $(call objects,address,files)
 $(SANITIZED)/augment: $(call objects,address,augment image)
 $(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks)
 $(SANITIZED)/mix: $(call objects,address,mix)
@@ -33,6 +35,7 @@ $(SANITIZED)/strided: $(call objects,address,strided)
 $(SANITIZED)/records.so: $(call objects,address,records)
 $(SANITIZED)/tar.so $(SANITIZED)/headers: $(call objects,address,tar records)
 $(SANITIZED)/decode_threads: $(call objects,thread,records encode image)
+$(SANITIZED)/file_threads: $(call objects,thread,files)
 $(SANITIZED)/nufft_threads: $(call objects,thread,nufft)
 
 $(FUZZERS): $(SANITIZED)/%: $(SANITIZED)/address/tests/fuzz/%.o

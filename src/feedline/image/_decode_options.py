@@ -13,6 +13,11 @@ from feedline._native import image as native
 from feedline.image._canvas import PixelFormat
 from feedline.image._picture import LEVELS, Bands, Picture, with_bits
 
+_READINGS: dict[int | str, native.Reading] = {
+    "all": native.Reading.BANDS,
+    "mask": native.Reading.LABELS,
+}
+
 
 class DecodeOptions(NamedTuple):
     """How to turn bytes into pixels."""
@@ -32,9 +37,20 @@ class DecodeOptions(NamedTuple):
             self.fast_dct, self.fancy_upsampling, bgr, own_entropy_decoder=True
         )
 
-    def bands_of(self, picture: Picture) -> Bands:
+    @property
+    def reading(self) -> native.Reading:
+        return _READINGS.get(self.channels, native.Reading.COLORS)
+
+    def headers(self) -> native.HeaderOptions:
+        takes_jpeg = bool(self.native_jpeg and native.JPEG_LIBRARY_VERSION)
+        limit = min(self.max_samples, 2**63)
+        return native.HeaderOptions(
+            self.reading, takes_jpeg, bool(self.exif), bool(self.alpha_on_white), float(limit)
+        )
+
+    def bands_of(self, stored: Bands) -> Bands:
         """What `pixels_of` gives with channels="all"."""
-        number, dtype = picture.bands
+        number, dtype = stored
         return Bands(number, LEVELS[self.bits > 8] if self.bits and dtype in LEVELS else dtype)
 
     def pixels_of(self, picture: Picture, styles: Sequence[PixelFormat]) -> NDArray[Any]:

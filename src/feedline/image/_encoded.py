@@ -17,12 +17,10 @@ from feedline.dataset._source import Column
 from feedline.image._canvas import Canvas
 from feedline.image._decode_options import DecodeOptions
 from feedline.image._errors import jpeg_error, too_large
-from feedline.image._picture import Bands, Picture
+from feedline.image._headers import Headers, labels_request
+from feedline.image._picture import LEVELS, Bands, Picture
 from feedline.image._plans import Plans
 
-# Which of the markers SOF0 to SOF15 are sequential or progressive DCT.
-_DCT_PROCESSES = np.array([number in (0, 1, 2, 9, 10) for number in range(16)])
-_PROGRESSIVE = np.array([number in (2, 10) for number in range(16)])
 _JPEG_LEVELS = np.dtype(np.uint8)
 _Render = Callable[..., list[tuple[int, native.Fault, str]]]
 #: A canvas, and what makes decoded pixels fit to be drawn into it.
@@ -45,47 +43,33 @@ class EncodedImages:
 
     def __init__(self, spans: Spans, options: DecodeOptions, context: Context) -> None:
         self._spans, self._options, self._context = spans, options, context
-        headers = np.empty((len(spans), 6), np.int64)
-        native.read_headers(spans.buffer, spans.starts, spans.ends, headers)
-        self.sizes = headers[:, :2]
-        channels, precision, process, self.orientations = headers[:, 2:].T
-        #: The rows that the native decoder takes.
-        self.native = (precision == 8) & _DCT_PROCESSES[process] & (self.sizes.min(axis=1) > 0)
-        if not native.JPEG_LIBRARY_VERSION or not options.native_jpeg:
-            self.native[:] = False
-        if options.channels == "all":
-            self.native &= (channels == 1) | (channels == 3)
-        self._channels = channels
+        self._headers = headers = Headers(spans, options.headers())
+        self.sizes, self.orientations = headers.sizes, headers.orientations
+        #: The JPEGs that the native decoder takes. Only these can be decoded in part, or smaller.
+        self.native = headers.is_jpeg
         self._pictures: dict[int, Picture] = {}
-        for row in np.flatnonzero(~self.native).tolist():
+        for row in headers.others:
             try:
-                picture = self._pictures[row] = self._open(row, int(precision[row]))
+                self._read_header(row)
             except ImageError as error:
-                context.fail(row, error)
-                self.sizes[row] = 1
-            else:
-                self.sizes[row], channels[row] = (picture.height, picture.width), picture.channels
-                self.orientations[row] = picture.orientation() if options.exif else 1
-        for row in np.flatnonzero(past_limit(self.sizes, channels, options.max_samples)).tolist():
+                self._fail(row, error)
+        for row in headers.oversized:
             height, width = self.sizes[row]
-            context.fail(row, too_large("is", height, width, channels[row], options.max_samples))
-            self.sizes[row] = 1
-        if options.exif:
-            turned = self.orientations >= 5
-            self.sizes[turned] = self.sizes[turned, ::-1]
-        else:
-            self.orientations[:] = 1
-        # A progressive JPEG is held as coefficients, and a turned one as pixels. Others stream.
-        self._held_per_pixel = 2 * channels * _PROGRESSIVE[process] + 3 * (self.orientations != 1)
+            self._fail(row, too_large("is", height, width, headers.bands[row], options.max_samples))
 
     def by_bands(self) -> dict[Bands, list[int]]:
         """The rows that have not failed, by what channels="all" gives of them."""
         rows: dict[Bands, list[int]] = {}
-        for row in np.flatnonzero(sound_rows(self._context)).tolist():
-            bands = Bands(int(self._channels[row]), _JPEG_LEVELS)
+        wanted = np.flatnonzero(sound_rows(self._context)).tolist()
+        numbers, bits = self._headers.bands.tolist(), self._headers.bits.tolist()
+        kinds: dict[tuple[int, int], list[int]] = {}  # of the rows that native code takes
+        for row in wanted:
             if row in self._pictures:
-                bands = self._options.bands_of(self._pictures[row])
-            rows.setdefault(bands, []).append(row)
+                rows.setdefault(self._bands_of(row), []).append(row)
+                continue
+            if (kind := (numbers[row], bits[row])) not in kinds:
+                kinds[kind] = rows.setdefault(self._bands_of(row), [])
+            kinds[kind].append(row)
         return rows
 
     def draw(self, into: Target, rows: NDArray[np.bool_]) -> None:
@@ -93,7 +77,7 @@ class EncodedImages:
         canvas = into[0]
         options, target = self._options.jpeg(canvas.style.bgr), canvas.target(_JPEG_LEVELS)
         render = partial(native.render_jpegs, options=options, target=target)
-        self._draw([into], render, self._held_per_pixel, rows)
+        self._draw([into], render, 0, rows)
 
     def draw_views(self, into: Sequence[Target], regions: Plans) -> None:
         """Decode every row that has not failed, and draw it into its rows of each canvas.
@@ -107,67 +91,112 @@ class EncodedImages:
             regions=regions.table,
             targets=targets,
         )
-        held = self._held_per_pixel + into[0][0].style.channels
-        self._draw(into, render, held, sound_rows(self._context))
+        self._draw(into, render, into[0][0].style.channels, sound_rows(self._context))
 
     def _draw(
         self,
         into: Sequence[Target],
-        render: _Render,
-        held_per_pixel: Indices,
+        render_jpegs: _Render,
+        held_per_jpeg_pixel: int,
         sound: NDArray[np.bool_],
     ) -> None:
-        context, canvases = self._context, [canvas for canvas, _ in into]
-        jpegs, others = np.flatnonzero(sound & self.native), sound & ~self.native
-        before = np.searchsorted(jpegs, np.arange(len(sound) + 1)).tolist()
-        has_others = others.any()
-        buffer, starts, ends = self._spans.buffer, self._spans.starts, self._spans.ends
-        pixels = self.sizes.prod(axis=1)
+        context, spans, headers = self._context, self._spans, self._headers
+        canvases = [canvas for canvas, _ in into]
         for_steps = max(canvas.held_bytes(_JPEG_LEVELS) for canvas in canvases)
-        held = pixels * held_per_pixel + for_steps
-        views = [(canvas, len(canvas.plans.table) // max(len(sound), 1)) for canvas in canvases]
-
-        def draw_other(row: int) -> None:
-            styles = [canvas.style for canvas in canvases]
-            decoded = self._options.pixels_of(self._pictures.pop(row), styles)[None]
-            for (canvas, count), (_, prepare) in zip(views, into, strict=True):
-                image = prepare(decoded)
-                canvas.draw(
-                    row * count,
-                    image if count == 1 else np.broadcast_to(image, (count, *image.shape[1:])),
-                )
+        request, source = self._png_request(into, sound)
 
         def draw_rows(start: int, stop: int) -> None:
-            for canvas, count in views:
-                canvas.clear(start * count, stop * count)
-            if len(rows := jpegs[before[start] : before[stop]]):
-                with context._decoding(int(held[rows].max())):
-                    faults = render(buffer, starts, ends, rows)
+            for canvas in canvases:
+                views = len(canvas.plans.table) // len(sound)
+                canvas.clear(start * views, stop * views)
+            jpegs, pngs, others, held = headers.sort(
+                sound, start, stop, request, held_per_jpeg_pixel
+            )
+            if len(jpegs):
+                with context._decoding(held + for_steps):
+                    faults = render_jpegs(spans.buffer, spans.starts, spans.ends, jpegs)
                 for row, fault, detail in faults:
                     context.fail(row, jpeg_error(fault, detail))
-            if has_others:
-                for row in (start + np.flatnonzero(others[start:stop])).tolist():
-                    try:
-                        with context._decoding(self._pictures[row].held_bytes() + for_steps):
-                            draw_other(row)
-                    except ImageError as error:
-                        context.fail(row, error)
+            if len(pngs) and request is not None:
+                targets = [canvas.target(source) for canvas in canvases]
+                with context._decoding(held + for_steps * source.itemsize):
+                    others += headers.draw_pngs(pngs, request, targets)
+            for row in others:
+                try:
+                    self._draw_picture(row, into, for_steps)
+                except ImageError as error:
+                    context.fail(row, error)
 
-        # Decoding takes about a millisecond for 100 kB.
-        mean_bytes = int((ends - starts).sum()) // max(len(sound), 1)
-        context.parallel(len(sound), draw_rows, grain=max(1, 100_000 // (mean_bytes + 5000)))
+        context.parallel(len(sound), draw_rows, headers.grain)
 
-    def _open(self, row: int, precision: int) -> Picture:
+    def _png_request(
+        self, into: Sequence[Target], sound: NDArray[np.bool_]
+    ) -> tuple[native.PngRequest | None, np.dtype[Any]]:
+        """What to ask of the PNGs among these rows, and its type. None leaves them to Pillow."""
+        options, style = self._options, into[0][0].style
+        if options.channels == "mask":
+            return labels_request(style.dtype), style.dtype
+        source = LEVELS[options.bits > 8]
+        if options.channels == "all":
+            if not sound.any():
+                return None, source
+            source = self._bands_of(int(sound.argmax())).dtype  # All of the rows are alike.
+            if source not in LEVELS or not all(_keeps(prepare, source) for _, prepare in into):
+                return None, source
+        return native.PngRequest(options.reading, style.channels, source.itemsize, 0), source
+
+    def _draw_picture(self, row: int, into: Sequence[Target], for_steps: int) -> None:
+        """A PNG that proves odd after its header is opened only now."""
+        picture = self._pictures.pop(row, None) or self._open(row)
+        with self._context._decoding(picture.held_bytes() + for_steps):
+            decoded = self._options.pixels_of(picture, [canvas.style for canvas, _ in into])[None]
+            del picture
+            for canvas, prepare in into:
+                image, views = prepare(decoded), len(canvas.plans.table) // len(self.sizes)
+                canvas.draw(
+                    row * views,
+                    image if views == 1 else np.broadcast_to(image, (views, *image.shape[1:])),
+                )
+            del decoded, image
+
+    def _bands_of(self, row: int) -> Bands:
+        if row in self._pictures:
+            return self._options.bands_of(self._pictures[row].bands)
+        number, bits = int(self._headers.bands[row]), int(self._headers.bits[row])
+        return self._options.bands_of(Bands(number, LEVELS[bits > 8]))
+
+    def _read_header(self, row: int) -> None:
+        options, precision = self._options, self._headers.bits[row]
         if precision not in (0, 8):
             raise ImageError(
                 f"the JPEG has {precision}-bit samples, and only 8 are read", VERIFY_OR_SKIP
             )
+        picture = self._pictures[row] = self._open(row)
+        size = picture.height, picture.width
+        if size[0] * size[1] * picture.channels > options.max_samples:
+            raise too_large("is", *size, picture.channels, options.max_samples)
+        self.orientations[row] = orientation = picture.orientation() if options.exif else 1
+        self.sizes[row] = size[::-1] if orientation >= 5 else size
+
+    def _fail(self, row: int, error: ImageError) -> None:
+        self._context.fail(row, error)
+        self.sizes[row] = 1
+
+    def _open(self, row: int) -> Picture:
         from feedline.image._open_picture import open_picture
 
         picture = open_picture(bytes(self._spans[row]), self._options.max_samples)
         if picture.is_jpeg and not native.JPEG_LIBRARY_VERSION:
             _announce_slow_route()
         return picture
+
+
+def _keeps(prepare: Callable[[NDArray[Any]], NDArray[Any]], levels: np.dtype[Any]) -> bool:
+    """Whether it passes all levels of this type on as they are."""
+    try:
+        return bool(prepare(np.array([np.iinfo(levels).max], levels)).dtype == levels)
+    except FeatureError:
+        return False
 
 
 def encoded_spans(key: object, column: Column) -> Spans:

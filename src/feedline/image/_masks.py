@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError
+from feedline._native import image as native
 from feedline.dataset._context import Context
-from feedline.dataset._ragged import Indices, Ragged
+from feedline.dataset._ragged import Indices, Ragged, byte_spans
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.image._boxes import MovedBoxes
 from feedline.image._canvas import Canvas, PixelFormat
 from feedline.image._decode_options import as_labels
-from feedline.image._encoded import is_encoded
+from feedline.image._encoded import is_encoded, sound_rows
 from feedline.image._geometry import show
+from feedline.image._headers import Headers, labels_request
 from feedline.image._plans import Plans
+
+# A mask must have its image's size, so it needs no limit of its own.
+_HEADER_OPTIONS = native.HeaderOptions(
+    native.Reading.LABELS, takes_jpeg=False, exif=False, alpha_on_white=False, max_samples=math.inf
+)
 
 
 class MovedMasks:
@@ -48,23 +56,19 @@ class MovedMasks:
     def draw(self, style: PixelFormat, plans: Plans, fixed: tuple[int, int] | None) -> Column:
         """`(height, width)` for one mask, and `(count, height, width)` for a list."""
         canvas, context = Canvas(style, plans.select(self._owners)), self._context
+        headers, pngs = self._read_pngs()
+        request = labels_request(style.dtype)
 
         def draw_masks(start: int, stop: int) -> None:
             canvas.clear(start, stop)
-            for place, row in enumerate(self._owners[start:stop].tolist(), start):
-                if row in context._errors:
-                    continue
-                try:
-                    mask, size = self._masks[place], self._sizes[row]
-                    # Pillow's image, the array made from it, and that array in the output's type.
-                    with context._decoding(int(size.prod()) * 4 * is_encoded(mask)):
-                        labels = as_labels(_labels(mask, size), style.dtype)
-                        canvas.draw(place, labels[None, ..., None])
-                        del labels
-                except ImageError as error:
-                    context.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
+            _, places, left, held = headers.sort(pngs, start, stop, request, 0)
+            if len(places) and request is not None:
+                with context._decoding(held):
+                    left += headers.draw_pngs(places, request, [canvas.target(style.dtype)])
+            for place in sorted([*left, *(start + np.flatnonzero(~pngs[start:stop])).tolist()]):
+                self._draw_mask(place, canvas)
 
-        context.parallel(len(self._masks), draw_masks, grain=2)
+        context.parallel(len(self._masks), draw_masks, grain=2 if headers.others else headers.grain)
         if not any(self._listed):
             return canvas.column(fixed)
         if self._stacked and fixed:
@@ -74,6 +78,27 @@ class MovedMasks:
             canvas.values[ends[row] : ends[row + 1]].reshape((-1,) * listed + tuple(size))
             for row, (listed, size) in enumerate(zip(self._listed, plans.canvas, strict=True))
         )
+
+    def _read_pngs(self) -> tuple[Headers, NDArray[np.bool_]]:
+        """The masks' headers, and which of them have the size of an image that has not failed."""
+        spans = byte_spans(mask if type(mask) is bytes else b"" for mask in self._masks)
+        headers = Headers(spans, _HEADER_OPTIONS)
+        fit = (headers.sizes == self._sizes[self._owners]).all(axis=1)
+        return headers, fit & sound_rows(self._context)[self._owners]
+
+    def _draw_mask(self, place: int, canvas: Canvas) -> None:
+        context, row = self._context, int(self._owners[place])
+        if row in context._errors:
+            return
+        try:
+            mask, size = self._masks[place], self._sizes[row]
+            # Pillow's image, the array made from it, and that array in the output's type.
+            with context._decoding(int(size.prod()) * 4 * is_encoded(mask)):
+                labels = as_labels(_labels(mask, size), canvas.style.dtype)
+                canvas.draw(place, labels[None, ..., None])
+                del labels
+        except ImageError as error:
+            context.fail(row, ImageError(f"in {self._key!r}, {error.cause}", error.remedy))
 
     def _entries(self, row: int, value: Any) -> list[Any]:
         if isinstance(value, list | tuple | Ragged) or getattr(value, "ndim", 0) > 0:
