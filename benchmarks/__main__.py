@@ -13,7 +13,7 @@ from benchmarks.harness import Options
 SUITES = sorted(path.stem[len("bench_") :] for path in Path(__file__).parent.glob("bench_*.py"))
 ON_REQUEST = ("scale", "soak")  # each takes ten to fifteen minutes
 # torchvision needs another build of PyTorch than the other peers.
-ON_TORCHVISION = ("augment", "formats")
+ON_TORCHVISION = ("augment", "formats", "small_images")
 
 
 def main() -> int:

@@ -20,6 +20,7 @@ from nvidia.dali.auto_aug.rand_augment import rand_augment
 from PIL import Image
 from torch.utils.data import DataLoader, default_collate
 from torchvision import io
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from feedline._machine import usable_cores
@@ -234,3 +235,23 @@ def albumentations_dino(paths, batch, mix):
 
     photos = Photos(paths, with_opencv, views)
     return loaders("Albumentations", photos, batch, finish)
+
+
+def torchvision_cifar(folder, batch, workers):
+    """`ImageFolder` with each decoder. Unlike the recipes above, its batches stay bytes."""
+    steps = [v2.RandomCrop(32, padding=4), v2.RandomHorizontalFlip()]
+    ways = {
+        "its own decoder": (with_torchvision, steps),
+        "Pillow": (with_pillow, [*steps, v2.PILToTensor()]),
+        "OpenCV": (tensor_with_opencv, steps),
+    }
+    return {
+        f"ImageFolder and {name}, {workers} workers": DataLoader(
+            ImageFolder(folder, v2.Compose(transforms), loader=read),
+            batch,
+            shuffle=True,
+            num_workers=workers,
+            persistent_workers=True,
+        ).__iter__
+        for name, (read, transforms) in ways.items()
+    }
