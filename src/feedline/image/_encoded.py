@@ -127,7 +127,7 @@ class EncodedImages:
                 except ImageError as error:
                     context.fail(row, error)
 
-        context.parallel(len(sound), draw_rows, headers.grain)
+        headers.in_slices(draw_rows, context)
 
     def _png_request(
         self, into: Sequence[Target], sound: NDArray[np.bool_]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline._libdeflate import libdeflate
 from feedline._native import image as native
+from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans
 
 _SHORTEST_SLICE_SECONDS = 0.001
+_LARGE_IMAGE_SECONDS = 0.004
 _LONGEST_CALL_SECONDS = 0.075
 
 
@@ -29,8 +31,14 @@ class Headers:
         self.sizes = table[:, :2]
         self.orientations, self.bands, self.bits = table[:, 2], table[:, 3], table[:, 4]
         self.others, self.oversized, self.sort = headers.others, headers.oversized, headers.sort
-        #: The fewest images that are worth a call.
-        self.grain = max(1, int(_SHORTEST_SLICE_SECONDS * len(spans) / (headers.seconds or 1)))
+
+    def in_slices(self, body: Callable[[int, int], object], context: Context) -> None:
+        """Call `body(start, stop)` on slices of all rows, in parallel."""
+        rows = len(self.sizes)
+        seconds = self._native.seconds / rows if rows else 1
+        # The time of earlier slices says little about large images, whose grain is always one.
+        parallel = context._parallel_native if seconds < _LARGE_IMAGE_SECONDS else context.parallel
+        parallel(rows, body, max(1, int(_SHORTEST_SLICE_SECONDS / seconds)))
 
     def draw_pngs(
         self, rows: Indices, request: native.PngRequest, targets: Sequence[native.Target]

@@ -68,7 +68,10 @@ class MovedMasks:
             for place in sorted([*left, *(start + np.flatnonzero(~pngs[start:stop])).tolist()]):
                 self._draw_mask(place, canvas)
 
-        context.parallel(len(self._masks), draw_masks, grain=2 if headers.others else headers.grain)
+        if headers.others:
+            context.parallel(len(self._masks), draw_masks, grain=2)
+        else:
+            headers.in_slices(draw_masks, context)
         if not any(self._listed):
             return canvas.column(fixed)
         if self._stacked and fixed:
