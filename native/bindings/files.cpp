@@ -43,6 +43,16 @@ struct Batch {
   FileBatch files;
 };
 
+// NumPy would release the GIL for this, though it takes far less time than getting it back.
+void TakeLabels(const Array<const int32_t>& labels, const Ints& indices, const Places& out) {
+  Require(out.size() == indices.size());
+  for (size_t row = 0; row < indices.size(); ++row) {
+    const size_t index = indices.data()[row];
+    if (index >= labels.size()) throw nb::index_error("there is no label of this number");
+    out.data()[row] = labels.data()[index];
+  }
+}
+
 }  // namespace
 
 NB_MODULE(files, module) {
@@ -63,7 +73,7 @@ NB_MODULE(files, module) {
       .def_prop_ro("lacking", [](const Batch& self) { return self.files.lacking(); })
       .def("seconds_for_file", [](const Batch& self) { return self.files.SecondsForFile(); })
       .def("refused", [](const Batch& self) { return self.files.Refused(); });
-  // These keep the GIL, since they take far less time than it may take to get it back.
+  module.def("take_labels", TakeLabels, "labels"_a.noconvert(), "indices"_a, "out"_a.noconvert());
   module.def(
       "measure_strings",
       [](const nb::bytes& joined, const Ints& bounds, const Ints& indices, const Places& starts,

@@ -18,6 +18,8 @@ namespace {
 using namespace nb::literals;
 using png::Reading;
 
+constexpr double kHeaderSeconds = 3e-7;  // mostly to fetch it from memory
+
 struct HeaderOptions {
   Reading reading;
   bool takes_jpeg, exif, alpha_on_white;
@@ -59,7 +61,7 @@ bool Takes(const HeaderOptions& options, const png::Header& png) {
   return png.height * png.width * counted <= options.max_samples;
 }
 
-// Only drawing releases the GIL. The rest takes far less time than it may take to get it back.
+// Nothing changes once it is made, so threads may share it.
 class Headers {
  public:
   // Without a library, no PNG is taken.
@@ -67,6 +69,7 @@ class Headers {
           const Libdeflate* library, const Table& table, const Array<bool, nb::ndim<1>>& is_jpeg)
       : buffer_(buffer), library_(library), images_(table.shape(0)) {
     Require(is_jpeg.size() == images_.size(), "lengths differ");
+    GilReleased released(kHeaderSeconds * images_.size());
     for (size_t row = 0; row < images_.size(); ++row) {
       const Facts facts = Read(row, Slice(buffer, starts, ends, row), options);
       std::memcpy(&table(row, 0), &facts, sizeof facts);

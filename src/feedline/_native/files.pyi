@@ -32,3 +32,6 @@ def measure_strings(
 def pack_strings(
     joined: bytes, bounds: NDArray[np.int64], indices: NDArray[np.int64], out: NDArray[np.uint8]
 ) -> None: ...
+def take_labels(
+    labels: NDArray[np.int32], indices: NDArray[np.int64], out: NDArray[np.int64]
+) -> None: ...

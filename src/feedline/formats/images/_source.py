@@ -20,6 +20,7 @@ from feedline._errors import (
     printable,
     warn,
 )
+from feedline._native.files import take_labels
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import AccessPattern, BuiltinSource, Column, Columns
@@ -141,7 +142,7 @@ class ImageSource(ImageFileSource):
         if key == FILENAME:
             return self._names.take(indices)
         if key in (LABEL, TEXT) and self._labels:
-            labels = self._labels.values[indices].astype(np.int64)
+            take_labels(self._labels.values, indices, labels := np.empty(len(indices), np.int64))
             return labels if key == LABEL else self._texts.take(labels)
         if key == MASK and (masks := self._masks):
             pairs = masks.pairs[indices]
