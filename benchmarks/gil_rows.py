@@ -48,6 +48,7 @@ def small_pictures(photos, side):
     rng, wide = np.random.default_rng(0), side * 3 // 2
     scaled = [Image.open(path).convert("RGB").resize((wide, wide)) for path in photos[:256]]
     for picture in cycle(scaled):
+        picture.info.clear()  # A colour profile would outweigh the pixels, and slow the peers.
         left, top = rng.integers(wide - side, size=2)
         yield picture.crop((left, top, left + side, top + side))
 
