@@ -15,7 +15,8 @@ import pytest
 import feedline as fl
 from feedline._threading import join_threads, running
 from support import fault_jobs
-from support.fault_jobs import JOBS, NUMBERS, ROWS, png, write_virtual
+from support.fault_jobs import JOBS, NUMBERS, ROWS, write_virtual
+from support.images import encode, picture
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is external:feedline.FeedlineWarning")
 
@@ -244,7 +245,7 @@ def test_a_decoder_that_cannot_load_its_plugin_has_found_no_damage(monkeypatch):
     def fail(*_, **__):
         raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
 
-    examples = [{"image/encoded": png(1)}]
+    examples = [{"image/encoded": encode(picture(4, 4), "BMP")}]
     monkeypatch.setattr("feedline.image._pillow.open_with_pillow", fail)
     with pytest.raises(fl.StorageError, match="Too many open files"):
         list(fault_jobs.decoded(fl.from_sequence(examples, on_error="skip")))

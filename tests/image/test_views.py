@@ -89,10 +89,11 @@ def test_a_view_draws_by_its_name_and_place_alone():
 
 
 def test_a_photo_is_decoded_once(monkeypatch):
+    from feedline.image._headers import Headers
     from feedline.image._pillow import PillowImage
 
     seen = []
-    render, colours = native.render_jpeg_views, PillowImage.colours
+    render, colours, draw = native.render_jpeg_views, PillowImage.colours, Headers.draw_pngs
 
     def count_jpegs(*arguments, **options):
         seen.extend(arguments[3].tolist())
@@ -100,6 +101,7 @@ def test_a_photo_is_decoded_once(monkeypatch):
 
     monkeypatch.setattr(native, "render_jpegs", None)
     monkeypatch.setattr(native, "render_jpeg_views", count_jpegs)
+    monkeypatch.setattr(Headers, "draw_pngs", lambda *given: seen.extend(given[1]) or draw(*given))
     monkeypatch.setattr(PillowImage, "colours", lambda *given: seen.append(0) or colours(*given))
     views_of({"a": [SMALL] * 4, "b": SMALL})
     assert len(seen) == len(FILES)
