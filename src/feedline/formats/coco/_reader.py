@@ -35,7 +35,9 @@ from feedline.formats.coco._annotations import CocoFile, CocoImage, CocoObject
 from feedline.formats.coco._boxes import clipped, doubts_about_boxes, fault_of, passes_far_edge
 from feedline.formats.coco._image_files import ImageFolder, annotation_files
 from feedline.formats.coco._masks import draw_mask, encloses_nothing, rasteriser
+from feedline.formats.images._batch_reader import BatchReader
 from feedline.formats.images._files import read_image_file
+from feedline.formats.images._names import Names
 from feedline.formats.images._source import ImageFileSource
 from feedline.image._display import to_png
 from feedline.image._open_picture import open_picture
@@ -46,9 +48,9 @@ from feedline.storage._patterns import PathLike
 from feedline.storage._remote import require_local
 
 _SKIP = or_skip("Correct it", "leave this image out")
-_MASK, _CAPTION = "image/object/mask", "image/caption"
+_ENCODED, _MASK, _CAPTION = "image/encoded", "image/object/mask", "image/caption"
 _SIZES = ("image/height", "image/width")
-_FROM_FILE = ("image/key/sha256", "image/encoded", "image/format")
+_FROM_FILE = ("image/key/sha256", _ENCODED, "image/format")
 _OF_IMAGE = (*_SIZES, "image/filename", "image/source_id", *_FROM_FILE)
 # Each key's type, and its value from an object and its image's height and width.
 _OF_OBJECT: dict[str, tuple[type, Callable[[CocoObject, int, int], Any]]] = {
@@ -108,7 +110,9 @@ class CocoSource(ImageFileSource):
         listed = list(file.images.values())
         self._folder = ImageFolder(self.path, None if images is None else _absolute(images), listed)
         self._absent: set[str] = set()  # on opening. Only these may be skipped for being missing.
-        listed = list(map(self._with_size, tracked("Checking images", listed)))
+        found = list(map(self._find, tracked("Checking images", listed)))
+        listed = [image for image, _ in found]
+        self._batches = BatchReader("", Names(path for _, path in found))
         self.doubts = doubts_about_boxes(listed)
         # The checkpoints of release 0.1.0 count the boxes that end inside each image.
         self._counts: list[int] = []
@@ -136,13 +140,28 @@ class CocoSource(ImageFileSource):
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Columns:
         blank = {key: 0 if key in _SIZES else b"" for key in keys}
         rows: list[dict[str, Any]] = [blank] * len(indices)
+        files, is_whole = None, False
+        if not {*_FROM_FILE, _MASK}.isdisjoint(keys):
+            files, refused = self._batches.read(indices, context)
+            is_whole = not refused
 
         def read_row(row: int) -> None:
-            rows[row] = self._example(self._images[indices[row]], keys)
+            image, data = self._images[indices[row]], None
+            if files is not None or image.size is None:
+                # A file that was refused is empty here. Reading it alone finds the cause.
+                data = (files[row] if files else b"") or self._contents(image)
+            rows[row] = self._example(image, keys, data)
+            if is_whole:
+                rows[row][_ENCODED] = b""  # The column will be `files`, so no copy is kept.
 
         self._read_each(read_row, range(len(indices)), context, grain=1 if _MASK in keys else 4)
-        values = {key: [row[key] for row in rows] for key in keys}
-        return {k: np.array(v, np.int64) if k in _SIZES else Ragged(v) for k, v in values.items()}
+        columns: Columns = {}
+        for key in keys:
+            values = [row[key] for row in rows]
+            columns[key] = np.array(values, np.int64) if key in _SIZES else Ragged(values)
+        if files is not None and is_whole and _ENCODED in keys:
+            columns[_ENCODED] = files
+        return columns
 
     def locate(self, index: int) -> Location:
         return Location(self.path, index, name=self._images[index].filename, noun="image")
@@ -162,15 +181,15 @@ class CocoSource(ImageFileSource):
             raise ImageError(f"there is no such file in {printable(self._folder.path)}.", _SKIP)
         return read_image_file(path)
 
-    def _with_size(self, image: CocoImage) -> CocoImage:
-        """Give the image with its size, and note whether its file is absent."""
-        if self._folder.find(image) is None:
+    def _find(self, image: CocoImage) -> tuple[CocoImage, str]:
+        """Give the image with its size, and its file's path, which is empty if it is absent."""
+        if (path := self._folder.find(image)) is None:
             self._absent.add(image.id)
         if image.size is None:
             with suppress(ImageError):  # reading the example will raise it
                 picture = open_picture(self._contents(image))
                 image = image._replace(size=(picture.height, picture.width))
-        return image
+        return image, path or ""
 
     def _usable(self, image: CocoImage, file: CocoFile, masks: bool) -> CocoImage:
         """Give the image with only the objects that can be stored, and count the others."""
@@ -187,7 +206,9 @@ class CocoSource(ImageFileSource):
         self._counts.append(counted)
         return image._replace(objects=kept)
 
-    def _example(self, image: CocoImage, keys: tuple[str, ...]) -> dict[str, Any]:
+    def _example(
+        self, image: CocoImage, keys: tuple[str, ...], data: bytes | None
+    ) -> dict[str, Any]:
         height, width = image.size or (0, 0)
         example: dict[str, Any] = {
             "image/height": height,
@@ -196,8 +217,8 @@ class CocoSource(ImageFileSource):
             "image/source_id": image.id.encode(),
             _CAPTION: list(image.captions),
         }
-        if image.size is None or not {*_FROM_FILE, _MASK}.isdisjoint(keys):
-            example["image/encoded"] = data = self._contents(image)
+        if data is not None:
+            example[_ENCODED] = data
             _check_size(open_picture(data), height, width)
             name = (image_format(data) or "").lower()
             example["image/format"] = name.replace("jpeg", "jpg").encode()
