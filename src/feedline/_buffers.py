@@ -146,6 +146,12 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return np.asarray(_PooledMemory(_pool, size)).view(kind).reshape(shape)
 
 
+def allocate_once(size: int) -> NDArray[np.uint8]:
+    """Bytes that count toward the task, and go back to the system instead of the pool."""
+    hold(size)
+    return _fresh(size)[:size]
+
+
 def copy_of(array: NDArray[Any]) -> NDArray[Any]:
     """Like `array.copy()`, into recycled memory when the array is large."""
     if array.nbytes >= _MAPPED and type(array) is np.ndarray:

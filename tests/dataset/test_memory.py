@@ -16,6 +16,7 @@ from PIL import Image
 import feedline as fl
 from feedline._native import image as native
 from feedline.image import _pillow_copy
+from feedline.image._headers import Headers
 from support.images import encode, picture
 from support.limits import set_limits
 from support.sources import Noise, numbers, plain
@@ -310,20 +311,25 @@ def test_image_files_may_grow(tmp_path, traced_peak):
     assert traced_peak() < MOST
 
 
-def test_only_as_many_images_as_fit_are_decoded_at_once(monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "owner", "step"),
+    [("BMP", _pillow_copy.Image.Image, "tobytes"), ("PNG", Headers, "draw_pngs")],
+)
+def test_only_as_many_images_as_fit_are_decoded_at_once(monkeypatch, kind, owner, step):
     set_limits(monkeypatch, bytes_in_flight=4 * MB)
     picture, decoding, counts = io.BytesIO(), set(), []
-    Image.new("RGB", (300, 300)).save(picture, "PNG")
-    pixels = _pillow_copy.Image.Image.tobytes
+    # Each holds a little over 1 MB, since Pillow needs four times as much for a pixel.
+    Image.new("RGB", (300, 300) if kind == "BMP" else (600, 600)).save(picture, kind)
+    decode = getattr(owner, step)
 
-    def watched(image):
-        decoding.add(id(image))
+    def watched(*arguments):
+        decoding.add(threading.get_ident())
         threading.Event().wait(0.02)
         counts.append(len(decoding))
-        decoding.remove(id(image))
-        return pixels(image)
+        decoding.remove(threading.get_ident())
+        return decode(*arguments)
 
-    monkeypatch.setattr(_pillow_copy.Image.Image, "tobytes", watched)
+    monkeypatch.setattr(owner, step, watched)
     data = fl.from_arrays({"x": range(64), "image/encoded": [picture.getvalue()] * 64})
     assert order(data.map(fl.image.Decode(resize=(4, 4))).batch(4)) == list(range(64))
     assert max(counts) <= 4

@@ -37,12 +37,14 @@ def test_files_are_whole_whatever_was_guessed_of_their_sizes(rng, monkeypatch, s
         assert read(reader, indices) == ([contents[index] for index in indices], [])
 
 
-def test_the_task_is_charged_for_the_files():
-    reader, account = reader_of([bytes(100_000)]), Account(Share(1 << 30), 0, 1)
+@pytest.mark.parametrize("size", [100_000, 800_000])
+def test_the_task_is_charged_for_the_files(size):
+    reader = reader_of([bytes(size)])
     for _ in range(2):
+        account = Account(Share(1 << 30), 0, 1)
         with charged_to(account):
-            read(reader, [0] * 64)
-        assert 6_400_000 <= account.peak < 2 * 6_400_000
+            assert read(reader, [0] * 64) == ([bytes(size)] * 64, [])
+        assert 64 * size <= account.peak < 1.5 * 64 * size
 
 
 @pytest.mark.parametrize("has_guess", [False, True])

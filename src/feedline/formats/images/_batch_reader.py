@@ -8,14 +8,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._buffers import allocate
+from feedline._buffers import allocate, allocate_once
 from feedline._native import files as native
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices, Spans
 from feedline.formats.images._names import Names
 
 LARGEST_FILE = 2**31 - 1  # A record can hold no more.
-_LARGEST_GUESS = 32 << 20  # A batch that seems larger is measured before it is read.
+# Files or batches that seem larger are measured before they are read, which wastes no memory.
+_LARGE_FILE, _LARGEST_GUESS = 256 << 10, 32 << 20
 _SLICE_SECONDS = 0.01  # Work that takes less is not shared among threads.
 _LONGEST_CALL_SECONDS = 0.075
 _SMALLEST_SLICE = 8
@@ -39,20 +40,24 @@ class BatchReader:
         batch = native.FileBatch(
             self._folder, names.joined, names.bounds, indices, LARGEST_FILE, starts, ends
         )
-        # A guess saves a system call for each file, which on a network is a round trip.
-        guess = int(self._file_bytes * (1.125 * rows + min(2 * rows**0.5, 0.75 * rows)))
-        buffer = self._read_into(guess if guess <= _LARGEST_GUESS else 0, batch, context)
+        buffer = self._read_into(self._guess(rows), batch, context)
         if batch.lacking:
             buffer = self._read_into(batch.used + batch.lacking, batch, context)
         if rows:
-            mean = batch.used / rows
-            weight = rows / (rows + 64) if self._file_bytes else 1
-            self._file_bytes += weight * (mean - self._file_bytes)
+            mean, before = batch.used / rows, self._file_bytes
+            is_like_before = before / 4 < mean < 4 * before
+            self._file_bytes += (mean - before) * (rows / (rows + 64) if is_like_before else 1)
         return Spans(buffer, starts, ends, bytes), batch.refused()
+
+    def _guess(self, rows: int) -> int:
+        """Room that most batches fit, or 0. It saves a system call, and perhaps a round trip."""
+        mean = self._file_bytes
+        room = int(mean * (1.125 * rows + min(2 * rows**0.5, 0.75 * rows)))
+        return room if mean <= _LARGE_FILE and room <= _LARGEST_GUESS else 0
 
     def _read_into(self, size: int, batch: native.FileBatch, context: Context) -> NDArray[np.uint8]:
         """Give the batch a buffer, and read all files that fit into it."""
-        batch.move_to(buffer := allocate((size,), np.uint8))
+        batch.move_to(buffer := _room(size, context.rows))
         read = partial(batch.read, seconds=_LONGEST_CALL_SECONDS)
         while count := batch.next_round():
             context.parallel(count, read, self._grain)
@@ -60,3 +65,10 @@ class BatchReader:
             # Reading may be far slower than measuring, so measuring can only lower the grain.
             self._grain = max(_SMALLEST_SLICE, fitting if size else min(fitting, self._grain))
         return buffer
+
+
+def _room(size: int, files: int) -> NDArray[np.uint8]:
+    if size <= 2 * _LARGE_FILE * files:
+        return allocate((size,), np.uint8)
+    # Batches of a few large files differ so much in size that their buffers would lie in the pool.
+    return allocate_once(size)
