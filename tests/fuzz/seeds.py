@@ -126,7 +126,7 @@ SEEDS = {
     "files": lambda: with_choices([b""], 40, 96),
     "resize": lambda: with_choices([b""], 300),
     "augment": lambda: with_choices([b""], 1500, 96),
-    "chunks": lambda: with_choices([bytes(range(256))], 20),
+    "chunks": lambda: with_choices([bytes(range(256)), zlib.compress(bytes(24))], 100),
     "mix": lambda: with_choices([bytes(range(256))], 60),
     "boxes": lambda: with_choices([b""], 200),
     "strided": lambda: with_choices([b""], 200),
