@@ -1,15 +1,20 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <numeric>
 #include <system_error>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "records/framing.h"
+#include "records/parts.h"
 #include "records/shards.h"
 #include "records/survey.h"
 
@@ -77,22 +82,38 @@ void ParseFeatures(const HeldBatch& held, const Buffer& buffer, const Ints& star
     parser.ParseFeature(i, features[i], starts.data()[i]);
 }
 
-int Read(const Shards& shards, const Ints& indices, const Ints& rows,
+// Any rows, or those from a start to a stop.
+using Rows = std::variant<std::pair<int64_t, int64_t>, Ints>;
+
+std::vector<int64_t> Listed(const Rows& rows, size_t most) {
+  if (const Ints* const any = std::get_if<Ints>(&rows))
+    return {View(*any).begin(), View(*any).end()};
+  const auto [start, stop] = std::get<0>(rows);
+  Require(0 <= start && start <= stop && static_cast<uint64_t>(stop) <= most);
+  std::vector<int64_t> listed(stop - start);
+  std::iota(listed.begin(), listed.end(), start);
+  return listed;
+}
+
+int Read(const Shards& shards, const Ints& indices, const Rows& rows,
          const std::optional<Array<uint8_t>>& buffer, const Ints& starts,
          const Array<uint8_t>& status, const HeldBatch* held, const std::shared_ptr<File>& file) {
-  // The GIL is the lock that Shards needs.
-  const Request request = shards.Plan(View(indices), View(rows), file);
   const Destination to{buffer ? View(*buffer) : Span<uint8_t>(), View(starts), View(status),
                        held ? &held->batch : nullptr};
+  Request request;  // It may be a file's last owner, and needs the GIL to let go of it.
   GilReleased released;
+  const std::vector<int64_t> listed = Listed(rows, indices.size());
+  request = shards.Plan(View(indices), {listed.data(), listed.size()}, file);
   return Fetch(request, to);
 }
 
-int ReadRanges(const Shards& shards, const Ints& ranges, const Ints& rows,
+int ReadRanges(const Shards& shards, const Ints& ranges, const Rows& rows,
                const Array<uint8_t>& buffer, const Ints& starts, const Array<uint8_t>& status,
                const std::shared_ptr<File>& file) {
-  const Request request = shards.PlanRanges(View(ranges), View(rows), file);
+  Request request;  // as above
   GilReleased released;
+  const std::vector<int64_t> listed = Listed(rows, ranges.size() / 3);
+  request = shards.PlanRanges(View(ranges), {listed.data(), listed.size()}, file);
   return Fetch(request, {View(buffer), View(starts), View(status), nullptr, false});
 }
 
@@ -143,14 +164,51 @@ void Split(const Buffer& buffer, const Ints& starts, const Ints& ends, bool step
   Require(used == part_starts.size());
 }
 
-void Gather(const Buffer& buffer, const Ints& starts, const Ints& ends, const Array<uint8_t>& out) {
-  const Slices parts(buffer, starts, ends);
-  size_t used = 0;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    Require(parts[i].size() <= out.size() - used);
-    std::copy(parts[i].begin(), parts[i].end(), out.data() + used);
-    used += parts[i].size();
-  }
+void PackParts(const Buffer& buffer, const Array<int64_t>& starts, const Array<int64_t>& ends,
+               const Array<uint8_t>& out) {
+  std::optional<GilReleased> released;
+  if (out.size() > kQuickCopyBytes) released.emplace();
+  Pack(View(buffer), View(starts), View(ends), View(out));
+}
+
+std::vector<Bytes> Views(const std::vector<Buffer>& buffers) {
+  std::vector<Bytes> views;
+  for (const Buffer& buffer : buffers) views.push_back(View(buffer));
+  return views;
+}
+
+void JoinParts(const std::vector<Buffer>& parts, const Array<uint8_t>& out) {
+  std::optional<GilReleased> released;
+  if (out.size() > kQuickCopyBytes) released.emplace();
+  Join(Views(parts), View(out));
+}
+
+Scanned JoinAndScan(const std::vector<Buffer>& parts, const Array<uint8_t>& out) {
+  GilReleased released;
+  Join(Views(parts), View(out));
+  return Scan({-1, 0, out.size(), out.data()}, 0, 0);
+}
+
+// Where each record begins, from where the scan began, and where the last ends.
+nb::bytes Bounds(const Scanned& found) {
+  std::vector<int64_t> bounds(found.sizes.size() + 1);
+  for (size_t i = 1; i < bounds.size(); ++i)
+    bounds[i] = bounds[i - 1] + found.sizes[i - 1] + kFraming;
+  return nb::bytes(bounds.data(), sizeof(int64_t) * bounds.size());
+}
+
+void InterleaveBlocks(const std::vector<std::tuple<Buffer, Ints, int64_t>>& given, size_t lanes,
+                      std::pair<uint32_t, uint32_t> margins, const Array<uint8_t>& buffer,
+                      const Array<int64_t>& starts, const Array<int64_t>& ends,
+                      const Array<int64_t>& indices) {
+  std::vector<Block> blocks;
+  for (const auto& [data, bounds, first] : given)
+    blocks.push_back({View(data), View(bounds), first});
+  std::optional<GilReleased> released;
+  if (buffer.size() > kQuickCopyBytes) released.emplace();
+  Interleave(
+      blocks, lanes,
+      {View(buffer), View(starts), View(ends), View(indices), margins.first, margins.second});
 }
 
 // Copies each part of `buffer` to its place in `out`.
@@ -225,6 +283,7 @@ void BindFiles(nb::module_& module) {
   nb::class_<Scanned>(module, "Scanned")
       .def_prop_ro("sizes",
                    [](const Scanned& s) { return nb::bytes(s.sizes.data(), 4 * s.sizes.size()); })
+      .def_prop_ro("bounds", Bounds)
       .def_ro("position", &Scanned::position)
       .def_ro("stop", &Scanned::stop)
       .def_ro("claimed", &Scanned::claimed)
@@ -248,7 +307,7 @@ void BindFiles(nb::module_& module) {
            [](File* self, const nb::bytes& path, int64_t size, int64_t modified, int64_t changed,
               bool keep) { new (self) File(String(path), {size, modified, changed}, keep); });
   nb::class_<Shards>(module, "Shards")
-      .def(nb::init<std::vector<int64_t>>())
+      .def(nb::init<std::vector<int64_t>, uint64_t>(), "bounds"_a, "mapping_limit"_a = 0)
       .def("set_index",
            [](Shards& self, size_t shard, const Ints& starts, const Array<const uint32_t>& sizes) {
              self.SetIndex(shard, {{View(starts).begin(), View(starts).end()},
@@ -316,7 +375,18 @@ void BindExamples(nb::module_& module) {
       .def_ro("foreign", &Survey::foreign);
   module.def("split", Split, "buffer"_a, "starts"_a, "ends"_a, "steps"_a,
              "part_starts"_a.noconvert(), "part_ends"_a.noconvert());
-  module.def("gather", Gather, "buffer"_a, "starts"_a, "ends"_a, "out"_a.noconvert());
+  // Unlike NumPy's functions, these two keep the GIL.
+  module.def("any_set", [](const Buffer& flags) { return AnySet(View(flags)); });
+  module.def("total_size", [](const Ints& starts, const Ints& ends) {
+    return TotalSize(View(starts), View(ends));
+  });
+  module.def("join", JoinParts, "parts"_a, "out"_a.noconvert());
+  module.def("join_and_scan", JoinAndScan, "parts"_a, "out"_a.noconvert());
+  module.def("interleave", InterleaveBlocks, "blocks"_a, "lanes"_a, "margins"_a,
+             "buffer"_a.noconvert(), "starts"_a.noconvert(), "ends"_a.noconvert(),
+             "indices"_a.noconvert());
+  module.def("pack", PackParts, "buffer"_a, "starts"_a.noconvert(), "ends"_a.noconvert(),
+             "out"_a.noconvert());
   module.def("scatter", Scatter, "buffer"_a, "starts"_a, "ends"_a, "out"_a.noconvert(), "places"_a);
   module.def("strings", Strings);
   module.def("entries", Entries);

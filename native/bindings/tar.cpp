@@ -1,4 +1,7 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/vector.h>
+
+#include <optional>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
@@ -10,6 +13,9 @@ using namespace feedline;
 using namespace feedline::tar;
 
 namespace {
+
+// So few take less time than a busy thread would take to give the GIL back.
+constexpr size_t kQuickExamples = 256;
 
 template <typename Values>
 nb::bytes Copy(const Values& values) {
@@ -39,7 +45,8 @@ nb::list FindValues(const Buffer& buffer, const Ints& starts, const Ints& ends,
   const size_t width = 2 * suffixes.size();
   Require(ends.size() == keys.size() && places.size() == keys.size() * width);
   {
-    GilReleased released;
+    std::optional<GilReleased> released;
+    if (keys.size() > kQuickExamples) released.emplace();
     for (size_t row = 0; row < keys.size(); ++row) {
       const Span<int64_t> own = View(places).subspan(row * width, width);
       if (!Find(View(buffer), starts.data()[row], ends.data()[row], suffixes, own, keys[row])) {
@@ -96,16 +103,18 @@ void BindTable(nb::module_& module) {
     }
     return found;
   };
-  const auto select = [](const Table& self, const Ints& shards, const Ints& examples,
-                         const nb::list& wanted) {
-    return Copy(self.Select(View(shards), View(examples), Strings(wanted)));
+  const auto select = [](const Table& self, const Ints& indices, const nb::list& wanted) {
+    const Selection s = self.Select(View(indices), Strings(wanted));
+    return nb::make_tuple(s.largest, s.largest_row, Copy(s.ranges), Copy(s.places), Copy(s.firsts),
+                          Copy(s.bounds));
   };
+  // Without a GIL, `lock_self` makes the calls come one at a time.
   nb::class_<Table>(module, "Table")
-      .def(nb::init<size_t>())
+      .def(nb::init<std::vector<int64_t>>())
       .def("set", set, "shard"_a, "members"_a.noconvert(), "ends"_a.noconvert(), "suffixes"_a,
-           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
-      .def("members", members)
-      .def("select", select);
+           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(), nb::lock_self())
+      .def("members", members, nb::lock_self())
+      .def("select", select, nb::lock_self());
 }
 
 }  // namespace
@@ -118,6 +127,13 @@ NB_MODULE(tar, module) {
   BindTable(module);
   module.def("find_values", FindValues, "buffer"_a, "starts"_a, "ends"_a, "suffixes"_a,
              "places"_a.noconvert());
+  module.def(
+      "read_digits",
+      [](const Buffer& buffer, const Ints& starts, const Ints& ends, const Array<int64_t>& out) {
+        return ReadDigits(View(buffer), View(starts), View(ends), View(out));
+      },
+      "buffer"_a, "starts"_a, "ends"_a, "out"_a.noconvert());
+  module.attr("LARGEST_RANGE") = kLargestRange;
   module.attr("ABSENT") = kAbsent;
   module.attr("TWICE") = kTwice;
   module.attr("MOST_SUFFIXES") = kMostSuffixes;

@@ -1,1 +1,2 @@
-feedline_part(records crc32c.cpp example.cpp file.cpp framing.cpp shards.cpp survey.cpp wire.cpp)
+feedline_part(records crc32c.cpp example.cpp fetch.cpp file.cpp framing.cpp mapped_reader.cpp
+              mapping.cpp parts.cpp shards.cpp survey.cpp wire.cpp)

@@ -60,6 +60,7 @@ File::File(std::shared_ptr<Descriptor> descriptor, uint64_t base, int64_t size)
     : stamp_{size}, descriptor_(std::move(descriptor)), base_(base) {}
 
 File::~File() {
+  delete mapping_.load();
   if (kept_ < 0) return;
   close(kept_);
   --files_kept;
@@ -97,6 +98,16 @@ void OpenFile::Keep() {
   } else {
     close(fd);
   }
+}
+
+const Mapping* OpenFile::Mapped(uint64_t limit) const {
+  // A descriptor that was opened by name may be of another file than the one that is kept.
+  if (extent_.fd != file_.kept_) return nullptr;
+  const Mapping* known = file_.mapping_;
+  if (known) return known;
+  std::unique_ptr<Mapping> made = Mapping::Create(extent_.fd, extent_.size, limit);
+  if (made && file_.mapping_.compare_exchange_strong(known, made.get())) return made.release();
+  return known;
 }
 
 int OpenFile::Check() const {

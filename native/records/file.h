@@ -1,4 +1,4 @@
-// Files that are read by position. Nothing is mapped, so one that shrinks raises no signal.
+// Files that are read by position.
 #pragma once
 
 #include <atomic>
@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/span.h"
+#include "records/mapping.h"
 
 namespace feedline::records {
 
@@ -62,6 +63,7 @@ class File {
   std::atomic<int> kept_{-1};
   // It is kept while fewer files than this are. Remembered, since to ask is a system call.
   std::atomic<uint64_t> quota_{0};
+  std::atomic<const Mapping*> mapping_{nullptr};  // owned
 };
 
 // One thread's use of a File.
@@ -76,6 +78,8 @@ class OpenFile {
   const Extent& extent() const { return extent_; }
   // 0 if it is as its stamp says. Else ENODATA, or the errno from looking.
   int Check() const;
+  // The file's mapping, which is made if the file is kept open and `limit` allows. Else null.
+  const Mapping* Mapped(uint64_t limit) const;
 
  private:
   void Keep();

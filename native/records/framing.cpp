@@ -13,10 +13,12 @@ constexpr uint64_t kPauseBytes = 64 << 20;
 
 class Window {
  public:
-  explicit Window(const Extent& file) : file_(file), data_(new uint8_t[kWindow]) {}
+  explicit Window(const Extent& file)
+      : file_(file), data_(file.memory ? nullptr : new uint8_t[kWindow]) {}
 
   // `count` bytes that lie within the file, reading up to `ahead` if they are not at hand.
   const uint8_t* At(uint64_t offset, uint64_t count, uint64_t ahead = kWindow) {
+    if (file_.memory) return file_.memory + offset;
     if (offset < start_ || offset + count > start_ + size_) {
       start_ = offset;
       size_ = std::min(ahead, file_.size - offset);

@@ -5,6 +5,13 @@
 
 namespace feedline::tar {
 
+Table::Table(std::vector<int64_t> bounds) : bounds_(std::move(bounds)) {
+  if (bounds_.empty() || bounds_[0] != 0 || !std::is_sorted(bounds_.begin(), bounds_.end())) {
+    throw std::invalid_argument("bounds must rise from 0");
+  }
+  shards_.resize(bounds_.size() - 1);
+}
+
 void Table::Set(size_t shard, Span<const Member> members, Span<const uint32_t> ends,
                 std::vector<std::string> suffixes) {
   if (!ends.empty() && *std::max_element(ends.begin(), ends.end()) > members.size()) {
@@ -25,25 +32,32 @@ const std::string& Table::Suffix(size_t shard, const Member& member) const {
   return shards_.at(shard).suffixes.at(member.suffix);
 }
 
-std::vector<Range> Table::Select(Span<const int64_t> shards, Span<const int64_t> examples,
-                                 const std::vector<std::string>& wanted) const {
-  if (shards.size() != examples.size()) throw std::invalid_argument("lengths differ");
-  std::vector<Range> ranges;
-  for (size_t row = 0; row < shards.size(); ++row) {
-    const Span<const Member> members = Of(shards[row], examples[row]);
+Selection Table::Select(Span<const int64_t> indices, const std::vector<std::string>& wanted) const {
+  Selection out;
+  for (size_t row = 0; row < indices.size(); ++row) {
+    const int64_t index = indices[row];
+    const int64_t shard =
+        std::upper_bound(bounds_.begin(), bounds_.end(), index) - bounds_.begin() - 1;
+    const Span<const Member> members = Of(shard, index - bounds_.at(shard));
     const auto add = [&](uint64_t start, uint64_t blocks) {
-      ranges.push_back({static_cast<int64_t>(row), shards[row],
-                        static_cast<int64_t>(start * kBlock),
-                        static_cast<int64_t>(blocks * kBlock)});
+      const uint64_t size = blocks * kBlock;
+      if (static_cast<int64_t>(size) > out.largest) out.largest = size, out.largest_row = row;
+      for (uint64_t at = 0; at < size; at += kLargestRange) {
+        const int64_t piece = std::min(size - at, kLargestRange);
+        out.ranges.push_back({shard, static_cast<int64_t>(start * kBlock + at), piece});
+        out.places.push_back(out.places.back() + piece);
+      }
     };
-    const size_t before = ranges.size();
+    const size_t before = out.ranges.size();
     for (const Member& one : members) {
-      const auto found = std::find(wanted.begin(), wanted.end(), Suffix(shards[row], one));
+      const auto found = std::find(wanted.begin(), wanted.end(), Suffix(shard, one));
       if (found != wanted.end()) add(one.start, one.blocks);
     }
-    if (ranges.size() == before && !members.empty()) add(members[0].start, members[0].headers);
+    if (out.ranges.size() == before && !members.empty()) add(members[0].start, members[0].headers);
+    out.firsts.push_back(out.ranges.size());
+    out.bounds.push_back(out.places.back());
   }
-  return ranges;
+  return out;
 }
 
 bool Find(Bytes buffer, uint64_t start, uint64_t end, const std::vector<std::string>& suffixes,
@@ -67,6 +81,23 @@ bool Find(Bytes buffer, uint64_t start, uint64_t end, const std::vector<std::str
     int64_t* const place = &places[2 * (found - suffixes.begin())];
     place[0] = place[0] == kAbsent ? static_cast<int64_t>(entry.data) : kTwice;
     place[1] = entry.data + entry.size;
+  }
+  return true;
+}
+
+bool ReadDigits(Bytes buffer, Span<const int64_t> starts, Span<const int64_t> ends,
+                Span<int64_t> out) {
+  constexpr uint64_t kMostDigits = 18;  // These always fit an int64.
+  if (starts.size() != out.size() || ends.size() != out.size())
+    throw std::invalid_argument("lengths differ");
+  for (size_t row = 0; row < out.size(); ++row) {
+    const uint64_t start = starts[row], end = ends[row];
+    if (start >= end || end > buffer.size() || end - start > kMostDigits) return false;
+    out[row] = 0;
+    for (const uint8_t digit : buffer.subspan(start, end - start)) {
+      if (digit < '0' || digit > '9') return false;
+      out[row] = 10 * out[row] + (digit - '0');
+    }
   }
   return true;
 }

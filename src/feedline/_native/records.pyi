@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 _Ints = NDArray[np.int64]
 _Bytes = NDArray[np.uint8]
+_Rows = _Ints | tuple[int, int]  # any rows, or those from a start to a stop
 _ByKind = tuple[int, int, int, int]
 
 LARGEST_RECORD: int
@@ -30,6 +31,7 @@ class Stop(enum.Enum):
 
 class Scanned:
     sizes: bytes
+    bounds: bytes
     position: int
     stop: Stop
     claimed: int
@@ -59,7 +61,7 @@ class File:
 
 class Shards:
     slow: bool
-    def __init__(self, bounds: Sequence[int], /) -> None: ...
+    def __init__(self, bounds: Sequence[int], mapping_limit: int = 0) -> None: ...
     def set_index(self, shard: int, starts: _Ints, sizes: NDArray[np.uint32], /) -> None: ...
     def set_file(self, shard: int, file: File | None) -> None: ...
     def offset(self, index: int, /) -> int: ...
@@ -67,7 +69,7 @@ class Shards:
     def read_ranges(
         self,
         ranges: _Ints,
-        rows: _Ints,
+        rows: _Rows,
         buffer: _Bytes,
         starts: _Ints,
         status: _Bytes,
@@ -76,7 +78,7 @@ class Shards:
     def read(
         self,
         indices: _Ints,
-        rows: _Ints,
+        rows: _Rows,
         buffer: _Bytes | None,
         starts: _Ints,
         status: _Bytes,
@@ -140,7 +142,20 @@ def masked_crc32c(data: bytes, /) -> int: ...
 def split(
     buffer: _Bytes, starts: _Ints, ends: _Ints, steps: bool, part_starts: _Ints, part_ends: _Ints
 ) -> None: ...
-def gather(buffer: _Bytes, starts: _Ints, ends: _Ints, out: _Bytes) -> None: ...
+def any_set(flags: _Bytes, /) -> bool: ...
+def total_size(starts: _Ints, ends: _Ints, /) -> int: ...
+def join(parts: Sequence[_Bytes], out: _Bytes) -> None: ...
+def join_and_scan(parts: Sequence[_Bytes], out: _Bytes) -> Scanned: ...
+def interleave(
+    blocks: Sequence[tuple[_Bytes, _Ints, int]],
+    lanes: int,
+    margins: tuple[int, int],
+    buffer: _Bytes,
+    starts: _Ints,
+    ends: _Ints,
+    indices: _Ints,
+) -> None: ...
+def pack(buffer: _Bytes, starts: _Ints, ends: _Ints, out: _Bytes) -> None: ...
 def scatter(buffer: _Bytes, starts: _Ints, ends: _Ints, out: _Bytes, places: _Ints) -> None: ...
 def strings(buffer: _Bytes, starts: _Ints, ends: _Ints, /) -> list[bytes]: ...
 def entries(example: bytes, /) -> tuple[dict[bytes, bytes], dict[bytes, bytes]] | None: ...

@@ -1,4 +1,5 @@
 import enum
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ _Bytes = NDArray[np.uint8]
 ABSENT: int
 TWICE: int
 MOST_SUFFIXES: int
+LARGEST_RANGE: int
 
 class Stop(enum.Enum):
     PAUSE = 1
@@ -36,7 +38,7 @@ class Scanner:
     def kinds(self) -> list[tuple[int, bytes]]: ...
 
 class Table:
-    def __init__(self, shards: int, /) -> None: ...
+    def __init__(self, bounds: Sequence[int], /) -> None: ...
     def set(
         self,
         shard: int,
@@ -45,10 +47,13 @@ class Table:
         suffixes: list[bytes],
     ) -> None: ...
     def members(self, shard: int, example: int, /) -> list[tuple[int, bytes]]: ...
-    def select(self, shards: _Ints, examples: _Ints, wanted: list[bytes], /) -> bytes: ...
+    def select(
+        self, indices: _Ints, wanted: list[bytes], /
+    ) -> tuple[int, int, bytes, bytes, bytes, bytes]: ...
 
 def find_non_zero(file: Extent, start: int, stop: int, /) -> int: ...
 def find_header(file: Extent, start: int, stop: int, /) -> int: ...
+def read_digits(buffer: _Bytes, starts: _Ints, ends: _Ints, out: _Ints) -> bool: ...
 def find_values(
     buffer: _Bytes, starts: _Ints, ends: _Ints, suffixes: list[bytes], places: _Ints
 ) -> list[bytes]: ...

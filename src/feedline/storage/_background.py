@@ -197,6 +197,10 @@ class BackgroundGenerator(Generic[_T]):
             self._leave.put(None)
             return self._outcome.result() if item is None else item
 
+    def is_ready(self) -> bool:
+        """Whether `take` would return at once."""
+        return not self._made.empty()
+
     def close(self) -> None:
         self._closed = True
         self._leave.put(None)

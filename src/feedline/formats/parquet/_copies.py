@@ -42,13 +42,13 @@ class ColumnCopies:
         size = self._records.lay_out(indices, starts, ends)
         buffer, status = allocate((size,), np.uint8), np.zeros(len(indices), np.uint8)
 
-        def read(rows: Indices, copy: PlainBytes | None = None) -> int:
+        def read(rows: Indices | tuple[int, int], copy: PlainBytes | None = None) -> int:
             file = copy.at_hand() if copy else None
             return self._records.read(indices, rows, buffer, starts, status, None, file)
 
         grain = max(1, GRAIN_BYTES * len(indices) // size)
         grain = len(indices) if self._records.slow else grain
-        context.parallel(len(indices), lambda start, stop: read(np.arange(start, stop)), grain)
+        context.parallel(len(indices), lambda start, stop: read((start, stop)), grain)
         failed = np.flatnonzero(status)
         groups = self._table.groups_of(indices[failed])
         for group in np.unique(groups).tolist():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import hashlib
+import resource
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from feedline._errors import (
     StorageError,
     warn,
 )
-from feedline._machine import local_ranks
+from feedline._machine import local_ranks, memory_limit
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import AccessPattern, BuiltinSource
@@ -34,6 +35,8 @@ from feedline.storage._file import File, changed_error
 #: The least that a thread is given to read, which takes about a millisecond.
 GRAIN_BYTES = 4 << 20
 _SHARDS_AHEAD = 8
+_LARGEST_MAPPED = 8 << 10  # For larger records, a system call for each costs little.
+_MAPPED_SHARE = 16  # The ranks on a machine map no more than one part in so many of its memory.
 _MOST_AHEAD = 1 << 20  # The engine has to work out the place of each example that is ahead.
 
 
@@ -94,6 +97,13 @@ class ShardedSource(BuiltinSource):
         self._generation = self._spill.generation
         self._tasks = BackgroundTasks(_SHARDS_AHEAD)
         self._anticipated: set[int] = set()
+
+    def _mapping_limit(self) -> int:
+        """The bytes that the process may have mapped, or 0 if these shards are only to be read."""
+        limit = memory_limit() // (_MAPPED_SHARE * local_ranks())
+        # Under `ulimit -v`, a mapping would take room from the program.
+        unlimited = resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
+        return limit if unlimited and self.size <= min(limit, _LARGEST_MAPPED * len(self)) else 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._PICKLED}

@@ -65,6 +65,8 @@ class ShardStream(StreamNode):
     """Decides which records come in which order. A subclass reads and parses them."""
 
     format: ClassVar[ShardFormat]
+    #: The bytes at the start and at the end of a record that `_columns` wants outside its bounds.
+    margins: ClassVar[tuple[int, int]] = (0, 0)
 
     def __init__(
         self, files: list[File], counts: list[int] | None, keys: tuple[str, ...], skips_errors: bool
@@ -169,7 +171,8 @@ class ShardStream(StreamNode):
     ) -> Generator[InterleavedRecords, None, None]:
         width = 1 if all(isinstance(step, RankShare) for step in self._steps) else _INTERLEAVED
         cursors = (ShardCursor(part.shard, self._blocks(part, width)) for part in parts)
-        return interleave(cursors, width, partial(self._next_block, execution, losses))
+        next_block = partial(self._next_block, execution, losses)
+        return interleave(cursors, width, next_block, self.margins)
 
     def _has_sound(self, execution: Execution) -> bool:
         parts = list(map(_ShardRange, range(len(self._files))))
@@ -241,7 +244,7 @@ class ShardStream(StreamNode):
         check_in = execution.pool.check if execution.pool else bool
         while True:
             with execution.timed("read"):
-                block = cursor.ahead.take(check_in)
+                block = cursor.next(check_in)
             if not isinstance(block, CorruptRecordError):
                 return block
             self.discard_copy(cursor.shard)

@@ -25,9 +25,7 @@ from feedline.formats.tar._values import Members, ValueReader
 from feedline.formats.tar._walk import as_bytes, as_text
 from feedline.storage._file import system_error
 
-_LARGEST_READ = 1 << 30
 _SAMPLED = 32
-_ROW, _SHARD, _OFFSET, _SIZE = range(4)
 
 
 class TarSource(ShardedSource):
@@ -38,8 +36,8 @@ class TarSource(ShardedSource):
     def _begin(self) -> None:
         super()._begin()
         self._grain = max(1, GRAIN_BYTES * len(self) // max(1, self.size))
-        self._table = native.Table(len(self._shards))
-        self._files = records.Shards(self.bounds.tolist())
+        self._table = native.Table(self.bounds.tolist())
+        self._files = records.Shards(self.bounds.tolist(), self._mapping_limit())
         #: These are of the shards whose indexes have been loaded.
         self.census = Census()
         self.passed_over: dict[str, tuple[int, str]] = {}
@@ -106,55 +104,48 @@ class TarSource(ShardedSource):
     def _suffixes(self, index: int) -> list[str]:
         return [as_text(suffix) for _, suffix in self._members_of(index)]
 
-    def _ranges(self, indices: Indices, suffixes: list[str]) -> Indices:
-        """What to read: a row, a shard, an offset and a size for each range, in order of rows."""
-        shards, wanted = self._shards_of(indices), list(map(as_bytes, suffixes))
-        selected = self._table.select(shards, indices - self.bounds[shards], wanted)
-        ranges = np.frombuffer(selected, np.int64).reshape(-1, 4)
-        if ranges[:, _SIZE].max(initial=0) <= _LARGEST_READ:
-            return ranges
-        pieces = []
-        for row, shard, offset, size in ranges.tolist():
-            if shortage := memory_shortage(size):
-                place = super().locate(int(indices[row]))
-                remedy = "Leave its suffix out of the columns."
-                raise StorageError(f"a member of this example {shortage}.", remedy, place)
-            for at in range(0, size, _LARGEST_READ):
-                pieces.append((row, shard, offset + at, min(size - at, _LARGEST_READ)))
-        return np.array(pieces, np.int64)
+    def _select(self, indices: Indices, suffixes: list[str]) -> list[Indices]:
+        """What to read, as the four arrays of `Selection` in native/tar/examples.h."""
+        largest, row, *arrays = self._table.select(indices, list(map(as_bytes, suffixes)))
+        if largest > native.LARGEST_RANGE and (shortage := memory_shortage(largest)):
+            place = super().locate(int(indices[row]))
+            remedy = "Leave its suffix out of the columns."
+            raise StorageError(f"a member of this example {shortage}.", remedy, place)
+        return [np.frombuffer(array, np.int64) for array in arrays]
 
     def _fetch(self, indices: Indices, suffixes: list[str], context: Context) -> Members:
         """Read these members of each example, with their headers. Report what cannot be read."""
         self._load_indexes(indices)
         if self._short:
             self._lost_rows(indices, np.arange(len(indices)), context)
-        ranges = self._ranges(indices, suffixes)
-        places = np.append(0, np.cumsum(ranges[:, _SIZE]))
-        firsts = np.searchsorted(ranges[:, _ROW], np.arange(len(indices) + 1))
-        buffer, status = allocate((places[-1],), np.uint8), np.zeros(len(ranges), np.uint8)
-        triples, bounds = np.ascontiguousarray(ranges[:, _SHARD:]), places[firsts]
+        ranges, places, firsts, bounds = self._select(indices, suffixes)
+        shards = ranges[::3]
+        buffer, status = allocate((places[-1],), np.uint8), np.empty(len(shards), np.uint8)
 
-        def read(numbers: Indices, plain: PlainBytes | None = None) -> int:
+        def rows_of(numbers: Indices) -> Indices:
+            return np.searchsorted(firsts, numbers, "right") - 1
+
+        def read(numbers: Indices | tuple[int, int], plain: PlainBytes | None = None) -> int:
             file = plain.at_hand() if plain else None
-            return self._files.read_ranges(triples, numbers, buffer, places, status, file)
+            return self._files.read_ranges(ranges, numbers, buffer, places, status, file)
 
         def read_again(numbers: Indices, doubt: bool) -> None:
             # The file is held meanwhile, so that the cache cannot evict it.
-            for shard in np.unique(ranges[numbers, _SHARD]).tolist():
-                own = numbers[ranges[numbers, _SHARD] == shard]
+            for shard in np.unique(shards[numbers]).tolist():
+                own = numbers[shards[numbers] == shard]
                 try:
                     code = read(own, self._attach(shard, doubt))
                     error = system_error(self._shards[shard].file.name, code)
                 except StorageError as raised:
                     status[own], error = records.UNAVAILABLE, raised
-                for row in ranges[own[status[own] != 0], _ROW].tolist():
+                for row in rows_of(own[status[own] != 0]).tolist():
                     context.fail(row, error)
 
         def read_slice(start: int, stop: int) -> None:
-            numbers = np.arange(firsts[start], firsts[stop])
-            read(numbers)
-            if status[numbers].any():
-                read_again(numbers[status[numbers] != 0], doubt=False)
+            first, last = firsts.item(start), firsts.item(stop)
+            read((first, last))
+            if records.any_set(status[first:last]):
+                read_again(first + np.flatnonzero(status[first:last]), doubt=False)
 
         # On slow storage the native call has threads of its own, and wants all the reads at once.
         grain = len(indices) if self._files.slow else self._grain
@@ -162,6 +153,6 @@ class TarSource(ShardedSource):
         members = Members.find(buffer, bounds[:-1], bounds[1:], suffixes)
         if not all(members.keys):  # The damage may lie in a copy alone.
             rows = [r for r, key in enumerate(members.keys) if not key and r not in context._errors]
-            read_again(np.flatnonzero(np.isin(ranges[:, _ROW], rows)), doubt=True)
+            read_again(np.flatnonzero(np.isin(rows_of(np.arange(len(shards))), rows)), doubt=True)
             members = Members.find(buffer, bounds[:-1], bounds[1:], suffixes)
         return members

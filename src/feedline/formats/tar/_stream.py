@@ -44,7 +44,7 @@ class TarStream(ShardStream):
                 with closing(self._read_blocks(file, file.stream)) as blocks:
                     for block in blocks:
                         if isinstance(block, RecordBlock):
-                            records = InterleavedRecords([(0, block)])
+                            records = InterleavedRecords([(0, [block])])
                             yield self._columns(records, Context(block.records))
                             if block.first + block.records >= _COUNTED:
                                 return

@@ -113,13 +113,18 @@ class ValueReader:
         for other in others:
             absent = starts == native.ABSENT
             starts[absent], ends[absent] = members.places[absent, other].T
-        for row in np.flatnonzero(starts < 0).tolist():
+        lacking = starts < 0
+        for row in np.flatnonzero(lacking).tolist() if lacking.any() else ():
             if row not in context._errors:
                 context.fail(row, self.lacking(starts[row], self.chosen[key], suffixes_of(row)))
             starts[row] = ends[row] = 0
         return Spans(members.buffer, starts, ends, bytes)
 
     def _typed(self, values: Spans, key: str, kind: str, context: Context) -> Column:
+        if kind == "cls":
+            numbers = np.empty(len(values), np.int64)
+            if native.read_digits(values.buffer, values.starts, values.ends, numbers):
+                return numbers
         stored = Spans(values.buffer, values.starts, values.ends) if kind == "npy" else values
         load = _LOADERS[kind]
         loaded: list[Any] = []

@@ -46,7 +46,7 @@ class ColumnReader(ABC):
         self.wanted, self.columns = wanted, columns
 
     def allocate(self, rows: int) -> list[NDArray[Any]]:
-        return [np.zeros((3, rows), np.int64) for _ in self.columns]
+        return [np.empty((3, rows), np.int64) for _ in self.columns]
 
     @abstractmethod
     def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column: ...

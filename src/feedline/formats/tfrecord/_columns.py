@@ -50,7 +50,7 @@ class _DenseReader(ColumnReader):
 
     def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         values, marks = parsed[0]
-        if marks.any():
+        if native.any_set(marks):
             if self._default is not None:
                 values[marks == native.ABSENT] = self._default
                 marks = marks * (marks != native.ABSENT)
@@ -146,7 +146,7 @@ class _StringReader(ColumnReader):
     def finish(self, parsed: list[ParsedColumn], rows: BatchRecords) -> Column:
         (starts, ends, _), marks = parsed[0]
         column = _compacted(rows.buffer, starts, ends, self._kind)
-        if not marks.any():
+        if not native.any_set(marks):
             return column
         absent = (marks == native.ABSENT) & (self._default is not None)
         others = {row: value.item() for row, value in self._general(marks * ~absent, rows)}
@@ -240,10 +240,9 @@ def split(buffer: Bytes, places: Indices, steps: bool) -> tuple[Indices, Indices
 
 def _compacted(buffer: Bytes, starts: Indices, ends: Indices, kind: type) -> Spans:
     """Strings where they lie; or a copy, if a few names would keep whole images in memory."""
-    sizes = ends - starts
-    total = int(sizes.sum())
+    total = native.total_size(starts, ends)
     if total > len(buffer) // 2:
         return Spans(buffer, starts, ends, kind)
-    own, stops = allocate((total,), np.uint8), np.cumsum(sizes)
-    native.gather(buffer, starts, ends, own)
-    return Spans(own, stops - sizes, stops, kind)
+    own = allocate((total,), np.uint8)
+    native.pack(buffer, starts, ends, own)
+    return Spans(own, starts, ends, kind)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ from feedline.formats.tfrecord._stored import (
     unknown_key_error,
 )
 
+_Numbers = TypeVar("_Numbers", Indices, range, contravariant=True)
+
 
 class CheckedPayloads(NamedTuple):
     payloads: Spans  # Their buffer is empty unless they were kept.
@@ -34,11 +36,11 @@ def checksum_error() -> CorruptRecordError:
     return CorruptRecordError("the record fails its checksum.", VERIFY_OR_SKIP)
 
 
-class PayloadReader(Protocol):
+class PayloadReader(Protocol[_Numbers]):
     """Shards or a part of a stream, which check and parse their records in one native call."""
 
     def fetch(
-        self, indices: Indices, context: Context, batch: native.Batch, keep: bool
+        self, indices: _Numbers, context: Context, batch: native.Batch, keep: bool
     ) -> CheckedPayloads: ...
 
     def payload(self, index: int) -> bytes: ...
@@ -56,11 +58,15 @@ class ExampleParser:
         return ExampleParser, (self.columns, self._closed)
 
     def read(
-        self, records: PayloadReader, indices: Indices, keys: tuple[str, ...], context: Context
+        self,
+        records: PayloadReader[_Numbers],
+        indices: _Numbers,
+        keys: tuple[str, ...],
+        context: Context,
     ) -> Columns:
         readers, schema = self._plan(keys)
         outputs = [output for reader in readers for output in reader.allocate(len(indices))]
-        marks = np.zeros((len(outputs), len(indices)), np.uint8)
+        marks = np.empty((len(outputs), len(indices)), np.uint8)
         batch = native.Batch(schema, len(indices), marks, list(map(as_bytes, outputs)))
         keep = any(reader.needs_buffer for reader in readers)
         payloads, status = records.fetch(indices, context, batch, keep)
@@ -73,7 +79,7 @@ class ExampleParser:
         def stored(row: int, key: str) -> EncodedFeature:
             return look_up(payload(row), key)
 
-        if status.any():
+        if native.any_set(status):
             for row in np.flatnonzero(status == native.MALFORMED).tolist():
                 context.fail(row, malformed_error())
             for row in np.flatnonzero(status == native.UNKNOWN_KEY).tolist():
@@ -81,7 +87,7 @@ class ExampleParser:
                     raise unknown_key_error(payload(row), self.columns.values())
                 except FeedlineError as error:
                     context.fail(row, error)
-            # A first attempt at these rows may have left places that mean nothing now.
+            # These rows were not parsed, or a first attempt has left places that mean nothing now.
             failed = status != native.SOUND
             marks[:, failed] = 0
             places = iter(outputs)

@@ -34,7 +34,7 @@ class RecordSource(ShardedSource):
     def _begin(self) -> None:
         super()._begin()
         self._grain = max(1, GRAIN_BYTES * len(self) // max(1, self.size))
-        self._table = native.Shards(self.bounds.tolist())
+        self._table = native.Shards(self.bounds.tolist(), self._mapping_limit())
 
     def _set_index(self, number: int, index: ShardIndex) -> None:
         self._table.set_index(number, index.starts(FRAMING), index.sizes)
@@ -84,21 +84,24 @@ class RecordSource(ShardedSource):
         starts, ends = np.empty((2, len(indices)), np.int64)
         size = self._table.lay_out(indices, starts, ends)
         buffer = allocate((size if keep else 0,), np.uint8)
-        status = np.zeros(len(indices), np.uint8)
+        status = np.empty(len(indices), np.uint8)
 
-        def read(rows: Indices, plain: PlainBytes | None = None) -> int:
+        def read(rows: Indices | tuple[int, int], plain: PlainBytes | None = None) -> int:
             file = plain.at_hand() if plain else None
             kept = buffer if keep else None
             return self._table.read(indices, rows, kept, starts, status, batch, file)
 
         def read_slice(start: int, stop: int) -> None:
+            if not self._short:
+                read((start, stop))
+                if not native.any_set(status[start:stop]):
+                    return
             rows = np.arange(start, stop, dtype=np.int64)
             if self._short:
                 lost = self._lost_rows(indices, rows, context)
                 status[lost], rows = native.UNAVAILABLE, np.setdiff1d(rows, lost)
-            read(rows)
-            if status[start:stop].any():
-                self._recover(indices, rows, status, read, context)
+                read(rows)
+            self._recover(indices, rows, status, read, context)
 
         # On slow storage the native call has threads of its own, and wants all the reads at once.
         context.parallel(

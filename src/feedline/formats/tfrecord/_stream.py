@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,7 @@ from feedline._errors import VERIFY_OR_SKIP, CorruptRecordError, Location, Stora
 from feedline._machine import memory_shortage
 from feedline._native import records as native
 from feedline.dataset._context import Context
-from feedline.dataset._ragged import Indices, Spans
+from feedline.dataset._ragged import Spans
 from feedline.dataset._source import Columns
 from feedline.formats.sharded._bombs import limit_damage
 from feedline.formats.sharded._inflate import plain_pieces
@@ -34,11 +35,9 @@ def read_blocks(file: File, stored: Callable[[], Pieces]) -> RecordBlocks:
     with contextlib.closing(pieces):
         window, number, need, damage = PendingBytes(pieces), 0, _BLOCK, 0
         while True:
-            window.fill(need)
-            found = window.extent().scan(0, 0)
-            if sizes := found.sizes:
-                bounds = np.zeros(len(sizes) // 4 + 1, np.int64)
-                np.cumsum(np.frombuffer(sizes, np.uint32) + FRAMING, dtype=np.int64, out=bounds[1:])
+            found = window.fill_and_scan(need)
+            if found.position:
+                bounds = np.frombuffer(found.bounds, np.int64)
                 yield RecordBlock(
                     np.frombuffer(window.data, np.uint8), bounds, number, window.offset
                 )
@@ -75,11 +74,14 @@ def read_blocks(file: File, stored: Callable[[], Pieces]) -> RecordBlocks:
             window.drop(end)
 
 
-_GRAIN_BYTES = 1 << 20
+_GRAIN_BYTES = 1 << 20  # until a call has shown how many take _GRAIN_SECONDS to parse
+_GRAIN_SECONDS = 0.004
 
 
 class ExampleStream(ShardStream):
     format = TFRECORD
+    margins = HEADER, FRAMING - HEADER
+    grain_bytes: float = _GRAIN_BYTES
 
     def __init__(
         self, files: list[File], counts: list[int] | None, parser: ExampleParser, skips_errors: bool
@@ -92,28 +94,33 @@ class ExampleStream(ShardStream):
 
     def _columns(self, records: InterleavedRecords, context: Context) -> Columns:
         payloads = _StreamedPayloads(records, self)
-        return self._parser.read(payloads, np.arange(context.rows), self._parser.keys, context)
+        return self._parser.read(payloads, range(context.rows), self._parser.keys, context)
 
 
 class _StreamedPayloads:
-    def __init__(self, records: InterleavedRecords, stream: ShardStream) -> None:
+    def __init__(self, records: InterleavedRecords, stream: ExampleStream) -> None:
         self._records, self._stream = records, stream
-        self._starts, self._ends = records.starts + HEADER, records.ends - (FRAMING - HEADER)
+        self._payloads = Spans(records.buffer, records.starts, records.ends, bytes)
 
     def payload(self, index: int) -> bytes:
-        return self._records.buffer[self._starts[index] : self._ends[index]].tobytes()
+        return bytes(self._payloads[index])
 
     def fetch(
-        self, indices: Indices, context: Context, batch: native.Batch, keep: bool
+        self, indices: range, context: Context, batch: native.Batch, keep: bool
     ) -> CheckedPayloads:
         """Check and parse all the records, which `indices` must count."""
-        buffer, status = self._records.buffer, np.zeros(len(indices), np.uint8)
+        records, status = self._records, np.empty(len(indices), np.uint8)
+        row_bytes = len(records.buffer) / len(status)
 
         def check(start: int, stop: int) -> None:
-            native.check(buffer, self._starts, self._ends, start, stop, status, batch)
+            began = time.thread_time()
+            native.check(records.buffer, records.starts, records.ends, start, stop, status, batch)
+            speed = (stop - start) * row_bytes / (time.thread_time() - began + 1e-6)
+            self._stream.grain_bytes = max(speed * _GRAIN_SECONDS, _GRAIN_BYTES)
 
-        context.parallel(len(status), check, max(1, _GRAIN_BYTES * len(status) // len(buffer)))
-        for row in np.flatnonzero(status == native.BAD_CHECKSUM).tolist():
-            self._stream.discard_copy(self._records.shard(row))
-            context.fail(row, checksum_error())
-        return CheckedPayloads(Spans(buffer, self._starts, self._ends, bytes), status)
+        context.parallel(len(status), check, max(1, int(self._stream.grain_bytes / row_bytes)))
+        if native.any_set(status):
+            for row in np.flatnonzero(status == native.BAD_CHECKSUM).tolist():
+                self._stream.discard_copy(records.shard(row))
+                context.fail(row, checksum_error())
+        return CheckedPayloads(self._payloads, status)
