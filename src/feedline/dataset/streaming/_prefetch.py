@@ -71,7 +71,8 @@ class ChunkQueue:
         ending = None
         try:
             for chunk in self._wanted():
-                self._put(chunk, 1 if self._counts_chunks else len(chunk), chunk.nbytes())
+                count = 1 if self._counts_chunks else len(chunk)
+                self._put(chunk, count, chunk.estimate or chunk.nbytes())
             self._chunks.close()
         except BaseException as error:
             ending = error

@@ -31,5 +31,9 @@ class ChunkReader:
             count -= len(chunk)
         return parts
 
+    def peek(self) -> Chunk | None:
+        """Return the elements that come next, if they are here without reading."""
+        return self._held[0] if self._held else None
+
     def held(self) -> int:
         return sum(map(len, self._held))

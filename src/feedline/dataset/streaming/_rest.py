@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from contextlib import closing
 from typing import NamedTuple
 
@@ -38,7 +39,8 @@ class Rest(NamedTuple):
         return (numbers >= self.start) | (np.searchsorted(self.held, numbers, "right") > places)
 
     def count_below(self, stop: int) -> int:
-        return int(np.searchsorted(self.held, stop)) + max(stop - self.start, 0)
+        # NumPy's search would release the GIL.
+        return bisect_left(self.held, stop) + max(stop - self.start, 0)
 
     def shifted(self, offset: int) -> Rest:
         return Rest(self.start + offset, self.held + offset)

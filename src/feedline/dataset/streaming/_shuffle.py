@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.dataset._chunk import Chunk, Chunks, join
+from feedline.dataset._chunk import Chunk, Chunks
 from feedline.dataset._context import Execution
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, permute
 from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamRequest, StreamStep
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import Rest, only
+from feedline.dataset.streaming._window import dealt
 
-# A shuffle hands on its window in pieces, so that later steps hold little at a time.
-PIECE = 256
+_PERMUTED_AT_ONCE = 1 << 17
 
 
 class StreamShuffle(StreamStep):
@@ -109,28 +109,33 @@ class Turns:
             kept: list[Chunk] = []
             needed = window.needs().held
             if parts := reader.read(len(needed)):
-                held = join(parts)
-                del parts
+                count = sum(map(len, parts))
                 owed, staying = (needed.searchsorted(inputs) for inputs in window[1:3])
                 # A source that has changed since the checkpoint may have ended early.
-                yield from _pieces(held, owed[owed < len(held)])
-                kept = [held.take(staying[staying < len(held)])]
-                del held
-            for turn in () if window.turn is None else itertools.count(window.turn):
-                kept = [chunk for chunk in kept if len(chunk)]
-                parts = kept + reader.read(self._size - sum(map(len, kept)))
-                if not parts:
-                    return
-                held = join(parts)
-                del parts
+                yield from dealt(parts, owed[owed < count], staying[staying < count], kept)
+            if window.turn is None:
+                return
+            orders = self._full_orders(window.turn)
+            for turn in itertools.count(window.turn):
+                parts = list(filter(len, kept))
                 kept.clear()
-                order = permute(np.arange(len(held)), len(held), fold(self._key, turn))
-                given = len(held) if len(held) < self._size else self._given
-                yield from _pieces(held, order[:given])
-                kept = [held.take(order[given:])]
-                del held
+                parts += reader.read(self._size - sum(map(len, parts)))
+                if (count := sum(map(len, parts))) < self._size:
+                    break
+                order = next(orders)
+                yield from dealt(parts, order[: self._given], order[self._given :], kept)
+            if parts:
+                order = permute(np.arange(count), count, fold(self._key, turn))
+                yield from dealt(parts, order, order[:0], kept)
 
-
-def _pieces(chunk: Chunk, rows: Indices) -> Chunks:
-    for start in range(0, len(rows), PIECE):
-        yield chunk.take(rows[start : start + PIECE])
+    def _full_orders(self, turn: int) -> Iterator[Indices]:
+        """Yield the permutations of full windows from this turn on. Several share a call."""
+        count, most = 1, max(_PERMUTED_AT_ONCE // self._size, 1)
+        while True:
+            places = np.arange(self._size)[None].repeat(count, axis=0).ravel()
+            keys = fold(self._key, np.arange(turn, turn + count))
+            keys = keys.repeat(self._size) if count > 1 else keys
+            orders = permute(places, self._size, keys).reshape(count, self._size)
+            del places, keys
+            yield from orders
+            turn, count = turn + count, min(8 * count, most)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from feedline._errors import FeatureError
+from feedline.dataset._budget import TASK_BYTES
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, join, ragged_keys
 from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict, count_rows, take_rows
@@ -29,8 +30,11 @@ from feedline.dataset.streaming._node import (
 )
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import only
-from feedline.dataset.streaming._shuffle import PIECE, Turns
+from feedline.dataset.streaming._shuffle import Turns
 from feedline.dataset.streaming._tally import Tally
+from feedline.dataset.streaming._window import PIECE, joined
+
+_MOST_BATCHES = 64  # in one chunk
 
 
 class StreamSlice(StreamStep):
@@ -156,12 +160,31 @@ class StreamBatch(StreamStep):
         size, drop_remainder, _ = self._batching
         with closing(ChunkReader(chunks)) as reader:
             while parts := reader.read(size):
-                examples = join(parts)
+                examples = joined(parts)
                 if len(examples) < size and drop_remainder:
                     return
                 batch = self._batching.stack(examples, self.origin, execution)
                 ids = batch_ids(examples.ids, np.zeros(1, np.int64))
                 yield Chunk(ids, [batch], members=[examples.ids])
+                while several := self._several(reader, execution):
+                    yield several
+
+    def _several(self, reader: ChunkReader, execution: Execution) -> Chunk | None:
+        """Cut whole batches from the columns that have been read already, if there are any."""
+        size, held = self._batching.size, reader.peek()
+        if held is None or len(held) < 2 * size or not isinstance(held.data, dict):
+            return None
+        row_bytes = held.estimated_bytes() // len(held) + 1
+        count = min(len(held) // size, TASK_BYTES // (size * row_bytes), _MOST_BATCHES)
+        if count < 2:
+            return None
+        (examples,) = reader.read(count * size)
+        parts = [examples.take(slice(at, at + size)) for at in range(0, len(examples), size)]
+        batches = [self._batching.stack(part, self.origin, execution) for part in parts]
+        ids = batch_ids(examples.ids, np.array(range(0, len(examples), size)))
+        chunk = Chunk(ids, batches, members=[part.ids for part in parts])
+        chunk.estimate = len(examples) * row_bytes
+        return chunk
 
 
 class StreamUnbatch(StreamStep):

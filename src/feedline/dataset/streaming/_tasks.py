@@ -16,11 +16,14 @@ from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution, Origin
 from feedline.dataset._stages import Stage
 from feedline.dataset._task_queue import Outcome, TaskQueue, attempt
+from feedline.dataset.streaming._window import PIECE
 
 Results = Generator[tuple[int, Chunk], None, None]
 
 # A stage that takes less than this for a chunk is not worth the trip to another thread.
 _TASK_SECONDS = 1e-4
+# A task of more than a piece takes about this long on the processor, or in all if it waits.
+_CPU_SECONDS, _WALL_SECONDS = 0.05, 0.5
 _FEWEST_TASKS = 4  # Chunks are cut so that this many fit in the stage's part of the budget.
 
 
@@ -41,6 +44,7 @@ class _StageRunner:
         self._share = Share(self._budget.part_of(stage))
         self._peak = self._budget.row_bytes[stage]
         self._typical = 2 * _TASK_SECONDS  # a slow average, so that a few costly elements count
+        self._timely_rows = 0
 
     def results(self, chunks: Iterable[Chunk]) -> Results:
         pieces, failure = self._pieces(chunks), None
@@ -95,6 +99,7 @@ class _StageRunner:
             start = 0
             while start < len(chunk):
                 fitting = self._peak.rows_in(int(self._share.limit) // _FEWEST_TASKS)
+                fitting = min(fitting, max(self._timely_rows, PIECE // self._stage.info.rows, 1))
                 # A power of two often holds whole batches, which then need no copy.
                 stop = start + (1 << fitting.bit_length() - 1)
                 piece = chunk.take(slice(start, stop)) if start or stop < len(chunk) else chunk
@@ -103,7 +108,14 @@ class _StageRunner:
                 start = stop
 
     def _apply(self, given: Chunk) -> Chunk:
+        began, began_cpu = time.perf_counter(), time.thread_time()
         made = self._stage.apply(given, None, self._origin, self._execution)
+        # Beside a busy thread, most of the wall time is waits for the GIL, which rows can share.
+        share = max(
+            (time.thread_time() - began_cpu) / _CPU_SECONDS,
+            (time.perf_counter() - began) / _WALL_SECONDS,
+        )
+        self._timely_rows = int(len(given) / (share + 1e-9))
         return made.trimmed(given.data)
 
     def _on_this_thread(self, given: Chunk) -> Outcome:

@@ -1,0 +1,1 @@
+feedline_part(gather columns.cpp)
