@@ -13,8 +13,8 @@ using Array = nanobind::ndarray<T, nanobind::c_contig, nanobind::device::cpu>;
 using Ints = Array<const int64_t>;
 using Buffer = Array<const uint8_t>;
 
-// A copy of up to this size keeps the GIL, which a busy thread would take 5 ms to give back.
-constexpr size_t kQuickCopyBytes = 512 << 10;
+// About how long it takes to copy a byte.
+constexpr double kCopySeconds = 1e-10;
 
 template <typename T>
 Span<T> View(const Array<T>& array) {

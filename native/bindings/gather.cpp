@@ -2,73 +2,101 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
-#include <optional>
+#include <deque>
+#include <type_traits>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "gather/columns.h"
 
 namespace nb = nanobind;
-using namespace nb::literals;
 using namespace feedline;
 using namespace feedline::gather;
 
 namespace {
 
-// Reads tuples of bytes, with starts and ends if they are ragged, and keeps their arrays alive.
-template <typename Byte, typename Place>
-struct Arrays {
-  Values<Byte, Place> Add(nb::handle object) {
-    const auto tuple = nb::cast<nb::tuple>(object);
-    Require(tuple.size() == 1 || tuple.size() == 3);
-    const auto place = [&](int i) {
-      return View(places.emplace_back(nb::cast<Array<Place>>(tuple[i], false)));
-    };
-    const Span<Byte> data = View(bytes.emplace_back(nb::cast<Array<Byte>>(tuple[0], false)));
-    if (tuple.size() == 1) return {data, {}, {}};
-    return {data, place(1), place(2)};
+constexpr double kRowSeconds = 1e-8;
+
+// The memory of a contiguous array of any type. This takes a fraction of nb::ndarray's time.
+class Memory {
+ public:
+  Memory(nb::handle array, bool writable) {
+    const int flags = PyBUF_C_CONTIGUOUS | (writable ? PyBUF_WRITABLE : 0);
+    if (PyObject_GetBuffer(array.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  ~Memory() { PyBuffer_Release(&view_); }
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+
+  template <typename T>
+  Span<T> As() const {
+    Require(sizeof(T) == 1 || (view_.itemsize == sizeof(T) &&
+                               reinterpret_cast<uintptr_t>(view_.buf) % alignof(T) == 0));
+    return {static_cast<T*>(view_.buf), view_.len / sizeof(T)};
   }
 
-  std::vector<Array<Byte>> bytes;
-  std::vector<Array<Place>> places;
+ private:
+  Py_buffer view_;
 };
+
+// Takes an array, or a tuple of a buffer, starts and ends. `held` keeps their memory in place.
+template <typename Byte, typename Place>
+Values<Byte, Place> Hold(nb::handle values, std::deque<Memory>& held) {
+  const auto hold = [&](nb::handle array) -> const Memory& {
+    return held.emplace_back(array, !std::is_const_v<Byte>);
+  };
+  if (!nb::isinstance<nb::tuple>(values)) return {hold(values).template As<Byte>(), {}, {}};
+  const auto three = nb::borrow<nb::tuple>(values);
+  Require(three.size() == 3);
+  return {hold(three[0]).template As<Byte>(), hold(three[1]).template As<Place>(),
+          hold(three[2]).template As<Place>()};
+}
 
 // A Table, with the arrays that it points into.
 class HeldTable {
  public:
-  HeldTable(const std::vector<int64_t>& counts,
-            const std::vector<std::pair<uint64_t, nb::list>>& columns)
-      : table_(counts, Columns(columns)) {}
+  using Given = std::vector<std::pair<uint64_t, nb::list>>;  // each column's unit and parts
 
-  std::vector<uint64_t> Measure(const Ints& rows) const { return table_.Measure(View(rows)); }
+  HeldTable(const std::vector<int64_t>& counts, const Given& columns)
+      : table_(counts, Columns(columns)) {}
+  HeldTable(const HeldTable&) = delete;
+  HeldTable& operator=(const HeldTable&) = delete;
+
+  uint64_t size() const { return table_.Size(); }
+
+  std::vector<uint64_t> Measure(const Ints& rows) const {
+    GilReleased released(rows.size() * kRowSeconds);
+    return table_.Measure(View(rows));
+  }
 
   // Each job is some rows, and an output for each column.
   void Copy(const std::vector<std::pair<Ints, nb::list>>& jobs) const {
-    Arrays<uint8_t, int64_t> arrays;
+    std::deque<Memory> held;
     std::vector<std::vector<Output>> outputs(jobs.size());
     size_t size = 0;
     for (size_t i = 0; i < jobs.size(); ++i) {
       for (const nb::handle one : jobs[i].second) {
-        size += outputs[i].emplace_back(arrays.Add(one)).data.size();
+        size += outputs[i].emplace_back(Hold<uint8_t, int64_t>(one, held)).data.size();
       }
     }
-    std::optional<GilReleased> released;
-    if (size > kQuickCopyBytes) released.emplace();
+    GilReleased released(size * kCopySeconds);
     for (size_t i = 0; i < jobs.size(); ++i) table_.Copy(View(jobs[i].first), outputs[i]);
   }
 
  private:
-  std::vector<Column> Columns(const std::vector<std::pair<uint64_t, nb::list>>& given) {
+  std::vector<Column> Columns(const Given& given) {
     std::vector<Column> columns;
     for (const auto& [unit, parts] : given) {
-      Column& column = columns.emplace_back(
-          Column{unit, parts.size() && nb::cast<nb::tuple>(parts[0]).size() > 1, {}});
-      for (const nb::handle part : parts) column.parts.push_back(arrays_.Add(part));
+      Column& column = columns.emplace_back(Column{unit, false, {}});
+      for (const nb::handle part : parts) {
+        column.ragged |= nb::isinstance<nb::tuple>(part);
+        column.parts.push_back(Hold<const uint8_t, const int64_t>(part, held_));
+      }
     }
     return columns;
   }
 
-  Arrays<const uint8_t, const int64_t> arrays_;
+  std::deque<Memory> held_;
   const Table table_;
 };
 
@@ -78,8 +106,8 @@ NB_MODULE(gather, module) {
   // A thread that is still shuffling at exit holds a table, which is no leak.
   nb::set_leak_warnings(false);
   nb::class_<HeldTable>(module, "Table")
-      .def(nb::init<const std::vector<int64_t>&,
-                    const std::vector<std::pair<uint64_t, nb::list>>&>())
+      .def(nb::init<const std::vector<int64_t>&, const HeldTable::Given&>())
+      .def("size", &HeldTable::size)
       .def("measure", &HeldTable::Measure)
       .def("copy", &HeldTable::Copy);
 }

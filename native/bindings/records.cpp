@@ -25,6 +25,9 @@ using namespace feedline::records;
 
 namespace {
 
+// About how long it takes to look up a row's entry in a large table.
+constexpr double kRowSeconds = 1e-8;
+
 std::string String(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes Copy(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
@@ -120,7 +123,8 @@ int ReadRanges(const Shards& shards, const Ints& ranges, const Rows& rows,
 void CheckRecords(const Buffer& buffer, const Ints& starts, const Ints& ends, size_t first,
                   size_t stop, const Array<uint8_t>& status, const HeldBatch* held) {
   const Destination to{{}, View(starts), View(status), held ? &held->batch : nullptr};
-  GilReleased released;
+  // Checking and parsing takes ten times as long as copying, at most.
+  GilReleased released(10 * buffer.size() * kCopySeconds);
   Check(View(buffer), View(ends), first, stop, to);
 }
 
@@ -128,7 +132,7 @@ void FillNumbers(const Column& column, const Buffer& buffer, const Ints& starts,
                  const Ints& counts, const Array<uint8_t>& marks, const Array<uint8_t>& out) {
   const Slices features(buffer, starts, ends);
   Require(counts.size() == features.size() && marks.size() == features.size());
-  GilReleased released;
+  GilReleased released(out.size() * 10 * kCopySeconds + features.size() * kRowSeconds);
   size_t used = 0;
   for (size_t row = 0; row < features.size(); ++row) {
     const uint64_t count = counts.data()[row];
@@ -166,8 +170,7 @@ void Split(const Buffer& buffer, const Ints& starts, const Ints& ends, bool step
 
 void PackParts(const Buffer& buffer, const Array<int64_t>& starts, const Array<int64_t>& ends,
                const Array<uint8_t>& out) {
-  std::optional<GilReleased> released;
-  if (out.size() > kQuickCopyBytes) released.emplace();
+  GilReleased released(out.size() * kCopySeconds + starts.size() * kRowSeconds);
   Pack(View(buffer), View(starts), View(ends), View(out));
 }
 
@@ -178,13 +181,12 @@ std::vector<Bytes> Views(const std::vector<Buffer>& buffers) {
 }
 
 void JoinParts(const std::vector<Buffer>& parts, const Array<uint8_t>& out) {
-  std::optional<GilReleased> released;
-  if (out.size() > kQuickCopyBytes) released.emplace();
+  GilReleased released(out.size() * kCopySeconds);
   Join(Views(parts), View(out));
 }
 
 Scanned JoinAndScan(const std::vector<Buffer>& parts, const Array<uint8_t>& out) {
-  GilReleased released;
+  GilReleased released(out.size() * 2 * kCopySeconds);
   Join(Views(parts), View(out));
   return Scan({-1, 0, out.size(), out.data()}, 0, 0);
 }
@@ -204,8 +206,7 @@ void InterleaveBlocks(const std::vector<std::tuple<Buffer, Ints, int64_t>>& give
   std::vector<Block> blocks;
   for (const auto& [data, bounds, first] : given)
     blocks.push_back({View(data), View(bounds), first});
-  std::optional<GilReleased> released;
-  if (buffer.size() > kQuickCopyBytes) released.emplace();
+  GilReleased released(buffer.size() * kCopySeconds);
   Interleave(
       blocks, lanes,
       {View(buffer), View(starts), View(ends), View(indices), margins.first, margins.second});
@@ -320,6 +321,7 @@ void BindFiles(nb::module_& module) {
           "lay_out",
           [](const Shards& self, const Ints& indices, const Array<int64_t>& starts,
              const Array<int64_t>& ends) {
+            GilReleased released(indices.size() * kRowSeconds);
             return self.LayOut(View(indices), View(starts), View(ends));
           },
           "indices"_a, "starts"_a.noconvert(), "ends"_a.noconvert())

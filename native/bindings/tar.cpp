@@ -1,8 +1,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
-#include <optional>
-
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "tar/examples.h"
@@ -14,8 +12,8 @@ using namespace feedline::tar;
 
 namespace {
 
-// So few take less time than a busy thread would take to give the GIL back.
-constexpr size_t kQuickExamples = 256;
+// About how long it takes to check the headers of an example.
+constexpr double kExampleSeconds = 1e-6;
 
 template <typename Values>
 nb::bytes Copy(const Values& values) {
@@ -45,8 +43,7 @@ nb::list FindValues(const Buffer& buffer, const Ints& starts, const Ints& ends,
   const size_t width = 2 * suffixes.size();
   Require(ends.size() == keys.size() && places.size() == keys.size() * width);
   {
-    std::optional<GilReleased> released;
-    if (keys.size() > kQuickExamples) released.emplace();
+    GilReleased released(keys.size() * kExampleSeconds);
     for (size_t row = 0; row < keys.size(); ++row) {
       const Span<int64_t> own = View(places).subspan(row * width, width);
       if (!Find(View(buffer), starts.data()[row], ends.data()[row], suffixes, own, keys[row])) {

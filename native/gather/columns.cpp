@@ -54,6 +54,20 @@ std::vector<Table::Place> Table::Locate(Span<const int64_t> rows) const {
   return places;
 }
 
+uint64_t Table::Size() const {
+  uint64_t size = 0;
+  for (const Column& column : columns_) {
+    uint64_t units = column.ragged ? 0 : bounds_.back();
+    for (const Part& part : column.parts) {
+      for (size_t i = 0; i < part.starts.size(); ++i) {
+        units += static_cast<uint64_t>(part.ends[i]) - part.starts[i];
+      }
+    }
+    size += units * column.unit;
+  }
+  return size;
+}
+
 std::vector<uint64_t> Table::Measure(Span<const int64_t> rows) const {
   const std::vector<Place> places = Locate(rows);
   std::vector<uint64_t> totals;

@@ -31,6 +31,8 @@ class Table {
   // Part i of each column has counts[i] rows.
   Table(const std::vector<int64_t>& counts, std::vector<Column> columns);
 
+  // The bytes of all rows.
+  uint64_t Size() const;
   // For each column, how many units these rows have.
   std::vector<uint64_t> Measure(Span<const int64_t> rows) const;
   // Lays these rows end to end, in one output for each column.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,8 +18,6 @@ from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamReque
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import Rest, only
 from feedline.dataset.streaming._window import dealt
-
-_PERMUTED_AT_ONCE = 1 << 17
 
 
 class StreamShuffle(StreamStep):
@@ -115,27 +113,15 @@ class Turns:
                 yield from dealt(parts, owed[owed < count], staying[staying < count], kept)
             if window.turn is None:
                 return
-            orders = self._full_orders(window.turn)
+            places = None
             for turn in itertools.count(window.turn):
                 parts = list(filter(len, kept))
                 kept.clear()
                 parts += reader.read(self._size - sum(map(len, parts)))
-                if (count := sum(map(len, parts))) < self._size:
-                    break
-                order = next(orders)
-                yield from dealt(parts, order[: self._given], order[self._given :], kept)
-            if parts:
-                order = permute(np.arange(count), count, fold(self._key, turn))
-                yield from dealt(parts, order, order[:0], kept)
-
-    def _full_orders(self, turn: int) -> Iterator[Indices]:
-        """Yield the permutations of full windows from this turn on. Several share a call."""
-        count, most = 1, max(_PERMUTED_AT_ONCE // self._size, 1)
-        while True:
-            places = np.arange(self._size)[None].repeat(count, axis=0).ravel()
-            keys = fold(self._key, np.arange(turn, turn + count))
-            keys = keys.repeat(self._size) if count > 1 else keys
-            orders = permute(places, self._size, keys).reshape(count, self._size)
-            del places, keys
-            yield from orders
-            turn, count = turn + count, min(8 * count, most)
+                if not (count := sum(map(len, parts))):
+                    return
+                if places is None or len(places) != count:
+                    places = np.arange(count)
+                order = permute(places, count, fold(self._key, turn))
+                given = count if count < self._size else self._given
+                yield from dealt(parts, order[:given], order[given:], kept)

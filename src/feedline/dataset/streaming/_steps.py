@@ -179,10 +179,21 @@ class StreamBatch(StreamStep):
         if count < 2:
             return None
         (examples,) = reader.read(count * size)
-        parts = [examples.take(slice(at, at + size)) for at in range(0, len(examples), size)]
-        batches = [self._batching.stack(part, self.origin, execution) for part in parts]
-        ids = batch_ids(examples.ids, np.array(range(0, len(examples), size)))
-        chunk = Chunk(ids, batches, members=[part.ids for part in parts])
+        starts, whole = (
+            range(0, len(examples), size),
+            self._batching.stack(examples, self.origin, execution),
+        )
+        cuts = [slice(start, start + size) for start in starts]
+        # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
+        takers = [
+            (key, column._select if isinstance(column, Ragged) else column.__getitem__)
+            for key, column in whole.items()
+        ]
+        chunk = Chunk(
+            batch_ids(examples.ids, np.array(starts)),
+            [{key: take(cut) for key, take in takers} for cut in cuts],
+            members=[examples.ids[:, cut] for cut in cuts],
+        )
         chunk.estimate = len(examples) * row_bytes
         return chunk
 

@@ -16,7 +16,7 @@ from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution, Origin
 from feedline.dataset._stages import Stage
 from feedline.dataset._task_queue import Outcome, TaskQueue, attempt
-from feedline.dataset.streaming._window import PIECE
+from feedline.dataset.streaming._window import PIECE, counting
 
 Results = Generator[tuple[int, Chunk], None, None]
 
@@ -103,7 +103,7 @@ class _StageRunner:
                 # A power of two often holds whole batches, which then need no copy.
                 stop = start + (1 << fitting.bit_length() - 1)
                 piece = chunk.take(slice(start, stop)) if start or stop < len(chunk) else chunk
-                piece.ids[SLOT] = np.arange(len(piece))
+                piece.ids[SLOT] = counting(len(piece))
                 yield piece
                 start = stop
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feedline._buffers import allocate
 from feedline._native import gather
+from feedline._native.order import number_rows
 from feedline.dataset._chunk import Chunk, Chunks, column_type, join
-from feedline.dataset._ragged import Indices, Spans
+from feedline.dataset._ragged import Indices, Spans, estimated_bytes
+from feedline.dataset._source import Column, Columns
 
 #: Rows are handed on in multiples of this, so that later steps hold little at a time.
 PIECE = 256
@@ -35,7 +36,8 @@ def dealt(parts: list[Chunk], given: Indices, kept: Indices, into: list[Chunk]) 
         into.append(whole.take(kept))
         return
     parts.clear()
-    pieces, staying = _cut(given, window.piece_rows), _cut(kept, window.piece_rows)
+    size = max(_PIECE_BYTES // window.row_bytes // PIECE, 1) * PIECE
+    pieces, staying = _cut(given, size), _cut(kept, size)
     for rows in pieces[:-1]:
         yield window.take([rows])[0]
     # The last piece shares a call with the first that stays, so a small window takes one call.
@@ -52,7 +54,14 @@ def joined(parts: list[Chunk]) -> Chunk:
     window = _Columns.of(parts) if len(parts) > 1 else None
     if window is None:
         return join(parts)
-    return window.take([np.array(range(sum(map(len, parts))), np.int64)])[0]
+    return window.take([counting(sum(map(len, parts)))])[0]
+
+
+def counting(count: int) -> Indices:
+    """Like `np.arange`, which always gives up the GIL."""
+    table = np.empty((_ID_ROWS, count), np.int64)
+    number_rows(0, (0, 0, 0), table)
+    return table[0]
 
 
 def _cut(rows: Indices, size: int) -> list[Indices]:
@@ -62,87 +71,96 @@ def _cut(rows: Indices, size: int) -> list[Indices]:
 class _Columns:
     """Chunks with the same columns, whose rows native code copies without joining them first."""
 
-    def __init__(self, parts: list[Chunk], plain: dict[Any, list[Any]], row_bytes: int) -> None:
-        self.piece_rows = max(_PIECE_BYTES // row_bytes // PIECE, 1) * PIECE
-        first: Any = parts[0].data
-        self._keys, self._models = tuple(first), {key: first[key] for key in plain}
-        ids = [(8, [_flat(part.ids[row]) for part in parts]) for row in range(_ID_ROWS)]
-        columns = [(_unit(values[0]), list(map(_flat, values))) for values in plain.values()]
-        self._table = gather.Table(list(map(len, parts)), ids + columns)
+    def __init__(self, parts: list[Chunk], tables: list[Columns], plain: dict[Any, _Form]) -> None:
+        self._keys, self._forms = tuple(tables[0]), plain
+        all_ids = [
+            np.ascontiguousarray(one.ids) if one.ids.strides[1] != 8 else one.ids for one in parts
+        ]
+        columns = [(8, [ids[row] for ids in all_ids]) for row in range(_ID_ROWS)]
+        columns += [(form.unit, [_flat(t[key]) for t in tables]) for key, form in plain.items()]
+        counts = list(map(len, parts))
+        self._table = gather.Table(counts, columns)
+        size = self._table.size()
         self._others = None  # the columns of Python objects
-        if others := [key for key in first if key not in plain]:
-            tables: list[Any] = [part.data for part in parts]
-            self._others = join(
-                [
-                    Chunk(part.ids, {key: table[key] for key in others})
-                    for part, table in zip(parts, tables, strict=True)
-                ]
-            )
+        if len(plain) < len(self._keys):
+            others = ({key: t[key] for key in t if key not in plain} for t in tables)
+            self._others = join(list(map(Chunk, all_ids, others)))
+            size += estimated_bytes(self._others.data)
+        self.row_bytes = size // sum(counts)
 
     @classmethod
     def of(cls, parts: list[Chunk]) -> _Columns | None:
         """Return None for elements that are better joined."""
         tables = [part.data for part in parts if isinstance(part.data, dict)]
-        rows = sum(map(len, parts))
-        if len(tables) < len(parts) or rows < _FEWEST_ROWS * len(parts):
+        if len(tables) < len(parts) or sum(map(len, parts)) < _FEWEST_ROWS * len(parts):
             return None
         if any(table.keys() != tables[0].keys() for table in tables):
             return None
-        columns = {key: [table[key] for table in tables] for key in tables[0]}
-        if any(len(set(map(column_type, values))) > 1 for values in columns.values()):
+        plain = {}
+        for key in tables[0]:
+            form, *others = {_form_of(table[key]) for table in tables}
+            if form and not others:
+                plain[key] = form
+            elif len({column_type(table[key]) for table in tables}) > 1:
+                return None
+        if not plain:
             return None
-        plain = {key: values for key, values in columns.items() if _are_plain(values)}
-        row_bytes = sum(part.estimated_bytes() for part in parts) // rows + 1
-        return cls(parts, plain, row_bytes) if plain and row_bytes <= _LARGEST_ROW else None
+        columns = cls(parts, tables, plain)
+        return columns if columns.row_bytes <= _LARGEST_ROW else None
 
     def take(self, selections: Sequence[Indices]) -> list[Chunk]:
         """Return a chunk with memory of its own for each selection of rows."""
         chunks, jobs = [], []
         for rows in selections:
             ids, totals = np.empty((_ID_ROWS, len(rows)), np.int64), self._table.measure(rows)
-            columns = {
-                key: _room(model, len(rows), total)
-                for (key, model), total in zip(self._models.items(), totals[_ID_ROWS:], strict=True)
-            }
-            jobs.append((rows, list(map(_flat, (*ids, *columns.values())))))
-            if self._others is not None:
-                columns.update(self._others.take(rows).data)
+            columns = {} if self._others is None else self._others.take(rows).data
+            assert isinstance(columns, dict)
+            outputs = [ids[row] for row in range(_ID_ROWS)]
+            for (key, form), units in zip(self._forms.items(), totals[_ID_ROWS:], strict=True):
+                columns[key] = form.room(len(rows), units)
+                outputs.append(_flat(columns[key]))
+            jobs.append((rows, outputs))
             chunks.append(Chunk(ids, {key: columns[key] for key in self._keys}))
         self._table.copy(jobs)
         return chunks
 
 
-def _are_plain(values: list[Any]) -> bool:
-    """Whether the parts of a column are nothing but bytes, which all mean the same."""
-    forms = set()
-    for value in values:
-        array = value.buffer if type(value) is Spans else value
-        if type(array) is not np.ndarray or array.dtype.hasobject or not array.flags.c_contiguous:
-            return False
-        forms.add((array.dtype, array.shape[1:], getattr(value, "kind", None)))
-    return len(forms) == 1 and _unit(values[0]) > 0
+class _Form(NamedTuple):
+    """A column that is nothing but bytes: an array, or `Spans`."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]  # of the array or the buffer, but for its first axis
+    ragged: bool
+    kind: type | None
+
+    @property
+    def unit(self) -> int:
+        return self.dtype.itemsize * math.prod(self.shape)
+
+    def room(self, rows: int, units: int) -> Column:
+        array = allocate((units, *self.shape), self.dtype)
+        if not self.ragged:
+            return array
+        return Spans(array, np.empty(rows, np.int64), np.empty(rows, np.int64), self.kind)
 
 
-def _unit(column: Any) -> int:
-    """Return the bytes of a row, or of one step along the buffer of `Spans`."""
-    array = column.buffer if type(column) is Spans else column
-    return int(array.itemsize * math.prod(array.shape[1:]))
+def _form_of(column: Any) -> _Form | None:
+    ragged = type(column) is Spans
+    array = column.buffer if ragged else column
+    if type(array) is not np.ndarray or array.dtype.hasobject or not array.flags.c_contiguous:
+        return None
+    if 0 in (shape := array.shape[1:]) or not array.itemsize:
+        return None
+    return _Form(array.dtype, shape, ragged, column.kind if ragged else None)
 
 
 def _flat(column: Any) -> Any:
     """Return a column as the native code takes it."""
     if type(column) is not Spans:
-        return (_as_bytes(column),)
-    places = (np.ascontiguousarray(array, np.int64) for array in (column.starts, column.ends))
-    return _as_bytes(column.buffer), *places
-
-
-def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return array.ravel().view(np.uint8)
-
-
-def _room(model: Any, rows: int, units: int) -> Any:
-    if type(model) is not Spans:
-        return allocate((rows, *model.shape[1:]), model.dtype)
-    buffer = allocate((units, *model.buffer.shape[1:]), model.buffer.dtype)
-    return Spans(buffer, np.empty(rows, np.int64), np.empty(rows, np.int64), model.kind)
+        return column
+    starts, ends = column.starts, column.ends
+    return (
+        column.buffer,
+        np.ascontiguousarray(starts, np.int64),
+        np.ascontiguousarray(ends, np.int64),
+    )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._buffers import allocate
 from feedline._native import records as native
 from feedline.formats.sharded._index import BrokenStreamError
 from feedline.storage._file import Pieces
@@ -36,7 +35,7 @@ class PendingBytes:
         return self.extent().scan(0, 0)
 
     def _room(self, parts: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
-        room = allocate((sum(map(len, parts)),), np.uint8)
+        room = np.empty(sum(map(len, parts)), np.uint8)
         self.data = room.data
         return room
 

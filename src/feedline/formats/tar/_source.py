@@ -149,7 +149,7 @@ class TarSource(ShardedSource):
 
         # On slow storage the native call has threads of its own, and wants all the reads at once.
         grain = len(indices) if self._files.slow else self._grain
-        context.parallel(len(indices), read_slice, grain)
+        context._parallel_native(len(indices), read_slice, grain)
         members = Members.find(buffer, bounds[:-1], bounds[1:], suffixes)
         if not all(members.keys):  # The damage may lie in a copy alone.
             rows = [r for r, key in enumerate(members.keys) if not key and r not in context._errors]

@@ -104,7 +104,7 @@ class RecordSource(ShardedSource):
             self._recover(indices, rows, status, read, context)
 
         # On slow storage the native call has threads of its own, and wants all the reads at once.
-        context.parallel(
+        context._parallel_native(
             len(indices), read_slice, len(indices) if self._table.slow else self._grain
         )
         return CheckedPayloads(Spans(buffer, starts, ends, bytes), status)

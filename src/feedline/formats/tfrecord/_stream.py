@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +17,7 @@ from feedline.formats.sharded._bombs import limit_damage
 from feedline.formats.sharded._inflate import plain_pieces
 from feedline.formats.sharded._interleave import InterleavedRecords, RecordBlock, RecordBlocks
 from feedline.formats.sharded._pending import PendingBytes
+from feedline.formats.sharded._source import GRAIN_BYTES
 from feedline.formats.sharded._stream import ShardStream
 from feedline.formats.tfrecord._index import FRAMING, HEADER, TFRECORD, measure_damage
 from feedline.formats.tfrecord._parsing import CheckedPayloads, ExampleParser, checksum_error
@@ -74,14 +74,9 @@ def read_blocks(file: File, stored: Callable[[], Pieces]) -> RecordBlocks:
             window.drop(end)
 
 
-_GRAIN_BYTES = 1 << 20  # until a call has shown how many take _GRAIN_SECONDS to parse
-_GRAIN_SECONDS = 0.004
-
-
 class ExampleStream(ShardStream):
     format = TFRECORD
     margins = HEADER, FRAMING - HEADER
-    grain_bytes: float = _GRAIN_BYTES
 
     def __init__(
         self, files: list[File], counts: list[int] | None, parser: ExampleParser, skips_errors: bool
@@ -98,7 +93,7 @@ class ExampleStream(ShardStream):
 
 
 class _StreamedPayloads:
-    def __init__(self, records: InterleavedRecords, stream: ExampleStream) -> None:
+    def __init__(self, records: InterleavedRecords, stream: ShardStream) -> None:
         self._records, self._stream = records, stream
         self._payloads = Spans(records.buffer, records.starts, records.ends, bytes)
 
@@ -110,15 +105,12 @@ class _StreamedPayloads:
     ) -> CheckedPayloads:
         """Check and parse all the records, which `indices` must count."""
         records, status = self._records, np.empty(len(indices), np.uint8)
-        row_bytes = len(records.buffer) / len(status)
 
         def check(start: int, stop: int) -> None:
-            began = time.thread_time()
             native.check(records.buffer, records.starts, records.ends, start, stop, status, batch)
-            speed = (stop - start) * row_bytes / (time.thread_time() - began + 1e-6)
-            self._stream.grain_bytes = max(speed * _GRAIN_SECONDS, _GRAIN_BYTES)
 
-        context.parallel(len(status), check, max(1, int(self._stream.grain_bytes / row_bytes)))
+        grain = max(1, GRAIN_BYTES * len(status) // len(records.buffer))
+        context._parallel_native(len(status), check, grain)
         if native.any_set(status):
             for row in np.flatnonzero(status == native.BAD_CHECKSUM).tolist():
                 self._stream.discard_copy(records.shard(row))
