@@ -16,6 +16,7 @@ from feedline._machine import usable_cores
 from feedline._native.chunks import read_rows
 
 SHARDS = 8
+MAPPED_RECORD_BYTES = 8 << 10  # Smaller records are not read one by one, so that is no limit.
 
 
 def run(options: Options) -> None:
@@ -90,7 +91,8 @@ def _compare(
         "tf.data, parallel reads": tf_data(num_parallel_reads=tf.data.AUTOTUNE),
     }
     passes = {name: _one_pass(pipeline) for name, pipeline in pipelines.items()}
-    passes["limit: the reads alone, shuffled"] = _reads(paths, len(dataset), True)
+    if sum(map(os.path.getsize, paths)) > MAPPED_RECORD_BYTES * len(dataset):
+        passes["limit: the reads alone, shuffled"] = _reads(paths, len(dataset), True)
     passes["limit: the reads alone, in order"] = _reads(paths, len(dataset), False)
     return race(passes, rounds)
 

@@ -112,7 +112,7 @@ void Table::CopyRagged(const Column& column, const std::vector<Place>& places, c
   for (size_t i = 0, used = 0; i < places.size(); ++i) {
     const Part& part = column.parts[places[i].part];
     const uint64_t start = part.starts[places[i].row], end = part.ends[places[i].row];
-    uint64_t last;
+    uint64_t last = 0;
     RequireInside(start <= end && !__builtin_mul_overflow(end, unit, &last) &&
                   last <= part.data.size());
     values[i] = part.data.subspan(start * unit, last - start * unit);

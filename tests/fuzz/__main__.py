@@ -29,6 +29,7 @@ RUNS = {
     "mix": 5000,
     "boxes": 20000,
     "strided": 3000,
+    "gather": 5000,
     "description": 500,
     "columns": 500,
     "index": 20000,

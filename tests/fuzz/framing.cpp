@@ -9,6 +9,7 @@
 
 #include "encode/example.h"
 #include "fuzz/input.h"
+#include "records/mapped_reader.h"
 #include "records/shards.h"
 
 using namespace feedline;
@@ -68,6 +69,31 @@ void Read(const Shards& shards, const ShardIndex& index, Bytes shard, Input& inp
   }
 }
 
+// A copy from a mapping gives the file's bytes, and fails without a signal past the file's end.
+void CheckMapped(int fd, const ShardIndex& index, uint64_t base, Bytes shard) {
+  const uint64_t page = sysconf(_SC_PAGESIZE), size = base + shard.size();
+  const std::unique_ptr<Mapping> mapping = Mapping::Create(fd, size + 2 * page, UINT64_MAX);
+  if (!mapping) return;  // The system refuses such copies.
+  std::vector<Request::Item> items;
+  for (size_t i = 0; i < index.sizes.size(); ++i) {
+    items.push_back({base + index.starts[i], static_cast<uint32_t>(index.sizes[i] + kFraming), 0});
+  }
+  MappedReader reader;
+  for (size_t first = 0; first < items.size() && !reader.failed();) {
+    const size_t count = reader.Copy(*mapping, {&items[first], items.size() - first});
+    const uint8_t* at = reader.data();
+    for (size_t i = first; i < first + count; at += items[i++].size) {
+      REQUIRE(std::memcmp(at, &shard[items[i].offset - base], items[i].size) == 0);
+    }
+    first += std::max<size_t>(count, 1);
+  }
+  for (const uint64_t offset : {size + page, size + 2 * page, UINT64_MAX}) {
+    const Request::Item lost{offset, 16, 0};
+    MappedReader::Prefetch(*mapping, lost);
+    REQUIRE(reader.Copy(*mapping, {&lost, 1}) == 0 && reader.failed());
+  }
+}
+
 // Where the records that were found begin.
 std::vector<int64_t> Check(Bytes shard, Input& input) {
   static const auto descriptor = std::make_shared<Descriptor>(memfd_create("shard", 0));
@@ -80,6 +106,7 @@ std::vector<int64_t> Check(Bytes shard, Input& input) {
   shards.SetIndex(1, index);
   shards.SetFile(1, std::make_shared<File>(descriptor, kBase, shard.size()));
   Read(shards, index, shard, input);
+  CheckMapped(fd, index, kBase, shard);
   return index.starts;
 }
 

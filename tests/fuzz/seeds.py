@@ -127,6 +127,7 @@ SEEDS = {
     "mix": lambda: with_choices([bytes(range(256))], 60),
     "boxes": lambda: with_choices([b""], 200),
     "strided": lambda: with_choices([b""], 200),
+    "gather": lambda: with_choices([bytes(range(256))], 100),
     "description": descriptions,
     "columns": lambda: [bytes([n]) + data for n in range(0, 256, 9) for data in examples()],
     "index": indexes,

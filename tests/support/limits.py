@@ -9,6 +9,7 @@ LIMITS = {
     "piece_bytes": "feedline.dataset.indexed._pieces._PIECE_BYTES",
     "indexed_task_seconds": "feedline.dataset.indexed._prefetch._TASK_SECONDS",
     "streaming_task_seconds": "feedline.dataset.streaming._tasks._TASK_SECONDS",
+    "shuffled_piece_bytes": "feedline.dataset.streaming._window._PIECE_BYTES",
     "remembered_examples": "feedline.dataset.streaming._iterator._REMEMBERED",
     "hdf5_block_rows": "feedline.formats.hdf5._writer._BLOCK_ROWS",
     "parquet_piece_bytes": "feedline.formats.parquet._file._PIECE_BYTES",

@@ -1,5 +1,6 @@
 """Sound shards, in every form that tar has."""
 
+import io
 import pickle
 import shutil
 import subprocess
@@ -208,3 +209,13 @@ def test_only_the_chosen_members_are_read(tmp_path):
     members = source._fetch(np.arange(8), ["cls"], context)
     assert len(members.buffer) == 8 * (stored[2].offset - stored[1].offset)
     assert payload(1) not in members.buffer.tobytes()
+
+
+@pytest.mark.parametrize("text", ["0", "007", "9" * 18, str(2**63 - 1), "+5", "1_0", "12\n"])
+def test_a_class_is_read_as_python_reads_it(tmp_path, text):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name, data in (("a.cls", b"3"), ("b.cls", text.encode())):
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    assert fl.read_tar(tmp_path / "a.tar").batch(2)[0]["cls"].tolist() == [3, int(text)]

@@ -72,7 +72,9 @@ class ChunkQueue:
         try:
             for chunk in self._wanted():
                 count = 1 if self._counts_chunks else len(chunk)
-                self._put(chunk, count, chunk.estimate or chunk.nbytes())
+                # To measure many small batches one by one would cost more than making them.
+                size = (chunk.members and chunk.estimate) or chunk.nbytes()
+                self._put(chunk, count, size)
             self._chunks.close()
         except BaseException as error:
             ending = error

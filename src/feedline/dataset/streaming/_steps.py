@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._errors import FeatureError
 from feedline.dataset._budget import TASK_BYTES
-from feedline.dataset._chunk import INDEX, Chunk, Chunks, join, ragged_keys
+from feedline.dataset._chunk import INDEX, SLOT, Chunk, Chunks, join, ragged_keys
 from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict, count_rows, take_rows
 from feedline.dataset._epochs import range_name
@@ -163,38 +163,33 @@ class StreamBatch(StreamStep):
                 examples = joined(parts)
                 if len(examples) < size and drop_remainder:
                     return
-                batch = self._batching.stack(examples, self.origin, execution)
-                ids = batch_ids(examples.ids, np.zeros(1, np.int64))
-                yield Chunk(ids, [batch], members=[examples.ids])
-                while several := self._several(reader, execution):
-                    yield several
+                yield self._with_following(examples, reader, execution)
 
-    def _several(self, reader: ChunkReader, execution: Execution) -> Chunk | None:
-        """Cut whole batches from the columns that have been read already, if there are any."""
-        size, held = self._batching.size, reader.peek()
-        if held is None or len(held) < 2 * size or not isinstance(held.data, dict):
-            return None
-        row_bytes = held.estimated_bytes() // len(held) + 1
-        count = min(len(held) // size, TASK_BYTES // (size * row_bytes), _MOST_BATCHES)
-        if count < 2:
-            return None
+    def _with_following(self, first: Chunk, reader: ChunkReader, execution: Execution) -> Chunk:
+        """Return a batch, and the next few if they are views of columns that are here already."""
+        size, held = self._batching.size, reader.peek() if execution.works_ahead else None
+        batches, members = [self._batching.stack(first, self.origin, execution)], [first.ids]
+        count = 0
+        if held is not None and isinstance(held.data, dict) and len(held) >= size:
+            batch_bytes = first.estimated_bytes()
+            count = min(len(held) // size, TASK_BYTES // batch_bytes - 1, _MOST_BATCHES)
+        if count < 1:
+            return Chunk(batch_ids(first.ids, np.zeros(1, np.int64)), batches, members=members)
         (examples,) = reader.read(count * size)
-        starts, whole = (
-            range(0, len(examples), size),
-            self._batching.stack(examples, self.origin, execution),
-        )
-        cuts = [slice(start, start + size) for start in starts]
+        cuts = [slice(start, start + size) for start in range(0, len(examples), size)]
         # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
         takers = [
             (key, column._select if isinstance(column, Ragged) else column.__getitem__)
-            for key, column in whole.items()
+            for key, column in self._batching.stack(examples, self.origin, execution).items()
         ]
-        chunk = Chunk(
-            batch_ids(examples.ids, np.array(starts)),
-            [{key: take(cut) for key, take in takers} for cut in cuts],
-            members=[examples.ids[:, cut] for cut in cuts],
-        )
-        chunk.estimate = len(examples) * row_bytes
+        batches += [{key: take(cut) for key, take in takers} for cut in cuts]
+        members += [examples.ids[:, cut] for cut in cuts]
+        ids = np.empty((4, count + 1), np.int64)
+        ids[:, :1] = batch_ids(first.ids, np.zeros(1, np.int64))
+        ids[:, 1:] = batch_ids(examples.ids, np.array([cut.start for cut in cuts]))
+        ids[SLOT, 1:] += 1
+        chunk = Chunk(ids, batches, members=members)
+        chunk.estimate = batch_bytes + examples.estimated_bytes()
         return chunk
 
 

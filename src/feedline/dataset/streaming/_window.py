@@ -17,8 +17,10 @@ from feedline.dataset._source import Column, Columns
 
 #: Rows are handed on in multiples of this, so that later steps hold little at a time.
 PIECE = 256
-_PIECE_BYTES = 8 << 20  # Small rows make larger pieces, for which Python has less to do.
-_FEWEST_ROWS = 32  # of an average part. With fewer, preparing a native call costs what it saves.
+# Small rows make larger pieces, for which Python has less to do.
+_PIECE_BYTES, _PIECE_ROWS = 8 << 20, 1 << 14
+# For parts with fewer rows and bytes, preparing a native call costs what it saves.
+_FEWEST_ROWS, _FEWEST_BYTES = 64, 64 << 10
 _LARGEST_ROW = 256 << 10  # A piece of larger ones would keep a native call busy for too long.
 _ID_ROWS = 4
 
@@ -36,7 +38,7 @@ def dealt(parts: list[Chunk], given: Indices, kept: Indices, into: list[Chunk]) 
         into.append(whole.take(kept))
         return
     parts.clear()
-    size = max(_PIECE_BYTES // window.row_bytes // PIECE, 1) * PIECE
+    size = max(min(_PIECE_BYTES // window.row_bytes, _PIECE_ROWS) // PIECE, 1) * PIECE
     pieces, staying = _cut(given, size), _cut(kept, size)
     for rows in pieces[:-1]:
         yield window.take([rows])[0]
@@ -92,7 +94,10 @@ class _Columns:
     def of(cls, parts: list[Chunk]) -> _Columns | None:
         """Return None for elements that are better joined."""
         tables = [part.data for part in parts if isinstance(part.data, dict)]
-        if len(tables) < len(parts) or sum(map(len, parts)) < _FEWEST_ROWS * len(parts):
+        if len(tables) < len(parts):
+            return None
+        few = sum(map(len, parts)) < _FEWEST_ROWS * len(parts)
+        if few and parts[len(parts) // 2].estimated_bytes() < _FEWEST_BYTES:
             return None
         if any(table.keys() != tables[0].keys() for table in tables):
             return None
