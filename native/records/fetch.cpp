@@ -62,8 +62,9 @@ class Fetcher {
   Fetcher(const Request& request, const Destination& to, bool in_lane)
       : request_(request), to_(to), in_lane_(in_lane) {
     if (to.batch) parser_.emplace(*to.batch);
-    if (!in_lane && request.mapping_limit && request.pace->quick_reads >= kQuickReads)
+    if (!in_lane && request.mapping_limit && request.pace->quick_reads >= kQuickReads) {
       mapped_.emplace();
+    }
   }
 
   // Fetches some items of one group, and returns the first that it left: `end`, unless

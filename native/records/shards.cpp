@@ -62,6 +62,8 @@ void Shards::SetIndex(size_t shard, ShardIndex index) {
 void Shards::SetFile(size_t shard, std::shared_ptr<File> file) {
   const std::lock_guard lock(tables_lock);
   files_.at(shard).swap(file);  // The earlier one is closed after the lock is released.
+  // Each damaged record has its file replaced, and to map it anew each time would be slow.
+  if (file) pace_->quick_reads = 0;
 }
 
 std::shared_ptr<File> Shards::FileOf(size_t shard) const {

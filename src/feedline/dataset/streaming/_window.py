@@ -63,7 +63,7 @@ def counting(count: int) -> Indices:
     """Like `np.arange`, which always gives up the GIL."""
     table = np.empty((_ID_ROWS, count), np.int64)
     number_rows(0, (0, 0, 0), table)
-    return table[0]
+    return table[0, :]
 
 
 def _cut(rows: Indices, size: int) -> list[Indices]:
