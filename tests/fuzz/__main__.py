@@ -31,6 +31,7 @@ RUNS = {
     "mix": 5000,
     "boxes": 20000,
     "strided": 3000,
+    "gather": 5000,
     "description": 500,
     "columns": 500,
     "index": 20000,

@@ -36,6 +36,7 @@ $(SANITIZED)/chunks $(SANITIZED)/chunks.so: $(call objects,address,chunks stride
 $(SANITIZED)/runtime.so: $(call objects,address,runtime)
 $(SANITIZED)/mix: $(call objects,address,mix)
 $(SANITIZED)/strided: $(call objects,address,strided)
+$(SANITIZED)/gather: $(call objects,address,gather records)
 $(SANITIZED)/records.so: $(call objects,address,records)
 $(SANITIZED)/tar.so $(SANITIZED)/headers: $(call objects,address,tar records)
 $(SANITIZED)/decode_threads: $(call objects,thread,records encode image)

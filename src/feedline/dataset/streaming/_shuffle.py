@@ -10,16 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.dataset._chunk import Chunk, Chunks, join
+from feedline.dataset._chunk import Chunk, Chunks
 from feedline.dataset._context import Execution
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, permute
 from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamRequest, StreamStep
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import Rest, only
-
-# A shuffle hands on its window in pieces, so that later steps hold little at a time.
-PIECE = 256
+from feedline.dataset.streaming._window import dealt
 
 
 class StreamShuffle(StreamStep):
@@ -109,28 +107,21 @@ class Turns:
             kept: list[Chunk] = []
             needed = window.needs().held
             if parts := reader.read(len(needed)):
-                held = join(parts)
-                del parts
+                count = sum(map(len, parts))
                 owed, staying = (needed.searchsorted(inputs) for inputs in window[1:3])
                 # A source that has changed since the checkpoint may have ended early.
-                yield from _pieces(held, owed[owed < len(held)])
-                kept = [held.take(staying[staying < len(held)])]
-                del held
-            for turn in () if window.turn is None else itertools.count(window.turn):
-                kept = [chunk for chunk in kept if len(chunk)]
-                parts = kept + reader.read(self._size - sum(map(len, kept)))
-                if not parts:
-                    return
-                held = join(parts)
-                del parts
+                yield from dealt(parts, owed[owed < count], staying[staying < count], kept)
+            if window.turn is None:
+                return
+            places = None
+            for turn in itertools.count(window.turn):
+                parts = list(filter(len, kept))
                 kept.clear()
-                order = permute(np.arange(len(held)), len(held), fold(self._key, turn))
-                given = len(held) if len(held) < self._size else self._given
-                yield from _pieces(held, order[:given])
-                kept = [held.take(order[given:])]
-                del held
-
-
-def _pieces(chunk: Chunk, rows: Indices) -> Chunks:
-    for start in range(0, len(rows), PIECE):
-        yield chunk.take(rows[start : start + PIECE])
+                parts += reader.read(self._size - sum(map(len, parts)))
+                if not (count := sum(map(len, parts))):
+                    return
+                if places is None or len(places) != count:
+                    places = np.arange(count)
+                order = permute(places, count, fold(self._key, turn))
+                given = count if count < self._size else self._given
+                yield from dealt(parts, order[:given], order[given:], kept)
