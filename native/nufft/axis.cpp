@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <stdexcept>
 
 namespace feedline::nufft {
@@ -28,6 +29,12 @@ std::vector<size_t> Radices(size_t length) {
   return radices;
 }
 
+template <typename Real>
+Halves<Real> HalvesOf(const Lines<Real>& lines, size_t order, size_t lanes) {
+  return {lines.start[0], size_t{1} << order == lanes ? lines.start[0] + lanes : lines.start[1],
+          lines.stride};
+}
+
 }  // namespace
 
 template <typename Real>
@@ -49,6 +56,7 @@ Axis<Real>::Axis(const AxisSpec& spec)
     apodisation_[i] = spec.apodisation[i / 2];
   }
   PlanFft();
+  if (passes_.size() > 1) PlanEnds();
 }
 
 template <typename Real>
@@ -82,24 +90,69 @@ void Axis<Real>::PlanFft() {
 }
 
 template <typename Real>
+void Axis<Real>::PlanEnds() {
+  const size_t centre = pixels_ / 2;
+  const auto pixel = [&](size_t n) -> uint32_t {
+    n -= n < cells_ ? 0 : cells_;
+    return n < pixels_ ? n : kNoCell;
+  };
+  const auto list = [&](size_t radix, auto place) {
+    std::vector<uint32_t> places(cells_);
+    for (size_t j = 0, count = cells_ / radix; j < count; ++j) {
+      for (size_t q = 0; q < radix; ++q) places[j * radix + q] = place(j + q * count);
+    }
+    return places;
+  };
+  const size_t first = passes_.front().radix, last = passes_.back().radix;
+  const auto same = [](size_t k) { return k; };
+  expanding_ = {list(first, [&](size_t k) { return pixel(k + centre); }), list(last, same)};
+  collapsing_ = {list(first, same),
+                 list(last, [&](size_t k) { return pixel(cells_ + centre - k); })};
+}
+
+template <typename Real>
 void Axis<Real>::Expand(const Kernels<Real>& kernels, const Lines<Real>& from, size_t from_order,
                         const Lines<Real>& to, size_t to_order, size_t count, Real* buffer,
                         Prefetch ahead) const {
-  const size_t step = 2 * kernels.lanes, centre = pixels_ / 2;
-  kernels.load[from_order](from, 0, centre, buffer + (cells_ - centre) * step);
-  kernels.load[from_order](from, centre, pixels_ - centre, buffer);
-  std::fill_n(buffer + (pixels_ - centre) * step, (cells_ - pixels_) * step, Real{0});
-  kernels.fft(passes_.data(), passes_.size(), buffer, ahead);
-  kernels.store[to_order](buffer, cell_places_.data(), count, to);
+  const bool first = HasHalves(kernels, from_order), last = HasHalves(kernels, to_order);
+  const size_t lanes = kernels.lanes, step = 2 * lanes, centre = pixels_ / 2;
+  if (first) {
+    kernels.first_pass(passes_[0], HalvesOf(from, from_order, lanes), expanding_.first.data(),
+                       buffer, ahead);
+  } else {
+    kernels.load[from_order](from, 0, centre, buffer + (cells_ - centre) * step);
+    kernels.load[from_order](from, centre, pixels_ - centre, buffer);
+    std::fill_n(buffer + (pixels_ - centre) * step, (cells_ - pixels_) * step, Real{0});
+  }
+  kernels.fft(passes_.data() + first, passes_.size() - first - last, buffer, cells_, ahead);
+  if (!last) return kernels.store[to_order](buffer, cell_places_.data(), count, to);
+  const Halves<Real> halves = HalvesOf(to, to_order, lanes);
+  kernels.last_pass(passes_.back().radix, buffer, cell_places_.data(), cells_,
+                    expanding_.last.data(), halves, ahead);
+  for (size_t at = 0; at < (count - cells_) * to.stride; at += to.stride) {
+    // In pieces of a known size, which take no call.
+    for (size_t i = at; i < at + lanes; i += 16 / sizeof(Real)) {
+      for (Real* half : {halves.low, halves.high})
+        std::memcpy(half + i + cells_ * to.stride, half + i, 16);
+    }
+  }
 }
 
 template <typename Real>
 void Axis<Real>::Collapse(const Kernels<Real>& kernels, const Lines<Real>& from, size_t from_order,
                           const Lines<Real>& to, size_t to_order, Real* buffer,
                           Prefetch ahead) const {
-  kernels.load[from_order](from, 0, cells_, buffer);
-  kernels.fft(passes_.data(), passes_.size(), buffer, ahead);
-  kernels.store[to_order](buffer, pixel_places_.data(), pixels_, to);
+  const bool first = HasHalves(kernels, from_order), last = HasHalves(kernels, to_order);
+  if (first) {
+    kernels.first_pass(passes_[0], HalvesOf(from, from_order, kernels.lanes),
+                       collapsing_.first.data(), buffer, ahead);
+  } else {
+    kernels.load[from_order](from, 0, cells_, buffer);
+  }
+  kernels.fft(passes_.data() + first, passes_.size() - first - last, buffer, cells_, ahead);
+  if (!last) return kernels.store[to_order](buffer, pixel_places_.data(), pixels_, to);
+  kernels.last_pass(passes_.back().radix, buffer, cell_places_.data(), cells_,
+                    collapsing_.last.data(), HalvesOf(to, to_order, kernels.lanes), ahead);
 }
 
 template class Axis<float>;

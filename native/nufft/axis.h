@@ -43,13 +43,23 @@ class Axis {
   }
 
  private:
+  // For each element of each butterfly in the first and the last pass, its place on the lines.
+  struct Ends {
+    std::vector<uint32_t> first, last;
+  };
+
   void PlanFft();
+  void PlanEnds();
+  bool HasHalves(const Kernels<Real>& kernels, size_t order) const {
+    return passes_.size() > 1 && size_t{2} << order >= kernels.lanes;
+  }
 
   size_t pixels_, cells_, width_;
   std::vector<Real> coefficients_, apodisation_, twiddles_;
   std::vector<FftPass<Real>> passes_;
   // Where the FFT leaves each cell, and each pixel.
   std::vector<uint32_t> cell_places_, pixel_places_;
+  Ends expanding_, collapsing_;
 };
 
 }  // namespace feedline::nufft

@@ -76,19 +76,6 @@ FEEDLINE_INLINE void Dft(Element<Real> (&z)[6]) {
 }
 
 template <typename Real>
-FEEDLINE_INLINE void Dft(Element<Real> (&z)[8]) {
-  constexpr Real kRootHalf = 0.70710678118654752440;
-  Element<Real> even[] = {z[0], z[2], z[4], z[6]}, odd[] = {z[1], z[3], z[5], z[7]};
-  Dft(even);
-  Dft(odd);
-  const auto one = odd[1].MinusI(odd[1]) * kRootHalf, three = odd[3].PlusI(odd[3]) * kRootHalf;
-  z[0] = even[0] + odd[0], z[4] = even[0] - odd[0];
-  z[1] = even[1] + one, z[5] = even[1] - one;
-  z[2] = even[2].MinusI(odd[2]), z[6] = even[2].PlusI(odd[2]);
-  z[3] = even[3] - three, z[7] = even[3] + three;
-}
-
-template <typename Real>
 FEEDLINE_INLINE void Dft(Element<Real> (&z)[10]) {
   Element<Real> even[] = {z[0] + z[5], z[2] + z[7], z[4] + z[9], z[6] + z[1], z[8] + z[3]};
   Element<Real> odd[] = {z[0] - z[5], z[2] - z[7], z[4] - z[9], z[6] - z[1], z[8] - z[3]};
@@ -96,6 +83,50 @@ FEEDLINE_INLINE void Dft(Element<Real> (&z)[10]) {
   Dft(odd);
   z[0] = even[0], z[6] = even[1], z[2] = even[2], z[8] = even[3], z[4] = even[4];
   z[5] = odd[0], z[1] = odd[1], z[7] = odd[2], z[3] = odd[3], z[9] = odd[4];
+}
+
+// Makes the compiler finish `z` here. With only 16 registers, its own order would spill many
+// values.
+template <typename Real>
+FEEDLINE_INLINE Element<Real> Finished(Element<Real> z) {
+#if defined(__x86_64__) && FEEDLINE_VECTOR_BYTES < 64
+  asm volatile("" : "+x"(z.re), "+x"(z.im));
+#endif
+  return z;
+}
+
+// The DFT of get(0), get(1), ..., handed to put(0, ...), put(1, ...) in some order.
+template <size_t kRadix, typename Real, typename Get, typename Put>
+FEEDLINE_INLINE void Dft(Get get, Put put) {
+  using Z = Element<Real>;
+  if constexpr (kRadix != 8) {
+    Z z[kRadix];
+    FEEDLINE_UNROLL
+    for (size_t q = 0; q < kRadix; ++q) z[q] = get(q);
+    Dft(z);
+    FEEDLINE_UNROLL
+    for (size_t q = 0; q < kRadix; ++q) put(q, z[q]);
+  } else {
+    // Eight elements fill 16 registers, so each result leaves as soon as it is known.
+    constexpr Real kRootHalf = 0.70710678118654752440;
+    Z even[4], odd[4];
+    FEEDLINE_UNROLL
+    for (size_t half = 0; half < 2; ++half) {
+      Z* const z = half ? odd : even;
+      const Z z0 = get(half), z4 = get(half + 4), a = Finished(z0 + z4), b = Finished(z0 - z4);
+      const Z z2 = get(half + 2), z6 = get(half + 6), c = Finished(z2 + z6), d = Finished(z2 - z6);
+      z[0] = Finished(a + c), z[2] = Finished(a - c);
+      if (half) {
+        put(0, even[0] + odd[0]), put(4, even[0] - odd[0]);
+        put(2, even[2].MinusI(odd[2])), put(6, even[2].PlusI(odd[2]));
+      }
+      z[1] = Finished(b.MinusI(d)), z[3] = Finished(b.PlusI(d));
+    }
+    const Z one = odd[1].MinusI(odd[1]) * kRootHalf;
+    put(1, even[1] + one), put(5, even[1] - one);
+    const Z three = odd[3].PlusI(odd[3]) * kRootHalf;
+    put(3, even[3] - three), put(7, even[3] + three);
+  }
 }
 
 template <size_t kFetches>
@@ -115,16 +146,12 @@ FEEDLINE_INLINE void Fetch(Prefetch& ahead) {
 template <size_t kRadix, bool kTwiddled, typename Real>
 FEEDLINE_INLINE void Butterfly(Real* data, size_t stride, const Real* twiddles, Prefetch& ahead) {
   Fetch<(kRadix + 2) / 3>(ahead);  // done within about three passes
-  Element<Real> z[kRadix];
-  FEEDLINE_UNROLL
-  for (size_t q = 0; q < kRadix; ++q) z[q] = Element<Real>::At(data + q * stride);
-  Dft(z);
-  z[0].Put(data);
-  FEEDLINE_UNROLL
-  for (size_t q = 1; q < kRadix; ++q) {
-    if constexpr (kTwiddled) z[q] = z[q].Times(twiddles[2 * q - 2], twiddles[2 * q - 1]);
-    z[q].Put(data + q * stride);
-  }
+  Dft<kRadix, Real>(
+      [&](size_t q) __attribute__((always_inline)) { return Element<Real>::At(data + q * stride); },
+      [&](size_t q, Element<Real> z) __attribute__((always_inline)) {
+        if (kTwiddled && q > 0) z = z.Times(twiddles[2 * q - 2], twiddles[2 * q - 1]);
+        z.Put(data + q * stride);
+      });
 }
 
 template <size_t kRadix, typename Real>
@@ -143,29 +170,13 @@ void RadixPass(const FftPass<Real>& pass, Real* data, size_t elements, Prefetch&
   shared = ahead;
 }
 
-template <typename Real>
-void Pass(const FftPass<Real>& pass, Real* data, size_t elements, Prefetch& ahead) {
-  switch (pass.radix) {
-    case 2:
-      return RadixPass<2>(pass, data, elements, ahead);
-    case 3:
-      return RadixPass<3>(pass, data, elements, ahead);
-    case 4:
-      return RadixPass<4>(pass, data, elements, ahead);
-    case 5:
-      return RadixPass<5>(pass, data, elements, ahead);
-    case 6:
-      return RadixPass<6>(pass, data, elements, ahead);
-    default:
-      return RadixPass<8>(pass, data, elements, ahead);
-  }
-}
+constexpr size_t kFftCacheBytes = 24 << 10;
 
 // Depth first until a part fits the first-level cache, then pass by pass.
 template <auto kPass, typename Step, typename Real>
 void Passes(const Step* passes, size_t count, Real* data, Prefetch& ahead) {
   const size_t length = passes->length;
-  if (count == 1 || length * 2 * kVectorBytes <= 24 << 10) {
+  if (count == 1 || length * 2 * kVectorBytes <= kFftCacheBytes) {
     for (size_t i = 0; i < count; ++i) kPass(passes[i], data, length, ahead);
     return;
   }
@@ -173,11 +184,6 @@ void Passes(const Step* passes, size_t count, Real* data, Prefetch& ahead) {
   for (size_t at = 0; at < length; at += passes[1].length) {
     Passes<kPass>(passes + 1, count - 1, data + at * 2 * kLanes<Real>, ahead);
   }
-}
-
-template <typename Real>
-void Fft(const FftPass<Real>* passes, size_t count, Real* buffer, Prefetch ahead) {
-  if (count > 0) Passes<Pass<Real>>(passes, count, buffer, ahead);
 }
 
 // Split and Join stay within 16-byte halves, where shuffles are cheap. That permutes the lanes,
@@ -198,43 +204,6 @@ struct Join {
     return lane / kHalf * kHalf + (lane % kHalf + kPart * kHalf) / 2 + lane % 2 * kLanes<Real>;
   }
 };
-
-template <typename Real, size_t kCoils>
-void LoadLines(const Lines<Real>& lines, size_t first, size_t count, Real* buffer) {
-  constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
-  const Lines<Real> from = lines;
-  for (size_t at = first * from.stride; count > 0; --count, at += from.stride, buffer += 2 * kN) {
-    Vector<Real> a, b;
-    if constexpr (kCell >= kN) {
-      a = Load(from.start[0] + at);
-      b = Load(from.start[kN / kCell] + at + kN % kCell);
-    } else {
-      a = Gather<kCell>(from.start, at);
-      b = Gather<kCell>(from.start + kN / kCell, at);
-    }
-    Store(Shuffle<Real, Split<Real, 0>>(a, b), buffer);
-    Store(Shuffle<Real, Split<Real, 1>>(a, b), buffer + kN);
-  }
-}
-
-template <typename Real, size_t kCoils>
-void StoreLines(const Real* buffer, const uint32_t* places, size_t count,
-                const Lines<Real>& lines) {
-  constexpr size_t kN = kLanes<Real>, kCell = 2 * kCoils;
-  const Lines<Real> to = lines;
-  for (size_t i = 0, at = 0; i < count; ++i, at += to.stride) {
-    const auto z = Element<Real>::At(buffer + places[i] * (2 * kN));
-    const auto a = Shuffle<Real, Join<Real, 0>>(z.re, z.im);
-    const auto b = Shuffle<Real, Join<Real, 1>>(z.re, z.im);
-    if constexpr (kCell >= kN) {
-      Store(a, to.start[0] + at);
-      Store(b, to.start[kN / kCell] + at + kN % kCell);
-    } else {
-      Scatter<kCell, kN / kCell>(a, to.start, at);
-      Scatter<kCell, kN / kCell>(b, to.start + kN / kCell, at);
-    }
-  }
-}
 
 }  // namespace
 }  // namespace feedline::nufft

@@ -128,8 +128,10 @@ void Grid<Real>::FromImages(const Images<const Real>& images, const Group& group
   EachStrip(
       group, space, team, [&](size_t first, auto& lines, auto& halfway, Real* fft, auto ahead) {
         for (size_t lane = 0; lane < group.kernels->lanes; ++lane) {
-          const size_t line = first + (lane >> group.order), coil = lane % (group.cell / 2);
-          if (line >= image_lines_ || coil >= group.coils) {
+          // A place to spare takes a copy of the last coil.
+          const size_t line = first + (lane >> group.order),
+                       coil = std::min(lane % (group.cell / 2), group.coils - 1);
+          if (line >= image_lines_) {
             std::fill_n(lines.start[lane], 2 * axis.pixels(), Real{0});
             continue;
           }
@@ -175,13 +177,27 @@ Lines<Real> Grid<Real>::Bundle(const Group& group, size_t first, size_t end, siz
   return lines;
 }
 
+// As much of the half-way array as one FFT of the second stage takes, from a slab's `line` on.
 template <typename Real>
-Prefetch Grid<Real>::SlabsAhead(const Group& group, const Workspace<Real>& space,
-                                size_t slab) const {
-  const size_t cells = axes_[kSlab].cells(), count = std::min(group.batch, cells - slab % cells);
+Prefetch Grid<Real>::LinesAhead(const Group& group, const Workspace<Real>& space, size_t slab,
+                                size_t line) const {
+  const size_t height = axes_[kRow].pixels(), cells = axes_[kSlab].cells();
+  const size_t reals = axes_[kColumn].pixels() * group.cell;
+  slab += line / height, line %= height;
+  const size_t count = ndim_ == 2
+                           ? std::min(group.lines, cells - slab % cells) * group.halfway_pitch
+                           : std::min(group.lines, height - line) * reals;
   const size_t step = std::max(kCacheLine, 2 * group.kernels->lanes * sizeof(Real));
-  return {reinterpret_cast<const char*>(Halfway(group, space, slab)), step,
-          count * group.halfway_pitch * sizeof(Real) / step};
+  return {reinterpret_cast<const char*>(Halfway(group, space, slab) + line * reals), step,
+          count * sizeof(Real) / step};
+}
+
+// The strip of a slab's rows after the one at `strip`. A slab is larger than the second-level
+// cache.
+template <typename Real>
+Prefetch Grid<Real>::StripAhead(const Group& group, const Real* strip) const {
+  return {reinterpret_cast<const char*>(strip + 2 * group.kernels->lanes),
+          group.row_pitch * sizeof(Real), axes_[kRow].padded_cells()};
 }
 
 template <typename Real>
@@ -202,14 +218,14 @@ void Grid<Real>::ExpandSlabs(const Group& group, const Workspace<Real>& space, s
       return slabs[i / height] + i % height * group.row_pitch;
     });
     columns.Expand(*group.kernels, from, group.order, to, group.order, columns.padded_cells(), fft,
-                   ndim_ == 2 ? SlabsAhead(group, space, first + count) : Prefetch{});
+                   LinesAhead(group, space, first, line + group.lines));
   }
   if (ndim_ == 2) return;
   // Neighbouring columns fill the lanes as they lie, and the pitch has room for the last few.
   for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * group.kernels->lanes) {
     const Lines<Real> strip{{slabs[0] + at}, group.row_pitch};
     rows.Expand(*group.kernels, strip, group.strip_order, strip, group.strip_order,
-                rows.padded_cells(), fft);
+                rows.padded_cells(), fft, StripAhead(group, strip.start[0]));
   }
 }
 
@@ -224,7 +240,8 @@ void Grid<Real>::CollapseSlabs(const Group& group, const Workspace<Real>& space,
                        (rows.width() - 1) * group.row_pitch, slabs[0]);
     for (size_t at = 0; at < columns.padded_cells() * cell; at += 2 * group.kernels->lanes) {
       const Lines<Real> strip{{slabs[0] + at}, group.row_pitch};
-      rows.Collapse(*group.kernels, strip, group.strip_order, strip, group.strip_order, fft);
+      rows.Collapse(*group.kernels, strip, group.strip_order, strip, group.strip_order, fft,
+                    StripAhead(group, strip.start[0]));
     }
   }
   const auto row = [&](size_t i) { return slabs[i / height] + i % height * group.row_pitch; };
@@ -237,7 +254,8 @@ void Grid<Real>::CollapseSlabs(const Group& group, const Workspace<Real>& space,
       return Halfway(group, space, first + i / height) + i % height * columns.pixels() * cell;
     });
     columns.Collapse(*group.kernels, Bundle(group, line, lines, cell, row), group.order, to,
-                     group.order, fft, ndim_ == 2 ? SlabsAhead(group, space, first) : Prefetch{});
+                     group.order, fft,
+                     LinesAhead(group, space, first, ndim_ == 2 ? 0 : line + group.lines));
   }
   // The last strip is read whole, and stale bytes could be denormal numbers, which are slow.
   const size_t used = image_lines_ * cell;

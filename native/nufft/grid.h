@@ -76,7 +76,9 @@ class Grid {
   Real* Halfway(const Group& group, const Workspace<Real>& space, size_t slab) const {
     return space.halfway + slab % axes_[kSlab].cells() * group.halfway_pitch;
   }
-  Prefetch SlabsAhead(const Group& group, const Workspace<Real>& space, size_t slab) const;
+  Prefetch LinesAhead(const Group& group, const Workspace<Real>& space, size_t slab,
+                      size_t line) const;
+  Prefetch StripAhead(const Group& group, const Real* strip) const;
   Real LineScale(size_t line) const;
 
   Simd level_;

@@ -3,8 +3,10 @@
 
 #include <type_traits>
 
-#include "nufft/fft_kernels.h"
-#include "nufft/tap_kernels.h"
+#include "nufft/interpolate_kernels.h"
+#include "nufft/pass_kernels.h"
+#include "nufft/spread_kernels.h"
+#include "nufft/weight_kernels.h"
 
 namespace feedline::nufft {
 namespace {
@@ -75,9 +77,11 @@ constexpr void FillOrders(Kernels<Real>& table, std::index_sequence<kWidths...> 
   table.load[kOrder] = LoadLines<Real, kCoils>;
   table.store[kOrder] = StoreLines<Real, kCoils>;
   if constexpr (kVectorBytes < 64 || 2 * kCoils == kLanes<Real>) {
+    table.to_cells[kOrder] = Restack<Real, kCoils, true>;
+    table.from_cells[kOrder] = Restack<Real, kCoils, false>;
     table.scale_cells[kOrder] = ScaleCells<Real, kCoils>;
-    ((table.interpolate[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Interpolate), ...);
-    ((table.spread[kOrder][kWidths] = Taps<Real, kCoils, kWidths>::Spread), ...);
+    ((table.interpolate[kOrder][kWidths] = Interpolator<Real, kCoils, kWidths>::Run), ...);
+    ((table.spread[kOrder][kWidths] = Spreader<Real, kCoils, kWidths>::Run), ...);
   }
   if constexpr (kCoils < kLanes<Real>) FillOrders<Real, kOrder + 1>(table, widths);
 }
@@ -87,6 +91,8 @@ constexpr Kernels<Real> MakeKernels(std::index_sequence<kWidths...> widths) {
   Kernels<Real> table{};
   table.lanes = kLanes<Real>;
   table.fft = Fft<Real>;
+  table.first_pass = FirstPass<Real>;
+  table.last_pass = LastPass<Real>;
   ((table.weights_by_tap[kWidths] = WeightsByTap<Real, kWidths>), ...);
   if constexpr (kVectorBytes < 64) {
     ((table.weights_by_point[kWidths] = WeightsByPoint<Real, kWidths>), ...);

@@ -15,7 +15,9 @@ constexpr size_t kMaxTaps = 16;
 // Weights are worked out for this many points at a time.
 constexpr size_t kBlock = 128;
 // Arrays with an entry for each point may be read this far past their end.
-constexpr size_t kLookAhead = 16;
+constexpr size_t kLookAhead = kBlock;
+// A point's sample is fetched this many points before its turn.
+constexpr size_t kFetchAhead = 32;
 
 template <typename Real>
 constexpr size_t kMaxWidth = sizeof(Real) == 4 ? 8 : kMaxTaps;
@@ -30,6 +32,16 @@ struct Lines {
   Real* start[kMaxLanes];
   size_t stride;
 };
+
+// Lines whose cells fill vectors: where the two vectors of an FFT's first element lie.
+template <typename Real>
+struct Halves {
+  Real *low, *high;
+  size_t stride;
+};
+
+// In a list of cells: an element that is zero, or that nobody needs.
+constexpr uint32_t kNoCell = UINT32_MAX;
 
 // What to fetch while an FFT computes: at each step, the cache lines of one of its elements.
 struct Prefetch {
@@ -73,9 +85,21 @@ struct Kernels {
   size_t lanes;
   void (*load[kOrders])(const Lines<Real>& from, size_t first, size_t count, Real* buffer);
   // In place, and leaves the frequencies in digit-reversed order.
-  void (*fft)(const FftPass<Real>* passes, size_t count, Real* buffer, Prefetch ahead);
+  void (*fft)(const FftPass<Real>* passes, size_t count, Real* buffer, size_t elements,
+              Prefetch& ahead);
   void (*store[kOrders])(const Real* buffer, const uint32_t* places, size_t count,
                          const Lines<Real>& to);
+  // The first pass together with `load`, and the last together with `store`. `cells` says where on
+  // the lines each butterfly's elements lie, and `places` where each butterfly starts in the
+  // buffer.
+  void (*first_pass)(const FftPass<Real>& pass, const Halves<Real>& from, const uint32_t* cells,
+                     Real* buffer, Prefetch& ahead);
+  void (*last_pass)(size_t radix, const Real* buffer, const uint32_t* places, size_t elements,
+                    const uint32_t* cells, const Halves<Real>& to, Prefetch ahead);
+
+  // Between cells and a line for each of their coils.
+  using Restack = void (*)(Real* const* lines, size_t count, Real* cells);
+  Restack to_cells[kOrders], from_cells[kOrders];
 
   // `table` is [width + 1][kMaxTaps], highest power first. The weights are [tap][kBlock], except
   // that column weights are [point][kWeightPitch] where a vector holds several cells.

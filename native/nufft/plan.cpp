@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <stdexcept>
 
 namespace feedline::nufft {
@@ -151,7 +150,7 @@ class Plan<Real>::Sweep {
     }
   }
 
-  static constexpr uint32_t kOrigin[kBlock] = {};
+  static constexpr uint32_t kOrigin[kBlock + kLookAhead] = {};
 
   const Plan& plan_;
   const Grid<Real>& grid_;
@@ -226,16 +225,22 @@ std::vector<size_t> Plan<Real>::Bands(size_t threads, size_t lag) const {
   return edges;
 }
 
-// Calls visit(first, end) on runs of samples whose cells fit the first-level cache.
+// Copies between the group's `samples` and the staged cells, in the direction of `copy`.
 template <typename Real>
-template <typename Visit>
-void Plan<Real>::EachSampleRun(size_t threads, Team& team, Visit visit) const {
+void Plan<Real>::Restack(typename Kernels<Real>::Restack copy, const Group& group, Real* samples,
+                         const Space& space, Team& team) const {
   constexpr size_t kRun = 128;
-  const size_t runs = (points_.count + kRun - 1) / kRun, shares = std::min(runs, 8 * threads);
+  const size_t count = points_.count, runs = (count + kRun - 1) / kRun;
+  const size_t shares = std::min(runs, 8 * space.workers.size());
   team.Run(shares, [&](size_t share, size_t) {
-    for (size_t run = runs * share / shares; run < runs * (share + 1) / shares; ++run) {
-      visit(run * kRun, std::min(points_.count, (run + 1) * kRun));
+    const size_t first = runs * share / shares * kRun;
+    const size_t end = std::min(count, runs * (share + 1) / shares * kRun);
+    // A place to spare holds a copy of the last coil.
+    Real* lines[kMaxLanes];
+    for (size_t coil = 0; coil < group.cell / 2; ++coil) {
+      lines[coil] = samples + 2 * (std::min(coil, group.coils - 1) * count + first);
     }
+    copy(lines, end - first, space.staged + first * group.cell);
   });
 }
 
@@ -257,17 +262,7 @@ void Plan<Real>::Forward(const Images<const Real>& images, Span<Real> samples, S
       Sweep(*this, group, space, worker, group.order == 0 ? out : space.staged)
           .Interpolate(edges[band], edges[band + 1]);
     });
-    if (group.order == 0) continue;
-    EachSampleRun(threads, team, [&](size_t first, size_t end) {
-      const size_t cell = group.cell;
-      for (size_t coil = 0; coil < group.coils; ++coil) {
-        const Real* from = space.staged + 2 * coil;
-        Real* to = out + coil * pitch;
-        for (size_t i = first; i < end; ++i) {
-          std::memcpy(to + 2 * i, from + i * cell, 2 * sizeof(Real));
-        }
-      }
-    });
+    if (group.order > 0) Restack(group.kernels->from_cells[group.order], group, out, space, team);
   }
 }
 
@@ -283,23 +278,11 @@ void Plan<Real>::Adjoint(Span<const Real> samples, const Images<Real>& images, S
   const std::vector<size_t> edges = Bands(threads, grid_.axis(kSlab).width() / 2);
   Team team(threads);
   for (const Group& group : groups) {
-    const Real* const in = samples.data() + group.first * pitch;
-    if (group.order > 0) {
-      EachSampleRun(threads, team, [&](size_t first, size_t end) {
-        const size_t cell = group.cell;
-        // A place to spare takes a copy of the last coil, which nothing reads back.
-        for (size_t coil = 0; coil < cell / 2; ++coil) {
-          const Real* from = in + std::min(coil, group.coils - 1) * pitch;
-          Real* to = space.staged + 2 * coil;
-          for (size_t i = first; i < end; ++i) {
-            std::memcpy(to + i * cell, from + 2 * i, 2 * sizeof(Real));
-          }
-        }
-      });
-    }
+    // The adjoint only reads the samples.
+    Real* const in = const_cast<Real*>(samples.data()) + group.first * pitch;
+    if (group.order > 0) Restack(group.kernels->to_cells[group.order], group, in, space, team);
     team.Run(edges.size() - 1, [&](size_t band, size_t worker) {
-      // Spreading only reads the samples.
-      Sweep(*this, group, space, worker, group.order == 0 ? const_cast<Real*>(in) : space.staged)
+      Sweep(*this, group, space, worker, group.order == 0 ? in : space.staged)
           .Spread(edges[band], edges[band + 1]);
     });
     grid_.ToImages(images, group, space, team);

@@ -35,8 +35,8 @@ class Plan {
   size_t PatchPitch(const Group& group) const;
   size_t PatchReals(const Group& group) const;
   std::vector<size_t> Bands(size_t threads, size_t lag) const;
-  template <typename Visit>
-  void EachSampleRun(size_t threads, Team& team, Visit visit) const;
+  void Restack(typename Kernels<Real>::Restack copy, const Group& group, Real* samples,
+               const Space& space, Team& team) const;
 
   Grid<Real> grid_;
   Points<Real> points_;

@@ -95,7 +95,7 @@ Points<Real>::Points(size_t points, size_t ndim, Arena& arena) : count(points) {
   samples = arena.Take<uint32_t>(count + kLookAhead);
   for (size_t name = 3 - ndim; name < 3; ++name) {
     offsets[name] = arena.Take<Real>(count + kLookAhead);
-    if (name != kSlab) cells[name] = arena.Take<uint32_t>(count);
+    if (name != kSlab) cells[name] = arena.Take<uint32_t>(count + kLookAhead);
   }
 }
 
@@ -118,7 +118,9 @@ Points<Real>::Points(Span<const double> om, Span<const AxisSpec> axes, Span<uint
   if (axes.size() == 1) Sort<1>(om, axes, Arena(scratch), threads);
   if (axes.size() == 2) Sort<2>(om, axes, Arena(scratch), threads);
   if (axes.size() == 3) Sort<3>(om, axes, Arena(scratch), threads);
-  std::fill_n(samples + count, kLookAhead, 0);
+  for (uint32_t* numbers : {samples, cells[kRow], cells[kColumn]}) {
+    if (numbers != nullptr) std::fill_n(numbers + count, kLookAhead, 0);
+  }
   for (Real* offset : offsets) {
     if (offset != nullptr) std::fill_n(offset + count, kLookAhead, Real{0});
   }

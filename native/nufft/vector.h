@@ -15,6 +15,8 @@
 #endif
 
 #define FEEDLINE_INLINE inline __attribute__((always_inline))
+// For a loop that needs all the registers to itself.
+#define FEEDLINE_NOINLINE __attribute__((noinline))
 #define FEEDLINE_UNROLL _Pragma("GCC unroll 16")
 
 namespace feedline::nufft {
@@ -80,6 +82,11 @@ template <typename Real, typename Pattern>
 FEEDLINE_INLINE Vector<Real> Shuffle(Vector<Real> a, Vector<Real> b) {
   return ShuffleLanes<Real, Pattern>(a, b, std::make_index_sequence<kLanes<Real>>());
 }
+
+template <size_t kDistance>
+struct Swap {
+  static constexpr int Source(size_t lane) { return lane ^ kDistance; }
+};
 
 template <typename Real, size_t kTimes>
 struct RepeatEach {
