@@ -1,15 +1,16 @@
 """The NUFFT on the processor against ducc0 and FINUFFT: forward plus adjoint, and planning.
 
 Each peer gets the loosest tolerance at which its measured error is within `eps`, and then the
-fastest of its settings.
+fastest of its settings. With AVX-512, the rows that have a target are run again with AVX2 alone.
 """
 
 import contextlib
 import functools
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 # Spinning BLAS threads, left over from the direct sums, would slow whoever runs next.
@@ -22,10 +23,12 @@ from numpy.typing import NDArray
 
 from benchmarks.harness import Options, race, report
 from feedline._machine import usable_cores
+from feedline._native.order import simd_level
 from feedline.mri import NUFFT, propeller, radial
 
 Array = NDArray[Any]
 THREADS = usable_cores()
+PROPELLER = "256 x 256 PROPELLER"
 CHECKED = 400  # samples and pixels that are compared with the direct sum
 LOOSENESS = (8, 5.6, 4, 2.8, 2, 1.4, 1, 0.7, 0.5, 0.3, 0.15)
 
@@ -176,7 +179,7 @@ def contenders(
     ours = plan_feedline(problem.om, problem.shape, len(x), eps)
     error, expected = problem.error(ours), both(ours)
     assert error <= eps, error
-    yield f"feedline (error {error:.1e})", functools.partial(both, ours)
+    yield f"feedline, {simd_level()} (error {error:.1e})", functools.partial(both, ours)
     for name, planners in PEERS.items():
         able = [planner for planner in planners if problem.calibrate(planner, eps)]
         if not able and name == "FINUFFT":
@@ -240,16 +243,29 @@ def planning(problem: Problem, rounds: int) -> None:
             2, shape, 8, 1e-4, -1, "complex64", nthreads=THREADS
         ).setpts(*columns),
     }
-    report("256 x 256 PROPELLER, eps 0.0001: planning", settled(runs, rounds), target=1 / 3)
+    report(f"{PROPELLER}, eps 0.0001: planning", settled(runs, rounds), target=1 / 3)
+
+
+def targets(level: str, rounds: int) -> Problem:
+    """The transforms that have a target, which holds for AVX2 too. Returns the 2-D problem."""
+    assert simd_level() == level
+    image = Problem(propeller(), (256, 256))
+    for coils, eps, target in [(8, 1e-4, 5), (8, 1e-5, 5), (1, 1e-4, 2.5)]:
+        transform(PROPELLER, image, coils, eps, target, rounds)
+    volume = Problem(radial(4000, 128, ndim=3), (64, 64, 64))
+    transform("64^3, 512,000 radial points", volume, 8, 1e-4, 3.5, rounds)
+    return image
 
 
 def run(options: Options) -> None:
-    title, problem = "256 x 256 PROPELLER", Problem(propeller(), (256, 256))
-    rows = [(8, 1e-4, 2.5), (8, 1e-5, 2.5), (1, 1e-4, 1.0)]
-    for coils, eps, target in [*rows, *((coils, 1e-4, None) for coils in (12, 16, 32))]:
-        transform(title, problem, coils, eps, target, options.rounds)
+    problem = targets(simd_level(), options.rounds)
+    for coils in (12, 16, 32):
+        transform(PROPELLER, problem, coils, 1e-4, None, options.rounds)
     planning(problem, options.rounds)
     dense = Problem(propeller(blades=200), (256, 256))
-    transform(f"{title}, ten times the points", dense, 8, 1e-4, None, options.rounds)
-    volume = Problem(radial(4000, 128, ndim=3), (64, 64, 64))
-    transform("64^3, 512,000 radial points", volume, 8, 1e-4, 1.5, options.rounds)
+    transform(f"{PROPELLER}, ten times the points", dense, 8, 1e-4, None, options.rounds)
+    if simd_level() == "avx512":
+        # A process chooses its level once. The peers are not held back.
+        os.environ["FEEDLINE_SIMD"] = "avx2"
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(targets, "avx2", options.rounds).result()
