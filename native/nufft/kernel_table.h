@@ -24,6 +24,8 @@ FEEDLINE_INLINE void Modulate(const Real* from, const Real* map, const Real* sca
   for (size_t lane = 0; lane < kLanes<Real>; ++lane) signs[lane] = lane % 2 ? kSign : -kSign;
   size_t i = 0;
   for (; i + kLanes<Real> <= 2 * pixels; i += kLanes<Real>) {
+    // The processor's own prefetcher does not follow the short lines of many coils in turn.
+    __builtin_prefetch((kSign > 0 ? from : to) + i + 2048 / sizeof(Real));
     auto z = Load(from + i) * (Load(scales + i) * scale);
     if (map != nullptr) {
       const auto m = Load(map + i);
