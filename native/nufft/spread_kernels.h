@@ -146,25 +146,31 @@ class StripSpreader {
     FEEDLINE_UNROLL
     for (size_t i = 0; i < kCount; ++i) sums[i] = Load(place(i, at));
     size_t p = begin, spent = begin;
+    // The point's tap at the strip's first cell, which is negative if it starts further on.
     ptrdiff_t tap = strip - cells[p];
     do {
-      if constexpr (!kVolume && kFirst == 0)
+      if constexpr (!kVolume && kFirst == 0) {
         __builtin_prefetch(values + block.samples[p + kFetchAhead] * kCell);
+      }
       Real* const from = values + (kVolume ? p : block.samples[p]) * kCell;
       V weighted[kVectors];
       FEEDLINE_UNROLL
-      for (size_t v = 0; v < kVectors; ++v)
+      for (size_t v = 0; v < kVectors; ++v) {
         weighted[v] = T::Sample(from, v) * T::ColumnWeight(block, p, v, tap);
+      }
       FEEDLINE_UNROLL
-      for (size_t i = 0; i < kCount; ++i)
+      for (size_t i = 0; i < kCount; ++i) {
         sums[i] += weighted[i % kVectors] * across[p + i / kVectors * kBlock];
+      }
+      // The point is spent if its last tap lies in this strip.
       spent += static_cast<size_t>(tap + kCells - 1) >= kWidth - 1;
     } while (++p < block.count && (tap = strip - cells[p]) > -kCells);
     at = Opaque(at);
     FEEDLINE_UNROLL
     for (size_t i = 0; i < kCount; ++i) Store(sums[i], place(i, at));
-    if constexpr (kFirst + kPart < kWidth)
+    if constexpr (kFirst + kPart < kWidth) {
       AddStrip<kVolume, kFirst + kPart>(block, cells, lines, values, strip, begin);
+    }
     return spent;
   }
 };

@@ -57,6 +57,24 @@ def test_long_axis_keeps_twelve_digits(rng):
     assert_matches_direct_sum(NUFFT(om, (100_000,), 1e-12, "complex128"), rng)
 
 
+@pytest.mark.parametrize("shape", [(700, 3), (3, 700), (450, 2, 3), (2, 450, 3)], ids=str)
+@pytest.mark.parametrize(("dtype", "eps"), [("complex64", 1e-5), ("complex128", 1e-11)])
+def test_an_fft_longer_than_the_cache_on_each_axis(rng, shape, dtype, eps):
+    # Groups of 8, 4 and 1 coils reach the FFT's first and last passes in different ways.
+    assert_matches_direct_sum(NUFFT(scattered(rng, 150, shape), shape, eps, dtype), rng, (13,))
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (5, 40, 4)], ids=str)
+@pytest.mark.parametrize("eps", [1e-2, 1e-4, 1e-5])
+def test_many_points_in_one_plane(rng, shape, eps):
+    # They span several blocks, with runs of crowded columns and gaps between them.
+    om = scattered(rng, 700, shape)
+    om[:, -1] = 0.3
+    om[:, -2] = rng.choice([-3.1, -1, -0.7, 2, 3.1], 700) + rng.normal(0, 0.05, 700)
+    for coils in (2, 13):
+        assert_matches_direct_sum(NUFFT(om, shape, eps), rng, (coils,))
+
+
 def test_huge_coordinates_wrap_exactly(rng):
     om = np.array([[1e3], [-(2.0**14)], [2.0**60], [-(2.0**1000)], [5e-324]])
     assert_matches_direct_sum(NUFFT(om, (16,), 1e-12, "complex128"), rng, (4,))
