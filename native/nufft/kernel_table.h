@@ -83,7 +83,7 @@ constexpr void FillOrders(Kernels<Real>& table, std::index_sequence<kWidths...> 
     table.from_cells[kOrder] = Restack<Real, kCoils, false>;
     table.scale_cells[kOrder] = ScaleCells<Real, kCoils>;
     ((table.interpolate[kOrder][kWidths] = Interpolator<Real, kCoils, kWidths>::Run), ...);
-    ((table.spread[kOrder][kWidths] = Spreader<Real, kCoils, kWidths>::Run), ...);
+    ((table.spread[kOrder][kWidths] = Spread<Real, kCoils, kWidths>), ...);
   }
   if constexpr (kCoils < kLanes<Real>) FillOrders<Real, kOrder + 1>(table, widths);
 }

@@ -1,14 +1,12 @@
 // Spreading: from the samples to the grid.
 #pragma once
 
-#include <type_traits>
-
 #include "nufft/taps.h"
 
 namespace feedline::nufft {
 namespace {
 
-// Adds the points one after the other, for AVX-512 and for images of one axis.
+// Adds the points one after the other.
 template <typename Real, size_t kCoils, size_t kWidth>
 class PointSpreader {
  public:
@@ -19,17 +17,17 @@ class PointSpreader {
     for (size_t p = 0; p < block.count; ++p) {
       __builtin_prefetch(samples + block.samples[p + kFetchAhead] * kCell);
       Real* const from = samples + block.samples[p] * kCell;
-      // Where a vector holds several cells, the run starts at a whole vector and the weight shifts.
+      // Where a vector holds several cells, the run starts at a whole vector and the weights shift.
       // Overlapping stores then match exactly, so the processor can forward them.
       const size_t shift = block.columns[p] % T::kVectorCells;
-      V columns[T::kVectors];
+      V columns[kVectors];
       FEEDLINE_UNROLL
-      for (size_t v = 0; v < T::kVectors; ++v) {
+      for (size_t v = 0; v < kVectors; ++v) {
         columns[v] = T::Sample(from, v) * T::ColumnWeight(block, p, v, -shift);
       }
       const auto add = [&](Real* row, V weight) __attribute__((always_inline)) {
         FEEDLINE_UNROLL
-        for (size_t v = 0; v < T::kVectors; ++v) {
+        for (size_t v = 0; v < kVectors; ++v) {
           Store(Load(row + v * kN) + weight * columns[v], row + v * kN);
         }
       };
@@ -54,7 +52,7 @@ class PointSpreader {
   using T = Taps<Real, kCoils, kWidth>;
   using V = Vector<Real>;
   static constexpr size_t kN = T::kN, kCell = T::kCell;
-  static_assert(T::kVectorCells == 1 || kWidth == 1, "a shifted run must be one vector");
+  static constexpr size_t kVectors = ((kWidth + T::kVectorCells - 1) * kCell + kN - 1) / kN;
 };
 
 // Stores are scarcer than multiplications. So all the points that reach a strip of columns are
@@ -63,17 +61,19 @@ class PointSpreader {
 template <typename Real, size_t kCoils, size_t kWidth>
 class StripSpreader {
  public:
-  static void Run(const Window<Real>& window, const PointBlock<Real>& points, Real* samples) {
+  static void Image(const Window<Real>& window, const PointBlock<Real>& block, Real* samples) {
+    Real* lines[kWidth];
+    for (size_t s = 0; s < kWidth; ++s) {
+      lines[s] = s >= window.first_slab && s < window.end_slab ? window.slabs[s] : window.waste;
+    }
+    AddStrips<false>(block, block.columns, lines, samples);
+  }
+
+  // A slab is like an image whose points all lie in one long row. Taking one slab at a time keeps
+  // the rows that neighbouring points share in the first-level cache.
+  static void Volume(const Window<Real>& window, const PointBlock<Real>& points, Real* samples) {
     const PointBlock<Real> block = points;
     Real* lines[kWidth];
-    if (window.row_taps == 1) {
-      for (size_t s = 0; s < kWidth; ++s) {
-        lines[s] = s >= window.first_slab && s < window.end_slab ? window.slabs[s] : window.waste;
-      }
-      return AddStrips<false>(block, block.columns, lines, samples);
-    }
-    // A slab is like an image whose points all lie in one long row. Taking one slab at a time keeps
-    // the rows that neighbouring points share in the first-level cache.
     size_t cells[kBlock];
     for (size_t p = 0; p < block.count; ++p) {
       __builtin_prefetch(samples + block.samples[p + block.count] * kCell);
@@ -100,17 +100,11 @@ class StripSpreader {
   // The points' samples times `weights`, in the points' order.
   static FEEDLINE_INLINE void Weigh(const PointBlock<Real>& block, const Real* samples,
                                     const Real* weights, Real* values) {
-    typedef Real Part __attribute__((vector_size(kCell * sizeof(Real) / T::kCellVectors)));
     for (size_t p = 0; p < block.count; ++p) {
       const Real* const from = samples + block.samples[p] * kCell;
       const Real weight = weights[p];
       FEEDLINE_UNROLL
-      for (size_t v = 0; v < T::kCellVectors; ++v) {
-        Part part;
-        std::memcpy(&part, from + v * kN, sizeof part);
-        part *= weight;
-        std::memcpy(values + p * kCell + v * kN, &part, sizeof part);
-      }
+      for (size_t i = 0; i < kCell; i += kN) Store(Load(from + i) * weight, values + p * kCell + i);
     }
   }
 
@@ -175,11 +169,22 @@ class StripSpreader {
   }
 };
 
-// Where one store writes a whole cell, saving stores is not worth the branches that it takes.
 template <typename Real, size_t kCoils, size_t kWidth>
-using Spreader =
-    std::conditional_t<(kWidth > 1 && kVectorBytes < 64), StripSpreader<Real, kCoils, kWidth>,
-                       PointSpreader<Real, kCoils, kWidth>>;
+void Spread(const Window<Real>& window, const PointBlock<Real>& block, Real* samples) {
+  using Strips = StripSpreader<Real, kCoils, kWidth>;
+  using Points = PointSpreader<Real, kCoils, kWidth>;
+  if constexpr (kWidth == 1 || kVectorBytes == 64) {
+    // Where one store writes a whole cell, saving stores is not worth the branches that it takes.
+    Points::Run(window, block, samples);
+  } else if (window.row_taps == 1) {
+    Strips::Image(window, block, samples);
+  } else if constexpr (2 * kCoils < kLanes<Real>) {
+    // A volume has too few points in a row to pay for the zeros in a strip of several cells.
+    Points::Run(window, block, samples);
+  } else {
+    Strips::Volume(window, block, samples);
+  }
+}
 
 }  // namespace
 }  // namespace feedline::nufft

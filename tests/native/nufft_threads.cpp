@@ -128,8 +128,8 @@ int main() {
     for (size_t coils : {1, 2, 4, 8}) {
       REQUIRE(width > kMaxWidth<float> || Check<float>(1 + width % 2, coils, width));
       REQUIRE(Check<double>(1 + width % 2, coils, width));
-      // Spreading has other kernels for one axis than for two or three.
-      REQUIRE(width > kMaxWidth<float> || Check<float>(width == 5 ? 3 : 2, coils, width));
+      // Images and volumes have different kernels.
+      REQUIRE(width > 6 || Check<float>(2 + width % 2, coils, width));
     }
   }
 }
