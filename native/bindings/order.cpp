@@ -130,34 +130,17 @@ uint64_t TotalLength(const Input& starts, const Column& ends) {
   return total;
 }
 
-template <typename Draw>
-void DrawBoxes(const Input& keys, const Sizes& sizes, const Output<int64_t, -1, 4>& out,
-               Draw draw) {
-  const size_t count = out.shape(0);
-  if (sizes.shape(0) != count) throw nb::value_error("lengths differ");
-  const Broadcast key(keys, count);
-  GilReleased released(count * kBox);
-  for (size_t i = 0; i < count; ++i) {
-    const order::Box box = draw(i, key[i], sizes(i, 0), sizes(i, 1));
+void ErasedBoxes(const Input& keys, const Sizes& sizes, const Input& counts, const Ranges& ends,
+                 const Output<int64_t, -1, 4>& out) {
+  const size_t rows = out.shape(0);
+  if (sizes.shape(0) != rows) throw nb::value_error("lengths differ");
+  const Broadcast key(keys, rows), count(counts, rows);
+  const order::BoxRanges ranges{ends[0], ends[1], ends[2], ends[3]};
+  GilReleased released(rows * kBox);
+  for (size_t i = 0; i < rows; ++i) {
+    const order::Box box = order::ErasedBox(key[i], sizes(i, 0), sizes(i, 1), count[i], ranges);
     out(i, 0) = box.top, out(i, 1) = box.left, out(i, 2) = box.height, out(i, 3) = box.width;
   }
-}
-
-order::BoxRanges RangesOf(const Ranges& ends) { return {ends[0], ends[1], ends[2], ends[3]}; }
-
-void RandomWindows(const Input& keys, const Sizes& sizes, const Ranges& ranges, uint64_t first_draw,
-                   uint64_t place_draw, const Output<int64_t, -1, 4>& out) {
-  DrawBoxes(keys, sizes, out, [&](size_t, uint64_t key, int64_t height, int64_t width) {
-    return order::RandomWindow(key, height, width, RangesOf(ranges), first_draw, place_draw);
-  });
-}
-
-void ErasedBoxes(const Input& keys, const Sizes& sizes, const Input& counts, const Ranges& ranges,
-                 const Output<int64_t, -1, 4>& out) {
-  const Broadcast count(counts, out.shape(0));
-  DrawBoxes(keys, sizes, out, [&](size_t row, uint64_t key, int64_t height, int64_t width) {
-    return order::ErasedBox(key, height, width, count[row], RangesOf(ranges));
-  });
 }
 
 }  // namespace
@@ -170,8 +153,6 @@ NB_MODULE(order, module) {
   module.def("number_rows", NumberRows, "first"_a, "inputs"_a, out);
   module.def("expand_runs", ExpandRuns, "starts"_a, "sizes"_a, "inputs"_a, out);
   module.def("total_length", TotalLength, "starts"_a, "ends"_a);
-  module.def("random_windows", RandomWindows, "keys"_a, "sizes"_a, "ranges"_a, "first_draw"_a,
-             "place_draw"_a, out);
   module.def("erased_boxes", ErasedBoxes, "keys"_a, "sizes"_a, "counts"_a, "ranges"_a, out);
   module.def("simd_level", [] { return SimdName(ActiveSimd()); });
   module.def("simd_levels", [] {

@@ -1,4 +1,4 @@
-// What to make of one image. Python works these out; see feedline/image/_geometry.py.
+// What to make of one image. For how these are worked out, see feedline/image/_geometry.py.
 #pragma once
 
 #include <cstddef>

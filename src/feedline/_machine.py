@@ -32,11 +32,11 @@ def mark_pipeline_thread() -> None:
 
 def usable_cores() -> int:
     """This process's share, after CPU affinity, cgroup quotas and other ranks on the machine."""
-    machine = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
-    ranks = local_ranks()
+    share = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share, ranks = share or 1, local_ranks()
     # A launcher that pins each rank to at most its share has divided the cores already.
-    share = allowed if allowed * ranks <= machine else allowed // ranks
+    if ranks > 1 and share * ranks > (os.cpu_count() or 1):
+        share //= ranks
     quota = _cgroup_quota(_CGROUPS, _MEMBERSHIP)
     if quota is not None:
         share = min(share, math.ceil(quota / ranks))

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fuzz/input.h"
+#include "plans/window.h"
 
 using namespace feedline;
 using namespace feedline::order;
@@ -28,5 +29,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Box erased = ErasedBox(key, height, width, input.Between(1, 100), ranges);
   REQUIRE(erased.top == -1 ||
           (is_inside(erased) && erased.height < height && erased.width < width));
+
+  const auto crop = static_cast<plans::Crop>(input.Between(0, 4));
+  const plans::Size size{input.Between(1, 300), input.Between(1, 300)};
+  const int64_t border = crop == plans::Crop::kRandom ? input.Between(0, 400) : 0;
+  const plans::Recipe recipe{crop, size, {border, border / 2}, ranges, input.Flag(), {}};
+  const plans::Size resized{input.Between(1, longest), input.Between(1, longest)};
+  const image::Plan plan = plans::ChooseWindow(recipe, key, {height, width}, resized).plan;
+  REQUIRE(is_inside({plan.y.start, plan.x.start, plan.y.length, plan.x.length}));
+  for (const image::Axis& axis : {plan.y, plan.x}) {
+    REQUIRE(axis.offset >= 0 && axis.size > 0 && axis.offset + axis.size <= axis.resized);
+  }
   return 0;
 }

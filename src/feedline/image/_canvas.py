@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from feedline._buffers import allocate
 from feedline._native import image as native
+from feedline._native.plans import lay_out
 from feedline.augment._amounts import Fill
 from feedline.augment._steps import FIELDS
 from feedline.dataset._ragged import Indices, Ragged
@@ -61,11 +62,10 @@ class Canvas:
 
     def __init__(self, style: PixelFormat, plans: Plans, room: Room | None = None) -> None:
         self.style, self.plans, self._shared = style, plans, room is not None
-        self._lengths = plans.canvas.prod(axis=1) * style.channels
+        self._bounds = np.empty(len(plans.table) + 1, np.int64)
+        self._most_pixels = lay_out(plans.table, style.channels, self._bounds)
         if room is None:
-            offsets = np.zeros(len(plans.table) + 1, np.int64)
-            np.cumsum(self._lengths, out=offsets[1:])
-            room = Room(allocate((int(offsets[-1]),), style.dtype), offsets)
+            room = Room(allocate((int(self._bounds[-1]),), style.dtype), self._bounds)
         self.values, self.offsets = room
         self.bytes = self.values.view(np.uint8)
         affine = style.normalize._affine(style.channels) if style.normalize else np.empty((2, 0))
@@ -97,8 +97,7 @@ class Canvas:
         """What a thread holds while it draws images of this type: two copies for the steps."""
         if self.plans.steps is None:
             return 0
-        pixels = np.maximum(self.plans.size, self.plans.canvas).prod(axis=1).max(initial=0)
-        return 2 * int(pixels) * self.style.channels * source.itemsize
+        return 2 * self._most_pixels * self.style.channels * source.itemsize
 
     def clear(self, start: int, stop: int) -> None:
         """Lay down the padding of these rows, before they are drawn."""
@@ -108,7 +107,8 @@ class Canvas:
         if not self._shared and not isinstance(fill, tuple):
             self.values[self.offsets[start] : self.offsets[stop]] = fill
             return
-        for begin, length in zip(self.offsets[start:stop], self._lengths[start:stop], strict=True):
+        lengths = np.diff(self._bounds[start : stop + 1])
+        for begin, length in zip(self.offsets[start:stop], lengths, strict=True):
             values, planar = self.values[begin : begin + length], self.style.layout == "CHW"
             planes = values.reshape(channels, -1) if planar else values.reshape(-1, channels).T
             for plane, level in zip(planes, np.broadcast_to(fill, channels).tolist(), strict=True):

@@ -14,7 +14,7 @@ from feedline.dataset._source import Column
 from feedline.image._augmenting import Drawing
 from feedline.image._canvas import PixelFormat
 from feedline.image._doubts import Findings
-from feedline.image._encoded import EncodedImages, sound_rows
+from feedline.image._encoded import EncodedImages, sound_rows, still_sound
 from feedline.image._picture import Bands
 from feedline.image._rendering import only_bands
 
@@ -39,15 +39,16 @@ def decode_batch(
         if not followers:  # The geometry does not depend on the bands, so they follow once.
             follow = decode._followers.follow
             followers.update(follow(columns, images.sizes, plans, fixed, context, findings))
-        plans.orientation[:] = images.orientations
+        if decode.exif:
+            plans.orientation[:] = images.orientations
         if decode.fast and rendering.style.filter != native.Filter.NEAREST:
             plans.reduce(np.where(images.native, plans.most_shrink(), 1))
         if bands and not fixed:
             plans.canvas[~rows] = 1
-        rows = rows & sound_rows(context)
+        rows = still_sound(rows, context)
         drawing = Drawing(rendering.style, plans, rendering.source, rows)
         images.draw((drawing.first, rendering.prepare), rows)
-        canvas = drawing.finish(rows & sound_rows(context), context)
+        canvas = drawing.finish(still_sound(rows, context), context)
         canvas.values = rendering.finish(canvas.values)
         return canvas.column(fixed)
 

@@ -231,9 +231,15 @@ def past_limit(sizes: Indices, channels: int | Indices, limit: int) -> NDArray[n
 
 def sound_rows(context: Context) -> NDArray[np.bool_]:
     """Which rows have not failed so far."""
-    sound = np.ones(context.rows, bool)
-    sound[list(context._errors)] = False
+    sound = np.frombuffer(bytearray(b"\1") * context.rows, bool)  # np.ones releases the GIL.
+    if context._errors:
+        sound[list(context._errors)] = False
     return sound
+
+
+def still_sound(rows: NDArray[np.bool_], context: Context) -> NDArray[np.bool_]:
+    """Which of these rows have not failed so far."""
+    return rows & sound_rows(context) if context._errors else rows
 
 
 @cache

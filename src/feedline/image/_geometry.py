@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from feedline._errors import ImageError
-from feedline._native.order import random_windows
+from feedline._native.plans import Crop, Recipe, choose_windows
 from feedline.augment._amounts import Fill
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, plan_in_order
-from feedline.augment._steps import Kind, Steps, warp_step
+from feedline.augment._steps import FIELDS
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
-from feedline.dataset._random import fold, uniform, uniforms
-from feedline.image._plans import Plans
+from feedline.dataset._random import fold, uniform
+from feedline.image._plans import PLAN_FIELDS, Plans
 from feedline.image._sizes import Fit, RandomCrop, RandomResizedCrop, RandomScale, Size
 from feedline.image._timm_resize import TimmResize
 
 # Each random choice has draws of its own, so that turning one on leaves the others as they were.
-_MIRROR_DRAW, _PLACE_DRAW, _WINDOW_DRAW, _SCALE_DRAW, _AUGMENT_DRAW = 0, 1, 3, 100, 101
+# Those below 100 belong to native/plans/window.cpp.
+_SCALE_DRAW, _AUGMENT_DRAW = 100, 101
 
 
 @dataclass(frozen=True)
@@ -88,46 +90,68 @@ class Geometry:
 
     def plan(self, sizes: Indices, setting: Setting, context: Context) -> Plans:
         """Plans for images of these positive sizes; those that cannot have one go to `context`."""
-        plans = Plans.whole(sizes)
         keys = context._random_keys() if self.is_random else np.zeros(len(sizes), np.int64)
-        if self.mirror:
-            plans.mirror[:] = uniform(keys, _MIRROR_DRAW) < 0.5
-        if isinstance(self.crop, RandomResizedCrop):
-            windows, ranges = np.empty((len(sizes), 4), np.int64), self.crop.area + self.crop.aspect
-            random_windows(keys, sizes, ranges, _WINDOW_DRAW, _PLACE_DRAW, windows)
-            plans.start[:], plans.length[:] = windows[:, :2], windows[:, 2:]
-            plans.resized[:] = plans.size[:] = self.crop.size
-        else:
-            plans.resized[:] = plans.size[:] = self._resized(sizes, keys)
-            if self.crop is not None:
-                self._crop(plans, keys, context)
-        draws = Draws(fold(keys, _AUGMENT_DRAW)) if self.augment else Draws(keys)
-        tables = plan_in_order(self.augment, plans.size.copy(), setting, draws)
-        if self.border:
-            tables.insert(0, _add_border(plans, setting.channels, self.border_fill))
-        if tables:
+        plans = self._windows(sizes, keys, setting.channels, context)
+        if self.augment:
+            draws = Draws(fold(keys, _AUGMENT_DRAW))
+            tables = plan_in_order(self.augment, plans.final_size.copy(), setting, draws)
+            tables = tables if plans.steps is None else [plans.steps, *tables]
             plans.steps, plans.functions = np.concatenate(tables, axis=1), setting.functions
-        self._pad(plans, context)
+            if self.fixed_size is None:
+                plans.canvas[:] = plans.final_size
+        if self.pad is not None:
+            self._pad(self.pad, plans, context)
         return plans
 
-    def _pad(self, plans: Plans, context: Context) -> None:
-        plans.canvas[:] = self.fixed_size or plans.final_size
-        if self.pad is None:
-            return
+    def _windows(self, sizes: Indices, keys: Indices, channels: int, context: Context) -> Plans:
+        """Plans that resize, crop and mirror. A crop's padding is their only step."""
+        plans, fill = Plans(np.empty((len(sizes), PLAN_FIELDS), np.int64)), []
+        if self.border:
+            plans.steps = np.empty((len(sizes), 1, FIELDS + channels))
+            fill = np.full(channels, self.border_fill, np.float64).tolist()
+        resized, wanted = self._resized(sizes, keys), self._crop_size
+        ranges = (*getattr(self.crop, "area", (1, 1)), *getattr(self.crop, "aspect", (1, 1)))
+        border = self.border or (0, 0)
+        recipe = Recipe(self._crop_kind, wanted, border, ranges, self.mirror, self.fixed_size)
+        too_small = choose_windows(recipe, keys, sizes, resized, fill, plans.table, plans.steps)
+        for row in too_small if self.pad is None else ():
+            state = "is" if self.resize is None else "is resized to"
+            cause = (
+                f"the image {state} {show(resized[row])}, too small for a crop of {show(wanted)}"
+            )
+            context.fail(row, ImageError(cause, f"Resize it to be larger, or pass pad={wanted}."))
+        return plans
+
+    @property
+    def _crop_size(self) -> Size:
+        size: Any = getattr(self.crop, "size", self.crop) or (0, 0)
+        return int(size[0]), int(size[1])
+
+    @property
+    def _crop_kind(self) -> Crop:
+        if isinstance(self.crop, RandomResizedCrop):
+            return Crop.RANDOM_RESIZED
+        if isinstance(self.crop, RandomCrop):
+            return Crop.RANDOM
+        if self.crop is None:
+            return Crop.NONE
+        return Crop.CENTRE_TO_EVEN if self.rounding == "torchvision" else Crop.CENTRE
+
+    def _pad(self, pad: Size, plans: Plans, context: Context) -> None:
         size = plans.final_size
         for row in np.flatnonzero((size > plans.canvas).any(axis=1)).tolist():
-            cause = f"the image is {show(size[row])}, larger than pad={self.pad}"
-            upright = self.sizes_after(self.pad) == {self.pad}
-            remedy = f"Pass resize=Fit({self.pad if upright else min(self.pad)}), or a crop."
+            cause = f"the image is {show(size[row])}, larger than pad={pad}"
+            upright = self.sizes_after(pad) == {pad}
+            remedy = f"Pass resize=Fit({pad if upright else min(pad)}), or a crop."
             context.fail(row, ImageError(cause, remedy))
         if self.centered:
             plans.place[:] = np.maximum(plans.canvas - size, 0) // 2
 
-    def _resized(self, sizes: Indices, keys: Indices) -> Indices | Size:
+    def _resized(self, sizes: Indices, keys: Indices) -> Indices:
         if self.resize is None:
             return sizes
         if isinstance(self.resize, tuple):
-            return self.resize
+            return np.broadcast_to(np.array(self.resize, np.int64), sizes.shape)
         if isinstance(self.resize, TimmResize):
             resized = self.resize.resized(sizes)
         elif isinstance(self.resize, Fit):
@@ -146,40 +170,7 @@ class Geometry:
         positive: Indices = np.maximum(resized, 1)
         return positive
 
-    def _crop(self, plans: Plans, keys: Indices, context: Context) -> None:
-        wanted = np.array(getattr(self.crop, "size", self.crop))
-        border = np.array(self.border or 0)
-        plans.size[:] = np.minimum(plans.resized + 2 * border, wanted)
-        spare = plans.resized + 2 * border - plans.size
-        if isinstance(self.crop, RandomCrop):
-            places = uniforms(keys, 2, _PLACE_DRAW) * (spare + 1)
-            plans.offset[:] = places.astype(np.int64) - border
-        else:
-            plans.offset[:] = np.rint(spare / 2) if self.rounding == "torchvision" else spare // 2
-        if self.pad is None:
-            for row in np.flatnonzero((plans.size < wanted).any(axis=1)).tolist():
-                state = "is" if self.resize is None else "is resized to"
-                cause = (
-                    f"the image {state} {show(plans.resized[row])}, "
-                    f"too small for a crop of {show(wanted)}"
-                )
-                remedy = f"Resize it to be larger, or pass pad={tuple(wanted.tolist())}."
-                context.fail(row, ImageError(cause, remedy))
-
 
 def show(size: Indices | tuple[int, ...]) -> str:
     """A size for a message, height first."""
     return " x ".join(map(str, size))
-
-
-def _add_border(plans: Plans, channels: int, fill: Fill) -> Steps:
-    """Narrow each window to the image, and return a step that adds the rest of it as a border."""
-    window, corner = plans.size.copy(), plans.offset.copy()
-    # A window that misses the image keeps one pixel, which the step leaves outside.
-    plans.offset[:] = corner.clip(0, plans.resized - 1)
-    plans.size[:] = np.maximum(np.minimum(corner + window, plans.resized) - plans.offset, 1)
-    top, left = (plans.offset - corner).T
-    left = np.where(plans.mirror, window[:, 1] - left - plans.size[:, 1], left)
-    steps = warp_step((1, 0, -left, 0, 1, -top), window, channels, "nearest", fill)
-    steps[(plans.size == window).all(axis=1) & (top == 0) & (left == 0), :, 0] = Kind.NOTHING
-    return steps

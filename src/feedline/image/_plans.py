@@ -10,6 +10,8 @@ from feedline.augment._operation import ImageFunction
 from feedline.augment._steps import Steps, magnified, sizes_after
 from feedline.dataset._ragged import Indices
 
+PLAN_FIELDS = 17
+
 
 class Plans:
     """A table with a row for each image, laid out as `Plan` in native/image/plan.h.
@@ -35,7 +37,7 @@ class Plans:
     @classmethod
     def whole(cls, sizes: Indices) -> Plans:
         """Plans that change nothing."""
-        plans = cls(np.zeros((len(sizes), 17), np.int64))
+        plans = cls(np.zeros((len(sizes), PLAN_FIELDS), np.int64))
         plans.length[:] = plans.resized[:] = plans.size[:] = plans.canvas[:] = sizes
         plans.shrink[:] = plans.orientation[:] = 1
         return plans
