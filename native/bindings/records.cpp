@@ -377,11 +377,8 @@ void BindExamples(nb::module_& module) {
       .def_ro("foreign", &Survey::foreign);
   module.def("split", Split, "buffer"_a, "starts"_a, "ends"_a, "steps"_a,
              "part_starts"_a.noconvert(), "part_ends"_a.noconvert());
-  // Unlike NumPy's functions, these two keep the GIL.
+  // Unlike NumPy's function, this keeps the GIL.
   module.def("any_set", [](const Buffer& flags) { return AnySet(View(flags)); });
-  module.def("total_size", [](const Ints& starts, const Ints& ends) {
-    return TotalSize(View(starts), View(ends));
-  });
   module.def("join", JoinParts, "parts"_a, "out"_a.noconvert());
   module.def("join_and_scan", JoinAndScan, "parts"_a, "out"_a.noconvert());
   module.def("interleave", InterleaveBlocks, "blocks"_a, "lanes"_a, "margins"_a,

@@ -8,7 +8,7 @@ import pytest
 
 import feedline as fl
 from feedline._native.runtime import gil_wait
-from feedline.dataset import _parallel_loop
+from feedline.dataset import _parallel_loop, _task_queue
 from feedline.dataset._parallel_loop import ParallelLoop
 from feedline.dataset._random import permute
 from feedline.dataset.indexed import _prefetch
@@ -68,23 +68,18 @@ def test_one_extension_learns_of_the_waits_that_another_meets():
     assert after_native_work(lambda wait: wait < 0.0005)
 
 
-@pytest.mark.parametrize(("wait", "most"), [(0, 8 << 20), (0.005, (128 << 20) // 5)])
-def test_tasks_grow_with_the_wait_for_the_gil(monkeypatch, wait, most):
-    class Wide(fl.Transform):
-        inputs, outputs = ("n",), ("n", "wide")
+@pytest.mark.parametrize(("wait", "parts", "rows"), [(0, 1, 50), (0.005, 1, 250), (0, 101, 100)])
+def test_tasks_grow_with_waits_for_the_gil_and_with_parts(monkeypatch, wait, parts, rows):
+    """Each row is said to take a millisecond."""
 
-        def apply(self, columns, context):
-            return {**columns, "wide": np.zeros((context.rows, 1 << 14), np.uint8)}
+    def attempt(make, account, real=_task_queue.attempt):
+        outcome = real(make, account)
+        counts.append(len(outcome.made))
+        return outcome._replace(seconds=counts[-1] * 0.999e-3)
 
-    def fetch(node, epoch, execution, span, real=_prefetch._fetch):
-        spans.append(len(span) * 16 << 14)
-        return real(node, epoch, execution, span)
-
-    spans = []
+    counts = []
     monkeypatch.setattr(_prefetch, "gil_wait", lambda: wait)
-    monkeypatch.setattr(_prefetch, "_fetch", fetch)
-    monkeypatch.setattr(_prefetch, "_TASK_SECONDS", 100)
-    monkeypatch.setattr(_prefetch, "_LONGEST_SECONDS", 100)
-    batches = fl.from_arrays({"n": np.arange(10_000)}).map(Wide()).batch(16).prefetch(threads=2)
-    assert np.concatenate([batch["n"] for batch in batches]).tolist() == list(range(10_000))
-    assert most / 2 < max(spans) <= most
+    monkeypatch.setattr(_task_queue, "attempt", attempt)
+    data = fl.concat([fl.from_arrays({"n": n}) for n in np.split(np.arange(2020), parts)])
+    assert [example["n"] for example in data.prefetch(threads=1)] == list(range(2020))
+    assert max(counts) == rows

@@ -13,6 +13,7 @@ from feedline.dataset._context import Execution, Origin
 from feedline.dataset._damage import PROBES, nothing_sound, probes
 from feedline.dataset._elements import MismatchError, collate, take_rows
 from feedline.dataset._ragged import Indices, Ragged, Spans
+from feedline.dataset._source import Columns
 from feedline.dataset.indexed._node import Node, Progress, Request, Step
 
 # What Python needs for the objects of a batch, whose columns are views.
@@ -45,6 +46,20 @@ def batch_ids(ids: Indices, starts: Indices) -> Indices:
     own = ids[:, starts]
     own[SLOT], own[EPOCH] = np.arange(len(starts)), np.maximum.reduceat(ids[EPOCH], starts)
     return own
+
+
+def sliced(columns: Columns, cuts: list[slice]) -> list[Columns]:
+    """Return a batch of views for each cut. Small batches are many, so this makes few calls."""
+    batches: list[Columns] = [{} for _ in cuts]
+    for key, column in columns.items():
+        if type(column) is Spans:
+            buffer, starts, ends, kind = column.buffer, column.starts, column.ends, column.kind
+            for batch, cut in zip(batches, cuts, strict=True):
+                batch[key] = Spans(buffer, starts[cut], ends[cut], kind)
+        else:
+            for batch, cut in zip(batches, cuts, strict=True):
+                batch[key] = column[cut]
+    return batches
 
 
 class Batch(Step):
@@ -84,14 +99,9 @@ class Batch(Step):
             return self._assemble(examples, routed, np.array(bounds), execution)
         cuts = list(map(slice, bounds, bounds[1:]))
         ids = examples.ids
-        # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
-        takers = [
-            (key, column._select if type(column) is Spans else column.__getitem__)
-            for key, column in examples.data.items()
-        ]
         batches = Chunk(
             batch_ids(ids, np.array(bounds[:-1], np.int64)),
-            [{key: take(cut) for key, take in takers} for cut in cuts],
+            sliced(examples.data, cuts),
             members=[ids[:, cut] for cut in cuts],
         )
         batches.estimate = examples.estimate and examples.estimate + len(cuts) * _VIEWS_BYTES

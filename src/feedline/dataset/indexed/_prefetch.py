@@ -10,7 +10,7 @@ from functools import partial
 
 from feedline._errors import StorageError
 from feedline._native.runtime import gil_wait
-from feedline.dataset._budget import TASK_BYTES, RowBytes, Share
+from feedline.dataset._budget import TASK_BYTES, TASK_PEAK_BYTES, RowBytes, Share
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
 from feedline.dataset._context import Execution
 from feedline.dataset._source import AccessPattern
@@ -18,17 +18,14 @@ from feedline.dataset._task_queue import TaskQueue
 from feedline.dataset.indexed._node import Node, Request
 
 # Cheap elements are fetched in groups, so that Python's cost for a task is shared among them.
-_TASK_SECONDS = 0.025
-_TASK_ROWS = 1 << 14
+_TASK_SECONDS = 0.05
+_TASK_ROWS = 1 << 15
 # A task takes this much longer for each source, since each costs a call however few rows it gives.
 _SOURCE_SECONDS = 0.0005
 # It takes longer by this many waits for the GIL, which is several times as many as it meets.
 _WAITS = 40
 # A longer task would leave the consumer without batches for too long.
 _LONGEST_SECONDS = 0.5
-# For each such time that waits add, a task may have its usual rows and bytes once more.
-_SECONDS_TO_GROW = 0.025
-_MOST_GROWTH = 4
 
 
 def prepare(node: Node) -> None:
@@ -105,17 +102,13 @@ class _Prefetcher:
     def _learn(self, count: int, seconds: float, peak: int, size: int) -> None:
         threads, budget = self._pool.threads, self._pool.budget
         self._peak.observe(peak, count)
-        waits = _WAITS * gil_wait()
-        growth = min(1 + int(waits // _SECONDS_TO_GROW), _MOST_GROWTH)
-        # Two tasks for each thread must fit the budget, and so must the one that the consumer has.
-        room = budget.for_tasks // (2 * threads + 1)
-        most_bytes = max(TASK_BYTES, min(growth * TASK_BYTES, room))
+        allowed = min(self._seconds + _WAITS * gil_wait(), _LONGEST_SECONDS)
         group = min(
-            4 * growth * count,
-            int(count * min(self._seconds + waits, _LONGEST_SECONDS) / (seconds + 1e-9)),
-            count * most_bytes // max(size, 1),
-            self._peak.rows_in(TASK_BYTES + most_bytes),
-            growth * _TASK_ROWS // self._node.info.rows,
+            4 * count,
+            int(count * allowed / (seconds + 1e-9)),
+            count * TASK_BYTES // max(size, 1),
+            self._peak.rows_in(TASK_PEAK_BYTES),
+            _TASK_ROWS // self._node.info.rows,
         )
         if reach := self._read_ahead.reach():
             # Tasks that ran far apart would evict each other's copies from a tight cache.

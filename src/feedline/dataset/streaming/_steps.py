@@ -19,7 +19,7 @@ from feedline.dataset._ragged import Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._ranks import RankShare
 from feedline.dataset._stages import with_valid
-from feedline.dataset.indexed._batch import Batching, batch_ids
+from feedline.dataset.indexed._batch import Batching, batch_ids, sliced
 from feedline.dataset.indexed._shard import warn_of_fetching_all
 from feedline.dataset.streaming._node import (
     StreamNode,
@@ -177,12 +177,7 @@ class StreamBatch(StreamStep):
             return Chunk(batch_ids(first.ids, np.zeros(1, np.int64)), batches, members=members)
         (examples,) = reader.read(count * size)
         cuts = [slice(start, start + size) for start in range(0, len(examples), size)]
-        # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
-        takers = [
-            (key, column._select if isinstance(column, Ragged) else column.__getitem__)
-            for key, column in self._batching.stack(examples, self.origin, execution).items()
-        ]
-        batches += [{key: take(cut) for key, take in takers} for cut in cuts]
+        batches += sliced(self._batching.stack(examples, self.origin, execution), cuts)
         members += [examples.ids[:, cut] for cut in cuts]
         ids = np.empty((4, count + 1), np.int64)
         ids[:, :1] = batch_ids(first.ids, np.zeros(1, np.int64))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from feedline._buffers import allocate
 from feedline._errors import warn
 from feedline._native import records as native
+from feedline._native.order import total_length
 from feedline.dataset._ragged import Indices, Ragged, Spans, byte_spans
 from feedline.dataset._source import Column
 from feedline.formats.tfrecord._column_reader import BatchRecords, Bytes, ColumnReader, ParsedColumn
@@ -240,7 +241,7 @@ def split(buffer: Bytes, places: Indices, steps: bool) -> tuple[Indices, Indices
 
 def _compacted(buffer: Bytes, starts: Indices, ends: Indices, kind: type) -> Spans:
     """Strings where they lie; or a copy, if a few names would keep whole images in memory."""
-    total = native.total_size(starts, ends)
+    total = total_length(starts, ends)
     if total > len(buffer) // 2:
         return Spans(buffer, starts, ends, kind)
     own = allocate((total,), np.uint8)
