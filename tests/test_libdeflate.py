@@ -14,3 +14,8 @@ def test_the_installed_package_exports_libdeflate():
 def test_another_library_is_refused():
     with pytest.raises(RuntimeError, match="does not have libdeflate_"):
         Libdeflate(getattr(_ctypes, "__file__", "absent"))
+
+
+def test_a_file_that_does_not_load_is_refused_with_the_cause(tmp_path):
+    with pytest.raises(RuntimeError, match=r"cannot be loaded: .*(?i:no such file)"):
+        Libdeflate(str(tmp_path / "absent.so"))

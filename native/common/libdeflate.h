@@ -17,11 +17,16 @@ namespace feedline {
 // Python package `deflate`, so that building feedline needs no headers and no second copy.
 class Libdeflate {
  public:
-  // Throws std::runtime_error if the file does not have the functions. It is never unloaded.
+  // Throws std::runtime_error if the file cannot be loaded, or does not have the functions. It is
+  // never unloaded.
   explicit Libdeflate(const std::string& path) {
     void* const library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (!library) {
+      const char* const cause = dlerror();
+      throw std::runtime_error(path + " cannot be loaded: " + (cause ? cause : "unknown cause"));
+    }
     const auto find = [&](auto& function, const char* name) {
-      void* const address = library ? dlsym(library, name) : nullptr;
+      void* const address = dlsym(library, name);
       if (!address) throw std::runtime_error(path + " does not have " + name);
       function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(address);
     };
