@@ -5,12 +5,11 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
 
-from feedline._threading import after_fork, result_of
+from feedline._threading import after_fork, wait_in_steps
 
 DEFAULT_CACHE_BYTES = 512 << 20
 ENTRY_BYTES = 500  # what Python spends on keeping one slab
@@ -26,6 +25,24 @@ class CachedSlabs:
         self.held: Decoded = {}
         #: Readers set this for each slab that they use.
         self.used = np.zeros(slabs, np.bool_)
+
+
+class _Claim:
+    """Slabs that one thread is decoding. The claim counts only while that thread holds `running`.
+
+    Ctrl-C can cut a `finally` block short, but not the release of a lock by `with`.
+    """
+
+    def __init__(self) -> None:
+        self.made = Decoded()
+        self.running = threading.Lock()
+        #: Others wait on this lock. If one is interrupted while it holds it, they only wake later.
+        self.wakes = threading.Lock()
+
+    def has_ended(self, seconds: float) -> bool:
+        if self.running.locked() and self.wakes.acquire(timeout=seconds):
+            self.wakes.release()
+        return not self.running.locked()
 
 
 class ChunkCache:
@@ -46,38 +63,43 @@ class ChunkCache:
 
         Gives the other slabs: those that are held, and the numbers of those still being made.
         """
-        held, made = Decoded(), Decoded()
+        held, claim, owner = Decoded(), _Claim(), id(cached)
         ours: list[int] = []
         busy: list[int] = []
-        future: Future[Decoded] = Future()
-        owner = id(cached)
-        try:
-            with self._lock:
-                for slab in slabs:
-                    if (data := cached.held.get(slab)) is not None:
-                        held[slab] = data
-                    elif (owner, slab) in self._decoding:
-                        busy.append(slab)
-                    else:
-                        ours.append(slab)
-                        self._decoding[owner, slab] = future
-            if ours:
-                made = decode(ours)
+        with claim.wakes, claim.running:
+            try:
                 with self._lock:
-                    for slab, data in made.items():
-                        self._keep(cached, slab, data)
-            return held, busy
-        finally:
-            with self._lock:
-                for slab in ours:
-                    self._decoding.pop((owner, slab), None)
-            future.set_result(made)
+                    for slab in slabs:
+                        if (data := cached.held.get(slab)) is not None:
+                            held[slab] = data
+                        elif self._claim_on(owner, slab):
+                            busy.append(slab)
+                        else:
+                            ours.append(slab)
+                            self._decoding[owner, slab] = claim
+                if ours:
+                    claim.made = decode(ours)
+                    with self._lock:
+                        for slab, data in claim.made.items():
+                            self._keep(cached, slab, data)
+            finally:
+                with self._lock:
+                    for slab in ours:
+                        self._decoding.pop((owner, slab), None)
+        return held, busy
 
     def wait_for(self, cached: CachedSlabs, slab: int) -> memoryview | None:
         """The slab, if it is held, or once the thread that is making it has succeeded."""
         with self._lock:
-            data, theirs = cached.held.get(slab), self._decoding.get((id(cached), slab))
-        return result_of(theirs).get(slab) if data is None and theirs else data
+            data, theirs = cached.held.get(slab), self._claim_on(id(cached), slab)
+        if data is None and theirs:
+            wait_in_steps(theirs.has_ended)
+            return theirs.made.get(slab)
+        return data
+
+    def _claim_on(self, owner: int, slab: int) -> _Claim | None:
+        claim = self._decoding.get((owner, slab))
+        return claim if claim and claim.running.locked() else None
 
     def _keep(self, cached: CachedSlabs, slab: int, data: memoryview) -> None:
         self._bytes += data.nbytes + ENTRY_BYTES
@@ -95,7 +117,7 @@ class ChunkCache:
 
     def _empty(self) -> None:
         self._lock = threading.Lock()
-        self._decoding: dict[tuple[int, int], Future[Decoded]] = {}
+        self._decoding: dict[tuple[int, int], _Claim] = {}
         self._queue: deque[tuple[CachedSlabs, int]] = deque()
         self._bytes = 0
 
