@@ -190,7 +190,7 @@ class LocalFile(File):
 
     def read_rows(self, offsets: Offsets, out: NDArray[np.uint8]) -> bool:
         try:
-            fd = os.open(self.name, os.O_RDONLY)
+            fd = os.open(self.name, os.O_RDONLY | os.O_NONBLOCK)  # A pipe would wait for a writer.
             try:
                 status = chunks.read_rows(fd, offsets, out)
                 self._compare_closely(os.fstat(fd))
