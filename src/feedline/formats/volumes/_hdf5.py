@@ -17,7 +17,7 @@ from feedline._machine import memory_shortage
 from feedline._strided import copy_into
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._absent import is_mostly_unwritten, unwritten
-from feedline.formats.hdf5._batches import CALL_BYTES, BatchDecoder, can_batch
+from feedline.formats.hdf5._batches import CALL_BYTES, BatchDecoder, Buffer, can_batch
 from feedline.formats.hdf5._chunks import (
     ChunkIndex,
     UndecodableChunkError,
@@ -45,6 +45,7 @@ from feedline.storage._file import File
 
 _MOST_INDEXED = 1 << 19  # The index of so many chunks takes a quarter of the memory for tables.
 _MOST_UNWRITTEN = 1 << 36  # A search through more fill values than this would seem to hang.
+_NO_CHUNKS = np.empty((0, 4), np.int64)
 
 
 def open_dataset(file: Hdf5File, name: str, caches: Caches) -> StoredArray:
@@ -163,14 +164,40 @@ class _Chunked(_ThroughH5py):
             decoded = self._read_chunks(start, values := allocate(out.shape, native), keeps)
             copy_into(out, values)
             return decoded
-        numbers, decoded = self._touched(start, out.shape), 0
-        table = self._caches.tables.fetch((id(self), "chunks"), self._make_table)
-        if len(table) and can_batch(self._layout):
-            numbers, decoded = self._in_batches(table, numbers, start, out, keeps)
+        held, missing = self._look_up(start, out)
+        table = _NO_CHUNKS
+        if missing:
+            table = self._caches.tables.fetch((id(self), "chunks"), self._make_table)
+        unread = missing
+        if held or (len(table) and can_batch(self._layout)):
+            unread = self._in_batches(table, held, missing, start, out, keeps)
         try:
-            return decoded + sum(self._alone(table, n, start, out, keeps) for n in numbers)
+            for number in unread:
+                chunk = self._decoded(table, number)
+                if keeps:
+                    self._caches.chunks.keep((id(self), number), chunk)
+                self._place(number, chunk, start, out)
         except CorruptRecordError as error:
             raise error._at(Location(self.file.name)) from error.__cause__
+        return len(missing)
+
+    def _look_up(self, start: Shape, out: NDArray[Any]) -> tuple[dict[int, Buffer], list[int]]:
+        """Give the box's chunks that are cached as bytes, and the numbers of those not cached.
+
+        Chunks that were decoded one by one are cached as arrays, and fill their parts here.
+        """
+        cache, owner, numbers = self._caches.chunks, id(self), self._touched(start, out.shape)
+        if not cache.budget:
+            return {}, numbers
+        held, missing = {}, []
+        for number in numbers:
+            if (chunk := cache.get((owner, number, "bytes"))) is not None:
+                held[number] = chunk
+            elif (chunk := cache.get((owner, number))) is not None:
+                self._place(number, chunk, start, out)
+            else:
+                missing.append(number)
+        return held, missing
 
     def _touched(self, start: Shape, sizes: Shape) -> list[int]:
         """The numbers of a box's chunks."""
@@ -181,18 +208,18 @@ class _Chunked(_ThroughH5py):
         return numbers
 
     def _in_batches(
-        self, table: Indices, numbers: list[int], start: Shape, out: NDArray[Any], keeps: bool
-    ) -> tuple[list[int], int]:
-        """Fill the parts of the sound chunks. Gives the others, and how many it has decoded."""
+        self,
+        table: Indices,
+        held: dict[int, Buffer],
+        missing: list[int],
+        start: Shape,
+        out: NDArray[Any],
+        keeps: bool,
+    ) -> list[int]:
+        """Fill the parts of the `held` chunks and of the sound `missing` ones. Gives the others."""
         cache, batches = self._caches.chunks, BatchDecoder(self._hdf5, self._layout, table)
         most, owner = batches.chunks_in(CALL_BYTES), id(self)
         keeps = keeps and self._chunk_bytes < cache.budget
-        held = {
-            number: chunk
-            for number in (numbers if cache.budget else ())
-            if (chunk := cache.get((owner, number, "bytes"))) is not None
-        }
-        missing = [number for number in numbers if number not in held]
         if self.file.needs_copy and missing:
             entries = entries_of(table, missing)
             self.file.prefetch(entries[:, 1], entries[:, 2], self._caches.tasks)
@@ -207,39 +234,34 @@ class _Chunked(_ThroughH5py):
             for number, chunk in zip(new, fresh, strict=False):
                 if number not in refused:
                     cache.keep((owner, number, "bytes"), chunk)
-        return unread, len(missing) - len(unread)
+        return unread
 
-    def _alone(
-        self, table: Indices, number: int, start: Shape, out: NDArray[Any], keeps: bool
-    ) -> bool:
-        """Fill one chunk's part of a box, and say whether the chunk had to be decoded."""
+    def _corner(self, number: int) -> Shape:
         corner: Shape = ()
-        within: tuple[slice, ...] = ()
-        target: tuple[slice, ...] = ()
-        rest = number
-        for axis in reversed(range(out.ndim)):
-            rest, place = divmod(rest, self._counts[axis])
-            first, at = start[axis], place * self._steps[axis]
-            low, high = max(at, first), min(at + self._steps[axis], first + out.shape[axis])
-            corner, within = (at, *corner), (slice(low - at, high - at), *within)
-            target = slice(low - first, high - first), *target
-        is_new = (chunk := self._caches.chunks.get((id(self), number))) is None
-        if chunk is None:
-            chunk = self._decoded(table, number, corner)
-            if keeps:
-                self._caches.chunks.keep((id(self), number), chunk)
-        out[target] = chunk[within]
-        return is_new
+        for count, step in zip(self._counts[::-1], self._steps[::-1], strict=True):
+            number, place = divmod(number, count)
+            corner = (place * step, *corner)
+        return corner
 
-    def _decoded(self, table: Indices, number: int, corner: Shape) -> NDArray[Any]:
+    def _place(self, number: int, chunk: NDArray[Any], start: Shape, out: NDArray[Any]) -> None:
+        """Fill one chunk's part of a box."""
+        within, target = [], []
+        axes = zip(self._corner(number), self._steps, start, out.shape, strict=True)
+        for at, step, first, size in axes:
+            low, high = max(at, first), min(at + step, first + size)
+            within.append(slice(low - at, high - at))
+            target.append(slice(low - first, high - first))
+        out[tuple(target)] = chunk[tuple(within)]
+
+    def _decoded(self, table: Indices, number: int) -> NDArray[Any]:
         for entry in entries_of(table, [number]).tolist() if len(table) else ():
             with suppress(UndecodableChunkError):
                 return read_chunk(self._hdf5, self._layout, entry)
-        return self._ask_h5py(corner, self._steps)
+        return self._ask_h5py(self._corner(number), self._steps)
 
     def _make_table(self) -> Indices:
         """The rows of a `ChunkIndex` for the chunks that we can read."""
-        table = np.empty((0, 4), np.int64)
+        table = _NO_CHUNKS
         if self._layout.direct and math.prod(self._counts) <= _MOST_INDEXED:
             with suppress(DamagedFile):  # h5py may still reach most of the chunks.
                 table = ChunkIndex(self._hdf5, self._layout).table
