@@ -3,6 +3,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -10,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -35,6 +37,8 @@ template <int kWidth>
 using Table = nb::ndarray<const int64_t, nb::shape<-1, kWidth>, nb::c_contig, nb::device::cpu>;
 using Numbers = std::vector<int64_t>;
 using Stamp = std::optional<chunks::Stamp>;
+// The fields of a `chunks::Swap`.
+using SwapFields = std::tuple<size_t, size_t, std::vector<std::pair<size_t, size_t>>>;
 // A file's path, or bytes that were read from it.
 using Source = std::variant<nb::bytes, Input>;
 
@@ -122,8 +126,13 @@ auto ReadBox(const chunks::Grid& grid, const Source& source, const Table<4>& ent
 }
 
 void MakeGrid(chunks::Grid* self, Numbers shape, Numbers steps, size_t item_size,
-              std::vector<int> filters, std::vector<std::pair<size_t, size_t>> swaps,
+              std::vector<int> filters, const std::vector<SwapFields>& fields,
               const Libdeflate* library) {
+  std::vector<chunks::Swap> swaps;
+  for (const auto& [offset, width, runs] : fields) {
+    swaps.push_back({offset, width, {}});
+    for (const auto& [count, step] : runs) swaps.back().runs.push_back({count, step});
+  }
   new (self) chunks::Grid(std::move(shape), std::move(steps),
                           {item_size, std::move(filters), std::move(swaps), library});
 }

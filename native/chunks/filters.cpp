@@ -21,28 +21,53 @@ bool HasChecksum(Bytes data) {
   return stored == Fletcher32(data.subspan(0, size));
 }
 
-template <typename T, typename Swap>
-void SwapEach(Span<uint8_t> values, size_t offset, size_t step, Swap swap) {
-  for (size_t at = offset; at < values.size(); at += step) {
+// The same swap for all items of a chunk. A run that continues the one within it is joined to that.
+Swap OverItems(const Swap& swap, Run items) {
+  std::vector<Run> runs{{1, swap.width}};
+  const auto add = [&](Run run) {
+    Run& inner = runs.back();
+    if (run.count == 1) return;
+    if (inner.count == 1) {
+      inner = run;
+    } else if (run.step == inner.count * inner.step) {
+      inner.count *= run.count;
+    } else {
+      runs.push_back(run);
+    }
+  };
+  for (Run run : swap.runs) add(run);
+  add(items);
+  return {swap.offset, swap.width, std::move(runs)};
+}
+
+template <typename T, typename Reverse>
+void SwapEach(uint8_t* first, Run run, Reverse reverse) {
+  for (size_t n = 0; n < run.count; ++n) {
     T value;
-    std::memcpy(&value, &values[at], sizeof(T));
-    value = swap(value);
-    std::memcpy(&values[at], &value, sizeof(T));
+    std::memcpy(&value, first + n * run.step, sizeof(T));
+    value = reverse(value);
+    std::memcpy(first + n * run.step, &value, sizeof(T));
   }
 }
 
-// Reverses `width` bytes at `offset` of each item.
-void SwapBytes(Span<uint8_t> values, size_t item_size, size_t offset, size_t width) {
+// Reverses the numbers in the runs of `swap` up to `level`.
+void SwapBytes(uint8_t* first, const Swap& swap, size_t level) {
+  const Run run = swap.runs[level];
+  if (level > 0) {
+    for (size_t n = 0; n < run.count; ++n) SwapBytes(first + n * run.step, swap, level - 1);
+    return;
+  }
   const auto swap16 = [](uint16_t value) { return __builtin_bswap16(value); };
   const auto swap32 = [](uint32_t value) { return __builtin_bswap32(value); };
   const auto swap64 = [](uint64_t value) { return __builtin_bswap64(value); };
+  const size_t width = swap.width;
   // With a constant step, the compiler turns this into vector shifts.
-  if (width == 2 && item_size == 2) return SwapEach<uint16_t>(values, 0, 2, swap16);
-  if (width == 2) return SwapEach<uint16_t>(values, offset, item_size, swap16);
-  if (width == 4) return SwapEach<uint32_t>(values, offset, item_size, swap32);
-  if (width == 8) return SwapEach<uint64_t>(values, offset, item_size, swap64);
-  for (size_t at = offset; at < values.size(); at += item_size) {
-    std::reverse(&values[at], &values[at] + width);
+  if (width == 2 && run.step == 2) return SwapEach<uint16_t>(first, {run.count, 2}, swap16);
+  if (width == 2) return SwapEach<uint16_t>(first, run, swap16);
+  if (width == 4) return SwapEach<uint32_t>(first, run, swap32);
+  if (width == 8) return SwapEach<uint64_t>(first, run, swap64);
+  for (size_t n = 0; n < run.count; ++n) {
+    std::reverse(first + n * run.step, first + n * run.step + width);
   }
 }
 
@@ -64,7 +89,10 @@ uint32_t Fletcher32(Bytes data) {
 }
 
 ChunkDecoder::ChunkDecoder(const Encoding& encoding, size_t size, Stored stored)
-    : encoding_(encoding), size_(size), most_stored_(size + size / 4 + 4096), stored_(stored) {}
+    : encoding_(encoding), size_(size), most_stored_(size + size / 4 + 4096), stored_(stored) {
+  const Run items{size / encoding.item_size, encoding.item_size};
+  for (const Swap& swap : encoding.swaps) swaps_.push_back(OverItems(swap, items));
+}
 
 std::optional<Bytes> ChunkDecoder::Decode(const Entry& entry, Span<uint8_t> out) {
   if (entry.size <= 0 || static_cast<uint64_t>(entry.size) > most_stored_) return std::nullopt;
@@ -102,9 +130,7 @@ std::optional<Bytes> ChunkDecoder::Decode(const Entry& entry, Span<uint8_t> out)
     std::memcpy(out.data(), data.data(), size_);
     data = out;
   }
-  for (const auto& [offset, width] : encoding_.swaps) {
-    SwapBytes(data, encoding_.item_size, offset, width);
-  }
+  for (const Swap& swap : swaps_) SwapBytes(&data[swap.offset], swap, swap.runs.size() - 1);
   return Bytes(data.data(), size_);
 }
 

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "common/libdeflate.h"
@@ -14,13 +13,24 @@ namespace feedline::chunks {
 // HDF5's numbers for its filters.
 enum Filter { kDeflate = 1, kShuffle = 2, kFletcher32 = 3 };
 
+// Things that lie `step` bytes apart.
+struct Run {
+  size_t count, step;
+};
+
+// Numbers of `width` bytes within an item, whose bytes must be reversed. The first is at `offset`.
+struct Swap {
+  size_t offset, width;
+  // One for each array that holds the numbers, the innermost first.
+  std::vector<Run> runs;
+};
+
 // How the chunks of one dataset are stored.
 struct Encoding {
   size_t item_size;
   // In the order in which the writer applied them.
   std::vector<int> filters;
-  // The offset and width of each number within an item whose bytes must be reversed.
-  std::vector<std::pair<size_t, size_t>> swaps;
+  std::vector<Swap> swaps;
   // Without it, no deflated chunk is sound.
   const Libdeflate* library;
 };
@@ -56,6 +66,8 @@ class ChunkDecoder {
   const Encoding& encoding_;
   const size_t size_, most_stored_;
   const Stored stored_;
+  // Those of the encoding, over all items of a chunk.
+  std::vector<Swap> swaps_;
   std::optional<Inflater> inflater_;
   // A filter reads from one and writes to the other.
   std::unique_ptr<uint8_t[]> scratch_[2];

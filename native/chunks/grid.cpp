@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
+#include <type_traits>
 
 #include "strided/copy.h"
 
@@ -32,6 +33,92 @@ void CopyRows(const uint8_t* rows, int64_t first, int64_t size, Span<const Wante
   }
 }
 
+// The numbers must lie within an item, and must not overlap.
+void RequireInside(const Swap& swap, size_t item_size) {
+  size_t extent = swap.width;
+  Require(0 < extent && extent <= item_size);
+  for (const auto& [count, step] : swap.runs) {
+    Require(count > 0 && extent <= step && step <= item_size && count <= item_size / step);
+    extent += (count - 1) * step;
+  }
+  Require(swap.offset <= item_size - extent);
+}
+
+// A chunk's part of each row, as pieces of `size` bytes along `axes`, the innermost first.
+struct RowPart {
+  size_t size;
+  std::vector<strided::Axis> axes;
+  // The bytes from one row to the next in the chunk, and where the part begins in a whole row.
+  int64_t chunk_step, offset;
+};
+
+RowPart PartOf(const Grid& grid, int64_t number) {
+  const int64_t item = grid.encoding.item_size;
+  RowPart part{grid.encoding.item_size, {}, item, 0};
+  int64_t step = item;
+  for (size_t n = grid.shape.size() - 1; n > 0; --n) {
+    const int64_t corner = number % grid.counts[n] * grid.steps[n];
+    const int64_t count = std::min(grid.steps[n], grid.shape[n] - corner);
+    if (const int64_t size = part.size; size == part.chunk_step && size == step) {
+      part.size *= count;
+    } else if (count > 1) {
+      part.axes.push_back({count, part.chunk_step, step});
+    }
+    part.offset += corner * step;
+    number /= grid.counts[n], part.chunk_step *= grid.steps[n], step *= grid.shape[n];
+  }
+  return part;
+}
+
+// Copies the pieces along `axes[level]` and the axes within it.
+template <typename Size>
+void CopyPieces(const uint8_t* from, uint8_t* to, Size size, const strided::Axis* axes,
+                size_t level) {
+  const auto [count, from_step, to_step] = axes[level];
+  if (level == 0) {
+    for (ptrdiff_t n = 0; n < count; ++n) std::memcpy(to + n * to_step, from + n * from_step, size);
+    return;
+  }
+  for (ptrdiff_t n = 0; n < count; ++n) {
+    CopyPieces(from + n * from_step, to + n * to_step, size, axes, level - 1);
+  }
+}
+
+// Fills a decoded chunk's part of the wanted rows, which must all be rows of its slab.
+void PlaceRows(const Grid& grid, int64_t number, Bytes chunk, Span<const WantedRow> wanted,
+               Span<uint8_t> out) {
+  const RowPart part = PartOf(grid, number);
+  const auto copy = [&](auto size) {
+    const int64_t top = number / grid.per_slab * grid.steps[0];
+    const int64_t from_step = part.chunk_step, to_step = grid.row_bytes, offset = part.offset;
+    const size_t levels = part.axes.size();
+    const uint8_t* const source = chunk.data();
+    uint8_t* const target = out.data();
+    for (const auto [row, place] : wanted) {
+      const uint8_t* const from = source + (row - top) * from_step;
+      uint8_t* const to = target + place * to_step + offset;
+      if (levels == 0) {
+        std::memcpy(to, from, size);
+      } else {
+        CopyPieces(from, to, size, part.axes.data(), levels - 1);
+      }
+    }
+  };
+  // A copy of a constant size is one move.
+  switch (part.size) {
+    case 1:
+      return copy(std::integral_constant<size_t, 1>());
+    case 2:
+      return copy(std::integral_constant<size_t, 2>());
+    case 4:
+      return copy(std::integral_constant<size_t, 4>());
+    case 8:
+      return copy(std::integral_constant<size_t, 8>());
+    default:
+      return copy(part.size);
+  }
+}
+
 }  // namespace
 
 Grid::Grid(Shape shape_, Shape steps_, Encoding encoding_)
@@ -40,7 +127,7 @@ Grid::Grid(Shape shape_, Shape steps_, Encoding encoding_)
   Require(!shape.empty() && shape.size() == steps.size() && item > 0 && item <= kLargest);
   Require(encoding.filters.size() <= kMostFilters);
   for (int filter : encoding.filters) Require(kDeflate <= filter && filter <= kFletcher32);
-  for (auto [offset, width] : encoding.swaps) Require(offset < item && width <= item - offset);
+  for (const Swap& swap : encoding.swaps) RequireInside(swap, item);
   chunk_bytes = row_bytes = item;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Require(0 < shape[axis] && shape[axis] <= kLargest && steps[axis] > 0);
@@ -105,7 +192,7 @@ bool GridReader::ReadSlab(int64_t slab, int64_t first, int64_t end, Span<const W
       rows_.data = kept.data(), rows_.start[0] = top, rows_.sizes[0] = rows;
       Place(number, *chunk, rows_);
     }
-    if (!finishes_slab) PlaceRows(number, *chunk, wanted, out);
+    if (!finishes_slab) PlaceRows(grid_, number, *chunk, wanted, out);
   }
   if (finishes_slab) CopyRows(kept.data(), top, size, wanted, out);
   return true;
@@ -143,20 +230,6 @@ const Entry* GridReader::Find(int64_t number) const {
   const Entry* found = std::partition_point(
       entries_.begin(), entries_.end(), [&](const Entry& entry) { return entry.number < number; });
   return found != entries_.end() && found->number == number ? found : nullptr;
-}
-
-void GridReader::PlaceRows(int64_t number, Bytes chunk, Span<const WantedRow> wanted,
-                           Span<uint8_t> out) {
-  // Rows that are neighbours in both the array and the output move as one box.
-  for (size_t first = 0, end; first < wanted.size(); first = end) {
-    for (end = first + 1; end < wanted.size(); ++end) {
-      const WantedRow last = wanted[end - 1];
-      if (wanted[end].row != last.row + 1 || wanted[end].place != last.place + 1) break;
-    }
-    rows_.data = &out[wanted[first].place * grid_.row_bytes];
-    rows_.start[0] = wanted[first].row, rows_.sizes[0] = end - first;
-    Place(number, chunk, rows_);
-  }
 }
 
 }  // namespace feedline::chunks

@@ -55,13 +55,12 @@ class GridReader {
 
  private:
   const Entry* Find(int64_t number) const;
-  void PlaceRows(int64_t number, Bytes chunk, Span<const WantedRow> wanted, Span<uint8_t> out);
 
   const Grid& grid_;
   const Span<const Entry> entries_;
   ChunkDecoder decoder_;
   const bool has_whole_rows_;
-  // Some whole rows. Each use sets where they are, and how many.
+  // The rows of a slab. Each use sets where they are, and how many.
   Box rows_;
 };
 

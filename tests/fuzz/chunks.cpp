@@ -114,12 +114,21 @@ void CheckGrid(Bytes noise, Input& input) {
                                               {kFletcher32},
                                               {kShuffle, kDeflate, kFletcher32},
                                               {kFletcher32, kShuffle, kDeflate}};
-  const int64_t item = input.Between(1, 9), swapped = input.Between(0, item);
+  const int64_t item = input.Between(1, 9), width = input.Between(0, item);
+  // The item ends with `outer` runs of `inner` numbers whose bytes are swapped, `step` bytes apart.
+  const int64_t inner = width ? input.Between(1, item / width) : 1;
+  const int64_t step = input.Between(std::max<int64_t>(inner * width, 1), item);
+  const int64_t outer = input.Between(1, item / step), offset = item - outer * step;
+  const auto unswapped = [&](int64_t byte) {
+    const int64_t within = (byte - offset) % step;
+    return byte < offset || within >= inner * width ? byte : byte + width - 1 - within % width * 2;
+  };
   const std::vector<int>& filters = kFilters[input.Between(0, 5)];
   Shape shape(3), steps(3);
   for (size_t n = 0; n < 3; ++n) shape[n] = input.Between(1, 4), steps[n] = input.Between(1, 4);
   Encoding encoding{size_t(item), filters, {}, &Library()};
-  if (swapped) encoding.swaps.push_back({item - swapped, swapped});
+  const std::vector<Run> runs{{size_t(inner), size_t(width)}, {size_t(outer), size_t(step)}};
+  if (width) encoding.swaps.push_back({size_t(offset), size_t(width), runs});
   const Grid grid(shape, steps, encoding);
   const auto value = [&](int64_t x, int64_t y, int64_t z, int64_t byte) {
     return uint8_t(((x * 8 + y) * 8 + z) * 11 + byte * 37);
@@ -138,8 +147,7 @@ void CheckGrid(Bytes noise, Input& input) {
       chunk[at] =
           value(number / grid.per_slab * steps[0] + n / steps[2] / steps[1],
                 number % grid.per_slab / grid.counts[2] * steps[1] + n / steps[2] % steps[1],
-                number % grid.counts[2] * steps[2] + n % steps[2],
-                byte < item - swapped ? byte : 2 * item - swapped - 1 - byte);
+                number % grid.counts[2] * steps[2] + n % steps[2], unswapped(byte));
     }
     for (size_t n = 0; n < filters.size(); ++n) {
       if (!(mask >> n & 1)) chunk = Filtered(chunk, filters[n], item);

@@ -33,10 +33,14 @@ class Grid:
         chunks: Sequence[int],
         item_size: int,
         filters: Sequence[int],
-        swaps: Sequence[tuple[int, int]],
+        swaps: Sequence[tuple[int, int, Sequence[tuple[int, int]]]],
         library: Libdeflate | None,
     ) -> None:
-        """`swaps` has the offset and width of each number in an item whose bytes are reversed."""
+        """`swaps` names the numbers in an item whose bytes are reversed.
+
+        Each has an offset, a width, and a count and step for each array that holds the number,
+        the innermost first.
+        """
 
     def read_slabs(
         self,

@@ -12,6 +12,8 @@ import feedline as fl
 from feedline.formats.hdf5 import _batches, _chunks, _slabs
 from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.volumes import _hdf5
+from feedline.formats.volumes._stored import Caches
+from feedline.storage._file import LocalFile
 from support.hdf5_files import make, rewrite_chunk, whole
 from support.processes import run_python
 from support.sources import read_at_once
@@ -77,9 +79,9 @@ def test_work_is_cut_into_short_calls(tmp_path, monkeypatch, only_batches, chunk
     monkeypatch.setattr(_slabs, "_KEPT_BYTES", _batches.CALL_BYTES)
     counts, call = [], _batches.BatchDecoder._call
 
-    def counting(self, read, needed, everything):
+    def counting(self, read, needed, requested):
         counts.append(len(needed := list(needed)))
-        return call(self, read, needed, everything)
+        return call(self, read, needed, requested)
 
     monkeypatch.setattr(_batches.BatchDecoder, "_call", counting)
     check_rows_and_patches(filtered(tmp_path / "a.h5", DATA, chunks, "deflate"), DATA)
@@ -157,3 +159,75 @@ def test_a_file_that_is_replaced_by_one_of_its_size_and_time(tmp_path, options):
     os.replace(other, path)
     with pytest.raises(fl.StorageError, match="changed or replaced"):
         rows[2]
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("route", ["contiguous", "batches", "one by one"])
+def test_a_file_that_is_replaced_by_a_pipe(tmp_path, monkeypatch, route):
+    if route == "one by one":
+        monkeypatch.setattr(_batches, "libdeflate", lambda: None)
+    options = {} if route == "contiguous" else {"chunks": CHUNKS[0], "compression": "gzip"}
+    rows = fl.read_hdf5(path := make(tmp_path / "a.h5", {"x": DATA}, **options))
+    rows[0]
+    path.unlink()
+    os.mkfifo(path)
+    with pytest.raises(fl.StorageError, match="changed or replaced"):
+        rows[10]
+
+
+@pytest.mark.parametrize(
+    "chunks", [(9, 1, 1, 1), (9, 2, 3, 1), (4, 1, 5, 3), (9, 3, 2, 3)], ids=str
+)
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "f8", "c16"])
+def test_shuffled_rows_of_narrow_chunks(tmp_path, only_batches, dtype, chunks):
+    rng = np.random.default_rng(0)
+    data, some = rng.integers(0, 256, (11, 4, 5, 3)).astype(dtype), rng.integers(0, 11, 30)
+    rows = fl.read_hdf5(make(tmp_path / "a.h5", {"x": data}, chunks=chunks), cache_bytes=0)
+    np.testing.assert_array_equal(read_at_once(rows, some), data[some])
+
+
+@pytest.mark.parametrize("others", [[], [0], [0, 1, 9]])
+@pytest.mark.parametrize("cache_bytes", CACHES)
+def test_wanted_rows_count_as_work(tmp_path, monkeypatch, cache_bytes, others):
+    monkeypatch.setattr(_batches, "_ROW_COST", _batches.CALL_BYTES // 300)
+    counts, read = [], _batches.BatchDecoder.read_slabs
+
+    def counting(self, slabs, part, *rest):
+        counts.append(len(slabs) * len(part))
+        return read(self, slabs, part, *rest)
+
+    monkeypatch.setattr(_batches.BatchDecoder, "read_slabs", counting)
+    path, some = filtered(tmp_path / "a.h5", DATA, (4, 1, 1), "deflate"), [7, 5] * 50 + others
+    rows = fl.read_hdf5(path, cache_bytes=cache_bytes)
+    np.testing.assert_array_equal(read_at_once(rows, some), DATA[some])
+    assert max(counts) <= 2
+
+
+def test_array_fields_in_either_byte_order(tmp_path, only_batches):
+    inner = [("a", ">u2", (3,)), ("b", "u1"), ("c", ">c8", (2,)), ("d", "<i4")]
+    dtype = np.dtype([("e", "u1", (5, 3)), ("f", inner, (2, 3)), ("g", ">i8", (4, 2))])
+    data = np.random.default_rng(0).integers(1, 100, 11 * dtype.itemsize, "u1").view(dtype)
+    path = filtered(tmp_path / "a.h5", data, (4,), "deflate")
+    np.testing.assert_array_equal(whole(fl.read_hdf5(path, {"x": "x"})), data)
+
+
+def test_an_array_field_is_one_swap_or_none():
+    foreign = np.dtype("u2").newbyteorder()
+    dtype = np.dtype([("a", "u1", (512, 512, 3)), ("b", foreign, (512, 512))])
+    assert [swap[:2] for swap in _batches._swaps(dtype, 0)] == [(512 * 512 * 3, 2)]
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_cached_chunks_of_patches_need_no_table_and_no_read(tmp_path, monkeypatch, is_refused):
+    path = make(tmp_path / "a.h5", {"x": DATA}, chunks=CHUNKS[2])
+    if is_refused:
+        monkeypatch.setattr(_batches.BatchDecoder, "read_box", lambda self, numbers, *_: numbers)
+    caches = Caches(1 << 20)
+    array = _hdf5.open_dataset(Hdf5File(LocalFile(path)), "x", caches)
+    array.read((0, 0, 0), np.empty(DATA.shape, "i2"))
+    del caches.tables
+    monkeypatch.delattr(_hdf5, "read_chunk")
+    if is_refused:
+        monkeypatch.delattr(_batches.BatchDecoder, "read_box")
+    array.read((2, 1, 1), out := np.zeros((9, 5, 4), "i2"))
+    np.testing.assert_array_equal(out, DATA[2:, 1:6, 1:])

@@ -19,10 +19,14 @@ from feedline.formats.hdf5._layout import DEFLATE, DatasetLayout
 from feedline.storage._copies import BLOCK
 
 Buffer = NDArray[np.uint8]
+#: A number's offset and width, and the count and step of each array that holds it, innermost first.
+_Swap = tuple[int, int, list[tuple[int, int]]]
 
 #: A call decodes no more than this, unless it is one chunk, so that Ctrl-C stays prompt.
 CALL_BYTES = 8 << 20
 _CHUNK_COST = 2048  # Reading and starting on a chunk costs as much as decoding so many bytes.
+_ROW_COST = 4  # So does starting on a chunk's part of one wanted row.
+_COPIES_PER_DECODING = 4  # So many bytes are copied in the time that one is decoded.
 
 
 def can_batch(layout: DatasetLayout) -> bool:
@@ -51,15 +55,20 @@ class BatchDecoder:
         )
         self.per_slab = math.prod(layout.chunk_counts[1:])
         self._cost = layout.chunk_bytes + _CHUNK_COST
+        self._row_cost = _ROW_COST + layout.chunk_bytes // layout.chunks[0] // _COPIES_PER_DECODING
 
-    def chunks_in(self, size: int) -> int:
-        """How many chunks are about `size` bytes of work; at least one."""
-        return max(1, size // self._cost)
+    def chunks_in(self, size: int, rows: int = 0) -> int:
+        """How many chunks are about `size` bytes of work, if each fills `rows` rows; at least 1."""
+        return max(1, size // (self._cost + rows * self._row_cost))
 
     def read_slabs(
         self, slabs: list[int], part: range, wanted: Indices, out: Buffer, kept: Sequence[Buffer]
     ) -> list[int]:
-        """Call `Grid.read_slabs`, and give the slabs that were not read."""
+        """Fill the `wanted` rows of `out` from these slabs, and give those that were not read.
+
+        `part` says which chunks of each slab to decode, counted from its first. `kept` is empty,
+        or has a buffer for each whole slab, which these chunks fill too.
+        """
         ends = part.start, part.stop
         return self._call(
             lambda source, entries: self._grid.read_slabs(
@@ -77,7 +86,11 @@ class BatchDecoder:
         kept: Sequence[Buffer],
         decoded: int,
     ) -> list[int]:
-        """Call `Grid.read_box`, and give the chunks that were not read. `out` has their type."""
+        """Fill the box `out` at `start` from these chunks, and give those that were not read.
+
+        `out` has their type. `kept` has buffers for the first chunks, or for all. The first
+        `decoded` buffers hold their chunks already, and the others receive theirs.
+        """
         items = out[..., None].view(np.uint8)
         return self._call(
             lambda source, entries: self._grid.read_box(
@@ -91,13 +104,16 @@ class BatchDecoder:
         self,
         read: Callable[[bytes | Buffer, Indices], tuple[list[int], Stamp | None]],
         needed: Iterable[int],
-        everything: list[int],
+        requested: list[int],
     ) -> list[int]:
-        """Call `read` for the `needed` chunks. A file that may have changed fails `everything`."""
-        if self._file.local_path is None or not everything:
+        """Call `read` for the `needed` chunks, and give the `requested` numbers that it refuses.
+
+        These number slabs or chunks. All are refused if the file may have changed.
+        """
+        if self._file.local_path is None or not requested:
             return read(*self._fetched(list(needed)))[0]
         unsound, stamp = read(self._file.local_path, self._table)
-        return unsound if self._file.is_as_opened(stamp) else everything
+        return unsound if self._file.is_as_opened(stamp) else requested
 
     def _fetched(self, numbers: list[int]) -> tuple[Buffer, Indices]:
         """The stored bytes of these chunks, and their entries with offsets into those bytes."""
@@ -118,14 +134,16 @@ class BatchDecoder:
         return rows, entries
 
 
-def _swaps(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, int]]:
-    """The offset and width of each number in an item that is not in this machine's byte order."""
+def _swaps(dtype: np.dtype[Any], offset: int) -> Iterator[_Swap]:
+    """The numbers in an item that are not in this machine's byte order."""
     if dtype.subdtype:
-        for n in range(math.prod(dtype.shape)):
-            yield from _swaps(dtype.base, offset + n * dtype.base.itemsize)
+        run = math.prod(dtype.shape), dtype.base.itemsize
+        for at, width, runs in _swaps(dtype.base, offset):
+            yield at, width, [*runs, run]
     elif dtype.fields:
         for field, at, *_ in dtype.fields.values():
             yield from _swaps(field, offset + at)
     elif not dtype.isnative:
-        width = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-        yield from ((at, width) for at in range(offset, offset + dtype.itemsize, width))
+        count = 2 if dtype.kind == "c" else 1
+        width = dtype.itemsize // count
+        yield offset, width, [(count, width)]

@@ -27,7 +27,7 @@ from feedline.storage._file_types import HEAD, seems_to_be
 #: What h5py raises for damage, and for the failures that `failure_in` picks out.
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 
-#: What native code saw of a file after it had read: see `chunks.read_rows_at`.
+#: A file's `st_size`, `st_ino`, `st_mtime_ns` and `st_ctime_ns` after a native read, modulo 2**64.
 Stamp = list[int]
 
 _ERRNO = re.compile(r"errno = ([0-9]+), error message")
@@ -126,7 +126,8 @@ class Hdf5File:
 
     def read(self, offsets: Indices, out: NDArray[np.uint8]) -> None:
         """Fill the equal rows of `out` from these offsets, outside any lock."""
-        # This gives the GIL up once. `read_rows` does so four times, but knows what went wrong.
+        # The native call releases the GIL once. If it fails, `read_rows` reads again to name the
+        # cause.
         path = self.local_path
         if path and self.is_as_opened(chunks.read_rows_at(path, offsets, out)):
             return

@@ -47,6 +47,7 @@ class SlabRead:
         #: The rows that were not cached, in order, each with its place in `out`.
         self.wanted = np.frombuffer(wanted, np.int64).reshape(-1, 2)
         self._sorted_rows: Indices | None = None
+        self._most_rows = 0
         self._bytes = min(slabs.step, slabs.rows) * out.shape[1]
         self._fits = self._bytes <= slabs.cache.budget
         self._inner = context if len(self._missing) == 1 else Context(0)
@@ -56,8 +57,9 @@ class SlabRead:
         most, grain = 1, max(1, _PLAIN_GRAIN_BYTES // (self._bytes + 8192))
         if batches:
             size = _KEPT_BYTES if self._fits else CALL_BYTES
-            most = max(1, batches.chunks_in(size) // batches.per_slab)
-            grain = max(1, batches.chunks_in(_GRAIN_BYTES) // batches.per_slab)
+            self._most_rows = rows = self._most_rows_of_a_slab()
+            most = max(1, batches.chunks_in(size, rows) // batches.per_slab)
+            grain = max(1, batches.chunks_in(_GRAIN_BYTES, rows) // batches.per_slab)
         busy: list[int] = []
 
         def serve(start: int, stop: int) -> None:
@@ -114,7 +116,7 @@ class SlabRead:
             for slab in (numbers if self._fits else ())
         ]
         unread: set[int] = set()
-        most = batches.chunks_in(CALL_BYTES)
+        most = batches.chunks_in(CALL_BYTES, self._most_rows)
 
         def read(start: int, stop: int) -> None:
             for first in range(start, stop, most):
@@ -122,9 +124,18 @@ class SlabRead:
                 unread.update(batches.read_slabs(numbers, part, self.wanted, self._out, kept))
 
         # Only a large slab is cut into parts.
-        self._inner.parallel(batches.per_slab, read, batches.chunks_in(_GRAIN_BYTES))
+        self._inner.parallel(
+            batches.per_slab, read, batches.chunks_in(_GRAIN_BYTES, self._most_rows)
+        )
         made = zip(numbers, kept, strict=False)
         return {slab: data.data for slab, data in made if slab not in unread}, sorted(unread)
+
+    def _most_rows_of_a_slab(self) -> int:
+        """How many wanted rows the busiest slab has."""
+        if len(self._missing) in (1, len(self.wanted)):
+            return len(self.wanted) // len(self._missing)
+        starts = self.wanted[:, 0].searchsorted(np.multiply(self._missing, self._slabs.step))
+        return max(int((starts[1:] - starts[:-1]).max()), len(self.wanted) - int(starts[-1]))
 
     def _copy(self, slab: int, data: memoryview) -> None:
         within, places = self._rows_of(slab)
