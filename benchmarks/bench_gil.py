@@ -15,17 +15,17 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+import feedline as fl
 from benchmarks.gil_rows import ROWS, Files, Row
 from benchmarks.harness import Options, jpeg_photos
 
 # Linux takes a sample every 1 to 4 ms. At 4 ms, a share of 1.5% is then known within 0.2 points.
 SAMPLED_SECONDS, SAMPLED_WITHOUT_TARGET = 15, 4
-TIMED_SECONDS, WARMING_SECONDS = 1.5, 1.0
+TIMED_SECONDS, WARMING_SECONDS = 2, 0.5
 LEAST_BESIDE = 0.25
 
 
@@ -36,17 +36,19 @@ def run(options: Options) -> None:
     if not (photos := jpeg_photos(options, 1000, "The GIL")):
         return
     files, probe = Files(options.scratch, photos), build_probe(options.scratch)
-    print(f"\n{'The GIL':<46}{'held':>7}{'cores':>7}{'alone':>14}{'beside a busy thread':>22}")
+    print(
+        f"\n{'The GIL':<46}{'batch':>6}{'held':>7}{'cores':>7}{'alone':>14}{'beside a busy thread':>22}"
+    )
     for row in ROWS:
         print(measure(row, files, probe, min(options.rounds, 3)), flush=True)
 
 
 def measure(row: Row, files: Files, probe: ctypes.PyDLL, rounds: int) -> str:
-    dataset = row.make(files).repeat()
+    dataset = (epoch := row.make(files)).repeat()
     share = gil_share(dataset, probe, SAMPLED_SECONDS if row.most else SAMPLED_WITHOUT_TARGET)
-    expected, alone, beside = checksums(dataset), [], []
+    expected, alone, beside = checksum(epoch), [], []
     with busy_thread():
-        if checksums(dataset) != expected:
+        if checksum(epoch) != expected:
             sys.exit(f"{row.title}: the batches differ beside a busy thread")
     for _ in range(rounds):
         alone.append(rate(dataset))
@@ -54,7 +56,9 @@ def measure(row: Row, files: Files, probe: ctypes.PyDLL, rounds: int) -> str:
             beside.append(rate(dataset))
     speed = statistics.median(alone)
     kept, cores = statistics.median(beside) / speed, 1 / max(share, 1e-3)
-    line = f"  {row.title:<44}{share:>7.1%}{cores:>7.0f}{speed:>12,.0f}/s{kept:>22.0%}"
+    line = (
+        f"  {row.title:<44}{row.batch:>6}{share:>7.1%}{cores:>7.0f}{speed:>12,.0f}/s{kept:>22.0%}"
+    )
     if row.most:
         verdicts = ["met" if met else "MISSED" for met in (share <= row.most, kept >= LEAST_BESIDE)]
         line += f"  (targets {row.most:.1%}: {verdicts[0]}, {LEAST_BESIDE:.0%}: {verdicts[1]})"
@@ -77,12 +81,12 @@ def gil_share(dataset, probe: ctypes.PyDLL, seconds: float) -> float:
         return probe.stop()
 
 
-def rate(dataset, seconds: float = TIMED_SECONDS) -> float:
+def rate(dataset) -> float:
     """Examples a second on all cores."""
     with iter(dataset) as batches:
         take(batches, WARMING_SECONDS)
         began = time.perf_counter()
-        return take(batches, seconds) / (time.perf_counter() - began)
+        return take(batches, TIMED_SECONDS) / (time.perf_counter() - began)
 
 
 def take(batches, seconds: float) -> int:
@@ -94,11 +98,14 @@ def take(batches, seconds: float) -> int:
     return count
 
 
-def checksums(dataset) -> list[int]:
+def checksum(dataset) -> int:
+    """Of the first epoch."""
     dataset.set_epoch(0)
-    with iter(dataset) as batches:
-        columns = (column for batch in islice(batches, 8) for column in batch.values())
-        return [zlib.crc32(np.asarray(value).tobytes()) for column in columns for value in column]
+    crc = 0
+    for column in (column for batch in dataset for column in batch.values()):
+        for value in column if isinstance(column, fl.Ragged) else [column]:
+            crc = zlib.crc32(np.asarray(value).tobytes(), crc)
+    return crc
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import feedline as fl
+from benchmarks.gil_rows import RECORDS, small_records
 from benchmarks.harness import Options, jpeg_photos, linked_photos, race, report
 from benchmarks.release import Worker
 from feedline._machine import usable_cores
@@ -32,6 +33,11 @@ def imagenet_shards(folder: Path, options: Options) -> int:
     return count
 
 
+def records(folder: Path, options: Options) -> int:
+    small_records(folder, [])
+    return RECORDS
+
+
 @dataclass(frozen=True)
 class Row:
     title: str
@@ -56,6 +62,13 @@ ROWS = [
         1.35,
     ),
     Row("ImageNet evaluation, resnet_v1", imagenet_shards, "fl.read_imagenet(folder)", 1.15),
+    Row(
+        "900-byte records, fully shuffled",
+        records,
+        "fl.read_tfrecord(folder + '/small@8').shuffle()",
+        1.7,
+        batch=256,
+    ),
 ]
 
 

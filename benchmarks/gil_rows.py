@@ -12,16 +12,18 @@ import numpy as np
 from PIL import Image
 
 import feedline as fl
-from benchmarks import bench_augment, bench_fastmri
+from benchmarks import bench_fastmri
+from benchmarks.bench_augment import DEIT, DINO, RESNET
 from benchmarks.harness import linked_photos
 from feedline import augment as aug
 from feedline.image import Decode, RandomCrop
 
-BATCH = 256  # unless a row's title says otherwise
 PHOTOS, SMALL_FILES, RECORDS = 1024, 20_000, 200_000
 TRAIN = fl.image.preset("torchvision", augment=True)
 CIFAR = Decode(crop=RandomCrop(32, padding=4), mirror=True)
 ENCODED, LABEL = "image/encoded", "image/class/label"
+TINY = Decode(crop=RandomCrop(56), mirror=True)
+MIXUP = aug.Mixup(1000, mixup=0.8, cutmix=1.0, smoothing=0.1, label=LABEL)
 
 
 class Files:
@@ -149,11 +151,11 @@ def kspace(folder, _):
     bench_fastmri.write_files(folder)
 
 
-def imagenet(files, step):
-    return fl.read_tfrecord(files(imagenet_shards) / "train@4").shuffle().map(step)
+def shards(files, write, step):
+    return fl.read_tfrecord(files(write) / "train@4").shuffle().map(step)
 
 
-def training_crops(files):
+def imagenet(files):
     return fl.read_imagenet(files(imagenet_shards), "train", augment=True).shuffle()
 
 
@@ -165,8 +167,21 @@ def folder_of(files, write, step):
     return fl.read_images(files(write)).shuffle().map(step)
 
 
-def mixed(batches):
-    return batches.map(aug.Mixup(1000, mixup=0.8, cutmix=1.0, smoothing=0.1, label=LABEL))
+def hdf5(files):
+    return fl.read_hdf5(files(deflated_rows) / "rows.h5", cache_bytes=0).shuffle()
+
+
+def records(files, read=fl.read_tfrecord):
+    return read(files(small_records) / "small@8")
+
+
+def parquet(files):
+    return fl.read_parquet(files(parquet_file) / "train.parquet").shuffle().map(TRAIN)
+
+
+def tfds(files):
+    renamed = fl.read_tfds(files(tfds_folder)).map(fl.transforms.Rename({"image": ENCODED}))
+    return renamed.shuffle().map(TRAIN)
 
 
 def detection(files):
@@ -189,81 +204,44 @@ def fastmri(files):
 
 class Row(NamedTuple):
     title: str
-    make: Callable[[Files], fl.Dataset | fl.Stream]
+    examples: Callable[[Files], fl.Dataset | fl.Stream]
     most: float | None = None  # the target for the share
+    batch: int = 256
+    mixup: bool = False
+
+    def make(self, files: Files) -> fl.Dataset | fl.Stream:
+        batches = self.examples(files).batch(self.batch)
+        return batches.map(MIXUP) if self.mixup else batches
 
 
+WITH_TARGETS = [
+    Row("ImageNet shards, training crop", imagenet, 0.015),
+    Row("A folder of photos, training crop", lambda f: folder_of(f, photo_folder, TRAIN), 0.015),
+    Row("DeiT from shards", lambda f: shards(f, imagenet_shards, DEIT), 0.02, mixup=True),
+    Row("DeiT from tar", lambda f: tar(f).shuffle().map(DEIT), 0.02, mixup=True),
+    Row("A folder of 64 x 64 JPEGs", lambda f: folder_of(f, small_jpegs, TINY), 0.08),
+    Row("A folder of 32 x 32 PNGs", lambda f: folder_of(f, small_pngs, CIFAR), 0.08),
+    Row("HDF5, a deflated 66 kB chunk a row, no cache", hdf5, 0.08),
+    Row("900-byte records", lambda f: records(f).shuffle(), 0.08),
+]
 ROWS = [
-    Row(
-        "ImageNet shards, training crop",
-        lambda f: training_crops(f).batch(BATCH),
-        0.015,
-    ),
-    Row(
-        "A folder of photos, training crop",
-        lambda f: folder_of(f, photo_folder, TRAIN).batch(BATCH),
-        0.015,
-    ),
-    Row("DeiT from shards", lambda f: mixed(imagenet(f, bench_augment.DEIT).batch(BATCH)), 0.02),
-    Row(
-        "DeiT from tar",
-        lambda f: mixed(tar(f).shuffle().map(bench_augment.DEIT).batch(BATCH)),
-        0.02,
-    ),
-    Row(
-        "A folder of 64 x 64 JPEGs",
-        lambda f: folder_of(f, small_jpegs, Decode(crop=RandomCrop(56), mirror=True)).batch(BATCH),
-        0.08,
-    ),
-    Row("A folder of 32 x 32 PNGs", lambda f: folder_of(f, small_pngs, CIFAR).batch(BATCH), 0.08),
-    Row(
-        "HDF5, a deflated 66 kB chunk a row, no cache",
-        lambda f: fl.read_hdf5(f(deflated_rows) / "rows.h5", cache_bytes=0).shuffle().batch(BATCH),
-        0.08,
-    ),
-    Row(
-        "900-byte records",
-        lambda f: fl.read_tfrecord(f(small_records) / "small@8").shuffle().batch(BATCH),
-        0.08,
-    ),
-    Row("ImageNet shards, training crop, batch 64", lambda f: training_crops(f).batch(64)),
-    Row("DeiT from shards, batch 64", lambda f: mixed(imagenet(f, bench_augment.DEIT).batch(64))),
+    *WITH_TARGETS,
+    # Much of Python's work is done once for a batch.
+    *(row._replace(most=None, batch=64) for row in WITH_TARGETS),
     Row(
         "900-byte records as a stream",
-        lambda f: (
-            fl.stream_tfrecord(f(small_records) / "small@8").shuffle(window=10_000).batch(BATCH)
-        ),
+        lambda f: records(f, fl.stream_tfrecord).shuffle(window=10_000),
     ),
-    Row(
-        "32 x 32 PNGs from shards",
-        lambda f: fl.read_tfrecord(f(png_shards) / "train@4").shuffle().map(CIFAR).batch(BATCH),
-    ),
+    Row("32 x 32 PNGs from shards", lambda f: shards(f, png_shards, CIFAR)),
     Row(
         "Tar as a stream, training crop",
-        lambda f: tar(f, fl.stream_tar).shuffle(window=256).map(TRAIN).batch(BATCH),
+        lambda f: tar(f, fl.stream_tar).shuffle(window=256).map(TRAIN),
     ),
-    Row(
-        "Parquet, training crop",
-        lambda f: (
-            fl.read_parquet(f(parquet_file) / "train.parquet").shuffle().map(TRAIN).batch(BATCH)
-        ),
-    ),
-    Row(
-        "A TFDS folder, training crop",
-        lambda f: (
-            fl.read_tfds(f(tfds_folder))
-            .shuffle()
-            .map(fl.transforms.Rename({"image": ENCODED}))
-            .map(TRAIN)
-            .batch(BATCH)
-        ),
-    ),
-    Row("COCO with boxes, 512 x 512, batch 16", lambda f: detection(f).batch(16)),
-    Row(
-        "torchvision's ResNet recipe",
-        lambda f: mixed(imagenet(f, bench_augment.RESNET).batch(BATCH)),
-    ),
-    Row("DINO, ten views, batch 32", lambda f: imagenet(f, bench_augment.DINO).batch(32)),
-    Row("Patches of .nii.gz, from the disk cache, batch 4", lambda f: patches(f).batch(4)),
-    Row("fastMRI, masked and reconstructed, batch 4", lambda f: fastmri(f).batch(4)),
+    Row("Parquet, training crop", parquet),
+    Row("A TFDS folder, training crop", tfds),
+    Row("torchvision's ResNet recipe", lambda f: shards(f, imagenet_shards, RESNET), mixup=True),
+    Row("DINO, ten views", lambda f: shards(f, imagenet_shards, DINO), batch=32),
+    Row("COCO with boxes, 512 x 512", detection, batch=16),
+    Row("Patches of .nii.gz, from the disk cache", patches, batch=4),
+    Row("fastMRI, masked and reconstructed", fastmri, batch=4),
 ]

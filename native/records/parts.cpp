@@ -18,13 +18,6 @@ bool AnySet(Bytes flags) {
   return all != 0;
 }
 
-int64_t TotalSize(Span<const int64_t> starts, Span<const int64_t> ends) {
-  RequireInside(starts.size() == ends.size());
-  uint64_t total = 0;
-  for (size_t i = 0; i < starts.size(); ++i) total += static_cast<uint64_t>(ends[i]) - starts[i];
-  return total;
-}
-
 void Pack(Bytes buffer, Span<int64_t> starts, Span<int64_t> ends, Span<uint8_t> out) {
   constexpr size_t kAhead = 24;
   RequireInside(starts.size() == ends.size());

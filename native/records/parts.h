@@ -10,9 +10,6 @@ namespace feedline::records {
 
 bool AnySet(Bytes flags);
 
-// The sum of the parts' sizes.
-int64_t TotalSize(Span<const int64_t> starts, Span<const int64_t> ends);
-
 // Lays parts of `buffer` end to end in `out`, and changes their starts and ends to suit.
 void Pack(Bytes buffer, Span<int64_t> starts, Span<int64_t> ends, Span<uint8_t> out);
 
