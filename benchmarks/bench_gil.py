@@ -36,9 +36,7 @@ def run(options: Options) -> None:
     if not (photos := jpeg_photos(options, 1000, "The GIL")):
         return
     files, probe = Files(options.scratch, photos), build_probe(options.scratch)
-    print(
-        f"\n{'The GIL':<46}{'batch':>6}{'held':>7}{'cores':>7}{'alone':>14}{'beside a busy thread':>22}"
-    )
+    print(f"\n{'The GIL':<46} batch   held  cores         alone  beside a busy thread")
     for row in ROWS:
         print(measure(row, files, probe, min(options.rounds, 3)), flush=True)
 

@@ -42,7 +42,7 @@ def test_brief_work_is_not_shared_beside_a_busy_thread(monkeypatch):
 
 def test_no_wait_makes_a_slice_too_long_to_stop(monkeypatch):
     rows = sizes(monkeypatch, 1000, 3e-3, wait=0.02, free=1, sharers=1, known=False)
-    assert rows[0] == 1 and max(rows) * 3e-3 < 0.07
+    assert rows[0] == 1 and max(rows) * 3e-3 < 0.13
 
 
 @needs_the_gil

@@ -9,7 +9,7 @@ from feedline._buffers import current_account
 from feedline._native.runtime import gil_wait
 
 # A slice cannot be interrupted, so its length is how long stopping takes.
-_SLICE_SECONDS = 0.05
+_SLICE_SECONDS = 0.1
 # A thread waits for the GIL after each slice. A slice should take this many such waits.
 _WAITS_WANTED = 10
 # Work of fewer waits than this is done before another thread could begin to help.

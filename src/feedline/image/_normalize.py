@@ -47,11 +47,12 @@ class Normalize:
 
     def _affine(self, channels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The factor and the offset of each output channel."""
-        given = max(np.size(self.mean), np.size(self.std))
+        mean, std = np.array(self.mean), np.array(self.std)
+        given = max(mean.size, std.size)
         if given not in (1, channels):
             raise ValueError(f"normalize is for {given} channels, but the images have {channels}")
-        std = np.broadcast_to(self.std, channels)
-        return self.scale / std, -np.array(self.mean) / std + 0.0
+        std = std.repeat(channels // std.size)
+        return self.scale / std, -mean / std + 0.0
 
     def _undo(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Return the levels behind values whose last axis is the channel."""
