@@ -23,7 +23,7 @@ function(feedline_part name)
   add_library(${name}_core STATIC ${ARGN})
   feedline_configure(${name}_core)
   target_link_libraries(${name}_core PUBLIC Threads::Threads)
-  nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN feedline
+  nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS FREE_THREADED NB_DOMAIN feedline
                       "${PROJECT_SOURCE_DIR}/native/bindings/${name}.cpp")
   feedline_configure(${name})
   target_link_libraries(${name} PRIVATE ${name}_core)
