@@ -80,7 +80,6 @@ void ParseFeatures(const HeldBatch& held, const Buffer& buffer, const Ints& star
 int Read(const Shards& shards, const Ints& indices, const Ints& rows,
          const std::optional<Array<uint8_t>>& buffer, const Ints& starts,
          const Array<uint8_t>& status, const HeldBatch* held, const std::shared_ptr<File>& file) {
-  // The GIL is the lock that Shards needs.
   const Request request = shards.Plan(View(indices), View(rows), file);
   const Destination to{buffer ? View(*buffer) : Span<uint8_t>(), View(starts), View(status),
                        held ? &held->batch : nullptr};
@@ -247,27 +246,31 @@ void BindFiles(nb::module_& module) {
       .def("__init__",
            [](File* self, const nb::bytes& path, int64_t size, int64_t modified, int64_t changed,
               bool keep) { new (self) File(String(path), {size, modified, changed}, keep); });
+  // Shards needs a lock. Where there is no GIL, `lock_self` stands in: GilReleased lets go of it
+  // too, and a fork waits for it.
   nb::class_<Shards>(module, "Shards")
       .def(nb::init<std::vector<int64_t>>())
-      .def("set_index",
-           [](Shards& self, size_t shard, const Ints& starts, const Array<const uint32_t>& sizes) {
-             self.SetIndex(shard, {{View(starts).begin(), View(starts).end()},
-                                   {View(sizes).begin(), View(sizes).end()}});
-           })
-      .def("set_file", &Shards::SetFile, "shard"_a, "file"_a.none())
+      .def(
+          "set_index",
+          [](Shards& self, size_t shard, const Ints& starts, const Array<const uint32_t>& sizes) {
+            self.SetIndex(shard, {{View(starts).begin(), View(starts).end()},
+                                  {View(sizes).begin(), View(sizes).end()}});
+          },
+          nb::lock_self())
+      .def("set_file", &Shards::SetFile, "shard"_a, "file"_a.none(), nb::lock_self())
       .def_prop_ro("slow", &Shards::slow)
-      .def("offset", &Shards::Offset)
+      .def("offset", &Shards::Offset, nb::lock_self())
       .def(
           "lay_out",
           [](const Shards& self, const Ints& indices, const Array<int64_t>& starts,
              const Array<int64_t>& ends) {
             return self.LayOut(View(indices), View(starts), View(ends));
           },
-          "indices"_a, "starts"_a.noconvert(), "ends"_a.noconvert())
+          "indices"_a, "starts"_a.noconvert(), "ends"_a.noconvert(), nb::lock_self())
       .def("read_ranges", ReadRanges, "ranges"_a, "rows"_a, "buffer"_a.noconvert(), "starts"_a,
-           "status"_a.noconvert(), "file"_a.none())
+           "status"_a.noconvert(), "file"_a.none(), nb::lock_self())
       .def("read", Read, "indices"_a, "rows"_a, "buffer"_a.noconvert().none(), "starts"_a,
-           "status"_a.noconvert(), "batch"_a.none(), "file"_a.none());
+           "status"_a.noconvert(), "batch"_a.none(), "file"_a.none(), nb::lock_self());
   module.def("check", CheckRecords, "buffer"_a, "starts"_a, "ends"_a, "first"_a, "stop"_a,
              "status"_a.noconvert(), "batch"_a.none());
   module.def("masked_crc32c", [](const nb::bytes& data) { return MaskedCrc32c(View(data)); });
