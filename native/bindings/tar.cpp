@@ -100,12 +100,13 @@ void BindTable(nb::module_& module) {
                          const nb::list& wanted) {
     return Copy(self.Select(View(shards), View(examples), Strings(wanted)));
   };
+  // Table needs a lock, which is `lock_self` where there is no GIL.
   nb::class_<Table>(module, "Table")
       .def(nb::init<size_t>())
       .def("set", set, "shard"_a, "members"_a.noconvert(), "ends"_a.noconvert(), "suffixes"_a,
-           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
-      .def("members", members)
-      .def("select", select);
+           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(), nb::lock_self())
+      .def("members", members, nb::lock_self())
+      .def("select", select, nb::lock_self());
 }
 
 }  // namespace
