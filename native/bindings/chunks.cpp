@@ -76,14 +76,25 @@ struct Slab {
   const Py_buffer* view = nullptr;
 };
 
+// The value, or a null object. Without a GIL, a borrowed value could be freed at any moment.
+nb::object Get(const nb::dict& dict, nb::handle key) {
+#if PY_VERSION_HEX >= 0x030D0000
+  PyObject* value = nullptr;
+  if (PyDict_GetItemRef(dict.ptr(), key.ptr(), &value) < 0) throw nb::python_error();
+  return nb::steal(value);
+#else
+  return nb::borrow(PyDict_GetItem(dict.ptr(), key.ptr()));
+#endif
+}
+
 // Looks a slab up, and adds it to `held`, since another thread may evict it while we copy.
 Slab FindSlab(const nb::dict& slabs, size_t number, std::vector<nb::object>& held) {
-  PyObject* slab = PyDict_GetItem(slabs.ptr(), nb::int_(number).ptr());
-  if (slab == nullptr) return {number, nullptr};
-  if (!PyMemoryView_Check(slab)) throw nb::type_error("a slab must be a memoryview");
-  const Py_buffer* view = PyMemoryView_GET_BUFFER(slab);
+  nb::object slab = Get(slabs, nb::int_(number));
+  if (!slab.is_valid()) return {number, nullptr};
+  if (!PyMemoryView_Check(slab.ptr())) throw nb::type_error("a slab must be a memoryview");
+  const Py_buffer* view = PyMemoryView_GET_BUFFER(slab.ptr());
   if (!PyBuffer_IsContiguous(view, 'C')) throw nb::index_error("a row is outside its slab");
-  held.push_back(nb::borrow(slab));
+  held.push_back(std::move(slab));
   return {number, view};
 }
 
