@@ -82,10 +82,14 @@ def for_each(task: Callable[[_T, CheckIn], _R], items: Sequence[_T], title: str 
     """`task(item, check_in)` on several threads if slow. Raises the earliest item's error."""
     results: dict[int, _R] = {}
     errors: dict[int, BaseException] = {}
-    pending = enumerate(items)
+    pending, taking = enumerate(items), threading.Lock()
+
+    def take() -> tuple[int, _T] | None:
+        with taking:  # Without a GIL, a shared iterator repeats items and numbers them wrongly.
+            return next(pending, None)
 
     def run(progress: Progress) -> None:
-        for place, item in pending:
+        for place, item in iter(take, None):
 
             def check_in(place: int = place) -> None:
                 if errors and min(errors.copy()) < place:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -70,7 +71,7 @@ def count_records(
     With `announce`, the user is told once if that takes fetching them.
     """
     entries = list(zip(files, told or [None] * len(files), strict=True))
-    cache, spill, once = user_cache(), spill or SpillFile(), iter([True] * announce)
+    cache, spill, once = user_cache(), spill or SpillFile(), threading.Lock()
 
     def count(
         entry: tuple[File, ShardSummary | None], check_in: CheckIn
@@ -80,7 +81,7 @@ def count_records(
             with file.opened() as file:
                 shard = OpenShard(format, file, cache, spill, check_in)
                 index = shard.cached_index()
-                if index is None and file.needs_copy and next(once, False):
+                if index is None and file.needs_copy and announce and once.acquire(blocking=False):
                     _announce(format, [file for file, summary in entries if summary is None])
                 index = index or shard.new_index()
             summary = ShardSummary.of(index)
