@@ -12,12 +12,14 @@ import functools
 import hashlib
 import os
 import re
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from io import FileIO
 
 from feedline._errors import printable
+from feedline._threading import after_fork
 from feedline.storage._outage import has_given_up, having_waited, long_wait
 
 _DEFAULT_BUDGET = 100 * 10**9
@@ -50,6 +52,11 @@ class DiskCache:
     def __init__(self, folder: str, budget: int) -> None:
         self.folder, self.budget = folder, budget
         self._room = 0  # what may be added before the folder is measured again
+        self._renew_lock()
+        after_fork(self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._counting = threading.Lock()
 
     def open(self, name: str) -> FileIO | None:
         """The entry, if it is there. It stays readable while it is open."""
@@ -134,15 +141,18 @@ class DiskCache:
 
     @contextlib.contextmanager
     def _room_for(self, size: int) -> Iterator[None]:
-        self._room -= size
-        if self._room >= 0:
+        with self._counting:
+            self._room = left = self._room - size
+        if left >= 0:
             yield
             return
         # Entries that finish together would all count on the same room. No entry's name begins
         # as this lock's does, so it may be taken inside theirs.
         with self.lock("room"):
             # Other processes add entries too, so look again well before the budget could be met.
-            self._room = min(self._evict(self.budget - size), self.budget // 16)
+            left = min(self._evict(self.budget - size), self.budget // 16)
+            with self._counting:
+                self._room = left
             yield
 
     def _evict(self, allowed: int) -> int:

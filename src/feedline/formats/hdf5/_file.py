@@ -8,7 +8,6 @@ import os
 import re
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -42,7 +41,8 @@ os.register_at_fork(
     after_in_parent=lambda: _lock.release(),
     after_in_child=lambda: globals().update(_lock=threading.RLock()),
 )
-_handles: OrderedDict[int, tuple[h5py.File, dict[str, h5py.Dataset]]] = OrderedDict()
+# In order of use. Finalisers remove entries without the lock, which an OrderedDict does not allow.
+_handles: dict[int, tuple[h5py.File, dict[str, h5py.Dataset]]] = {}
 _tokens = itertools.count()
 
 
@@ -99,12 +99,10 @@ class Hdf5File:
             if self._token is None:
                 self._token = next(_tokens)
                 weakref.finalize(self, _handles.pop, self._token, None)
-            if self._token not in _handles:
-                _handles[self._token] = self._open(), {}
-                while len(_handles) > _OPEN_FILES:
-                    _handles.popitem(last=False)  # h5py closes what nothing refers to
-            _handles.move_to_end(self._token)
-            handle, datasets = _handles[self._token]
+            opened = _handles.pop(self._token, None) or (self._open(), {})
+            handle, datasets = _handles[self._token] = opened
+            for oldest in list(_handles)[:-_OPEN_FILES]:
+                _handles.pop(oldest, None)  # h5py closes what nothing refers to
             if name not in datasets:
                 if len(datasets) >= _OPEN_DATASETS:
                     datasets.clear()

@@ -25,7 +25,7 @@ class DecodedCopy:
         self._layout = copy_layout(array.shape, array.dtype, is_reversed=False)
         self._slab = _slab(array.shape, tuple(map(max, chunks, self._layout.steps)))
         self._is_possible = math.prod(self._slab) * array.dtype.itemsize <= LARGEST_SLAB
-        caches.decoded_bytes += self._layout.nbytes * self._is_possible
+        caches.add_decoded_bytes(self._layout.nbytes * self._is_possible)
 
     def read(self, array: StoredArray, start: Shape, out: NDArray[Any]) -> bool:
         """Read a box from the copy, or say no if there is none."""
@@ -36,7 +36,7 @@ class DecodedCopy:
 
     def note_decoded(self, array: StoredArray, count: int, total: int) -> None:
         """Make the copy once more chunks have been decoded than the `total` that it would cost."""
-        self._decoded += count
+        self._decoded += count  # A count that another thread overwrites only delays the copy.
         if self._decoded <= total or self._cached is None or not self._is_possible:
             return
         # Copies that evict each other would cost more than they save.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -42,11 +43,15 @@ class Caches:
         self.tasks = BackgroundTasks(LANES)
         #: What plain copies of all compressed HDF5 datasets would take in the cache folder.
         self.decoded_bytes = 0
-        self._copying: dict[str, object] = {}
-        after_fork(self._forget_copying)
+        self._reset()
+        after_fork(self._reset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caches, (self.chunks.budget,), {"decoded_bytes": self.decoded_bytes}
+
+    def add_decoded_bytes(self, size: int) -> None:
+        with self._lock:  # Cases are opened on several threads.
+            self.decoded_bytes += size
 
     @contextmanager
     def turn_to_copy(self, name: str) -> Iterator[bool]:
@@ -58,8 +63,9 @@ class Caches:
             if is_ours:
                 del self._copying[name]
 
-    def _forget_copying(self) -> None:
-        self._copying = {}
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._copying: dict[str, object] = {}
 
 
 class StoredArray(ABC):
