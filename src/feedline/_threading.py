@@ -2,6 +2,8 @@
 
 import atexit
 import contextlib
+import contextvars
+import functools
 import os
 import sys
 import threading
@@ -9,7 +11,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from feedline._native.runtime import call_without_unwinding
 
@@ -30,10 +32,23 @@ def start_thread(target: Callable[[], object], name: str) -> threading.Thread:
         finally:
             running.discard(thread)
 
-    thread = threading.Thread(target=run, name=name, daemon=True)
+    thread = threading.Thread(target=_new_context().run, args=(run,), name=name, daemon=True)
     running.add(thread)
     thread.start()
     return thread
+
+
+def _new_context() -> contextvars.Context:
+    """A context with nothing of the caller's but its filters for warnings.
+
+    A free-threaded Python would give a new thread all of it, such as an `np.errstate` that happens
+    to be in force. But there, `warnings.catch_warnings` reaches other threads in no other way.
+    """
+    context = contextvars.Context()
+    for variable, value in contextvars.copy_context().items():
+        if variable.name == "_warnings_context":
+            context.run(variable.set, value)
+    return context
 
 
 def join_threads(threads: Iterable[threading.Thread], seconds: float) -> None:
@@ -67,6 +82,22 @@ def result_of(future: Future[_T]) -> _T:
         return future.result()
     finally:
         del future  # A cycle through the traceback would keep the task's arrays.
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property  # noqa: TID251
+else:
+
+    class cached_property(functools.cached_property):  # noqa: TID251
+        """Threads that ask at once may each compute the value, and all get the first.
+
+        Python 3.11's own holds a lock for the whole class, which a forked child could inherit.
+        """
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def after_fork(method: Any) -> None:

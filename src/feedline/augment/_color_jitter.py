@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._threading import cached_property
 from feedline.augment._amounts import Amount, as_amount, as_number
 from feedline.augment._color import check_gray_or_rgb
 from feedline.augment._draws import Draws

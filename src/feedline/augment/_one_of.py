@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from feedline._threading import cached_property
 from feedline.augment._amounts import as_number
 from feedline.augment._draws import Draws
 from feedline.augment._operation import ImageFunction, Operation, Setting, Size, as_operation

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from feedline._arguments import integer, one_of
 from feedline._errors import FeedlineError, Location
+from feedline._threading import cached_property
 from feedline.dataset._dataset import Dataset
 from feedline.dataset.indexed._node import Node
 from feedline.formats.sharded._source import ShardedSource
@@ -144,7 +145,7 @@ class _LazyDataset(Dataset, KerasInput):
     def __init__(self, make: Callable[[], Dataset]) -> None:
         self._make = make
 
-    @functools.cached_property
+    @cached_property
     def _node(self) -> Node:  # type: ignore[override]
         return self._make()._node
 

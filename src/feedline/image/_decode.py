@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from feedline._arguments import one_of
 from feedline._errors import ImageError
 from feedline._native import image as native
+from feedline._threading import cached_property
 from feedline.augment._amounts import check_fill
 from feedline.augment._operation import ImageFunction, Operation, Setting
 from feedline.dataset._context import Context

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from feedline._errors import ImageError
+from feedline._threading import cached_property
 from feedline.augment._amounts import Fill
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, plan_in_order

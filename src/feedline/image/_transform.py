@@ -6,7 +6,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from feedline._arguments import integer, one_of
 from feedline._native import image as native
+from feedline._threading import cached_property
 from feedline.augment._amounts import Fill, as_fill, check_fill
 from feedline.augment._operation import Setting
 from feedline.augment._steps import check_exact

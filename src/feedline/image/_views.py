@@ -6,7 +6,6 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from feedline._arguments import integer
 from feedline._buffers import allocate
 from feedline._native import image as native
+from feedline._threading import cached_property
 from feedline.dataset._chunk import Chunk
 from feedline.dataset._context import Context, Execution, Origin
 from feedline.dataset._info import PipelineInfo

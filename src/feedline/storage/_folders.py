@@ -7,10 +7,10 @@ import posixpath
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from feedline._threading import cached_property
 from feedline.storage._connection import Connection
 from feedline.storage._file import File, LocalFile, mode_of
 from feedline.storage._links import Listing, is_folder, listing_error

@@ -6,10 +6,10 @@ import contextlib
 import json
 import posixpath
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any
 
 from feedline._errors import Location, StorageError, counted, first_few, warn
+from feedline._threading import cached_property
 from feedline.formats.tfds._schema import AS_STORED, Field, parse_features
 from feedline.formats.tfds._splits import SHARD, Split, listed_splits, named_splits
 from feedline.formats.tfrecord._stored import quoted

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._errors import FeedlineError, Location, StorageError
+from feedline._threading import cached_property
 from feedline.formats.sharded._index import BrokenStreamError
 from feedline.formats.sharded._inflate import inflated
 from feedline.formats.sharded._spill import PlainBytes, in_cache, make_copy
@@ -50,7 +51,6 @@ class GzipArray(PlainArray):
     ) -> None:
         super().__init__(file, offset, shape, dtype, caches)
         self._layout = copy_layout(shape, dtype, is_reversed=True)
-        self._copy_in_cache: CachedCopy | None = None
         #: What was wrong with the file when it was inflated, or "".
         self._damage = ""
 
@@ -118,11 +118,9 @@ class GzipArray(PlainArray):
             cause = f"its header declares {end:,} bytes, and it inflates to {done:,}."
             raise damage(f"the file is truncated: {cause}", self.file)
 
-    @property
+    @cached_property
     def _cached(self) -> CachedCopy:
-        # Python 3.11's `cached_property` holds a lock, which a forked child would inherit.
-        self._copy_in_cache = self._copy_in_cache or CachedCopy(self._layout, self.identity())
-        return self._copy_in_cache
+        return CachedCopy(self._layout, self.identity())
 
     def _copy(self) -> PlainBytes:
         cache = user_cache()
