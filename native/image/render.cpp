@@ -5,9 +5,11 @@
 #include <limits>
 #include <stdexcept>
 
+#include "image/byte_lerp.h"
 #include "image/byte_render.h"
 #include "image/curves.h"
 #include "image/kernels.h"
+#include "image/prefetch.h"
 
 namespace feedline::image {
 namespace {
@@ -110,12 +112,19 @@ class Renderer {
 
   void Interpolate() {
     Lines lines(2, size_);
-    const auto across = [&, sample = rows_.sample()](int64_t y, float* line) {
+    const Sample sample = rows_.sample();
+    ByteLerp bytes;
+    const bool shuffles =
+        !in_order_ && sample == Sample::kUint8 && bytes.Prepare(across_, format_.channels);
+    const auto across = [&](int64_t y, float* line) {
       if (in_order_) return Widen(sample, rows_.Row(y), size_, line);
+      if (shuffles) return bytes.Across(rows_.Row(y), line);
       LerpAcross(sample, rows_.Row(y), across_, format_.channels, line);
     };
     for (size_t y = 0; y < down_.size(); ++y) {
       const int64_t top = down_.begin + down_.first[y];
+      // A batch is larger than the cache, so its row is fetched while the lines are made.
+      if (!planar_) Prefetch(out_, y * row_bytes_, size_ * format_.sample_size);
       const float* upper = lines.Get(top, across);
       if (down_.count[y] == 1) {
         CopyDown(upper, affine(), Line(y));
