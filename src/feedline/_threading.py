@@ -17,6 +17,8 @@ from feedline._native.runtime import call_without_unwinding
 
 _T = TypeVar("_T")
 _WAKE_SECONDS = 0.1
+_FREE_THREADED = "t" in sys.abiflags
+_SHORTEST_SLEEP_SECONDS = 0.002
 
 #: The threads that `start_thread` has started, until they end.
 running: set[threading.Thread] = set()
@@ -66,6 +68,17 @@ def wait_in_steps(wait: Callable[[float], object]) -> None:
     """
     while not wait(_WAKE_SECONDS):
         pass
+
+
+def wait_idly(condition: threading.Condition, predicate: Callable[[], object]) -> None:
+    """Like `condition.wait_for`, for a thread that has handed its results to others.
+
+    A free-threaded Python often leaves it to the thread that made an object to free it, which that
+    cannot do in its sleep. So there it wakes now and then, ever less often.
+    """
+    began, seconds = time.monotonic(), _SHORTEST_SLEEP_SECONDS
+    while not condition.wait_for(predicate, seconds if _FREE_THREADED else None):
+        seconds = _SHORTEST_SLEEP_SECONDS + (time.monotonic() - began) / 4
 
 
 def wait_until_done(future: Future[Any]) -> None:

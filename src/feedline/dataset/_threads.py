@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from feedline._buffers import charged_to
 from feedline._machine import mark_pipeline_thread
-from feedline._threading import join_threads, start_thread, wait_in_steps
+from feedline._threading import join_threads, start_thread, wait_idly, wait_in_steps
 from feedline.dataset._budget import Budget
 from feedline.dataset._heaps import HeapTrimmer
 from feedline.dataset._parallel_loop import ParallelLoop
@@ -50,6 +50,7 @@ class ThreadPool:
         self._started: list[threading.Thread] = []
         self._workers = 0
         self._idle = 0
+        self._called = 0  # how many more of the waiting threads should wake
         self._heaps = HeapTrimmer()
         _open.add(self)
 
@@ -123,6 +124,7 @@ class ThreadPool:
         woken = min(wanted, self._idle)
         if woken:
             self._idle -= woken
+            self._called += woken
             self._wake.notify(woken)
         for _ in range(0 if self.closed else min(wanted - woken, self.threads - self._workers)):
             self._workers += 1
@@ -137,7 +139,8 @@ class ThreadPool:
         with self._lock:
             while not (self.closed or self._tasks or self._loops):
                 self._idle += 1
-                self._wake.wait()
+                wait_idly(self._wake, lambda: self._called or self.closed)
+                self._called -= 1
             if self.closed:
                 return False
             # Tasks come first: a thread with a task of its own never waits for another's slice.
@@ -149,6 +152,7 @@ class ThreadPool:
                 job[0].set_result(job[1]())
             except BaseException as error:
                 job[0].set_exception(error)
+                del job  # A cycle through the traceback would keep the task's arrays.
         return True
 
     def _help(self, loop: ParallelLoop) -> None:
