@@ -67,9 +67,9 @@ class TaskQueue(Generic[_W]):
 
     def take(self) -> tuple[_W, Outcome]:
         """Wait for the first task, and give up its claim."""
-        work, account, future = self._tasks[0]
-        outcome = result_of(future)
-        self._tasks.popleft()
+        # A future in a variable would form a cycle with the traceback of its error.
+        outcome = result_of(self._tasks[0][2])
+        work, account, _ = self._tasks.popleft()
         account.release()
         if len(self._tasks) >= ALWAYS_ALLOWED:
             self._tasks[ALWAYS_ALLOWED - 1][1].urgent = True
@@ -90,3 +90,4 @@ class TaskQueue(Generic[_W]):
         """Tell the tasks that nobody will take their results. This takes no lock."""
         for _, account, _ in self._tasks:
             account.dismissed = True
+        self._tasks.clear()  # A cycle through a task's error would keep the pass's arrays.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from functools import partial
 
 from feedline._threading import wait_in_steps
@@ -74,5 +75,6 @@ class ChunkQueue:
                 self._put(chunk, 1 if self._counts_chunks else len(chunk), chunk.nbytes())
             self._chunks.close()
         except BaseException as error:
-            ending = error
+            # If nobody takes the error, a cycle through its traceback would keep the pass's arrays.
+            ending = CancelledError() if self._pool.closed else error
         self._put(ending)
