@@ -8,8 +8,8 @@ CPP := $(filter %.cpp %.h,$(wildcard native/*/* tests/native/* tests/fuzz/*))
 # Every build uses the same compiler command, so that ccache can serve them all.
 COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 
-.PHONY: dev demo test test-peers test-vision test-install test-lowest test-newest test-native \
-	fuzz lint bench gpu-check clean package
+.PHONY: dev demo test test-peers test-vision test-install test-lowest test-newest \
+	test-free-threaded test-native fuzz lint bench gpu-check clean package
 
 dev: $(VENVS)/dev/installed package
 
@@ -35,7 +35,7 @@ test-vision: $(VENVS)/vision/installed package
 test-install: $(VENVS)/install/created
 	$(COMPILER) $(VENVS)/install/bin/pytest tests/install $(ARGS)
 
-# The next two install the package as a user would, in a new environment each time, and run the
+# The next three install the package as a user would, in a new environment each time, and run the
 # tests that need nothing else. EXTRAS="coco remote" installs fewer extras.
 keys = $(shell "$(TOOLS)/python" -c \
 	'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$1)')
@@ -62,6 +62,14 @@ NEWEST_PYTHON ?= python3.15
 test-newest: EXTRAS = $(filter-out ray,$(ALL_EXTRAS))
 test-newest: $(VENVS)/build/created
 	$(NEWEST_PYTHON) -m venv --clear --without-pip $(VENVS)/$@
+	$(COMPILER) $(INSTALL_ANEW) $(WITH_EXTRAS)
+	$(TEST_ANEW)
+
+# A Python without the GIL. It has no extras by default, since some do not install there.
+FREE_THREADED_PYTHON ?= python3.14t
+test-free-threaded: $(VENVS)/build/created
+	$(FREE_THREADED_PYTHON) -c 'import sys; assert not sys._is_gil_enabled(), "it has a GIL"'
+	$(FREE_THREADED_PYTHON) -m venv --clear --without-pip $(VENVS)/$@
 	$(COMPILER) $(INSTALL_ANEW) $(WITH_EXTRAS)
 	$(TEST_ANEW)
 

@@ -4,6 +4,5 @@ import sysconfig
 
 import pytest
 
-needs_the_gil = pytest.mark.skipif(
-    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="this Python has no GIL to wait for"
-)
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+needs_the_gil = pytest.mark.skipif(FREE_THREADED, reason="this Python has no GIL to wait for")

@@ -1,18 +1,15 @@
 """One extension that does not declare itself free of the GIL would switch it on for good."""
 
-import sysconfig
-
 import pytest
 
 from support.hdf5_files import make
 from support.processes import run_python
 from support.small_datasets import encoded, noise, photo_shards
 from support.tar_files import make_tar
+from support.threads import FREE_THREADED
 from support.volume_files import save_npy, voxels
 
-pytestmark = pytest.mark.skipif(
-    not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python always has a GIL"
-)
+pytestmark = pytest.mark.skipif(not FREE_THREADED, reason="this Python always has a GIL")
 
 
 @pytest.fixture(autouse=True)

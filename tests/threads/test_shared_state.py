@@ -81,7 +81,7 @@ def test_slabs_are_gathered_while_other_threads_evict_them():
             slabs[512] = memoryview(bytearray(b"b"))
 
     def gather():
-        assert not chunks.gather(slabs, 1, rows, out := np.empty(len(rows), np.uint8))
+        chunks.gather(slabs, np.zeros(513, bool), 1, rows, out := np.zeros(len(rows), np.uint8))
         assert out.tobytes() == b"ab" * 1000
 
     replace()
