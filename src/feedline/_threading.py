@@ -17,7 +17,7 @@ from feedline._native.runtime import call_without_unwinding
 
 _T = TypeVar("_T")
 _WAKE_SECONDS = 0.1
-_FREE_THREADED = "t" in sys.abiflags
+FREE_THREADED = "t" in sys.abiflags
 _SHORTEST_SLEEP_SECONDS = 0.002
 
 #: The threads that `start_thread` has started, until they end.
@@ -77,7 +77,7 @@ def wait_idly(condition: threading.Condition, predicate: Callable[[], object]) -
     cannot do in its sleep. So there it wakes now and then, ever less often.
     """
     began, seconds = time.monotonic(), _SHORTEST_SLEEP_SECONDS
-    while not condition.wait_for(predicate, seconds if _FREE_THREADED else None):
+    while not condition.wait_for(predicate, seconds if FREE_THREADED else None):
         seconds = _SHORTEST_SLEEP_SECONDS + (time.monotonic() - began) / 4
 
 

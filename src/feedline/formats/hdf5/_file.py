@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from feedline._errors import Location, StorageError, is_machine_failure, printable
 from feedline._native import chunks
+from feedline._threading import FREE_THREADED
 from feedline.dataset._ragged import Indices
 from feedline.formats.hdf5._detect import is_hdf5
 from feedline.storage._file import File, system_error
@@ -109,7 +110,9 @@ class Hdf5File:
             opened = _handles.pop(self._token, None) or (self._open(), {})
             handle, datasets = _handles[self._token] = opened
             for oldest in list(_handles)[:-_OPEN_FILES]:
-                _handles.pop(oldest, None)  # h5py closes what nothing refers to
+                # h5py closes what nothing refers to, but without a GIL only once its opener runs.
+                if (evicted := _handles.pop(oldest, None)) and FREE_THREADED:
+                    evicted[0].close()
             if name not in datasets:
                 if len(datasets) >= _OPEN_DATASETS:
                     datasets.clear()
