@@ -29,8 +29,17 @@ def can_batch(layout: DatasetLayout) -> bool:
     return layout.direct and (DEFLATE not in dict(layout.filters) or libdeflate() is not None)
 
 
+def inflated_exactly(packed: bytes, size: int) -> bytes | None:
+    """What a stream inflates to, if it is sound, holds `size` bytes, and libdeflate is at hand."""
+    grid = chunks.Grid((1, size), (1, size), 1, [DEFLATE], [], libdeflate())
+    entries, wanted = np.array([[0, 0, len(packed), 0]], np.int64), np.zeros((1, 2), np.int64)
+    source, out = np.frombuffer(packed, np.uint8), np.empty(size, np.uint8)
+    unsound, _ = grid.read_slabs(source, entries, [0], (0, 1), wanted, out, [])
+    return None if unsound else out.tobytes()
+
+
 class BatchDecoder:
-    """Takes only chunks that are perfectly sound. Its caller finds out what ails the others."""
+    """Takes only chunks that are perfectly sound. The caller reads the others one by one."""
 
     def __init__(self, file: Hdf5File, layout: DatasetLayout, table: Indices) -> None:
         """`table` is that of a `ChunkIndex`."""
@@ -53,7 +62,9 @@ class BatchDecoder:
         """Call `Grid.read_slabs`, and give the slabs that were not read."""
         ends = part.start, part.stop
         return self._call(
-            lambda *source: self._grid.read_slabs(*source, slabs, ends, wanted, out, kept),
+            lambda source, entries: self._grid.read_slabs(
+                source, entries, slabs, ends, wanted, out, kept
+            ),
             (slab * self.per_slab + n for slab in slabs for n in part),
             slabs,
         )
@@ -69,7 +80,9 @@ class BatchDecoder:
         """Call `Grid.read_box`, and give the chunks that were not read. `out` has their type."""
         items = out[..., None].view(np.uint8)
         return self._call(
-            lambda *source: self._grid.read_box(*source, numbers, start, items, kept, decoded),
+            lambda source, entries: self._grid.read_box(
+                source, entries, numbers, start, items, kept, decoded
+            ),
             numbers[decoded:],
             numbers[decoded:],
         )
@@ -80,6 +93,7 @@ class BatchDecoder:
         needed: Iterable[int],
         everything: list[int],
     ) -> list[int]:
+        """Call `read` for the `needed` chunks. A file that may have changed fails `everything`."""
         if self._file.local_path is None or not everything:
             return read(*self._fetched(list(needed)))[0]
         unsound, stamp = read(self._file.local_path, self._table)
