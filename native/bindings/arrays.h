@@ -13,6 +13,9 @@ using Array = nanobind::ndarray<T, nanobind::c_contig, nanobind::device::cpu>;
 using Ints = Array<const int64_t>;
 using Buffer = Array<const uint8_t>;
 
+// About how long it takes to copy a byte.
+constexpr double kCopySeconds = 1e-10;
+
 template <typename T>
 Span<T> View(const Array<T>& array) {
   return {array.data(), array.size()};

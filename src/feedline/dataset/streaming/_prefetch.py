@@ -72,7 +72,10 @@ class ChunkQueue:
         ending = None
         try:
             for chunk in self._wanted():
-                self._put(chunk, 1 if self._counts_chunks else len(chunk), chunk.nbytes())
+                count = 1 if self._counts_chunks else len(chunk)
+                # To measure many small batches one by one would cost more than making them.
+                size = (chunk.members and chunk.estimate) or chunk.nbytes()
+                self._put(chunk, count, size)
             self._chunks.close()
         except BaseException as error:
             # If nobody takes the error, a cycle through its traceback would keep the pass's arrays.

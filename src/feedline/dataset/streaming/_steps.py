@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from feedline._errors import FeatureError
-from feedline.dataset._chunk import INDEX, Chunk, Chunks, join, ragged_keys
+from feedline.dataset._budget import TASK_BYTES
+from feedline.dataset._chunk import INDEX, SLOT, Chunk, Chunks, join, ragged_keys
 from feedline.dataset._context import Execution
 from feedline.dataset._elements import as_dict, count_rows, take_rows
 from feedline.dataset._epochs import range_name
@@ -29,8 +30,11 @@ from feedline.dataset.streaming._node import (
 )
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import only
-from feedline.dataset.streaming._shuffle import PIECE, Turns
+from feedline.dataset.streaming._shuffle import Turns
 from feedline.dataset.streaming._tally import Tally
+from feedline.dataset.streaming._window import PIECE, joined
+
+_MOST_BATCHES = 64  # in one chunk
 
 
 class StreamSlice(StreamStep):
@@ -156,12 +160,37 @@ class StreamBatch(StreamStep):
         size, drop_remainder, _ = self._batching
         with closing(ChunkReader(chunks)) as reader:
             while parts := reader.read(size):
-                examples = join(parts)
+                examples = joined(parts)
                 if len(examples) < size and drop_remainder:
                     return
-                batch = self._batching.stack(examples, self.origin, execution)
-                ids = batch_ids(examples.ids, np.zeros(1, np.int64))
-                yield Chunk(ids, [batch], members=[examples.ids])
+                yield self._with_following(examples, reader, execution)
+
+    def _with_following(self, first: Chunk, reader: ChunkReader, execution: Execution) -> Chunk:
+        """Return a batch, and the next few if they are views of columns that are here already."""
+        size, held = self._batching.size, reader.peek() if execution.works_ahead else None
+        batches, members = [self._batching.stack(first, self.origin, execution)], [first.ids]
+        count = 0
+        if held is not None and isinstance(held.data, dict) and len(held) >= size:
+            batch_bytes = first.estimated_bytes()
+            count = min(len(held) // size, TASK_BYTES // batch_bytes - 1, _MOST_BATCHES)
+        if count < 1:
+            return Chunk(batch_ids(first.ids, np.zeros(1, np.int64)), batches, members=members)
+        (examples,) = reader.read(count * size)
+        cuts = [slice(start, start + size) for start in range(0, len(examples), size)]
+        # Slicing through `Ragged.__getitem__` would cost one more call for each batch.
+        takers = [
+            (key, column._select if isinstance(column, Ragged) else column.__getitem__)
+            for key, column in self._batching.stack(examples, self.origin, execution).items()
+        ]
+        batches += [{key: take(cut) for key, take in takers} for cut in cuts]
+        members += [examples.ids[:, cut] for cut in cuts]
+        ids = np.empty((4, count + 1), np.int64)
+        ids[:, :1] = batch_ids(first.ids, np.zeros(1, np.int64))
+        ids[:, 1:] = batch_ids(examples.ids, np.array([cut.start for cut in cuts]))
+        ids[SLOT, 1:] += 1
+        chunk = Chunk(ids, batches, members=members)
+        chunk.estimate = batch_bytes + examples.estimated_bytes()
+        return chunk
 
 
 class StreamUnbatch(StreamStep):
