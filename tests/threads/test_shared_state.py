@@ -49,7 +49,7 @@ def test_records_are_read_while_other_threads_attach_their_shard(tmp_path, monke
 
 
 def test_members_are_looked_up_while_other_threads_attach_their_shard():
-    table, suffixes = tar.Table(1), [b"%0200d" % n for n in range(500)]
+    table, suffixes = tar.Table([0, 1]), [b"%0200d" % n for n in range(500)]
     # Each member has a start, a count of blocks, and its suffix's number above its headers'.
     members = np.array([(n, 1, n << 16) for n in range(500)], np.uint32)
     attach = partial(table.set, 0, members, np.array([500], np.uint32), suffixes)
