@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from feedline._errors import ImageError
 from feedline._native.plans import Crop, Recipe, choose_windows
+from feedline._threading import cached_property
 from feedline.augment._amounts import Fill
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, plan_in_order
