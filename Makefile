@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENVS := .venvs
 TOOLS := $(CURDIR)/$(VENVS)/build/bin
 FUZZ_PYTHON := $(VENVS)/fuzz/bin/python
-CPP := $(filter %.cpp %.h,$(wildcard native/*/* tests/native/* tests/fuzz/*))
+CPP := $(filter %.cpp %.h,$(wildcard native/*/* native/*/*/* tests/native/* tests/fuzz/*))
 # Every build uses the same compiler command, so that ccache can serve them all.
 COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 

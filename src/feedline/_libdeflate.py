@@ -11,7 +11,7 @@ from feedline._native.runtime import Libdeflate
 def libdeflate() -> Libdeflate | None:
     """The library, or None for a build of the package that does not export its functions.
 
-    The package is not imported, since that may turn the GIL on in a free-threaded Python.
+    The package is not imported, since nothing else of it is needed.
     """
     package = find_spec("deflate")
     module = package and PathFinder.find_spec("_deflate", package.submodule_search_locations)

@@ -1,7 +1,6 @@
 """Threads that cannot keep the process from ending, and state that a forked child must renew."""
 
 import atexit
-import contextlib
 import contextvars
 import functools
 import os
@@ -83,9 +82,14 @@ def wait_idly(condition: threading.Condition, predicate: Callable[[], object]) -
 
 def wait_until_done(future: Future[Any]) -> None:
     """Wait for a future, in steps as `wait_in_steps` does."""
-    while not future.done():
-        with contextlib.suppress(TimeoutError):
-            future.exception(_WAKE_SECONDS)
+    if future.done():
+        return
+    # A future's own wait would run far more Python in each step.
+    pending = threading.Lock()
+    pending.acquire()
+    future.add_done_callback(lambda _: pending.release())
+    while not pending.acquire(timeout=_WAKE_SECONDS) and not future.done():
+        pass
 
 
 def result_of(future: Future[_T]) -> _T:
