@@ -8,6 +8,11 @@ namespace {
 
 using namespace std::string_view_literals;
 
+// A decoding cannot be interrupted. Within these limits an ordinary file takes a tenth of a second
+// at most. A stream of tiny deflate blocks, each with codes of its own, may take three times that.
+constexpr size_t kMostPixelBytes = 40 << 20, kMostStoredBytes = 4 << 20;
+constexpr size_t kRoomForMetadata = 16 << 10;
+
 uint32_t BigEndian(const uint8_t* at) {
   return uint32_t{at[0]} << 24 | uint32_t{at[1]} << 16 | uint32_t{at[2]} << 8 | at[3];
 }
@@ -87,6 +92,12 @@ bool HasUsualSize(const Header& header) {
          header.height <= kMostPixelBytes / pixel_bytes / header.width;
 }
 
+// Even a poor encoder adds only an eighth to the rows.
+bool HasUsualStream(const Header& header) {
+  const size_t rows = header.height * (header.row_bytes() + 1);
+  return header.rest.size() <= std::min(rows + rows / 4 + kRoomForMetadata, kMostStoredBytes);
+}
+
 bool SuitsTrns(const Header& header, size_t size, uint8_t color_type) {
   if (color_type == kIndexed) return size > 0 && size <= header.palette.size() / 3;
   return !header.has_alpha() && size == 2 * header.channels;
@@ -129,7 +140,7 @@ std::optional<Header> ReadHeader(Bytes file, const Libdeflate& library) {
   }
   if (!chunk || (color_type == kIndexed && header.palette.empty())) return std::nullopt;
   header.rest = chunk->rest();
-  return header;
+  return HasUsualStream(header) ? std::optional(header) : std::nullopt;
 }
 
 std::optional<Bytes> FindPixels(const Header& header, const Libdeflate& library,
@@ -139,7 +150,7 @@ std::optional<Bytes> FindPixels(const Header& header, const Libdeflate& library,
   size_t count = 0, size = 0;
   for (; chunk && chunk->Is("IDAT"); chunk = chunk->Next(), ++count) {
     size += chunk->body().size();
-    if (size > 2 * kMostPixelBytes || !chunk->IsSound(library)) return std::nullopt;
+    if (!chunk->IsSound(library)) return std::nullopt;
   }
   while (chunk && chunk->IsMetadata()) chunk = chunk->Next();
   if (!chunk || !chunk->Is("IEND")) return std::nullopt;

@@ -12,9 +12,6 @@
 
 namespace feedline::png {
 
-// A decoding cannot be interrupted, and this many bytes of pixels take about a tenth of a second.
-constexpr size_t kMostPixelBytes = 40 << 20;
-
 struct Header {
   size_t height = 0, width = 0;
   size_t depth = 0;     // bits in a sample
@@ -28,7 +25,8 @@ struct Header {
   bool has_alpha() const { return channels == 2 || channels == 4; }
 };
 
-// Gives nothing for a file that is no PNG, or is interlaced, animated, very large or odd.
+// Gives nothing for a file that is no PNG, or is interlaced, animated or odd, or that might take
+// long to decode.
 std::optional<Header> ReadHeader(Bytes file, const Libdeflate& library);
 
 // The compressed pixels: where they lie, or else joined in `spare`. Gives nothing unless their

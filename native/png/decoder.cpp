@@ -1,7 +1,5 @@
 #include "png/decoder.h"
 
-#include <algorithm>
-
 #include "png/filters.h"
 
 namespace feedline::png {
@@ -73,8 +71,12 @@ std::optional<image::View> Decoder::Decode(const Header& header, const Request& 
 }
 
 size_t HeldBytes(const Header& header, const Request& request) {
-  const size_t joined = std::min(header.rest.size(), 2 * kMostPixelBytes);
-  return joined + RowsOf(header).bytes() + ConvertedBytes(header, request);
+  return header.rest.size() + RowsOf(header).bytes() + ConvertedBytes(header, request);
+}
+
+double ExpectedSeconds(const Header& header) {
+  const size_t samples = header.height * header.width * header.channels;
+  return 5e-6 + 3e-9 * header.rest.size() + 1e-9 * samples;
 }
 
 }  // namespace feedline::png

@@ -39,4 +39,7 @@ class Decoder {
 // About the most that a Decoder holds for this image.
 size_t HeldBytes(const Header& header, const Request& request);
 
+// About how long decoding takes, for the compressed bytes and for the samples.
+double ExpectedSeconds(const Header& header);
+
 }  // namespace feedline::png

@@ -102,7 +102,8 @@ class Headers {
     return {AsArray(std::move(jpegs)), AsArray(std::move(pngs)), std::move(rest), held};
   }
 
-  // Stops after `seconds`. Gives how many of the rows it has come to, and those that it refuses.
+  // Stops before a later row that would not end within `seconds`. Gives how many of the rows it has
+  // come to, and those that it refuses.
   std::tuple<size_t, std::vector<size_t>> RenderPngs(const Numbers& rows,
                                                      const png::Request& request,
                                                      const std::vector<const Target*>& targets,
@@ -115,14 +116,16 @@ class Headers {
               "the targets do not suit the request");
     }
     GilReleased released;
-    const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+    const auto began = std::chrono::steady_clock::now();
     png::Decoder decoder(*library_);
     augment::Augmenter augmenter;
     std::vector<size_t> refused;
     size_t done = 0;
-    while (done < rows.size() && (done == 0 || std::chrono::steady_clock::now() < end)) {
-      const size_t row = rows(done++);
+    for (; done < rows.size(); ++done) {
+      const size_t row = rows(done);
       Require(row < images_.size() && images_[row].png, "the row is no PNG that has been taken");
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
+      if (done > 0 && taken.count() + png::ExpectedSeconds(*images_[row].png) > seconds) break;
       if (std::optional<View> view = decoder.Decode(*images_[row].png, request)) {
         if (are_labels) view->sample = targets[0]->format().sample;
         DrawViews(*view, row, images_.size(), targets, augmenter);
@@ -149,7 +152,7 @@ class Headers {
     const auto png = library_ ? png::ReadHeader(data, *library_) : std::nullopt;
     if (png && Takes(options, *png)) {
       image.png = png;
-      seconds += 5e-6 + 3e-9 * data.size() + 1e-9 * png->height * png->width * png->channels;
+      seconds += png::ExpectedSeconds(*png);
       const auto signed_of = [](size_t value) { return static_cast<int64_t>(value); };
       return {signed_of(png->height), signed_of(png->width), 1,
               signed_of(png->palette.empty() ? png->channels : 3), signed_of(png->depth)};
