@@ -2,6 +2,8 @@
 
 import random
 import zlib
+from concurrent.futures import CancelledError
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +11,19 @@ from PIL import Image
 
 import feedline as fl
 from feedline import augment as aug
-from feedline.image import Decode, RandomCrop, RandomResizedCrop, Views, _headers, _open_picture
+from feedline._buffers import charged_to
+from feedline.dataset._budget import Account, Share
+from feedline.dataset._ragged import byte_spans
+from feedline.dataset._threads import ThreadPool
+from feedline.image import (
+    Decode,
+    RandomCrop,
+    RandomResizedCrop,
+    Views,
+    _headers,
+    _masks,
+    _open_picture,
+)
 from support.images import attempt, decoded, encode, picture, pillow
 from support.peers import corpus
 from support.pngs import CHANNELS, assemble, chunks_of, every_kind, png
@@ -154,6 +168,83 @@ def test_orientation_and_animation_are_left_to_pillow(opened):
 def test_a_call_that_runs_out_of_time_is_continued(monkeypatch):
     monkeypatch.setattr(_headers, "_LONGEST_CALL_SECONDS", 0)
     assert_as_pillow(Decode(), [KINDS[0].data, KINDS[1].data[:-30], KINDS[2].data, KINDS[3].data])
+
+
+def test_a_call_does_not_begin_an_image_that_would_take_too_long(rng):
+    flat, noise = (png(rng.integers(n, size=(1000, 1000, 1)), 0, 8, [0]) for n in (1, 256))
+    options = _masks._HEADER_OPTIONS
+    seconds = [_headers.Headers(byte_spans([x]), options)._native.seconds for x in (flat, noise)]
+    assert seconds[1] > 3 * seconds[0]
+    headers = _headers.Headers(byte_spans([KINDS[0].data, noise]), options)
+    calls = []
+
+    def render_pngs(rows, request, targets, _):
+        calls.append(len(rows))
+        return headers._native.render_pngs(rows, request, targets, seconds[1])
+
+    with pytest.MonkeyPatch.context() as patch:
+        draw = _headers.Headers.draw_pngs
+        stand_in = SimpleNamespace(_native=SimpleNamespace(render_pngs=render_pngs))
+        patch.setattr(_headers.Headers, "draw_pngs", lambda _, *given: draw(stand_in, *given))
+        decoded(Decode(channels="mask"), KINDS[0].data, noise)
+    assert calls == [2, 1]
+
+
+def test_no_call_follows_the_end_of_the_pass():
+    pool, calls = ThreadPool(1), []
+
+    def render_pngs(rows, *_):
+        calls.append(len(rows))
+        if len(calls) == 2:
+            pool.close()
+        return 1, []
+
+    headers = _headers.Headers(byte_spans([KINDS[0].data] * 5), _masks._HEADER_OPTIONS)
+    headers._native = SimpleNamespace(render_pngs=render_pngs)
+    with pytest.raises(CancelledError):
+        headers.draw_pngs(np.arange(5), None, [], fl.Context(5, pool))
+    assert calls == [5, 4]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "chunks", "is_left"), [(100, 100, False), (4000, 0, True), (0, 2000, True)]
+)
+def test_a_stream_far_longer_than_its_rows_is_left_to_pillow(blocks, chunks, is_left, opened):
+    header, (name, stream), end = chunks_of(png(np.full((1, 1, 1), 7), 0, 8))
+    padded = stream[:2] + b"\0\0\0\xff\xff" * blocks + stream[2:]
+    data = assemble([header, *[(name, b"")] * chunks, (name, padded), end])
+    assert fl.image.decode(data).tolist() == [[[7, 7, 7]]]
+    assert len(opened) == is_left
+
+
+@pytest.mark.parametrize(("size", "is_left"), [((2040, 2048), False), ((2050, 2048), True)])
+def test_a_stream_of_over_4_mib_is_left_to_pillow(size, is_left, opened, rng):
+    levels = rng.integers(256, size=size, dtype=np.uint8)
+    data = encode(Image.fromarray(levels), "PNG", compress_level=0)
+    assert np.array_equal(fl.image.decode(data, channels=1)[..., 0], levels)
+    assert len(opened) == is_left
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "is_joined"),
+    [("PNG", "u1", True), ("PNG", "f4", False), ("BMP", "u1", False), ("TIFF", "u1", False)],
+)
+def test_only_masks_for_native_code_are_joined_and_they_count(
+    kind, dtype, is_joined, rng, monkeypatch
+):
+    labels, joined = rng.integers(256, size=(48, 48), dtype=np.uint8), []
+    masks = [encode(Image.fromarray(labels), kind)] * 8
+
+    def headers(spans, options):
+        joined.append((len(spans.buffer), account.held))
+        return _headers.Headers(spans, options)
+
+    monkeypatch.setattr(_masks, "Headers", headers)
+    columns = {"image/encoded": [encode(picture(48, 48))] * 8, "m": masks}
+    with charged_to(account := Account(Share(1 << 30), 0, 1)):
+        made, _ = attempt(Decode(masks="m", mask_dtype=dtype), columns)
+    assert all(np.array_equal(mask, labels) for mask in made["m"])
+    assert joined == [(sum(map(len, masks)) * is_joined,) * 2]
 
 
 def changed(data, rng):

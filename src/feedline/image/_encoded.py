@@ -120,7 +120,7 @@ class EncodedImages:
             if len(pngs) and request is not None:
                 targets = [canvas.target(source) for canvas in canvases]
                 with context._decoding(held + for_steps * source.itemsize):
-                    others += headers.draw_pngs(pngs, request, targets)
+                    others += headers.draw_pngs(pngs, request, targets, context)
             for row in others:
                 try:
                     self._draw_picture(row, into, for_steps)

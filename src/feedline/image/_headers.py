@@ -41,7 +41,11 @@ class Headers:
         parallel(rows, body, max(1, int(_SHORTEST_SLICE_SECONDS / seconds)))
 
     def draw_pngs(
-        self, rows: Indices, request: native.PngRequest, targets: Sequence[native.Target]
+        self,
+        rows: Indices,
+        request: native.PngRequest,
+        targets: Sequence[native.Target],
+        context: Context,
     ) -> list[int]:
         """Draw these rows, and return those that prove odd and so are left to Pillow."""
         left = []
@@ -49,6 +53,8 @@ class Headers:
             done, refused = self._native.render_pngs(rows, request, targets, _LONGEST_CALL_SECONDS)
             rows = rows[done:]
             left += refused
+            if context._pool is not None:
+                context._pool.check()
         return left
 
 

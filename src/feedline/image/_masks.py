@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._buffers import hold
 from feedline._errors import VERIFY_OR_SKIP, FeatureError, ImageError
 from feedline._native import image as native
 from feedline.dataset._context import Context
@@ -56,15 +57,16 @@ class MovedMasks:
     def draw(self, style: PixelFormat, plans: Plans, fixed: tuple[int, int] | None) -> Column:
         """`(height, width)` for one mask, and `(count, height, width)` for a list."""
         canvas, context = Canvas(style, plans.select(self._owners)), self._context
-        headers, pngs = self._read_pngs()
         request = labels_request(style.dtype)
+        headers, pngs = self._read_pngs(wanted=request is not None)
 
         def draw_masks(start: int, stop: int) -> None:
             canvas.clear(start, stop)
             _, places, left, held = headers.sort(pngs, start, stop, request, 0)
             if len(places) and request is not None:
+                targets = [canvas.target(style.dtype)]
                 with context._decoding(held):
-                    left += headers.draw_pngs(places, request, [canvas.target(style.dtype)])
+                    left += headers.draw_pngs(places, request, targets, context)
             for place in sorted([*left, *(start + np.flatnonzero(~pngs[start:stop])).tolist()]):
                 self._draw_mask(place, canvas)
 
@@ -82,10 +84,11 @@ class MovedMasks:
             for row, (listed, size) in enumerate(zip(self._listed, plans.canvas, strict=True))
         )
 
-    def _read_pngs(self) -> tuple[Headers, NDArray[np.bool_]]:
+    def _read_pngs(self, wanted: bool) -> tuple[Headers, NDArray[np.bool_]]:
         """The masks' headers, and which of them have the size of an image that has not failed."""
-        spans = byte_spans(mask if type(mask) is bytes else b"" for mask in self._masks)
-        headers = Headers(spans, _HEADER_OPTIONS)
+        pngs = [mask if wanted and _is_png(mask) else b"" for mask in self._masks]
+        hold(sum(map(len, pngs)))  # Joining them makes a copy.
+        headers = Headers(byte_spans(pngs), _HEADER_OPTIONS)
         fit = (headers.sizes == self._sizes[self._owners]).all(axis=1)
         return headers, fit & sound_rows(self._context)[self._owners]
 
@@ -111,6 +114,10 @@ class MovedMasks:
         remedy = "A mask is an encoded image or a (height, width) array; or give a list of these."
         self._context.fail(row, FeatureError(f"{self._key!r} does not hold masks", remedy))
         return []
+
+
+def _is_png(mask: Any) -> bool:
+    return type(mask) is bytes and mask.startswith(b"\x89PNG")
 
 
 def _is_one_mask(value: Any) -> bool:
