@@ -34,6 +34,40 @@ REFUSING = """
     int refused;
     long process_vm_writev(void) { ++refused; errno = EPERM; return -1; }
 """
+# With a parent's id, the kernel may refuse the call, and the plain reads would hide the fault.
+CHECKING = """
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int own, foreign;
+    long process_vm_writev(int pid, void* from, long pieces, void* to, long count, long flags) {
+      if (pid != syscall(SYS_getpid)) { ++foreign; return 0; }
+      ++own;
+      return syscall(SYS_process_vm_writev, pid, from, pieces, to, count, flags);
+    }
+"""
+FORKING = """
+    import ctypes, os, sys, feedline as fl
+    dataset = fl.read_tfrecord(sys.argv[1]).shuffle().batch(100)
+    own, foreign = (ctypes.c_int.in_dll(ctypes.CDLL(sys.argv[2]), n) for n in ("own", "foreign"))
+    def report():
+        own.value = 0
+        for n in range(20 * len(dataset)):
+            if dataset[n % len(dataset)] and own.value + foreign.value:
+                break
+        print(own.value > 0, foreign.value, flush=True)
+    report()
+    if not os.fork():
+        report()
+        os._exit(0)
+    os.wait()
+"""
+
+
+def preloadable(code, folder):
+    shim = folder / "shim.so"
+    command = ["cc", "-w", "-shared", "-fPIC", "-o", shim, "-xc", "-"]
+    subprocess.run(command, input=code, text=True, check=True)
+    return shim
 
 
 def mapped(folder):
@@ -137,6 +171,12 @@ def test_a_forked_child_reads_for_itself(batches):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs LD_PRELOAD")
+def test_a_forked_child_copies_into_its_own_memory(folder, tmp_path):
+    shim = preloadable(CHECKING, tmp_path)
+    assert run_python(FORKING, folder, shim, LD_PRELOAD=str(shim)).split() == ["True", "0"] * 2
+
+
 def test_reading_in_order_maps_nothing(folder):
     batches = fl.read_tfrecord(folder).batch(10)
     assert read_all(batches) == read_all(batches) and not mapped(folder)
@@ -160,9 +200,7 @@ def test_all_datasets_share_one_limit(folder, batches, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs LD_PRELOAD")
 def test_a_system_that_refuses_the_copies_gets_plain_reads(folder, tmp_path):
-    shim = tmp_path / "shim.so"
-    command = ["cc", "-w", "-shared", "-fPIC", "-o", shim, "-xc", "-"]
-    subprocess.run(command, input=REFUSING, text=True, check=True)
+    shim = preloadable(REFUSING, tmp_path)
     script = READ + '    print(ctypes.c_int.in_dll(ctypes.CDLL(sys.argv[2]), "refused").value)'
     *sums, refused = run_python(script, folder, shim, LD_PRELOAD=str(shim)).split()
     assert sums == run_python(READ, folder).split() and refused == "1"
