@@ -40,12 +40,18 @@ class StreamApply(StreamStep):
     def signature(self, elastic: bool = False) -> list[str]:
         return [*self.child.signature(elastic), *self.stage.signature()]
 
+    def calls_functions(self) -> bool:
+        own = self.stage.costly and not isinstance(self.stage, MapTransform)
+        return own or super().calls_functions()
+
     def dealt(self, share: RankShare) -> StreamNode | None:
         # Equal shares would no longer be equal after a filter.
         return None if share.even and isinstance(self.stage, Filter) else super().dealt(share)
 
     def begin(self, request: StreamRequest, execution: Execution) -> StreamPass:
         make = partial(self._applied, execution, request.losses[self])
+        if self.stage.costly:
+            request = request._replace(later_stages=(self.stage, *request.later_stages))
         if self.is_tallied:
             return self._begin_tallied(request, execution, make)
         return self._begin_grouped(request, execution, make)

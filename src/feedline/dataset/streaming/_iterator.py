@@ -48,11 +48,11 @@ class StreamIterator(DataIterator):
                 "make a new iterator, and give it this one's state_dict() to go on from here"
             )
         steps = self._notes.get("steps") if self._fits(self._notes) else None
+        ahead, rest = self._info.steps_ahead, Rest(self._position)
         request = StreamRequest(
-            self._epoch, self._epoch, defaultdict(Losses), Rest(self._position), steps
+            self._epoch, self._epoch, defaultdict(Losses), rest, steps, ahead is not None
         )
         self._pass, self._began_at = self._node.begin(request, execution), self._position
-        ahead = self._info.steps_ahead
         chunks = self._pass.chunks if self._position else _judged(self._pass.chunks, request)
         return chunks if ahead == 0 else ChunkQueue(chunks, pool, ahead).drain()
 

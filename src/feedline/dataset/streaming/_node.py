@@ -16,6 +16,7 @@ from feedline.dataset._context import Execution, Origin
 from feedline.dataset._damage import Losses
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._ranks import RankShare
+from feedline.dataset._stages import Stage
 from feedline.dataset.streaming._rest import Rest
 from feedline.dataset.streaming._tally import Tally
 
@@ -29,6 +30,8 @@ class StreamRequest(NamedTuple):
     rest: Rest = Rest()
     # What the interrupted pass gave for `rest`. Without notes, a step finds its own way there.
     notes: Any = None
+    counts_steps: bool = False  # whether `prefetch(steps)` limits the work ahead
+    later_stages: tuple[Stage, ...] = ()  # the maps and filters on the way to the consumer
 
     def of(self, rest: Rest, notes: Any) -> StreamRequest:
         return self._replace(rest=rest, notes=notes)
@@ -89,6 +92,10 @@ class StreamNode(ABC):
     def is_remote(self) -> bool:
         return False
 
+    def calls_functions(self) -> bool:
+        """Whether this step or an earlier one maps or filters with a function of the user's."""
+        return False
+
     def dealt(self, share: RankShare) -> StreamNode | None:
         """Return one rank's share, if that is possible without making the others' elements."""
         return None
@@ -146,6 +153,9 @@ class StreamStep(StreamNode):
 
     def is_remote(self) -> bool:
         return self.child.is_remote()
+
+    def calls_functions(self) -> bool:
+        return self.child.calls_functions()
 
     def dealt(self, share: RankShare) -> StreamNode | None:
         child = self.child.dealt(share) if self.passes_to_files else None

@@ -63,10 +63,8 @@ class _Rounds:
         self, number: int, first: int, epoch: int, next_epoch: int, notes: Any, end: int | None
     ) -> _Round:
         child, request = self._step.child, self._request
-        rest = request.rest.within(first, end)
-        own = StreamRequest(
-            request.epoch + epoch, request.order + epoch, request.losses, rest, notes
-        )
+        own = request.of(request.rest.within(first, end), notes)
+        own = own._replace(epoch=request.epoch + epoch, order=request.order + epoch)
         next_epoch = max(next_epoch, epoch + child.info.span)
         added = _Round(number, first, epoch, next_epoch, child.begin(own, self._execution))
         self._rounds.append(added)

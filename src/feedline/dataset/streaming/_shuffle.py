@@ -12,12 +12,13 @@ import numpy as np
 
 from feedline.dataset._chunk import Chunk, Chunks
 from feedline.dataset._context import Execution
+from feedline.dataset._map_transform import MapTransform
 from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold, permute
 from feedline.dataset.streaming._node import StreamNode, StreamPass, StreamRequest, StreamStep
 from feedline.dataset.streaming._reader import ChunkReader
 from feedline.dataset.streaming._rest import Rest, only
-from feedline.dataset.streaming._window import dealt
+from feedline.dataset.streaming._window import PIECE, dealt
 
 
 class StreamShuffle(StreamStep):
@@ -68,17 +69,26 @@ class Turns:
             return below.total() if noted is None else int(noted)
 
         def notes(rest: Rest) -> Any:
+            # The count is noted only in the last turn. Before that, timing decides if it is known.
             count = total()
+            if count is not None and (rest.start - 1) // self._given < self._last_turn(count):
+                count = None
             return [count, below.notes(self._window_at(rest, count).needs())]
 
-        return StreamPass(only(request.rest, self._run(below.chunks, window), made), notes, total)
+        chunks = self._run(below.chunks, window)
+        if not _wants_large_pieces(request):
+            chunks = _in_small_pieces(chunks)
+        return StreamPass(only(request.rest, chunks, made), notes, total)
+
+    def _last_turn(self, total: int) -> int:
+        return max((total - self._size) // self._given + 1, 0)
 
     def _window_at(self, rest: Rest, total: int | None) -> _Window:
         """Work out the window without reading. If `total` is None, the last turn is yet to come."""
         if not rest.start:
             return _Window(0, rest.held, rest.held, 0)
         turn = (rest.start - 1) // self._given
-        last = turn + 1 if total is None else max((total - self._size) // self._given + 1, 0)
+        last = turn + 1 if total is None else self._last_turn(total)
         if total is not None and turn >= last:
             outputs = rest.below(total)
             turns = np.minimum(outputs // self._given, last)
@@ -125,3 +135,18 @@ class Turns:
                 order = permute(places, count, fold(self._key, turn))
                 given = count if count < self._size else self._given
                 yield from dealt(parts, order[:given], order[given:], kept)
+
+
+def _wants_large_pieces(request: StreamRequest) -> bool:
+    """Large pieces make long tasks, which run further ahead. Only transforms gain from those."""
+    if request.counts_steps:
+        return not request.later_stages
+    return all(isinstance(stage, MapTransform) for stage in request.later_stages)
+
+
+def _in_small_pieces(chunks: Chunks) -> Chunks:
+    with closing(chunks):
+        for chunk in chunks:
+            for start in range(0, len(chunk), PIECE):
+                yield chunk.take(slice(start, start + PIECE))
+            del chunk

@@ -153,27 +153,29 @@ class StreamBatch(StreamStep):
         def count(total: int) -> int:
             return total // size if drop_remainder else -(-total // size)
 
-        make = partial(self._batches, execution)
+        # A chunk is one task for a map and one entry in the queue, however many batches it has.
+        several = not (request.later_stages or request.counts_steps or self.calls_functions())
+        make = partial(self._batches, execution, several)
         return self._begin_grouped(request, execution, make, size, count)
 
-    def _batches(self, execution: Execution, chunks: Chunks) -> Chunks:
+    def _batches(self, execution: Execution, several: bool, chunks: Chunks) -> Chunks:
         size, drop_remainder, _ = self._batching
         with closing(ChunkReader(chunks)) as reader:
             while parts := reader.read(size):
                 examples = joined(parts)
                 if len(examples) < size and drop_remainder:
                     return
-                yield self._with_following(examples, reader, execution)
+                yield self._chunk(examples, reader if several else None, execution)
 
-    def _with_following(self, first: Chunk, reader: ChunkReader, execution: Execution) -> Chunk:
-        """Return a batch, and the next few if they are views of columns that are here already."""
-        size, held = self._batching.size, reader.peek() if execution.works_ahead else None
+    def _chunk(self, first: Chunk, reader: ChunkReader | None, execution: Execution) -> Chunk:
+        """Return a batch, and the reader's next few if they are views of columns that it holds."""
+        size, held = self._batching.size, reader.peek() if reader else None
         batches, members = [self._batching.stack(first, self.origin, execution)], [first.ids]
         count = 0
         if held is not None and isinstance(held.data, dict) and len(held) >= size:
             batch_bytes = first.estimated_bytes()
             count = min(len(held) // size, TASK_BYTES // batch_bytes - 1, _MOST_BATCHES)
-        if count < 1:
+        if reader is None or count < 1:
             return Chunk(batch_ids(first.ids, np.zeros(1, np.int64)), batches, members=members)
         (examples,) = reader.read(count * size)
         cuts = [slice(start, start + size) for start in range(0, len(examples), size)]

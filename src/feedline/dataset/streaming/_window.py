@@ -15,10 +15,11 @@ from feedline.dataset._chunk import Chunk, Chunks, column_type, join
 from feedline.dataset._ragged import Indices, Spans, estimated_bytes
 from feedline.dataset._source import Column, Columns
 
-#: Rows are handed on in multiples of this, so that later steps hold little at a time.
+#: The rows in the smallest piece that a shuffle hands on, except the last of a turn.
 PIECE = 256
-# Small rows make larger pieces, for which Python has less to do.
-_PIECE_BYTES, _PIECE_ROWS = 8 << 20, 1 << 14
+# Columns of small rows are copied in multiples of `PIECE` up to these limits, to make fewer calls.
+# Batches are views of a piece, so one that the user keeps holds the memory of the whole piece.
+_PIECE_BYTES, _PIECE_ROWS = 4 << 20, 1 << 14
 # For parts with fewer rows and bytes, preparing a native call costs what it saves.
 _FEWEST_ROWS, _FEWEST_BYTES = 64, 64 << 10
 _LARGEST_ROW = 256 << 10  # A piece of larger ones would keep a native call busy for too long.
