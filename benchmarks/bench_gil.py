@@ -38,7 +38,7 @@ def run(options: Options) -> None:
     files, probe = Files(options.scratch, photos), build_probe(options.scratch)
     print(f"\n{'The GIL':<46} batch   held  cores         alone  beside a busy thread")
     for row in ROWS:
-        print(measure(row, files, probe, min(options.rounds, 3)), flush=True)
+        print(measure(row, files, probe, min(options.rounds, 3 if row.most else 1)), flush=True)
 
 
 def measure(row: Row, files: Files, probe: ctypes.PyDLL, rounds: int) -> str:
