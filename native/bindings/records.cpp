@@ -1,18 +1,14 @@
+// Parsing examples. The module's other half is in records/files.cpp.
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/shared_ptr.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <numeric>
 #include <system_error>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
+#include "bindings/records/shared.h"
 #include "records/framing.h"
 #include "records/parts.h"
 #include "records/shards.h"
@@ -25,10 +21,6 @@ using namespace feedline::records;
 
 namespace {
 
-// About how long it takes to look up a row's entry in a large table.
-constexpr double kRowSeconds = 1e-8;
-
-std::string String(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes Copy(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 // Parts of a buffer, all checked to lie within it.
@@ -50,31 +42,6 @@ class Slices {
   Span<const int64_t> starts_, ends_;
 };
 
-// A Batch, with the arrays that it points into.
-struct HeldBatch {
-  HeldBatch(const Schema& schema, size_t rows, Array<uint8_t> all_marks,
-            std::vector<Array<uint8_t>> outs)
-      : batch{&schema, rows, {}}, marks(std::move(all_marks)), outputs(std::move(outs)) {
-    Require(outputs.size() == schema.columns().size() && marks.size() == rows * outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Column& column = schema.columns()[i];
-      Batch::Output output{marks.data() + i * rows, outputs[i].data(), {}};
-      if (column.mode == Mode::kDense) {
-        Require(outputs[i].size() == rows * column.count * column.width);
-      } else {
-        Require(outputs[i].size() == 3 * rows * sizeof(int64_t));
-        auto* const places = reinterpret_cast<int64_t*>(outputs[i].data());
-        output.places = {places, places + rows, places + 2 * rows};
-      }
-      batch.outputs.push_back(output);
-    }
-  }
-
-  Batch batch;
-  Array<uint8_t> marks;
-  std::vector<Array<uint8_t>> outputs;
-};
-
 void ParseFeatures(const HeldBatch& held, const Buffer& buffer, const Ints& starts,
                    const Ints& ends) {
   const Slices features(buffer, starts, ends);
@@ -83,49 +50,6 @@ void ParseFeatures(const HeldBatch& held, const Buffer& buffer, const Ints& star
   Parser parser(held.batch);
   for (size_t i = 0; i < features.size(); ++i)
     parser.ParseFeature(i, features[i], starts.data()[i]);
-}
-
-// Any rows, or those from a start to a stop.
-using Rows = std::variant<std::pair<int64_t, int64_t>, Ints>;
-
-std::vector<int64_t> Listed(const Rows& rows, size_t most) {
-  if (const Ints* const any = std::get_if<Ints>(&rows))
-    return {View(*any).begin(), View(*any).end()};
-  const auto [start, stop] = std::get<0>(rows);
-  Require(0 <= start && start <= stop && static_cast<uint64_t>(stop) <= most);
-  std::vector<int64_t> listed(stop - start);
-  std::iota(listed.begin(), listed.end(), start);
-  return listed;
-}
-
-int Read(const Shards& shards, const Ints& indices, const Rows& rows,
-         const std::optional<Array<uint8_t>>& buffer, const Ints& starts,
-         const Array<uint8_t>& status, const HeldBatch* held, const std::shared_ptr<File>& file) {
-  const Destination to{buffer ? View(*buffer) : Span<uint8_t>(), View(starts), View(status),
-                       held ? &held->batch : nullptr};
-  Request request;  // It may be a file's last owner, and needs the GIL to let go of it.
-  GilReleased released;
-  const std::vector<int64_t> listed = Listed(rows, indices.size());
-  request = shards.Plan(View(indices), {listed.data(), listed.size()}, file);
-  return Fetch(request, to);
-}
-
-int ReadRanges(const Shards& shards, const Ints& ranges, const Rows& rows,
-               const Array<uint8_t>& buffer, const Ints& starts, const Array<uint8_t>& status,
-               const std::shared_ptr<File>& file) {
-  Request request;  // as above
-  GilReleased released;
-  const std::vector<int64_t> listed = Listed(rows, ranges.size() / 3);
-  request = shards.PlanRanges(View(ranges), {listed.data(), listed.size()}, file);
-  return Fetch(request, {View(buffer), View(starts), View(status), nullptr, false});
-}
-
-void CheckRecords(const Buffer& buffer, const Ints& starts, const Ints& ends, size_t first,
-                  size_t stop, const Array<uint8_t>& status, const HeldBatch* held) {
-  const Destination to{{}, View(starts), View(status), held ? &held->batch : nullptr};
-  // Checking and parsing takes ten times as long as copying, at most.
-  GilReleased released(10 * buffer.size() * kCopySeconds);
-  Check(View(buffer), View(ends), first, stop, to);
 }
 
 void FillNumbers(const Column& column, const Buffer& buffer, const Ints& starts, const Ints& ends,
@@ -172,44 +96,6 @@ void PackParts(const Buffer& buffer, const Array<int64_t>& starts, const Array<i
                const Array<uint8_t>& out) {
   GilReleased released(out.size() * kCopySeconds + starts.size() * kRowSeconds);
   Pack(View(buffer), View(starts), View(ends), View(out));
-}
-
-std::vector<Bytes> Views(const std::vector<Buffer>& buffers) {
-  std::vector<Bytes> views;
-  for (const Buffer& buffer : buffers) views.push_back(View(buffer));
-  return views;
-}
-
-void JoinParts(const std::vector<Buffer>& parts, const Array<uint8_t>& out) {
-  GilReleased released(out.size() * kCopySeconds);
-  Join(Views(parts), View(out));
-}
-
-Scanned JoinAndScan(const std::vector<Buffer>& parts, const Array<uint8_t>& out) {
-  GilReleased released(out.size() * 2 * kCopySeconds);
-  Join(Views(parts), View(out));
-  return Scan({-1, 0, out.size(), out.data()}, 0, 0);
-}
-
-// Where each record begins, from where the scan began, and where the last ends.
-nb::bytes Bounds(const Scanned& found) {
-  std::vector<int64_t> bounds(found.sizes.size() + 1);
-  for (size_t i = 1; i < bounds.size(); ++i)
-    bounds[i] = bounds[i - 1] + found.sizes[i - 1] + kFraming;
-  return nb::bytes(bounds.data(), sizeof(int64_t) * bounds.size());
-}
-
-void InterleaveBlocks(const std::vector<std::tuple<Buffer, Ints, int64_t>>& given, size_t lanes,
-                      std::pair<uint32_t, uint32_t> margins, const Array<uint8_t>& buffer,
-                      const Array<int64_t>& starts, const Array<int64_t>& ends,
-                      const Array<int64_t>& indices) {
-  std::vector<Block> blocks;
-  for (const auto& [data, bounds, first] : given)
-    blocks.push_back({View(data), View(bounds), first});
-  GilReleased released(buffer.size() * kCopySeconds);
-  Interleave(
-      blocks, lanes,
-      {View(buffer), View(starts), View(ends), View(indices), margins.first, margins.second});
 }
 
 // Copies each part of `buffer` to its place in `out`.
@@ -272,68 +158,6 @@ nb::list Summaries(const Survey& survey, bool sequence) {
   return summaries;
 }
 
-void BindFiles(nb::module_& module) {
-  using Unlocked = nb::call_guard<GilReleased>;
-  nb::enum_<Stop>(module, "Stop")
-      .value("END", Stop::kEnd)
-      .value("PAUSE", Stop::kPause)
-      .value("BAD_HEADER", Stop::kBadHeader)
-      .value("CUT_HEADER", Stop::kCutHeader)
-      .value("CUT_PAYLOAD", Stop::kCutPayload)
-      .value("TOO_LARGE", Stop::kTooLarge);
-  nb::class_<Scanned>(module, "Scanned")
-      .def_prop_ro("sizes",
-                   [](const Scanned& s) { return nb::bytes(s.sizes.data(), 4 * s.sizes.size()); })
-      .def_prop_ro("bounds", Bounds)
-      .def_ro("position", &Scanned::position)
-      .def_ro("stop", &Scanned::stop)
-      .def_ro("claimed", &Scanned::claimed)
-      .def_ro("digest", &Scanned::digest);
-  nb::class_<Extent>(module, "Extent")
-      .def(nb::init<int, uint64_t, uint64_t>())
-      .def(
-          "__init__",
-          [](Extent* self, const Buffer& memory) {
-            new (self) Extent{-1, 0, memory.size(), memory.data()};
-          },
-          "memory"_a.noconvert(), nb::keep_alive<1, 2>())
-      .def_ro("size", &Extent::size)
-      .def("scan", Scan, Unlocked())
-      .def("end_of_damaged", EndOfDamaged, Unlocked())
-      .def("find_header", FindHeader, Unlocked());
-  nb::class_<Descriptor>(module, "Descriptor").def(nb::init<int>()).def("fileno", &Descriptor::fd);
-  nb::class_<File>(module, "File")
-      .def(nb::init<std::shared_ptr<Descriptor>, uint64_t, int64_t>())
-      .def("__init__",
-           [](File* self, const nb::bytes& path, int64_t size, int64_t modified, int64_t changed,
-              bool keep) { new (self) File(String(path), {size, modified, changed}, keep); });
-  nb::class_<Shards>(module, "Shards")
-      .def(nb::init<std::vector<int64_t>, uint64_t>(), "bounds"_a, "mapping_limit"_a = 0)
-      .def("set_index",
-           [](Shards& self, size_t shard, const Ints& starts, const Array<const uint32_t>& sizes) {
-             self.SetIndex(shard, {{View(starts).begin(), View(starts).end()},
-                                   {View(sizes).begin(), View(sizes).end()}});
-           })
-      .def("set_file", &Shards::SetFile, "shard"_a, "file"_a.none())
-      .def_prop_ro("slow", &Shards::slow)
-      .def("offset", &Shards::Offset)
-      .def(
-          "lay_out",
-          [](const Shards& self, const Ints& indices, const Array<int64_t>& starts,
-             const Array<int64_t>& ends) {
-            GilReleased released(indices.size() * kRowSeconds);
-            return self.LayOut(View(indices), View(starts), View(ends));
-          },
-          "indices"_a, "starts"_a.noconvert(), "ends"_a.noconvert())
-      .def("read_ranges", ReadRanges, "ranges"_a, "rows"_a, "buffer"_a.noconvert(), "starts"_a,
-           "status"_a.noconvert(), "file"_a.none())
-      .def("read", Read, "indices"_a, "rows"_a, "buffer"_a.noconvert().none(), "starts"_a,
-           "status"_a.noconvert(), "batch"_a.none(), "file"_a.none());
-  module.def("check", CheckRecords, "buffer"_a, "starts"_a, "ends"_a, "first"_a, "stop"_a,
-             "status"_a.noconvert(), "batch"_a.none());
-  module.def("masked_crc32c", [](const nb::bytes& data) { return MaskedCrc32c(View(data)); });
-}
-
 void BindExamples(nb::module_& module) {
   nb::enum_<Mode>(module, "Mode")
       .value("DENSE", Mode::kDense)
@@ -379,11 +203,6 @@ void BindExamples(nb::module_& module) {
              "part_starts"_a.noconvert(), "part_ends"_a.noconvert());
   // Unlike NumPy's function, this keeps the GIL.
   module.def("any_set", [](const Buffer& flags) { return AnySet(View(flags)); });
-  module.def("join", JoinParts, "parts"_a, "out"_a.noconvert());
-  module.def("join_and_scan", JoinAndScan, "parts"_a, "out"_a.noconvert());
-  module.def("interleave", InterleaveBlocks, "blocks"_a, "lanes"_a, "margins"_a,
-             "buffer"_a.noconvert(), "starts"_a.noconvert(), "ends"_a.noconvert(),
-             "indices"_a.noconvert());
   module.def("pack", PackParts, "buffer"_a, "starts"_a.noconvert(), "ends"_a.noconvert(),
              "out"_a.noconvert());
   module.def("scatter", Scatter, "buffer"_a, "starts"_a, "ends"_a, "out"_a.noconvert(), "places"_a);

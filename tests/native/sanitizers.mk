@@ -37,7 +37,7 @@ $(SANITIZED)/runtime.so: $(call objects,address,runtime)
 $(SANITIZED)/mix: $(call objects,address,mix)
 $(SANITIZED)/strided: $(call objects,address,strided)
 $(SANITIZED)/gather: $(call objects,address,gather records)
-$(SANITIZED)/records.so: $(call objects,address,records)
+$(SANITIZED)/records.so: $(call objects,address,records bindings/records)
 $(SANITIZED)/tar.so $(SANITIZED)/headers: $(call objects,address,tar records)
 $(SANITIZED)/decode_threads: $(call objects,thread,records encode image)
 $(SANITIZED)/file_threads: $(call objects,thread,files)
@@ -79,4 +79,4 @@ $(SANITIZED)/nanobind.o: tests/native/sanitizers.mk
 	@mkdir -p $(@D)
 	$(COMPILE) $(BINDING) -O0 -w -DNB_BUILD -c $(NANOBIND)/src/nb_combined.cpp -o $@
 
--include $(wildcard $(SANITIZED)/*/*/*/*.d)
+-include $(wildcard $(SANITIZED)/*/*/*/*.d $(SANITIZED)/*/*/*/*/*.d)
