@@ -11,7 +11,6 @@ from feedline._native.runtime import gil_wait
 from feedline.dataset import _parallel_loop, _task_queue
 from feedline.dataset._parallel_loop import ParallelLoop
 from feedline.dataset._random import permute
-from feedline.dataset.indexed import _prefetch
 from support.threads import needs_the_gil
 
 
@@ -78,8 +77,25 @@ def test_tasks_grow_with_waits_for_the_gil_and_with_parts(monkeypatch, wait, par
         return outcome._replace(seconds=counts[-1] * 0.999e-3)
 
     counts = []
-    monkeypatch.setattr(_prefetch, "gil_wait", lambda: wait)
+    monkeypatch.setattr(_task_queue, "gil_wait", lambda: wait)
     monkeypatch.setattr(_task_queue, "attempt", attempt)
     data = fl.concat([fl.from_arrays({"n": n}) for n in np.split(np.arange(2020), parts)])
     assert [example["n"] for example in data.prefetch(threads=1)] == list(range(2020))
     assert max(counts) == rows
+
+
+@pytest.mark.parametrize(
+    ("threads", "step_seconds", "megabytes"), [(2, 5e-4, 16), (32, 5e-4, 8), (32, 5e-5, 16)]
+)
+def test_on_many_threads_only_quick_tasks_are_large(monkeypatch, threads, step_seconds, megabytes):
+    def attempt(make, account, real=_task_queue.attempt):
+        outcome = real(make, account)
+        counts.append(len(outcome.made or ()))
+        return outcome._replace(seconds=counts[-1] * step_seconds)
+
+    counts, rows = [], np.broadcast_to(np.uint8(1), (4000, 1 << 16))
+    monkeypatch.setattr(_task_queue, "gil_wait", lambda: 0)
+    monkeypatch.setattr(_task_queue, "attempt", attempt)
+    batches = fl.from_arrays({"row": rows}).batch(4).prefetch(threads=threads)
+    assert sum(len(batch["row"]) for batch in batches) == 4000
+    assert megabytes - 1 < max(counts) * 4 / 16 <= megabytes

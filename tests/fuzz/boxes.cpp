@@ -31,9 +31,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
           (is_inside(erased) && erased.height < height && erased.width < width));
 
   const auto crop = static_cast<plans::Crop>(input.Between(0, 4));
-  const plans::Size size{input.Between(1, 300), input.Between(1, 300)};
+  const plans::Size wanted{input.Between(1, 300), input.Between(1, 300)};
   const int64_t border = crop == plans::Crop::kRandom ? input.Between(0, 400) : 0;
-  const plans::Recipe recipe{crop, size, {border, border / 2}, ranges, input.Flag(), {}};
+  const plans::Recipe recipe{crop, wanted, {border, border / 2}, ranges, input.Flag(), {}};
   const plans::Size resized{input.Between(1, longest), input.Between(1, longest)};
   const image::Plan plan = plans::ChooseWindow(recipe, key, {height, width}, resized).plan;
   REQUIRE(is_inside({plan.y.start, plan.x.start, plan.y.length, plan.x.length}));

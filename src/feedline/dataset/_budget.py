@@ -17,8 +17,8 @@ from functools import partial
 from feedline._threading import wait_in_steps
 
 BYTES_IN_FLIGHT = 128 << 20
-#: What a task of several elements should make, and what it may hold on the way.
-TASK_BYTES, TASK_PEAK_BYTES = 16 << 20, 24 << 20
+#: The most that a task of several elements should make. It may hold half as much more on the way.
+TASK_BYTES = 16 << 20
 #: Work of any size may run this many at a time.
 ALWAYS_ALLOWED = 2
 #: This many rows are made before their size is known.

@@ -10,12 +10,22 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from feedline._buffers import charged_to
+from feedline._native.runtime import gil_wait
 from feedline._threading import result_of, wait_until_done
 from feedline.dataset._budget import ALWAYS_ALLOWED, Account, OverBudget, Share
 from feedline.dataset._chunk import Chunk
 from feedline.dataset._threads import ThreadPool
 
 _W = TypeVar("_W")
+# A task may take longer by this many waits for the GIL, which is several times as many as it meets.
+_WAITS = 40
+# A longer task would leave the consumer without batches for too long.
+_LONGEST_SECONDS = 0.5
+
+
+def allowed_seconds(usual: float) -> float:
+    """Return how long a task may take, which is longer where threads wait long for the GIL."""
+    return min(usual + _WAITS * gil_wait(), _LONGEST_SECONDS)
 
 
 class Outcome(NamedTuple):

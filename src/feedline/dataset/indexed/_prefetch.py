@@ -9,12 +9,11 @@ from contextlib import closing
 from functools import partial
 
 from feedline._errors import StorageError
-from feedline._native.runtime import gil_wait
-from feedline.dataset._budget import TASK_BYTES, TASK_PEAK_BYTES, RowBytes, Share
+from feedline.dataset._budget import TASK_BYTES, RowBytes, Share
 from feedline.dataset._chunk import INDEX, Chunk, Chunks, Failure, gather, join, make_ids
 from feedline.dataset._context import Execution
 from feedline.dataset._source import AccessPattern
-from feedline.dataset._task_queue import TaskQueue
+from feedline.dataset._task_queue import TaskQueue, allowed_seconds
 from feedline.dataset.indexed._node import Node, Request
 
 # Cheap elements are fetched in groups, so that Python's cost for a task is shared among them.
@@ -22,10 +21,8 @@ _TASK_SECONDS = 0.05
 _TASK_ROWS = 1 << 15
 # A task takes this much longer for each source, since each costs a call however few rows it gives.
 _SOURCE_SECONDS = 0.0005
-# It takes longer by this many waits for the GIL, which is several times as many as it meets.
-_WAITS = 40
-# A longer task would leave the consumer without batches for too long.
-_LONGEST_SECONDS = 0.5
+# A task that takes longer than this gains little from more bytes.
+_QUICK_SECONDS = 0.0125
 
 
 def prepare(node: Node) -> None:
@@ -102,12 +99,15 @@ class _Prefetcher:
     def _learn(self, count: int, seconds: float, peak: int, size: int) -> None:
         threads, budget = self._pool.threads, self._pool.budget
         self._peak.observe(peak, count)
-        allowed = min(self._seconds + _WAITS * gil_wait(), _LONGEST_SECONDS)
+        # Large tasks leave room for few, which starves threads that cannot help with their loops.
+        # So a task takes more than its threads' share of the budget only if it is quick.
+        quick = size * allowed_seconds(_QUICK_SECONDS) / (seconds + 1e-9)
+        most = int(min(TASK_BYTES, max(TASK_BYTES / 2, budget.for_tasks / (2 * threads), quick)))
         group = min(
             4 * count,
-            int(count * allowed / (seconds + 1e-9)),
-            count * TASK_BYTES // max(size, 1),
-            self._peak.rows_in(TASK_PEAK_BYTES),
+            int(count * allowed_seconds(self._seconds) / (seconds + 1e-9)),
+            count * most // max(size, 1),
+            self._peak.rows_in(most + TASK_BYTES // 2),
             _TASK_ROWS // self._node.info.rows,
         )
         if reach := self._read_ahead.reach():

@@ -15,15 +15,15 @@ from feedline.dataset._budget import Account, OverBudget, Share
 from feedline.dataset._chunk import SLOT, Chunk, Chunks
 from feedline.dataset._context import Execution, Origin
 from feedline.dataset._stages import Stage
-from feedline.dataset._task_queue import Outcome, TaskQueue, attempt
+from feedline.dataset._task_queue import Outcome, TaskQueue, allowed_seconds, attempt
 from feedline.dataset.streaming._window import PIECE, counting
 
 Results = Generator[tuple[int, Chunk], None, None]
 
 # A stage that takes less than this for a chunk is not worth the trip to another thread.
 _TASK_SECONDS = 1e-4
-# A task of more than a piece takes about this long on the processor, or in all if it waits.
-_CPU_SECONDS, _WALL_SECONDS = 0.05, 0.5
+# A task of more than a piece takes about this long.
+_LONG_TASK_SECONDS = 0.05
 _FEWEST_TASKS = 4  # Chunks are cut so that this many fit in the stage's part of the budget.
 
 
@@ -108,14 +108,10 @@ class _StageRunner:
                 start = stop
 
     def _apply(self, given: Chunk) -> Chunk:
-        began, began_cpu = time.perf_counter(), time.thread_time()
+        began = time.perf_counter()
         made = self._stage.apply(given, None, self._origin, self._execution)
-        # Beside a busy thread, most of the wall time is waits for the GIL, which rows can share.
-        share = max(
-            (time.thread_time() - began_cpu) / _CPU_SECONDS,
-            (time.perf_counter() - began) / _WALL_SECONDS,
-        )
-        self._timely_rows = int(len(given) / (share + 1e-9))
+        seconds = time.perf_counter() - began + 1e-9
+        self._timely_rows = int(len(given) * allowed_seconds(_LONG_TASK_SECONDS) / seconds)
         return made.trimmed(given.data)
 
     def _on_this_thread(self, given: Chunk) -> Outcome:
