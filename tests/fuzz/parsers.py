@@ -32,6 +32,7 @@ with atheris.instrument_imports(include=["feedline"]):
         from fuzz.volumes import volume  # noqa: F401
     else:
         import feedline.formats.tfrecord._reader
+        import feedline.image._headers
         from feedline._native import records as native
         from feedline.formats.sharded._index import unpack
         from feedline.formats.sharded._interleave import RecordBlock
@@ -42,6 +43,8 @@ with atheris.instrument_imports(include=["feedline"]):
         from fuzz.producers import snappy, tensor, tfds  # noqa: F401
 
         assert native.__file__.startswith(EXTENSIONS)
+        # The plain image extension refuses a sanitized one's objects. PNG has a target of its own.
+        feedline.image._headers.libdeflate = lambda: None
 
 from fuzz.seeds import COUNTED  # noqa: E402
 
