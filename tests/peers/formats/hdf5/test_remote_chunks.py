@@ -1,13 +1,15 @@
 """Chunks of a remote file, which are decoded in batches from memory."""
 
-import fsspec
 import numpy as np
 import pytest
 
 import feedline as fl
 from feedline.formats.hdf5 import _batches, _chunks
 from support.hdf5_files import damage_chunk, make, whole
+from support.peers import peer
 from support.sources import read_at_once
+
+fsspec = peer("fsspec")
 
 # The rows deflate to very different sizes.
 DATA = np.random.default_rng(0).integers(0, 1 << np.arange(20)[:, None], (20, 90), np.int32)
