@@ -43,6 +43,7 @@ def batches(path):
     pytest.fail("the shard was never mapped")
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_child_reads_for_itself(batches):
     if not (child := os.fork()):
         try:

@@ -161,6 +161,7 @@ def test_shards_that_have_left_memory_are_read_and_not_faulted_in(folder, batche
     assert after.ru_majflt - before.ru_majflt < 30  # A fault for each record would make 100.
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_child_reads_for_itself(batches):
     right = expected()
     if not (child := os.fork()):
