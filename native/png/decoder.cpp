@@ -1,5 +1,7 @@
 #include "png/decoder.h"
 
+#include <sys/mman.h>
+
 #include "png/filters.h"
 
 namespace feedline::png {
@@ -22,11 +24,22 @@ image::Sample SampleOf(size_t size) {
 
 }  // namespace
 
+// Large blocks come straight from the system, since malloc would keep one in each thread's heap.
+static std::shared_ptr<uint8_t[]> Allocate(size_t size) {
+  if (size < 1 << 20) return std::shared_ptr<uint8_t[]>(new uint8_t[size]);
+  void* const pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  madvise(pages, size, MADV_HUGEPAGE);
+#endif
+  return {static_cast<uint8_t*>(pages), [size](uint8_t* start) { munmap(start, size); }};
+}
+
 Span<uint8_t> Decoder::Memory::Reserve(size_t size) {
   if (size > size_) {
     bytes_.reset();
     size_ = 0;
-    bytes_.reset(new uint8_t[size]);
+    bytes_ = Allocate(size);
     size_ = size;
   }
   return {bytes_.get(), size};

@@ -24,7 +24,7 @@ class Decoder {
     Span<uint8_t> Reserve(size_t size);
 
    private:
-    std::unique_ptr<uint8_t[]> bytes_;
+    std::shared_ptr<uint8_t[]> bytes_;  // It knows how to free them.
     size_t size_ = 0;
   };
 
