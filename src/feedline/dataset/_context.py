@@ -105,17 +105,23 @@ class Context:
         elif count:
             body(0, count)
 
-    def _each_row(self, body: Callable[[int], object], grain: int = 1) -> None:
-        """Call `body` for each row, in parallel. A `FeedlineError` loses that row alone."""
+    def _each_row(
+        self, body: Callable[[int], object], grain: int = 1, rows: Sequence[int] | None = None
+    ) -> None:
+        """Call `body` for each row, in parallel. A `FeedlineError` loses that row alone.
+
+        If `rows` are given, `body` is called for those only, with each one's place among them.
+        """
+        chosen = range(self.rows) if rows is None else rows
 
         def run(start: int, stop: int) -> None:
-            for row in range(start, stop):
+            for place in range(start, stop):
                 try:
-                    body(row)
+                    body(place)
                 except FeedlineError as error:
-                    self.fail(row, error)
+                    self.fail(chosen[place], error)
 
-        self.parallel(self.rows, run, grain)
+        self.parallel(len(chosen), run, grain)
 
     def _decoding(self, size: int) -> AbstractContextManager[None]:
         """Wait until the pass has room for something that takes `size` bytes to decode."""

@@ -11,7 +11,6 @@ import numpy as np
 from feedline._errors import (
     WINDOW_OR_CACHE,
     CorruptRecordError,
-    FeedlineError,
     ImageError,
     IncompleteExampleError,
     Location,
@@ -47,20 +46,13 @@ class ImageFileSource(BuiltinSource):
     ) -> None:
         """Call `read` for each place in `rows`, in parallel. An error loses that row alone."""
 
-        def read_some(start: int, stop: int) -> None:
-            for place in range(start, stop):
-                try:
-                    (as_damage if self.skips_unreadable else read)(place)
-                except FeedlineError as error:
-                    context.fail(rows[place], error)
-
         def as_damage(place: int) -> None:
             try:
                 read(place)
             except StorageError as error:
                 raise ImageError(error.cause, error.remedy) from error
 
-        context.parallel(len(rows), read_some, grain)
+        context._each_row(as_damage if self.skips_unreadable else read, grain, rows)
 
 
 class Masks(NamedTuple):
