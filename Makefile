@@ -1,4 +1,4 @@
-# Each target sets up what it needs: see docs/development.md. The environments in .venvs/ all
+# Each target sets up what it needs: see docs/contributing/development.md. The environments in .venvs/ all
 # import the package from src/, and build/dev puts the extensions there.
 PYTHON ?= python3
 VENVS := .venvs

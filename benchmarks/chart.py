@@ -1,4 +1,4 @@
-"""Draws docs/benchmarks.svg from the tables of docs/benchmarks.md that have a Ratio column."""
+"""Draws the chart of the benchmarks."""
 
 from pathlib import Path
 

@@ -10,8 +10,8 @@ from support.processes import run_script
 
 def test_the_script_writes_the_page_with_a_picture_for_every_operation(tmp_path):
     run_script("-W", "error", ROOT / "docs/pictures/gallery.py", tmp_path)
-    page = (tmp_path / "gallery.md").read_text()
-    assert page == (ROOT / "docs/gallery.md").read_text()
+    page = (tmp_path / "reference/gallery.md").read_text()
+    assert page == (ROOT / "docs/reference/gallery.md").read_text()
     made, kept = (docs / "pictures/gallery" for docs in (tmp_path, ROOT / "docs"))
     assert {path.name for path in made.iterdir()} == {path.name for path in kept.iterdir()}
     assert sum(path.stat().st_size for path in kept.iterdir()) < 600_000

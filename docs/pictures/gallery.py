@@ -1,4 +1,4 @@
-"""Write docs/gallery.md and its pictures.
+"""Write docs/reference/gallery.md and its pictures.
 
 python docs/pictures/gallery.py [FOLDER]     # by default into docs
 
@@ -26,7 +26,7 @@ INTRODUCTION = """# Gallery
 What each operation of `feedline.augment`, and each choice of geometry, does to this picture of
 120 x 160 pixels:
 
-![The original](pictures/gallery/original.webp)
+![The original](../pictures/gallery/original.webp)
 
 An operation goes into a list, as in `Decode(augment=[Hue(0.1)])`. A number is exactly that amount,
 and a pair is a range to draw from. Where the code has an `x`, its value is under each picture;
@@ -186,9 +186,10 @@ def main(docs):
         for row in rows:
             strip(pictures_of(row)).save(folder / f"{row.name}.webp", quality=85)
             code = f"`{row.code}`<br>{row.note}".removesuffix("<br>")
-            lines.append(f"| {code} | ![{row.name}](pictures/gallery/{row.name}.webp) |")
+            lines.append(f"| {code} | ![{row.name}](../pictures/gallery/{row.name}.webp) |")
         lines.append("")
-    (docs / "gallery.md").write_text("\n".join(lines))
+    (docs / "reference").mkdir(exist_ok=True)
+    (docs / "reference/gallery.md").write_text("\n".join(lines))
 
 
 if __name__ == "__main__":

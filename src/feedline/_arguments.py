@@ -1,10 +1,12 @@
 """Checks of arguments, so that a mistake raises at the call that took it."""
 
 import operator
-from collections.abc import Collection
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable
+from typing import Any, Literal, TypeVar, get_args
 
 _T = TypeVar("_T")
+
+OnError = Literal["raise", "skip"]
 
 
 def integer(name: str, value: Any, minimum: int = 0) -> int:
@@ -20,8 +22,26 @@ def integer(name: str, value: Any, minimum: int = 0) -> int:
 def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
     """`value`, if it is among `choices`."""
     if value not in tuple(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}{hint(value, choices)}")
     return value
+
+
+def hint(value: object, choices: Iterable[object]) -> str:
+    """The end of a sentence about a wrong `value`: ". Did you mean ...?", or else nothing."""
+    name = nearest(value, choices)
+    return "" if name is None else f". Did you mean {name!r}?"
+
+
+def nearest(value: object, choices: Iterable[object], likeness: float = 0.6) -> str | None:
+    """The text among `choices` that `value` may be a misspelling of, whatever its case."""
+    from difflib import get_close_matches
+
+    if not isinstance(value, str):
+        return None
+    names = {choice.lower(): choice for choice in choices if isinstance(choice, str)}
+    close = get_close_matches(value.lower(), names, 1, likeness)
+    return names[close[0]] if close else None
 
 
 def process_count(processes: int | bool | None, usual: int) -> int:
@@ -31,6 +51,6 @@ def process_count(processes: int | bool | None, usual: int) -> int:
     return integer("processes", processes)
 
 
-def skips_errors(on_error: str) -> bool:
+def skips_errors(on_error: OnError) -> bool:
     """Whether a reader's `on_error` asks to pass over damage."""
-    return one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    return one_of("on_error", on_error, get_args(OnError)) == "skip"

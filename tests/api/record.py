@@ -1,4 +1,4 @@
-"""Record additions to the public API in public_api.txt, and write docs/api.md anew.
+"""Record additions to the public API in public_api.txt, and write docs/reference/api.md anew.
 
 Run it where this checkout's feedline and PyTorch are installed. It refuses any change that could
 break a program.

@@ -3,7 +3,7 @@ import re
 import feedline as fl
 from support.pages import ROOT
 
-PAGE = (ROOT / "docs/limits.md").read_text()
+PAGE = (ROOT / "docs/reference/limits.md").read_text()
 
 
 def test_it_has_every_error_class():

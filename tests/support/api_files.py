@@ -12,7 +12,7 @@ from support.pages import ROOT
 from support.public_api import COMMAND_LINE
 
 SNAPSHOT = ROOT / "tests/api/public_api.txt"
-REFERENCE = ROOT / "docs/api.md"
+REFERENCE = ROOT / "docs/reference/api.md"
 _PROTOCOLS = {
     "__len__": "`len`",
     "__getitem__": "indexing",

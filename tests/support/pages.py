@@ -8,9 +8,14 @@ from support.processes import run_python
 ROOT = Path(__file__).parents[2]
 
 
+def all_pages():
+    """Every Markdown file of the project."""
+    return sorted([*ROOT.glob("*.md"), ROOT / "examples/README.md", *ROOT.glob("docs/**/*.md")])
+
+
 def pages(needing_extras):
     """The pages that have code to run."""
-    texts = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+    texts = {path: path.read_text() for path in all_pages()}
     return sorted(
         str(path.relative_to(ROOT))
         for path, text in texts.items()

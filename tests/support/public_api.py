@@ -53,10 +53,10 @@ def module_names():
 def items(module_name):
     module = importlib.import_module(module_name)
     values = {name: getattr(module, name) for name in sorted(getattr(module, "__all__", ()))}
-    return [_item(name, value) for name, value in values.items() if not inspect.ismodule(value)]
+    return [item(name, value) for name, value in values.items() if not inspect.ismodule(value)]
 
 
-def _item(name, value):
+def item(name, value):
     if inspect.isclass(value):
         made = name not in _NOT_CONSTRUCTED and inspect.isfunction(value.__init__)
         arguments = _arguments(value.__init__) if made else ""
@@ -92,7 +92,7 @@ def _is_public(cls):
     return at_top or cls.__name__ in getattr(parent, "__all__", ())
 
 
-def _public_bases(cls):
+def public_bases(cls):
     """Its public bases, and those that it has through a private class of ours."""
     bases = [base for base in cls.__bases__ if _is_public(base)]
     return bases or [base for base in cls.__mro__[1:] if _is_public(base)][:1]
@@ -100,7 +100,7 @@ def _public_bases(cls):
 
 def _members(cls):
     """Its public bases, and the members that it does not get from those."""
-    bases = _public_bases(cls)
+    bases = public_bases(cls)
     found = {base.__name__: Item(base.__name__, "base") for base in bases}
     for owner in reversed(cls.__mro__):
         ours = owner.__module__.startswith("feedline") and owner.__name__ not in _FRAMEWORK_HOOKS

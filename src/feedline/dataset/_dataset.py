@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from feedline._arguments import integer, skips_errors
+from feedline._arguments import OnError, integer, skips_errors
 from feedline.dataset._context import Execution
 from feedline.dataset._later_stages import told_of
 from feedline.dataset._loader_checks import caller_keeps_indices
@@ -216,7 +216,7 @@ def _reusable(values: Any) -> Any:
     return list(values) if isinstance(values, Iterator | KeysView | ValuesView) else values
 
 
-def from_source(source: Source, *, on_error: str = "raise") -> Dataset:
+def from_source(source: Source, *, on_error: OnError = "raise") -> Dataset:
     """A dataset of the examples of your own `Source`.
 
     With `on_error="skip"`, the rows that it or a later transform reports as lost are passed over.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import skips_errors
+from feedline._arguments import OnError, skips_errors
 from feedline._errors import FeatureError, Location
 from feedline._threading import after_fork
 from feedline.dataset._arrays import sampled_bytes
@@ -24,7 +24,9 @@ from feedline.dataset._user_errors import UserErrors
 from feedline.dataset.indexed._node import Read
 
 
-def from_sequence(sequence: Any, *, on_error: str = "raise", thread_safe: bool = True) -> Dataset:
+def from_sequence(
+    sequence: Any, *, on_error: OnError = "raise", thread_safe: bool = True
+) -> Dataset:
     """A dataset of the items of anything with `__len__` and `__getitem__`.
 
     Dicts stay dicts and tuples stay tuples. Tensors and Pillow images become NumPy arrays.

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._arguments import OnError
 from feedline._errors import FeedlineError, Location, for_command_line, printable
 from feedline.dataset._dataset import Dataset
 from feedline.storage._file import File
@@ -108,10 +109,10 @@ class Format(ABC):
         return [rest._replace(path=file.name, files=[file]) for file in found.files]
 
     @abstractmethod
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         """Open the files as a dataset of dicts. `on_error` is that of the readers."""
 
-    def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open_raw(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         """Open the examples as they are stored, to check them or to copy them unchanged."""
         return self.open(found, on_error)
 

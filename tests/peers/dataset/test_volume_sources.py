@@ -1,4 +1,4 @@
-"""The DICOM and Zarr sources of docs/own-data.md, on files that those libraries write."""
+"""The DICOM and Zarr sources of docs/guides/own-data.md, on files that those libraries write."""
 
 import itertools
 import pickle
@@ -32,7 +32,7 @@ CASE_STEP = 1_000_000
 
 def run_section(title: str, monkeypatch: pytest.MonkeyPatch) -> ModuleType:
     """Run the code under a heading, as a module that pickle can find."""
-    text = (ROOT / "docs/own-data.md").read_text()
+    text = (ROOT / "docs/guides/own-data.md").read_text()
     code = re.search(rf"^### {title}\n.*?^```py\n(.*?)^```", text, re.S | re.M)[1]
     page = ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", page)

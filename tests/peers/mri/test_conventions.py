@@ -1,4 +1,4 @@
-"""Every row of the table of other libraries in docs/mri.md."""
+"""Every row of the table of other libraries in docs/guides/mri.md."""
 
 import numpy as np
 import pytest

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import cast
 
+from feedline._arguments import OnError
 from feedline._errors import Location, StorageError, printable
 from feedline.dataset._dataset import from_source
 from feedline.formats._format import DataFiles, OpenedDataset, VerifyReport
@@ -39,7 +40,7 @@ class CocoFormat(ImageFileFormat):
 
         super().verify(found, report, read_with_notes)
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         arguments = {name: getattr(found.options, name) for name in self.options}
         source = CocoSource(found.files[0].name, **arguments, skip=on_error == "skip")
         python = found.python("read_coco", **arguments)

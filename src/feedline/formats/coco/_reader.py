@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from feedline._arguments import skips_errors
+from feedline._arguments import OnError, skips_errors
 from feedline._errors import (
     CorruptRecordError,
     FeatureError,
@@ -71,7 +71,7 @@ def read_coco(
     *,
     masks: bool = False,
     captions: PathLike | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
 ) -> Dataset:
     """One example for each image of a COCO file, with the keys of the TensorFlow Model Garden.
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from feedline._arguments import OnError
 from feedline._errors import FeatureError, Location, printable
 from feedline._progress import tracked
 from feedline.formats.hdf5._episodes import find_episodes
@@ -35,7 +36,7 @@ class FileSet(NamedTuple):
     outlines: list[Outline]
 
 
-def one_set(files: list[File], on_error: str) -> FileSet:
+def one_set(files: list[File], on_error: OnError) -> FileSet:
     places = {*range(_SAMPLED), *range(len(files) - 1, 0, -(len(files) // _SAMPLED + 1))}
     # A file of another kind usually has another name, numbers aside.
     by_name = {_NUMBER.sub("", file.name): place for place, file in enumerate(files)}
@@ -45,7 +46,7 @@ def one_set(files: list[File], on_error: str) -> FileSet:
     return FileSet(files, outlines or [outline_of(files[0])])  # This raises the damage.
 
 
-def sets_of(files: list[File], on_error: str) -> list[FileSet]:
+def sets_of(files: list[File], on_error: OnError) -> list[FileSet]:
     """One set, unless the files hold different columns. The set with the most data is first."""
     whole = one_set(files, on_error)
     if len(files) == 1 or not _are_different_columns(_by_contents(whole.outlines)):
@@ -86,7 +87,7 @@ def names_that_the_first_lacks(outlines: Sequence[Outline]) -> list[str]:
     return sorted({name for each in others for name, _ in each} - {name for name, _ in first})
 
 
-def _outlines(files: list[File], on_error: str) -> list[Outline]:
+def _outlines(files: list[File], on_error: OnError) -> list[Outline]:
     outlines = []
     for file in tracked("Looking at HDF5 files", files):
         try:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from feedline._arguments import OnError
 from feedline._errors import FeedlineWarning
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._ragged import Ragged
@@ -31,7 +32,7 @@ class Hdf5Format(Format):
     def matches(self, file: File) -> bool:
         return counts_as_hdf5(file)
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.hdf5._opening import open_files
 
         return open_files(found, on_error)

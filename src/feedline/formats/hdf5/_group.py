@@ -8,6 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from feedline._arguments import OnError
 from feedline._errors import Location
 from feedline._progress import tracked
 from feedline.dataset._checkpoint import digest
@@ -33,7 +34,7 @@ def read_hdf5_group(
     column: str = "image",
     *,
     complex: bool = False,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     cache_bytes: int = DEFAULT_CACHE_BYTES,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -57,7 +58,7 @@ class GroupSource(Hdf5Source):
         group: str,
         column: str,
         complex: bool,
-        on_error: str,
+        on_error: OnError,
         cache_bytes: int,
         options: Mapping[str, Any] | None = None,
     ) -> None:

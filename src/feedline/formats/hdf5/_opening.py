@@ -10,6 +10,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
+from feedline._arguments import OnError
 from feedline._errors import FeatureError, FeedlineError, Location, first_few, printable
 from feedline.dataset._dataset import Dataset, merge
 from feedline.formats._column_option import named_columns
@@ -47,7 +48,7 @@ class _Part(NamedTuple):
     columns: dict[str, str]
 
 
-def open_files(found: DataFiles, on_error: str) -> OpenedDataset:
+def open_files(found: DataFiles, on_error: OnError) -> OpenedDataset:
     options = found.options
     if options.group and (options.column or options.per):
         given = "--column for rows of datasets" if options.column else "--per for rows or files"
@@ -80,7 +81,7 @@ def with_layout(found: DataFiles) -> DataFiles:
     return found._replace(options=options, notes=[*found.notes, *choice.doubts])
 
 
-def _open_sets(found: DataFiles, sets: list[FileSet], on_error: str) -> OpenedDataset:
+def _open_sets(found: DataFiles, sets: list[FileSet], on_error: OnError) -> OpenedDataset:
     options = found.options
     parts, notes = _parts(found, sets, on_error)
     values = [n for p in parts for n in notes_on_values(p.alike.outlines[0], options.complex)]
@@ -107,7 +108,9 @@ def _open_sets(found: DataFiles, sets: list[FileSet], on_error: str) -> OpenedDa
     return OpenedDataset(merge([each.dataset for each in opened]), python, notes)
 
 
-def _parts(found: DataFiles, sets: list[FileSet], on_error: str) -> tuple[list[_Part], list[str]]:
+def _parts(
+    found: DataFiles, sets: list[FileSet], on_error: OnError
+) -> tuple[list[_Part], list[str]]:
     """The path's files by kind, then those of each `--merge`; and notes."""
     options, notes = found.options, []
     parts = [_Part(_narrowed(found, each.files), each, {}) for each in sets]
@@ -174,7 +177,7 @@ def _choice(part: _Part, per: str | None, is_first: bool) -> Choice:
     return choice
 
 
-def _open(part: _Part, choice: Choice, taken: Collection[Any], on_error: str) -> OpenedDataset:
+def _open(part: _Part, choice: Choice, taken: Collection[Any], on_error: OnError) -> OpenedDataset:
     """`taken` are the keys of the parts before this one."""
     found, paths, notes = part.found, as_paths(part.alike.files), list(choice.notes)
     complex = found.options.complex

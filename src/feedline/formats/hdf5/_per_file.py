@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import OnError
 from feedline._errors import Location
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
@@ -24,7 +25,7 @@ class FileSource(ColumnSource):
         paths: Paths,
         columns: dict[str, str] | None,
         complex: bool,
-        on_error: str,
+        on_error: OnError,
         cache_bytes: int,
         options: Mapping[str, Any] | None = None,
     ) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
-from feedline._arguments import integer, skips_errors
+from feedline._arguments import OnError, integer, skips_errors
 from feedline._errors import (
     WINDOW_OR_CACHE,
     CorruptRecordError,
@@ -48,7 +48,7 @@ class MultiFileSource(BuiltinSource):
 
     _bounds: Indices  # the index of each file's first example, and then the total
 
-    def __init__(self, on_error: str) -> None:
+    def __init__(self, on_error: OnError) -> None:
         self.skips_errors = skips_errors(on_error)
         self._lost: list[FeedlineError] = []
 
@@ -80,7 +80,7 @@ class MultiFileSource(BuiltinSource):
 
 
 class Hdf5Source(MultiFileSource):
-    def __init__(self, on_error: str, cache_bytes: int, options: Options | None) -> None:
+    def __init__(self, on_error: OnError, cache_bytes: int, options: Options | None) -> None:
         super().__init__(on_error)
         self._cache = ChunkCache(integer("cache_bytes", cache_bytes))
         self._options, self._tasks = options, BackgroundTasks(LANES)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import one_of
+from feedline._arguments import OnError, one_of
 from feedline._buffers import allocate
 from feedline._errors import (
     Location,
@@ -37,7 +37,7 @@ def read_hdf5(
     *,
     per: str = "row",
     complex: bool = False,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     cache_bytes: int = DEFAULT_CACHE_BYTES,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -81,7 +81,7 @@ class TableSource(ColumnSource):
         paths: Paths,
         columns: dict[str, str] | None,
         complex: bool,
-        on_error: str,
+        on_error: OnError,
         cache_bytes: int,
         options: Mapping[str, Any] | None = None,
     ) -> None:

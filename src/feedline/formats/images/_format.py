@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any, cast
 
+from feedline._arguments import OnError
 from feedline.dataset._dataset import from_source
 from feedline.formats._format import Code, DataFiles, Format, OpenedDataset, VerifyReport
 from feedline.formats.images._find import FileList, find_images
@@ -47,7 +48,7 @@ class ImageFolderFormat(ImageFileFormat):
             return True
         return not data_kind(file.name) and (is_zip(file) or bool(image_format(file.peek(0, HEAD))))
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         skip, first = on_error == "skip", found.files[0]
         images: Tree | FileList
         if not found.folder and not self.counts(first.name) and is_zip(first):

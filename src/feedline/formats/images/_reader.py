@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from feedline._arguments import skips_errors
+from feedline._arguments import OnError, skips_errors
 from feedline._errors import Location, StorageError, counted, first_few, warn
 from feedline.dataset._arrays import _as_column
 from feedline.dataset._checkpoint import digest
@@ -33,7 +33,7 @@ def read_images(
     classes: Iterable[str] | Literal[False] | None = None,
     masks: Paths | None = None,
     columns: Mapping[str, Any] | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """The image files in a folder and below it, still encoded, in natural order.

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from feedline._arguments import OnError
 from feedline._errors import FeatureError, FeedlineError
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats._format import DataFiles, Example, Format, OpenedDataset, StoredArray
@@ -33,7 +34,7 @@ class KspaceFormat(Hdf5Format):
         first = next(filter(self.matches, found.files))
         return super().describe(found._replace(files=[first]))
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.kspace._source import KspaceSource
         from feedline.formats.kspace._trajectory import ScanOptions
 
@@ -64,7 +65,7 @@ class BartFormat(Format):
             return min(_partner(file, ".cfl").size, _partner(file, ".hdr").size) >= 0
         return False
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.kspace._source import KspaceSource
         from feedline.formats.kspace._trajectory import ScanOptions, load_trajectory
 

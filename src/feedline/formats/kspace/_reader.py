@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from feedline._arguments import one_of
+from feedline._arguments import OnError, one_of
 from feedline._errors import counted, first_few, warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.kspace._cfl import cfl_path
@@ -30,7 +30,7 @@ def read_kspace(
     *,
     columns: Iterable[str] | None = None,
     shape: Iterable[int] | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """BART, ISMRMRD, fastMRI or CG-SENSE challenge files, with an example for each image.

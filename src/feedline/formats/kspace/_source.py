@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from feedline._arguments import OnError
 from feedline._buffers import allocate
 from feedline._errors import FeatureError, Location, counted, first_few, warn
 from feedline.dataset._checkpoint import digest
@@ -51,7 +52,7 @@ class KspaceSource(Hdf5Source):
         unnamed: Collection[str],
         options: ScanOptions,
         keys: tuple[str, ...] | None,
-        on_error: str,
+        on_error: OnError,
     ) -> None:
         """`unnamed` are the files that a folder or a pattern gave, which may be other data."""
         super().__init__(on_error, DEFAULT_CACHE_BYTES, None)

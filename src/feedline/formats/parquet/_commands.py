@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from feedline._arguments import OnError
 from feedline._errors import first_few, printable
 from feedline.dataset._dataset import from_source
 from feedline.formats._column_option import named_columns
@@ -21,7 +22,7 @@ _SAMPLED_GROUPS, _SAMPLED_BYTES = 128, 8 << 20
 _REQUEST_BYTES = 2 << 20  # A request takes as long as reading this much.
 
 
-def open_files(found: DataFiles, on_error: str) -> OpenedDataset:
+def open_files(found: DataFiles, on_error: OnError) -> OpenedDataset:
     """Unless columns are given, those that are null in most rows are left out."""
     skip, columns = on_error == "skip", named_columns(found.options.column) or None
     table = Table(found.files, columns, skip)
@@ -50,7 +51,7 @@ def open_files(found: DataFiles, on_error: str) -> OpenedDataset:
     return OpenedDataset(dataset, python, notes, correct=correct, other_keys=other_keys)
 
 
-def open_every_column(found: DataFiles, on_error: str) -> OpenedDataset:
+def open_every_column(found: DataFiles, on_error: OnError) -> OpenedDataset:
     source = ParquetSource(Table(found.files, None, False), on_error == "skip", _CACHE_BYTES)
     source.allows_nulls = True
     return OpenedDataset(from_source(source))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from feedline._arguments import OnError
 from feedline.formats._format import DataFiles, Format, OpenedDataset
 from feedline.formats.parquet._detect import is_parquet
 from feedline.formats.parquet._partitions import is_partition
@@ -19,12 +20,12 @@ class ParquetFormat(Format):
     def descends(self, name: str) -> bool:
         return is_partition(name)
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.parquet._commands import open_files
 
         return open_files(found, on_error)
 
-    def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open_raw(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.parquet._commands import open_every_column
 
         return open_every_column(found, on_error)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedline._arguments import integer, skips_errors
+from feedline._arguments import OnError, integer, skips_errors
 from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.parquet._detect import is_parquet
@@ -26,7 +26,7 @@ def read_parquet(
     paths: Paths,
     columns: Mapping[str, str] | Sequence[str] | None = None,
     *,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     cache_bytes: int = 512 << 20,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:

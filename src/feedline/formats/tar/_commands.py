@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import OnError
 from feedline._errors import counted, first_few, printable
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset
@@ -63,7 +64,7 @@ class _AllMembers(ValueReader):
         return stored
 
 
-def open_shards(found: DataFiles, on_error: str, raw: bool) -> OpenedDataset:
+def open_shards(found: DataFiles, on_error: OnError, raw: bool) -> OpenedDataset:
     """With `raw`, the examples also hold all their members as they are stored."""
     index = None if raw else found.options.index  # Every suffix must then be known.
     source = open_source(found.files, on_error == "skip", index, found.storage_options)

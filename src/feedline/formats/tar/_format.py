@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from feedline._arguments import OnError
 from feedline.dataset._dataset import Dataset
 from feedline.formats._format import DataFiles, Format, OpenedDataset, WriteOptions
 from feedline.formats.tar._detect import is_tar, split_suffix
@@ -22,12 +23,12 @@ class TarFormat(Format):
     def prefix_of(self, target: str) -> str:
         return split_suffix(target)[0]
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.tar._commands import open_shards
 
         return open_shards(found, on_error, raw=False)
 
-    def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open_raw(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.tar._commands import open_shards
 
         return open_shards(found, on_error, raw=not found.options.column)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from feedline._arguments import skips_errors
+from feedline._arguments import OnError, skips_errors
 from feedline._errors import FeatureError, Location, first_few, printable, warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._stream import Stream
@@ -28,7 +28,7 @@ def read_tar(
     columns: Mapping[str, str] | Sequence[str] | None = None,
     *,
     ragged: Iterable[str] = (),
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -65,7 +65,7 @@ def stream_tar(
     columns: Mapping[str, str] | Sequence[str] | None = None,
     *,
     ragged: Iterable[str] = (),
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Stream:

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from feedline._arguments import OnError
 from feedline._errors import FeatureError, Location, StorageError, first_few, printable
 from feedline.formats._format import (
     ColumnInfo,
@@ -37,7 +38,7 @@ class TfdsFormat(Format):
     def matches(self, file: File) -> bool:
         return holds_examples(file) and described_folder([file]) is not None
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         try:
             folder, reader = _open_folder(found, on_error)
             split = found.options.split or _split_at_hand(folder, found.files)
@@ -74,7 +75,7 @@ class TfdsFormat(Format):
                 report.examples += read_all(OpenedDataset(reader.dataset([run.within(number)])))
 
 
-def _open_folder(found: DataFiles, on_error: str) -> tuple[TfdsFolder, SplitReader]:
+def _open_folder(found: DataFiles, on_error: OnError) -> tuple[TfdsFolder, SplitReader]:
     from feedline.formats.tfds._reader import SplitReader
 
     folders = list(dict.fromkeys(posixpath.dirname(file.name) for file in found.files))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from feedline._arguments import skips_errors
+from feedline._arguments import OnError, skips_errors
 from feedline._errors import Location, StorageError
 from feedline.dataset._dataset import Dataset, concat, from_source
 from feedline.formats.sharded._counts import count_records
@@ -28,7 +28,7 @@ def read_tfds(
     folder: PathLike,
     split: str = "train",
     *,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:

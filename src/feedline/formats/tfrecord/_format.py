@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from feedline._arguments import OnError
 from feedline._errors import FeatureError, Location, StorageError, first_few
 from feedline._native import records as native
 from feedline.dataset._dataset import Dataset
@@ -62,7 +63,7 @@ class TFRecordFormat(Format):
             remedy = "Make an image with `feedline recon`, or read it with fl.read_kspace."
             raise StorageError("this seems to be an array of BART's.", remedy, Location(path))
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         try:
             opened = _opened(read_tfrecord, found, on_error)
         except FeatureError as error:  # The records are not Examples.
@@ -74,7 +75,7 @@ class TFRecordFormat(Format):
         opened = with_tensors(found, opened)
         return replace(opened, correct=partial(_by_schema, opened.dataset._node.origin))
 
-    def open_raw(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open_raw(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         return replace(_opened(read_records, found, on_error), unpacker=_unpacker)
 
     def verify(
@@ -106,12 +107,12 @@ class TFRecordFormat(Format):
         )
 
 
-def _dataset(read: Callable[..., Dataset], found: DataFiles, on_error: str) -> Dataset:
+def _dataset(read: Callable[..., Dataset], found: DataFiles, on_error: OnError) -> Dataset:
     index, options = found.options.index, found.storage_options
     return read(as_paths(found.files), on_error=on_error, index=index, storage_options=options)
 
 
-def _opened(read: Callable[..., Dataset], found: DataFiles, on_error: str) -> OpenedDataset:
+def _opened(read: Callable[..., Dataset], found: DataFiles, on_error: OnError) -> OpenedDataset:
     dataset, index = _dataset(read, found, on_error), found.options.index
     needed = "skip" if dataset._node.origin.lost() else None
     python = found.python(read.__name__, on_error=needed, index=index and redact(index))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import one_of
+from feedline._arguments import OnError, one_of
 from feedline._errors import FeatureError
 from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset
@@ -35,7 +35,7 @@ def read_imagenet(
     augment: bool = False,
     seed: int = 0,
     fast: bool = False,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:

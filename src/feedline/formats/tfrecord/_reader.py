@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from feedline._arguments import skips_errors
+from feedline._arguments import OnError, skips_errors
 from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._stream import Stream
@@ -33,7 +33,7 @@ def read_tfrecord(
     features: Mapping[str, Feature] | None = None,
     *,
     sequence_features: Mapping[str, Feature] | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -59,7 +59,7 @@ def read_tfrecord(
 def read_records(
     paths: Paths,
     *,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -74,7 +74,7 @@ def stream_tfrecord(
     features: Mapping[str, Feature] | None = None,
     *,
     sequence_features: Mapping[str, Feature] | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Stream:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._arguments import nearest
 from feedline._errors import CorruptRecordError, FeatureError, counted, printable
 from feedline._native import records as native
 from feedline.formats.tfrecord._features import (
@@ -216,10 +217,8 @@ def missing_error(wanted: ColumnSpec, stored: EncodedFeature) -> FeatureError:
         right = "features" if wanted.sequence else "sequence_features"
         what = "a plain feature" if wanted.sequence else "a feature list"
         return FeatureError(f"{name} is {what} in this record.", f"Name it in {right}.")
-    import difflib
-
-    close = difflib.get_close_matches(wanted.key, own[:1000], 1, 0.8)
-    remedy = f"Did you mean {quoted(close[0])}?" if close else "Ask for one of those keys."
+    close = nearest(wanted.key, own[:1000], 0.8)
+    remedy = f"Did you mean {quoted(close)}?" if close else "Ask for one of those keys."
     if isinstance(feature, Fixed):
         remedy += " If only some records lack it, give it a default."
     return FeatureError(cause, remedy)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
+from feedline._arguments import OnError
 from feedline._errors import FeedlineWarning, StorageError, counted
 from feedline.dataset._dataset import from_source
 from feedline.formats._format import (
@@ -32,7 +33,7 @@ from feedline.storage._small_files import read_small
 _ADDED = [ColumnInfo("name", "str", [], []), ColumnInfo("affine", "float64", [4, 4], [])]
 
 
-def open_cases(found: DataFiles, on_error: str) -> OpenedDataset:
+def open_cases(found: DataFiles, on_error: OnError) -> OpenedDataset:
     layout, cases = cast(Paired, found.layout)
     # The reader's warnings are notes here.
     with warnings.catch_warnings(action="ignore", category=FeedlineWarning), layout.showing_guess():

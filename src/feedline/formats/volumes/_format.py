@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from feedline._arguments import OnError
 from feedline.formats._format import DataFiles, Format, OpenedDataset, VerifyReport
 from feedline.formats.volumes import _detect
 from feedline.formats.volumes._detect_folders import volumes_below
@@ -56,7 +57,7 @@ class VolumeFormat(Format):
 
         return by_columns(given) if names_files(given) else None
 
-    def open(self, found: DataFiles, on_error: str) -> OpenedDataset:
+    def open(self, found: DataFiles, on_error: OnError) -> OpenedDataset:
         from feedline.formats.volumes._command_open import open_cases
 
         return open_cases(found, on_error)

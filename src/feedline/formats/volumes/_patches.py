@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._arguments import OnError
 from feedline._buffers import allocate
 from feedline._errors import printable, warn
 from feedline.dataset._checkpoint import digest
@@ -28,7 +29,7 @@ class PatchOptions(NamedTuple):
     size: Shape
     fill: Mapping[str, float]
     statistics: str | Iterable[str]
-    on_error: str
+    on_error: OnError
 
 
 class PatchSource(CaseSource):

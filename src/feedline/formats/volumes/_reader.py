@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import integer, one_of, skips_errors
+from feedline._arguments import OnError, integer, one_of, skips_errors
 from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
@@ -24,7 +24,7 @@ def read_volumes(
     stack: str | Iterable[str] = (),
     channels: str | None = None,
     statistics: str | Iterable[str] = (),
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """NIfTI, HDF5 or `.npy` volumes, with an example for each case, plus `name` and `affine`.
@@ -69,7 +69,7 @@ def read_patches(
     channels: str | None = None,
     statistics: str | Iterable[str] = (),
     cache_bytes: int = DEFAULT_CACHE_BYTES,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Patches of the cases that `read_volumes` gives, plus `name` and `corner`.

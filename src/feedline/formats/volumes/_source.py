@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from feedline._arguments import OnError
 from feedline._buffers import allocate
 from feedline._errors import FeedlineError, Location, StorageError, log_skip
 from feedline._machine import memory_shortage
@@ -35,7 +36,11 @@ class CaseSource(MultiFileSource):
     _is_whole: bool
 
     def __init__(
-        self, cases: Cases, on_error: str, statistics: str | Iterable[str], added: tuple[str, ...]
+        self,
+        cases: Cases,
+        on_error: OnError,
+        statistics: str | Iterable[str],
+        added: tuple[str, ...],
     ) -> None:
         """`added` are the columns that the source gives besides the user's."""
         super().__init__(on_error)
@@ -159,7 +164,7 @@ class CaseSource(MultiFileSource):
 class VolumeSource(CaseSource):
     _is_whole = True
 
-    def __init__(self, cases: Cases, on_error: str, statistics: str | Iterable[str]) -> None:
+    def __init__(self, cases: Cases, on_error: OnError, statistics: str | Iterable[str]) -> None:
         super().__init__(cases, on_error, statistics, ("name", "affine"))
         self._bounds = np.arange(len(self._cases) + 1)
         #: The shape of each column's values, or None if it varies.
