@@ -9,7 +9,7 @@ CPP := $(filter %.cpp %.h,$(wildcard native/*/* native/*/*/* tests/native/* test
 COMPILER := CXX="$(CXX)" CMAKE_CXX_COMPILER_LAUNCHER="$(CURDIR)/packaging/compile.sh"
 
 .PHONY: dev demo test test-peers test-vision test-install test-lowest test-newest \
-	test-free-threaded test-native fuzz lint bench gpu-check clean package
+	test-free-threaded test-native fuzz lint docs test-docs bench gpu-check clean package system
 
 dev: $(VENVS)/dev/installed package
 
@@ -19,8 +19,16 @@ demo: dev
 
 # make test [ARGS="-n0 tests/image"]
 test: dev
-	$(VENVS)/dev/bin/pytest --ignore=tests/peers --ignore=tests/install \
+	$(VENVS)/dev/bin/pytest --ignore=tests/peers --ignore=tests/install --ignore=tests/site \
 		-n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# The site is in build/docs. Any warning is an error.
+docs: $(VENVS)/docs/installed package
+	$(VENVS)/docs/bin/sphinx-build -W --keep-going -q -b html docs build/docs
+
+# Opens the site in Chromium, and saves screenshots in build/screenshots.
+test-docs: docs
+	$(VENVS)/docs/bin/pytest tests/site $(ARGS)
 
 # FEEDLINE_CORPUS names a folder of real files; FEEDLINE_STRICT=1 turns a skip into a failure.
 test-peers: $(VENVS)/peers/installed package
@@ -44,7 +52,8 @@ WITH_EXTRAS = ".$(if $(EXTRAS),[$$(echo $(EXTRAS) | tr ' ' ,)])" --group dev \
 	$(addprefix --group=,$(filter $(EXTRAS:%=test-%),$(call keys,["dependency-groups"])))
 INSTALL_ANEW = "$(TOOLS)/python" -m pip --python $(VENVS)/$@/bin/python install -q --no-compile
 TEST_ANEW = FEEDLINE_STRICT= PYTHONDONTWRITEBYTECODE= \
-	$(VENVS)/$@/bin/pytest --ignore=tests/install --ignore=tests/peers/vision $(ARGS)
+	$(VENVS)/$@/bin/pytest --ignore=tests/install --ignore=tests/site \
+	--ignore=tests/peers/vision $(ARGS)
 
 # Exactly the lowest versions that pyproject.toml allows, those of the build's tools too.
 OLDEST_PYTHON ?= python3.11
@@ -90,6 +99,7 @@ lint: $(VENVS)/lint/installed package
 	$(VENVS)/lint/bin/mypy
 	$(VENVS)/lint/bin/lint-imports --no-cache
 	@$(VENVS)/lint/bin/clang-format --dry-run --Werror $(CPP)
+	@$(if $(shell command -v actionlint),actionlint,echo "Without actionlint, the workflows are not checked.")
 	@# compile.sh kept the compiler's messages beside each object. Any warning is an error here.
 	@cd build/dev && objects=$$("$(TOOLS)/ninja" -t inputs all | grep '\.o$$' | grep -v nanobind) \
 		&& cat $$(printf '%s.log ' $$objects) >messages
@@ -148,7 +158,11 @@ build/dev/configured: $(VENVS)/build/created
 INSTALL = "$(TOOLS)/python" -m pip --python $(@D)/bin/python install -q \
 	$(if $(filter $(VENVS)/bench,$(@D)),,--no-compile)
 
-$(VENVS)/build/created: pyproject.toml
+# Installs the system packages that the build lacks, or else stops with the command that does.
+system:
+	@$(if $(filter no,$(CHECK_SYSTEM)),:,PYTHON="$(PYTHON)" CXX="$(CXX)" packaging/system-packages.sh)
+
+$(VENVS)/build/created: pyproject.toml | system
 	test -e $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install -q --no-compile 'pip>=25.1'
 	$(INSTALL) --group build

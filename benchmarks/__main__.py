@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import results
 from benchmarks.harness import Options
 
 SUITES = sorted(path.stem[len("bench_") :] for path in Path(__file__).parent.glob("bench_*.py"))
@@ -25,6 +26,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender")
     parser.add_argument("--vision-python", help="the Python for the suites that need torchvision")
     parser.add_argument("--release-python", type=Path, help="a Python with the last release")
+    parser.add_argument("--save", action="store_true", help="keep the medians in results.json")
     arguments = parser.parse_args()
     suites = arguments.suites or [suite for suite in SUITES if suite not in ON_REQUEST]
     if unknown := set(suites) - set(SUITES):
@@ -35,6 +37,7 @@ def main() -> int:
     if len(suites) > 1 or suites[0] in pythons:
         flags = [f"--rounds={arguments.rounds}"]
         flags += [f"--photos={arguments.photos}"] if arguments.photos else []
+        flags += ["--save"] if arguments.save else []
         flags += [f"--scan={arguments.scan}"] if arguments.scan else []
         flags += (
             [f"--release-python={arguments.release_python}"] if arguments.release_python else []
@@ -47,6 +50,8 @@ def main() -> int:
         suite = importlib.import_module(f"benchmarks.bench_{suites[0]}")
         given = arguments.photos, arguments.rounds, arguments.release_python, arguments.scan
         suite.run(Options(Path(scratch), *given))
+    if arguments.save:
+        results.save(suites[0])
     return 0
 
 

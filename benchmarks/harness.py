@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
+from benchmarks import results
+
 
 @dataclass(frozen=True)
 class Options:
@@ -68,16 +70,15 @@ def report(
 ) -> None:
     """Print rates (or times, without `items`), and feedline's speed over the fastest peer's.
 
-    Names that begin with "feedline" are ours, those that begin with "limit" are bounds, and
-    the rest are peers. `target` is the ratio that the first of ours should reach.
+    `target` is the ratio that the first of our contenders should reach.
     """
-    peers = [time for name, time in seconds.items() if not name.startswith(("feedline", "limit"))]
+    results.races[title] = dict(seconds)
+    ratios = results.ratios(seconds)
     print(f"\n{title}")
     for name, taken in seconds.items():
         figure = f"{items / taken:,.0f}/s" if items else f"{taken * 1e3:,.2f} ms"
         line = f"  {name:<48}{figure:>12}"
-        if name.startswith("feedline") and peers:
-            ratio = min(peers) / taken
+        if ratio := ratios.get(name):
             line += f"  {ratio:.2f}x"
             if target is not None:
                 line += f"  (target {target:.3g}x: {'met' if ratio >= target else 'MISSED'})"

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from PIL import Image
 
 from support.commands import command
 from support.examples import run_example
@@ -26,6 +27,18 @@ def test_links_lead_to_files_and_headings(page):
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
     return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_recipe_of_the_readme_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("cat", "dog"):
+        (tmp_path / "imagenet/train" / name).mkdir(parents=True)
+        for number in range(3):
+            Image.new("RGB", (300, 200), "teal").save(f"imagenet/train/{name}/{number}.jpg")
+    recipe = re.search(r"```py\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    shapes = []
+    exec(recipe, {"train_step": lambda *arrays: shapes.extend(each.shape for each in arrays)})
+    assert shapes == [(6, 3, 224, 224), (6, 1000)]
 
 
 def test_the_report_of_inspect_is_real(tmp_path, monkeypatch, capsys):
