@@ -6,12 +6,22 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from feedline.image._decode import Decode
 from feedline.image._preset_configs import decode_for_config, decode_for_path
 from feedline.image._sizes import RandomResizedCrop
 
+Model = Literal[
+    "resnet_v1",
+    "resnet_v2",
+    "inception_v3",
+    "mobilenet_v1",
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "efficientnet_b3",
+    "torchvision",
+]
 # For each model: the short side after resizing, the side of the crop, and the normalisation.
 _PRESETS = {
     "resnet_v1": (256, 224, "caffe"),
@@ -24,7 +34,7 @@ _PRESETS = {
     "torchvision": (256, 224, "torch"),
 }
 #: The names that `preset` takes.
-MODELS = tuple(_PRESETS)
+MODELS: tuple[Model, ...] = get_args(Model)
 
 
 def preset(
