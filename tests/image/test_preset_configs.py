@@ -172,6 +172,15 @@ def test_an_error_names_the_file(tmp_path, text, cause):
         preset(tmp_path)
 
 
+def test_a_misspelt_name_or_setting_gets_the_nearest_one():
+    with pytest.raises(ValueError, match=r"Did you mean 'mobilenet_v2'\? It may also be"):
+        preset("MobileNetV2")
+    with pytest.raises(ValueError, match=r"not 'xyz'\. It may also be"):
+        preset("xyz")
+    with pytest.raises(ValueError, match=r"Did you mean 'crop_pct'\? If that"):
+        preset({"input_size": (3, 224, 224), "crop_percent": 0.9})
+
+
 def test_names_and_paths_that_lead_nowhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for path in (tmp_path / "absent", "absent.json"):

@@ -11,10 +11,18 @@ from feedline.augment._steps import Kind
 
 @dataclass(frozen=True, repr=False)
 class Blur(PixelOperation):
-    """Blur each channel with a Gaussian whose standard deviation is `sigma` pixels.
+    """Blur each channel with a Gaussian.
 
-    `sigma` is a number, or a range to draw from. 0 changes nothing. The image is mirrored at its
-    edges, without repeating the edge pixel. Floats may have any range.
+    The image is mirrored at its edges, without repeating the edge pixel. Floats may have any range.
+
+    Args:
+        sigma: The standard deviation in pixels, or a pair to draw it from. 0 changes nothing.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[0, 0, 0, 200, 0, 0, 0]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Blur(1)])(image).tolist()
+        [[2, 11, 48, 80, 48, 11, 2]]
     """
 
     sigma: Amount

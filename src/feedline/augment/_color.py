@@ -69,9 +69,18 @@ class _Blend(PixelOperation):
 
 @dataclass(frozen=True, repr=False)
 class Brightness(_Blend):
-    """Multiply every level by `factor`, up to white.
+    """Make the image darker or brighter, by multiplying every level.
 
-    `factor` is a number, or a range to draw from. 0 gives black, and 1 changes nothing.
+    Levels that would pass white become white.
+
+    Args:
+        factor: The multiplier, or a pair to draw it from. 0 gives black, and 1 changes nothing.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[0, 100, 200]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Brightness(1.5)])(image).tolist()
+        [[0, 150, 255]]
     """
 
     _kind = Kind.BRIGHTNESS
@@ -79,9 +88,19 @@ class Brightness(_Blend):
 
 @dataclass(frozen=True, repr=False)
 class Contrast(_Blend):
-    """Multiply each level's distance from the image's mean luma by `factor`.
+    """Lower or raise the contrast of a grey or RGB image.
 
-    `factor` is a number, or a range to draw from. 0 gives a flat grey, and 1 changes nothing.
+    Each level moves toward the image's mean brightness (its mean luma), or away from it.
+
+    Args:
+        factor: The multiplier of each level's distance from the mean, or a pair to draw it from.
+            0 gives a flat grey, and 1 changes nothing.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[50, 100, 150]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Contrast(2)])(image).tolist()
+        [[0, 100, 200]]
     """
 
     _kind = Kind.CONTRAST
@@ -90,10 +109,19 @@ class Contrast(_Blend):
 
 @dataclass(frozen=True, repr=False)
 class Saturation(_Blend):
-    """Multiply each level's distance from its pixel's luma by `factor`.
+    """Make the colours of an RGB image paler or stronger.
 
-    `factor` is a number, or a range to draw from. 0 gives grey, and 1 changes nothing.
     An image of one channel stays as it is.
+
+    Args:
+        factor: The multiplier of each level's distance from the pixel's grey value (its luma), or
+            a pair to draw it from. 0 gives grey, and 1 changes nothing.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> red = np.array([[[200, 0, 0]]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Saturation(0.5)])(red).tolist()
+        [[[130, 30, 30]]]
     """
 
     _kind = Kind.SATURATION
@@ -102,10 +130,19 @@ class Saturation(_Blend):
 
 @dataclass(frozen=True, repr=False)
 class Sharpness(_Blend):
-    """Multiply each level's distance from a 3 x 3 smoothing of the image by `factor`.
+    """Smooth or sharpen the image.
 
-    `factor` is a number, or a range to draw from. 0 gives the smoothed image, 1 changes nothing,
-    and more sharpens. The outermost pixels stay as they are.
+    The outermost pixels stay as they are.
+
+    Args:
+        factor: The multiplier of each level's distance from a 3 x 3 smoothing of the image, or a
+            pair to draw it from. 0 gives the smoothed image, 1 changes nothing, and more sharpens.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> edge = np.array([[100, 100, 152, 152]] * 3, np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Sharpness(2)])(edge)[1].tolist()
+        [100, 88, 164, 152]
     """
 
     _kind = Kind.SHARPNESS
@@ -113,10 +150,20 @@ class Sharpness(_Blend):
 
 @dataclass(frozen=True, repr=False)
 class Hue(PixelOperation):
-    """Turn each pixel's hue by `shift`, in turns from -0.5 to 0.5. A third takes red to green.
+    """Move the colours of an RGB image around the colour wheel.
 
-    `shift` is a number, or a range to draw from. An image of one channel stays as it is.
-    8-bit images go through 8-bit HSV, as in Pillow, so even a shift of 0 changes them a little.
+    An image of one channel stays as it is. 8-bit images go through 8-bit HSV, as in Pillow, so
+    even a shift of 0 changes them a little.
+
+    Args:
+        shift: The share of a full turn, from -0.5 to 0.5, or a pair to draw it from. A third of a
+            turn takes red to green.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> red = np.array([[[255, 0, 0]]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Hue(1 / 3)])(red).tolist()
+        [[[0, 255, 0]]]
     """
 
     shift: Amount
@@ -139,7 +186,18 @@ class Hue(PixelOperation):
 
 @dataclass(frozen=True, repr=False)
 class Grayscale(PixelOperation):
-    """Set red, green and blue to the pixel's luma. The image keeps its number of channels."""
+    """Make an RGB image grey, by setting red, green and blue to the pixel's luma.
+
+    The image keeps its number of channels. To get one channel, use `Decode(channels=1)`.
+
+    Args:
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> red = np.array([[[255, 0, 0]]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Grayscale()])(red).tolist()
+        [[[76, 76, 76]]]
+    """
 
     _kind = Kind.GRAYSCALE
     _mixes_channels = True
@@ -151,16 +209,33 @@ class Grayscale(PixelOperation):
 
 @dataclass(frozen=True, repr=False)
 class Invert(PixelOperation):
-    """Subtract every level from white."""
+    """Make a negative of the image, by subtracting every level from white.
+
+    Args:
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[0, 100, 255]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Invert()])(image).tolist()
+        [[255, 155, 0]]
+    """
 
     _kind = Kind.INVERT
 
 
 @dataclass(frozen=True, repr=False)
 class Posterize(PixelOperation):
-    """Keep the highest `bits` of every level, from 0 to 8. Floats keep `2 ** bits` levels.
+    """Reduce the number of levels, by keeping only the highest bits of each.
 
-    `bits` is a whole number, or a range to draw one from, which includes both ends.
+    Args:
+        bits: How many bits to keep, from 0 to 8, or a pair to draw from that includes both ends.
+            An image of floats keeps `2 ** bits` levels.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[10, 70, 100, 255]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Posterize(2)])(image).tolist()
+        [[0, 64, 64, 192]]
     """
 
     bits: int | tuple[int, int]
@@ -187,10 +262,17 @@ class Posterize(PixelOperation):
 
 @dataclass(frozen=True, repr=False)
 class Solarize(PixelOperation):
-    """Invert every level that is at least `threshold`.
+    """Invert the bright parts of the image.
 
-    `threshold` is a number, or a range to draw from, in the image's own levels: from 0 to 256 for
-    8 bits, to 65,536 for 16 bits, and to 1 for floats.
+    Args:
+        threshold: The lowest level that is inverted, or a pair to draw it from. It runs from 0 to
+            256 for 8-bit images, to 65,536 for 16-bit images, and to 1 for floats.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[0, 100, 200, 255]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Solarize(128)])(image).tolist()
+        [[0, 100, 55, 0]]
     """
 
     threshold: Amount
@@ -223,6 +305,14 @@ class Equalize(PixelOperation):
     """Spread each channel's levels so that its histogram is about flat.
 
     A flat channel stays as it is. 16-bit and float images are counted in 65,536 bins.
+
+    Args:
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> stripes = np.array([[100, 101, 102, 200]] * 85, np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Equalize()])(stripes)[0].tolist()
+        [0, 85, 170, 255]
     """
 
     _kind = Kind.EQUALIZE
@@ -230,6 +320,17 @@ class Equalize(PixelOperation):
 
 @dataclass(frozen=True, repr=False)
 class AutoContrast(PixelOperation):
-    """Stretch each channel so that it runs from black to white. A flat channel stays as it is."""
+    """Stretch each channel so that it runs from black to white.
+
+    A flat channel stays as it is.
+
+    Args:
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[100, 110, 151]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.AutoContrast()])(image).tolist()
+        [[0, 50, 255]]
+    """
 
     _kind = Kind.AUTO_CONTRAST

@@ -26,10 +26,23 @@ _ARGUMENTS = {
 
 @dataclass(frozen=True, repr=False)
 class ColorJitter(Operation):
-    """Apply `Brightness`, `Contrast`, `Saturation` and `Hue` in a random order for each image.
+    """Change brightness, contrast, saturation and hue, in a random order for each image.
 
-    The arguments are torchvision's. A pair is the range to draw the amount from. A number `x` means
-    the range from `max(0, 1 - x)` to `1 + x`, or from `-x` to `x` for the hue. 0 leaves a step out.
+    The arguments are torchvision's. So one number is a spread here, and not an exact amount as in
+    the other operations. A pair is the range to draw from, and 0 leaves that change out.
+
+    Args:
+        brightness: The factor of `Brightness`. A number `x` means `(max(0, 1 - x), 1 + x)`.
+        contrast: The factor of `Contrast`. A number `x` means `(max(0, 1 - x), 1 + x)`.
+        saturation: The factor of `Saturation`. A number `x` means `(max(0, 1 - x), 1 + x)`.
+        hue: The shift of `Hue`, in turns. A number `x`, up to 0.5, means `(-x, x)`.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> grey = np.array([[100]], np.uint8)
+        >>> jitter = fl.image.Process(augment=[fl.augment.ColorJitter(brightness=0.4)])
+        >>> [jitter(grey, index=n).item() for n in range(4)]  # each from 60 to 140
+        [80, 69, 96, 133]
     """
 
     brightness: Amount = 0

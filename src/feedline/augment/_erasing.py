@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -16,31 +17,42 @@ from feedline.dataset._ragged import Indices
 from feedline.dataset._random import fold
 
 _MOST_BOXES = 100
-# The numbers of `Erasure` in native/augment/step.h, where 0 is a plain fill.
-_NOISES = {"noise": 1, "random_color": 2}
+# In the order of `Erasure` in native/augment/step.h, where 0 is a plain fill.
+Noise = Literal["noise", "random_color"]
+_NOISES = {name: number for number, name in enumerate(get_args(Noise), 1)}
 
 
 @dataclass(frozen=True, repr=False)
 class RandomErasing(Operation):
-    """Cover a random box of the normalised image, as torchvision and timm do.
+    """Cover a random box of the image, as torchvision and timm do.
 
-    It comes last in `augment`, and leaves masks, boxes and points as they are. If ten draws give
-    no box that is smaller than the image both ways, nothing is covered.
+    It acts on normalised values, so it comes last in `augment`. Masks, boxes and points stay as
+    they are. If ten draws give no box that is smaller than the image both ways, nothing is covered.
 
     Args:
-        area: The box's share of the image.
-        aspect: Its width over its height. A range is drawn from on a logarithmic scale.
+        p: The probability that an image gets this operation.
+        area: The box's share of the image, or a pair to draw it from.
+        aspect: The box's width over its height, or a pair to draw it from on a logarithmic scale.
         fill: A value of the output, or one for each of its channels. "noise" is a standard normal
             draw for each value (timm's "pixel"), and "random_color" one for each channel (timm's
             "rand"). These two need `normalize`, or a `Process` from floats to floats.
-        count: The number of boxes, or a range that includes both ends. They share `area`.
+        count: The number of boxes, or a pair to draw from that includes both ends. The boxes
+            divide `area` among them.
+
+    Example:
+        >>> erase = fl.augment.RandomErasing(area=0.25, aspect=1)
+        >>> print(fl.image.Process(augment=[erase])(np.ones((4, 4), np.uint8), index=0))
+        [[1 1 0 0]
+         [1 1 0 0]
+         [1 1 1 1]
+         [1 1 1 1]]
     """
 
     p: float = 1.0
     _: KW_ONLY
     area: Amount = (0.02, 1 / 3)
     aspect: Amount = (0.3, 1 / 0.3)
-    fill: Fill | str = 0
+    fill: Fill | Noise = 0
     count: int | tuple[int, int] = 1
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from feedline._errors import warn
 from feedline.augment._amounts import Amount, Fill, as_amount, as_fill, ends
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting, Size
-from feedline.augment._steps import RESAMPLINGS, Steps, warp_step
+from feedline.augment._steps import RESAMPLINGS, Resampling, Steps, warp_step
 from feedline.dataset._ragged import Indices
 
 Values = NDArray[np.float64]
@@ -30,7 +30,7 @@ _TURNS = np.array(
 class _Resampled(Operation):
     """A warp that reads between pixels, and leaves some pixels without a source."""
 
-    interpolation: str | None = field(default=None, kw_only=True)
+    interpolation: Resampling | None = field(default=None, kw_only=True)
     fill: Fill = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -66,13 +66,25 @@ class _Resampled(Operation):
 
 @dataclass(frozen=True, repr=False)
 class Rotate(_Resampled):
-    """Turn the image anticlockwise about its centre, as Pillow's `rotate`. It keeps its size.
+    """Turn the image anticlockwise about its centre, as Pillow's `rotate` does.
+
+    The image keeps its size, so its corners are cut off. Masks, boxes and points turn with it.
 
     Args:
-        degrees: The angle, or a range to draw it from: `Rotate((-10, 10))`.
-        interpolation: "nearest", "bilinear" or "bicubic". By default it is that of the `Decode` or
-            `Process`, with bicubic in place of Lanczos.
-        fill: The level of the new pixels before normalising, or one for each channel in RGB order.
+        degrees: The angle, or a pair to draw it from, as in `Rotate((-10, 10))`.
+        p: The probability that an image gets this operation.
+        interpolation: How values between pixels are found: "nearest", "bilinear" or "bicubic".
+            None takes that of the `Decode` or `Process`, with bicubic in place of Lanczos.
+        fill: The level of pixels that come from outside the image, before normalising. It is
+            one number, or one for each channel in RGB order.
+
+    Example:
+        >>> image = np.array([[0, 0, 0], [1, 2, 3], [0, 0, 0]], np.uint8)
+        >>> rotate = fl.augment.Rotate(45, interpolation="nearest")
+        >>> print(fl.image.Process(augment=[rotate])(image))
+        [[0 0 3]
+         [0 2 0]
+         [1 0 0]]
     """
 
     degrees: Amount
@@ -92,20 +104,30 @@ class Rotate(_Resampled):
 
 @dataclass(frozen=True, repr=False)
 class Affine(_Resampled):
-    """Shear, scale and turn the image about its centre, and then shift it. It keeps its size.
+    """Shear, scale and turn the image about its centre, and then shift it.
 
-    Each amount is a number, or a range to draw from. To give each axis its own, pass a dict, such
-    as `translate={"x": (-0.2, 0.2), "y": 0.1}`. An axis that it leaves out does not change.
+    The image keeps its size, and masks, boxes and points move with it. Each amount is a number, or
+    a pair to draw from. `translate`, `scale` and `shear` also take a dict with an amount for each
+    axis, such as `{"x": (-0.2, 0.2), "y": 0.1}`. An axis that the dict leaves out does not change.
 
     Args:
-        degrees: Anticlockwise, as in `Rotate`. torchvision's `affine` turns the other way.
-        translate: To the right and down, as a share of the width and of the height. A range is
-            drawn for each axis separately, and rounded to whole pixels.
-        scale: Above 1 enlarges. A range is drawn once for both axes, so shapes are kept.
-        shear: In degrees. One amount shears along x only, as in torchvision. A positive "x" moves
-            the top to the right, and a positive "y" moves the left side down.
+        degrees: The angle, anticlockwise. torchvision's `affine` turns the other way.
+        translate: The shift to the right and down, as a share of the width and of the height. A
+            pair is drawn from for each axis separately, and the shift is rounded to whole pixels.
+        scale: A factor, which enlarges if it is above 1. A pair gives one draw for both axes.
+        shear: The slant in degrees. One amount shears along x only, as in torchvision. A positive
+            "x" moves the top to the right, and a positive "y" moves the left side down.
+        p: The probability that an image gets this operation.
+        interpolation: How values between pixels are found: "nearest", "bilinear" or "bicubic".
+            None takes that of the `Decode` or `Process`, with bicubic in place of Lanczos.
+        fill: The level of pixels that come from outside the image, before normalising. It is
+            one number, or one for each channel in RGB order.
 
-    `interpolation` and `fill` are those of `Rotate`.
+    Example:
+        >>> image = np.array([[1, 2, 3, 4]], np.uint8)
+        >>> shift = fl.augment.Affine(translate={"x": 0.25}, fill=9)
+        >>> fl.image.Process(augment=[shift])(image).tolist()
+        [[9, 1, 2, 3]]
     """
 
     degrees: Amount = 0
@@ -177,7 +199,18 @@ class _Rearranged(Operation):
 
 @dataclass(frozen=True, repr=False)
 class VerticalFlip(_Rearranged):
-    """Exchange top and bottom. `VerticalFlip(p=0.5)` flips half of the images."""
+    """Exchange the top and the bottom of the image.
+
+    Masks, boxes and points flip with it. For left and right, use `Decode(mirror=True)`.
+
+    Args:
+        p: The probability that an image is flipped. Pass 0.5 to flip half of them.
+
+    Example:
+        >>> image = np.array([[1, 2], [3, 4]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.VerticalFlip()])(image).tolist()
+        [[3, 4], [1, 2]]
+    """
 
     @property
     def _draws_amounts(self) -> bool:
@@ -189,10 +222,20 @@ class VerticalFlip(_Rearranged):
 
 @dataclass(frozen=True, repr=False)
 class Rotate90(_Rearranged):
-    """Turn the image anticlockwise by quarter turns. An odd number swaps its height and width.
+    """Turn the image anticlockwise by quarter turns.
 
-    `turns` is a whole number, or a range with both ends included: `Rotate90((0, 3))` gives each of
-    the four directions equally often.
+    Masks, boxes and points turn with it. An odd number of turns swaps the height and the width.
+    If the images of a batch may then differ in size, the batch is a `Ragged`.
+
+    Args:
+        turns: The number of quarter turns, or a pair to draw from that includes both ends.
+            `Rotate90((0, 3))` gives each of the four directions equally often.
+        p: The probability that an image gets this operation.
+
+    Example:
+        >>> image = np.array([[1, 2, 3], [4, 5, 6]], np.uint8)
+        >>> fl.image.Process(augment=[fl.augment.Rotate90()])(image).tolist()
+        [[3, 6], [2, 5], [1, 4]]
     """
 
     turns: int | tuple[int, int] = 1

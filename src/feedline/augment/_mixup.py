@@ -14,6 +14,7 @@ from feedline.augment._amounts import as_number
 from feedline.augment._mixup_labels import mixed_labels, real_rows
 from feedline.augment._mixup_pixels import Box, as_batch, blend, exchange, height_axis, room_for
 from feedline.augment._mixup_stage import MixupStage, mix_one_batch
+from feedline.augment._operation import LAYOUTS, Layout
 from feedline.dataset._context import Context
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._transform import Key, Transform
@@ -28,23 +29,35 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Mixup(Transform):
-    """Mixup and CutMix, as in timm. Pass it to `map` after `batch`.
+    """Mix the images of a batch in pairs, and their labels too: timm's Mixup and CutMix.
 
-    The first image of a batch is mixed with the last, the second with the last but one, and so
-    on, all with one share. The labels become `float32` of shape `(batch, classes)`.
+    Pass it to `map` after `batch`, or call it on one batch. The first image is mixed with the
+    last, the second with the last but one, and so on, all in the same proportion. The labels
+    become `float32` of shape `(batch, classes)`, with the share of each class.
 
     Args:
         classes: The number of classes. Labels are from 0 to `classes - 1`, or already soft.
-        mixup: Blends the images, with a share from Beta(mixup, mixup). 0 turns it off.
-        cutmix: Exchanges a box, with a share from Beta(cutmix, cutmix). 0 turns it off.
-            With both on, each gets half of the batches.
+        mixup: Blends the two images, with a share drawn from Beta(mixup, mixup). 0 turns it off.
+        cutmix: Exchanges a box between them, with a share drawn from Beta(cutmix, cutmix). 0 turns
+            it off. If `mixup` is on too, each gets half of the batches.
         smoothing: The part of a label that is spread over all classes. Soft labels get none.
         p: The probability that a batch is mixed. Its labels become soft in any case.
-        image: The key of the images, which are uint8, uint16 or floats.
-        label: The key of the labels.
-        valid: The key of a column, if there is one, that is false for padding rows. Those mix
-            with nothing, and their labels are all 0.
-        layout: "CHW" or "HWC". CutMix needs it if the shape does not tell.
+        image: The column of the images, which are `uint8`, `uint16` or floats.
+        label: The column of the labels.
+        valid: The column, if there is one, that is false for padding rows. Those rows mix with
+            nothing, and their labels are all 0.
+        layout: "CHW" or "HWC", for CutMix. None takes an axis of at most four for the channels,
+            and is an error if the shape does not tell.
+        seed: The seed of the draws.
+
+    Example:
+        >>> images = np.array([[[0, 0]], [[100, 100]]], np.uint8)  # a black and a grey image
+        >>> batch = {"image": images, "label": np.array([0, 1])}
+        >>> mixed = fl.augment.Mixup(2, mixup=1.0)(batch, index=0)
+        >>> mixed["image"].tolist()
+        [[[76, 76]], [[24, 24]]]
+        >>> mixed["label"].astype(float).round(2).tolist()
+        [[0.24, 0.76], [0.76, 0.24]]
     """
 
     classes: int
@@ -56,7 +69,7 @@ class Mixup(Transform):
     image: Key = "image"
     label: Key = "label"
     valid: Key = "valid"
-    layout: str | None = None
+    layout: Layout | None = None
     seed: int = 0
 
     random = True
@@ -75,7 +88,7 @@ class Mixup(Transform):
             "cutmix": as_number("cutmix", self.cutmix, 0),
             "smoothing": as_number("smoothing", self.smoothing, 0, 1),
             "p": as_number("p", self.p, 0, 1),
-            "layout": one_of("layout", self.layout, (None, "CHW", "HWC")),
+            "layout": one_of("layout", self.layout, (None, *LAYOUTS)),
             "seed": integer("seed", self.seed),
             "inputs": keys[:2],
             "outputs": keys[:2],

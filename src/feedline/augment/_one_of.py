@@ -17,13 +17,19 @@ from feedline.dataset._ragged import Indices
 
 @dataclass(frozen=True, repr=False)
 class OneOf(Operation):
-    """Apply one of these operations, drawn anew for each image.
-
-    The one that is drawn still applies its own `p`. An entry may be a policy, or a
-    `function(image, rng)`.
+    """Apply one of several operations, drawn anew for each image.
 
     Args:
-        weights: How likely each is, in proportion to the others. By default all are as likely.
+        operations: The operations to choose from. One may be a policy such as `RandAugment`, or a
+            `function(image, rng)`. The one that is drawn still applies its own `p`.
+        weights: How likely each is, in proportion to the others. None makes them equally likely.
+        p: The probability that an image gets any of them.
+
+    Example:
+        >>> either = fl.augment.OneOf([fl.augment.Invert(), fl.augment.Brightness(0.5)])
+        >>> process = fl.image.Process(augment=[either])
+        >>> [process(np.array([[100]], np.uint8), index=n).item() for n in range(4)]
+        [50, 155, 155, 50]
     """
 
     operations: Sequence[Operation | ImageFunction]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from feedline.augment._steps import Kind, Steps, check_exact, one_step, sizes_af
 from feedline.dataset._ragged import Indices
 
 Size = tuple[int, int]
+Layout = Literal["HWC", "CHW"]
+LAYOUTS = get_args(Layout)
 ImageFunction = Callable[[NDArray[Any], np.random.Generator], Any]
 
 

@@ -22,7 +22,7 @@ from feedline.augment._policy_changes import (
     Policy,
     columns_of,
 )
-from feedline.augment._steps import Kind
+from feedline.augment._steps import Kind, Resampling
 from feedline.augment._timm import TimmRandAugment
 from feedline.dataset._ragged import Indices
 
@@ -87,16 +87,26 @@ _TRIVIAL = _list_changes(shear=0.99, shift=lambda side: 32, degrees=135, gain=0.
 
 @dataclass(frozen=True, repr=False)
 class RandAugment(Policy):
-    """torchvision's RandAugment: `ops` changes in a row, each drawn from a list of fourteen.
+    """Make several random changes in a row, as torchvision's `RandAugment` does.
 
-    The list has shears, shifts, rotation, eight changes of colour or sharpness, and no change at
-    all. `RandAugment.timm` gives timm's policy of this name, which differs.
+    Each change is drawn from a list of fourteen: shears, shifts, rotation, eight changes of colour
+    or sharpness, and no change at all. timm's policy of this name differs: see `RandAugment.timm`.
 
     Args:
+        ops: How many changes each image gets.
         magnitude: The strength of every change, a whole number from 0 to 30.
-        interpolation: "nearest", "bilinear" or "bicubic"; by default the transform's.
+        p: The probability that an image gets this operation.
+        interpolation: How values between pixels are found: "nearest", "bilinear" or "bicubic".
+            None takes that of the `Decode` or `Process`, with bicubic in place of Lanczos.
             torchvision's own default is "nearest".
-        fill: The level of pixels that come from outside the image, or one for each channel.
+        fill: The level of pixels that come from outside the image, before normalising. It is
+            one number, or one for each channel in RGB order.
+
+    Example:
+        >>> image = np.array([[50, 100, 150, 200]], np.uint8)
+        >>> process = fl.image.Process(augment=[fl.augment.RandAugment(ops=2, magnitude=9)])
+        >>> process(image, index=0).tolist(), process(image, index=5).tolist()  # two examples
+        ([[50, 100, 150, 55]], [[0, 85, 170, 255]])
     """
 
     ops: int = 2
@@ -115,19 +125,41 @@ class RandAugment(Policy):
 
     @staticmethod
     def timm(
-        config: str, *, interpolation: str | None = None, fill: Fill | None = None, p: float = 1.0
+        config: str,
+        *,
+        interpolation: Resampling | None = None,
+        fill: Fill | None = None,
+        p: float = 1.0,
     ) -> Operation:
-        """timm's RandAugment, from a config such as "rand-m9-mstd0.5-inc1".
+        """Return timm's RandAugment for a config such as "rand-m9-mstd0.5-inc1".
+
+        The config is "rand", followed by any of these words, joined by hyphens:
+
+        - `n2` is how many changes are drawn.
+        - `p0.5` is the probability that a drawn change is made.
+        - `m10` is the magnitude, and `mmax10` is its upper limit.
+        - `mstd0` is the magnitude's standard deviation. Above 100, it is uniform from 0 to `m`.
+        - `inc1` makes every change grow with the magnitude.
+        - `tweights` draws from timm's weighted list, without replacement.
 
         Args:
-            config: "rand", and then any of these words, joined by hyphens. `n2`: how many changes
-                are drawn. `p0.5`: the probability that a drawn one is made. `m10`: the magnitude.
-                `mstd0`: its standard deviation; above 100, it is uniform from 0 to `m`.
-                `mmax10`: its cap. `inc1`: every change grows with the magnitude.
-                `tweights`: timm's weighted list, drawn without replacement.
-            interpolation: "nearest", "bilinear" or "bicubic"; by default the transform's.
-            fill: The level of pixels that come from outside the image, or one for each channel.
-                By default the mean of `normalize`, or else ImageNet's (124, 116, 104).
+            config: The text that timm takes as `auto_augment`.
+            interpolation: How values between pixels are found: "nearest", "bilinear" or "bicubic".
+                None takes that of the `Decode` or `Process`, with bicubic in place of Lanczos.
+            fill: The level of pixels that come from outside the image, before normalising. It is
+                one number, or one for each channel in RGB order. None takes the mean of
+                `normalize`, or else ImageNet's (124, 116, 104).
+            p: The probability that an image gets this operation.
+
+        Returns:
+            An operation for the `augment` list of `Decode` or `Process`.
+
+        Example:
+            >>> image = np.array([[50, 100, 150, 200]], np.uint8)
+            >>> policy = fl.augment.RandAugment.timm("rand-m9-mstd0.5-inc1")
+            >>> process = fl.image.Process(augment=[policy])
+            >>> process(image, index=0).tolist(), process(image, index=3).tolist()  # two examples
+            ([[50, 93, 143, 193]], [[0, 0, 128, 128]])
         """
         return TimmRandAugment(config, interpolation=interpolation, fill=fill, p=p)
 
@@ -143,12 +175,23 @@ class RandAugment(Policy):
 
 @dataclass(frozen=True, repr=False)
 class TrivialAugment(Policy):
-    """torchvision's TrivialAugmentWide: one of RandAugment's changes, at a random strength.
+    """Make one random change at a random strength, as torchvision's `TrivialAugmentWide` does.
+
+    The change is drawn from the list of `RandAugment`, but it can be stronger.
 
     Args:
-        interpolation: "nearest", "bilinear" or "bicubic"; by default the transform's.
+        p: The probability that an image gets this operation.
+        interpolation: How values between pixels are found: "nearest", "bilinear" or "bicubic".
+            None takes that of the `Decode` or `Process`, with bicubic in place of Lanczos.
             torchvision's own default is "nearest".
-        fill: The level of pixels that come from outside the image, or one for each channel.
+        fill: The level of pixels that come from outside the image, before normalising. It is
+            one number, or one for each channel in RGB order.
+
+    Example:
+        >>> image = np.array([[50, 100, 150, 200]], np.uint8)
+        >>> process = fl.image.Process(augment=[fl.augment.TrivialAugment()])
+        >>> process(image, index=0).tolist(), process(image, index=7).tolist()  # two examples
+        ([[50, 100, 150, 55]], [[91, 182, 255, 255]])
     """
 
     @property

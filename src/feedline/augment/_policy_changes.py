@@ -16,7 +16,7 @@ from feedline.augment._amounts import Fill, as_fill
 from feedline.augment._color import check_gray_or_rgb
 from feedline.augment._draws import Draws
 from feedline.augment._operation import Operation, Setting
-from feedline.augment._steps import RESAMPLINGS, Kind, Steps, one_step, warp_step
+from feedline.augment._steps import RESAMPLINGS, Kind, Resampling, Steps, one_step, warp_step
 from feedline.dataset._ragged import Indices
 
 Numbers = NDArray[np.float64]
@@ -68,7 +68,7 @@ class Policy(Operation):
     """Draws changes of colour and geometry from a list."""
 
     _: KW_ONLY
-    interpolation: str | None = None
+    interpolation: Resampling | None = None
     fill: Fill | None = 0
 
     def __post_init__(self) -> None:

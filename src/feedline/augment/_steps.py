@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +21,8 @@ FIELDS = 10
 #: The places of a warp's values in its step.
 MATRIX, RESAMPLING, SIZE = slice(1, 7), 7, slice(8, 10)
 #: The names of a warp's kinds of resampling, in the order of their numbers.
-RESAMPLINGS = ("nearest", "bilinear", "bicubic")
+Resampling = Literal["nearest", "bilinear", "bicubic"]
+RESAMPLINGS = get_args(Resampling)
 
 
 class Kind(IntEnum):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ from feedline.image._sizes import set_fields
 
 MODEL_GARDEN = "image/object/bbox"
 EDGES = ("xmin", "ymin", "xmax", "ymax")
-FORMATS = ("xyxy", "yxyx", "xywh", "cxcywh")
+BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
+FORMATS = get_args(BoxFormat)
 # Annotations often pass the edge a little. Beyond this they are in pixels.
 LARGEST_FRACTION = 2.0
 # In pixels. A box that only touches an edge must not survive through the rounding of float32.
@@ -24,17 +26,30 @@ EDGE_SLACK = 1e-3
 
 @dataclass(frozen=True)
 class Boxes:
-    """For `boxes`: where they are, and what their numbers mean. They come out in the same form.
+    """A value for `boxes`: which columns hold the boxes, and what their numbers mean.
 
-    `keys` is one column of `(n, 4)` or `4 n` values, or four columns of `n`. `format` is "xyxy"
-    (left, top, right, bottom), "yxyx", "xywh" or "cxcywh". Four keys that end in xmin, ymin, xmax
-    and ymax are "xyxy" in any order. `normalized` values are fractions of the width and height.
-    A box that ends up narrower or lower than `min_size` pixels of the output is dropped.
+    The boxes come out in the same form, clipped to the image, as a `Ragged` of `float32`.
+
+    Args:
+        keys: One column with `(n, 4)` or `4 * n` numbers for each example, or four columns with `n`
+            each. Four keys that end in xmin, ymin, xmax and ymax are read as "xyxy" in any order.
+        format: The meaning of the four numbers. "xyxy" is left, top, right and bottom, and "yxyx"
+            is top, left, bottom and right. "xywh" is left, top, width and height, as in COCO.
+            "cxcywh" is the centre's x and y, width and height, as in YOLO.
+        normalized: Whether the numbers are fractions of the width and height. Otherwise they are
+            pixels.
+        min_size: A box that ends up narrower or lower than this many pixels is dropped.
+
+    Example:
+        >>> boxes = fl.image.Boxes("boxes", format="xywh", normalized=False)
+        >>> example = {"image": np.zeros((40, 40), np.uint8), "boxes": np.array([[10, 20, 8, 4]])}
+        >>> fl.image.Process(resize=20, boxes=boxes)(example)["boxes"].tolist()
+        [[5.0, 10.0, 4.0, 2.0]]
     """
 
-    keys: Key | tuple[Key, ...]
+    keys: Key | Sequence[Key]
     _: KW_ONLY
-    format: str = "xyxy"
+    format: BoxFormat = "xyxy"
     normalized: bool = True
     min_size: float = 0
 

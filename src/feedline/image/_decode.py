@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,7 +14,7 @@ from feedline._errors import ImageError
 from feedline._native import image as native
 from feedline._threading import cached_property
 from feedline.augment._amounts import check_fill
-from feedline.augment._operation import ImageFunction, Operation, Setting
+from feedline.augment._operation import LAYOUTS, ImageFunction, Layout, Operation, Setting
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
 from feedline.dataset._source import Column
@@ -34,56 +34,98 @@ from feedline.image._point_forms import Points
 from feedline.image._rendering import Rendering, rendering_of_bands
 from feedline.image._sizes import Size
 from feedline.image._subclasses import sharing_names
-from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype, check_flags
+from feedline.image._transform import ImageTransform, as_dtype, check_flags
 
 Channels = Literal[1, 3, "mask", "all"]
+Bits = Literal[8, 16]
+Dct = Literal["accurate", "fast"]
 _SAMPLE_SIZE = (64, 64)  # This many pixels of one image show the range of its levels.
 
 
 @sharing_names
 @dataclass(frozen=True)
 class Decode(ImageTransform):
-    """Decode, resize, crop, mirror, augment, normalise and pad; `key` becomes `to`.
+    """Turn a column of encoded images into the arrays that a model takes.
 
-    With no argument that is RGB `uint8` at the stored size. The result is one array if the
-    arguments fix the size, and otherwise a `Ragged`. Sizes are `(height, width)`.
+    It decodes, resizes, crops, mirrors, augments, normalises and pads, in that order. With no
+    arguments it gives RGB `uint8` at the stored size. A batch is one array if the arguments fix
+    the size, and otherwise a `Ragged`. A size is `(height, width)`, or one number for a square. A
+    level is a pixel's value before normalising, such as 0 to 255.
+
+    Some TIFF files need the extra `tiff`, and HEIC files need the extra `heic`.
 
     Args:
-        resize: The short side, a size, `Fit(size)` or `RandomScale(low, high)`.
-        crop: A size for a centre crop, `RandomCrop(size)` or `RandomResizedCrop(size)`.
-        mirror: Flips left and right, for half of the images.
-        augment: Operations of `feedline.augment`, or functions of `(image, rng)`, run in order.
-        pad: A size to reach by adding `fill` below and to the right, or `CenterPad(size)`.
-        fill: A value of the output (after normalising), or one for each channel.
-        interpolation: "bilinear", "nearest", "bicubic" or "lanczos".
-        antialias: True is Pillow's bilinear, and False is TensorFlow's.
-        rounding: Whose sizes and centres to copy: "floor", "tensorflow" or "torchvision".
-        channels: 3 for RGB, 1 for grey, "mask" for `(height, width)` stored labels, or "all" for
-            every stored band, whose values keep their scale and by default their type.
-        normalize: "caffe", "tf", "torch", "unit" or a `Normalize`.
-        layout: "HWC" or "CHW".
-        dtype: uint8, uint16, float16 or float32; by default float32 with `normalize`.
-        bits: 8 or 16, for levels up to 255 or 65,535; by default 16 only for uint16.
-        masks: Columns of masks to take along, as `mask_dtype` and padded with `mask_fill`.
-        boxes: Columns of boxes to take along; see `Boxes`. Those left empty are dropped.
-        per_box: Columns with an entry for each box, which is dropped with its box.
-        points: Columns of points to take along; see `Points`.
-        exif: Turns each image as its EXIF orientation says, before all else.
-        dct: "accurate" as in Pillow, or "fast" as is TensorFlow's default.
-        fancy_upsampling: Interpolates a JPEG's subsampled colour; False repeats it.
-        fast: Lets a large JPEG be decoded at 1/2, 1/4 or 1/8, which changes the pixels.
-        alpha_on_white: Blends transparent images onto white. Otherwise their alpha is dropped.
-        max_samples: The most height x width x channels to accept, stored or made.
+        key: The column with the bytes of the image files.
+        to: The column of decoded images, which replaces `key`.
+        resize: A number is the new length of the short side, and a pair is the new size. It may
+            also be `Fit(size)` or `RandomScale(low, high)`. None keeps the size.
+        crop: A size gives a centre crop. It may also be `RandomCrop(size)` or
+            `RandomResizedCrop(size)`. Without `pad`, an image smaller than the crop is an error.
+        mirror: Whether to flip half of the images left to right, at random.
+        augment: A list of operations from `feedline.augment`, or of functions of `(image, rng)`.
+            They run in order.
+        pad: A size to reach by extending the image below and to the right. `CenterPad(size)`
+            extends it on all sides.
+        fill: The value of the padding, after normalising. It is one number, or one for each
+            channel.
+        normalize: "unit" gives 0 to 1, and "tf" gives -1 to 1. "torch" standardises with ImageNet's
+            mean and deviation. "caffe" gives BGR minus ImageNet's mean. `Normalize(mean, std)`
+            takes your own numbers, and None keeps the levels.
+        layout: "HWC" puts the channels last, and "CHW" puts them first.
+        channels: 3 gives RGB, and 1 gives grey. "mask" gives the stored labels, such as a palette's
+            indices, as `(height, width)` and resized by nearest neighbour. "all" gives every stored
+            band, on its own scale and by default in its own type.
+        dtype: `uint8`, `uint16`, `float16` or `float32`. None means `float32` with `normalize`, and
+            otherwise the integer type for `bits`. "mask" and "all" take any type of real numbers.
+        bits: 8 gives levels up to 255, and 16 up to 65,535. None means 16 for `dtype="uint16"`, the
+            stored depth for `channels="all"`, and otherwise 8. Pass 16 to keep all bits in floats.
+        interpolation: The filter for resizing: "bilinear", "bicubic", "lanczos" or "nearest".
+        antialias: True gives Pillow's bilinear filter, which smooths as it shrinks. False gives
+            TensorFlow's, which does not. Bicubic and Lanczos need True.
+        rounding: "floor" rounds down the long side and a centre crop's corner. "tensorflow" finds
+            the size in `float32`, so a side is sometimes one pixel short. "torchvision" rounds a
+            centre crop's corner to even.
+        masks: The columns of masks that get the image's geometry. They may be encoded or arrays.
+        mask_dtype: The type of the masks that come out. A label that does not fit is an error.
+        mask_fill: The label of a mask's new pixels, such as its padding.
+        boxes: The column of boxes that move with the image, or four columns. They hold left, top,
+            right and bottom as fractions of the image; for other forms, pass a `Boxes`. A box with
+            no area left is dropped.
+        per_box: The columns with one entry for each box. An entry is dropped with its box.
+        points: The columns of points that move with the image, as x and y in pixels. For fractions,
+            or for pairs of left and right points, pass a `Points`.
+        exif: Whether to turn each image as its EXIF orientation says, before all else.
+        alpha_on_white: Whether to blend transparent 8-bit images onto white. Otherwise the alpha
+            channel is dropped.
+        dct: How a JPEG's inverse DCT is computed. "accurate" gives Pillow's pixels, and "fast"
+            those of `tf.io.decode_jpeg` with its defaults.
+        fancy_upsampling: True interpolates a JPEG's subsampled colour, as Pillow does, and False
+            repeats it.
+        fast: Lets a JPEG be decoded at 1/2, 1/4 or 1/8 of its size if the output is that much
+            smaller. This changes the pixels.
+        seed: With the epoch and the example's index, it decides every random choice.
+        max_samples: The largest height x width x channels to accept, stored or made. It is checked
+            before any memory is taken.
+
+    Example:
+        >>> from PIL import Image
+        >>> Image.new("RGB", (64, 48), "orange").save("photo.png")
+        >>> decode = fl.image.Decode(resize=40, crop=32, normalize="unit", layout="CHW")
+        >>> images = fl.read_images(["photo.png"]).map(decode).batch(1)[0]["image"]
+        >>> images.shape, images.dtype.name
+        ((1, 3, 32, 32), 'float32')
+        >>> images[0, :, 0, 0].astype(float).round(2).tolist()
+        [1.0, 0.65, 0.0]
     """
 
     key: Key = "image/encoded"
     to: Key = "image"
     _: KW_ONLY
     channels: Channels = 3
-    layout: str = "HWC"
-    bits: int | None = None
+    layout: Layout = "HWC"
+    bits: Bits | None = None
     exif: bool = False
-    dct: str = "accurate"
+    dct: Dct = "accurate"
     fancy_upsampling: bool = True
     fast: bool = False
     alpha_on_white: bool = False
@@ -91,10 +133,10 @@ class Decode(ImageTransform):
     points: Key | Points | Sequence[Key | Points] | None = None
 
     def __post_init__(self) -> None:
-        one_of("channels", self.channels, (1, 3, "mask", "all"))
+        one_of("channels", self.channels, get_args(Channels))
         one_of("layout", self.layout, LAYOUTS)
-        one_of("bits", self.bits, (None, 8, 16))
-        one_of("dct", self.dct, ("accurate", "fast"))
+        one_of("bits", self.bits, (None, *get_args(Bits)))
+        one_of("dct", self.dct, get_args(Dct))
         check_flags(self, "exif", "fancy_upsampling", "fast", "alpha_on_white")
         if self.alpha_on_white and (self._bits != 8 or self.channels in ("mask", "all")):
             raise ValueError(
@@ -251,7 +293,34 @@ def decode(
     exif: bool = False,
     max_samples: int = MAX_SAMPLES,
 ) -> NDArray[Any]:
-    """One image as `(height, width, channels)`, at its stored size. See `Decode`."""
+    """Decode one image at its stored size.
+
+    In a pipeline, use `Decode`. Some TIFF files need the extra `tiff`, and HEIC files need the
+    extra `heic`.
+
+    Args:
+        data: The bytes of an image file.
+        channels: 3 gives RGB, and 1 gives grey. "mask" gives the stored labels, such as a palette's
+            indices. "all" gives every stored band.
+        dtype: The type of the result. None means `uint8`, or the stored type with `channels="all"`.
+            `uint16` keeps all bits of a 16-bit file.
+        exif: Whether to turn the image as its EXIF orientation says.
+        max_samples: The largest height x width x channels to accept.
+
+    Returns:
+        An array of shape `(height, width, channels)`, or `(height, width)` for a mask.
+
+    Raises:
+        ImageError: The bytes are no image, or the image is damaged or too large.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> Image.new("RGB", (64, 48), "orange").save("photo.png")
+        >>> image = fl.image.decode(Path("photo.png").read_bytes())
+        >>> image.shape, image[0, 0].tolist()
+        ((48, 64, 3), [255, 165, 0])
+    """
     return decode_with(
         Decode(channels=channels, dtype=dtype, exif=exif, max_samples=max_samples), data
     )

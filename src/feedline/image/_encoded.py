@@ -28,9 +28,16 @@ Target = tuple[Canvas, Callable[[NDArray[Any]], NDArray[Any]]]
 
 
 def jpeg_library() -> str | None:
-    """The version of libjpeg-turbo that is loaded, or None if JPEG is left to Pillow.
+    """Return the version of libjpeg-turbo that decodes JPEG.
 
-    It is "unknown" for a library that states no version, such as a fork.
+    Returns:
+        A text such as "2.1.5", or "unknown" for a library that states no version, such as a fork.
+        None means that Pillow decodes JPEG, which is slower.
+
+    Example:
+        >>> version = fl.image.jpeg_library()
+        >>> print("JPEG is decoded by", f"libjpeg-turbo {version}" if version else "Pillow")
+        JPEG is decoded by ...
     """
     version = native.JPEG_LIBRARY_VERSION
     if version < 0:

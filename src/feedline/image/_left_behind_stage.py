@@ -58,7 +58,7 @@ class LeftBehindStage(MapTransform, WatchfulStage):
         self._moves_pixels = any(geometry.moves_pixels for geometry in self._geometries)
         self._at_random = any(geometry.moves_at_random for geometry in self._geometries)
         self._has_views = transform is not self._image
-        # A program that is older than `points` may move them itself, and must stay silent.
+        # A program for release 0.1.0 may move its points itself, and must get no warning.
         self._watches_points = self._has_views or self._image._has_later_arguments
         self._used: Wanted = None
         self._moved_later: frozenset[Any] = frozenset()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +24,24 @@ def _numbers(name: str, value: Any) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Normalize:
-    """`(value * scale - mean) / std`, with one `mean` and `std` for all channels or for each.
+    """A value for `normalize`: each value becomes `(value * scale - mean) / std`.
 
-    `bgr` reverses the channels first, so `mean` and `std` are in the order of the output.
+    Args:
+        mean: One number for all channels, or one for each.
+        std: The standard deviation: one number for all channels, or one for each.
+        scale: The factor that is applied first. Pass `1 / 255` if the images have 8 bits and `mean`
+            and `std` were measured on values from 0 to 1, as torchvision's were.
+        bgr: Whether to reverse the channels first. `mean` and `std` are then in the reversed order.
+
+    Example:
+        >>> normalize = fl.image.Normalize(0.5, 0.25, scale=1 / 255)
+        >>> image = fl.image.Process(normalize=normalize)(np.array([[0, 255]], np.uint8))
+        >>> image.round(3).tolist()
+        [[-2.0, 2.0]]
     """
 
-    mean: float | Sequence[float] = 0.0
-    std: float | Sequence[float] = 1.0
+    mean: float | Sequence[float] | NDArray[Any] = 0.0
+    std: float | Sequence[float] | NDArray[Any] = 1.0
     _: KW_ONLY
     scale: float = 1.0
     bgr: bool = False
@@ -60,7 +71,8 @@ class Normalize:
         return np.asarray((values - offset) / factor)[..., :: -1 if self.bgr else 1]
 
 
-_NAMED = {
+NormalizeName = Literal["caffe", "tf", "torch", "unit"]
+_NAMED: dict[str, Normalize] = {
     "caffe": Normalize((103.939, 116.779, 123.68), bgr=True),
     "tf": Normalize(1, scale=1 / 127.5),
     "torch": Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), scale=1 / 255),
@@ -74,5 +86,5 @@ def as_normalize(value: str | Normalize | None, white: int = 255) -> Normalize |
         return value
     if not isinstance(value, str):
         raise TypeError(f"normalize must be a name or a Normalize(mean, std), not {value!r}")
-    named = _NAMED[one_of("normalize", value, _NAMED)]
+    named = _NAMED[one_of("normalize", value, get_args(NormalizeName))]
     return Normalize(named.mean, named.std, scale=named.scale * (255 / white), bgr=named.bgr)

@@ -15,20 +15,25 @@ from feedline.image._sizes import set_fields
 
 @dataclass(frozen=True)
 class Points:
-    """For `points`: a column of points that follow the image. They come out as `float32`.
+    """A value for `points`: a column of points, such as joints, that move with the image.
 
-    An example has an array of shape `(..., 2)` with x and y, or `(..., 3)` with x, y and a
-    visibility, which is 0 for a point without a label, as in COCO. The image reaches from 0 to its
-    width, so the first pixel's centre is at 0.5, and a mirror gives `width - x`.
-
-    Points keep their count and order. One that has no label, or that leaves the image at any step,
-    becomes `(0, 0, 0)`; without a visibility it becomes `(nan, nan)`.
+    Points keep their count and order, and come out as `float32`. One that has no label, or that
+    leaves the image at any step, becomes `(0, 0, 0)`, or `(nan, nan)` if it has no visibility. The
+    image reaches from 0 to its width, so the first pixel's centre is at 0.5, and a mirror turns
+    `x` into `width - x`.
 
     Args:
-        mirror_pairs: The places of points that are each other's left and right, such as the eyes:
-            `[(1, 2), (3, 4)]`. They count along the last axis but one. The two of a pair change
-            places when the image is flipped an odd number of times.
+        key: The column. Each example has an array of shape `(..., 2)` with x and y, or `(..., 3)`
+            with x, y and a visibility. As in COCO, that is 0 for a point without a label.
+        mirror_pairs: The indices of points that are each other's left and right, such as
+            `[(1, 2), (3, 4)]` for eyes and ears. They count along the last axis but one. The two
+            of a pair change places when the image is flipped an odd number of times.
         normalized: Whether the points are fractions of the width and height, and not pixels.
+
+    Example:
+        >>> example = {"image": np.zeros((40, 40)), "joints": np.array([[15, 20], [2, 2]])}
+        >>> fl.image.Process(crop=20, points=fl.image.Points("joints"))(example)["joints"].tolist()
+        [[5.0, 10.0], [nan, nan]]
     """
 
     key: Key

@@ -22,9 +22,10 @@ from feedline.image._preset_values import (
     refuse_unknown,
 )
 from feedline.image._sizes import CenterPad, Size, as_side, as_size
+from feedline.image._transform import Interpolation
 
 TYPE_KEYS = ("image_processor_type", "feature_extractor_type")
-_RESAMPLE = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+_RESAMPLE: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 _NOT_ABOUT_PIXELS = {
     *TYPE_KEYS,
     *("processor_class", "_processor_class", "_valid_processor_keys", "image_seq_length"),
@@ -142,7 +143,7 @@ def _size(name: str, value: Any, square: bool) -> int | Size:
     )
 
 
-def _interpolation(resample: Any) -> str:
+def _interpolation(resample: Any) -> Interpolation:
     if integer("resample", resample) not in _RESAMPLE:
         choices = ", ".join(f"{code} ({name})" for code, name in _RESAMPLE.items())
         raise ValueError(f"resample must be one of {choices}, not {int(resample)}")

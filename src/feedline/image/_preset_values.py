@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any
 
+from feedline._arguments import hint
 from feedline.image._normalize import Normalize
 from feedline.image._sizes import _LONGEST_SIDE
 
@@ -17,9 +18,10 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 def refuse_unknown(config: Config, known: Collection[str], kind: str) -> None:
     if unknown := [key for key in config if key not in known and config[key] is not None]:
         settings = ", ".join(f"{key}={config[key]!r:.60}" for key in unknown)
+        meant = hint(unknown[0], sorted(set(known) - set(config))) or "."
         raise ValueError(
-            f"preset cannot honour {settings} in {kind}. If that does not change the pixels, "
-            "pass the config as a dict without it; otherwise write the Decode yourself."
+            f"preset cannot honour {settings} in {kind}{meant} If that setting does not change "
+            "the pixels, pass the config as a dict without it; otherwise write the Decode yourself."
         )
 
 

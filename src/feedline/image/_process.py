@@ -11,7 +11,7 @@ import numpy as np
 from feedline._arguments import integer, one_of
 from feedline._errors import FeatureError
 from feedline.augment._amounts import check_fill
-from feedline.augment._operation import ImageFunction, Operation
+from feedline.augment._operation import LAYOUTS, ImageFunction, Layout, Operation
 from feedline.dataset._context import Context
 from feedline.dataset._elements import is_array_like
 from feedline.dataset._source import Column
@@ -29,31 +29,71 @@ from feedline.image._plans import Plans
 from feedline.image._point_forms import Points
 from feedline.image._sizes import RandomScale, Size, set_fields
 from feedline.image._subclasses import sharing_names
-from feedline.image._transform import LAYOUTS, ImageTransform, as_dtype
+from feedline.image._transform import ImageTransform, as_dtype
 
 
 @sharing_names
 @dataclass(frozen=True)
 class Process(ImageTransform):
-    """Resize, crop, mirror, augment, normalise and pad arrays. All `keys` get the same choices.
+    """Resize, crop, mirror, augment, normalise and pad images that are already arrays.
 
-    An image is `(height, width)`, or has three axes and any number of channels. Without `resize`,
-    `normalize` or `dtype`, values of any type keep their bits; arithmetic is in float32.
+    This is `Decode` without the decoding. An image is `(height, width)`, or has a third axis with
+    any number of channels. A size is `(height, width)`, or one number for a square.
+
+    Cropping, mirroring, padding and nearest neighbour keep values of any type exactly, complex ones
+    included. Other resizing, normalising and a change of `dtype` are done in `float32`.
 
     Args:
-        input_layout: "HWC" or "CHW".
-        layout: That of the output; by default the input's.
-        dtype: By default the input's, or float32 with `normalize`.
-        scales: For each key, how many times the resolution that the sizes refer to it has:
-            `keys=("low", "high"), scales=(1, 4), crop=RandomCrop(48)` gives 48 and 192 pixels.
+        keys: The column of images, or several columns that all get the same random choices. Masks,
+            boxes and points belong to the first.
+        resize: A number is the new length of the short side, and a pair is the new size. It may
+            also be `Fit(size)` or `RandomScale(low, high)`. None keeps the size.
+        crop: A size gives a centre crop. It may also be `RandomCrop(size)` or
+            `RandomResizedCrop(size)`. Without `pad`, an image smaller than the crop is an error.
+        mirror: Whether to flip half of the images left to right, at random.
+        augment: A list of operations from `feedline.augment`, or of functions of `(image, rng)`.
+            They run in order.
+        pad: A size to reach by extending the image below and to the right. `CenterPad(size)`
+            extends it on all sides.
+        fill: The value of the padding, after normalising. It is one number, or one for each
+            channel.
+        normalize: "unit", "tf", "torch" or "caffe" as in `Decode`, or a `Normalize(mean, std)`.
+            The names take 255 as white, or 65,535 for `uint16`. None keeps the values.
+        input_layout: "HWC" if the input has its channels last, and "CHW" if it has them first.
+            With "HWC", a shape such as `(3, 32, 32)` draws a warning.
+        layout: The layout of the output. None keeps the input's.
+        dtype: The type of the output. None means the input's, or `float32` with `normalize`. An
+            integer result is rounded and clipped to its type, and is not rescaled.
+        scales: For each key, its resolution as a multiple of the one that the sizes refer to. So
+            `keys=("low", "high"), scales=(1, 4), crop=RandomCrop(48)` gives 48 and 192 pixels. None
+            means that all keys have the same size.
+        interpolation: The filter for resizing: "bilinear", "bicubic", "lanczos" or "nearest".
+        antialias: True gives Pillow's bilinear filter, which smooths as it shrinks. False gives
+            TensorFlow's, which does not. Bicubic and Lanczos need True.
+        rounding: "floor" rounds down the long side and a centre crop's corner. "tensorflow" and
+            "torchvision" round as those libraries do.
+        masks: The columns of masks that get the image's geometry. They may be encoded or arrays.
+        mask_dtype: The type of the masks that come out. A label that does not fit is an error.
+        mask_fill: The label of a mask's new pixels, such as its padding.
+        boxes: The column of boxes that move with the image, or four columns. They hold left, top,
+            right and bottom as fractions of the image; for other forms, pass a `Boxes`. A box with
+            no area left is dropped.
+        per_box: The columns with one entry for each box. An entry is dropped with its box.
+        points: The columns of points that move with the image, as x and y in pixels. For fractions,
+            or for pairs of left and right points, pass a `Points`.
+        seed: With the epoch and the example's index, it decides every random choice.
+        max_samples: The largest height x width x channels that a result may have.
 
-    The other arguments are `Decode`'s. Masks, boxes and points belong to the first key.
+    Example:
+        >>> images = fl.from_arrays({"image": np.arange(16, dtype=np.uint8).reshape(1, 4, 4)})
+        >>> images.map(fl.image.Process(crop=2))[0]["image"].tolist()
+        [[5, 6], [9, 10]]
     """
 
     keys: Key | Sequence[Key] = "image"
     _: KW_ONLY
-    input_layout: str = "HWC"
-    layout: str | None = None
+    input_layout: Layout = "HWC"
+    layout: Layout | None = None
     scales: Sequence[int] | None = None
     augment: Sequence[Operation | ImageFunction] = ()
     points: Key | Points | Sequence[Key | Points] | None = None

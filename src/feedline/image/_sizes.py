@@ -37,7 +37,17 @@ def set_fields(options: object, **values: object) -> None:
 
 @dataclass(frozen=True)
 class Fit:
-    """For `resize`: the largest size within `size` that keeps the aspect ratio."""
+    """A value for `resize`: the largest size that fits a frame and keeps the aspect ratio.
+
+    Add `pad` with the same size to make all images equally large.
+
+    Args:
+        size: The frame, as `(height, width)`, or one number for a square.
+
+    Example:
+        >>> fl.image.Process(resize=fl.image.Fit(50))(np.zeros((100, 200, 3), np.uint8)).shape
+        (25, 50, 3)
+    """
 
     size: int | Size
 
@@ -47,7 +57,17 @@ class Fit:
 
 @dataclass(frozen=True)
 class RandomScale:
-    """For `resize`: multiplies both sides by one factor, drawn evenly from `low` to `high`."""
+    """A value for `resize`: multiply both sides by one factor, drawn evenly for each image.
+
+    Args:
+        low: The smallest factor, above 0.
+        high: The largest factor.
+
+    Example:
+        >>> process = fl.image.Process(resize=fl.image.RandomScale(0.5, 2))
+        >>> [process(np.zeros((10, 20), np.uint8), index=n).shape for n in range(3)]
+        [(14, 28), (7, 13), (7, 15)]
+    """
 
     low: float
     high: float
@@ -61,11 +81,21 @@ class RandomScale:
 
 @dataclass(frozen=True)
 class RandomCrop:
-    """For `crop`: a window of `size`, at any position with equal chance.
+    """A value for `crop`: a window of a fixed size, at any position with equal chance.
 
-    `padding` first adds a border on all sides: one number, or `(above and below, left and right)`.
-    The border is part of the image, so `fill` is a level, before normalising. By default it is
-    black if the transform normalises, and otherwise the transform's `fill`.
+    Args:
+        size: The window, as `(height, width)`, or one number for a square.
+        padding: The width in pixels of a border that is first added on all sides, as in CIFAR's
+            recipe. It is one number, or `(above and below, left and right)`.
+        fill: The border's level, or one for each channel. The border is part of the image, so it
+            is normalised with it. None means black if the transform normalises, and otherwise the
+            transform's `fill`.
+
+    Example:
+        >>> image = np.array([[1, 2, 3, 4, 5, 6]], np.uint8)
+        >>> process = fl.image.Process(crop=fl.image.RandomCrop((1, 2)))
+        >>> [process(image, index=n).tolist() for n in range(3)]
+        [[[2, 3]], [[3, 4]], [[1, 2]]]
     """
 
     size: int | Size
@@ -83,9 +113,17 @@ class RandomCrop:
 
 @dataclass(frozen=True)
 class CenterPad:
-    """For `pad`: the size to reach, with the image in the middle.
+    """A value for `pad`: extend the image on all sides, so that it lies in the middle.
 
     Where the padding is odd, the extra pixel lies below or to the right.
+
+    Args:
+        size: The size to reach, as `(height, width)`, or one number for a square.
+
+    Example:
+        >>> process = fl.image.Process(pad=fl.image.CenterPad((1, 5)))
+        >>> process(np.array([[7, 7]], np.uint8)).tolist()
+        [[0, 7, 7, 0, 0]]
     """
 
     size: int | Size
@@ -96,10 +134,21 @@ class CenterPad:
 
 @dataclass(frozen=True)
 class RandomResizedCrop:
-    """For `crop`: a random share of the area at a random aspect ratio, resized to `size`.
+    """A value for `crop`: a window of random area and shape, resized to a fixed size.
 
-    `aspect` is width over height. If ten draws do not fit, the largest central window with an
-    allowed aspect is taken.
+    This is the usual crop for training a classifier. It does its own resizing, so leave `resize`
+    out. If ten draws give no window that fits, it takes the largest central window with an allowed
+    aspect ratio.
+
+    Args:
+        size: The size of the result, as `(height, width)`, or one number for a square.
+        area: The least and the most of the image's area that the window covers, as shares.
+        aspect: The least and the most of the window's width over its height.
+
+    Example:
+        >>> process = fl.image.Process(crop=fl.image.RandomResizedCrop(32, area=(0.25, 1)))
+        >>> process(np.zeros((100, 200, 3), np.uint8)).shape
+        (32, 32, 3)
     """
 
     size: int | Size

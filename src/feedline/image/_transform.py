@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -30,7 +30,7 @@ from feedline.image._encoded import past_limit
 from feedline.image._errors import MAX_SAMPLES, too_large
 from feedline.image._followers import Followers
 from feedline.image._geometry import Geometry
-from feedline.image._normalize import Normalize, as_normalize
+from feedline.image._normalize import Normalize, NormalizeName, as_normalize
 from feedline.image._plans import Plans
 from feedline.image._point_forms import as_points
 from feedline.image._sizes import (
@@ -50,8 +50,9 @@ if TYPE_CHECKING:
     from feedline.dataset._map_transform import MapTransform
 
 _T = TypeVar("_T")
-LAYOUTS = ("HWC", "CHW")
-_FILTERS = {
+Interpolation = Literal["bilinear", "nearest", "bicubic", "lanczos"]
+Rounding = Literal["floor", "tensorflow", "torchvision"]
+_FILTERS: dict[Interpolation, native.Filter] = {
     "bilinear": native.Filter.ANTIALIAS,
     "nearest": native.Filter.NEAREST,
     "bicubic": native.Filter.BICUBIC,
@@ -66,10 +67,10 @@ class ImageTransform(Transform):
     mirror: bool = False
     pad: int | Size | CenterPad | None = None
     fill: Fill = 0
-    interpolation: str = "bilinear"
+    interpolation: Interpolation = "bilinear"
     antialias: bool = True
-    rounding: str = "floor"
-    normalize: str | Normalize | None = None
+    rounding: Rounding = "floor"
+    normalize: NormalizeName | Normalize | None = None
     dtype: DTypeLike | None = None
     masks: Key | Sequence[Key] = ()
     mask_dtype: DTypeLike = "uint8"
@@ -81,7 +82,7 @@ class ImageTransform(Transform):
 
     def _set_up(self, inputs: tuple[Key, ...], outputs: tuple[Key, ...]) -> None:
         """Check the shared arguments, given the keys of the images."""
-        one_of("interpolation", self.interpolation, _FILTERS)
+        one_of("interpolation", self.interpolation, get_args(Interpolation))
         check_flags(self, "mirror", "antialias")
         if not self.antialias and self.interpolation in ("bicubic", "lanczos"):
             raise ValueError(f"{self.interpolation} is Pillow's, which needs antialias=True")
@@ -184,7 +185,7 @@ class ImageTransform(Transform):
         fill = getattr(crop, "fill", None)
         if fill is None:
             fill = 0 if self.normalize else self.fill
-        rounding = one_of("rounding", self.rounding, ("floor", "tensorflow", "torchvision"))
+        rounding = one_of("rounding", self.rounding, get_args(Rounding))
         centered = isinstance(self.pad, CenterPad)
         augment = self._later_argument("augment", as_operations)
         geometry = Geometry(resize, crop, bool(self.mirror), pad, rounding, centered, fill, augment)

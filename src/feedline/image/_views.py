@@ -44,17 +44,27 @@ _SHARED = ("key", "channels", "_bits", "exif", "dct", "fancy_upsampling", "fast"
 
 @dataclass(frozen=True)
 class Views(Transform):
-    """Decode each image once, and make several views of it. Each view has draws of its own.
+    """Decode each image once, and make several views of it, as SimCLR and DINO need.
 
-    `Views({"global": [first, second], "local": [small] * 8})` replaces the encoded image with two
-    columns, and a batch's "local" has the shape `(examples, 8, ...)`.
+    Each view has random draws of its own. The views replace the encoded image. They take no masks,
+    boxes or points.
 
     Args:
-        views: For each new column, a list of `Decode`s whose results have one shape and type. A
-            `Decode` in place of the list gives a column without the axis of views. All must agree
-            on `key`, `channels`, `bits`, `exif`, `dct`, `fancy_upsampling`, `fast` and
-            `alpha_on_white`.
-        seed: With the epoch, the example's index and each `Decode`'s seed, decides every choice.
+        views: A dict from the name of each new column to a `Decode`, or to a list of them. A list's
+            results must have one shape and type, and a batch holds them as `(batch, views, ...)`.
+            All the `Decode` steps must agree on `key`, `channels`, `bits`, `exif`, `dct`,
+            `fancy_upsampling`, `fast` and `alpha_on_white`.
+        seed: With the epoch, the example's index and each view's own seed, it decides every draw.
+
+    Example:
+        >>> from PIL import Image
+        >>> Image.new("RGB", (64, 48), "orange").save("photo.jpg")
+        >>> large = fl.image.Decode(crop=fl.image.RandomResizedCrop(32))
+        >>> small = fl.image.Decode(crop=fl.image.RandomResizedCrop(16))
+        >>> views = fl.image.Views({"global": large, "local": [small] * 8})
+        >>> batch = fl.read_images(["photo.jpg"]).map(views).batch(1)[0]
+        >>> batch["global"].shape, batch["local"].shape
+        ((1, 32, 32, 3), (1, 8, 16, 16, 3))
     """
 
     views: Mapping[Key, Decode | Sequence[Decode]]

@@ -17,9 +17,18 @@ _FEW_CHANNELS = 4
 
 
 class Reshape(ArrayTransform):
-    """Gives each example `shape`, in which one size may be -1.
+    """Give each example's array another shape.
 
-    With `last=n`, only the example's last n axes are replaced.
+    Args:
+        keys: The column to change, or a list of columns. In a tuple, a key is a position.
+        shape: The new shape of one example, without the batch axis. One size may be -1, which
+            stands for whatever is left.
+        last: How many of the example's last axes `shape` replaces. None replaces all of them.
+
+    Example:
+        >>> flat = fl.from_arrays({"image": np.zeros((10, 784))})
+        >>> flat.map(fl.transforms.Reshape("image", (28, -1, 1))).batch(5)[0]["image"].shape
+        (5, 28, 28, 1)
     """
 
     def __init__(self, keys: Keys, shape: int | Iterable[int], *, last: int | None = None) -> None:
@@ -64,9 +73,17 @@ class _Channels(ArrayTransform):
 
 
 class ChannelsFirst(_Channels):
-    """From `(..., height, width, channels)` to `(..., channels, height, width)`.
+    """Move the channels from `(..., height, width, channels)` to `(..., channels, height, width)`.
 
-    `spatial=3` is for volumes.
+    The result lies in contiguous memory.
+
+    Args:
+        keys: The column to change, or a list of columns. In a tuple, a key is a position.
+        spatial: The number of spatial axes: 2 for images, and 3 for volumes.
+
+    Example:
+        >>> fl.transforms.ChannelsFirst()({"image": np.zeros((32, 48, 3))})["image"].shape
+        (3, 32, 48)
     """
 
     def _convert(self, rows: NDArray[Any]) -> NDArray[Any]:
@@ -74,9 +91,17 @@ class ChannelsFirst(_Channels):
 
 
 class ChannelsLast(_Channels):
-    """From `(..., channels, height, width)` to `(..., height, width, channels)`.
+    """Move the channels from `(..., channels, height, width)` to `(..., height, width, channels)`.
 
-    `spatial=3` is for volumes.
+    The result lies in contiguous memory.
+
+    Args:
+        keys: The column to change, or a list of columns. In a tuple, a key is a position.
+        spatial: The number of spatial axes: 2 for images, and 3 for volumes.
+
+    Example:
+        >>> fl.transforms.ChannelsLast()({"image": np.zeros((3, 32, 48))})["image"].shape
+        (32, 48, 3)
     """
 
     def _convert(self, rows: NDArray[Any]) -> NDArray[Any]:

@@ -13,10 +13,21 @@ from feedline.transforms._arrays import ArrayTransform, Keys, UnfitValueError, n
 
 
 class OneHot(ArrayTransform):
-    """Adds a last axis of `classes` values, 1 at the label. A label out of range is an error.
+    """Turn each label into a vector that is 1 at the label's place, and 0 elsewhere.
 
-    A last axis of length 1 is replaced, so labels stored as `(N, 1)` give `(N, classes)`, unless
-    `squeeze` is false. Lists of labels in a `Ragged` always keep their axis.
+    The vectors lie along a new last axis. A label out of range is a `FeatureError`.
+
+    Args:
+        keys: The column to change, or a list of columns. In a tuple, a key is a position.
+        classes: The number of classes. Labels run from 0 to `classes - 1`.
+        dtype: The type of the result.
+        squeeze: Whether a last axis of length 1 is replaced, so that labels stored as `(N, 1)` give
+            `(N, classes)`. Lists of labels in a `Ragged` always keep their axis.
+
+    Example:
+        >>> labels = fl.from_arrays({"label": np.array([0, 2])})
+        >>> labels.map(fl.transforms.OneHot("label", 3)).batch(2)[0]["label"].tolist()
+        [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
     """
 
     def __init__(

@@ -12,7 +12,19 @@ from feedline.transforms._arrays import checked_keys
 
 
 class Rename(Transform):
-    """`Rename({"old": "new"})`. All names change at once, so two can be swapped."""
+    """Give columns other names.
+
+    All names change at once, so two can be swapped. A column that already has one of the new names
+    is replaced.
+
+    Args:
+        names: A dict from each old name to its new one.
+
+    Example:
+        >>> dataset = fl.from_arrays({"image/class/label": np.arange(3)})
+        >>> list(dataset.map(fl.transforms.Rename({"image/class/label": "label"}))[0])
+        ['label']
+    """
 
     def __init__(self, names: Mapping[Key, Key]) -> None:
         if not isinstance(names, Mapping):

@@ -16,7 +16,19 @@ from feedline.transforms._arrays import ArrayTransform, Keys, UnfitValueError, n
 
 
 class Cast(ArrayTransform):
-    """To another dtype. Fractions are cut toward zero; a value out of its range is an error."""
+    """Convert columns to another type.
+
+    For an integer type, fractions are cut toward zero. A value that does not fit is a
+    `FeatureError`: one out of range, a NaN as an integer, or a complex number as a real one.
+
+    Args:
+        keys: The column to change, or a list of columns. In a tuple, a key is a position.
+        dtype: The NumPy type of the result.
+
+    Example:
+        >>> fl.transforms.Cast("x", "int8")({"x": np.array([1.9, -1.9])})["x"].tolist()
+        [1, -1]
+    """
 
     def __init__(self, keys: Keys, dtype: DTypeLike) -> None:
         super().__init__(keys)
@@ -41,9 +53,19 @@ class Cast(ArrayTransform):
 
 
 class Scale(ArrayTransform):
-    """`value * factor + offset`.
+    """Replace each value with `value * factor + offset`.
 
-    The result has `dtype`; by default floats keep theirs, and integers become float32.
+    Args:
+        keys: The column to change, or a list of columns. In a tuple, a key is a position.
+        factor: The number to multiply by.
+        offset: The number to add afterwards.
+        dtype: The float or complex type of the result. With None, floats keep their type, and
+            integers become `float32`.
+
+    Example:
+        >>> scale = fl.transforms.Scale("image", 1 / 128, -1)
+        >>> scale({"image": np.array([0, 128, 192], np.uint8)})["image"].tolist()
+        [-1.0, 0.0, 0.5]
     """
 
     def __init__(

@@ -36,22 +36,40 @@ def read_images(
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The image files in a folder and below it, still encoded, in natural order.
+    """Read image files as a dataset, with one example for each file.
 
-    `folder` may also be a zip, a glob, a URL of any of these, or a list of files, which keeps its
-    order. Each example has `image/encoded` and `image/filename`, the path within the folder. If
-    the images lie in subfolders, each of those is a class: `image/class/text` is its name, and
-    `image/class/label` its place among the sorted names, from 0. Hidden files are passed over,
-    and a warning tells of any other data that is left out.
+    The images stay encoded until a `fl.image.Decode`. Hidden files are passed over, and a warning
+    tells of any other data that is left out. HEIC files count only with the extra `heic`.
 
     Args:
-        classes: the classes' names in the order of their labels, or False for no classes.
-        masks: a folder, or any other form of `folder`. Its files are paired with the images by
-            stem, and give `mask/encoded`.
-        columns: more columns, by name. Each has a value for every image: as a list or an array in
-            the images' order, or as a dict by `image/filename`.
-        on_error: "raise", or "skip" to pass over damaged images and those without a mask.
-        storage_options: for the file system of a URL.
+        folder: A folder or a zip, whose images are read with those of its subfolders, in natural
+            order (2 before 10). It may also be a glob, a list of files in the order that you want,
+            or a URL of any of these.
+        classes: None makes each subfolder a class, numbered from 0 in the order of the sorted
+            names. A list of names, or a dict from names to labels, fixes the labels. False reads
+            all images without classes.
+        masks: The masks, in any of the forms that `folder` takes. They are paired with the images
+            by stem, which is the file's name without its suffix.
+        columns: A dict of further columns, each with a value for every image. A column is a list or
+            an array in the images' order, or a dict or a pandas Series by `image/filename`.
+        on_error: "raise" stops at a damaged image or one without a mask, and "skip" passes over it.
+        storage_options: The options for the fsspec file system of a URL, which needs the extra
+            `remote`.
+
+    Returns:
+        A dataset with the file's bytes as `image/encoded`, and its path as `image/filename`. That
+        is the path within the folder, or for a list the path as you gave it. With classes there are
+        also `image/class/label` (`int64`) and `image/class/text`, and with masks `mask/encoded`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> for name in ("cat", "dog"):
+        ...     Path("pets", name).mkdir(parents=True)
+        ...     Image.new("RGB", (64, 48)).save(f"pets/{name}/0.jpg")
+        >>> pets = fl.read_images("pets")
+        >>> list(pets.class_names()), pets.column("image/class/label").tolist()
+        (['cat', 'dog'], [0, 1])
     """
     skip, options = skips_errors(on_error), checked_options(storage_options)
     chosen = checked_classes(classes)
