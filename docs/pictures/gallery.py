@@ -23,14 +23,17 @@ GAP, CAPTION, DRAWS = 4, 16, 4
 DETAIL = (22, 70, 48, 90)  # a window of the house
 INTRODUCTION = """# Gallery
 
-What each operation of `feedline.augment`, and each choice of geometry, does to this picture of
-120 x 160 pixels:
+This page shows what each [augmentation](../guides/augment.md), and each way to
+[resize, crop and pad](../guides/images.md), does to this picture of 120 x 160 pixels:
 
 ![The original](../pictures/gallery/original.webp)
 
-An operation goes into a list, as in `Decode(augment=[Hue(0.1)])`. A number is exactly that amount,
-and a pair is a range to draw from. Where the code has an `x`, its value is under each picture;
-other rows show separate draws. `python docs/pictures/gallery.py` writes this page.
+The names come from `feedline.augment` and `feedline.image`. To use an operation, put it in a list,
+as in `Decode(augment=[Hue(0.1)])`. One number is exactly that amount, and a pair is a range to draw
+from. Where a row's code has an `x`, its value stands under each picture. The other rows show
+separate random draws.
+
+<!-- `python docs/pictures/gallery.py` writes this page. -->
 """
 
 
@@ -101,7 +104,7 @@ SECTIONS = {
             "interpolation",
             "Decode(resize=(120, 160), interpolation=x)",
             ("nearest", "bilinear", "bicubic", "lanczos"),
-            note="A detail of 20 x 26 pixels.",
+            note="This enlarges a detail of 20 x 26 pixels.",
             box=DETAIL,
         ),
         Row("RandomResizedCrop", "Decode(crop=RandomResizedCrop(120), mirror=True)"),
@@ -115,7 +118,7 @@ SECTIONS = {
             "targets",
             'Decode(mirror=True, augment=[Rotate((-30, 30))], masks="mask", mask_fill=255, '
             'boxes="boxes", points=Points("points", mirror_pairs=[(0, 1)]))',
-            note="As `fl.preview` draws them. The corners have the label 255.",
+            note="`fl.preview` drew these. The new corners of the mask have the label 255.",
         )
     ],
 }
