@@ -6,6 +6,7 @@ from pathlib import Path
 from support.processes import run_python
 
 ROOT = Path(__file__).parents[2]
+TUTORIALS = ROOT / "docs/tutorials"
 
 
 def all_pages():
@@ -14,8 +15,8 @@ def all_pages():
 
 
 def pages(needing_extras):
-    """The pages that have code to run."""
-    texts = {path: path.read_text() for path in all_pages()}
+    """The pages that have code to run, except the tutorials, which have tests of their own."""
+    texts = {path: path.read_text() for path in all_pages() if path.parent != TUTORIALS}
     return sorted(
         str(path.relative_to(ROOT))
         for path, text in texts.items()
