@@ -1,6 +1,7 @@
 import importlib.util
 
 import numpy as np
+from PIL import Image
 
 from support.peers import missing
 from support.tutorials import check
@@ -26,9 +27,13 @@ def test_shards_and_ranks(tmp_path):
 
 def test_segment_volumes(tmp_path):
     needs("torch", "nibabel")
-    numbers = check("segment-volumes", tmp_path, tolerance=0.1)
+    # The preview chooses its planes by the prediction, so a few other voxels can change them.
+    numbers = check("segment-volumes", tmp_path, tolerance=0.1, same_pixels=False)
     network, threshold = np.reshape(numbers[-6:], (3, 2)).T
     assert network.mean() > 0.8 and (network > threshold + 0.25).all()
+    with Image.open(tmp_path / "predicted-nodules.png") as picture:
+        coloured = np.ptp(np.asarray(picture), axis=-1) > 30
+    assert 0.02 < coloured.mean() < 0.1
 
 
 def test_mri(tmp_path):

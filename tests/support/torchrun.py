@@ -18,7 +18,8 @@ class LoopbackStore(torch.distributed.TCPStore):
         if is_master:
             listener = socket.create_server((HOST, port))
             port = listener.getsockname()[1]
-            options["master_listen_fd"] = listener.detach()
+            # Older releases of PyTorch take a socket only without libuv.
+            options.update(master_listen_fd=listener.detach(), use_libuv=False)
         super().__init__(HOST, port, *arguments, is_master=is_master, **options)
 
 

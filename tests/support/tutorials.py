@@ -45,7 +45,7 @@ def follow(name, folder):
     return "".join(_run(command, folder) for command in commands)
 
 
-def check(name, folder, tolerance=0.0):
+def check(name, folder, tolerance=0.0, same_pixels=True):
     """Follow a tutorial, and compare what it prints and draws with what its page shows.
 
     Numbers with a decimal point may differ by `tolerance`, and all else must be equal. It returns
@@ -60,10 +60,10 @@ def check(name, folder, tolerance=0.0):
     assert sorted(pictures) == sorted(path.name for path in folder.glob("*.png"))
     for picture in pictures:
         with Image.open(PICTURES / picture) as kept, Image.open(folder / picture) as drawn:
+            remedy = f"if {folder / picture} is right, copy it to {PICTURES}"
+            assert kept.size == drawn.size, remedy
             # Fonts and a network's predictions may differ a little.
-            assert kept.size == drawn.size, f"copy {folder / picture} to {PICTURES}"
-            difference = np.abs(np.asarray(kept, float) - drawn).mean()
-            assert difference < 3, f"copy {folder / picture} to {PICTURES}"
+            assert not same_pixels or np.abs(np.asarray(kept, float) - drawn).mean() < 3, remedy
     return _numbers(printed)
 
 
