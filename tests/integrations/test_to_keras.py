@@ -107,3 +107,8 @@ def test_no_framework_is_imported_and_a_missing_one_names_its_extra():
             print(error)
     """)
     assert "feedline[torch]" in printed
+
+
+def test_the_repr_shows_the_dataset_as_it_was_given():
+    batches = fl.from_arrays({"a": np.arange(4), "b": np.arange(4), "c": np.arange(4)}).batch(2)
+    assert repr(to_keras(batches, x="a", y="b")) == f"to_keras({batches!r})"

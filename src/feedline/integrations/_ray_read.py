@@ -23,16 +23,28 @@ _SAMPLE = 8
 
 
 def to_ray(dataset: Dataset, *, tasks: int | None = None, cpus: int = 1) -> Any:
-    """A `ray.data.Dataset` with a row for each example, read and decoded on the workers.
+    """Turn a dataset into a Ray dataset, which the cluster's workers read and decode.
 
-    It holds the dataset's coming epoch, however often Ray runs it; the next call gives the next.
+    The rows are those of the dataset's next epoch, however often Ray runs it. Call `to_ray` again
+    for the epoch after that. This needs the extra `ray`. Call `ray.init` first to choose a cluster.
 
     Args:
-        dataset: examples or batches. Arrays that your own `map` makes must be of one shape,
-            or else be named in `batch(size, ragged=)`.
-        tasks: how many read tasks to cut it into. By default one for every 64 MB of output, and
-            at least two for each CPU of the cluster.
-        cpus: how many CPUs each task takes, and so how many threads it runs.
+        dataset: A `Dataset` of examples or batches that has an end. Arrays that your own `map`
+            makes must have one shape, or else be named in `batch(size, ragged=[...])`.
+        tasks: How many read tasks to divide it into. None means one for every 64 MB of output, and
+            at least enough to fill the cluster's CPUs twice.
+        cpus: How many CPUs each task takes, and so how many threads it runs.
+
+    Returns:
+        A `ray.data.Dataset` with a row for each example, and the same columns. Ray keeps the order
+        of the rows only with its `preserve_order` option.
+
+    Example:
+        >>> from feedline.integrations.ray import to_ray
+        >>> examples = fl.from_arrays({"image": np.zeros((4, 8, 8)), "label": np.arange(4)})
+        >>> rows = to_ray(examples, tasks=2).take_all()
+        >>> sorted(row["label"] for row in rows), rows[0]["image"].shape
+        ([0, 1, 2, 3], (8, 8))
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(f"to_ray needs a Dataset, which has an index, not {type(dataset).__name__}")

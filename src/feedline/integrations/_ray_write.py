@@ -41,12 +41,39 @@ def write_tfrecord(
     storage_options: Options | None = None,
     cpus: int = 1,
 ) -> WriteReport:
-    """`feedline.write_tfrecord` on a cluster, for a `ray.data.Dataset` or one of ours.
+    """Write TFRecord shards on the workers of a Ray cluster, as `feedline.write_tfrecord` does.
 
-    `prefix` is a URL, or a path that every node has. Each shard holds a run of the examples, in
-    order. Without `shards`, there is one for each block of a Ray dataset, and for about every
-    200 MB. Each task takes `cpus` CPUs. The shards appear together or not at all, and a task that
-    Ray runs twice counts once.
+    Each shard holds consecutive examples, so reading the shards in turn gives the dataset's order.
+    The shards appear together or not at all, and a task that Ray runs twice counts once. This needs
+    the extra `ray`. Call `ray.init` first to choose a cluster.
+
+    Args:
+        examples: A `ray.data.Dataset` or a feedline `Dataset`.
+        prefix: The path up to the shard's number, such as `data/train`. It must be a URL, or be
+            in a folder that every node has.
+        shards: The number of shards, each of which is one task. A Ray dataset is repartitioned to
+            match. None gives one for each block of a Ray dataset, and about one for every 200 MB.
+        process: A function that the workers run on each item. It returns an example, a `Skip`, or
+            a list of these. None writes the items as they are.
+        compression: Either "gzip" or "zlib", or None for none.
+        overwrite: Whether to replace earlier shards of this prefix. With False, they are an error.
+        sequence_features: The keys whose values hold one entry for each step, such as the frames of
+            a video. The records are then SequenceExamples. None writes plain Examples.
+        suffix: The end of each file name. None means ".tfrecord", ".tfrecord.gz" or
+            ".tfrecord.zlib", by the compression.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+        cpus: How many CPUs each task takes.
+
+    Returns:
+        A `WriteReport` with the shards' paths, the number of records, and what was skipped.
+
+    Example:
+        >>> from feedline.integrations.ray import write_tfrecord
+        >>> report = write_tfrecord(fl.from_arrays({"label": np.arange(6)}), "data/train", shards=2)
+        >>> report.records, report.paths[0].name
+        (6, 'train-00000-of-00002.tfrecord')
+        >>> fl.read_tfrecord(report.paths[0]).column("label").tolist()
+        [0, 1, 2]
     """
     encoding = tfrecord_encoding(sequence_features)
     writer = ShardWriter(encoding, prefix, shards, process, compression, suffix, storage_options)
@@ -64,7 +91,34 @@ def write_tar(
     storage_options: Options | None = None,
     cpus: int = 1,
 ) -> WriteReport:
-    """`feedline.write_tar` on a cluster, in the way of this module's `write_tfrecord`."""
+    """Write tar shards on the workers of a Ray cluster, as `feedline.write_tar` does.
+
+    Each shard holds consecutive examples, so reading the shards in turn gives the dataset's order.
+    The shards appear together or not at all, and a task that Ray runs twice counts once. This needs
+    the extra `ray`. Call `ray.init` first to choose a cluster.
+
+    Args:
+        examples: A `ray.data.Dataset` or a feedline `Dataset`.
+        prefix: The path up to the shard's number, such as `data/train`. It must be a URL, or be
+            in a folder that every node has.
+        shards: The number of shards, each of which is one task. A Ray dataset is repartitioned to
+            match. None gives one for each block of a Ray dataset, and about one for every 200 MB.
+        process: A function that the workers run on each item. It returns an example, a `Skip`, or
+            a list of these. None writes the items as they are.
+        compression: Either "gzip", or None for none.
+        overwrite: Whether to replace earlier shards of this prefix. With False, they are an error.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+        cpus: How many CPUs each task takes.
+
+    Returns:
+        A `WriteReport` with the shards' paths, the number of records, and what was skipped.
+
+    Example:
+        >>> from feedline.integrations.ray import write_tar
+        >>> report = write_tar(fl.from_arrays({"label": np.arange(6)}), "data/train", shards=2)
+        >>> report.records, [path.name for path in report.paths]
+        (6, ['train-00000-of-00002.tar', 'train-00001-of-00002.tar'])
+    """
     writer = tar_writer(prefix, shards, process, compression, storage_options)
     return _write(examples, writer, overwrite, cpus)
 

@@ -31,19 +31,51 @@ from feedline.integrations._torch_iterators import LocalPass, TorchIterator, Wor
 def to_torch(
     dataset: Dataset | Stream, *, pin_memory: bool = False, device: Any = None
 ) -> TorchDataset:
-    """An `IterableDataset` whose tensors share the batches' memory. A `Ragged` becomes a list.
+    """Wrap a dataset so that it gives PyTorch tensors. This needs the extra `torch`.
 
-    Iterate over it directly, or give it to Lightning or to `DataLoader(..., batch_size=None)`.
+    Loop over the result directly, or give it to Lightning or to `DataLoader(..., batch_size=None)`.
+    The tensors share the memory of the arrays. An array is copied only if PyTorch cannot share it,
+    as when it is read-only or big-endian. A `Ragged` becomes a list, and so does an array of
+    strings.
+
+    `pin_memory` and `device` have never run on a GPU. They are tested only against a mock and
+    PyTorch's `meta` device. A `DataLoader` with workers refuses them.
 
     Args:
-        pin_memory: copy tensors to page-locked memory, on the pipeline's threads.
-        device: move tensors there; from pinned memory, without waiting for the copy.
+        dataset: A `Dataset` or a `Stream`, usually of batches.
+        pin_memory: Whether to copy the tensors to page-locked memory, on the pipeline's threads.
+            Without an accelerator, it is ignored with a warning.
+        device: Where to move the tensors, such as "cuda". With `pin_memory`, the loop does not
+            wait for the transfer. None leaves them on the CPU.
+
+    Returns:
+        A `TorchDataset`, whose elements have the columns, shapes and dtypes of the dataset's.
+
+    Example:
+        >>> from feedline.integrations.torch import to_torch
+        >>> examples = fl.from_arrays({"image": np.zeros((6, 3, 8, 8), "float32")})
+        >>> for batch in to_torch(examples.batch(4)):
+        ...     print(batch["image"].shape, batch["image"].dtype)
+        torch.Size([4, 3, 8, 8]) torch.float32
+        torch.Size([2, 3, 8, 8]) torch.float32
     """
     return TorchDataset(dataset, pin_memory=pin_memory, device=device)
 
 
 class TorchDataset(IterableDataset):  # type: ignore[misc]
-    """What `to_torch` gives. It shares its count of epochs with the dataset that it wraps."""
+    """A dataset as a PyTorch `IterableDataset`. Make one with `to_torch`.
+
+    Each loop over it is a new epoch, and it shares that count with the dataset that it wraps.
+    It has a length if that dataset has one.
+
+    Example:
+        >>> from feedline.integrations.torch import to_torch
+        >>> train = to_torch(fl.from_arrays({"x": np.arange(6)}).batch(2))
+        >>> len(train)
+        3
+        >>> [batch["x"].tolist() for batch in train]
+        [[0, 1], [2, 3], [4, 5]]
+    """
 
     def __init__(
         self, dataset: Dataset | Stream, *, pin_memory: bool = False, device: Any = None
@@ -94,30 +126,87 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         return WorkerIterator(self._dataset, self._epochs, name, worker.id, worker.num_workers)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make `epoch` the epoch of the next pass, in persistent workers too."""
+        """Choose the epoch of the next loop. This reaches a loader's persistent workers too.
+
+        Args:
+            epoch: The number of the epoch, from 0. It decides the order and the random draws.
+
+        Example:
+            >>> from feedline.integrations.torch import to_torch
+            >>> train = to_torch(fl.from_arrays({"x": np.arange(6)}).shuffle(seed=0).batch(6))
+            >>> for epoch in (0, 1, 0):
+            ...     train.set_epoch(epoch)
+            ...     print([batch["x"].tolist() for batch in train])
+            [[1, 2, 0, 4, 5, 3]]
+            [[4, 1, 2, 3, 0, 5]]
+            [[1, 2, 0, 4, 5, 3]]
+        """
         self._epochs.take_ownership()
         if not _accelerate.took_set_epoch(self, integer("epoch", epoch)):
             self._dataset.set_epoch(epoch)
 
     def checkpoint(self, steps: int) -> dict[str, Any]:
-        """An iterator's `state_dict()`, for when your loop has had `steps` of the latest pass.
+        """Return the state after a number of steps of the latest loop.
 
-        This serves a `DataLoader`, whose workers run ahead and whose iterator has no state.
+        Use this with a `DataLoader`, whose workers read ahead of your loop. The loader must have
+        `batch_size=None`, so that one step is one element of the dataset.
+
+        Args:
+            steps: How many elements your loop has received since it began. After `resume`, count
+                from where it resumed.
+
+        Returns:
+            A plain dict for `resume`, the same as an iterator's `state_dict()` at that step.
+
+        Example:
+            >>> from feedline.integrations.torch import to_torch
+            >>> train = to_torch(fl.from_arrays({"x": np.arange(6)}).batch(2))
+            >>> for step, batch in enumerate(train, 1):
+            ...     if step == 2:
+            ...         state = train.checkpoint(step)
+            >>> train.resume(state)
+            >>> [batch["x"].tolist() for batch in train]
+            [[4, 5]]
         """
         return self._state_after(*self._latest_pass(), integer("steps", steps))
 
     def resume(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on from a checkpoint, with any number of workers.
+        """Make the next loop go on from a saved state, with any number of loader workers.
 
-        `set_epoch` with another epoch than `state["epoch"]` cancels this.
+        Calling `set_epoch` with another epoch than `state["epoch"]` cancels this.
+
+        Args:
+            state: What `checkpoint` or `state_dict` returned.
+
+        Example:
+            >>> from feedline.integrations.torch import to_torch
+            >>> examples = fl.from_arrays({"x": np.arange(6)})
+            >>> state = to_torch(examples.batch(2)).checkpoint(1)
+            >>> train = to_torch(examples.batch(4))  # after a restart, with another batch size
+            >>> train.resume(state)
+            >>> [batch["x"].tolist() for batch in train]
+            [[2, 3, 4, 5]]
         """
         self._epochs.take_ownership()
         self._epochs.start_next(loaded(self._dataset, state))
 
     def state_dict(self) -> dict[str, Any]:
-        """A checkpoint of where the latest pass stands; once that has ended, of the next one.
+        """Return the state of the latest loop, or the start of the next if that one has ended.
 
-        A loader that fetches ahead needs `checkpoint` instead, except under Lightning.
+        Returns:
+            A plain dict for `load_state_dict` or `resume`.
+
+        Raises:
+            CheckpointError: A loader reads ahead of your loop, so call `checkpoint` instead.
+                This does not happen under Lightning.
+
+        Example:
+            >>> from feedline.integrations.torch import to_torch
+            >>> train = to_torch(fl.from_arrays({"x": np.arange(6)}).batch(2))
+            >>> for batch in train:
+            ...     state = train.state_dict()  # Save this beside the model's weights.
+            >>> train.state_dict()["epoch"]  # The loop has ended, so this is the next epoch.
+            1
         """
         if get_worker_info() is not None:
             return {}  # torchdata asks each worker's iterator too, which knows its own share.
@@ -136,7 +225,19 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The same as `resume`, under the name that trainers look for."""
+        """Do the same as `resume`, under the name that trainers look for.
+
+        Args:
+            state: What `checkpoint` or `state_dict` returned.
+
+        Example:
+            >>> from feedline.integrations.torch import to_torch
+            >>> train = to_torch(fl.from_arrays({"x": np.arange(6)}).batch(2))
+            >>> states = [train.state_dict() for batch in train]
+            >>> train.load_state_dict(states[0])
+            >>> [batch["x"].tolist() for batch in train]
+            [[2, 3], [4, 5]]
+        """
         if get_worker_info() is None and not _lightning.is_loading(state):
             self.resume(state)
 

@@ -38,7 +38,26 @@ class LocalPass:
 
 
 class TorchIterator:
-    """One pass, with the methods of a dataset's own iterator."""
+    """One loop over a `TorchDataset`, which `iter` returns.
+
+    It has the methods of a dataset's own iterator. Use it in a `with` block to stop its threads
+    when you leave early.
+
+    Example:
+        >>> from feedline.integrations.torch import to_torch
+        >>> train = to_torch(fl.from_arrays({"x": np.arange(6)}).batch(2))
+        >>> with iter(train) as batches:
+        ...     print(next(batches)["x"])
+        ...     state = batches.state_dict()
+        tensor([0, 1])
+        >>> batches = iter(train)
+        >>> batches.load_state_dict(state)
+        >>> next(batches)["x"]
+        tensor([2, 3])
+        >>> batches.skipped, batches.stats()["elements"]
+        ([], 1)
+        >>> batches.close()
+    """
 
     def __init__(self, _inner: DataIterator, _owner: TorchDataset, _start: PassStart) -> None:
         self._inner, self._owner, self._epochs = _inner, _owner, _owner._epochs
@@ -94,20 +113,24 @@ class TorchIterator:
         return self._inner.skipped
 
     def stats(self) -> dict[str, Any]:
-        """Where the time of this pass has gone."""
+        """Return where this loop's time has gone, as a dataset's own iterator reports it."""
         return self._inner.stats()
 
     def state_dict(self) -> dict[str, Any]:
-        """A checkpoint, which the unwrapped dataset's iterator takes too."""
+        """Return this loop's state as a plain dict. The dataset's own iterator takes it too."""
         return self._inner.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a checkpoint."""
+        """Go on from a saved state.
+
+        Args:
+            state: What `state_dict` returned, here or on the dataset's own iterator.
+        """
         self._inner.load_state_dict(state)
         self._begin(PassStart(state["epoch"], self.state_dict()), peeking=False)
 
     def close(self) -> None:
-        """End the pass and its threads now."""
+        """End the loop and stop its threads. Leaving a `with` block does the same."""
         self._pass.left = True
         self._inner.close()
 

@@ -38,7 +38,7 @@ class _OperatorModule(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def nufft(self) -> Operator:
-        """The operator. Another may be assigned."""
+        """The `mri.Operator` that does the work. You may assign another."""
         return self._operator
 
     @nufft.setter
@@ -79,38 +79,112 @@ class _OperatorModule(torch.nn.Module):  # type: ignore[misc]
 
 
 class TorchNUFFT(_OperatorModule):
-    """An `mri.NUFFT`, or any other `mri.Operator`, with gradients.
+    """An `mri.NUFFT`, or any other `mri.Operator`, as a differentiable PyTorch module.
 
-    The operator does the work, on its own device and in its own precision. Results come back on
-    the input's device.
+    The operator does the work, on its own device and in its own precision. A GPU tensor is copied
+    to the host, and the result comes back on the input's device. This needs the extra `torch`.
 
-    A call may bring `om`, a real tensor `(M, ndim)` in radians per pixel. It takes the place of
-    the NUFFT's own trajectory in that call, and has a gradient.
+    Args:
+        nufft: The operator. Its `adjoint` serves as the gradient.
+
+    Example:
+        >>> import torch
+        >>> from feedline.integrations.torch import TorchNUFFT
+        >>> fourier = TorchNUFFT(fl.mri.NUFFT(fl.mri.radial(6, 16), (16, 16)))
+        >>> x = torch.ones(2, 16, 16, dtype=torch.complex64, requires_grad=True)
+        >>> y = fourier(x)
+        >>> y.shape
+        torch.Size([2, 96])
+        >>> (y.abs().square().sum() / 2).backward()
+        >>> torch.allclose(x.grad, fourier.adjoint(y), atol=1e-4 * float(x.grad.abs().max()))
+        True
     """
 
     def forward(self, x: torch.Tensor, om: torch.Tensor | None = None) -> torch.Tensor:
-        """Images `(..., *shape)` to samples `(..., M)`."""
+        """Transform images to samples of k-space. Calling the module does this.
+
+        Args:
+            x: Real or complex images, `(..., *shape)`.
+            om: A real tensor `(M, ndim)` in radians per pixel, which replaces the NUFFT's own
+                trajectory in this call and gets a gradient. None keeps the operator's own.
+
+        Returns:
+            Complex samples, `(..., M)`.
+
+        Example:
+            >>> import torch
+            >>> from feedline.integrations.torch import TorchNUFFT
+            >>> fourier = TorchNUFFT(fl.mri.NUFFT(fl.mri.radial(6, 16), (16, 16)))
+            >>> om = torch.zeros(5, 2, requires_grad=True)
+            >>> y = fourier(torch.ones(16, 16), om)
+            >>> y.abs().sum().backward()
+            >>> y.shape, om.grad.shape
+            (torch.Size([5]), torch.Size([5, 2]))
+        """
         transform, _ = self._transform(om, adjoint=False)
         return transform(_ending_in("x", x, self._images.shape).to(self._dtype))
 
     def adjoint(self, y: torch.Tensor, om: torch.Tensor | None = None) -> torch.Tensor:
-        """Samples `(..., M)` to images `(..., *shape)`: the true adjoint, unscaled."""
+        """Transform samples of k-space to images. This is the true adjoint, with no scaling.
+
+        Args:
+            y: Samples, `(..., M)`.
+            om: A real tensor `(M, ndim)` in radians per pixel, which replaces the NUFFT's own
+                trajectory in this call and gets a gradient. None keeps the operator's own.
+
+        Returns:
+            Complex images, `(..., *shape)`.
+        """
         transform, samples = self._transform(om, adjoint=True)
         return transform(_ending_in("y", y, samples).to(self._dtype))
 
 
 class TorchSense(_OperatorModule):
-    """SENSE over any operator for one coil, with gradients for the image, samples, maps and `om`.
+    """SENSE as a differentiable PyTorch module, which takes the coil maps with each call.
 
-    `maps` is `(coils, *shape)`, or `(..., coils, *shape)` with a set for each example. The frames
-    of an `mri.Frames` share the maps, and its k-space is `(..., frames, coils, M)`. `om` is as for
-    `TorchNUFFT`.
+    It multiplies an image by each coil's sensitivity map, and transforms each product. The images,
+    samples, maps and trajectory all have gradients. This needs the extra `torch`.
+
+    Args:
+        nufft: Any `mri.Operator` for one coil, and so not an `mri.Sense`. The frames of an
+            `mri.Frames` share the maps, and its k-space is `(..., frames, coils, M)`.
+
+    Example:
+        >>> import torch
+        >>> from feedline.integrations.torch import TorchSense
+        >>> sense = TorchSense(fl.mri.NUFFT(fl.mri.radial(6, 16), (16, 16)))
+        >>> maps = torch.ones(4, 16, 16, dtype=torch.complex64, requires_grad=True)
+        >>> y = sense(torch.ones(2, 16, 16), maps)
+        >>> y.shape, sense.adjoint(y, maps).shape
+        (torch.Size([2, 4, 96]), torch.Size([2, 16, 16]))
+        >>> y.abs().sum().backward()
+        >>> maps.grad.shape
+        torch.Size([4, 16, 16])
     """
 
     def forward(
         self, x: torch.Tensor, maps: torch.Tensor, om: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """Images `(..., *shape)` to k-space `(..., coils, M)`."""
+        """Transform images to the k-space of each coil. Calling the module does this.
+
+        Args:
+            x: Real or complex images, `(..., *shape)`.
+            maps: The coils' sensitivities, `(coils, *shape)`. For maps that differ between
+                examples, put the leading axes of the images before that.
+            om: A real tensor `(M, ndim)` in radians per pixel, which replaces the NUFFT's own
+                trajectory in this call and gets a gradient. None keeps the operator's own.
+
+        Returns:
+            Complex samples, `(..., coils, M)`.
+
+        Example:
+            >>> import torch
+            >>> from feedline.integrations.torch import TorchSense
+            >>> sense = TorchSense(fl.mri.NUFFT(fl.mri.radial(6, 16), (16, 16)))
+            >>> maps = torch.ones(2, 4, 16, 16)  # four coils for each of two examples
+            >>> sense(torch.ones(2, 16, 16), maps).shape
+            torch.Size([2, 4, 96])
+        """
         images, (transform, samples) = self._images, self._transform(om, adjoint=False)
         x = _ending_in("x", x, images.shape).to(self._dtype)
         maps = images.checked_maps(maps, x.shape[: -len(images.shape)], x.dtype)
@@ -120,7 +194,18 @@ class TorchSense(_OperatorModule):
     def adjoint(
         self, y: torch.Tensor, maps: torch.Tensor, om: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """K-space `(..., coils, M)` to images `(..., *shape)`: the sum over coils, unscaled."""
+        """Transform the k-space of each coil to an image, and sum over the coils with no scaling.
+
+        Args:
+            y: Samples, `(..., coils, M)`.
+            maps: The coils' sensitivities, `(coils, *shape)`. For maps that differ between
+                examples, put the leading axes of the images before that.
+            om: A real tensor `(M, ndim)` in radians per pixel, which replaces the NUFFT's own
+                trajectory in this call and gets a gradient. None keeps the operator's own.
+
+        Returns:
+            Complex images, `(..., *shape)`.
+        """
         images, (transform, samples) = self._images, self._transform(om, adjoint=True)
         frames, coils = images.frame_axes, -len(samples) - 1
         y = _ending_in("y", y, samples[frames:]).to(self._dtype)
@@ -139,15 +224,30 @@ class TorchSense(_OperatorModule):
 
 
 class Toeplitz(torch.nn.Module):  # type: ignore[misc]
-    """The normal operator, `adjoint(weights * forward(x))`, of any `mri.Operator`.
+    """The normal operator, `adjoint(weights * forward(x))`, as a differentiable PyTorch module.
 
-    For a `NUFFT`, a `Cartesian`, and `Frames` of either, it is a convolution in `torch.fft`. The
-    plan is then needed only to make the module, whose `.to(device)` moves all that it uses. Any
-    other operator's own `normal` is called, through the host. The module keeps the operator's
-    precision, whatever `.half()` or `.to(dtype)` does to the model around it.
+    For a `NUFFT`, a `Cartesian`, and `Frames` of either, it is a convolution in `torch.fft`, and
+    `.to(device)` moves all that it uses. For any other operator, it calls the operator's `normal`
+    on the host. It keeps the operator's precision, whatever `.half()` or `.to(dtype)` does to the
+    model around it. This needs the extra `torch`.
 
     Args:
-        weights: `(M,)` real factors that are not negative, such as `mri.density(nufft)`.
+        nufft: Any `mri.Operator`.
+        weights: A real factor for each sample, `(M,)`, such as `mri.density(nufft)`. None of them
+            may be negative, and they get no gradient. None gives every sample the weight 1.
+
+    Attributes:
+        shape: The shape of one image.
+
+    Example:
+        >>> import torch
+        >>> from feedline.integrations.torch import Toeplitz, TorchNUFFT
+        >>> nufft = fl.mri.NUFFT(fl.mri.radial(6, 16), (16, 16))
+        >>> x = torch.from_numpy(fl.mri.phantom((16, 16)))
+        >>> fourier = TorchNUFFT(nufft)
+        >>> expected = fourier.adjoint(fourier(x))
+        >>> bool((Toeplitz(nufft)(x) - expected).norm() < 1e-3 * expected.norm())
+        True
     """
 
     def __init__(self, nufft: Operator, *, weights: ArrayLike | None = None) -> None:
@@ -162,7 +262,24 @@ class Toeplitz(torch.nn.Module):  # type: ignore[misc]
         self._own_normal = OwnNormal(nufft, factors) if spectrum is None else None
 
     def forward(self, x: torch.Tensor, maps: torch.Tensor | None = None) -> torch.Tensor:
-        """Images `(..., *shape)` to the same shape; with `maps`, through SENSE."""
+        """Apply the normal operator to images. Calling the module does this.
+
+        Args:
+            x: Real or complex images, `(..., *shape)`.
+            maps: The coils' sensitivities, `(coils, *shape)`. For maps that differ between
+                examples, put the leading axes of the images before that. With maps, this
+                is the normal operator of SENSE. None means the operator alone.
+
+        Returns:
+            Complex images, `(..., *shape)`.
+
+        Example:
+            >>> import torch
+            >>> from feedline.integrations.torch import Toeplitz
+            >>> normal = Toeplitz(fl.mri.NUFFT(fl.mri.radial(6, 16), (16, 16)))
+            >>> normal(torch.ones(2, 16, 16), maps=torch.ones(4, 16, 16)).shape
+            torch.Size([2, 16, 16])
+        """
         images, x = self._images, _ending_in("x", x, self.shape).to(self._dtype)
         if maps is None:
             return self._normal(x)

@@ -29,14 +29,37 @@ def to_keras(
     sample_weight: _Key | None = None,
     class_weight: Mapping[int, float] | None = None,
 ) -> KerasDataset:
-    """Batches for `model.fit`, `evaluate` and `predict`: one pass for each of Keras's epochs.
+    """Wrap a dataset for Keras's `fit`, `evaluate` and `predict`, on any back end.
+
+    Each of Keras's epochs is one loop over the dataset, in the dataset's own order. Only the
+    columns that you name are read. This needs Keras 3.7 or later, which the extra `keras` installs.
 
     Args:
-        x: the key of the inputs; for a model with several, a list of keys, or a dict from the
-            model's names to keys. Leave it out if the batches are `(inputs, targets)` already.
-        y: the targets, in the same way.
-        sample_weight: the key of each example's weight, such as `"valid"`.
-        class_weight: weights by label, as `fit` takes them; a label left out weighs 1.
+        dataset: A `Dataset` or a `Stream` of batches.
+        x: The column of the inputs. For a model with several, give a list of columns, or a dict
+            from the model's names to columns. None means that the batches are already
+            `(inputs, targets)`.
+        y: The column or columns of the targets, in the same forms. None with `x` gives batches
+            without targets, as for `predict`.
+        sample_weight: The column of each example's weight, or None for no weights. The column
+            "valid" of `shard(even="pad")` keeps padding out of `weighted_metrics`.
+        class_weight: A weight for each label, or None for no weights. A label that is left out
+            weighs 1. It cannot be combined with `sample_weight`.
+
+    Returns:
+        A `KerasDataset` of tuples: `(inputs,)`, `(inputs, targets)` or
+        `(inputs, targets, weights)`.
+
+    Example:
+        >>> import keras
+        >>> from feedline.integrations.keras import to_keras
+        >>> examples = fl.from_arrays({"point": np.ones((8, 3), "float32"), "label": np.ones(8)})
+        >>> train = to_keras(examples.batch(4), x="point", y="label")
+        >>> model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+        >>> model.compile("sgd", "mse")
+        >>> first, second = model.fit(train, epochs=2, verbose=0).history["loss"]
+        >>> second < first
+        True
     """
     check_pipeline(dataset, "to_keras")
     keys = [*_listed("x", x), *_listed("y", y), *_listed("sample_weight", sample_weight)]
@@ -53,19 +76,32 @@ def to_keras(
         raise ValueError("to_keras needs batches: call .batch(size) first")
     if info.keys is not None:
         check_keys(keys, info.keys, "to_keras")
-    if keys and all(isinstance(key, str) for key in keys):
-        dataset = dataset.select(*map(str, keys))
+    named = keys and all(isinstance(key, str) for key in keys)
+    batches = dataset.select(*map(str, keys)) if named else dataset
     weights = None
     if class_weight is not None:
         weights = {integer("each label", k): float(v) for k, v in class_weight.items()}
-    return KerasDataset(dataset.map(_ToKerasTuple(x, y, sample_weight, weights)))
+    return KerasDataset(batches.map(_ToKerasTuple(x, y, sample_weight, weights)), dataset)
 
 
 class KerasDataset(KerasInput):
-    """What `to_keras` gives. It shares its count of epochs with the dataset that it wraps."""
+    """Batches in the form that Keras takes. Make one with `to_keras`.
 
-    def __init__(self, _batches: Dataset | Stream) -> None:
-        self._batches = _batches
+    Each loop over it is a new epoch, and it shares that count with the dataset that it wraps.
+    It has a length if that dataset has one.
+
+    Example:
+        >>> from feedline.integrations.keras import to_keras
+        >>> examples = fl.from_arrays({"point": np.zeros((4, 3)), "label": [0, 1, 1, 0]})
+        >>> train = to_keras(examples.batch(4), x="point", y="label", class_weight={1: 5})
+        >>> train.set_epoch(3)
+        >>> for inputs, targets, weights in train:
+        ...     print(inputs.shape, targets.tolist(), weights.tolist())
+        (4, 3) [0, 1, 1, 0] [1.0, 5.0, 5.0, 1.0]
+    """
+
+    def __init__(self, _batches: Dataset | Stream, _wrapped: Dataset | Stream) -> None:
+        self._batches, self._wrapped = _batches, _wrapped
 
     def __len__(self) -> int:
         if isinstance(self._batches, Stream):
@@ -79,10 +115,14 @@ class KerasDataset(KerasInput):
         return iter(self._batches)
 
     def __repr__(self) -> str:
-        return f"to_keras({self._batches!r})"
+        return f"to_keras({self._wrapped!r})"
 
     def set_epoch(self, epoch: int) -> None:
-        """Make `epoch` the epoch of the next pass; call it before `fit(initial_epoch=epoch)`."""
+        """Choose the epoch of the next loop. Call this before `fit(initial_epoch=epoch)`.
+
+        Args:
+            epoch: The number of the epoch, from 0. It decides the order and the random draws.
+        """
         self._batches.set_epoch(epoch)
 
     def _keras_batches(self) -> Dataset | Stream:

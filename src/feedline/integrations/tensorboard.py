@@ -9,13 +9,14 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline._arguments import integer, one_of
 from feedline._extras import require
+from feedline.augment._operation import Layout
 from feedline.dataset._elements import to_numpy
 from feedline.formats.tfrecord._encode import encode_record
 from feedline.image._display import to_levels, to_picture, to_png
@@ -24,14 +25,28 @@ from feedline.storage._publish import writing
 __all__ = ["ImageWriter", "log_images"]
 
 _Batch = TypeVar("_Batch")
-_LAYOUTS = ("HWC", "CHW")
 
 
 class ImageWriter:
-    """Writes image summaries to a new event file in `logdir`. Each is visible at once."""
+    """Write images to a new TensorBoard event file, in which each is visible at once.
+
+    This needs the extra `tensorboard`, and never imports TensorFlow.
+
+    Args:
+        logdir: A local folder for the event file. It is made if it is missing.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from feedline.integrations.tensorboard import ImageWriter
+        >>> writer = ImageWriter("logs")
+        >>> writer.write(np.zeros((8, 3, 32, 32)), step=0, name="output", layout="CHW")
+        >>> writer.close()
+        >>> [path.name for path in Path("logs").iterdir()]
+        ['events.out.tfevents...']
+    """
 
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
-        # Only its messages: TensorBoard's own writer imports TensorFlow wherever it finds it.
+        # TensorBoard's own writer imports TensorFlow if it is installed, so use only its messages.
         self._event = _event_type()
         name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{uuid.uuid4().hex}"
         self._path = _local_folder(logdir) / name
@@ -41,12 +56,20 @@ class ImageWriter:
         self._append(self._event(wall_time=time.time(), file_version="brain.Event:2"))
 
     def write(
-        self, images: Any, step: int, *, name: str = "batch", count: int = 3, layout: str = "HWC"
+        self, images: Any, step: int, *, name: str = "batch", count: int = 3, layout: Layout = "HWC"
     ) -> None:
-        """Log the first `count` of `images` as `NAME/image/0`, `NAME/image/1` and so on.
+        """Log the first images of a batch.
 
-        An image is `(height, width)` or has 1, 3 or 4 channels. `uint8` is shown as it is, and
-        any other type is scaled, image by image.
+        `uint8` is shown as it is. Any other dtype is scaled, image by image.
+
+        Args:
+            images: A batch of images, as an array, a PyTorch tensor or a `Ragged`.
+            step: The step at which TensorBoard shows them.
+            name: The start of each tag. The tags are `NAME/image/0`, `NAME/image/1` and so on,
+                or `NAME/image` if `count` is 1.
+            count: How many images to log, from the start of the batch.
+            layout: "HWC" if the channels come last, or "CHW" if they come first. An image has
+                1, 3 or 4 channels, or no axis for them.
         """
         _check(name, count, layout)
         event = self._event(wall_time=time.time(), step=integer("step", step))
@@ -82,14 +105,37 @@ def log_images(
     key: str | int = "image",
     count: int = 3,
     name: str = "batch",
-    layout: str = "HWC",
+    layout: Layout = "HWC",
     every: int = 1,
     first_step: int = 0,
 ) -> Iterator[_Batch]:
-    """Pass `batches` on as they are, and log the first `count` images of each at its step.
+    """Log the first images of each batch to TensorBoard as your loop takes the batches.
 
-    `key` is the images' name in a dict or their place in a tuple, by default the first. `every=n`
-    logs only the steps that n divides. The other arguments are those of `ImageWriter.write`.
+    `uint8` is shown as it is. Any other dtype is scaled, image by image. This needs the extra
+    `tensorboard`, and never imports TensorFlow.
+
+    Args:
+        batches: A batched dataset, or any other iterable of batches.
+        logdir: A local folder for the event file. It is made if it is missing.
+        key: The images' column in a dict, or their place in a tuple. For a tuple, the default
+            means the first place.
+        name: The start of each tag. The tags are `NAME/image/0`, `NAME/image/1` and so on,
+            or `NAME/image` if `count` is 1.
+        count: How many images to log, from the start of the batch.
+        layout: "HWC" if the channels come last, or "CHW" if they come first. An image has
+            1, 3 or 4 channels, or no axis for them.
+        every: Log only the steps that are multiples of this. Images are encoded on the thread of
+            your loop, so each logged step costs it some time.
+        first_step: The step of the first batch, for a later epoch or a resumed run.
+
+    Returns:
+        An iterator over the same batches, unchanged.
+
+    Example:
+        >>> from feedline.integrations.tensorboard import log_images
+        >>> batches = fl.from_arrays({"image": np.zeros((6, 32, 32, 3), "uint8")}).batch(4)
+        >>> [batch["image"].shape for batch in log_images(batches, "logs", count=2)]
+        [(4, 32, 32, 3), (2, 32, 32, 3)]
     """
     _check(name, count, layout)
     _event_type()
@@ -116,11 +162,11 @@ def _local_folder(logdir: str | os.PathLike[str]) -> Path:
     return Path(logdir).expanduser().absolute()
 
 
-def _check(name: str, count: int, layout: str) -> None:
+def _check(name: str, count: int, layout: Layout) -> None:
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, not {name!r}")
     integer("count", count, 1)
-    one_of("layout", layout, _LAYOUTS)
+    one_of("layout", layout, get_args(Layout))
 
 
 def _images(batch: Any, key: str | int) -> Any:
@@ -131,7 +177,7 @@ def _images(batch: Any, key: str | int) -> Any:
     return batch
 
 
-def _channels_last(image: Any, layout: str) -> NDArray[Any]:
+def _channels_last(image: Any, layout: Layout) -> NDArray[Any]:
     given: NDArray[Any] = np.asarray(to_numpy(image))
     if given.dtype.kind not in "biufc":
         raise TypeError("images must be arrays of numbers: decode them with fl.image.Decode")

@@ -16,7 +16,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.integrations.ray import to_ray, write_tar, write_tfrecord
-from support import own_data
+from support import docstrings, own_data
 from support.commands import command, feedline
 from support.faulty_s3 import running_s3
 from support.peers import peer
@@ -117,6 +117,14 @@ def test_blocks_are_decoded_on_both_nodes_and_outlive_a_killed_worker(source, tm
     assert len(rows) == COUNT
     for example, row in zip(expected, rows, strict=True):
         same(example, row)
+
+
+@pytest.mark.parametrize("name", [name for name in docstrings.public_names() if ".ray." in name])
+def test_the_examples_of_a_docstring_run(name, tmp_path, monkeypatch):
+    assert ray.is_initialized()
+    monkeypatch.chdir(tmp_path)
+    report = docstrings.run_examples(name)
+    assert not report, report
 
 
 def pairs(examples):

@@ -356,3 +356,10 @@ for data in make().batch(4), DataLoader(to_torch(make().batch(4)), **options):
 """
     direct, in_workers = run_python(own_data.IN_MAIN + script, context).splitlines()
     assert direct == in_workers and len(json.loads(direct)) == 3
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_repr_shows_the_dataset_as_it_was_given(shuffled):
+    examples = fl.from_arrays({"x": np.arange(4)})
+    batches = (examples.shuffle(seed=0) if shuffled else examples).batch(2)
+    assert repr(to_torch(batches)) == f"to_torch({batches!r})"
