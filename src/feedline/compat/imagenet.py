@@ -11,7 +11,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,7 +26,7 @@ from feedline.formats.tfrecord._features import Feature, Fixed
 from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.formats.tfrecord._stored import ColumnSpec, interpret, look_up
 from feedline.image._decode import Decode, decode_with
-from feedline.image._presets import MODELS, preset
+from feedline.image._presets import preset
 from feedline.integrations._keras_input import KerasInput
 from feedline.storage._patterns import PathLike
 
@@ -39,7 +39,17 @@ __all__ = [
     "preprocess_model_func",
 ]
 
-_MODELS = tuple(model for model in MODELS if model != "torchvision")
+# The original loader knows these presets, whose images all have their channels last.
+_ModelName = Literal[
+    "resnet_v1",
+    "resnet_v2",
+    "inception_v3",
+    "mobilenet_v1",
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "efficientnet_b3",
+]
+
 _LABEL = "image/class/label"
 _FEATURES: dict[str, Feature] = {
     "image/encoded": Fixed((), bytes),
@@ -53,7 +63,19 @@ def get_filenames(
     num_train_files: int = 1024,
     num_val_files: int = 128,
 ) -> list[str]:
-    """The paths of a split's shards, whether or not they exist."""
+    """List the paths of a split's shards, whether or not they exist.
+
+    Args:
+        data_dir: The folder of the shards.
+        is_training: Whether to list the training shards, in place of the validation shards.
+        num_train_files: The number of training shards.
+        num_val_files: The number of validation shards.
+
+    Example:
+        >>> from feedline.compat import imagenet
+        >>> imagenet.get_filenames("data", num_val_files=2)
+        ['data/validation-00000-of-00002', 'data/validation-00001-of-00002']
+    """
     if is_training:
         split, count = "train", integer("num_train_files", num_train_files, 1)
     else:
@@ -61,8 +83,25 @@ def get_filenames(
     return [os.path.join(data_dir, f"{split}-{i:05d}-of-{count:05d}") for i in range(count)]
 
 
-def load_image_np(test_image: PathLike, model_name: str = "resnet_v1") -> NDArray[np.float32]:
-    """One image file, decoded as Pillow does it and preprocessed for the model."""
+def load_image_np(
+    test_image: PathLike, model_name: _ModelName = "resnet_v1"
+) -> NDArray[np.float32]:
+    """Load one image file, decoded as Pillow does it, and preprocess it for a model.
+
+    Args:
+        test_image: The path of the file.
+        model_name: Whose preprocessing to apply: any name in `fl.image.MODELS` but "torchvision".
+
+    Returns:
+        A float32 array of `(H, W, 3)`, at the model's input size.
+
+    Example:
+        >>> from PIL import Image
+        >>> from feedline.compat import imagenet
+        >>> Image.new("RGB", (64, 48)).save("photo.jpg")
+        >>> imagenet.load_image_np("photo.jpg", "inception_v3").shape
+        (299, 299, 3)
+    """
     decode = dataclasses.replace(_preset(model_name), dct="accurate", fancy_upsampling=True)
     try:
         return decode_with(decode, Path(test_image).read_bytes())
@@ -73,7 +112,30 @@ def load_image_np(test_image: PathLike, model_name: str = "resnet_v1") -> NDArra
 def preprocess_image_record(
     record: Any, min_size: int = 256, image_height: int = 224, image_width: int = 224
 ) -> tuple[NDArray[np.float32], np.int32]:
-    """A serialised Example as its resized and cropped image, from 0 to 255, and its label - 1."""
+    """Decode, resize and crop the image of one ImageNet record.
+
+    Args:
+        record: The bytes of a serialized Example, or an eager tensor that holds them.
+        min_size: The length in pixels to which the shorter side is resized.
+        image_height: The height of the centre crop, in pixels.
+        image_width: The width of the centre crop, in pixels.
+
+    Returns:
+        The image, as float32 of `(image_height, image_width, 3)` with values from 0 to 255, and the
+        stored label minus 1, as an int32.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> Image.new("RGB", (64, 48)).save("photo.jpg")
+        >>> example = {"image/encoded": Path("photo.jpg").read_bytes(), "image/class/label": 1}
+        >>> report = fl.write_tfrecord([example], "validation")
+        >>> record = fl.read_records("validation@1")[0]["record"]
+        >>> from feedline.compat import imagenet
+        >>> image, label = imagenet.preprocess_image_record(record)
+        >>> image.shape, int(label)
+        ((224, 224, 3), 0)
+    """
     if hasattr(record, "numpy"):  # an eager tensor, from a script that still has tf.data
         record = record.numpy()
     if not isinstance(record, bytes | bytearray | memoryview):
@@ -88,8 +150,23 @@ def preprocess_image_record(
     return decode_with(decode, encoded), np.int32(label - 1)
 
 
-def preprocess_model_func(image: ArrayLike, model_name: str = "resnet_v1") -> NDArray[np.float32]:
-    """From RGB values of 0 to 255 to what the model takes; one image or a batch."""
+def preprocess_model_func(
+    image: ArrayLike, model_name: _ModelName = "resnet_v1"
+) -> NDArray[np.float32]:
+    """Normalise RGB values as a model expects them.
+
+    Args:
+        image: One image of `(H, W, 3)` or a batch of `(B, H, W, 3)`, with values from 0 to 255.
+        model_name: Whose preprocessing to apply: any name in `fl.image.MODELS` but "torchvision".
+
+    Returns:
+        A new float32 array of the same shape. For "resnet_v1", its channels are in BGR order.
+
+    Example:
+        >>> from feedline.compat import imagenet
+        >>> imagenet.preprocess_model_func([[[0, 255, 255]]], "mobilenet_v2").round(3).tolist()
+        [[[-1.0, 1.0, 1.0]]]
+    """
     normalize = _preset(model_name)._style().normalize
     values = np.array(image, np.float32)
     if values.shape[-1:] != (3,):
@@ -106,11 +183,34 @@ def load_data_tfrecord_tf(
     batch_size: int = 8,
     num_train_files: int = 1024,
     num_val_files: int = 128,
-    model_name: str = "resnet_v1",
+    model_name: _ModelName = "resnet_v1",
 ) -> dict[str, Dataset]:
-    """`{"train", "validation"}`: batches in stored order, without the remainder.
+    """Make the training and validation datasets of a folder of ImageNet shards.
 
-    A split's files are opened when it is first used.
+    The examples come in stored order, and a last batch that is not full is dropped. A split's files
+    are opened when it is first used, so only that split needs to be there.
+
+    Args:
+        data_dir: The folder of the shards.
+        batch_size: The number of images in a batch.
+        num_train_files: The number of training shards.
+        num_val_files: The number of validation shards.
+        model_name: Whose preprocessing to apply: any name in `fl.image.MODELS` but "torchvision".
+
+    Returns:
+        A dict with the datasets "train" and "validation". Each gives `(images, labels)`, as float32
+        of `(B, H, W, 3)` and int32 of `(B,)`. Labels count from 0.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> Image.new("RGB", (64, 48)).save("photo.jpg")
+        >>> example = {"image/encoded": Path("photo.jpg").read_bytes(), "image/class/label": 1}
+        >>> report = fl.write_tfrecord([example] * 5, "data/validation", suffix="")
+        >>> from feedline.compat import imagenet
+        >>> splits = imagenet.load_data_tfrecord_tf("data", batch_size=2, num_val_files=1)
+        >>> [images.shape for images, labels in splits["validation"]]
+        [(2, 224, 224, 3), (2, 224, 224, 3)]
     """
     decode, size = _preset(model_name), integer("batch_size", batch_size, 1)
     folder = Path(data_dir).absolute()
@@ -122,11 +222,32 @@ def load_data_tfrecord_tf(
 
 
 def load_data(
-    hyperparams: Mapping[str, Any], model_name: str = "resnet_v1"
+    hyperparams: Mapping[str, Any], model_name: _ModelName = "resnet_v1"
 ) -> tuple[Dataset, Dataset]:
-    """`(train, validation)`, from the keys `tfrecord_data_dir` and `batch_size`.
+    """Make the training and validation datasets from a dict of settings.
 
-    `train_data_size` and `val_data_size` limit the number of batches, unless they are None.
+    The folder must have the usual 1,024 training or 128 validation shards.
+
+    Args:
+        hyperparams: A dict with the folder under "tfrecord_data_dir", and with "batch_size". Its
+            "train_data_size" and "val_data_size" limit the numbers of batches, unless they are
+            absent, None or -1.
+        model_name: Whose preprocessing to apply: any name in `fl.image.MODELS` but "torchvision".
+
+    Returns:
+        `(train, validation)`, two datasets of `(images, labels)` as from `load_data_tfrecord_tf`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> Image.new("RGB", (64, 48)).save("photo.jpg")
+        >>> example = {"image/encoded": Path("photo.jpg").read_bytes(), "image/class/label": 1}
+        >>> report = fl.write_tfrecord([example] * 8, "data/validation", shards=128, suffix="")
+        >>> from feedline.compat import imagenet
+        >>> settings = {"tfrecord_data_dir": "data", "batch_size": 2, "val_data_size": 3}
+        >>> train, validation = imagenet.load_data(settings)
+        >>> len(validation)
+        3
     """
     if missing := [key for key in ("tfrecord_data_dir", "batch_size") if key not in hyperparams]:
         raise ValueError(f"hyperparams lacks {' and '.join(map(repr, missing))}")
@@ -161,8 +282,8 @@ class _LazyDataset(Dataset, KerasInput):
         return self
 
 
-def _preset(model_name: str) -> Decode:
-    return preset(one_of("model_name", model_name, _MODELS))
+def _preset(model_name: _ModelName) -> Decode:
+    return preset(one_of("model_name", model_name, get_args(_ModelName)))
 
 
 def _open(paths: list[str], decode: Decode, size: int) -> Dataset:

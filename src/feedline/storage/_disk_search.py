@@ -60,7 +60,7 @@ class DiskSearch(Search):
                 if glob.has_magic(_after_existing_folder(folder)[1]):
                     return ""
                 return f"The folder {printable(os.path.abspath(folder))} does not exist."
-            if glob.glob(f"{glob.escape(path)}-[0-9]*-of-[0-9]*"):  # A writer had this prefix.
+            if glob.glob(f"{glob.escape(path)}-[0-9]*-of-[0-9]*"):  # It is a prefix of shards.
                 return f"For the shards with this prefix, name {printable(path)}@*."
         try:
             with os.scandir(folder) as entries:

@@ -14,7 +14,7 @@ from feedline._errors import StorageError, printable
 from feedline.storage._background import lineage
 
 DEFAULT_LIMIT = 600.0
-#: How long a request that was given up makes others hurry.
+#: After a request is given up, others to its store get one short attempt for this long.
 _IMPATIENT_SECONDS = 30.0
 _thread = threading.local()
 

@@ -12,10 +12,19 @@ _SHOWN_IDS = 5
 
 @dataclass(frozen=True)
 class Skip:
-    """Returned by `process` for an example that it leaves out.
+    """What a writer's `process` function returns to leave an example out, with the reason.
 
-    `id` names the example in the report, and is by default its position in the input. With
-    `partial=True` only a part was left out, such as one box: return `[example, skip, ...]`.
+    Args:
+        reason: Why it is left out. The `WriteReport` groups skips by this text.
+        id: What names the example in the report. None means its position in the input.
+        partial: Whether only a part was left out, such as one box. Return the skip in a list beside
+            the example, as `[example, skip]`.
+
+    Example:
+        >>> def process(n):
+        ...     return fl.Skip("odd", f"item {n}") if n % 2 else {"n": n}
+        >>> fl.write_tfrecord(range(4), "even", process=process).skipped
+        {'odd': ['item 1', 'item 3']}
     """
 
     reason: str
@@ -30,16 +39,28 @@ class Skip:
 
 @dataclass(kw_only=True)
 class WriteReport:
-    """What a writer wrote. Skips map each reason to the ids of its examples, in order."""
+    """What a writer such as `write_tfrecord` wrote and left out. Print it for a summary.
 
-    #: Each a `Path`, or for a URL a `str` without its credentials.
+    Attributes:
+        paths: The files that were written. Each is a `Path`, or for a URL a `str` without its
+            credentials.
+        records: The number of examples that were written.
+        bytes: The total size of the files.
+        skipped: For each reason, the ids of the examples that were left out, in order.
+        skipped_parts: The same for skips with `partial=True`. An id appears once for each part.
+
+    Example:
+        >>> def process(n):
+        ...     return {"n": n} if n else fl.Skip("zero")
+        >>> print(fl.write_tfrecord(range(5), "train", shards=2, process=process))
+        4 records in 2 files, 0.0 MB
+        skipped 1 example, zero: 0
+    """
+
     paths: list[Any] = field(default_factory=list)
     records: int = 0
-    #: The size of the files.
     bytes: int = 0
-    #: Examples that were left out.
     skipped: dict[str, list[Any]] = field(default_factory=dict)
-    #: Parts that were left out: an id appears once for each.
     skipped_parts: dict[str, list[Any]] = field(default_factory=dict)
 
     def _count(self, skip: Skip) -> None:

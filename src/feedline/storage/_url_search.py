@@ -134,7 +134,7 @@ class UrlSearch(Search):
             try:
                 return name, search._without_braces(folder, rest)
             except MissingError:
-                if not self.gaps:  # The first is enough, where each costs a request.
+                if not self.gaps:  # Stop at the first missing file, since each costs a request.
                     raise
                 return name, []
 

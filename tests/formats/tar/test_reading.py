@@ -108,6 +108,16 @@ def test_an_array_that_the_sample_missed_names_the_cure(read, tmp_path):
     assert [len(each["npy"]) for each in read(tmp_path, ragged=["npy"])] == [2] * 40 + [3]
 
 
+def test_a_misspelt_name_gets_the_nearest_one(tmp_path):
+    fl.write_tar([{"depth": np.zeros(2), "cls": 1}], tmp_path / "a")
+    with pytest.raises(fl.FeatureError, match=r"Did you mean 'depth.npy'\?"):
+        fl.read_tar(tmp_path, ["depth"])
+    with pytest.raises(ValueError, match=r"Did you mean 'depth.npy'\?"):
+        fl.read_tar(tmp_path, ragged=["depth"])
+    with pytest.raises(ValueError, match=r"one of None, 'gzip', not 'gz'. Did you mean 'gzip'\?"):
+        fl.write_tar([{"cls": 1}], tmp_path / "b", compression="gz")
+
+
 def test_what_is_not_a_value_is_passed_over_and_counted(read, tmp_path, capsys):
     clutter = [
         special("folder.d", tarfile.DIRTYPE),

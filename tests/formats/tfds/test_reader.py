@@ -105,6 +105,7 @@ def test_slices(tmp_path, has_info, split, expected):
     ("split", "message"),
     [
         ("valid", "no split 'valid': the splits are train, test"),
+        ("tset[:2]", r"train, test\. Did you mean 'test'\?"),
         ("train[:11]", "example 11, and train has 10"),
         *((f"train{end}", "must be like") for end in ("[3]", "[:101%]", "[1:50%:2]", "[", "+")),
         ("train[1.5:]", "must be like"),

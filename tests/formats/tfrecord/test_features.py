@@ -322,3 +322,9 @@ def test_any_payload_gives_values_or_one_of_our_errors(tmp_path, changes):
 def test_wrong_arguments(make):
     with pytest.raises((TypeError, ValueError)):
         make()
+
+
+@pytest.mark.parametrize(("given", "meant"), [("flaot32", "float32"), ("string", "str")])
+def test_a_misspelt_dtype_gets_the_nearest_name(given, meant):
+    with pytest.raises(TypeError, match=rf"Did you mean '{meant}'\?"):
+        fl.Fixed((), given)

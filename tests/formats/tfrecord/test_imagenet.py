@@ -1,4 +1,5 @@
 import pickle
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -119,3 +120,8 @@ def test_take_after_a_shard_follows_ranks_that_come_later(tmp_path, monkeypatch)
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"resnet_v1.*efficientnet_b3"):
         imagenet.load_data_tfrecord_tf(model_name="vgg")
+
+
+def test_the_loader_takes_every_preset_with_channels_last():
+    models = [model for model in fl.image.MODELS if fl.image.preset(model).layout == "HWC"]
+    assert list(get_args(imagenet._ModelName)) == models

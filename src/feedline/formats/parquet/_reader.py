@@ -30,15 +30,30 @@ def read_parquet(
     cache_bytes: int = 512 << 20,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The rows of Parquet files. It needs the extra `parquet`.
+    """Read the rows of Parquet files, with random access. It needs the extra `parquet`.
 
     Args:
-        paths: a file, a folder, a glob, or a list of these. Each may be a URL such as `hf://...`,
-            whose file system takes `storage_options`. Folders such as `label=cat/` give a column.
-        columns: a list of names, or a dict from keys to names. No other column is read. The fields
-            of a struct are named as in `objects/bbox`, and Hugging Face's images are their bytes.
-        on_error: with "skip", damaged rows and rows with a null are passed over.
-        cache_bytes: the memory for decoded row groups.
+        paths: A file, a folder, a glob, or a list of these. Each may be a URL such as `hf://...`,
+            which needs the extra `remote`. Subfolders named like `label=cat` give a column.
+        columns: A list of names, or a dict from your keys to names. No other column is read, and
+            None reads all. A field of a struct is named as in `objects/bbox`.
+        on_error: With "raise", a row that is damaged or has a null is an error. With "skip", it is
+            left out and listed in the iterator's `skipped`.
+        cache_bytes: How much memory may hold decoded rows. The default is 512 MiB.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Dataset` of dicts. Numbers keep their type, lists of numbers are arrays, and Hugging
+        Face's images are their encoded bytes. In a batch, strings and lists of varying length are a
+        `Ragged`.
+
+    Example:
+        >>> import pyarrow as pa
+        >>> import pyarrow.parquet as pq
+        >>> pq.write_table(pa.table({"label": [3, 5], "text": ["a", "b"]}), "train.parquet")
+        >>> batch = next(iter(fl.read_parquet("train.parquet", {"y": "label"}).batch(2)))
+        >>> batch["y"].tolist()
+        [3, 5]
     """
     skip, chosen = skips_errors(on_error), checked_columns(columns)
     cache_bytes = integer("cache_bytes", cache_bytes)

@@ -155,7 +155,8 @@ class ParquetSource(BuiltinSource):
         fits: NDArray[np.bool_] = self._table.sizes[key][groups] <= self._cache.budget
         if self._is_scattered or self.fetches:
             return fits
-        # Access by index, as from PyTorch's own sampler, comes without notice.
+        # Access by index, as from PyTorch's sampler, is not announced, so it is told from
+        # row groups that were decoded for only a few of their rows.
         return self._pieces.are_wasted(key, groups) & (self._size <= self._cache.budget)
 
     def _column(self, key: str, indices: Indices, groups: Indices, context: Context) -> Column:

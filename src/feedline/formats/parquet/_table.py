@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline._arguments import nearest
 from feedline._errors import (
     CorruptRecordError,
     FeatureError,
@@ -200,6 +201,8 @@ def _keys(files: list[_Surveyed], columns: dict[str, str] | None) -> list[str]:
         own = [key] if key in found else list(inner)
         if not own:
             remedy = f"Its columns are {first_few(files[0].names, 40)}."
+            if close := nearest(name, files[0].names):
+                remedy += f" Did you mean {close!r}?"
             raise FeatureError(f"it has no column {name!r}.", remedy, Location(files[0].file.name))
         keys += own
     return list(dict.fromkeys(keys))

@@ -18,7 +18,8 @@ _SAMPLE = 128 << 10  # A gzip header can hold 64 kB of extras.
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INPUT = 256 << 10
 _OUTPUT = 1 << 20
-_EMPTY_SNAPPY = bytes(4)  # Hadoop's part without records, which only its name tells from damage
+# Hadoop writes this for a part with no records. Only the file's name shows that it is no damage.
+_EMPTY_SNAPPY = bytes(4)
 
 
 def has_records(format: ShardFormat, file: File) -> bool:

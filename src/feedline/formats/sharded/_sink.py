@@ -7,14 +7,18 @@ import struct
 import threading
 import zlib
 from collections import deque
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, Literal
 
 from feedline._arguments import one_of
 from feedline._threading import result_of
 from feedline.storage._publish import sync
 from feedline.storage._spool import Spool, StagedFile
+
+#: The capitals and "" are TensorFlow's spellings.
+Compression = Literal["gzip", "zlib", "GZIP", "ZLIB", ""]
 
 BLOCK_BYTES = 1 << 20
 _WRITEBACK_BYTES = 1 << 20
@@ -28,10 +32,12 @@ _LAST_BLOCK = b"\x03\0"
 _early_syncs = threading.Semaphore(2)  # for all files together
 
 
-def compression_name(compression: str | None) -> str | None:
+def compression_name(
+    compression: str | None, choices: Collection[str | None] = _HEADERS
+) -> str | None:
     """The checked `compression` argument. TensorFlow's spellings, "GZIP" and "", are taken too."""
     name = (compression.lower() or None) if isinstance(compression, str) else compression
-    return one_of("compression", name, _HEADERS)
+    return one_of("compression", name, choices)
 
 
 class BlockWriter(AbstractContextManager["BlockWriter"]):

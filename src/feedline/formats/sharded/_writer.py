@@ -221,7 +221,7 @@ class ItemEncoder:
                 error._at(Location(self.target, position, noun="example"))
             else:
                 error.add_note(f"While writing item {position} of the input.")
-            if isinstance(error, StopIteration):  # which would pass for the input's end
+            if isinstance(error, StopIteration):  # It would look like the end of the input.
                 raise RuntimeError("process raised StopIteration") from error
             raise
 

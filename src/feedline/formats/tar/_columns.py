@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from feedline._arguments import nearest
 from feedline._errors import (
     CorruptRecordError,
     FeatureError,
@@ -110,9 +111,12 @@ class Census:
         for suffixes in chosen.values():
             if self.examples and not any(self.suffixes[s] or s == KEY for s in suffixes):
                 present = first_few([suffix for suffix, _ in self.suffixes.most_common()], 20)
+                remedy = naming("Give {} some of these: ", "columns=", "--column") + f"{present}."
+                if close := nearest(suffixes[0], self.suffixes):
+                    remedy += f" Did you mean {close!r}?"
                 raise FeatureError(
                     f"no example has a member with the suffix {printable(' or '.join(suffixes))}.",
-                    naming("Give {} some of these: ", "columns=", "--column") + f"{present}.",
+                    remedy,
                     Location(path),
                 )
 

@@ -124,7 +124,7 @@ def as_members(examples: Dataset, source: OpenedDataset) -> Dataset:
         names = {key: f"{key}/encoded" for key in keys if _is_unmarked_image(key, first[key])}
         names = {key: name for key, name in names.items() if name not in keys}
         if any(key.lower() in IMAGE_SUFFIXES for key in keys):
-            names.pop("image", None)  # Its suffix would be that column's.
+            names.pop("image", None)  # It could get the same suffix as that column.
         suffixes = {k: member_of(names.get(k, k), first[k])[0] for k in keys if k != KEY}
         if renamed := [f"{key} as {suffix}" for key, suffix in suffixes.items() if key != suffix]:
             source.notes.append(f"stored {first_few(renamed, 12)}.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from feedline._arguments import OnError
 from feedline.dataset._dataset import Dataset
 from feedline.formats._format import DataFiles, Format, OpenedDataset, WriteOptions
@@ -37,7 +39,8 @@ class TarFormat(Format):
         from feedline.formats.tar._commands import as_members
         from feedline.formats.tar._writer import write_tar
 
-        return (options.writer or write_tar)(
+        write: Callable[..., WriteReport] = options.writer or write_tar
+        return write(
             as_members(examples, source),
             options.target,
             shards=options.shards,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from feedline._arguments import OnError, skips_errors
+from feedline._arguments import OnError, hint, skips_errors
 from feedline._errors import FeatureError, Location, first_few, printable, warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._stream import Stream
@@ -32,17 +32,37 @@ def read_tar(
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The examples of tar shards, as in WebDataset: each is the members that share a stem.
+    """Read tar shards in WebDataset's layout, with random access.
+
+    An example is the files in an archive that share a stem, such as `0042.jpg` and `0042.cls`. The
+    shards may be plain or compressed with gzip, bzip2 or xz.
 
     Args:
-        paths: a file, a folder, a glob, `train-{0000..1023}.tar`, `name@N`, or a list of these.
-            Each may be a URL, whose file system takes `storage_options`.
-        columns: a list of suffixes, or a dict from keys to suffixes. `"jpg;png"` takes the first
-            that an example has, and `"__key__"` is the stem. By default, that and every usual
-            suffix. Values are bytes, but `cls` is an int64, `txt` a string and `npy` an array.
-        ragged: the keys of arrays that differ in shape, in case a sample does not show it.
-        on_error: with "skip", damaged and incomplete examples are passed over.
-        index: a file that `feedline index` wrote, which saves counting the examples.
+        paths: A file, a folder, a glob, a numbered set such as `train@8`, a range such as
+            `train-{0000..1023}.tar`, or a list of these. Each may be a URL, which needs the extra
+            `remote`.
+        columns: A list of suffixes, or a dict from your keys to suffixes. `"jpg;png"` takes the
+            first that an example has, and `"__key__"` is the stem. With None, you get `__key__` and
+            each suffix that at least half of the examples have.
+        ragged: The keys of `npy` columns to batch as a `Ragged`. It is needed only if their shapes
+            differ so rarely that a sample does not show it.
+        on_error: With "raise", a damaged or incomplete example is an error. With "skip", it is left
+            out and listed in the iterator's `skipped`.
+        index: The path or URL of a file that `feedline index` wrote. It saves reading every shard
+            to count its examples.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Dataset` of dicts. The suffix `cls` gives an int64, `txt` and `__key__` a string, `npy`
+        an array, and any other the file's bytes.
+
+    Example:
+        >>> examples = ({"txt": f"photo {n}", "cls": n} for n in range(4))
+        >>> report = fl.write_tar(examples, "train")
+        >>> list(fl.read_tar("train@1")[0])
+        ['__key__', 'cls', 'txt']
+        >>> fl.read_tar("train@1", {"caption": "txt"})[3]
+        {'caption': 'photo 3'}
     """
     skip, chosen = skips_errors(on_error), checked_columns(columns)
     files = find_shards(paths, storage_options)
@@ -69,10 +89,34 @@ def stream_tar(
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Stream:
-    """Like `read_tar`, but it needs no index and no inflated copy, so it starts at once.
+    """Read tar shards in WebDataset's layout from front to back, without indexing them first.
 
-    The members of an example must be next to each other. `shuffle` also shuffles and interleaves
-    the shards, and `shard` deals them to the ranks. With `index`, ranks get equal numbers.
+    It starts at once and keeps no decompressed copy. The files of an example must be next to each
+    other in their shard. `shuffle(seed, window=n)` also reorders and interleaves the shards, and
+    `shard` divides them among the ranks.
+
+    Args:
+        paths: A file, a folder, a glob, a numbered set such as `train@8`, a range such as
+            `train-{0000..1023}.tar`, or a list of these. Each may be a URL, which needs the extra
+            `remote`.
+        columns: A list of suffixes, or a dict from your keys to suffixes. `"jpg;png"` takes the
+            first that an example has, and `"__key__"` is the stem. With None, you get `__key__` and
+            each suffix that at least half of the examples in the first shard have.
+        ragged: The keys of `npy` columns to batch as a `Ragged`. It is needed only if their shapes
+            differ so rarely that a sample does not show it.
+        on_error: With "raise", a damaged or incomplete example is an error. With "skip", it is left
+            out and listed in the iterator's `skipped`.
+        index: The path or URL of a file that `feedline index` wrote. With its counts, `shard` gives
+            every rank the same number of examples.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Stream` of the same dicts that `read_tar` gives.
+
+    Example:
+        >>> report = fl.write_tar(({"cls": n} for n in range(6)), "train.tar.gz")
+        >>> [batch["cls"].tolist() for batch in fl.stream_tar("train@1").batch(4)]
+        [[0, 1, 2, 3], [4, 5]]
     """
     skip, chosen = skips_errors(on_error), checked_columns(columns)
     files = find_shards(paths, storage_options)
@@ -117,5 +161,6 @@ def _told(
 def _stacked_keys(values: ValueReader, ragged: Iterable[str]) -> list[str]:
     arrays, apart = values.array_keys(), {ragged} if isinstance(ragged, str) else set(ragged)
     for key in sorted(apart - set(arrays), key=str):
-        raise ValueError(f"ragged takes the keys of arrays, which are {arrays}, and not {key!r}")
+        problem = f"ragged takes the keys of arrays, which are {arrays}, and not {key!r}"
+        raise ValueError(problem + hint(key, arrays))
     return [key for key in arrays if key not in apart]

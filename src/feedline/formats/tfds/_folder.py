@@ -148,7 +148,7 @@ class TfdsFolder:
 
 def described_folder(shards: list[File]) -> TfdsFolder | None:
     """The folder of these shards, if TensorFlow Datasets has described them there."""
-    # A look costs a request, so remote shards must have its names too.
+    # Looking costs a request, so remote shards must first be named as TFDS names them.
     if shards[0].needs_copy and not SHARD.fullmatch(posixpath.basename(shards[0].name)):
         return None
     folder = TfdsFolder.beside(shards)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from feedline._arguments import OnError, skips_errors
 from feedline._errors import Location, StorageError
@@ -26,18 +26,46 @@ from feedline.storage._remote import Options, checked_options
 
 def read_tfds(
     folder: PathLike,
-    split: str = "train",
+    split: Literal["train", "validation", "test", "all"] | str = "train",
     *,
     on_error: OnError = "raise",
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """A dataset that TensorFlow Datasets prepared, typed and shaped as its features.json says.
+    """Read a dataset that TensorFlow Datasets has prepared, without TensorFlow.
 
-    `folder` is the path or URL of one version, or of a folder above it with one config, whose
-    latest version is then read. `split` is a name, a slice such as "train[:80%]", a sum such as
-    "train+test", or "all". Nested features have flat keys such as "steps/action". Images stay
-    encoded, unless they hold floats. The other arguments are those of `read_tfrecord`.
+    It downloads and prepares nothing. The shards must be TFRecord.
+
+    Args:
+        folder: The folder of one version, such as `mnist/3.0.1`. A folder above it gives the latest
+            version, if it holds only one config. It may be a URL, which needs the extra `remote`.
+        split: A split's name, a slice such as "train[:80%]" or "train[10:20]", a sum such as
+            "train+test", or "all".
+        on_error: With "raise", a damaged record is an error. With "skip", it is left out and listed
+            in the iterator's `skipped`.
+        index: The path or URL of a file that `feedline index` wrote. It saves reading every shard
+            to count its examples.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Dataset` of dicts, typed and shaped as the folder's `features.json` says. Nested features
+        have flat keys such as `steps/action`. Images stay encoded, unless they hold floats.
+
+    Example:
+        A tiny stand-in for a prepared folder has one shard and a `features.json`.
+
+        >>> import json, pathlib
+        >>> labels = ({"label": n} for n in range(10))
+        >>> report = fl.write_tfrecord(labels, "digits/1.0.0/digits-train.tfrecord", suffix="")
+        >>> kind = "tensorflow_datasets.core.features."
+        >>> label = {"type": kind + "ClassLabel", "content": {"num_classes": 10}}
+        >>> features = {"type": kind + "FeaturesDict", "content": {"label": label}}
+        >>> size = pathlib.Path("digits/1.0.0/features.json").write_text(json.dumps(features))
+
+        The last fifth of its training split is:
+
+        >>> fl.read_tfds("digits", "train[80%:]").column("label").tolist()
+        [8, 9]
     """
     skip, options = skips_errors(on_error), checked_options(storage_options)
     if not isinstance(folder, str | os.PathLike):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from feedline._arguments import hint
 from feedline._errors import Location, StorageError, first_few
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -62,7 +63,7 @@ def parse_parts(text: str, names: Collection[str]) -> list[Part]:
         if term == "all":
             parts += map(Part, names)
         elif (match := _PART.fullmatch(term)) and match[1] not in names:
-            known = first_few(list(names), 60)
+            known = first_few(list(names), 60) + hint(match[1], names)
             raise ValueError(f"there is no split {match[1]!r:.80}: the splits are {known}")
         elif match and (part := _part(*match.groups())):
             parts.append(part)

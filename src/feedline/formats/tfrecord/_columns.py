@@ -31,7 +31,7 @@ from feedline.formats.tfrecord._tensor_column import TensorReader
 from feedline.formats.tfrecord._tensor_proto import recognised_tensor
 from feedline.formats.tfrecord._tensors import feature_for, tensor_summary
 
-_NEVER = b"!"  # no description begins so
+_NEVER = b"!"  # No array's description begins with this.
 
 
 class _DenseReader(ColumnReader):

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._arguments import integer
+from feedline._arguments import hint, integer
 from feedline.formats.tfrecord._tensor_types import TYPES_BY_NAME
 
 DType = np.dtype[Any] | type[bytes] | type[str]
@@ -32,10 +32,25 @@ class _Feature:
 
 
 class Fixed(_Feature):
-    """The same number of values in every record, as an array of `shape`; `()` is a scalar.
+    """A TFRecord feature that has the same number of values in every record.
 
-    `dtype` is a NumPy dtype, `bytes` or `str`. A record without the key gives `default`, which
-    is one value or a whole array; with no default it is an error.
+    An example is a scalar or an array of `shape`. A batch is an array of `(B, *shape)`, or a
+    `Ragged` for strings.
+
+    Args:
+        shape: The shape of one example's value. `()` is a scalar.
+        dtype: A NumPy type of number, `bytes`, or `str` for UTF-8 text. Integer types and `bool`
+            read int64 lists, and float types read float lists. A value that does not fit is an
+            error.
+        default: What a record without the key gives, as one value or a whole array. With None, such
+            a record is an error. An empty list does not count as a missing key.
+
+    Example:
+        >>> report = fl.write_tfrecord([{"size": [480, 640]}], "train")
+        >>> features = {"size": fl.Fixed((2,), "int32"), "weight": fl.Fixed((), "float32", 1.0)}
+        >>> example = fl.read_tfrecord("train@1", features)[0]
+        >>> example["size"].tolist(), float(example["weight"])
+        ([480, 640], 1.0)
     """
 
     def __init__(self, shape: int | Iterable[int], dtype: Any, default: Any = None) -> None:
@@ -51,10 +66,20 @@ class Fixed(_Feature):
 
 
 class VarLen(_Feature):
-    """Any number of values, or none: a flat array for each example, and a `Ragged` for a batch.
+    """A TFRecord feature that has any number of values in each record.
 
-    With `shaped=True`, arrays that feedline wrote come back with their own shapes, and with
-    `dtype=None` in their own dtypes too.
+    An example is a flat array, which is empty if the record lacks the key. A batch is a `Ragged`.
+
+    Args:
+        dtype: A NumPy type of number, `bytes`, or `str` for UTF-8 text. With `shaped=True` it may
+            be None, which gives each value the dtype that it was written with.
+        shaped: Whether arrays of numbers that feedline wrote get their own shapes back.
+
+    Example:
+        >>> report = fl.write_tfrecord([{"tags": [4, 7]}, {"tags": [5]}], "train")
+        >>> ds = fl.read_tfrecord("train@1", {"tags": fl.VarLen("int64")})
+        >>> [tags.tolist() for tags in next(iter(ds.batch(2)))["tags"]]
+        [[4, 7], [5]]
     """
 
     def __init__(self, dtype: Any, *, shaped: bool = False) -> None:
@@ -68,9 +93,21 @@ class VarLen(_Feature):
 
 
 class Raw(_Feature):
-    """An array stored as one byte string, as by `array.tobytes()`.
+    """A TFRecord feature that holds an array's bytes, as `array.tobytes()` gives them.
 
-    One axis may be -1 or None, to take what the bytes hold; a batch is then a `Ragged`.
+    An example is an array of `shape`. A batch is an array of `(B, *shape)`, or a `Ragged` if the
+    length of an axis is left open.
+
+    Args:
+        shape: The array's shape. One axis may be -1 or None, and is then as long as the bytes
+            allow.
+        dtype: The NumPy type of the stored numbers.
+
+    Example:
+        >>> report = fl.write_tfrecord([{"pixels": bytes(range(6))}], "train")
+        >>> ds = fl.read_tfrecord("train@1", {"pixels": fl.Raw((-1, 3), "uint8")})
+        >>> ds[0]["pixels"].tolist()
+        [[0, 1, 2], [3, 4, 5]]
     """
 
     def __init__(self, shape: int | Iterable[int | None], dtype: Any) -> None:
@@ -87,11 +124,25 @@ class Raw(_Feature):
 
 
 class SerializedTensor(_Feature):
-    """A tensor stored as one byte string by `tf.io.serialize_tensor`.
+    """A TFRecord feature that holds a tensor written by `tf.io.serialize_tensor`.
 
-    Any axis may be -1 or None, and with `shape=None` so may their number; a batch is then a
-    `Ragged`. `dtype` is the tensor's own, or `bytes` or `str`. A type that NumPy lacks, such as
-    "bfloat16", comes in a wider one that holds its values exactly.
+    An example is an array. A batch is one array too, or a `Ragged` for strings or if the shape is
+    left open. A tensor of another shape or type is a `FeatureError`, which says what it holds.
+    Ragged and sparse tensors are not read.
+
+    Args:
+        shape: The tensor's shape. Any axis may be -1 or None to allow any length, and `shape=None`
+            allows any number of axes.
+        dtype: The tensor's own type, or `bytes` or `str`. A type that NumPy lacks comes in a wider
+            one that holds its values exactly: "bfloat16" and the smaller floats in float32, and
+            quantised or 4-bit integers in plain integers.
+
+    Example:
+        >>> stored = bytes.fromhex("0804120812020802120208032206") + bytes(range(6))
+        >>> report = fl.write_tfrecord([{"image": stored}], "train")
+        >>> ds = fl.read_tfrecord("train@1", {"image": fl.SerializedTensor((-1, 3), "uint8")})
+        >>> ds[0]["image"].tolist()
+        [[0, 1, 2], [3, 4, 5]]
     """
 
     def __init__(self, shape: int | Iterable[int | None] | None, dtype: Any) -> None:
@@ -102,7 +153,19 @@ class SerializedTensor(_Feature):
         self.shape = None if shape is None else _shape(shape, self.dtype)
 
     def parse(self, data: bytes) -> Any:
-        """The tensor in one byte string, such as a record that `tf.data` saved."""
+        """Parse one serialized tensor, such as a record that `tf.data.Dataset.save` wrote.
+
+        Args:
+            data: The bytes that `tf.io.serialize_tensor` gave.
+
+        Returns:
+            A new array, or a scalar if the tensor has no axes.
+
+        Example:
+            >>> stored = bytes.fromhex("0804120812020802120208032206") + bytes(range(6))
+            >>> fl.SerializedTensor(None, "uint8").parse(stored).shape
+            (2, 3)
+        """
         from feedline.formats.tfrecord._tensors import TensorParser
 
         return TensorParser(self, "the value").values(data).copy()[()]
@@ -142,7 +205,9 @@ def _dtype(dtype: Any) -> DType:
     if kind is not None and kind.kind in "SU" and kind.itemsize == 0:
         return bytes if kind.kind == "S" else str
     if kind is None or kind.kind not in "biufc":
-        raise TypeError(f"dtype must be a NumPy type of number, bytes or str, not {dtype!r}")
+        problem = f"dtype must be a NumPy type of number, bytes or str, not {dtype!r}"
+        numbers = [np.dtype(code).name for code in "?bBhHiIqQefdFD"]
+        raise TypeError(problem + hint(dtype, [*numbers, "bytes", "str"]))
     return cast("np.dtype[Any]", kind)
 
 

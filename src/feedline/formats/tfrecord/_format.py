@@ -96,7 +96,8 @@ class TFRecordFormat(Format):
             records = _for_tensorflow(examples, source.notes)
             # Steps of different sizes can only be stored as a feature list.
             steps = [k for k, v in next(iter(records), {}).items() if isinstance(v, Ragged)]
-        return (options.writer or write_tfrecord)(
+        write: Callable[..., WriteReport] = options.writer or write_tfrecord
+        return write(
             records,
             options.target,
             shards=options.shards,

@@ -73,7 +73,7 @@ class ExampleParser:
 
         def payload(row: int) -> bytes:
             if status[row] not in (native.SOUND, native.UNKNOWN_KEY):
-                raise malformed_error()  # a row keeps its first error, which this is not
+                raise malformed_error()  # The row has failed, and keeps its earlier error.
             return payloads[row] if keep else records.payload(int(indices[row]))
 
         def stored(row: int, key: str) -> EncodedFeature:

@@ -37,15 +37,42 @@ def read_tfrecord(
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The Example or SequenceExample records of TFRecord files: plain, gzip, zlib or Snappy.
+    """Read the Example or SequenceExample records of TFRecord files, with random access.
 
-    `paths` is a file, a folder, a glob, `name@N`, or a list of these. `features` maps the keys to
-    read to `Fixed`, `VarLen`, `Raw` or `SerializedTensor`, and `sequence_features` does the same
-    for each step of a feature list. Without `features`, they are inferred from a sample.
-    With `on_error="skip"`, damaged records are passed over and listed in the iterator's `skipped`.
+    The files may be plain or compressed with gzip, zlib or Snappy, which is detected from their
+    content. Both checksums of a record are checked on every read.
 
-    Each of `paths` may be a URL, whose file system takes `storage_options`. `index` is a file that
-    `feedline index` wrote, which saves counting the records.
+    Args:
+        paths: A file, a folder, a glob, a numbered set such as `train@8`, a range such as
+            `train-{0000..0007}.tfrecord`, or a list of these. Each may be a URL, which needs the
+            extra `remote`.
+        features: A dict from each key to read to its `Fixed`, `VarLen`, `Raw` or
+            `SerializedTensor`. With None, every key is read, and its type is inferred from a sample
+            of the records.
+        sequence_features: The same for the feature lists of a SequenceExample, where each entry
+            describes one step. The lists are inferred only if this and `features` are both None.
+        on_error: With "raise", a damaged record is an error. With "skip", it is left out and listed
+            in the iterator's `skipped`.
+        index: The path or URL of a file that `feedline index` wrote. It saves reading every shard
+            to count its examples.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Dataset` whose examples are dicts with one value for each feature. A feature list has its
+        steps on the first axis.
+
+    Raises:
+        StorageError: The files cannot be found or opened, or are not TFRecord.
+        CorruptRecordError: A shard is damaged, and `on_error` is "raise".
+
+    Example:
+        >>> examples = ({"scan": np.zeros((4, 4), "uint16"), "label": n} for n in range(6))
+        >>> report = fl.write_tfrecord(examples, "train")
+        >>> batch = next(iter(fl.read_tfrecord("train@1").batch(3)))
+        >>> batch["scan"].shape, batch["label"].tolist()
+        ((3, 4, 4), [0, 1, 2])
+        >>> list(fl.read_tfrecord("train@1", {"label": fl.Fixed((), "int32")})[0])
+        ['label']
     """
     skip, make_parser = skips_errors(on_error), _parser_maker(features, sequence_features)
     files = find_shards(paths, storage_options, holds_examples)
@@ -63,7 +90,28 @@ def read_records(
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The payloads of TFRecord files, whatever they hold, as `{"record": bytes}`."""
+    """Read the records of TFRecord files as bytes, without parsing them.
+
+    Use it for records that are not Examples, and parse them in a `map`.
+
+    Args:
+        paths: A file, a folder, a glob, a numbered set such as `train@8`, a range such as
+            `train-{0000..0007}.tfrecord`, or a list of these. Each may be a URL, which needs the
+            extra `remote`.
+        on_error: With "raise", a damaged record is an error. With "skip", it is left out and listed
+            in the iterator's `skipped`.
+        index: The path or URL of a file that `feedline index` wrote. It saves reading every shard
+            to count its examples.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Dataset` with the one column `record`, which is `bytes`, or a `Ragged` in a batch.
+
+    Example:
+        >>> report = fl.write_tfrecord([b"first", b"second"], "notes")
+        >>> fl.read_records("notes@1")[1]
+        {'record': b'second'}
+    """
     skip, files = skips_errors(on_error), find_shards(paths, storage_options)
     _warn_of_tfds(paths, files, ())
     return from_source(RecordSource(files, skip, _known_counts(files, index, storage_options)))
@@ -78,11 +126,35 @@ def stream_tfrecord(
     index: PathLike | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Stream:
-    """Like `read_tfrecord`, but it needs no index and no inflated copy, so it starts at once.
+    """Read TFRecord files from front to back, without indexing them first.
 
-    `shuffle` also shuffles and interleaves the shards, and `shard` deals them to the ranks. With
-    `index`, ranks get equal numbers of examples. Features are inferred from the first records of
-    a few shards.
+    It starts at once and keeps no decompressed copy, so it suits large remote or compressed data.
+    `shuffle(seed, window=n)` also reorders and interleaves the shards, and `shard` divides them
+    among the ranks.
+
+    Args:
+        paths: A file, a folder, a glob, a numbered set such as `train@8`, a range such as
+            `train-{0000..0007}.tfrecord`, or a list of these. Each may be a URL, which needs the
+            extra `remote`.
+        features: A dict from each key to read to its `Fixed`, `VarLen`, `Raw` or
+            `SerializedTensor`. With None, every key is read, and its type is inferred from the
+            first records of up to eight shards.
+        sequence_features: The same for the feature lists of a SequenceExample, where each entry
+            describes one step. The lists are inferred only if this and `features` are both None.
+        on_error: With "raise", a damaged record is an error. With "skip", it is left out and listed
+            in the iterator's `skipped`.
+        index: The path or URL of a file that `feedline index` wrote. With its counts, `shard` gives
+            every rank the same number of examples.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Returns:
+        A `Stream` of the same dicts that `read_tfrecord` gives.
+
+    Example:
+        >>> examples = ({"n": n} for n in range(6))
+        >>> report = fl.write_tfrecord(examples, "train", compression="gzip")
+        >>> [batch["n"].tolist() for batch in fl.stream_tfrecord("train@1").batch(4)]
+        [[0, 1, 2, 3], [4, 5]]
     """
     skip, make_parser = skips_errors(on_error), _parser_maker(features, sequence_features)
     files = find_shards(paths, storage_options, holds_examples)

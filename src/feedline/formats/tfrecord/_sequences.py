@@ -182,7 +182,7 @@ def _descriptions(parsed: list[ParsedColumn], rows: BatchRecords) -> dict[int, l
     (places, marks), lists = parsed[1], parsed[0]
     # A row that has failed has neither marks nor places.
     described = (lists.marks == 0) & ((marks == native.ODD) | (places[1] > places[0]))
-    if len(parsed) == 3:  # a feature with the list's key has the sibling for itself
+    if len(parsed) == 3:  # If a feature shares the list's key, KEY/.array describes that feature.
         described &= parsed[2].marks == native.ABSENT
     starts, ends, bounds = split(rows.buffer, places, steps=False)
     texts = native.strings(rows.buffer, starts, ends)

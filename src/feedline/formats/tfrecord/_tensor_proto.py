@@ -54,7 +54,7 @@ class StoredTensor(NamedTuple):
                 raise _damaged("its list of values is cut short")
             return kind.from_bytes(data)
         numbers = _varints(data)
-        if kind.field == types.HALVES or kind.narrow:  # These are listed by their bits.
+        if kind.field == types.HALVES or kind.narrow:  # The list holds their bit patterns.
             return kind.from_bytes(numbers.astype(f"<u{kind.width}").tobytes())
         values = numbers.astype(kind.dtype)
         if kind.width < 8 and (values != numbers).any():
@@ -98,7 +98,7 @@ def parse_tensor(data: bytes | memoryview) -> StoredTensor | None:
                 content = value
             elif field in (_DTYPE, _SHAPE, _CONTENT) or not 0 < field <= types.SMALL_FLOATS:
                 raise _damaged("it has a field that tensors lack")
-            elif field != 3:  # The version says nothing of the values.
+            elif field != 3:  # Field 3 is a version number, which does not affect the values.
                 lists.setdefault(field, []).append(value)
     except CorruptRecordError:
         if begins_like_tensor(data):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Self
 
 from feedline._errors import FeatureError, Location, printable, warn
-from feedline.formats.sharded._sink import Sink, compression_name
+from feedline.formats.sharded._sink import Compression, Sink, compression_name
 from feedline.formats.sharded._writer import ShardEncoding, ShardWriter
 from feedline.formats.tfrecord._encode import encode_record, sequence_keys
 from feedline.formats.tfrecord._mixed_types import MixedTypeCheck
@@ -31,29 +31,53 @@ def write_tfrecord(
     shards: int | None = None,
     process: Callable[[Any], Any] | None = None,
     workers: int | None = None,
-    compression: str | None = None,
+    compression: Compression | None = None,
     overwrite: bool = False,
     processes: int | bool | None = None,
     sequence_features: Iterable[str] | None = None,
     suffix: str | None = None,
     storage_options: Options | None = None,
 ) -> WriteReport:
-    """Write a dataset, or any iterable, as `PREFIX-00000-of-0000N.tfrecord`.
+    """Write examples as TFRecord shards named `PREFIX-00000-of-0000N.tfrecord`.
+
+    The shards appear together once all are safely stored, so a failed run leaves no partial
+    dataset. Their bytes do not depend on the number of workers.
 
     Args:
-        examples: dicts of values, payloads of bytes, or messages with `SerializeToString()`;
-            with `process`, whatever that takes.
-        shards: how many to fill in turn. By default a new one is begun every 200 MB.
-        process: from an item to an example, a `Skip`, or a list of these.
-        workers: how many run `process` at once. By default one a core; 0 is the calling thread.
-        compression: None, "gzip" or "zlib".
-        overwrite: whether to replace earlier shards of this prefix, whatever their number.
-        processes: run `process` in this many processes, if it holds the GIL. True is `workers`.
-        sequence_features: keys that hold one entry a step, which makes SequenceExample records.
-        suffix: the end of each name, in place of ".tfrecord" or ".tfrecord.gz".
-        storage_options: for fsspec, if `prefix` is a URL such as `s3://bucket/train`.
+        examples: A dataset or any iterable. Each example is a dict of values, a record's `bytes`,
+            or a message with `SerializeToString()`. With `process`, the items are whatever it
+            takes.
+        prefix: The path up to the shard's number, such as `data/train`. Missing folders are made.
+            It may be a URL, which needs the extra `remote`.
+        shards: The number of shards. Example `i` goes to shard `i % shards`. With None, the order
+            is kept, and a new shard begins after every 200 MB, counted before compression.
+        process: A function that runs in parallel on the items of `examples`. It returns an example,
+            a `Skip`, or a list of these. Returning None skips the item too.
+        workers: How many threads run `process`, and how many compress. None means one for each
+            core, and 0 runs `process` in the calling thread.
+        compression: Either "gzip" or "zlib", or None for none. TensorFlow's "GZIP", "ZLIB" and ""
+            work too.
+        overwrite: Whether to replace the earlier shards of this prefix, whatever their number or
+            compression. Other files, such as `.idx`, stay. With False, earlier shards are an error.
+        processes: Run `process` in this many processes instead of threads, which helps if it holds
+            the GIL. True means as many as `workers`.
+        sequence_features: The keys whose values hold one entry for each step, such as the frames of
+            a video. The records are then SequenceExamples.
+        suffix: The end of each file name. None means ".tfrecord", ".tfrecord.gz" or
+            ".tfrecord.zlib", by the compression. "" gives names like ImageNet's.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
 
-    The shards appear together, once all are synced. The bytes do not depend on the workers.
+    Returns:
+        A `WriteReport` with the shards' paths, the number of records, and what was skipped.
+
+    Raises:
+        FeatureError: An example has a value that cannot be stored.
+
+    Example:
+        >>> examples = ({"image": np.zeros((8, 8), "uint8"), "label": n} for n in range(10))
+        >>> report = fl.write_tfrecord(examples, "data/train", shards=2)
+        >>> report.records, report.paths[0].name
+        (10, 'train-00000-of-00002.tfrecord')
     """
     encoding = tfrecord_encoding(sequence_features)
     writer = ShardWriter(encoding, prefix, shards, process, compression, suffix, storage_options)
@@ -67,18 +91,33 @@ def tfrecord_encoding(sequence_features: Iterable[str] | None) -> ShardEncoding:
 
 
 class TFRecordWriter:
-    """Writes one file, which takes its name, whole and synced, when the writer is closed.
+    """Write one TFRecord file, an example at a time.
 
-    An earlier file of that name is replaced then, and stays as it was if the `with` block raises.
-    `compression` is None, "gzip" or "zlib". Keys in `sequence_features` hold one entry a step,
-    and make each record a SequenceExample. Threads may share a writer. `path` may be a URL, with
-    fsspec's `storage_options`.
+    The file appears under its name, whole, when the writer is closed. If the `with` block raises or
+    the writer is never closed, nothing appears and an earlier file stays as it was. Threads may
+    share a writer.
+
+    Args:
+        path: The file to write. It may be a URL, which needs the extra `remote`.
+        compression: Either "gzip" or "zlib", or None for none. TensorFlow's "GZIP", "ZLIB" and ""
+            work too.
+        sequence_features: The keys whose values hold one entry for each step, such as the frames of
+            a video. The records are then SequenceExamples.
+        overwrite: Whether to replace an earlier file of this name. With False, one is an error.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
+
+    Example:
+        >>> with fl.TFRecordWriter("labels.tfrecord") as writer:
+        ...     for label in range(3):
+        ...         writer.write({"label": label})
+        >>> len(fl.read_tfrecord("labels.tfrecord"))
+        3
     """
 
     def __init__(
         self,
         path: str | os.PathLike[str],
-        compression: str | None = None,
+        compression: Compression | None = None,
         *,
         sequence_features: Iterable[str] | None = None,
         overwrite: bool = True,
@@ -86,7 +125,7 @@ class TFRecordWriter:
     ) -> None:
         self._path = destination_or_url(path, "path", storage_options)
         self._sequences = sequence_keys(sequence_features)
-        compression = compression_name(compression)
+        codec = compression_name(compression)
         self._records = 0
         self._types = MixedTypeCheck(str(self._path))
         self._failed = False
@@ -101,12 +140,22 @@ class TFRecordWriter:
         )
         with self._discarding_on_error():
             self._spool = self._resources.enter_context(self._publication.open_spool())
-            self._sink = Sink(self._spool, "new.0", compression, block_bytes=_BLOCK_BYTES)
+            self._sink = Sink(self._spool, "new.0", codec, block_bytes=_BLOCK_BYTES)
 
     def write(self, example: Any) -> None:
-        """Add a dict of values, a payload of bytes, or a message with `SerializeToString()`.
+        """Add one record to the file.
 
-        An example that is refused leaves the file as it was.
+        Args:
+            example: A dict of values, a record's `bytes`, or a message with `SerializeToString()`.
+
+        Raises:
+            FeatureError: A value cannot be stored. Nothing is added, and you can go on writing.
+
+        Example:
+            >>> with fl.TFRecordWriter("scans.tfrecord") as writer:
+            ...     writer.write({"scan": np.zeros((2, 3), "uint16"), "name": "a"})
+            >>> fl.read_tfrecord("scans.tfrecord")[0]["scan"].shape
+            (2, 3)
         """
         try:
             record = encode_record(example, self._sequences)
@@ -123,14 +172,31 @@ class TFRecordWriter:
             self._records += 1
 
     def flush(self) -> None:
-        """Empty the buffer. The file still has no name until `close`."""
+        """Write out the buffered records. The file still appears only on `close`.
+
+        Example:
+            >>> import os
+            >>> with fl.TFRecordWriter("flushed.tfrecord") as writer:
+            ...     writer.write({"label": 1})
+            ...     writer.flush()
+            ...     print(os.path.exists("flushed.tfrecord"))
+            False
+        """
         with self._lock:
             self._check_open()
             with self._discarding_on_error():
                 self._sink.flush()
 
     def close(self) -> None:
-        """Sync the file and publish it. Closing again does nothing."""
+        """Finish the file, sync it and give it its name. Closing again does nothing.
+
+        Example:
+            >>> writer = fl.TFRecordWriter("closed.tfrecord")
+            >>> writer.write({"label": 1})
+            >>> writer.close()
+            >>> len(fl.read_tfrecord("closed.tfrecord"))
+            1
+        """
         with self._lock:
             if self._open.alive or self._failed:
                 self._check_open()

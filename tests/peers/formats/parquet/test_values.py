@@ -240,6 +240,13 @@ def test_a_real_clash_names_both_files(tmp_path, other):
         fl.read_parquet(tmp_path, {"a": "z", "a/b": "y"})
 
 
+def test_a_misspelt_column_gets_the_nearest_name(tmp_path):
+    write(tmp_path / "a.parquet", {"label": [1], "weight": [1]})
+    for columns in ["lable"], {"weight": "lable"}:
+        with pytest.raises(fl.FeatureError, match=r"Did you mean 'label'\?"):
+            fl.read_parquet(tmp_path, columns)
+
+
 def test_partitions_are_columns(tmp_path, capsys):
     table = pa.table({"label": ["a/b c", "cat", None], "year": [7, -1, 7], "n": [0, 1, 2]})
     pq.write_to_dataset(table, tmp_path / "lr=1/data", partition_cols=["label", "year"])
