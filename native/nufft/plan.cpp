@@ -5,6 +5,16 @@
 #include <stdexcept>
 
 namespace feedline::nufft {
+namespace {
+
+// `pitch` is the count of reals in one coil's samples.
+template <typename Pixel>
+void CheckSizes(const Images<Pixel>& images, size_t pixels, size_t reals, size_t pitch) {
+  images.Check(pixels);
+  if (reals != images.coils * pitch) throw std::invalid_argument("wrong count of samples");
+}
+
+}  // namespace
 
 // One worker's way through a band of slabs, which it holds in a ring.
 //
@@ -247,9 +257,8 @@ void Plan<Real>::Restack(typename Kernels<Real>::Restack copy, const Group& grou
 template <typename Real>
 void Plan<Real>::Forward(const Images<const Real>& images, Span<Real> samples, Span<uint8_t> memory,
                          size_t threads) const {
-  images.Check(grid_.pixels());
   const size_t pitch = 2 * points_.count;
-  if (samples.size() != images.coils * pitch) throw std::invalid_argument("wrong count of samples");
+  CheckSizes(images, grid_.pixels(), samples.size(), pitch);
   const std::vector<Group> groups = grid_.Groups(images.coils);
   Arena arena(memory);
   const Space space = Reserve(groups, threads, arena);
@@ -269,9 +278,8 @@ void Plan<Real>::Forward(const Images<const Real>& images, Span<Real> samples, S
 template <typename Real>
 void Plan<Real>::Adjoint(Span<const Real> samples, const Images<Real>& images, Span<uint8_t> memory,
                          size_t threads) const {
-  images.Check(grid_.pixels());
   const size_t pitch = 2 * points_.count;
-  if (samples.size() != images.coils * pitch) throw std::invalid_argument("wrong count of samples");
+  CheckSizes(images, grid_.pixels(), samples.size(), pitch);
   const std::vector<Group> groups = grid_.Groups(images.coils);
   Arena arena(memory);
   const Space space = Reserve(groups, threads, arena);
