@@ -87,9 +87,13 @@ def _summary(value):
 def _is_public(cls):
     if not cls.__module__.startswith("feedline"):
         return cls.__module__.partition(".")[0] in _BASES and cls is not object
-    parent = importlib.import_module(cls.__module__.partition("._")[0])
-    at_top = getattr(feedline, cls.__name__, None) is cls
-    return at_top or cls.__name__ in getattr(parent, "__all__", ())
+    # Any package above its file may export it, as `feedline.mri` does for `mri/operators/`.
+    parts = cls.__module__.partition("._")[0].split(".")
+    above = (importlib.import_module(".".join(parts[: n + 1])) for n in range(len(parts)))
+    return any(
+        cls.__name__ in getattr(module, "__all__", ()) and getattr(module, cls.__name__) is cls
+        for module in above
+    )
 
 
 def public_bases(cls):
