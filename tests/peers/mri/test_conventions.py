@@ -1,4 +1,4 @@
-"""Every row of the table of other libraries in docs/guides/mri.md."""
+"""Every row of the table of other libraries in docs/reference/nufft.md."""
 
 import numpy as np
 import pytest
