@@ -116,3 +116,12 @@ def test_the_command_names_the_local_device(machine, capsys):
     machine(FOUR_GPUS, LOCAL_RANK=2)
     list_devices()
     assert "opencl:local is opencl:2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("device", "meant"),
+    [("CPU", "cpu"), ("opencl:locl", "opencl:local"), ("gpu", "opencl"), ("cuda:0", "opencl")],
+)
+def test_a_misspelt_device_gets_the_name_that_was_meant(device, meant):
+    with pytest.raises(ValueError, match=f"Did you mean '{meant}'"):
+        mri.Cartesian(4, device=device)

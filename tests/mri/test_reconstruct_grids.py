@@ -356,3 +356,11 @@ def test_stray_files_are_passed_over_and_broken_ones_follow_on_error(tmp_path, o
 def test_wrong_arguments_raise_at_once(method, options):
     with pytest.raises(ValueError):
         mri.Reconstruct(method, **options)
+
+
+def test_a_misspelt_estimator_is_named_but_a_column_of_that_name_is_used():
+    kspace = mri.fft(mri.simulate_maps((8, 8), 2))
+    with pytest.raises(fl.FeatureError, match="Did you mean 'espirit'"):
+        image_of(kspace, "cg", maps="esprit")
+    image = image_of(kspace, "cg", {"esprit": 2 * mri.simulate_maps((8, 8), 2)}, maps="esprit")
+    assert np.allclose(image, 0.5, atol=1e-3)

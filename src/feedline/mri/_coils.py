@@ -18,7 +18,19 @@ _REDUNDANT = 1e-3
 
 
 def rss(images: ArrayLike, *, axis: int = 0) -> NDArray[np.floating[Any]]:
-    """The root sum of squares over the coils' `axis`."""
+    """Combine the coils' images into one magnitude image, by the root sum of squares.
+
+    Args:
+        images: Real or complex images, such as `(coils, *shape)`.
+        axis: The axis of the coils.
+
+    Returns:
+        A real array without that axis.
+
+    Example:
+        >>> fl.mri.rss([[3, 0], [4j, 1]]).tolist()
+        [5.0, 1.0]
+    """
     array = numeric("images", images)
     size = np.abs(array.astype(np.result_type(array, np.float32), copy=False))
     # In single precision the squares of very large or very small values would be lost.
@@ -35,10 +47,24 @@ def compress_coils(
 def compress_coils(
     y: ArrayLike, coils: int, *, maps: ArrayLike | None = None
 ) -> NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]:
-    """Mix k-space with coils first into the `coils` virtual coils that keep the most energy.
+    """Mix the coils into fewer virtual coils that keep as much of the signal as possible.
 
-    The strongest comes first. With `maps`, they are mixed in the same way, and the result is
-    the pair `(y, maps)`.
+    Solvers then have less work to do. The strongest virtual coil comes first.
+
+    Args:
+        y: K-space with the coils on its first axis, such as `(coils, M)`.
+        coils: How many virtual coils to keep.
+        maps: Sensitivity maps to mix in the same way, `(coils, *shape)` or
+            `(sets, coils, *shape)`. None means that there are none.
+
+    Returns:
+        K-space with `coils` entries on its first axis, or with `maps` the pair `(y, maps)`.
+
+    Example:
+        >>> y = fl.mri.fft(fl.mri.simulate_maps((32, 32), coils=8) * fl.mri.phantom((32, 32)))
+        >>> fewer = fl.mri.compress_coils(y, 4)
+        >>> fewer.shape, round(float(np.linalg.norm(fewer) / np.linalg.norm(y)), 2)
+        ((4, 32, 32), 0.98)
     """
     data = finite("y", y)
     if data.ndim < 2:
@@ -66,10 +92,25 @@ def whiten(
 def whiten(
     y: ArrayLike, noise: ArrayLike, *, maps: ArrayLike | None = None
 ) -> NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]:
-    """Mix k-space with coils first so that the coils' noise is uncorrelated, with variance 1.
+    """Mix the coils so that their noise is uncorrelated, and has a variance of 1 in each.
 
-    `noise` is a scan without signal, `(coils, ...)`. A coil that has no noise is dead, and
-    becomes zero. With `maps`, they are mixed in the same way, and the result is `(y, maps)`.
+    A coil without noise counts as dead, and becomes zero. With fewer than four noise samples for
+    each coil, whitening is only partial, and a warning says so.
+
+    Args:
+        y: K-space with the coils on its first axis, such as `(coils, M)`.
+        noise: A scan without signal from the same coils, `(coils, ...)`.
+        maps: Sensitivity maps to mix in the same way, `(coils, *shape)` or
+            `(sets, coils, *shape)`. None means that there are none.
+
+    Returns:
+        Complex k-space in the shape of `y`, or with `maps` the pair `(y, maps)`.
+
+    Example:
+        >>> noise = [[1, 0], [2, 3]] @ np.random.default_rng(0).standard_normal((2, 1000))
+        >>> white = fl.mri.whiten(noise, noise)
+        >>> abs(white @ white.conj().T / 1000).round(3).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
     """
     data, samples = finite("y", y), finite("noise", noise)
     if data.ndim < 2:

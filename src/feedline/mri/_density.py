@@ -27,12 +27,27 @@ _STRAY = 0.1
 
 
 def density(nufft: Operator, *, iterations: int = _ITERATIONS) -> Array:
-    """Weights `(M,)` that undo uneven sampling: `adjoint(weights * forward(x))` is about `x`.
+    """Compute weights that make up for uneven sampling of k-space.
 
-    They come from Pipe and Menon's iteration, which suits any trajectory. No sample stands for
-    more than one cell of the image's k-space. So to grid an undersampled object that is smaller
-    than the image, take the weights of a plan of the object's size. `Frames` give
-    `(frames, M)`.
+    Samples that lie close together get small weights, so that `adjoint(weights * forward(x))` is
+    about `x`. The weights come from Pipe and Menon's iteration, which suits any trajectory.
+
+    No sample stands for more than one cell of the image's k-space. So to grid an undersampled
+    object that is smaller than the image, take the weights of a `NUFFT` of the object's size.
+
+    Args:
+        nufft: A `NUFFT` or a `Cartesian`, or a `Frames` or an `OffResonance` of those.
+        iterations: How many times to refine the weights.
+
+    Returns:
+        Real weights, `(M,)` for a `NUFFT` and in the grid's shape for a `Cartesian`. `Frames` adds
+        a first axis for the frames.
+
+    Example:
+        >>> nufft = fl.mri.NUFFT(fl.mri.radial(52, 64), (32, 32))
+        >>> spoke = fl.mri.density(nufft)[:64]
+        >>> int(spoke.argmin())  # All spokes cross at their middle sample.
+        32
     """
     integer("iterations", iterations, 1)
     if isinstance(nufft, Frames):

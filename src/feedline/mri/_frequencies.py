@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,8 @@ from feedline._buffers import allocate
 from feedline.mri._arrays import Array
 from feedline.mri._checks import require_memory
 
-UNITS = ("radians/pixel", "radians", "cycles/pixel", "cycles/fov")
+Units = Literal["radians/pixel", "radians", "cycles/pixel", "cycles/fov"]
+UNITS = get_args(Units)
 
 
 def in_radians(om: ArrayLike, shape: tuple[int, ...], units: str) -> Array:

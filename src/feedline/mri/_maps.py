@@ -1,6 +1,6 @@
 """Coil maps from the centre of k-space."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,8 @@ from feedline.mri.operators._frames import Frames
 from feedline.mri.operators._nufft import NUFFT
 from feedline.mri.operators._operator import Operator
 
+Estimator = Literal["lowpass", "espirit"]
+
 LOWPASS_ADVICE = 'method="lowpass"'
 _CALIBRATION = 24
 _FEWEST_ESPIRIT_LINES = 12
@@ -31,32 +33,46 @@ def estimate_maps(
     nufft: Operator,
     y: ArrayLike,
     *,
-    method: Literal["lowpass", "espirit"] = "lowpass",
+    method: Estimator = "lowpass",
     sets: int = 1,
     calibration: int = _CALIBRATION,
     threshold: float = 0.0,
     eigenvalue: float = 0.8,
 ) -> Array:
-    """Sensitivities `(coils, *shape)` from the centre of k-space `y`, `(coils, M)`.
+    """Estimate the coils' sensitivity maps from the centre of k-space.
 
-    Their root sum of squares is 1 wherever they are not zero. A sample that is zero in all coils
-    counts as not measured.
+    The scale of the data does not matter. A sample that is zero in all coils counts as not
+    measured. If the maps come out all zero, as for an empty slice, a warning says so.
 
     Args:
-        nufft: the operator of one coil. With `Frames`, `y` is `(frames, coils, M)`, and all
-            frames are pooled.
+        nufft: The operator of one coil, such as a `NUFFT` or a `Cartesian`.
+        y: K-space, `(coils, M)`, or `(coils, *shape)` for a `Cartesian`. With `Frames` it is
+            `(frames, coils, M)`, and all frames are pooled.
         method: "lowpass" divides blurred coil images by their root sum of squares, so the maps
             take up the image's smooth phase. "espirit" is slower and more exact.
-        sets: for "espirit". With more than one, the result is `(sets, coils, *shape)`. Two
-            unfold an object that is larger than the field of view.
-        calibration: the width of the centre that is used, in cycles per field of view. It
-            should be fully sampled; "espirit" shrinks it to the block that is.
-        threshold: for "lowpass". The maps are zero where the blurred image is below this
+        sets: How many sets of maps "espirit" finds, up to the number of coils. Two sets unfold an
+            object that is larger than the field of view.
+        calibration: The width of the centre that is used, in cycles per field of view, which on a
+            grid are lines. "lowpass" warns if less than a third of it is fully sampled. "espirit"
+            shrinks it to the block that is fully sampled, and needs at least 12 lines.
+        threshold: With "lowpass", the maps are zero where the blurred image is below this
             fraction of its peak.
-        eigenvalue: for "espirit". The maps are zero where their eigenvalue is below this.
+        eigenvalue: With "espirit", the maps are zero where their eigenvalue is below this. The
+            default is BART's, and SigPy uses 0.95.
+
+    Returns:
+        Complex maps `(coils, *shape)`, or `(sets, coils, *shape)` for more than one set. Their
+        root sum of squares over the coils is 1 wherever they are not zero.
+
+    Example:
+        >>> grid = fl.mri.Cartesian((32, 32))
+        >>> y = grid.forward(fl.mri.simulate_maps((32, 32), coils=4) * fl.mri.phantom((32, 32)))
+        >>> maps = fl.mri.estimate_maps(grid, y, method="espirit")
+        >>> maps.shape, round(float(fl.mri.rss(maps)[16, 16]), 3)
+        ((4, 32, 32), 1.0)
     """
     data = checked_data(nufft, y)
-    one_of("method", method, ("lowpass", "espirit"))
+    one_of("method", method, get_args(Estimator))
     calibration = integer("calibration", calibration, 2)
     threshold, eigenvalue = _fraction("threshold", threshold), _fraction("eigenvalue", eigenvalue)
     coils = data.shape[isinstance(nufft, Frames)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from feedline.dataset._random import fold, permute, uniform
 from feedline.mri._frequencies import centred_indices
 
-KINDS = ("random", "equispaced", "equispaced_fraction", "poisson")
+MaskKind = Literal["random", "equispaced", "equispaced_fraction", "poisson"]
 Mask = NDArray[np.bool_]
 
 # The discs at the middle of an edge are this many times as wide as those at the centre.
@@ -45,7 +45,7 @@ class KeyedDraws:
 
 
 def draw_mask(
-    kind: str, shape: tuple[int, ...], acceleration: float, center: float, draws: Draws
+    kind: MaskKind, shape: tuple[int, ...], acceleration: float, center: float, draws: Draws
 ) -> Mask:
     """Return a mask of the last axis of `shape`, or for "poisson" of the last two."""
     if kind == "poisson" and len(shape) < 2:

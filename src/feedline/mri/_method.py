@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from feedline.mri._arrays import Array
 from feedline.mri._coils import compress_coils, rss, whiten
 from feedline.mri._crop import centre_window
 from feedline.mri._density import density, sharper_density
-from feedline.mri._maps import LOWPASS_ADVICE, estimate_maps, suits_lowpass
+from feedline.mri._maps import LOWPASS_ADVICE, Estimator, estimate_maps, suits_lowpass
 from feedline.mri._per_example import NUFFTCache
 from feedline.mri._samples import Samples
 from feedline.mri.operators._cartesian import Cartesian
@@ -21,7 +21,7 @@ from feedline.mri.operators._sense import Sense
 from feedline.mri.solvers._callback import Callback
 from feedline.mri.solvers._gridding import gridding
 from feedline.mri.solvers._least_squares import cg
-from feedline.mri.solvers._regularised import tv, wavelet
+from feedline.mri.solvers._regularised import Loss, tv, wavelet
 
 
 class CoilData(NamedTuple):
@@ -41,8 +41,8 @@ class Method:
     iterations: int
     l2: float
     strength: float
-    loss: str
-    estimator: Literal["lowpass", "espirit"]
+    loss: Loss
+    estimator: Estimator
     sets: int
     coils: int | None
     #: Whether the coils' images are combined by their root sum of squares, unless maps are given.

@@ -30,7 +30,19 @@ _COIL_DISTANCE = 1.6
 
 
 def phantom(shape: Sequence[int]) -> NDArray[np.float32]:
-    """The Shepp-Logan head, with values from 0 to 1, in one, two or three dimensions."""
+    """Draw the Shepp-Logan phantom, a standard test image of a head made of ellipses.
+
+    Args:
+        shape: The image's 1, 2 or 3 sizes.
+
+    Returns:
+        A float32 image of that shape, with values from 0 to 1.
+
+    Example:
+        >>> image = fl.mri.phantom((64, 64))
+        >>> image.shape, float(image.min()), float(image.max())
+        ((64, 64), 0.0, 1.0)
+    """
     shape = image_shape(shape)
     x, y, z = _coordinates(shape)
     image = np.zeros(shape)
@@ -41,9 +53,21 @@ def phantom(shape: Sequence[int]) -> NDArray[np.float32]:
 
 
 def simulate_maps(shape: Sequence[int], coils: int = 8) -> NDArray[np.complex64]:
-    """Smooth complex sensitivities of coils around the object: (coils, *shape).
+    """Make smooth sensitivity maps for coils that stand in a ring around the object.
 
-    Their root sum of squares is 1 everywhere. In three dimensions they form two rings.
+    In three dimensions the coils form two rings.
+
+    Args:
+        shape: The image's 1, 2 or 3 sizes.
+        coils: The number of coils.
+
+    Returns:
+        Complex64 maps `(coils, *shape)`, whose root sum of squares is 1 everywhere.
+
+    Example:
+        >>> maps = fl.mri.simulate_maps((32, 32), coils=4)
+        >>> maps.shape, np.allclose(fl.mri.rss(maps), 1)
+        ((4, 32, 32), True)
     """
     shape, coils = image_shape(shape), integer("coils", coils, 1)
     x, y, z = _coordinates(shape)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from feedline._arguments import integer, one_of
+from feedline._arguments import integer, nearest, one_of
 from feedline.dataset._context import Context
 from feedline.dataset._elements import MissingKeyError, check_keys
 from feedline.dataset._info import PipelineInfo
@@ -20,7 +20,8 @@ from feedline.mri._arrays import Array, image_shape
 from feedline.mri._checks import non_negative, numeric
 from feedline.mri._coils import rss
 from feedline.mri._crop import Window, centre_window, cut, cut_target, header_crop
-from feedline.mri._frequencies import in_radians
+from feedline.mri._frequencies import Units, in_radians
+from feedline.mri._maps import Estimator
 from feedline.mri._method import CoilData, Method, checked_coil_maps, require_coils
 from feedline.mri._per_example import (
     NUFFTCache,
@@ -42,81 +43,107 @@ from feedline.mri._samples import (
 )
 from feedline.mri._stage import AdaptingStage, OptionalColumns
 from feedline.mri._zero_filled import zero_filled
+from feedline.mri.backends.opencl._devices import DeviceLike
 from feedline.mri.solvers._callback import Callback
+from feedline.mri.solvers._regularised import Loss
+
+MethodName = Literal["gridding", "cg", "espirit", "tv", "wavelet"]
+Norm = Literal["backward", "ortho"]
 
 _ITERATIONS = {"gridding": 0, "cg": 10, "espirit": 10, "tv": 100, "wavelet": 50}
 _TV_STRENGTHS = {"l2": 0.003, "l1": 0.3}
 _WAVELET_STRENGTH = 0.002
-_ESTIMATORS = ("lowpass", "espirit")
+_ESTIMATORS = get_args(Estimator)
 
 
 class Reconstruct(PerExampleTransform):
-    """Replace `kspace`, `om` and `shape` with an image, at the scale of the one that was scanned.
+    """A transform that reconstructs an image from each example's k-space.
 
-    K-space without `om` is a grid. Cells that are zero in all coils count as not measured. A
-    column `calibration` gives ESPIRiT's maps, and others if the centre is not fully sampled.
+    It replaces the columns `kspace`, `om` and `shape` with the column `image`, at the scale of the
+    image that was scanned. K-space without `om` is a grid, on which cells that are zero in all
+    coils count as not measured. If there is a column `calibration`, ESPIRiT's maps come from it,
+    and so do lowpass maps unless the centre of k-space is fully sampled.
 
     Args:
-        method: "gridding", "cg" (CG-SENSE, weighted by `density`), "espirit" (the same with
-            ESPIRiT's maps), "tv" or "wavelet".
-        key, to: the columns of k-space, with coils first, and of the result.
-        trajectory: one `om` for all examples, or "cartesian", in place of the column `om`.
-        shape: one size for all images, in place of the column `shape`.
-        maps: `(coils, *shape)` sensitivities, perhaps after an axis of sets, or their column.
-            Or how to estimate them: "lowpass" or "espirit". By default gridding takes the root
-            sum of squares, "cg" and "tv" take the first, and the others the second.
-        sets: how many sets of maps ESPIRiT finds. The magnitude is their images' root sum of
-            squares. Complex images are `(sets, *shape)`.
-        iterations: by default 10 for "cg" and "espirit", 100 for "tv" and 50 for "wavelet".
-        l2: as for `cg`.
-        strength, loss: as for `tv` and `wavelet`. The default strength is 0.002 for "wavelet",
-            and for "tv" 0.003, or 0.3 with the loss "l1".
-        noise: the column of a noise scan, `(coils, n)`, with which to whiten the coils first.
-        mask: whether the column `mask` says which cells count. By default it does with
-            crop="header", norm="ortho", several sets, "espirit" or "wavelet".
-        coils: compress to at most this many first.
-        crop: keep a centre of this size. "header" follows fastMRI: it takes the size from the
-            column `crop` or `target`, and cuts `target` alike.
-        norm: "ortho" for data from an orthonormal FFT, such as fastMRI's. With "backward", the
-            forward transform is taken to be unscaled, as `NUFFT` and `Simulate` have it.
-        magnitude: float32 magnitudes, or else complex64.
-        keep: leave the columns that were read in the example.
-        units: those of `trajectory`. The column `om` is always in radians per pixel.
-        eps, device: as for `NUFFT`.
+        method: "gridding" takes one step, and gives the zero-filled image of a grid. "cg" is
+            CG-SENSE weighted by `density`, and "espirit" is the same with ESPIRiT's maps. "tv"
+            and "wavelet" add the penalties of the solvers of those names.
+        key: The column of k-space, `(coils, M)` or `(coils, *shape)`.
+        to: The column for the image.
+        trajectory: One trajectory `(M, ndim)` for all examples, or "cartesian" for a grid, which
+            is 2-D unless `shape` says otherwise. None takes the column `om`.
+        shape: One image size for all examples. None takes the column `shape`.
+        maps: The sensitivity maps, `(coils, *shape)` or `(sets, coils, *shape)`, or the name of
+            their column, or "lowpass" or "espirit" to estimate them. None means "espirit" for the
+            methods "espirit" and "wavelet" and for several sets, and otherwise "lowpass". But
+            gridding to magnitudes then uses no maps, and takes the coils' root sum of squares.
+        sets: How many sets of maps ESPIRiT finds. The magnitude is the root sum of squares of
+            their images. With several sets, complex images are `(sets, *shape)`.
+        iterations: How many iterations to take. None means 10 for "cg" and "espirit", 100 for
+            "tv" and 50 for "wavelet".
+        l2: For "cg" and "espirit", the strength of a penalty on the image's energy.
+        strength: The strength of the penalty of "tv" or "wavelet". None means 0.002 for
+            "wavelet", and 0.003 for "tv", or 0.3 with the loss "l1".
+        loss: For "tv", "l2" squares the errors in the data, and "l1" ignores spikes.
+        noise: The column of a noise scan, `(coils, n)`, with which to whiten the coils first.
+            None leaves them as they are.
+        mask: Whether the column `mask` says which cells of k-space count. None means that it
+            does with `crop="header"`, `norm="ortho"`, several sets, or the methods "espirit" and
+            "wavelet", where a mask that may be a segmentation is an error.
+        coils: Compress to at most this many virtual coils first. None keeps all coils.
+        crop: The sizes of the centre to keep, or None for the whole image. "header" follows
+            fastMRI: it takes the sizes from the column `crop` or `target`, and cuts `target` too.
+        norm: "backward" inverts the unscaled transform of `NUFFT` and `Simulate`. Data from an
+            orthonormal FFT, such as fastMRI's, needs "ortho", or its image comes out
+            `sqrt(prod(shape))` times too faint.
+        magnitude: Whether to give float32 magnitudes rather than complex64 images.
+        keep: Whether to leave k-space and the other input columns in the example.
+        units: The units of `trajectory`. The column `om` is always in radians per pixel.
+        eps: The relative error that the NUFFT may have.
+        device: Where the transforms run: "cpu", "opencl", "opencl:N", "opencl:local" or an entry
+            of `devices()`. All but "cpu" need the extra `opencl`.
+
+    Example:
+        >>> truth = fl.mri.phantom((32, 32))
+        >>> kspace = fl.mri.fft(fl.mri.simulate_maps((32, 32), coils=4) * truth)
+        >>> scans = fl.from_arrays({"kspace": kspace[None]})
+        >>> example = scans.map(fl.mri.Reconstruct(norm="ortho"))[0]
+        >>> list(example), np.allclose(example["image"], truth, atol=1e-5)
+        (['image'], True)
     """
 
     def __init__(
         self,
-        method: str = "gridding",
+        method: MethodName = "gridding",
         *,
         key: Key = "kspace",
         to: Key = "image",
-        trajectory: ArrayLike | str | None = None,
+        trajectory: Literal["cartesian"] | ArrayLike | None = None,
         shape: Iterable[int] | None = None,
-        maps: ArrayLike | str | None = None,
+        maps: Estimator | str | ArrayLike | None = None,
         sets: int = 1,
         iterations: int | None = None,
         l2: float = 0.0,
         strength: float | None = None,
-        loss: str = "l2",
+        loss: Loss = "l2",
         noise: Key | None = None,
         mask: bool | None = None,
         coils: int | None = None,
-        crop: Iterable[int] | str | None = None,
-        norm: str = "backward",
+        crop: Literal["header"] | Iterable[int] | None = None,
+        norm: Norm = "backward",
         magnitude: bool = True,
         keep: bool = False,
-        units: str = "radians/pixel",
+        units: Units = "radians/pixel",
         eps: float = 1e-4,
-        device: Any = "cpu",
+        device: DeviceLike = "cpu",
     ) -> None:
-        one_of("method", method, _ITERATIONS)
+        one_of("method", method, get_args(MethodName))
         self._key, self._to, self._maps, self._units = key, to, checked_maps(maps), units
         self._magnitude = bool(magnitude)
-        self._ortho = one_of("norm", norm, ("backward", "ortho")) == "ortho"
+        self._ortho = one_of("norm", norm, get_args(Norm)) == "ortho"
         named = maps if isinstance(maps, str) and maps in _ESTIMATORS else None
         espirit = _uses_espirit(method, named, maps is not None, integer("sets", sets, 1))
-        default = _TV_STRENGTHS[one_of("loss", loss, _TV_STRENGTHS)]
+        default = _TV_STRENGTHS[one_of("loss", loss, get_args(Loss))]
         if method == "wavelet":
             default = _WAVELET_STRENGTH
             one_of('the loss of "wavelet"', loss, ("l2",))
@@ -188,6 +215,13 @@ class Reconstruct(PerExampleTransform):
         check_keys([self._key, *self._noise_keys, *["mask"] * self._trusts_mask], present, name)
         if "shape" in self.inputs and (self._om is not None or "om" in present):
             check_keys(["shape"], present, name)
+        if isinstance(maps := self._maps, str) and maps not in (*present, *_ESTIMATORS):
+            meant = nearest(maps, (*present, *_ESTIMATORS))
+            if meant in _ESTIMATORS:
+                raise MissingKeyError(
+                    f"{name}(maps={maps!r}) names neither a key nor a way to estimate maps.",
+                    f"Did you mean {meant!r}?",
+                )
         if self._by_header and "crop" not in present and not self._cuts_target(present):
             raise MissingKeyError(
                 f"{name}(crop=\"header\") needs the key 'crop' or 'target'.",
@@ -288,7 +322,7 @@ class Reconstruct(PerExampleTransform):
     def _quick_image(
         self, grid: Array, known: CoilData, mask: Array | None, window: Window
     ) -> Array | None:
-        """The image by the short way for training pairs, if that applies."""
+        """The image from one native call, or None if the settings need more than zero-filling."""
         method, shape = self._method, grid.shape[1:]
         mixes = known.noise is not None or (method.coils or len(grid)) < len(grid)
         plain = method.sums_squares and known.maps is None and method.plans.on_processor

@@ -17,7 +17,7 @@ from feedline.dataset._source import Column
 from feedline.dataset._transform import Key
 from feedline.mri._arrays import Array
 from feedline.mri._checks import non_negative
-from feedline.mri._frequencies import in_radians
+from feedline.mri._frequencies import Units, in_radians
 from feedline.mri._per_example import (
     ExampleFunction,
     NUFFTCache,
@@ -27,24 +27,39 @@ from feedline.mri._per_example import (
     sound,
 )
 from feedline.mri._phantom import simulate_maps
+from feedline.mri.backends.opencl._devices import DeviceLike
 from feedline.mri.operators._sense import Sense
 
 _simulated_maps = functools.lru_cache(4)(simulate_maps)
 
 
 class Simulate(PerExampleTransform):
-    """Scan each image: adds `kspace` `(coils, M)`, `om` and `shape`, as `read_kspace` gives them.
+    """A transform that simulates a scan of each example's image with several coils.
+
+    It adds the columns that `read_kspace` gives: `kspace` is complex64 `(coils, M)`, `om` is
+    `(M, ndim)` in radians per pixel, and `shape` holds the image's sizes. The image stays.
 
     Args:
-        trajectory: `om`, `(M, ndim)`. Or a function from a NumPy generator to one, for a new
-            trajectory for each example and epoch, always with the same M.
-        coils: how many to simulate with `simulate_maps`.
-        key: the column of real or complex images, which stays. One channel is allowed.
-        maps: `(coils, *shape)` sensitivities, or their column, in place of simulated ones.
-        maps_to: a name under which to add the sensitivities.
-        noise: the standard deviation of complex Gaussian noise, as a fraction of the root mean
+        trajectory: The positions of the samples in k-space, `(M, ndim)`. It may also be a function
+            that makes them from a NumPy generator. That is called for each example in each epoch,
+            and must always give the same M.
+        coils: How many coils to simulate with `simulate_maps`.
+        key: The column of real or complex images, which may have a channel axis of size 1.
+        maps: Sensitivity maps `(coils, *shape)`, or the name of their column. None simulates them.
+        maps_to: A column to which to add the maps, or None to leave them out.
+        noise: The standard deviation of complex Gaussian noise, as a fraction of the root mean
             square of the example's k-space.
-        units, eps, device: as for `NUFFT`.
+        seed: The seed of the noise, and of the generator that a `trajectory` function gets.
+        units: The units of `trajectory`: "radians/pixel", "cycles/pixel" or "cycles/fov".
+        eps: The relative error that the NUFFT may have.
+        device: Where the transforms run: "cpu", "opencl", "opencl:N", "opencl:local" or an entry
+            of `devices()`. All but "cpu" need the extra `opencl`.
+
+    Example:
+        >>> images = fl.from_arrays({"image": fl.mri.phantom((3, 32, 32))})
+        >>> example = images.map(fl.mri.Simulate(fl.mri.radial(10, 64), coils=4, noise=0.01))[0]
+        >>> example["kspace"].shape, example["om"].shape, example["shape"].tolist()
+        ((4, 640), (640, 2), [32, 32])
     """
 
     def __init__(
@@ -57,9 +72,9 @@ class Simulate(PerExampleTransform):
         maps_to: str | None = None,
         noise: float = 0.0,
         seed: int = 0,
-        units: str = "radians/pixel",
+        units: Units = "radians/pixel",
         eps: float = 1e-4,
-        device: Any = "cpu",
+        device: DeviceLike = "cpu",
     ) -> None:
         self._draw = trajectory if callable(trajectory) else None
         first = trajectory(np.random.default_rng(0)) if callable(trajectory) else trajectory

@@ -7,7 +7,7 @@ import functools
 import math
 import os
 from collections.abc import Collection, Sequence
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from feedline.dataset._transform import Key
 from feedline.mri._arrays import Array, image_shape
 from feedline.mri._checks import non_negative, numeric
 from feedline.mri._frequencies import in_radians
-from feedline.mri._masks import KINDS, Draws, KeyedDraws, draw_mask
+from feedline.mri._masks import Draws, KeyedDraws, MaskKind, draw_mask
 from feedline.mri._per_example import ExampleFunction, PerExampleTransform
 from feedline.mri._reconstruct import Reconstruct
 from feedline.mri._samples import (
@@ -45,17 +45,33 @@ _MOST_GAPS = 1 / 8
 
 
 class Undersample(PerExampleTransform):
-    """Set k-space to zero outside a mask, and add that `mask`, which broadcasts to the grid.
+    """A transform that imitates a faster scan, by leaving out part of a fully sampled grid.
+
+    It sets k-space to zero outside a mask, and adds the mask as a boolean column that broadcasts
+    to the grid. Each example gets a mask of its own width, which is drawn anew in each epoch.
 
     Args:
-        acceleration: how many times fewer samples to keep. From several, each example gets one.
-        center: the share of k-space in the fully sampled centre, or one for each acceleration.
-            By default 0.32 / acceleration, as in fastMRI.
-        kind: "random", "equispaced" or "equispaced_fraction" choose columns, as in fastMRI.
-            "poisson" is a Poisson disc of variable density over the last two axes.
-        fixed: give all slices of a file one mask, in every epoch, by the column `file`. With the
-            default seed it is the one that fastMRI's own code gives to a file of that name.
-        key, to: the columns of k-space, with coils first, and of the mask.
+        acceleration: How many times fewer samples to keep. From a list, each example gets one.
+        center: The share of k-space in the fully sampled centre, or a list with a share for each
+            acceleration. None means `0.32 / acceleration`, as in fastMRI. With a share of
+            `1 / acceleration` only the centre is kept, and a larger share is an error.
+        kind: "random", "equispaced" and "equispaced_fraction" keep whole lines across the last
+            axis, as in fastMRI. "poisson" keeps scattered points over the last two axes, which
+            are denser towards the centre.
+        fixed: Whether all slices of a file get the same mask in every epoch. This needs the
+            column `file`. With the default seed and any kind but "poisson", it is the mask that
+            the `fastmri` package gives to a file of that name.
+        key: The column of k-space, with the coils first.
+        to: The column for the mask.
+        seed: The seed of the masks.
+
+    Example:
+        >>> scans = fl.from_arrays({"kspace": np.ones((1, 4, 64, 64), np.complex64)})
+        >>> example = scans.map(fl.mri.Undersample(4, kind="poisson"))[0]
+        >>> example["mask"].shape, float(example["mask"].mean())
+        ((64, 64), 0.25)
+        >>> np.array_equal(example["kspace"][0], example["mask"])
+        True
     """
 
     # A pipeline sets these on its own copy.
@@ -65,14 +81,14 @@ class Undersample(PerExampleTransform):
         self,
         acceleration: float | Sequence[float],
         center: float | Sequence[float] | None = None,
-        kind: str = "random",
+        kind: MaskKind = "random",
         *,
         fixed: bool = False,
         key: Key = "kspace",
         to: Key = "mask",
         seed: int = 0,
     ) -> None:
-        self._kind = one_of("kind", kind, KINDS)
+        self._kind = one_of("kind", kind, get_args(MaskKind))
         self._choices = _choices(acceleration, center, kind)
         self._key, self._to = key, to
         self.seed, self.random = integer("seed", seed), not fixed
@@ -175,7 +191,7 @@ class Undersample(PerExampleTransform):
 
 
 class _UndersampleStage(AdaptingStage):
-    """Saves the copy of k-space where nothing else has it, and the masking where that follows."""
+    """Masks k-space in place if no one else holds it, or leaves the masking to `Reconstruct`."""
 
     def owning(self, keys: frozenset[Any]) -> Self:
         return self._with("_in_place") if self._inputs[0] in keys else self
@@ -239,7 +255,7 @@ def _copy_within(mask: Array, values: Array, out: Array) -> None:
     np.bitwise_and(values.view(np.int64), bits, out=out.view(np.int64))
 
 
-def _choices(acceleration: Any, center: Any, kind: str) -> list[tuple[float, float]]:
+def _choices(acceleration: Any, center: Any, kind: MaskKind) -> list[tuple[float, float]]:
     factors = _numbers("acceleration", acceleration)
     if min(factors) < 1:
         raise ValueError(f"acceleration must be at least 1, not {min(factors):g}")

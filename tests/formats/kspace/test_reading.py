@@ -1,5 +1,6 @@
 import os
 import pickle
+from typing import get_args
 
 import h5py
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import feedline as fl
 from feedline import mri
+from feedline.formats.kspace._source import COLUMNS, ColumnName
 from support.direct_sum import noise, relative_error
 from support.kspace_files import (
     KSPACE,
@@ -238,3 +240,12 @@ def test_a_table_that_is_not_of_readouts_is_named(tmp_path, dtype, field):
         file["dataset/data"] = np.zeros(3, dtype)
     with pytest.raises(fl.StorageError, match=rf"odd\.h5.*lacks {field}"):
         fl.read_kspace(tmp_path / "odd.h5")
+
+
+def test_a_misspelt_cartesian_gets_the_right_word(scan):
+    with pytest.raises(fl.StorageError, match="Did you mean 'cartesian'"):
+        fl.read_kspace(scan, "cartesain")
+
+
+def test_the_names_that_editors_complete_are_those_of_the_columns():
+    assert get_args(ColumnName) == tuple(COLUMNS)

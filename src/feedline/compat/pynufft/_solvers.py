@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,11 @@ from feedline.mri._arrays import Array
 from feedline.mri._checks import finite, non_negative
 from feedline.mri.solvers._least_squares import windowed_cg
 
-_RECTANGULAR = ("lsmr", "lsqr")
-_SQUARE = ("cg", "bicg", "bicgstab", "gmres", "lgmres")
-_TOTAL_VARIATION = ("L1TVOLS", "L1TVLAD")
+_Square = Literal["cg", "bicg", "bicgstab", "gmres", "lgmres"]
+_Rectangular = Literal["lsmr", "lsqr"]
+_TotalVariation = Literal["L1TVOLS", "L1TVLAD"]
+Solver = Literal[_Square, _Rectangular, "dc", _TotalVariation]
+
 _ITERATIONS = 100
 # A window that is darker at the edge than exp(-this) would slow the solvers too much.
 _DEEPEST = 1.5
@@ -25,9 +27,9 @@ _DEEPEST = 1.5
 def solve(
     plan: PynufftPlan, y: ArrayLike, solver: Any, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Array:
-    one_of("solver", solver, (*_SQUARE, *_RECTANGULAR, "dc", *_TOTAL_VARIATION))
+    one_of("solver", solver, get_args(Solver))
     data = plan.samples_in(finite("y", y))
-    if solver in _TOTAL_VARIATION:
+    if solver in get_args(_TotalVariation):
         return _total_variation(plan, data, solver, *args, **options)
     if solver == "dc":
         return plan.coils_last(_compensated(plan, data, *args, **options))
@@ -67,8 +69,11 @@ def _total_variation(
     # PyNUFFT adds the residual back in each iteration, and so tends to the flattest image that
     # fits the data exactly. A squared term does that as the strength fades with the iterations,
     # and an absolute one at any small strength.
-    loss, strength = ("l2", rho / (25 * iterations)) if solver == "L1TVOLS" else ("l1", rho / 20)
-    return mri.tv(plan.coil_operator(), data, strength, loss, iterations=iterations)
+    squared = solver == "L1TVOLS"
+    strength = rho / (25 * iterations) if squared else rho / 20
+    return mri.tv(
+        plan.coil_operator(), data, strength, "l2" if squared else "l1", iterations=iterations
+    )
 
 
 def _compensated(plan: PynufftPlan, data: Array, maxiter: int = 1) -> Array:
@@ -101,7 +106,7 @@ def _by_scipy(plan: PynufftPlan, data: Array, solver: str, options: dict[str, An
         _ITERATIONS if limit is None else integer("maxiter", limit, 1)
     )
     size, samples = math.prod(shape), data.astype(np.complex128).ravel()
-    if solver in _RECTANGULAR:
+    if solver in get_args(_Rectangular):
         operator = linalg.LinearOperator((data.size, size), forward, adjoint, dtype=np.complex128)
     else:
         operator = linalg.LinearOperator((size, size), normal, normal, dtype=np.complex128)

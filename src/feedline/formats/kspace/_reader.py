@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 from numpy.typing import ArrayLike
 
@@ -13,10 +13,10 @@ from feedline._errors import counted, first_few, warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._open import may_hold_kspace
-from feedline.formats.kspace._source import COLUMNS, KspaceSource
+from feedline.formats.kspace._source import ColumnName, KspaceSource
 from feedline.formats.kspace._trajectory import ScanOptions, load_trajectory
 from feedline.mri._arrays import image_shape
-from feedline.mri._frequencies import UNITS
+from feedline.mri._frequencies import UNITS, Units
 from feedline.storage._file import File
 from feedline.storage._listing import find_files, without_file_scheme
 from feedline.storage._patterns import PathLike, Paths, entries_of
@@ -25,40 +25,57 @@ from feedline.storage._remote import Options
 
 def read_kspace(
     paths: Paths,
-    trajectory: ArrayLike | PathLike | None = None,
-    units: str | None = None,
+    trajectory: Literal["cartesian"] | ArrayLike | PathLike | None = None,
+    units: Units | None = None,
     *,
-    columns: Iterable[str] | None = None,
+    columns: Iterable[ColumnName | str] | None = None,
     shape: Iterable[int] | None = None,
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """BART, ISMRMRD, fastMRI or CG-SENSE challenge files, with an example for each image.
-
-    `kspace` is complex64 `(coils, M)`, `om` is `(M, ndim)` in radians per pixel, and `shape` is
-    the image's. A file that stores a whole grid gives `kspace` as `(coils, *shape)`, and `om`
-    lists the grid's cells in that order. Columns that differ between examples are `Ragged`.
-
-    These columns can be asked for, where the files hold them:
-
-    - `target` is fastMRI's float32 image, and `max` is its largest value in the whole file.
-    - `crop` is the size of the finished image: the target's, or else the header's.
-    - `file` is the file's name, and `slice` is the example's number in that file.
-    - `mask` is true where a grid was measured. It broadcasts to `shape`.
-    - `noise` is ISMRMRD's noise scan, complex64 `(coils, n)`, scaled to the image's bandwidth.
-    - `calibration` is ISMRMRD's separate calibration scan, complex64 `(coils, *block)`. It is the
-      centre of the image's grid, with k = 0 at `block // 2` and zeros where nothing was measured.
-      An example that has none gives an empty array.
+    """Read raw MRI data from fastMRI, ISMRMRD, BART or CG-SENSE challenge files.
 
     Args:
-        trajectory: where the samples lie, in place of what the files say: an array, a local BART,
-            NumPy or HDF5 file, or "cartesian". BART's data always needs one.
-        units: the trajectory's: "radians/pixel", "cycles/pixel" or "cycles/fov". By default the
-            first for arrays and .npy files, and the last for BART's and the challenge's files.
-        columns: by default "kspace", "om" and "shape", and "calibration" if a file has one.
-        shape: the image's size, in place of the header's or the one that the trajectory implies.
-        on_error: "raise", or "skip" to pass over damaged files and examples.
-        storage_options: for the file system of paths that are URLs.
+        paths: A file, folder, pattern or URL, or a list of them. In a folder, files without
+            k-space are ignored. URLs need the extra `remote`.
+        trajectory: Where the samples lie in k-space. It is an array, a local BART, `.npy` or HDF5
+            file, or "cartesian" for a grid. An array may be `(M, ndim)`, `(spokes, read, ndim)`
+            or BART's `(3, read, spokes)`. None takes it from the files, but BART's have none.
+        units: The trajectory's units: "radians/pixel", "cycles/pixel" or "cycles/fov". None means
+            the first for arrays and `.npy` files, and the last for BART's and the challenge's
+            files. For ISMRMRD it means the units that the samples show.
+        columns: The names of the columns to read, of those below. None means `kspace`, `om` and
+            `shape`, and also `calibration` if a file has one.
+        shape: The image's sizes. None takes them from the header or from the trajectory.
+        on_error: "raise" stops at a damaged file or example, and "skip" leaves it out.
+        storage_options: Options for the file system of paths that are URLs.
+
+    Returns:
+        A dataset with an example for each image, such as a slice. A column whose size differs
+        between examples is a `Ragged` in every batch. The files may hold these columns.
+
+        - `kspace` is complex64 `(coils, M)`, with one readout after another. A file that stores a
+          whole grid gives `(coils, *shape)`.
+        - `om` is the trajectory, float64 `(M, ndim)` in radians per pixel. For a grid it lists
+          the cells in C order. Column k goes with axis k of the image.
+        - `shape` holds the image's sizes.
+        - `target` is fastMRI's float32 image, and `max` is its largest value in the whole file.
+        - `crop` holds the sizes of the finished image, which are those of the target, or else
+          the header's `reconSpace`.
+        - `file` is the file's name, and `slice` is the example's number in that file.
+        - `mask` is true where a grid was measured. It broadcasts to `shape`.
+        - `noise` is ISMRMRD's noise scan, complex64 `(coils, n)`, scaled to the image's bandwidth.
+        - `calibration` is ISMRMRD's separate calibration scan, complex64 `(coils, *block)`. It is
+          the centre of the image's grid, with k = 0 at `block // 2` and zeros where nothing was
+          measured. An example that has none gives an empty array.
+
+    Example:
+        >>> import h5py
+        >>> with h5py.File("scan.h5", "w") as file:  # 3 slices and 4 coils, in fastMRI's layout
+        ...     file["kspace"] = np.ones((3, 4, 32, 32), np.complex64)
+        >>> scans = fl.read_kspace("scan.h5", columns=("kspace", "slice"))
+        >>> len(scans), scans[2]["kspace"].shape, int(scans[2]["slice"])
+        (3, (4, 32, 32), 2)
     """
     keys = None if columns is None else _checked_columns(columns)
     cartesian = isinstance(trajectory, str) and trajectory.lower() == "cartesian"
@@ -76,7 +93,7 @@ def _checked_columns(columns: Any) -> tuple[str, ...]:
     names = [columns] if isinstance(columns, str) else columns
     if isinstance(names, Mapping) or not isinstance(names, Iterable):
         raise TypeError(f"columns must be a list of names, not {columns!r:.80}")
-    keys = [one_of("each of columns", name, COLUMNS) for name in names]
+    keys = [one_of("each of columns", name, get_args(ColumnName)) for name in names]
     if not keys:
         raise ValueError("columns is empty")
     # A set's order differs between processes, and ranks must agree.

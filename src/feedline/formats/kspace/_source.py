@@ -7,6 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import Literal
 
 import numpy as np
 
@@ -25,6 +26,19 @@ from feedline.formats.kspace._trajectory import ScanOptions
 from feedline.storage._background import LANES
 from feedline.storage._file import File
 
+ColumnName = Literal[
+    "kspace",
+    "om",
+    "shape",
+    "target",
+    "max",
+    "crop",
+    "file",
+    "slice",
+    "mask",
+    "noise",
+    "calibration",
+]
 COLUMNS = {
     "kspace": np.complex64,
     "om": np.float64,

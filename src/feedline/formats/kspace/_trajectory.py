@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline._arguments import nearest
 from feedline._errors import (
     CorruptRecordError,
     Location,
@@ -60,7 +61,8 @@ def load_trajectory(given: Any) -> Trajectory:
         values = cfl.read(0, math.prod(cfl.dims)).real.reshape(cfl.dims, order="F")
         return stored_trajectory(values, pair)
     if not is_file(path):
-        raise StorageError("there is no such trajectory file.", "", Location(path))
+        remedy = "Did you mean 'cartesian'?" if nearest(given, ["cartesian"], 0.8) else ""
+        raise StorageError("there is no such trajectory file.", remedy, Location(path))
     if is_hdf5(local := LocalFile(path)):
         with (stored := Hdf5File(local)).opened() as handle:
             if "trajectory" not in handle:

@@ -23,20 +23,41 @@ class BuiltInOperator(Operator):
     _prepared: tuple[Any, StackFunction] | None = None
 
     def forward(self, x: ArrayLike) -> Array:
-        """Images `(..., *shape)` to their k-space, with the same leading axes."""
+        """Compute the k-space of images.
+
+        Args:
+            x: Images `(..., *shape)`. Any leading axes are a batch.
+
+        Returns:
+            Their k-space in the operator's `dtype`, with the same leading axes.
+        """
         images, leading = as_stack("x", x, self.shape, self.dtype)
         return self._forward_stack(images).reshape(*leading, *self._data_shape)
 
     def adjoint(self, y: ArrayLike) -> Array:
-        """K-space to images `(..., *shape)`: the true adjoint, unscaled."""
+        """Apply the conjugate transpose of `forward`. It is unscaled, and is not an inverse.
+
+        Args:
+            y: K-space in the shape that `forward` returns. Any leading axes are a batch.
+
+        Returns:
+            Images `(..., *shape)` in the operator's `dtype`.
+        """
         data, leading = as_stack("y", y, self._data_shape, self.dtype, self._coil_axis == 0)
         return self._adjoint_stack(data).reshape(*leading, *self.shape)
 
     def normal(self, x: ArrayLike, *, weights: ArrayLike | None = None) -> Array:
-        """`adjoint(weights * forward(x))`, as a convolution where that is faster.
+        """Compute `adjoint(weights * forward(x))`, as a convolution where that is faster.
 
-        There is a weight for each sample, which all coils share. What is prepared for the latest
-        weights is kept for the next call.
+        What is prepared for the latest weights is kept for the next call.
+
+        Args:
+            x: Images `(..., *shape)`. Any leading axes are a batch.
+            weights: A real factor of at least 0 for each sample, which all coils share. None
+                means ones.
+
+        Returns:
+            Images `(..., *shape)` in the operator's `dtype`.
         """
         factors: Any = None
         if weights is not None:

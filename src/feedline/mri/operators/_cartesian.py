@@ -1,7 +1,6 @@
 """Cartesian k-space, by plain FFT."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,20 +10,32 @@ from feedline.mri._checks import numeric
 from feedline.mri.backends._backend import Backend
 from feedline.mri.backends.cpu._cartesian import CpuCartesian
 from feedline.mri.backends.opencl._backend import OpenClBackend
+from feedline.mri.backends.opencl._devices import DeviceLike
 from feedline.mri.operators._planned import PlannedOperator
 
 
 class Cartesian(PlannedOperator):
-    """Takes the place of a `NUFFT` for samples on the grid, in `Sense` and in the solvers.
+    """The FFT from images to k-space on a grid, of which a mask says what was measured.
 
-    K-space has the image's shape, with the zero frequency at `shape // 2`, and is zero outside
-    the mask. Like a `NUFFT` it is unscaled.
+    It takes the place of a `NUFFT` in `Sense` and in the solvers. Images and k-space are both
+    `(..., *shape)`. K-space has its zero frequency at `shape // 2`, and is zero outside the mask.
+    The transform is unscaled like a `NUFFT`, so it is `sqrt(prod(shape))` times `fft`.
 
     Args:
-        shape: the image's 1, 2 or 3 sizes.
-        mask: true where k-space was sampled; anything that broadcasts to `shape`.
-        dtype: complex64 or complex128.
-        device, threads: as for `NUFFT`.
+        shape: The image's 1, 2 or 3 sizes.
+        mask: True where k-space was measured, in any shape that broadcasts to `shape`. None means
+            the whole grid.
+        dtype: The precision, "complex64" or "complex128". Inputs are converted to it.
+        device: Where the transforms run: "cpu", "opencl", "opencl:N", "opencl:local" or an entry
+            of `devices()`. All but "cpu" need the extra `opencl`.
+        threads: The most cores to use on the processor. None means all that this process may use,
+            or one inside a pipeline.
+
+    Example:
+        >>> every_other = fl.mri.Cartesian((32, 32), mask=np.arange(32) % 2 == 0)
+        >>> y = every_other.forward(fl.mri.phantom((32, 32)))
+        >>> y.shape, y.any(axis=0)[:4].tolist()
+        ((32, 32), [True, False, True, False])
     """
 
     def __init__(
@@ -33,7 +44,7 @@ class Cartesian(PlannedOperator):
         mask: ArrayLike | None = None,
         *,
         dtype: DTypeLike = "complex64",
-        device: Any = "cpu",
+        device: DeviceLike = "cpu",
         threads: int | None = None,
     ) -> None:
         self.shape = self._data_shape = image_shape(shape)

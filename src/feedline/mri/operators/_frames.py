@@ -20,13 +20,21 @@ from feedline.mri.operators._operator import Operator
 
 
 class Frames(BuiltInOperator):
-    """Images `(..., frames, *shape)` to samples `(..., frames, M)`, each by its own operator.
+    """The operator of a series of images, in which each frame has an operator of its own.
 
-    Inside a `Sense`, all frames share the maps, and k-space is `(..., frames, coils, M)`.
+    It takes images `(..., frames, *shape)` to samples `(..., frames, M)`. Inside a `Sense`, all
+    frames share the maps, and k-space is `(..., frames, coils, M)`.
 
     Args:
-        operators: one for each frame, such as a `NUFFT` of that frame's spokes or a `Cartesian`
-            of its mask. They must agree in precision, and in the shapes of image and k-space.
+        operators: An operator for each frame, such as a `NUFFT` of that frame's spokes or a
+            `Cartesian` of its mask. They must agree in precision, and in the shapes of the image
+            and of k-space.
+
+    Example:
+        >>> spokes = [fl.mri.golden_angle(5, 32, first=5 * frame) for frame in range(3)]
+        >>> frames = fl.mri.Frames(fl.mri.NUFFT(om, (16, 16)) for om in spokes)
+        >>> frames.shape, frames.forward(np.ones((3, 16, 16))).shape
+        ((3, 16, 16), (3, 160))
     """
 
     def __init__(self, operators: Iterable[Operator]) -> None:

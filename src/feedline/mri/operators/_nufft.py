@@ -12,32 +12,49 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from feedline.mri._arrays import image_shape, precision
 from feedline.mri._checks import require_memory
-from feedline.mri._frequencies import in_radians
+from feedline.mri._frequencies import Units, in_radians
 from feedline.mri.backends._backend import Backend
 from feedline.mri.backends._kernel import SMALLEST_EPS
 from feedline.mri.backends.cpu._nufft import CpuNUFFT
 from feedline.mri.backends.opencl._backend import OpenClBackend
+from feedline.mri.backends.opencl._devices import DeviceLike
 from feedline.mri.operators._planned import PlannedOperator
 
 
 class NUFFT(PlannedOperator):
-    """A planned transform between images and samples at arbitrary frequencies.
+    """The non-uniform FFT, from images to samples at any positions in k-space.
 
-    `forward(x)[m] = sum(x[n] * exp(-1j * om[m] @ (n - shape // 2)) for every pixel n)`
+    It computes these sums over the pixels `n` and the samples `m`, and scales neither::
 
-    Images are `(..., *shape)` and samples `(..., M)`, where leading axes are coils or a batch.
-    A plan can be pickled, and used from several threads at once.
+        forward(x)[m] = sum_n x[n] * exp(-1j * om[m] @ (n - shape // 2))
+        adjoint(y)[n] = sum_m y[m] * exp(+1j * om[m] @ (n - shape // 2))
+
+    Images are `(..., *shape)` and samples are `(..., M)`, where the leading axes are coils or a
+    batch. The constructor prepares a plan for the trajectory, so keep the object and use it for
+    many images. It can be pickled, and used from several threads at once.
 
     Args:
-        om: `(M, ndim)` frequencies. Column k goes with axis k of the image.
-        shape: the image's 1, 2 or 3 sizes.
-        eps: the relative L2 error allowed, down to 1e-5 in complex64 and 1e-12 in complex128.
-        dtype: complex64 or complex128. Inputs are converted to it.
-        device: "cpu", "opencl", or one of `devices()`.
-        units: those of `om`: "radians/pixel", "cycles/pixel" or "cycles/fov". The attribute `om`
-            is in radians per pixel whichever is given.
-        threads: the most cores to use. By default all that this process may use, or one inside
-            a pipeline. The result does not depend on it.
+        om: The trajectory, `(M, ndim)`: the position in k-space of each of M samples. Column k
+            goes with axis k of the image.
+        shape: The image's 1, 2 or 3 sizes.
+        eps: The relative L2 error allowed, down to 1e-5 in complex64 and 1e-12 in complex128.
+        dtype: The precision, "complex64" or "complex128". Inputs are converted to it.
+        device: Where the transforms run: "cpu", "opencl", "opencl:N", "opencl:local" or an entry
+            of `devices()`. All but "cpu" need the extra `opencl`.
+        units: The units of `om`, which are never guessed. The edges of k-space are at ±pi in
+            "radians/pixel" (or "radians"), at ±1/2 in "cycles/pixel", and at ±N/2 in
+            "cycles/fov" for an axis of N pixels. The attribute `om` is always in radians per pixel.
+        threads: The most cores to use on the processor. None means all that this process may use,
+            or one inside a pipeline. The result does not depend on it.
+
+    Example:
+        >>> om = fl.mri.radial(spokes=10, samples=64)
+        >>> nufft = fl.mri.NUFFT(om, (32, 32))
+        >>> y = nufft.forward(np.ones((4, 32, 32)))  # 4 coils
+        >>> y.shape, nufft.adjoint(y).shape
+        ((4, 640), (4, 32, 32))
+        >>> om[32].tolist(), round(float(y[0, 32].real))  # The centre is the sum of the pixels.
+        ([0.0, 0.0], 1024)
     """
 
     def __init__(
@@ -46,9 +63,9 @@ class NUFFT(PlannedOperator):
         shape: int | Iterable[int],
         eps: float = 1e-5,
         dtype: DTypeLike = "complex64",
-        device: Any = "cpu",
+        device: DeviceLike = "cpu",
         *,
-        units: str = "radians/pixel",
+        units: Units = "radians/pixel",
         threads: int | None = None,
     ) -> None:
         self.shape = image_shape(shape)

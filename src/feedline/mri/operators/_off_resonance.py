@@ -21,19 +21,33 @@ _TIMES_AT_ONCE = 1 << 14
 
 
 class OffResonance(BuiltInOperator):
-    """Images `(..., *shape)` to samples `(..., M)` in an uneven magnetic field.
+    """The operator of a scan in an uneven magnetic field, where each pixel's phase drifts.
 
-    `forward(x)[m]` is `nufft.forward(x * exp(-2j * pi * field_map * times[m]))[m]`. That is
-    computed by time segmentation: a weighted sum of the transforms for a few of the times.
+    It takes images `(..., *shape)` to samples `(..., M)`. `forward(x)[m]` is
+    `nufft.forward(x * exp(-2j * pi * field_map * times[m]))[m]`. That is computed as a weighted
+    sum of the transforms for a few of the times, which are called segments.
 
     Args:
-        nufft: a `NUFFT`, a `Cartesian` or another operator for one coil and one frame.
-        field_map: each pixel's frequency in Hz, in the image's shape.
-        times: when each sample was taken, in seconds: `(M,)`, or anything that broadcasts to a
-            `Cartesian`'s shape. The image has the phase of time 0.
-        eps: the relative error that segmentation may add.
-        segments: the most transforms to take for an image, even if `eps` needs more. The
-            attribute says how many are taken.
+        nufft: The operator of one coil and one frame, such as a `NUFFT` or a `Cartesian`.
+        field_map: Each pixel's frequency in Hz, in the image's shape.
+        times: When each sample was taken, in seconds since its own excitation. The shape is
+            `(M,)`, or for a `Cartesian` any that broadcasts to its grid. The image has the phase
+            of time 0.
+        eps: The relative error that the segmentation may add.
+        segments: The most transforms to take for an image, even if `eps` needs more. None means
+            as many as it needs. The attribute of this name says how many are taken.
+
+    Raises:
+        ValueError: If pixels drift apart by more than 200 cycles, which points to wrong units.
+
+    Example:
+        >>> nufft = fl.mri.NUFFT(fl.mri.spiral(1, 200, turns=8), (16, 16))
+        >>> times = np.linspace(0, 0.01, 200)
+        >>> drifting = fl.mri.OffResonance(nufft, np.full((16, 16), 50.0), times)
+        >>> x = fl.mri.phantom((16, 16))
+        >>> turn = drifting.forward(x)[-1] / nufft.forward(x)[-1]
+        >>> round(float(turn.real), 2)  # In 10 ms, 50 Hz makes half a cycle.
+        -1.0
     """
 
     def __init__(

@@ -10,6 +10,7 @@ from feedline.mri._arrays import Array
 from feedline.mri._checks import sample_weights
 from feedline.mri.backends._backend import Backend
 from feedline.mri.backends.opencl._backend import OpenClBackend
+from feedline.mri.backends.opencl._devices import DeviceLike
 from feedline.mri.operators._built_in import BuiltInOperator, StackFunction, overrides
 from feedline.mri.operators._operator import Operator
 
@@ -21,7 +22,17 @@ class PlannedOperator(BuiltInOperator):
     _released: bool
 
     def release(self) -> None:
-        """Free the plan's memory now, on the host and the device. It cannot be used again."""
+        """Free the operator's memory now, on the host and the device. It cannot be used again.
+
+        Leaving a `with` block does the same.
+
+        Example:
+            >>> nufft = fl.mri.NUFFT(fl.mri.radial(4, 16), (8, 8))
+            >>> nufft.release()
+            >>> nufft.forward(np.ones((8, 8)))
+            Traceback (most recent call last):
+            ValueError: this NUFFT has been released; make a new one
+        """
         planned, self._planned, self._released, self._prepared = self._planned, None, True, None
         # A plan on the processor is freed with its last user, so another thread can still finish.
         if isinstance(planned, OpenClBackend):
@@ -37,7 +48,7 @@ class PlannedOperator(BuiltInOperator):
         # The copy plans again on first use, in the process that uses it.
         return {**super().__getstate__(), "_planned": None}
 
-    def _start(self, device: Any, threads: int | None) -> None:
+    def _start(self, device: DeviceLike, threads: int | None) -> None:
         self.device = device
         self.threads = None if threads is None else integer("threads", threads, 1)
         self._released = False

@@ -24,16 +24,25 @@ from feedline.mri.operators._planned import PlannedOperator, is_plain_plan
 
 
 class Sense(BuiltInOperator):
-    """Images `(..., *shape)` to the k-space of many coils, `(..., coils, M)`.
+    """The operator of a scan with several coils, each of which sees the image through its map.
 
-    `forward(x)` is `nufft.forward(maps * x)`, and `adjoint` sums over the coils. It can be
-    pickled, and used from several threads at once.
+    It takes images `(..., *shape)` to k-space `(..., coils, M)`. `forward(x)` is
+    `nufft.forward(maps * x)`, and `adjoint` sums over the coils. It can be pickled, and used from
+    several threads at once.
 
     Args:
-        nufft: a `NUFFT`, a `Cartesian` or any other operator for one coil, which also sets the
+        nufft: The operator of one coil, such as a `NUFFT` or a `Cartesian`. It also sets the
             precision and the device. With `Frames`, k-space is `(..., frames, coils, M)`.
-        maps: `(coils, *shape)` sensitivities. They are copied. With `(sets, coils, *shape)`
-            there is an image for each set, `(..., sets, *shape)`, and each coil sees their sum.
+        maps: The coils' sensitivity maps, `(coils, *shape)`, which are copied. With
+            `(sets, coils, *shape)` there is an image for each set, `(..., sets, *shape)`, and
+            each coil sees their sum.
+
+    Example:
+        >>> nufft = fl.mri.NUFFT(fl.mri.radial(10, 64), (32, 32))
+        >>> sense = fl.mri.Sense(nufft, fl.mri.simulate_maps((32, 32), coils=4))
+        >>> y = sense.forward(fl.mri.phantom((32, 32)))
+        >>> y.shape, sense.adjoint(y).shape
+        ((4, 640), (32, 32))
     """
 
     def __init__(self, nufft: Operator, maps: ArrayLike) -> None:

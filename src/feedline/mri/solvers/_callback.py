@@ -12,12 +12,21 @@ from feedline.mri.solvers._problem import InverseProblem
 
 
 class Iteration:
-    """What a solver's callback is given after each iteration.
+    """What a solver's `callback` receives after each iteration.
 
     Attributes:
-        number: how many iterations are done, from 1.
-        residual: for `cg`, what `tolerance` is compared with. For `tv` and `wavelet`, the size of
-            the last step relative to the image. With leading axes, the largest of all.
+        number: How many iterations are done, counted from 1.
+        residual: For `cg`, the value that `tolerance` is compared with. For `tv` and `wavelet`,
+            the size of the last step relative to the image. For a batch, it is the largest of all.
+
+    Example:
+        >>> nufft = fl.mri.NUFFT(fl.mri.radial(24, 32), (16, 16))
+        >>> y, seen = nufft.forward(fl.mri.phantom((16, 16))), []
+        >>> image = fl.mri.cg(nufft, y, iterations=3, callback=seen.append)
+        >>> [each.number for each in seen], seen[0].image.shape
+        ([1, 2, 3], (16, 16))
+        >>> seen[-1].residual < seen[0].residual
+        True
     """
 
     def __init__(self, number: int, residual: float, image: Callable[[], Array]) -> None:

@@ -10,10 +10,30 @@ from feedline.mri.solvers._problem import GRIDDING, InverseProblem
 
 
 def gridding(operator: Operator, y: ArrayLike, *, weights: ArrayLike | None = None) -> Array:
-    """The adjoint of weighted k-space, at the image's own scale. `weights` default to `density`.
+    """Reconstruct an image in one step, as the adjoint of weighted k-space.
 
-    A `Sense` gives one image, with the shading of its maps divided out. A `NUFFT` gives one for
-    each coil, which `rss` combines. For a user's operator, the default weights are all equal.
+    This is the quickest reconstruction, and it shows streaks or folds where k-space is
+    undersampled. A `Sense` gives one image, which is divided by the maps' sum of squares. A bare
+    `NUFFT` or `Cartesian` gives an image for each coil, which `rss` combines.
+
+    Args:
+        operator: The `Operator` that describes the scan.
+        y: K-space in the shape that `operator.forward` returns. Any leading axes are a batch.
+        weights: A factor for each sample, `(M,)`, or in the grid's shape for a `Cartesian`. None
+            means those of `density`, or equal ones for an operator of your own.
+
+    Returns:
+        Complex images `(..., *operator.shape)`, at the scale of the image that was scanned.
+
+    Example:
+        >>> nufft = fl.mri.NUFFT(fl.mri.radial(52, 64), (32, 32))
+        >>> truth = fl.mri.phantom((32, 32))
+        >>> y = nufft.forward(fl.mri.simulate_maps((32, 32), coils=4) * truth)
+        >>> coil_images = fl.mri.gridding(nufft, y)
+        >>> coil_images.shape
+        (4, 32, 32)
+        >>> round(float(abs(fl.mri.rss(coil_images) - truth).mean()), 2)
+        0.05
     """
     problem = InverseProblem(operator, y, weights, GRIDDING)
     if problem.is_trivial:

@@ -29,18 +29,38 @@ def cg(
     *,
     callback: Callback | None = None,
 ) -> Array:
-    """Minimise `sum(weights * |A x - y|^2) + l2 * |A|^2 * |x|^2` by conjugate gradients.
+    """Find the image that fits the data best, by conjugate gradients.
+
+    With `A` the operator and `w` the weights, it minimises::
+
+        sum(w * |A x - y|^2)  +  l2 * |A|^2 * sum(|x|^2)
+
+    `|A|^2` is the largest eigenvalue of `A^H w A`, so `l2` does not depend on the scale of the
+    data, the maps or the weights. With a `Sense`, this is known as CG-SENSE.
 
     Args:
-        operator: A, any `Operator`. A `Sense` takes `(..., coils, M)`, and a `NUFFT` takes
-            `(..., M)`. Each entry of the leading axes is solved by itself, giving `(..., *shape)`.
-        iterations: the most to take.
-        l2: relative to |A|^2, the largest eigenvalue of `A^H weights A`.
-        weights: `(M,)`, at any scale. `density(nufft)` converges in far fewer iterations, at some
-            cost in noise.
-        tolerance: stop when the normal equations' residual is this fraction of its first size.
-            On a device this saves time only with a `callback`, since nothing else is read back.
-        callback: called with an `Iteration` after each.
+        operator: The `Operator` that describes the scan.
+        y: K-space in the shape that `operator.forward` returns, such as `(coils, M)` for a
+            `Sense`. Any leading axes are a batch, and each entry is solved by itself.
+        iterations: The most iterations to take.
+        l2: The strength of a penalty on the image's energy, which damps noise.
+        weights: A factor for each sample at any scale, `(M,)`, or in the grid's shape for a
+            `Cartesian`. None means equal ones. With `density(nufft)` it converges in far fewer
+            iterations, at some cost in noise.
+        tolerance: Stop when the residual of the normal equations is this fraction of its first
+            size. On an OpenCL device, this saves time only if there is a `callback`.
+        callback: A function that is called with an `Iteration` after each iteration.
+
+    Returns:
+        Complex images `(..., *operator.shape)`, at the scale at which `forward` gives `y`.
+
+    Example:
+        >>> half = fl.mri.Cartesian((32, 32), mask=np.arange(32) % 2 == 0)
+        >>> sense = fl.mri.Sense(half, fl.mri.simulate_maps((32, 32), coils=4))
+        >>> truth = fl.mri.phantom((32, 32))
+        >>> image = fl.mri.cg(sense, sense.forward(truth))
+        >>> np.allclose(image, truth, atol=1e-3)  # The coils make up for the missing columns.
+        True
     """
     iterations, l2 = integer("iterations", iterations), non_negative("l2", l2)
     tolerance = non_negative("tolerance", tolerance)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,8 @@ from feedline.mri.solvers._gridding import gridded
 from feedline.mri.solvers._iterations import StepSizes, largest_eigenvalue, primal_dual
 from feedline.mri.solvers._problem import ArrayCounts, InverseProblem
 from feedline.mri.solvers._regularisers import Regulariser, TotalVariation, WaveletSparsity
+
+Loss = Literal["l2", "l1"]
 
 # These set how fast a solve converges, never what it converges to.
 _BALANCE = 0.015
@@ -33,35 +36,56 @@ def tv(
     operator: Operator,
     y: ArrayLike,
     strength: float,
-    loss: str = "l2",
+    loss: Loss = "l2",
     *,
     temporal: float = 0.0,
     iterations: int = 100,
     weights: ArrayLike | None = None,
     callback: Callback | None = None,
 ) -> Array:
-    """Minimise a data term plus the image's total variation, the sum of its gradients' lengths.
+    """Reconstruct an image with a total variation penalty, which favours flat regions.
 
-    With `w` the weights and `p` the mean over pixels of the maps' sum of squares:
+    `TV(x)` is the sum over the pixels of the gradient's length. Depending on `loss`, it minimises::
 
         "l2":  sum(w * |A x - y|^2) / 2  +  strength * p * sum(w) * peak * TV(x)
         "l1":  sum(w * |A x - y|)  +  strength * sqrt(p * sum(w^2)) * TV(x)
 
+    `A` is the operator, `w` the weights, `p` the mean of the maps' sum of squares, and `peak` the
+    brightest pixel of `gridding(operator, y)`. These factors make `strength` independent of the
+    scale of the data, the maps and the weights.
+
     Args:
-        operator: A, as for `cg`.
-        strength: for "l2", about the noise to remove as a fraction of `peak`, the brightest pixel
-            of `gridding(operator, y)`: try 0.001 to 0.03. For "l1", try 0.1 to 1.
-        loss: "l1" passes over samples that are far off, such as spikes.
-        temporal: the strength of a further term, the sum of the sizes of the changes from each
-            frame to the next. The frames are those of `Frames`, or the first axis of a user's
-            operator.
-        weights: `(M,)`, at any scale. Only a user's non-Cartesian operator needs them to converge
-            fast: pass its trajectory's `density`. They then stand in for that in `peak` too.
-        callback: called with an `Iteration` after each.
+        operator: The `Operator` that describes the scan.
+        y: K-space in the shape that `operator.forward` returns, such as `(coils, M)` for a
+            `Sense`. Any leading axes are a batch, and each entry is solved by itself.
+        strength: For "l2", about the noise to remove as a fraction of `peak`: try 0.001 to 0.03.
+            For "l1", try 0.1 to 1.
+        loss: "l2" squares the errors in the data. "l1" takes their sizes, and so ignores samples
+            that are far off, such as spikes.
+        temporal: The strength of a further penalty, the sum of the sizes of the changes from each
+            frame to the next. The frames are those of `Frames`, or the first axis of an operator
+            of your own. Like `strength`, it does not depend on the data's scale.
+        iterations: How many iterations to take.
+        weights: A factor for each sample at any scale, `(M,)`, or in the grid's shape for a
+            `Cartesian`. None means equal ones. A non-Cartesian operator of your own converges
+            fast only with its trajectory's `density` here, which is then used for `peak` too.
+        callback: A function that is called with an `Iteration` after each iteration.
+
+    Returns:
+        Complex images `(..., *operator.shape)`, at the scale at which `forward` gives `y`.
+
+    Example:
+        >>> nufft = fl.mri.NUFFT(fl.mri.golden_angle(16, 64), (32, 32))
+        >>> sense = fl.mri.Sense(nufft, fl.mri.simulate_maps((32, 32), coils=4))
+        >>> truth = fl.mri.phantom((32, 32))
+        >>> y = sense.forward(truth)
+        >>> images = fl.mri.gridding(sense, y), fl.mri.tv(sense, y, strength=0.002)
+        >>> [round(float(abs(image - truth).mean()), 2) for image in images]
+        [0.07, 0.0]
     """
     strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
     temporal = non_negative("temporal", temporal)
-    absolute = one_of("loss", loss, ("l2", "l1")) == "l1"
+    absolute = one_of("loss", loss, get_args(Loss)) == "l1"
     check_callback(callback)
     problem = InverseProblem(operator, y, weights, _ARRAYS)
     spatial, time = range(-problem.description.spatial, 0), problem.description.time_axis
@@ -89,18 +113,41 @@ def wavelet(
     weights: ArrayLike | None = None,
     callback: Callback | None = None,
 ) -> Array:
-    """Minimise a data term plus the L1 norm of the image's wavelet details, `W x`:
+    """Reconstruct an image with an L1 penalty on its wavelet details (compressed sensing).
+
+    It minimises::
 
         sum(w * |A x - y|^2) / 2  +  5 * strength * p * sum(w) * peak * sum(|W x|)
 
-    `w`, `p` and `peak` are as for `tv`. W is four levels of Daubechies' wavelet of four taps. It is
-    shifted in each iteration, by the same sequence in every call.
+    `A` is the operator, `w` the weights, `p` the mean of the maps' sum of squares, and `peak` the
+    brightest pixel of `gridding(operator, y)`. These factors make `strength` independent of the
+    scale of the data, the maps and the weights. `W` gives the details of four levels of
+    Daubechies' wavelet of four taps. It is shifted in each iteration, by the same sequence in every
+    call. Each frame and each set of maps has its own wavelets.
 
     Args:
-        operator: A, as for `cg`. Each frame and each set of maps has its own wavelets.
-        strength: about the noise to remove as a fraction of `peak`: try 0.0005 to 0.01.
-        weights: as for `tv`.
-        callback: called with an `Iteration` after each.
+        operator: The `Operator` that describes the scan.
+        y: K-space in the shape that `operator.forward` returns, such as `(coils, M)` for a
+            `Sense`. Any leading axes are a batch, and each entry is solved by itself.
+        strength: About the noise to remove as a fraction of `peak`: try 0.0005 to 0.01.
+        iterations: How many iterations to take.
+        weights: A factor for each sample at any scale, `(M,)`, or in the grid's shape for a
+            `Cartesian`. None means equal ones. A non-Cartesian operator of your own converges
+            fast only with its trajectory's `density` here, which is then used for `peak` too.
+        callback: A function that is called with an `Iteration` after each iteration.
+
+    Returns:
+        Complex images `(..., *operator.shape)`, at the scale at which `forward` gives `y`.
+
+    Example:
+        >>> columns = np.arange(32)
+        >>> grid = fl.mri.Cartesian((32, 32), (columns % 3 == 0) | (abs(columns - 16) < 4))
+        >>> sense = fl.mri.Sense(grid, fl.mri.simulate_maps((32, 32)))
+        >>> truth = fl.mri.phantom((32, 32))
+        >>> y = sense.forward(truth)
+        >>> images = fl.mri.gridding(sense, y), fl.mri.wavelet(sense, y)
+        >>> [round(float(abs(image - truth).mean()), 2) for image in images]
+        [0.07, 0.01]
     """
     strength, iterations = non_negative("strength", strength), integer("iterations", iterations)
     check_callback(callback)

@@ -3,11 +3,15 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
+from feedline._arguments import hint
 from feedline._errors import printable
 from feedline._extras import require
 from feedline.mri.backends.opencl._local_rank import local_rank
+
+DeviceName = Literal["cpu", "opencl", "opencl:local"]
+_Kind = Literal["gpu", "accelerator", "cpu"]  # in the order in which devices are listed
 
 _NO_DRIVER = (
     "Install your GPU maker's OpenCL driver, or one for the processor: "
@@ -18,19 +22,29 @@ _first_user: list[int] = []  # the process that started the drivers
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
-    """An OpenCL device, to pass as the `device` of a `NUFFT` or a `Cartesian`. It can be pickled.
+    """An OpenCL device, as `devices()` lists it with the extra `opencl`.
+
+    Pass it as the `device` of an operator or a transform. It can be pickled.
 
     Attributes:
-        index: its place in `devices()`. `device="opencl:1"` also names it.
+        index: Its place in `devices()`. The name "opencl:1" stands for the device of index 1.
+        name: The name that its driver gives it.
+        platform: The name of its driver.
         kind: "gpu", "accelerator" or "cpu".
-        memory: in bytes.
-        double: whether it can compute in complex128.
+        memory: The size of its memory in bytes.
+        double: Whether it can compute in complex128.
+
+    Example:
+        >>> gpus = [each for each in fl.mri.devices() if each.kind == "gpu"]
+        >>> largest = max(gpus, key=lambda gpu: gpu.memory, default="cpu")
+        >>> fl.mri.Cartesian((8, 8), device=largest).shape
+        (8, 8)
     """
 
     index: int
     name: str
     platform: str
-    kind: str
+    kind: _Kind
     memory: int
     double: bool
 
@@ -38,12 +52,26 @@ class Device:
         return f"opencl:{self.index} {self.name} ({self.kind}, {self.platform})"
 
 
+# Editors complete the names, and `str` lets in "opencl:N".
+DeviceLike: TypeAlias = DeviceName | str | Device
+
+
 def devices() -> list[Device]:
-    """The OpenCL devices, GPUs first. `device="opencl"` takes the first.
+    """List the OpenCL devices, with GPUs first.
 
-    `device="opencl:local"` takes one by this process's rank on its machine.
+    It finds none without the extra `opencl` and a driver. If the list is empty, the command
+    `feedline devices` says why, and so does the error of `NUFFT(..., device="opencl")`.
 
-    If the list is empty, `feedline devices` and `NUFFT(..., device="opencl")` say why.
+    `device="opencl"` takes the first device, and `device="opencl:local"` takes one by this
+    process's rank on its machine.
+
+    Returns:
+        A list with a `Device` for each.
+
+    Example:
+        >>> has_gpu = any(each.kind == "gpu" for each in fl.mri.devices())
+        >>> fl.mri.Cartesian((8, 8), device="opencl" if has_gpu else "cpu").shape
+        (8, 8)
     """
     try:
         return [device for device, _ in _search()]
@@ -67,9 +95,11 @@ def find(wanted: object) -> tuple[Device, Any]:
         prefix != "opencl" or (colon and number != "local" and not number.isdecimal())
     ):
         error = ValueError if isinstance(wanted, str) else TypeError
+        # By spelling alone, the nearest name to "gpu" would be "cpu".
+        meant = "opencl" if prefix.lower() in ("gpu", "cuda") else wanted
         raise error(
             'device must be "cpu", "opencl", "opencl:N", "opencl:local" or one of mri.devices(), '
-            f"not {wanted!r}"
+            f"not {wanted!r}{hint(meant, get_args(DeviceName))}"
         )
     found = _search()
     if number == "local":
@@ -131,12 +161,12 @@ def _search() -> list[tuple[Device, Any]]:
             f"No OpenCL driver has a usable device (drivers: {drivers}). {_NO_DRIVER}"
         )
 
-    def kind(handle: Any) -> str:
+    def kind(handle: Any) -> _Kind:
         if handle.type & cl.device_type.CPU:
             return "cpu"
         return "gpu" if handle.type & cl.device_type.GPU else "accelerator"
 
-    handles.sort(key=lambda handle: ("gpu", "accelerator", "cpu").index(kind(handle)))
+    handles.sort(key=lambda handle: get_args(_Kind).index(kind(handle)))
     return [
         (
             Device(
