@@ -163,7 +163,8 @@ def shard(data):
 
 def hdf5(data):
     """The layout, a change to the list of chunks, whether to deflate, and one chunk's bytes."""
-    # Only here: h5py 3.16 reads freed memory if garbage is collected while it words an error.
+    # h5py 3.16 reads its own error message after freeing it, if garbage that holds an HDF5 object
+    # is collected at that moment. The sanitizers report that, so collect only between inputs.
     gc.disable()
     gc.collect()
     (layout, entry, place, bits, pack), stored = data[:5].ljust(5, b"\0"), data[5:]
