@@ -12,9 +12,9 @@ from feedline._arguments import one_of
 from feedline._errors import FeedlineError, counted
 from feedline._progress import tracked
 from feedline.formats._format import ColumnInfo, OpenedDataset, Scan, Scans
+from feedline.formats._scan_threads import on_all_cores
 from feedline.tools._inspect_report import ClassBalance, Geometry, InspectReport
 from feedline.tools._orientation import known_spacing, orientation_of
-from feedline.tools._scan_threads import on_all_cores
 
 _COUNTED_VOXELS = 500 * 10**6
 _CASE_COST = 10**6  # Opening a case takes about as long as counting this many voxels.

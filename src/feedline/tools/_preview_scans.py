@@ -11,9 +11,9 @@ from feedline._arguments import one_of
 from feedline._errors import FeatureError, FeedlineError, Location
 from feedline._progress import Progress
 from feedline.formats._format import DataFiles, Scans
+from feedline.formats._scan_threads import on_all_cores
 from feedline.tools._draw_planes import are_colours, draw_scan, sheet_columns
 from feedline.tools._preview import PreviewOptions, PreviewReport
-from feedline.tools._scan_threads import on_all_cores
 
 
 def preview_scans(

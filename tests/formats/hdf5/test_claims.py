@@ -10,6 +10,7 @@ import pytest
 
 from feedline.formats.hdf5 import _cache
 from feedline.formats.hdf5._cache import CachedSlabs, ChunkCache
+from support.interrupting import interrupting
 
 PATIENCE = 20
 
@@ -41,18 +42,6 @@ def test_a_second_thread_waits_for_the_first(monkeypatch, fails):
     # After a failure, the slabs are free for another attempt.
     assert cache.fetch(cached, [0, 1], decode) == ({} if fails else decode([0, 1]), [])
     assert cached.held == decode([0, 1, 2])
-
-
-def interrupting(step):
-    """A profiler that raises at the `step`th of the places where Python looks for signals."""
-    steps = itertools.count()
-
-    def profile(frame, event, function):
-        has_returned = event == "c_return" and function.__name__ != "__enter__"
-        if (event == "call" or has_returned) and next(steps) == step:
-            raise KeyboardInterrupt
-
-    return profile
 
 
 @pytest.mark.parametrize("decoder", [decode, lambda slabs: {}], ids=["sound", "damaged"])

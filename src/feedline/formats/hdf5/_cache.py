@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._threading import after_fork, wait_in_steps
+from feedline.formats._claim import Claim
 
 DEFAULT_CACHE_BYTES = 512 << 20
 ENTRY_BYTES = 500  # what Python spends on keeping one slab
@@ -25,24 +26,6 @@ class CachedSlabs:
         self.held: Decoded = {}
         #: Readers set this for each slab that they use.
         self.used = np.zeros(slabs, np.bool_)
-
-
-class _Claim:
-    """Slabs that one thread is decoding. The claim counts only while that thread holds `running`.
-
-    Ctrl-C can cut a `finally` block short, but not the release of a lock by `with`.
-    """
-
-    def __init__(self) -> None:
-        self.made = Decoded()
-        self.running = threading.Lock()
-        #: Others wait on this lock. If one is interrupted while it holds it, they only wake later.
-        self.wakes = threading.Lock()
-
-    def has_ended(self, seconds: float) -> bool:
-        if self.running.locked() and self.wakes.acquire(timeout=seconds):
-            self.wakes.release()
-        return not self.running.locked()
 
 
 class ChunkCache:
@@ -63,7 +46,7 @@ class ChunkCache:
 
         Gives the other slabs: those that are held, and the numbers of those still being made.
         """
-        held, claim, owner = Decoded(), _Claim(), id(cached)
+        held, claim, owner = Decoded(), Claim(Decoded()), id(cached)
         ours: list[int] = []
         busy: list[int] = []
         with claim.wakes, claim.running:
@@ -97,7 +80,7 @@ class ChunkCache:
             return theirs.made.get(slab)
         return data
 
-    def _claim_on(self, owner: int, slab: int) -> _Claim | None:
+    def _claim_on(self, owner: int, slab: int) -> Claim[Decoded] | None:
         claim = self._decoding.get((owner, slab))
         return claim if claim and claim.running.locked() else None
 
@@ -117,7 +100,7 @@ class ChunkCache:
 
     def _empty(self) -> None:
         self._lock = threading.Lock()
-        self._decoding: dict[tuple[int, int], _Claim] = {}
+        self._decoding: dict[tuple[int, int], Claim[Decoded]] = {}
         self._queue: deque[tuple[CachedSlabs, int]] = deque()
         self._bytes = 0
 

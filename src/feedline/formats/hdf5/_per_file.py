@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
-from feedline._arguments import OnError
 from feedline._errors import Location
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Indices
 from feedline.dataset._source import Columns
 from feedline.formats.hdf5._selection import Selection, require_one_type
-from feedline.formats.hdf5._source import ColumnSource, find_hdf5_files
+from feedline.formats.hdf5._source import ColumnSource
 from feedline.formats.hdf5._whole import WholeColumn, datasets_of
-from feedline.storage._patterns import Paths
+from feedline.storage._file import File
 
 
 class FileSource(ColumnSource):
-    def __init__(
-        self,
-        paths: Paths,
-        columns: dict[str, str] | None,
-        complex: bool,
-        on_error: OnError,
-        cache_bytes: int,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(on_error, cache_bytes, options)
-        files = find_hdf5_files(paths, options)
-        selection = Selection(columns, files, self._cache, whole=True, complex=complex)
+    _whole = True
+
+    def _find_examples(self, files: list[File], selection: Selection) -> None:
         examples = self._survey(files, selection.example)
         self.keys = tuple(examples[0])
         self._bounds = np.arange(len(examples) + 1)

@@ -29,6 +29,7 @@ from feedline.dataset._source import AccessPattern, BuiltinSource
 from feedline.formats.hdf5._cache import ChunkCache
 from feedline.formats.hdf5._detect import counts_as_hdf5
 from feedline.formats.hdf5._file import DamagedFile, Hdf5File
+from feedline.formats.hdf5._selection import Selection
 from feedline.storage._background import LANES, BackgroundTasks, for_each
 from feedline.storage._cache import format_size, user_cache
 from feedline.storage._copies import BLOCK
@@ -138,8 +139,27 @@ class Hdf5Source(MultiFileSource):
 class ColumnSource(Hdf5Source):
     """A source of several columns, which fetches ahead only those that are being read."""
 
+    _whole: bool  # whether an example has its datasets whole, and not one row of each
     _read_keys: tuple[str, ...] = ()
     _early: Indices | None = None  # announced before any read had named the keys
+
+    def __init__(
+        self,
+        paths: Paths,
+        columns: dict[str, str] | None,
+        complex: bool,
+        on_error: OnError,
+        cache_bytes: int,
+        options: Options | None = None,
+    ) -> None:
+        super().__init__(on_error, cache_bytes, options)
+        files = find_hdf5_files(paths, options)
+        selection = Selection(columns, files, self._cache, whole=self._whole, complex=complex)
+        self._find_examples(files, selection)
+
+    @abstractmethod
+    def _find_examples(self, files: list[File], selection: Selection) -> None:
+        """Survey the files, and set `keys` and `_bounds`."""
 
     def anticipate(self, indices: Indices) -> None:
         if self._read_keys:

@@ -24,7 +24,8 @@ from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
 from feedline.formats.hdf5._column import StoredColumn
 from feedline.formats.hdf5._per_file import FileSource
 from feedline.formats.hdf5._selection import Selection, require_one_type
-from feedline.formats.hdf5._source import ColumnSource, find_hdf5_files
+from feedline.formats.hdf5._source import ColumnSource
+from feedline.storage._file import File
 from feedline.storage._patterns import Paths
 
 _BLOCK_BYTES = 1 << 20  # what a windowed shuffle keeps together, where no chunk decides
@@ -76,18 +77,9 @@ def _column_paths(columns: Any) -> dict[str, str] | None:
 class TableSource(ColumnSource):
     """The rows of one table after another. A table is a file's columns, or one match of `*`."""
 
-    def __init__(
-        self,
-        paths: Paths,
-        columns: dict[str, str] | None,
-        complex: bool,
-        on_error: OnError,
-        cache_bytes: int,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(on_error, cache_bytes, options)
-        files = find_hdf5_files(paths, options)
-        selection = Selection(columns, files, self._cache, whole=False, complex=complex)
+    _whole = False
+
+    def _find_examples(self, files: list[File], selection: Selection) -> None:
         self._tables = [table for file in self._survey(files, selection.tables) for table in file]
         self._names_groups = selection.has_patterns
         if self._names_groups:  # An empty group's datasets often have no proper type or shape.

@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from feedline._threading import after_fork, wait_in_steps
+from feedline.formats._claim import Claim
 
 _ENTRY_BYTES = 600  # what Python spends on keeping one array
 
@@ -44,19 +45,29 @@ class RecentArrays:
         """The array, which one thread makes while the others that need it wait."""
         if (array := self.get(key)) is not None:
             return array
-        ours = threading.Event()
-        while (theirs := self._making.setdefault(key, ours)) is not ours:
-            wait_in_steps(theirs.wait)
-        try:
-            if (array := self.get(key)) is None:
-                self.keep(key, array := make())
-            return array
-        finally:
-            del self._making[key]
-            ours.set()
+        ours = Claim(None)
+        with ours.wakes, ours.running:
+            try:
+                while (theirs := self._claim(key, ours)) is not ours:
+                    wait_in_steps(theirs.has_ended)
+                if (array := self.get(key)) is None:
+                    self.keep(key, array := make())
+                return array
+            finally:
+                with self._lock:
+                    if self._making.get(key) is ours:
+                        del self._making[key]
+
+    def _claim(self, key: Hashable, ours: Claim[None]) -> Claim[None]:
+        """The claim of the thread that is making the array. If there is none, `ours` becomes it."""
+        with self._lock:
+            claim = self._making.get(key)
+            if claim is None or not claim.running.locked():
+                claim = self._making[key] = ours
+            return claim
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
         self._arrays: OrderedDict[Hashable, NDArray[Any]] = OrderedDict()
-        self._making: dict[Hashable, threading.Event] = {}
+        self._making: dict[Hashable, Claim[None]] = {}
         self._bytes = 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple, cast
 
 from feedline._errors import (
@@ -16,13 +15,13 @@ from feedline._errors import (
 )
 from feedline._machine import usable_cores
 from feedline.formats._format import DataFiles, DataProblem, VerifyReport
+from feedline.formats._scan_threads import on_all_cores
 from feedline.formats.volumes._cases import Case
 from feedline.formats.volumes._command_layout import Layout, Paired
 from feedline.formats.volumes._finding import checked_columns, find_entries
 from feedline.formats.volumes._headers import open_file
 from feedline.formats.volumes._stored import Caches
 from feedline.formats.volumes._volume import FileVolume
-from feedline.storage._background import in_order
 from feedline.storage._file import File
 
 _FILES_FOR_A_CORE = 4
@@ -79,7 +78,7 @@ def check_part(found: DataFiles, report: VerifyReport) -> None:
     part: _Part = found.layout
     volumes = list(map(_volumes_of, part.cases))
     files: list[FileVolume | File] = [*(each for case in volumes for each in case), *part.strays]
-    damage = in_order((partial(_damage, each) for each in files), usable_cores())
+    damage = on_all_cores(_read_through, files)
     problems = list(part.problems)
     report.notes += part.notes
     for case, own in zip(part.cases, volumes, strict=True):
@@ -111,10 +110,6 @@ def _files_of(layout: Layout, found: DataFiles) -> list[File]:
     ]
 
 
-def _damage(file: FileVolume | File) -> FeedlineError | None:
-    try:
-        volume = open_file(file, Caches(0)) if isinstance(file, File) else file
-        deque(volume.blocks() if all(volume.shape) else (), maxlen=0)
-    except FeedlineError as error:
-        return error.with_traceback(None)  # Its frames would hold the last block.
-    return None
+def _read_through(file: FileVolume | File) -> None:
+    volume = open_file(file, Caches(0)) if isinstance(file, File) else file
+    deque(volume.blocks() if all(volume.shape) else (), maxlen=0)

@@ -21,6 +21,6 @@ def on_all_cores(work: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R |
         try:
             return work(item)
         except FeedlineError as error:
-            return error
+            return error.with_traceback(None)  # Its frames would hold the last block of voxels.
 
     return in_order((partial(attempt, item) for item in items), usable_cores())
