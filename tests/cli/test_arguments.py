@@ -1,5 +1,7 @@
 """Wrong arguments get a message and an exit code, and the user's text stays text."""
 
+import h5py
+import numpy as np
 import pytest
 
 import feedline as fl
@@ -40,6 +42,33 @@ def test_mistakes_in_preview_get_a_message(tmp_path, capsys, monkeypatch, argume
     monkeypatch.chdir(tmp_path)
     fl.write_tfrecord([{"photo": encoded(noise(0)), "id": 1}], "a")
     assert message in command(capsys, "preview", ".", *arguments, code=code).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "meant"),
+    [
+        ("inspct in.h5", 2, "Did you mean 'inspect'?"),
+        ("inspect in.h5 --lable x", 2, "--label"),
+        ("inspect in.h5 --per fle", 2, "Did you mean 'file'?"),
+        ("verify in.h5 --per rows", 2, "Did you mean 'row'?"),
+        ("convert in.h5 out --compression gz", 2, "Did you mean 'gzip'?"),
+        ("inspect in.h5 --column scans/frist", 1, "Did you mean 'scans/first'?"),
+        ("inspect in.h5 --column table/lable", 1, "Did you mean 'label'?"),
+        ("inspect in.h5 --group scnas", 1, "Did you mean 'scans'?"),
+        ("inspect . --column image=in.h5:scans/frist", 1, "Did you mean 'scans/first'?"),
+        ("recon in.h5 --crop heder", 2, "Did you mean 'header'?"),
+    ],
+)
+def test_a_misspelling_gets_the_nearest_name(tmp_path, capsys, monkeypatch, arguments, code, meant):
+    monkeypatch.chdir(tmp_path)
+    with h5py.File("in.h5", "w") as file:
+        file["scans/first"], file["table"] = np.ones((4, 4, 4)), np.ones(4, [("label", "i8")])
+    assert meant in command(capsys, *arguments.split(), code=code).err
+
+
+def test_the_list_of_commands_cuts_no_summary_short(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in command(capsys, "--help").out.partition("Commands:")[2]
 
 
 def test_a_url_for_the_sheet_is_refused_without_its_password(tmp_path, capsys):

@@ -18,7 +18,7 @@ COMMAND_LINE = "command line"
 # Users get these from feedline, so their constructors are no promise.
 _NOT_CONSTRUCTED = {
     *("Context", "DataIterator", "Dataset", "Device", "Iteration", "KerasDataset", "Stream"),
-    *("TorchDataset", "TorchIterator", "WriteReport"),
+    *("TorchDataset", "TorchIterator", "WriteReport", "Preview"),
 }
 # What Keras and PyTorch call is theirs to change.
 _FRAMEWORK_HOOKS = {"KerasInput", "extra_repr"}

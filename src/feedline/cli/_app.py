@@ -18,6 +18,7 @@ import typer
 from typer.core import TyperGroup
 
 from feedline import __version__
+from feedline._arguments import hint
 from feedline._errors import FeedlineError, FeedlineWarning, for_command_line, printable
 from feedline.cli._bench import bench
 from feedline.cli._convert import convert
@@ -53,6 +54,12 @@ class _Commands(TyperGroup):
         with _escaping_usage_errors():
             return super().parse_args(ctx, args)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        # Only the later versions of Typer suggest a command themselves.
+        if args[0] not in self.commands and not args[0].startswith("-"):
+            ctx.fail(f"No such command {args[0]!r}{hint(args[0], self.commands) or '.'}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
         with _escaping_usage_errors():
             return super().invoke(ctx)
@@ -65,7 +72,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (convert, inspect, verify, index, preview, bench, demo, recon, devices):
+for command in (inspect, preview, verify, convert, bench, index, recon, devices, demo):
     app.command()(command)
 
 
@@ -81,7 +88,10 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Imaging data from disk to a training loop, and back, without TensorFlow."""
+    """Look at, check and convert imaging data for training.
+
+    Begin with `feedline inspect PATH`. To see a command's options, run `feedline COMMAND --help`.
+    """
 
 
 def main() -> None:

@@ -21,23 +21,42 @@ _BOTTLENECKS = {
 def bench(
     context: typer.Context,
     path: options.DataPath,
-    seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="How long to run.")] = 5,
+    seconds: Annotated[
+        float, typer.Option(min=0.01, metavar="S", help="How many seconds to run.")
+    ] = 5,
     batch_size: Annotated[
-        int, typer.Option(min=1, max=10**7, metavar="N", help="Examples a batch; for volumes, 4.")
+        int,
+        typer.Option(
+            min=1,
+            max=10**7,
+            metavar="N",
+            help="The examples in a batch. For volumes the default is 4.",
+        ),
     ] = 64,
     step_ms: Annotated[
-        float, typer.Option(min=0, max=1e6, metavar="MS", help="Your training step's time.")
+        float,
+        typer.Option(
+            min=0,
+            max=1e6,
+            metavar="MS",
+            help="Wait this long after each batch, as your training step would.",
+        ),
     ] = 0,
     threads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="By default, one for each core.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many threads. By default, one for each core."),
     ] = None,
     window: options.Window = None,
     preset: options.Preset = None,
     augment: options.Augment = False,
-    fast: Annotated[bool, typer.Option("--fast", help="Decode large JPEGs reduced.")] = False,
+    fast: Annotated[
+        bool, typer.Option("--fast", help="Decode large JPEGs at a reduced size.")
+    ] = False,
     patch: Annotated[
         int | None,
-        typer.Option(min=1, max=4096, metavar="N", help="Volumes: a patch's side; by default 96."),
+        typer.Option(
+            min=1, max=4096, metavar="N", help="Volumes: the side of a patch. By default 96."
+        ),
     ] = None,
     column: options.Columns = None,
     group: options.Group = None,
@@ -50,7 +69,12 @@ def bench(
     settings: options.StorageOptions = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Time a shuffled pipeline on your data, and name its bottleneck."""
+    """Time the loading of your data, and name the bottleneck.
+
+    It runs a shuffled, batched pipeline, and says what to try if that is too slow.
+
+    Example: feedline bench shards/ --step-ms 80
+    """
     from feedline.tools import _bench
     from feedline.tools._open import open_dataset
 

@@ -2,7 +2,6 @@
 
 import pkgutil
 from contextlib import ExitStack
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -12,32 +11,33 @@ from feedline.cli._messages import reading_data
 from feedline.cli._printing import say, say_json, say_notes, say_table
 
 
-class Compression(StrEnum):
-    gzip = "gzip"
-    zlib = "zlib"
-
-
 def convert(
     context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=options.DATA_HELP)],
     prefix: Annotated[
         str,
         typer.Argument(
-            metavar="PREFIX", help="The start of the shards' path or URL, a name.tar, or a name.h5."
+            metavar="PREFIX",
+            help="Where to write. shards/train gives TFRecord shards with that prefix, "
+            "train.tar gives tar shards, and train.h5 gives one HDF5 file. Shards may go to a URL.",
         ),
     ],
     shards: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many; by default one per 200 MB.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many shards. By default, one per 200 MB."),
     ] = None,
     compression: Annotated[
-        Compression | None, typer.Option(help="Tar and HDF5 take gzip only.")
+        str | None,
+        options.choice(
+            "--compression", "gzip", "zlib", help="Compress the output. zlib is only for TFRecord."
+        ),
     ] = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Write in random order.")] = False,
     seed: options.Seed = 0,
     window: options.Window = None,
     skip_damaged: Annotated[
         bool,
-        typer.Option("--skip-damaged", help="Decode every image, and keep only what is sound."),
+        typer.Option("--skip-damaged", help="Decode every image, and leave out damaged examples."),
     ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier files.")] = False,
     column: options.Columns = None,
@@ -54,12 +54,17 @@ def convert(
     ray: options.Ray = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a dataset as TFRecord or tar shards, or as one HDF5 file."""
+    """Write a dataset as TFRecord shards, tar shards or HDF5.
+
+    Shards are files that each hold a part of the examples. They get their names only when all of
+    them are complete.
+
+    Example: feedline convert photos/ shards/train --shuffle
+    """
     from feedline.formats._format import WriteOptions
     from feedline.tools import _convert
 
-    codec = compression.value if compression else None
-    chosen = WriteOptions(prefix, shards, codec, overwrite, options.storage_options(settings))
+    chosen = WriteOptions(prefix, shards, compression, overwrite, options.storage_options(settings))
     format = _convert.format_to_write(chosen)
     with reading_data(log_skips=True, offers_skip=not skip_damaged), ExitStack() as stack:
         if ray is not None:

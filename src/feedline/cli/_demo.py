@@ -8,13 +8,17 @@ import typer
 
 def demo(
     folder: Annotated[
-        Path | None, typer.Argument(help="A folder of photos; by default, drawn pictures.")
+        Path | None, typer.Argument(help="A folder of photos. Without it, pictures are drawn.")
     ] = None,
     output: Annotated[
-        Path, typer.Option("--output", "-o", dir_okay=False, help="The contact sheet.")
+        Path, typer.Option("--output", "-o", dir_okay=False, help="The picture to write.")
     ] = Path("feedline-demo.png"),
 ) -> None:
-    """Pack photos into shards, read them back shuffled and augmented, and time that."""
+    """Try feedline on your photos, or on drawn pictures.
+
+    It packs them into temporary shards, times reading them back shuffled and augmented, and saves
+    a sheet of the results.
+    """
     from feedline.cli._demo_run import run_demo
 
     run_demo(folder, output)

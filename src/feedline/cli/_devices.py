@@ -8,7 +8,10 @@ from feedline.cli._printing import say, say_json
 
 
 def devices(as_json: AsJson = False) -> None:
-    """List what the MRI operators can run on, or say why there is no OpenCL device."""
+    """List the devices that MRI reconstruction can run on.
+
+    If there is no OpenCL device, it says why.
+    """
     from feedline._machine import usable_cores
     from feedline.mri.backends.opencl import _devices as opencl
 

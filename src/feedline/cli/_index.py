@@ -27,13 +27,19 @@ def index(
     ],
     settings: options.StorageOptions = None,
     skip_damaged: Annotated[
-        bool, typer.Option("--skip-damaged", help="Record damage instead of stopping at it.")
+        bool, typer.Option("--skip-damaged", help="Note damage in the index, and carry on.")
     ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace FILE even if it is not an index.")
     ] = False,
 ) -> None:
-    """Count the records of shards once, for index= to use on any machine."""
+    """Count the records of shards once, and save the counts.
+
+    Pass the file to a reader as index=, or to a command as --index. Then no machine has to read
+    all the shards before it can start.
+
+    Example: feedline index s3://bucket/data -o s3://bucket/data/index.json
+    """
     from feedline.formats.sharded._index_file import write_index
     from feedline.storage._remote import redact
 

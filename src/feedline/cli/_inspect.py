@@ -37,7 +37,13 @@ def inspect(
     settings: options.StorageOptions = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a dataset's files, features and classes, and how to read it."""
+    """Show what a dataset holds, and how to read it.
+
+    The report lists the files, the columns and the classes, and ends with the Python that opens
+    the data.
+
+    Example: feedline inspect data/
+    """
     from feedline.storage._cache import format_size
     from feedline.tools import _inspect
     from feedline.tools._open import by_layout

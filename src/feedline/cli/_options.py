@@ -1,23 +1,29 @@
 """The options that several commands share."""
 
 import json
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from feedline._arguments import one_of
 
 if TYPE_CHECKING:
     from feedline.formats._format import DataFiles
 
 
-class Unit(StrEnum):
-    row = "row"
-    file = "file"
+def choice(flag: str, *choices: str, help: str) -> Any:
+    """An option that takes one of several words. Typer's own would not suggest the nearest."""
+
+    def check(value: str | None) -> str | None:
+        return None if value is None else one_of(flag, value, choices)
+
+    return typer.Option(flag, metavar="|".join(choices), callback=check, help=help)
 
 
 DATA_HELP = (
-    "TFRecord, tar, Parquet or HDF5 (a file, a folder, a quoted glob, {0..9} or name@N), or a "
-    "folder or zip of images, or NIfTI or .npy volumes, each local or a URL; or COCO JSON."
+    "The data: a file, a folder, a glob in quotes or a URL. It may hold TFRecord or tar shards, "
+    "Parquet, HDF5, images (also in a zip), or NIfTI or .npy volumes. Shards may be named as "
+    "name@N or with {0..9}. For COCO, name the local JSON file."
 )
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help=DATA_HELP, show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
@@ -26,8 +32,9 @@ Columns = Annotated[
     typer.Option(
         "--column",
         metavar="[NAME=]COLUMN",
-        help="A Parquet column, a tar suffix, or an HDF5 dataset, in which * joins the rows of "
-        "groups. For volumes, NAME=PATTERN or NAME=PATTERN.h5:DATASET within PATH. Repeatable.",
+        help="Read this Parquet column, tar suffix or HDF5 dataset. A * in a dataset's path joins "
+        "the rows of several groups. For volumes, give the files within PATH as NAME=PATTERN or "
+        "NAME=PATTERN.h5:DATASET. Repeat the option for each column.",
     ),
 ]
 VolumeColumns = Annotated[
@@ -35,18 +42,23 @@ VolumeColumns = Annotated[
     typer.Option(
         "--column",
         metavar="NAME=PATTERN",
-        help="Volumes: a column's files within PATH, or PATTERN.h5:DATASET. Repeatable.",
+        help="Volumes: the files of a column within PATH. For HDF5, write PATTERN.h5:DATASET. "
+        "Repeat the option for each column.",
     ),
 ]
 Group = Annotated[
-    str | None, typer.Option(metavar="NAME", help="HDF5: a group with one dataset an example.")
+    str | None,
+    typer.Option(metavar="NAME", help="HDF5: read each dataset in this group as one example."),
 ]
 Per = Annotated[
-    Unit | None, typer.Option(help="HDF5: whether each row or each file is an example.")
+    str | None, choice("--per", "row", "file", help="HDF5: whether an example is a row or a file.")
 ]
 Merge = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help="HDF5: files with more columns of the examples. Repeatable."),
+    typer.Option(
+        metavar="PATH",
+        help="HDF5: other files that hold more columns of the same examples. May be repeated.",
+    ),
 ]
 Complex = Annotated[
     bool, typer.Option("--complex", help="HDF5: read `real` and `imag` fields as complex numbers.")
@@ -56,36 +68,50 @@ Split = Annotated[
     typer.Option(metavar="NAME", help="TensorFlow Datasets or images: the split to read."),
 ]
 Images = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="COCO: the images, if not in a usual place.")
+    str | None,
+    typer.Option(metavar="FOLDER", help="COCO: the images' folder, if it is not in a usual place."),
 ]
-Masks = Annotated[bool, typer.Option("--masks", help="COCO: draw a mask for each object.")]
-Captions = Annotated[str | None, typer.Option(metavar="FILE", help="COCO: a file of captions.")]
-Label = Annotated[str | None, typer.Option(metavar="KEY", help="The key that holds the labels.")]
+Masks = Annotated[bool, typer.Option("--masks", help="COCO: make a mask for each object.")]
+Captions = Annotated[
+    str | None, typer.Option(metavar="FILE", help="COCO: add the captions in this JSON file.")
+]
+Label = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="The column that holds the labels. By default it is guessed."),
+]
 Preset = Annotated[
     str | None,
     typer.Option(
         metavar="MODEL",
-        help="Preprocess as for resnet_v1, torchvision, ..., or as a model's config file says.",
+        help="Preprocess the images for this model: a name such as resnet_v1 or torchvision, or "
+        "the file or folder of a model's config.",
     ),
 ]
-Augment = Annotated[bool, typer.Option("--augment", help="Use the training crop.")]
+Augment = Annotated[
+    bool, typer.Option("--augment", help="Crop the images at random, as for training.")
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The random seed.")]
 Window = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Shuffle within about N examples.")
+    int | None,
+    typer.Option(
+        min=1, metavar="N", help="Shuffle about N examples at a time, which suits slow storage."
+    ),
 ]
 Ray = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster: HOST:PORT, or auto."),
+    typer.Option(metavar="ADDRESS", help="Work on the Ray cluster at HOST:PORT, or at `auto`."),
 ]
 Index = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Shards: what `feedline index` wrote.")
+    str | None,
+    typer.Option(metavar="FILE", help="Shards: the file of counts that `feedline index` wrote."),
 ]
 StorageOptions = Annotated[
     list[str] | None,
     typer.Option(
         "--storage-option",
         metavar="KEY=VALUE",
-        help="For URLs, an option of fsspec such as anon=true: JSON or text. Repeatable.",
+        help="Pass an option such as anon=true to fsspec, which opens URLs. The value is JSON or "
+        "text. May be repeated.",
     ),
 ]
 

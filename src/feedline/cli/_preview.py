@@ -15,10 +15,13 @@ def preview(
     context: typer.Context,
     path: options.DataPath,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The contact sheet.")
+        str, typer.Option("--output", "-o", metavar="FILE", help="The .png or .jpg file to write.")
     ] = "feedline-preview.png",
     count: Annotated[
-        int, typer.Option("--count", "-n", min=1, max=400, metavar="N", help="How many examples.")
+        int,
+        typer.Option(
+            "--count", "-n", min=1, max=400, metavar="N", help="How many examples to draw."
+        ),
     ] = 24,
     size: Annotated[
         int, typer.Option(min=32, max=1024, metavar="PIXELS", help="The side of each picture.")
@@ -27,10 +30,11 @@ def preview(
     preset: options.Preset = None,
     augment: options.Augment = False,
     tensorboard: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Also write image summaries there.")
+        str | None,
+        typer.Option(metavar="DIR", help="Also write the pictures there, for TensorBoard."),
     ] = None,
     key: Annotated[
-        str | None, typer.Option("--key", metavar="KEY", help="The key that holds the images.")
+        str | None, typer.Option("--key", metavar="KEY", help="The column that holds the images.")
     ] = None,
     label: options.Label = None,
     column: options.Columns = None,
@@ -46,7 +50,10 @@ def preview(
     settings: options.StorageOptions = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Draw a contact sheet, with labels, boxes and masks."""
+    """Draw a sheet of examples, with labels, boxes and masks.
+
+    Example: feedline preview data/ --preset resnet_v1 --augment -o sheet.png
+    """
     import numpy as np
 
     from feedline import image

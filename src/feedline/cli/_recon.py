@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from feedline._arguments import one_of
+from feedline._arguments import hint, one_of
 from feedline._errors import counted
 from feedline.cli._options import AsJson
 from feedline.cli._printing import say, say_json, say_notes
@@ -24,68 +24,132 @@ _USED_BY = {
 
 def recon(
     file: Annotated[
-        str, typer.Argument(help="K-space from BART, ISMRMRD, fastMRI or the CG-SENSE challenge.")
+        str,
+        typer.Argument(
+            metavar="FILE", help="K-space from BART, ISMRMRD, fastMRI or the CG-SENSE challenge."
+        ),
     ],
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", help="A .png, .npy or .h5 file. By default NAME.png, here."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The .png, .npy or .h5 file to write. By default it is a .png with the input's "
+            "name, in the current folder.",
+        ),
     ] = None,
     method: Annotated[
         str,
         typer.Option(
             "--method",
             "-m",
-            help="gridding, cg (CG-SENSE), espirit (cg on ESPIRiT's maps), tv or wavelet.",
+            metavar="NAME",
+            help="How to reconstruct: gridding, cg (CG-SENSE), espirit (cg with ESPIRiT's coil "
+            "maps), tv (total variation) or wavelet.",
         ),
     ] = "gridding",
     maps: Annotated[
         str | None,
         typer.Option(
-            help="How to find coil maps: lowpass, or espirit, which is wavelet's default."
+            metavar="NAME",
+            help="How to estimate coil maps: lowpass or espirit. wavelet uses espirit by default.",
         ),
     ] = None,
     sets: Annotated[
-        int, typer.Option(min=1, help="Of ESPIRiT's maps. 2 unfolds an object that wraps around.")
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="How many sets of ESPIRiT maps. Use 2 if the object wraps around the image.",
+        ),
     ] = 1,
     trajectory: Annotated[
         str | None,
-        typer.Option("--trajectory", "-t", help="A .cfl, .npy or HDF5 file, or 'cartesian'."),
+        typer.Option(
+            "--trajectory",
+            "-t",
+            metavar="FILE",
+            help="Where the samples lie in k-space: a .cfl, .npy or HDF5 file, or 'cartesian'.",
+        ),
     ] = None,
     units: Annotated[
         str | None,
-        typer.Option(help="The trajectory's: cycles/fov, cycles/pixel or radians/pixel."),
+        typer.Option(
+            metavar="NAME",
+            help="The trajectory's units: cycles/fov, cycles/pixel or radians/pixel.",
+        ),
     ] = None,
-    shape: Annotated[str | None, typer.Option(help="The size to reconstruct, as 384x384.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The size to reconstruct, such as 384x384.")
+    ] = None,
     crop: Annotated[
-        str | None, typer.Option(help="The centre to keep, as 192x192, or 'header'.")
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="Keep only the centre: a size such as 192x192, or 'header' for the file's own.",
+        ),
     ] = None,
-    norm: Annotated[str, typer.Option(help="backward, or ortho for fastMRI's scale.")] = "backward",
+    norm: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="The scale of the FFT: backward, or ortho as in fastMRI."
+        ),
+    ] = "backward",
     example: Annotated[
-        int | None, typer.Option(min=0, help="Only this slice or frame, from 0.")
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="Reconstruct only this slice or frame, counted from 0."
+        ),
     ] = None,
     iterations: Annotated[
         int | None,
-        typer.Option(min=1, help="By default 10 for cg and espirit, 100 for tv, 50 for wavelet."),
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="How many iterations. By default 10 for cg and espirit, 100 for tv, and 50 for "
+            "wavelet.",
+        ),
     ] = None,
-    l2: Annotated[float | None, typer.Option("--l2", help="cg's relative damping.")] = None,
+    l2: Annotated[
+        float | None,
+        typer.Option("--l2", metavar="NUMBER", help="The relative damping of cg and espirit."),
+    ] = None,
     strength: Annotated[
         float | None,
-        typer.Option(help="By default 0.002 for wavelet; 0.003 for tv, or 0.3 with l1."),
+        typer.Option(
+            metavar="NUMBER",
+            help="How strongly to regularise. By default 0.002 for wavelet, 0.003 for tv, and "
+            "0.3 for tv with --loss l1.",
+        ),
     ] = None,
     loss: Annotated[
-        str | None, typer.Option(help="tv's data term: l2, or l1 against spikes.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="How tv measures the error: l2, or l1 for data with spikes."
+        ),
     ] = None,
-    coils: Annotated[int | None, typer.Option(min=1, help="Compress to this many coils.")] = None,
+    coils: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Compress to this many coils.")
+    ] = None,
     whiten: Annotated[
         bool, typer.Option(help="Decorrelate the coils, if the file has a noise scan.")
     ] = True,
     phase: Annotated[
-        bool, typer.Option("--complex", help="Keep the phase, in .npy and .h5.")
+        bool, typer.Option("--complex", help="Keep the phase. The output must be .npy or .h5.")
     ] = False,
-    device: Annotated[str, typer.Option(help="cpu, opencl, opencl:N or opencl:local.")] = "cpu",
+    device: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="Where to compute: cpu, opencl, opencl:N or opencl:local."
+        ),
+    ] = "cpu",
     as_json: AsJson = False,
 ) -> None:
-    """Reconstruct images from raw MRI data."""
+    """Reconstruct images from raw MRI data.
+
+    Example: feedline recon knee.h5 --method wavelet -o knee.png
+    """
     from feedline import mri
     from feedline.cli._recon_images import (
         checked_output,
@@ -111,7 +175,7 @@ def recon(
         strength=strength,
         loss=loss or "l2",
         coils=coils,
-        crop="header" if by_header else _sizes("--crop", crop),
+        crop="header" if by_header else _sizes("--crop", crop, "header"),
         norm=norm,
         magnitude=not phase,
         device=device,
@@ -151,10 +215,11 @@ def recon(
     say(f"Saved to {output}")
 
 
-def _sizes(option: str, text: str | None) -> tuple[int, ...] | None:
+def _sizes(option: str, text: str | None, *words: str) -> tuple[int, ...] | None:
+    """`words` are what the option takes beside sizes."""
     if text is None:
         return None
     parts = re.split(r"[xX\u00d7,\s]+", text.strip("() "))
     if not all(part.isdecimal() for part in parts):
-        raise ValueError(f"{option} takes sizes such as 256x256, not {text!r}")
+        raise ValueError(f"{option} takes sizes such as 256x256, not {text!r}{hint(text, words)}")
     return tuple(map(int, parts * 2 if len(parts) == 1 else parts))

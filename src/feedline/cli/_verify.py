@@ -21,14 +21,19 @@ def verify(
     ray: options.Ray = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Check every checksum and image, and list all faults."""
+    """Check every checksum and image, and list all faults.
+
+    The exit code is 0 only if everything could be checked and nothing is damaged.
+
+    Example: feedline verify shards/
+    """
     from feedline.formats._format import ReadOptions
     from feedline.tools import _verify
     from feedline.tools._open import find_to_verify
 
     if ray is not None and images:  # The workers have working folders of their own.
         images = os.path.abspath(os.path.expanduser(images))
-    given = ReadOptions(column, per=per and per.value, split=split, images=images, masks=masks)
+    given = ReadOptions(column, per=per, split=split, images=images, masks=masks)
     with reading_data(log_skips=False):
         storage = options.storage_options(settings)
         if ray is None:

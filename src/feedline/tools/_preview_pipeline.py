@@ -48,10 +48,20 @@ _POSITION = re.compile("^([0-9]+(/|$))+")
 
 
 class Preview:
-    """A contact sheet, as `preview` gives it. A notebook shows it."""
+    """A sheet of pictures with their captions, as `preview` returns it.
 
-    def __init__(self, _image: Image.Image, _captions: list[str]) -> None:
-        self._image, self._captions = _image, _captions
+    A notebook shows the sheet when it is the last value of a cell. You do not construct it.
+
+    Example:
+        >>> digits = fl.from_arrays({"image": np.zeros((3, 28, 28), np.uint8), "label": [7, 8, 9]})
+        >>> sheet = fl.preview(digits)
+        >>> len(sheet.captions), sheet.image.mode
+        (3, 'RGB')
+        >>> sheet.save("digits.png")
+    """
+
+    def __init__(self, image: Image.Image, captions: list[str]) -> None:
+        self._image, self._captions = image, captions
 
     @property
     def image(self) -> Image.Image:
@@ -64,7 +74,11 @@ class Preview:
         return self._captions
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the sheet to a local `.png` or `.jpg` file."""
+        """Write the sheet to a file.
+
+        Args:
+            path: A local path that ends in `.png` or `.jpg`, in a folder that exists.
+        """
         with writing(target := sheet_path(path)):
             self._image.save(target)
 
@@ -76,10 +90,29 @@ class Preview:
 
 
 def preview(dataset: Dataset | Stream, count: int = 16) -> Preview:
-    """Draw the first `count` examples of the coming epoch, with labels, boxes, masks and points.
+    """Draw the first examples that a pipeline will give, with labels, boxes, masks and points.
 
-    Each view of `Views` gets a picture, and a volume or a 3-D patch gets three planes. It uses up
-    no epoch, so the next loop begins with the same examples and random draws.
+    This uses up no epoch, so your next loop begins with the same examples and the same random
+    crops. Normalisation is undone for display. Each view of `image.Views` gets a picture, and a
+    volume or a 3-D patch gets three planes.
+
+    Args:
+        dataset: A `Dataset` or `Stream`. It may give dicts, tuples or bare images, batched or not.
+        count: How many examples to draw, up to 400.
+
+    Returns:
+        A `Preview`, which a notebook shows and whose `save` writes a file.
+
+    Raises:
+        FeatureError: The pipeline is empty, or has no image.
+
+    Example:
+        >>> images = np.zeros((100, 32, 32, 3), np.uint8)
+        >>> train = fl.from_arrays({"image": images, "label": np.arange(100) % 10}).batch(64)
+        >>> sheet = fl.preview(train, count=3)
+        >>> sheet.captions
+        ['0: label 0', '1: label 1', '2: label 2']
+        >>> sheet.save("train.png")
     """
     check_pipeline(dataset, "preview")
     if (count := integer("count", count, 1)) > _MOST_SHOWN:

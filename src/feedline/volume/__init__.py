@@ -1,4 +1,4 @@
-"""Steps for volumes and their patches, and `blend`, which joins predicted patches."""
+"""Augment and normalise volumes and their patches, and join predicted patches with `blend`."""
 
 from feedline.volume._blend import blend
 from feedline.volume._geometry import Flip, Rotate90

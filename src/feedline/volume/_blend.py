@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from feedline._errors import FeatureError
 from feedline._strided import copy_into
 from feedline.volume._predictions import GRID_KEYS, Prediction, predictions
 from feedline.volume._step import Array, Shape
+
+Weights = Literal["gaussian", "uniform"]
+ChannelAxis = Literal["last", "first"]
 
 # These two are MONAI's, so that the results agree.
 _SIGMA = 1 / 8  # of the patch's side
@@ -29,19 +32,37 @@ def blend(
     batches: Iterable[Mapping[str, Any]],
     key: str,
     *,
-    weights: Literal["gaussian", "uniform"] = "gaussian",
-    channels: Literal["last", "first"] = "last",
+    weights: Weights = "gaussian",
+    channels: ChannelAxis = "last",
 ) -> Iterator[dict[str, Any]]:
-    """Yield a dict of `name`, `affine` and `key` for each case of a grid of patches.
+    """Join the predictions for a grid of patches into whole volumes.
 
-    The volume under `key` is float32, in the case's own shape, with any channels last. Only one
-    case is held at a time.
+    Where patches overlap, their predictions are averaged. Only one case is held at a time, in
+    `4 * (channels + 1)` bytes for each voxel.
 
     Args:
         batches: Batches or single examples from `read_patches` with a `stride`, in their order.
-        key: The column that you have added, with a prediction of the patch's size.
-        weights: How overlapping patches are averaged. "gaussian" trusts a patch's centre most.
+            They must still have `name`, `corner`, `shape`, `grid` and `affine`. Rows whose `valid`
+            is false are ignored.
+        key: The column that you have added, with a prediction of the patch's size. It may be a
+            NumPy, PyTorch or JAX array.
+        weights: "gaussian" trusts a patch's centre most, and "uniform" takes the plain mean.
         channels: Where the prediction has its channels, if it has any.
+
+    Returns:
+        An iterator with a dict for each case, which holds `name`, `affine` and the volume under
+        `key`. The volume is float32, in the case's own shape, with any channels last.
+
+    Raises:
+        FeatureError: A patch of a case is missing or repeated, or cases are mixed.
+
+    Example:
+        >>> np.save("scan.npy", np.ones((24, 20, 16), np.float32))
+        >>> grid = fl.read_patches({"image": "scan.npy"}, 16, stride=8).batch(2)
+        >>> predicted = (batch | {"score": 3 * batch["image"]} for batch in grid)
+        >>> (case,) = fl.volume.blend(predicted, "score")
+        >>> case["name"], case["score"].shape, float(case["score"].mean())
+        ('scan', (24, 20, 16), 3.0)
     """
     if isinstance(batches, Mapping) or not isinstance(batches, Iterable):
         raise TypeError(f"batches must be an iterable of dicts, not a {type(batches).__name__}")
@@ -49,8 +70,8 @@ def blend(
         raise TypeError(f"key must be the name of one column, not {key!r}")
     if key in GRID_KEYS:
         raise ValueError(f"key must name the prediction, but {key!r} is a column of the grid")
-    gaussian = one_of("weights", weights, ("gaussian", "uniform")) == "gaussian"
-    channels_first = one_of("channels", channels, ("last", "first")) == "first"
+    gaussian = one_of("weights", weights, get_args(Weights)) == "gaussian"
+    channels_first = one_of("channels", channels, get_args(ChannelAxis)) == "first"
     return _cases(predictions(batches, key, channels_first), key, gaussian)
 
 

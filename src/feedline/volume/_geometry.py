@@ -81,10 +81,25 @@ class _Move(RandomVolumeStep):
 
 
 class Flip(_Move):
-    """Reverse each of `axes` with the probability `p`, each by its own draw.
+    """Reverse the axes of a volume or patch at random.
 
-    All keys get the same flips, so name the labels too. Axes are the example's spatial ones, and
-    channels are last. The columns `affine`, `shape` and `grid` no longer hold, and are dropped.
+    Any channels must be last, and the dtype stays as it is. The step drops `affine`, and a grid's
+    `shape` and `grid`, since they would be wrong after a flip.
+
+    Args:
+        keys: The column to flip, or several. They all get the same flips, so name the image and
+            its labels in one step.
+        axes: The spatial axes that may be reversed, among 0, 1 and 2. The batch's axis does not
+            count. For 2-D data, pass `(0, 1)`.
+        p: The probability that an axis is reversed. Each axis has its own draw.
+        seed: The seed for the random draws.
+
+    Example:
+        >>> voxels = np.arange(3).reshape(1, 1, 3)
+        >>> flip = fl.volume.Flip(("image", "label"), axes=2, p=1)
+        >>> flipped = flip({"image": voxels * 10, "label": voxels})
+        >>> flipped["image"].tolist(), flipped["label"].tolist()
+        ([[[20, 10, 0]]], [[[2, 1, 0]]])
     """
 
     def __init__(
@@ -102,14 +117,25 @@ class Flip(_Move):
 
 
 class Rotate90(_Move):
-    """Make quarter turns as `np.rot90` does, the same for all keys, so name the labels too.
+    """Turn a volume or patch by a random number of quarter turns, as `np.rot90` does.
 
-    The columns `affine`, `shape` and `grid` no longer hold, and are dropped. Turns that would give
-    the examples of a batch different shapes are an error, unless the column is a `Ragged`.
+    Any channels must be last, and the dtype stays as it is. The step drops `affine`, and a grid's
+    `shape` and `grid`, since they would be wrong after a turn. Turns that could give the examples
+    of a batch different shapes are an error, unless the column is a `Ragged`.
 
     Args:
-        axes: The two spatial axes of the plane. With three, one of their planes is drawn.
-        turns: The number of quarter turns, or a range that includes both ends.
+        keys: The column to turn, or several. They all get the same turn, so name the image and
+            its labels in one step.
+        axes: The two spatial axes of the plane in which to turn. With three axes, one of their
+            planes is drawn for each example.
+        turns: The number of quarter turns, or a range to draw from, which includes both ends.
+        p: The probability that an example is turned.
+        seed: The seed for the random draws.
+
+    Example:
+        >>> turn = fl.volume.Rotate90("image", axes=(0, 2), turns=1)
+        >>> turn({"image": np.zeros((96, 96, 32))})["image"].shape
+        (32, 96, 96)
     """
 
     _single_example = False

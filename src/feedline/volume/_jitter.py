@@ -53,7 +53,18 @@ class _Jitter(RandomVolumeStep):
 
 
 class Gain(_Jitter):
-    """Multiply intensities by `factor`, a number or a range to draw from. It gives float32."""
+    """Multiply the intensities by a factor. The result is float32.
+
+    Args:
+        keys: The column to change, or several. An example's columns and channels share one factor.
+        factor: A number, or a `(low, high)` range to draw from evenly.
+        p: The probability that an example is changed.
+        seed: The seed for the random draws.
+
+    Example:
+        >>> fl.volume.Gain("image", 1.5)({"image": np.array([[[0, 2, 4]]])})["image"].tolist()
+        [[[0.0, 3.0, 6.0]]]
+    """
 
     def __init__(self, keys: Keys, factor: Amount, *, p: float = 1.0, seed: int = 0) -> None:
         super().__init__(keys, as_amount("factor", factor, 0), p, seed)
@@ -63,9 +74,21 @@ class Gain(_Jitter):
 
 
 class Gamma(_Jitter):
-    """Raise intensities to the power `gamma`, a number or a range to draw from. It gives float32.
+    """Change the contrast by raising the intensities to a power. The result is float32.
 
-    The example's own lowest and highest values count as 0 and 1, so those two stay as they are.
+    The example's lowest and highest values, over all channels, count as 0 and 1, so those two stay
+    as they are. So do voxels that are not finite. This matches MONAI's `AdjustContrast`.
+
+    Args:
+        keys: The column to change, or several. An example's columns and channels share one power.
+        gamma: The power, above 0, or a `(low, high)` range to draw it from evenly.
+        p: The probability that an example is changed.
+        seed: The seed for the random draws.
+
+    Example:
+        >>> darker = fl.volume.Gamma("image", 2)({"image": np.array([[[0, 50, 100]]])})
+        >>> darker["image"].round().tolist()
+        [[[0.0, 25.0, 100.0]]]
     """
 
     def __init__(self, keys: Keys, gamma: Amount, *, p: float = 1.0, seed: int = 0) -> None:
@@ -93,9 +116,21 @@ class Gamma(_Jitter):
 
 
 class Noise(_Jitter):
-    """Add Gaussian noise of the standard deviation `std`, a number or a range to draw from.
+    """Add Gaussian noise. The result is float32.
 
-    Each voxel, channel and key gets noise of its own. It gives float32.
+    Each voxel, channel and column gets noise of its own. It is picked among 65,536 equally likely
+    values of the normal distribution, so it never exceeds 4.33 standard deviations.
+
+    Args:
+        keys: The column to change, or several. An example's columns and channels share one `std`.
+        std: The standard deviation, or a `(low, high)` range to draw it from evenly.
+        p: The probability that an example is changed.
+        seed: The seed for the random draws.
+
+    Example:
+        >>> noisy = fl.volume.Noise("image", 0.5)({"image": np.zeros((32, 32, 32))}, index=0)
+        >>> round(float(noisy["image"].std()), 1)
+        0.5
     """
 
     _neutral = 0.0

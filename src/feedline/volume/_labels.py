@@ -15,9 +15,15 @@ from feedline.volume._step import Array, VolumeStep
 
 
 class Round(VolumeStep):
-    """Round to the nearest integer, so that a label stored as 0.9882 becomes 1.
+    """Round labels to the nearest integer, so that one that is stored as 0.9882 becomes 1.
 
-    NaN, or a value that does not fit `dtype`, is an error.
+    Args:
+        keys: The column to round, or several.
+        dtype: The integer type of the result. NaN, or a value that does not fit, is an error.
+
+    Example:
+        >>> fl.volume.Round("label")({"label": np.array([[[0.01, 0.9882, 2.0]]])})["label"].tolist()
+        [[[0, 1, 2]]]
     """
 
     def __init__(self, keys: Keys, dtype: DTypeLike = "int64") -> None:

@@ -21,7 +21,19 @@ from feedline.volume._step import Array, VolumeStage, VolumeStep, statistics_key
 
 
 class Window(VolumeStep):
-    """Clip intensities to `low` and `high`, and map those two to the ends of `to`, as float32."""
+    """Clip the intensities to a range and rescale them, as is usual for CT. The result is float32.
+
+    Args:
+        keys: The column to change, or several.
+        low: The lower end of the window, in the data's own units.
+        high: The upper end of the window.
+        to: The two values that `low` and `high` become.
+
+    Example:
+        >>> soft_tissue = fl.volume.Window("image", -160, 240)
+        >>> soft_tissue({"image": np.array([[[-1000, 40, 900]]])})["image"].tolist()
+        [[[0.0, 0.5, 1.0]]]
+    """
 
     def __init__(
         self, keys: Keys, low: float, high: float, *, to: tuple[float, float] = (0, 1)
@@ -52,11 +64,22 @@ class Window(VolumeStep):
 
 
 class ZScore(VolumeStep):
-    """Subtract the whole volume's mean and divide by its standard deviation, for each channel.
+    """Subtract the whole volume's mean, and divide by its standard deviation.
 
-    It uses up the column that the reader adds for `statistics=key`, and gives float32. With
-    `nonzero`, the figures are those of the non-zero voxels, and zeros stay zero. A standard
-    deviation of 0 counts as 1.
+    Pass `statistics=key` to `read_patches` or `read_volumes`, so that every patch of a case is
+    scaled alike. The step uses that column and then drops it. Each channel has its own mean and
+    deviation, and a deviation of 0 counts as 1. The result is float32.
+
+    Args:
+        key: The column to normalise.
+        nonzero: Whether to use the mean and deviation of the non-zero voxels, and to leave zeros
+            as they are, as MONAI's `NormalizeIntensity` can.
+
+    Example:
+        >>> np.save("scan.npy", np.array([[[10, 30], [30, 10]]]))
+        >>> scans = fl.read_volumes({"image": "scan.npy"}, statistics="image")
+        >>> scans.map(fl.volume.ZScore("image"))[0]["image"].tolist()
+        [[[-1.0, 1.0], [1.0, -1.0]]]
     """
 
     def __init__(self, key: str, *, nonzero: bool = False) -> None:

@@ -73,16 +73,38 @@ def read_coco(
     captions: PathLike | None = None,
     on_error: OnError = "raise",
 ) -> Dataset:
-    """One example for each image of a COCO file, with the keys of the TensorFlow Model Garden.
+    """Read a COCO annotation file, with one example for each image.
+
+    Boxes are clipped to their image. An annotation that cannot be used, such as a box with no area,
+    is left out with a warning.
 
     Args:
-        annotations: the JSON file, of instances or of captions.
-        images: their folder; by default it is looked for in the usual places near the file.
-        masks: whether to add `image/object/mask`, one PNG for each object.
-        captions: a second JSON file, for `image/caption`.
-        on_error: "raise", or "skip" to pass over images that are missing or damaged.
+        annotations: The local JSON file, which lists objects or captions.
+        images: The local folder of the images. None looks in the usual places near the JSON file.
+        masks: Whether to add `image/object/mask`, with a PNG of 0 and 1 for each object. Masks
+            that are stored as polygons need the extra `coco`.
+        captions: A second JSON file, whose captions become `image/caption`.
+        on_error: With "skip", images that are missing or damaged are left out.
 
-    Boxes are clipped to the image. One with no area inside it is left out, with a warning.
+    Returns:
+        A `Dataset` with the columns of the TensorFlow Model Garden. `image/encoded` holds the
+        image file's bytes. `image/object/bbox/xmin`, `xmax`, `ymin` and `ymax` are float32
+        fractions of the image's sides, and `image/object/class/label` is int64. Each column under
+        `image/object/` has one entry for each object.
+
+    Example:
+        >>> import json, pathlib, PIL.Image
+        >>> PIL.Image.new("RGB", (200, 100)).save("a.jpg")
+        >>> dog = {"id": 1, "image_id": 1, "category_id": 18, "bbox": [100, 25, 50, 50]}
+        >>> content = {
+        ...     "images": [{"id": 1, "file_name": "a.jpg", "width": 200, "height": 100}],
+        ...     "categories": [{"id": 18, "name": "dog"}],
+        ...     "annotations": [dog],
+        ... }
+        >>> _ = pathlib.Path("instances.json").write_text(json.dumps(content))
+        >>> example = fl.read_coco("instances.json")[0]
+        >>> example["image/object/class/text"], example["image/object/bbox/xmin"].tolist()
+        ([b'dog'], [0.5])
     """
     source = CocoSource(annotations, images, masks, captions, skips_errors(on_error))
     for sentence in source.doubts + describe_left_out(source.left_out):

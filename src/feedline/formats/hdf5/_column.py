@@ -26,6 +26,7 @@ from feedline.formats.hdf5._file import Hdf5File
 from feedline.formats.hdf5._layout import (
     SIZED_KINDS,
     SIZES,
+    did_you_mean,
     has_values,
     layout_of,
     not_found,
@@ -148,7 +149,7 @@ class ColumnFinder:
             error = not_found(f"{path!r} is a group.", self._handle)
             error.remedy = ONE_DATASET_EACH + f" {error.remedy}"
             raise error
-        raise not_found(f"there is no dataset {path!r}.", self._handle)
+        raise not_found(f"there is no dataset {path!r}.", self._handle, path)
 
     def of(self, dataset: h5py.Dataset, name: str, fields: tuple[str, ...] = ()) -> StoredColumn:
         rows = self._opened.get(name) or self._open(dataset, name)
@@ -156,7 +157,8 @@ class ColumnFinder:
         for field in fields:
             if field not in (dtype.names or ()):
                 known = ", ".join(map(repr, dtype.names or ())) or "none"
-                raise self._error(f"{name!r} has no field {field!r}.", f"Its fields: {known}.")
+                remedy = f"{did_you_mean(field, dtype.names or ())}Its fields: {known}."
+                raise self._error(f"{name!r} has no field {field!r}.", remedy)
             dtype = dtype[field].base
         if rows.layout.kind not in SIZED_KINDS:
             return StoredColumn(rows, fields, complex=self._complex)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from feedline._arguments import OnError
 from feedline._errors import FeedlineWarning
@@ -57,7 +57,7 @@ class Hdf5Format(Format):
             verify_file(found, report, read_all)
 
     def write(self, examples: Dataset, source: OpenedDataset, options: WriteOptions) -> WriteReport:
-        from feedline.formats.hdf5._writer import write_hdf5
+        from feedline.formats.hdf5._writer import Compression, write_hdf5
 
         # HDF5 cannot hold a dataset `image` beside `image/filename`.
         keys = list(map(str, examples._info.keys or ()))
@@ -71,7 +71,7 @@ class Hdf5Format(Format):
         return write_hdf5(
             examples,
             options.target,
-            compression=options.compression,
+            compression=cast(Compression | None, options.compression),
             overwrite=options.overwrite,
             ragged=ragged,
         )

@@ -38,10 +38,33 @@ def read_hdf5_group(
     cache_bytes: int = DEFAULT_CACHE_BYTES,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """One example for each dataset directly in `group`, in natural order (2 before 10).
+    """Read each dataset in an HDF5 group as one example.
 
-    Its values are in `column` and its name is in `"name"`. Datasets that differ in shape or type
-    form a `Ragged`. The other arguments are as in `read_hdf5`.
+    Only the datasets directly in the group count. They come in natural order (2 before 10).
+
+    Args:
+        paths: A file, a folder, a glob, a URL, or a list of these.
+        group: The group's path within each file.
+        column: The name of the column that gets each dataset's values.
+        complex: Whether a compound of two numbers named `real` and `imag`, `re` and `im`, or `r`
+            and `i` gives complex numbers. They are complex64, or complex128 for doubles and for
+            integers of over 16 bits. Floats named `r` and `i` are always complex, as in h5py.
+        on_error: With "skip", damaged datasets and truncated files are left out.
+        cache_bytes: How much memory, in each process, may keep decompressed chunks from one epoch
+            to the next. The default is 512 MiB.
+        storage_options: Options that fsspec gets for paths that are URLs, such as credentials.
+
+    Returns:
+        A `Dataset` with the values under `column`, and each dataset's name under `name`. If the
+        datasets differ in shape or type, they form a `Ragged` in a batch.
+
+    Example:
+        >>> import h5py
+        >>> with h5py.File("scans.h5", "w") as file:
+        ...     for name in "scan10", "scan2":
+        ...         file[name] = np.zeros((64, 48), np.float32)
+        >>> [(scan["name"], scan["image"].shape) for scan in fl.read_hdf5_group("scans.h5")]
+        [('scan2', (64, 48)), ('scan10', (64, 48))]
     """
     if not isinstance(group, str) or not isinstance(column, str):
         raise TypeError(f"group and column must be strings, not {group!r} and {column!r}")
@@ -95,7 +118,8 @@ class GroupSource(Hdf5Source):
     def _open(self, file: Hdf5File, handle: h5py.File) -> list[StoredColumn]:
         group = member(handle, self._group)
         if not isinstance(group, h5py.Group):
-            raise not_found(f"there is no group {self._group!r}.", handle)
+            cause = f"there is no group {self._group!r}."
+            raise not_found(cause, handle, self._group, is_group=True)
         if odd := [key for key in group if isinstance(key, bytes)]:
             raise not_found(unopened(odd[0]), handle)
         finder = ColumnFinder(file, handle, self._cache, whole=True, complex=self._complex)

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5t, h5z
 
+from feedline._arguments import nearest
 from feedline._errors import FeatureError, FeedlineError, Location, StorageError, printable
 from feedline.formats.hdf5._links import member
 
@@ -194,15 +195,23 @@ def unopened(name: str | bytes) -> str:
     return f"{name!r} is damaged, or is a link to nothing."
 
 
-def not_found(what: str, handle: h5py.File) -> FeatureError:
-    """An error that lists what the file has instead."""
+def not_found(
+    what: str, handle: h5py.File, wanted: str = "", is_group: bool = False
+) -> FeatureError:
+    """An error that lists what the file has instead, and suggests the name nearest to `wanted`."""
     names: list[str] = []
     with suppress(OSError, RuntimeError):
         names = sorted(datasets_in(handle))
     listed = ", ".join(map(repr, names[:20])) + f" and {len(names) - 20:,} more" * (len(names) > 20)
-    return FeatureError(
-        what, f"The file's datasets: {listed or 'none'}.", Location(handle.filename)
-    )
+    choices = {name.rpartition("/")[0] for name in names} if is_group else names
+    remedy = f"{did_you_mean(wanted.strip('/'), choices)}The file's datasets: {listed or 'none'}."
+    return FeatureError(what, remedy, Location(handle.filename))
+
+
+def did_you_mean(wanted: str, names: Iterable[str]) -> str:
+    """The first sentence of a remedy, if `wanted` may be a misspelling of one of `names`."""
+    name = nearest(wanted, names) if wanted else None
+    return f"Did you mean {name!r}? " if name else ""
 
 
 def _refers(dtype: np.dtype[Any]) -> bool:

@@ -29,7 +29,7 @@ from feedline.formats.hdf5._file_sets import (
 from feedline.formats.hdf5._group import read_hdf5_group
 from feedline.formats.hdf5._outline import notes_on_values
 from feedline.formats.hdf5._source import find_hdf5_files
-from feedline.formats.hdf5._table import read_hdf5
+from feedline.formats.hdf5._table import Per, read_hdf5
 from feedline.formats.hdf5._wildcards import has_column
 from feedline.storage._file import File
 from feedline.storage._listing import as_paths, find_files
@@ -86,7 +86,7 @@ def _open_sets(found: DataFiles, sets: list[FileSet], on_error: OnError) -> Open
     parts, notes = _parts(found, sets, on_error)
     values = [n for p in parts for n in notes_on_values(p.alike.outlines[0], options.complex)]
     opened: list[OpenedDataset] = []
-    per, count = options.per and str(options.per), len(parts[0].alike.files)
+    per, count = options.per, len(parts[0].alike.files)
     try:
         for part in parts:
             if opened:  # A single file beside many has a row for each of them.
@@ -193,7 +193,7 @@ def _open(part: _Part, choice: Choice, taken: Collection[Any], on_error: OnError
         columns = {new.get(key, key): path for key, path in named.items()}
         file = printable(part.alike.files[0].name)
         notes += [f"{k!r} of {file} is read as {new[k]!r}, since its name is taken." for k in new]
-    per = choice.per
+    per = cast(Per, choice.per)
     python = found.python("read_hdf5", columns=columns, per=per != "row" and per, complex=complex)
     dataset = read_hdf5(paths, columns, per=per, complex=complex, on_error=on_error)
     return OpenedDataset(dataset, python, notes)

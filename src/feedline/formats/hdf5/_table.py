@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from feedline.formats.hdf5._source import ColumnSource
 from feedline.storage._file import File
 from feedline.storage._patterns import Paths
 
+Per = Literal["row", "file"]
+
 _BLOCK_BYTES = 1 << 20  # what a windowed shuffle keeps together, where no chunk decides
 _REMOTE_BLOCK_BYTES = 32 << 20
 
@@ -36,26 +38,48 @@ def read_hdf5(
     paths: Paths,
     columns: Mapping[str, str] | Iterable[str] | None = None,
     *,
-    per: str = "row",
+    per: Per = "row",
     complex: bool = False,
     on_error: OnError = "raise",
     cache_bytes: int = DEFAULT_CACHE_BYTES,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The rows of datasets that share their first axis, from one file or several.
+    """Read the rows of HDF5 datasets as examples.
+
+    Example `i` holds row `i` of each chosen dataset, so the datasets must be equally long. The rows
+    of several files follow one another. Filters such as Blosc need the extra `hdf5-filters`.
 
     Args:
-        columns: the datasets to read, or a dict from column names to them; by default all.
+        paths: A file, a folder, a glob, a URL, or a list of these.
+        columns: The datasets to read, as a list or as a dict from column names to datasets.
             `"table/field"` is one field of a compound dataset. A `*`, as in `"data/*/actions"`,
-            joins the rows of all datasets that match, in natural order.
-        per: "row", or "file" to make each file one example, with its datasets whole.
-        complex: whether a compound of `real` and `imag` fields gives complex numbers.
-        on_error: "raise", or "skip" to pass over the rows of damaged chunks.
-        cache_bytes: how much memory may hold inflated chunks and small rows, across epochs.
-        storage_options: for the file system of paths that are URLs.
+            joins the rows of all datasets that match, in natural order (2 before 10). None reads
+            every dataset of the first file, except scalars, references and MATLAB's `#refs#`, and
+            warns if later files have others.
+        per: With "file", each file is one example, which holds its datasets whole, scalars too.
+        complex: Whether a compound of two numbers named `real` and `imag`, `re` and `im`, or `r`
+            and `i` gives complex numbers. They are complex64, or complex128 for doubles and for
+            integers of over 16 bits. Floats named `r` and `i` are always complex, as in h5py.
+        on_error: With "skip", the rows of damaged chunks and truncated files are left out.
+        cache_bytes: How much memory, in each process, may keep decompressed chunks and small rows
+            from one epoch to the next. The default is 512 MiB.
+        storage_options: Options that fsspec gets for paths that are URLs, such as credentials.
+
+    Returns:
+        A `Dataset` with a column for each HDF5 dataset. Numbers keep their dtype, in native byte
+        order. Strings, and rows whose shape varies, form a `Ragged` in a batch.
+
+    Example:
+        >>> import h5py
+        >>> with h5py.File("digits.h5", "w") as file:
+        ...     file["train/x"] = np.zeros((100, 28, 28), np.uint8)
+        ...     file["train/y"] = np.arange(100) % 10
+        >>> digits = fl.read_hdf5("digits.h5", {"image": "train/x", "label": "train/y"})
+        >>> len(digits), digits[13]["image"].shape, int(digits[13]["label"])
+        (100, (28, 28), 3)
     """
     wanted = _column_paths(columns)
-    source = FileSource if one_of("per", per, ("row", "file")) == "file" else TableSource
+    source = FileSource if one_of("per", per, get_args(Per)) == "file" else TableSource
     return from_source(source(paths, wanted, complex, on_error, cache_bytes, storage_options))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import cast
 
 from feedline._errors import FeatureError, Location
 from feedline.formats._format import DataFiles, DataProblem, OpenedDataset, VerifyReport
@@ -10,7 +11,7 @@ from feedline.formats.hdf5._choice import Choice, choose, of_group
 from feedline.formats.hdf5._describe import Hdf5Summary, describe
 from feedline.formats.hdf5._group import read_hdf5_group
 from feedline.formats.hdf5._outline import outline_of
-from feedline.formats.hdf5._table import read_hdf5
+from feedline.formats.hdf5._table import Per, read_hdf5
 from feedline.storage._listing import as_paths
 
 _MOST_NOTES = 20  # This limits the notes of one kind on one file.
@@ -24,7 +25,7 @@ def verify_file(
     group = found.options.group
     choice = of_group(outline, group) if group else None
     if not choice or not all(choice.datasets.values()):
-        choice = choose([outline], False, found.options.per and str(found.options.per), {})
+        choice = choose([outline], False, found.options.per, {})
     report.problems += [DataProblem(Location(path), cause) for cause in outline.problems]
     report.notes += _notes(path, info, choice)
     if choice.refusal:
@@ -33,7 +34,7 @@ def verify_file(
     def count_sound(name: str, per: str) -> int:
         with report.catching(path):
             try:
-                dataset = read_hdf5(paths, [name], per=per, on_error="skip")
+                dataset = read_hdf5(paths, [name], per=cast(Per, per), on_error="skip")
             except FeatureError as error:  # A URL, for one, does not lead to linked files.
                 report.notes.append(f"not checked: {error}".partition("\n")[0])
                 return 0

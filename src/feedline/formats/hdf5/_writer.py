@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 import h5py
 
@@ -21,6 +21,7 @@ from feedline.storage._writer_input import check_examples, consuming
 _BLOCK_BYTES = 16 << 20
 _BLOCK_ROWS = 8192
 
+Compression = Literal["gzip"]
 _Block = list[dict[str, Value]]
 
 
@@ -28,24 +29,42 @@ def write_hdf5(
     examples: Iterable[Mapping[str, Any]],
     path: str | os.PathLike[str],
     *,
-    compression: str | None = None,
+    compression: Compression | None = None,
     overwrite: bool = False,
     ragged: Iterable[str] = (),
     chunk_rows: int | None = None,
 ) -> WriteReport:
-    """Write a dataset, or any iterable of dicts, with a dataset for each key and a row an example.
+    """Write examples to one HDF5 file, with a dataset for each key and a row for each example.
+
+    The file gets its name only when it is complete and synced to disk.
 
     Args:
-        compression: None or "gzip".
-        ragged: keys whose arrays differ in shape. Those that do so among the first examples,
-            and those under `image/object/`, need not be named.
-        chunk_rows: the rows in a chunk, in place of a number that suits shuffled reading.
+        examples: A dataset, or any iterable of dicts that all have the same keys. The first
+            examples (16 MB or 8,192 of them) decide each key's dtype and shape.
+        path: The local file to write.
+        compression: With "gzip", the chunks are compressed. None stores them as they are.
+        overwrite: Whether to replace a file that already has this name.
+        ragged: The keys whose arrays differ in shape. You need not name keys that already differ
+            among the first examples, or that begin with `image/object/`.
+        chunk_rows: How many rows a chunk holds. None suits shuffled reading: it gives chunks of
+            about 1 MB, or of 64 kB if they are compressed.
 
-    The file takes its name only when it is whole and synced.
+    Returns:
+        A `WriteReport` with the file's path, its size and the number of examples.
+
+    Raises:
+        FeatureError: A later value does not fit its key's shape, or would change in its dtype.
+
+    Example:
+        >>> examples = ({"image": np.full((8, 8), n, np.uint8), "label": n} for n in range(5))
+        >>> fl.write_hdf5(examples, "small.h5", compression="gzip").records
+        5
+        >>> fl.read_hdf5("small.h5").column("label").tolist()
+        [0, 1, 2, 3, 4]
     """
     target = destination(path, "path")
     check_examples(examples)
-    deflate = one_of("compression", compression, (None, "gzip")) is not None
+    deflate = one_of("compression", compression, (None, *get_args(Compression))) is not None
     chunk_rows = None if chunk_rows is None else integer("chunk_rows", chunk_rows, 1)
     ragged = {ragged} if isinstance(ragged, str) else set(ragged)
     report = WriteReport()

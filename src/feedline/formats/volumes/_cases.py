@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ from feedline._errors import (
 )
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._file import DamagedFile, ForeignFile, Hdf5File
-from feedline.formats.volumes._channels import put_channels_last
+from feedline.formats.volumes._channels import ChannelAxis, put_channels_last
 from feedline.formats.volumes._finding import Entry, checked_columns
 from feedline.formats.volumes._geometry import affine_gap, spacing_gap
 from feedline.formats.volumes._hdf5 import open_dataset
@@ -73,7 +73,7 @@ class Cases:
         columns: Any,
         *,
         stack: str | Iterable[str] = (),
-        channels: str | None = None,
+        channels: ChannelAxis | None = None,
         storage_options: Options | None = None,
         spatial: int | None = None,
         skips: bool = False,
@@ -82,7 +82,7 @@ class Cases:
         checked = checked_columns(columns)
         self.keys = tuple(checked)
         stacked = self.chosen("stack", stack)
-        one_of("channels", channels, (None, "first", "last"))
+        one_of("channels", channels, (None, *get_args(ChannelAxis)))
         self.caches = Caches(integer("cache_bytes", cache_bytes))
         paired, self.unpaired = pair_files(checked, stacked, storage_options)
         if self.unpaired and not skips:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from feedline._errors import printable
 from feedline.formats.volumes._stored import Shape
 from feedline.formats.volumes._volume import FileVolume
 
+ChannelAxis = Literal["first", "last"]
 Files = Mapping[str, Sequence[FileVolume]]
 
 _CASES_LOOKED_AT = 32
 _MOST_SEARCHED = 8  # columns, each of which doubles the search
 
 
-def put_channels_last(cases: Sequence[Files], spatial: int, channels: str | None) -> list[str]:
+def put_channels_last(
+    cases: Sequence[Files], spatial: int, channels: ChannelAxis | None
+) -> list[str]:
     """`channels` says where the files have them. With None, the shapes decide for each column.
 
     It gives a sentence for each column that is turned on a doubtful guess.

@@ -52,7 +52,7 @@ def open_dataset(file: Hdf5File, name: str, caches: Caches) -> StoredArray:
     place = Location(file.path)
     with file.opened() as handle:
         if not isinstance(dataset := member(handle, name), h5py.Dataset):
-            error = not_found(printable(f"there is no dataset {name!r}."), handle)
+            error = not_found(printable(f"there is no dataset {name!r}."), handle, name)
             raise IncompleteExampleError(error.cause, error.remedy, place)
         if not has_values(dataset) or dataset.dtype.kind not in "biufc":
             raise IncompleteExampleError(printable(f"{name!r} does not hold numbers."), "", place)

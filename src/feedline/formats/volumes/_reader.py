@@ -13,6 +13,7 @@ from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.volumes._cases import Cases
+from feedline.formats.volumes._channels import ChannelAxis
 from feedline.formats.volumes._patches import GridPatches, PatchOptions, RandomPatches
 from feedline.formats.volumes._source import CaseSource, VolumeSource
 from feedline.storage._patterns import Paths
@@ -22,27 +23,43 @@ def read_volumes(
     columns: Mapping[str, Paths | tuple[Paths, str | list[str]]],
     *,
     stack: str | Iterable[str] = (),
-    channels: str | None = None,
+    channels: ChannelAxis | None = None,
     statistics: str | Iterable[str] = (),
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """NIfTI, HDF5 or `.npy` volumes, with an example for each case, plus `name` and `affine`.
+    """Read NIfTI, HDF5 or `.npy` volumes whole, with one example for each case.
 
-    The values, the order of axes and the affine are nibabel's. Channels are last. A column whose
-    shape differs between cases is a `Ragged`.
+    A case is the files that belong together, such as a scan and its labels. Nothing is resampled or
+    reoriented. NIfTI needs the extra `nifti`, and gives nibabel's values and order of axes.
 
     Args:
-        columns: each column's files, as in `{"image": "imagesTr/*.nii.gz"}`, or for HDF5
-            `{"image": ("cases/*.h5", "image")}`. Files pair by name, which is what `*` matched.
-        stack: the columns that have a file for each channel: a list of patterns, or files that
-            end in `_0000`, `_0001` and so on. The latter need no mention if a label names the case.
-        channels: where HDF5 and NumPy files have their channel axis: "first" or "last". By
-            default their shapes decide.
-        statistics: the columns for which `KEY/statistics` is added, as `volume.ZScore` needs. It
-            holds the whole volume's mean and standard deviation, then those of its non-zero voxels.
-        on_error: "raise", or "skip" to pass over damaged, mismatched and unpaired cases.
-        storage_options: for the file system of paths that are URLs.
+        columns: A dict from each column's name to its files, as a pattern, a folder or a list, as
+            in `{"image": "imagesTr/*.nii.gz"}`. For HDF5, give the files and the dataset, as in
+            `("cases/*.h5", "image")`. Files are paired by the text that `*` matches.
+        stack: The columns that have a file for each channel. Give such a column a list of patterns,
+            or files whose names end in `_0000`, `_0001` and so on. Numbered files are also stacked
+            without this, if another column has the case's name without a number.
+        channels: Where HDF5 and NumPy files have their channel axis. None decides by their shapes.
+        statistics: The columns that get a column `KEY/statistics`, which `volume.ZScore` needs.
+            For each channel, it holds four numbers: the mean and the standard deviation of the
+            whole volume's finite voxels, and then those of its non-zero voxels.
+        on_error: With "skip", cases that are damaged, lack a file or differ in shape between
+            their columns are left out.
+        storage_options: Options that fsspec gets for paths that are URLs, such as credentials.
+
+    Returns:
+        A `Dataset` with each column as `(x, y, z)` or `(x, y, z, channels)`, the case's `name`, and
+        its 4 x 4 `affine`, which is the identity for HDF5 and NumPy files. A column whose shape
+        differs between cases is a `Ragged` in a batch.
+
+    Example:
+        >>> for name, depth in ("a", 20), ("b", 24):
+        ...     np.save(f"{name}_ct.npy", np.zeros((32, 32, depth), np.int16))
+        ...     np.save(f"{name}_seg.npy", np.zeros((32, 32, depth), np.uint8))
+        >>> cases = fl.read_volumes({"image": "*_ct.npy", "label": "*_seg.npy"})
+        >>> [(case["name"], case["label"].shape) for case in cases]
+        [('a', (32, 32, 20)), ('b', (32, 32, 24))]
     """
     cases = Cases(
         columns,
@@ -66,29 +83,60 @@ def read_patches(
     seed: int = 0,
     fill: Mapping[str, float] | None = None,
     stack: str | Iterable[str] = (),
-    channels: str | None = None,
+    channels: ChannelAxis | None = None,
     statistics: str | Iterable[str] = (),
     cache_bytes: int = DEFAULT_CACHE_BYTES,
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Patches of the cases that `read_volumes` gives, plus `name` and `corner`.
+    """Read patches of NIfTI, HDF5 or `.npy` volumes, without loading the whole volumes.
 
-    All columns of a case get the same patch, and only the voxels or chunks that it needs are read.
-    A volume that is smaller is padded on both sides, so `corner` may be negative. The arguments
-    that are not listed here are those of `read_volumes`.
+    The patches lie at random places, which change each epoch, or with `stride` on a fixed grid. All
+    columns of a case, such as a scan and its labels, are cut at the same place. NIfTI needs the
+    extra `nifti`.
 
     Args:
-        size: three numbers, or two for tiles of 2-D arrays. One number stands for all axes.
-        per_volume: how many patches each case gives in an epoch. They are drawn anew each epoch.
-        foreground: a column of labels. A patch is centred on one of its non-zero voxels with the
-            probability `share`, and each class of the case is as likely as any other.
-        stride: the step of a fixed grid that covers each volume, in place of random patches.
-            It adds the columns `shape`, `grid` and `affine`, which `volume.blend` needs.
-        seed: for the places of random patches.
-        fill: the value with which a column is padded, as in `{"label": 255}`. By default 0.
-            A column whose type cannot hold it gets a wider one.
-        cache_bytes: the memory for decoded HDF5 chunks.
+        columns: A dict from each column's name to its files, as a pattern, a folder or a list, as
+            in `{"image": "imagesTr/*.nii.gz"}`. For HDF5, give the files and the dataset, as in
+            `("cases/*.h5", "image")`. Files are paired by the text that `*` matches.
+        size: The sides of a patch in voxels: three numbers, or two for tiles of 2-D arrays. One
+            number stands for every axis.
+        per_volume: How many random patches each case gives in an epoch.
+        foreground: A column of labels, on whose non-zero voxels some patches are centred. Each
+            class of the case is as likely as any other. With None, every patch may lie anywhere.
+        share: The probability that a patch is centred on the foreground.
+        stride: The step, in voxels, of a fixed grid that covers each volume. The last patch along
+            an axis ends at the volume's edge. None gives random patches.
+        seed: The seed for the places of random patches.
+        fill: The value that pads each column where the volume is smaller than the patch, as in
+            `{"image": -1024}`. The default is 0. A dtype that cannot hold the value is widened.
+        stack: The columns that have a file for each channel. Give such a column a list of patterns,
+            or files whose names end in `_0000`, `_0001` and so on. Numbered files are also stacked
+            without this, if another column has the case's name without a number.
+        channels: Where HDF5 and NumPy files have their channel axis. None decides by their shapes.
+        statistics: The columns that get a column `KEY/statistics`, which `volume.ZScore` needs.
+            For each channel, it holds four numbers: the mean and the standard deviation of the
+            whole volume's finite voxels, and then those of its non-zero voxels.
+        cache_bytes: How much memory may keep decompressed HDF5 chunks. The default is 512 MiB.
+            With 0, none are kept on disk either.
+        on_error: With "skip", the patches of damaged, mismatched or incomplete cases are left out.
+        storage_options: Options that fsspec gets for paths that are URLs, such as credentials.
+
+    Returns:
+        A `Dataset` with each column in the shape `size`, followed by any channels. `name` is the
+        case's name. `corner` is the int64 index of the patch's first voxel, and is negative where
+        a small volume is padded on both sides. With `stride`, there are also the columns that
+        `volume.blend` needs: the volume's `shape` and `affine`, and `grid`, whose two rows are the
+        patch's size and the number of patches along each axis.
+
+    Example:
+        >>> np.save("ct.npy", np.zeros((32, 32, 24), np.int16))
+        >>> patches = fl.read_patches({"image": "ct.npy"}, 16, per_volume=10)
+        >>> len(patches), patches[0]["image"].shape
+        (10, (16, 16, 16))
+        >>> grid = fl.read_patches({"image": "ct.npy"}, (32, 32, 16), stride=16)
+        >>> grid.column("corner").tolist()
+        [[0, 0, 0], [0, 0, 8]]
     """
     sizes = _numbers("size", size)
     strides = None if stride is None else _numbers("stride", stride)

@@ -35,15 +35,29 @@ def write_nifti(
     overwrite: bool = False,
     storage_options: Options | None = None,
 ) -> WriteReport:
-    """Write a volume as `.nii` or `.nii.gz`, locally or to a URL. Missing folders are made.
+    """Write a volume as a NIfTI file. This needs the extra `nifti`.
+
+    Missing folders are made, and the file gets its name only when it is complete. No value changes,
+    but dtypes that other tools cannot read do. bool becomes uint8, and float16 and bfloat16 become
+    float32. 64-bit integers become the first of uint8, int16 and int32 that holds them, if any.
 
     Args:
-        array: `(x, y)`, `(x, y, z)` or `(x, y, z, channels)`. No value changes, but types that
-            other tools lack do: bool becomes uint8, float16 becomes float32, and 64-bit integers
-            become uint8, int16 or int32 if they fit.
-        affine: The 4x4 map from voxel indices to space. The file says that it is in millimetres.
+        path: A local path or a URL that ends in `.nii` or `.nii.gz`.
+        array: The voxels, as `(x, y)`, `(x, y, z)` or `(x, y, z, channels)`. Give a 2-D array
+            with channels a third axis, as in `array[:, :, None]`.
+        affine: The 4 x 4 matrix that maps voxel indices to millimetres.
+        overwrite: Whether to replace a file that already has this name.
+        storage_options: Options that fsspec gets if `path` is a URL, such as credentials.
 
-    The file takes its name only when it is whole.
+    Returns:
+        A `WriteReport` with the file's path and size.
+
+    Example:
+        >>> labels = np.ones((32, 32, 20), np.int64)
+        >>> report = fl.write_nifti("predicted/a.nii.gz", labels, np.diag([0.5, 0.5, 2, 1]))
+        >>> case = fl.read_volumes({"label": "predicted/a.nii.gz"})[0]
+        >>> case["label"].dtype.name, case["affine"].diagonal().tolist()
+        ('uint8', [0.5, 0.5, 2.0, 1.0])
     """
     target = destination_or_url(path, "path", storage_options)
     name = target.name.lower()
