@@ -4,7 +4,7 @@ import re
 import time
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -167,16 +167,16 @@ def recon(
     by_header = (crop or "").lower() == "header"
     make = partial(
         mri.Reconstruct,
-        method,
+        cast(Any, method),  # Reconstruct and read_kspace check the texts that were typed.
         maps=None if maps is None else one_of("--maps", maps.lower(), ("lowpass", "espirit")),
         sets=sets,
         iterations=iterations,
         l2=l2 or 0.0,
         strength=strength,
-        loss=loss or "l2",
+        loss=cast(Any, loss or "l2"),
         coils=coils,
         crop="header" if by_header else _sizes("--crop", crop, "header"),
-        norm=norm,
+        norm=cast(Any, norm),
         magnitude=not phase,
         device=device,
     )
@@ -189,7 +189,7 @@ def recon(
             raise ValueError(f"--{name} goes with --method {' or '.join(methods)}, not {method}")
     output = output or f"{Path(file).stem or 'recon'}.png"
     target = checked_output(output, [file, trajectory], phase)
-    read = partial(read_kspace, file, trajectory, units, shape=_sizes("--shape", shape))
+    read = partial(read_kspace, file, trajectory, cast(Any, units), shape=_sizes("--shape", shape))
     dataset = with_columns(read, crop=by_header, noise=whiten)
     if "noise" in (dataset._info.keys or ()):
         transform = make(noise="noise")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from feedline._arguments import hint
 from feedline._errors import Location, StorageError, counted, first_few, printable
 from feedline.dataset._ragged import Indices
 from feedline.formats.images._classes import Classes, class_folders
@@ -46,9 +47,11 @@ def choose_layout(tree: Tree, split: str | None, whole: bool) -> Layout:
     while _descend(tree, layout, split, whole):
         pass
     if split and not layout.split:
-        names = first_few(with_images(tree, layout.folder) or splits(tree, ""), 5)
+        found = with_images(tree, layout.folder) or splits(tree, "")
+        names = first_few(found, 5)
         remedy = f"Its subfolders with images are: {names}" if names else "Leave out --split."
-        raise StorageError(f"there is no split {printable(split)}.", remedy, Location(tree.name))
+        cause = f"there is no split {printable(split)}{hint(split, found) or '.'}"
+        raise StorageError(cause, remedy, Location(tree.name))
     lacking = _check_masks(tree, layout)
     masks = layout.masks
     if whole and not split and layout.folder and not _covers_tree(tree, layout):
