@@ -9,11 +9,12 @@ import numpy as np
 
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
-from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import MismatchError, collate
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
 from feedline.dataset.indexed._cache import take_copies
+from feedline.dataset.indexed._node import Read
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:
@@ -30,7 +31,7 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
     if len(set(map(len, table.values()))) > 1:
         lengths = ", ".join(f"{key!r} has {len(values)}" for key, values in table.items())
         raise ValueError(f"the columns differ in their number of rows: {lengths}")
-    return from_source(_ArraySource(table))
+    return Dataset(Read(_ArraySource(table)))._showing("from_arrays")
 
 
 def _as_column(key: Any, values: Any) -> Any:

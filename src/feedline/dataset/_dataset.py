@@ -12,7 +12,9 @@ from functools import partial
 from typing import Any, Self
 
 from feedline._arguments import OnError, integer, skips_errors
+from feedline._errors import counted, first_few
 from feedline.dataset._context import Execution
+from feedline.dataset._description import description, join_text
 from feedline.dataset._later_stages import told_of
 from feedline.dataset._loader_checks import caller_keeps_indices
 from feedline.dataset._loader_passes import note_index, note_new_workers
@@ -114,10 +116,14 @@ class Dataset(Pipeline):
         return super().__getstate__()
 
     def __repr__(self) -> str:
-        length, info = self._current.length, self._info
-        size = "endless" if length is None else f"{length:,}"
-        keys = "" if info.keys is None else f" with the keys {list(info.keys)}"
-        return f"<Dataset of {size} {'batches' if info.batched else 'examples'}{keys}>"
+        with suppress(Exception):  # Steps that do not fit a share fail when it is iterated.
+            self._follow_ranks()
+        length, info = self._node.length, self._node.info
+        if length is None:
+            size = f"{'batches' if info.batched else 'examples'} without end"
+        else:
+            size = counted(length, "batch" if info.batched else "example")
+        return description(f"Dataset of {size}", info.keys, self._shown)
 
     def shuffle(self, seed: int = 0, *, window: int | None = None) -> Self:
         """A new permutation of everything for each epoch.
@@ -126,11 +132,12 @@ class Dataset(Pipeline):
         close together on slow or remote storage.
         """
         window = None if window is None else integer("window", window, 1)
-        return self._then(Shuffle, integer("seed", seed), window)
+        seed = integer("seed", seed)
+        return self._then(Shuffle, seed, window)._showing("shuffle", seed=seed, window=window)
 
     def repeat_each(self, k: int) -> Self:
         """Each example `k` times in a row, with other random draws each time."""
-        return self._then(RepeatEach, integer("k", k, 1))
+        return self._then(RepeatEach, integer("k", k, 1))._showing("repeat_each", k)
 
     def split(self, *fractions: float) -> tuple[Self, ...]:
         """One part for each fraction; they must add up to 1. See `take`."""
@@ -138,7 +145,11 @@ class Dataset(Pipeline):
         if not math.isclose(sum(_weights("fractions", fractions)), 1, abs_tol=1e-6):
             raise ValueError(f"fractions must add up to 1, as in split(0.9, 0.1), not {fractions}")
         parts = itertools.pairwise([0, *itertools.accumulate(fractions[:-1]), 1])
-        return tuple(self._then(_fraction, start, stop) for start, stop in parts)
+        shown = [f"{float(fraction):g}" for fraction in fractions]
+        return tuple(
+            self._then(_fraction, start, stop)._showing("split", *shown, part=number)
+            for number, (start, stop) in enumerate(parts)
+        )
 
     def column(self, key: str | int) -> Any:
         """One key's values for all examples, as an array or a `Ragged`. It reads no other column.
@@ -158,7 +169,8 @@ class Dataset(Pipeline):
 
     def subset(self, indices: Iterable[int] | Iterable[bool]) -> Self:
         """The examples at these indices, in that order, or those where a boolean mask is true."""
-        return self._then(subset, _reusable(indices))
+        chosen = self._then(subset, _reusable(indices))
+        return chosen._showing("subset", counted(length_of(chosen._node), "example"))
 
     def sample(self, weights: Iterable[float], count: int | None = None, *, seed: int = 0) -> Self:
         """`count` draws with replacement, in proportion to `weights`, and new ones each epoch.
@@ -166,11 +178,13 @@ class Dataset(Pipeline):
         There is one weight for each example. By default `count` is the dataset's length.
         """
         count = None if count is None else integer("count", count)
-        return self._then(Sample, _reusable(weights), count, integer("seed", seed))
+        sampled = self._then(Sample, _reusable(weights), count, integer("seed", seed))
+        return sampled._showing("sample", "weights", count=count, seed=seed)
 
     def cache(self, *, cache_bytes: int = 2 << 30) -> Self:
         """Keep up to `cache_bytes` of elements in memory; the rest are made anew each epoch."""
-        return self._then(Cache, integer("cache_bytes", cache_bytes, 1))
+        size = integer("cache_bytes", cache_bytes, 1)
+        return self._then(Cache, size)._showing("cache", cache_bytes=f"{size:_}")
 
     def filter(self, predicate: Callable[..., Any]) -> Stream:
         """The elements for which `predicate` is true: a `Stream`, since their number is unknown."""
@@ -182,7 +196,9 @@ class Dataset(Pipeline):
 
     def _as_stream(self) -> Stream:
         recipe = Recipe(FromDataset, [self], ())
-        return Stream(recipe.node())._made_by(recipe)
+        stream = Stream(recipe.node())._made_by(recipe)
+        stream._shown = self._shown
+        return stream
 
     def _with_transform(self, transform: Transform, seed: int) -> Self:
         return self._then(_transformed, transform, seed)
@@ -226,14 +242,15 @@ def from_source(source: Source, *, on_error: OnError = "raise") -> Dataset:
             f"from_source needs an instance of a subclass of Source, not {source!r:.80}: "
             "for anything with __len__ and __getitem__, use from_sequence"
         )
+    name = type(source).__name__
     if not isinstance(source, BuiltinSource):
         source = UserSource(source, skips_errors(on_error))
-    return Dataset(Read(source))
+    return Dataset(Read(source))._showing("from_source", name)
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
     """The datasets one after another."""
-    return _join(Concat, _parts(datasets))
+    return _join("concat", Concat, _parts(datasets))
 
 
 def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) -> Dataset:
@@ -247,7 +264,9 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) ->
         raise ValueError(f"there are {len(parts)} datasets but {len(shares)} weights")
     if not any(shares):
         raise ValueError("at least one weight must be above 0")
-    return _join(partial(_mixed, shares, integer("seed", seed)), parts)
+    make = partial(_mixed, shares, integer("seed", seed))
+    shown = first_few([f"{share:g}" for share in shares], 4)
+    return _join("mix", make, parts, weights=f"[{shown}]", seed=seed)
 
 
 def _mixed(shares: list[float], seed: int, nodes: Sequence[Node]) -> Node:
@@ -258,12 +277,16 @@ def _mixed(shares: list[float], seed: int, nodes: Sequence[Node]) -> Node:
 
 def merge(datasets: Iterable[Dataset]) -> Dataset:
     """The columns of equally long datasets, side by side. Their keys must differ."""
-    return _join(merged, _parts(datasets))
+    return _join("merge", merged, _parts(datasets))
 
 
-def _join(make: Callable[[list[Node]], Node], parts: list[Dataset]) -> Dataset:
+def _join(
+    name: str, make: Callable[[list[Node]], Node], parts: list[Dataset], **shown: object
+) -> Dataset:
     recipe = Recipe(partial(_call_with_list, make), parts, ())
-    return Dataset(recipe.node())._made_by(recipe)
+    joined = Dataset(recipe.node())._made_by(recipe)
+    joined._shown = (join_text(name, [part._shown for part in parts], **shown),)
+    return joined
 
 
 def _call_with_list(make: Callable[[list[Node]], Node], *nodes: Node) -> Node:

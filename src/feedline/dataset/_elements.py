@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._arguments import hint, nearest
 from feedline._buffers import COUNTED_BYTES, allocate, copy_of, hold
 from feedline._errors import FeatureError
 from feedline.dataset._ragged import Ragged
@@ -41,7 +42,8 @@ def check_keys(wanted: Iterable[Any], present: Collection[Any], user: str) -> No
 
 def missing_key(key: Any, present: Collection[Any], user: str) -> MissingKeyError:
     listed = ", ".join(map(repr, present)) or "none"
-    return MissingKeyError(f"{user} needs the key {key!r}.", f"The keys present: {listed}.")
+    remedy = f"The keys present: {listed}{hint(key, present) or '.'}"
+    return MissingKeyError(f"{user} needs the key {key!r}.", remedy)
 
 
 def as_dict(element: Any) -> dict[Any, Any]:
@@ -154,7 +156,7 @@ def collate(examples: Sequence[Any], ragged: Collection[Any], key: Any = None) -
     if key in ragged or (key is None and not nested and 0 in ragged):
         return Ragged(examples)
     if not nested:
-        return _stack(examples, 0 if key is None else key)
+        return _stack(examples, 0 if key is None else key, ragged)
     tables = [example if type(example) is dict else as_dict(example) for example in examples]
     for row, table in enumerate(tables):
         if table.keys() != tables[0].keys():
@@ -166,23 +168,22 @@ def collate(examples: Sequence[Any], ragged: Collection[Any], key: Any = None) -
     return like(first, {k: collate([table[k] for table in tables], ragged, k) for k in tables[0]})
 
 
-def _stack(values: Sequence[Any], key: Any) -> Any:
+def _stack(values: Sequence[Any], key: Any, ragged: Collection[Any]) -> Any:
     if (stacked := stack_alike(values)) is not None:
         return stacked
     if any(map(_is_opaque, values)):
         return Ragged(values)
-    remedy = f"Bring the values to one shape, or pass ragged=[{key!r}] to batch()."
     arrays = []
     for row, value in enumerate(values):
         try:
             arrays.append(np.asarray(value))
         except ValueError:
-            raise mismatch(row, f"{key!r} holds lists of different lengths.", remedy) from None
+            raise _uneven(row, key, "holds lists of different lengths", ragged) from None
         if isinstance(value, list) and arrays[row].dtype.kind in "SU":
             return Ragged(values)  # numbers beside strings, which NumPy has made strings too
         if arrays[row].shape != arrays[0].shape:
             shapes = f"{arrays[row].shape}, but the first of its batch has {arrays[0].shape}"
-            raise mismatch(row, f"{key!r} has the shape {shapes}.", remedy)
+            raise _uneven(row, key, f"has the shape {shapes}", ragged)
     dtype = np.result_type(*{array.dtype for array in arrays})
     if dtype.kind == "f" and all(array.dtype.kind in "biu" for array in arrays):
         # Integers on both sides of 2^63, such as hashes, which NumPy would round to floats.
@@ -193,6 +194,14 @@ def _stack(values: Sequence[Any], key: Any) -> Any:
     if not arrays[0].ndim:
         return np.array(arrays, dtype)
     return np.stack(arrays, out=allocate((len(arrays), *arrays[0].shape), dtype))
+
+
+def _uneven(row: int, key: Any, fault: str, ragged: Collection[Any]) -> MismatchError:
+    remedy = f"Bring the values to one shape, or pass ragged=[{key!r}] to batch()."
+    # After a user's function, `batch` could not check the names that it was given.
+    if (given := nearest(key, ragged)) is not None:
+        remedy += f" It was given {given!r}. Did you mean {key!r}?"
+    return mismatch(row, f"{key!r} {fault}.", remedy)
 
 
 def stack_alike(values: Sequence[Any]) -> Any:

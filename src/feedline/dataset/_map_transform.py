@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._random import fold
 from feedline.dataset._results import in_calls
 from feedline.dataset._stages import RandomKeys, Stage, Wanted
-from feedline.dataset._transform import Key, Transform
+from feedline.dataset._transform import Key, Scope, Transform
 from feedline.dataset._user_columns import ColumnTypes, call_checked, unshared
 
 
@@ -52,7 +52,7 @@ class MapTransform(Stage):
         self._builtin = type(transform).__module__.startswith("feedline.")
         self._new = frozenset(transform._feedline_new_outputs if self._builtin else ())
         self._types = ColumnTypes(f"{self._name}.apply", ' To pad a batch, set scope = "batch".')
-        scope = one_of(f"{self._name}.scope", transform.scope, ("example", "batch"))
+        scope = one_of(f"{self._name}.scope", transform.scope, get_args(Scope))
         self._takes_batches = scope == "batch"
         if self._takes_batches and not before.batched:
             raise ValueError(f'{self._name} has scope "batch": map it after batch()')

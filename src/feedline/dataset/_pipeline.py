@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from feedline._arguments import integer, process_count
 from feedline._machine import default_threads
+from feedline.dataset._description import Steps, call_text, name_of
 from feedline.dataset._elements import check_keys
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._iterator import DataIterator
@@ -53,6 +54,7 @@ class Pipeline:
     _recipe: Recipe | None = None
     _before_ranks: Any = None  # the node that it was built with, once `_node` has been made again
     _indexes: Literal["whole", "share"] | None = None  # see `Dataset._measured`
+    _shown: Steps = ()  # for `repr`
 
     @property
     def _current(self) -> Any:
@@ -87,6 +89,11 @@ class Pipeline:
     def _made_by(self, recipe: Recipe) -> Self:
         """Note where this new pipeline comes from, and return it."""
         self._recipe = recipe if any(pipeline._recipe for pipeline in recipe.inputs) else None
+        return self
+
+    def _showing(self, name: str, *arguments: object, **options: object) -> Self:
+        """Add the call that made this new pipeline to its `repr`, and return it."""
+        self._shown += (call_text(name, *arguments, **options),)
         return self
 
     def _then(self, make: Callable[..., Any], *arguments: Any) -> Self:
@@ -166,23 +173,26 @@ class Pipeline:
         if isinstance(function, type) and issubclass(function, Transform):
             raise TypeError(f"map needs an instance: {function.__name__}(...)")
         if not isinstance(function, Transform):
-            return self._then_stage(MapFunction, function, seed, count)
-        if count:
+            mapped = self._then_stage(MapFunction, function, seed, count)
+        elif count:
             raise ValueError(
                 "a Transform runs on threads and takes no processes=: the built-in ones release "
                 "the GIL, and Python code that holds it belongs in a plain function"
             )
-        return self._with_transform(function, seed)
+        else:
+            mapped = self._with_transform(function, seed)
+        return mapped._showing("map", name_of(function), seed=seed or None, processes=count or None)
 
     def select(self, *keys: str) -> Self:
         """Keep these columns. A dataset reads no others."""
         if not keys or not all(isinstance(key, str) for key in keys):
             raise TypeError(f'select takes names, as in select("image", "label"), not {keys!r}')
-        return self._then_stage(Select, tuple(dict.fromkeys(keys)))
+        selected = self._then_stage(Select, tuple(dict.fromkeys(keys)))
+        return selected._showing("select", *map(repr, keys))
 
     def with_index(self) -> Self:
         """Add the column `index`: each example's place in its source."""
-        return self._then_stage(WithIndex)
+        return self._then_stage(WithIndex)._showing("with_index")
 
     def shard(
         self, rank: int | None = None, world_size: int | None = None, *, even: Even = "drop"
@@ -198,7 +208,8 @@ class Pipeline:
         derived = self._then(self._steps.shard, share)
         if rank is None and share.world_size == 1:
             derived._recipe = Recipe(_own_share, [self], (self._steps.shard, even))
-        return derived
+        given = () if rank is None else (share.rank, share.world_size)
+        return derived._showing("shard", *given, even=None if even == "drop" else repr(even))
 
     def batch(
         self, size: int, *, drop_remainder: bool = False, ragged: Iterable[str | int] = ()
@@ -211,20 +222,25 @@ class Pipeline:
         if self._info.keys is not None:
             check_keys(keys, self._info.keys, "batch(ragged=)")
         batching = Batching(integer("size", size, 1), bool(drop_remainder), keys)
-        return self._then(self._steps.batch, batching)
+        return self._then(self._steps.batch, batching)._showing(
+            "batch",
+            batching.size,
+            drop_remainder=bool(drop_remainder) or None,
+            ragged=sorted(keys, key=str) or None,
+        )
 
     def repeat(self, count: int | None = None) -> Self:
         """Successive epochs in one pass: `count` of them, or without end."""
         count = None if count is None else integer("count", count)
-        return self._then(self._steps.repeat, count)
+        return self._then(self._steps.repeat, count)._showing("repeat", count=count)
 
     def take(self, n: int) -> Self:
         """The first `n`: before `batch` and `repeat`, the same examples in every epoch."""
-        return self._then(self._steps.slice, 0, integer("n", n))
+        return self._then(self._steps.slice, 0, integer("n", n))._showing("take", n)
 
     def skip(self, n: int) -> Self:
         """All but what `take(n)` gives."""
-        return self._then(self._steps.slice, integer("n", n), None)
+        return self._then(self._steps.slice, integer("n", n), None)._showing("skip", n)
 
     def prefetch(self, steps: int | None = None, *, threads: int | None = None) -> Self:
         """Set how many steps the iterator works ahead, and on how many threads.
@@ -233,7 +249,8 @@ class Pipeline:
         """
         steps = None if steps is None else integer("steps", steps)
         threads = None if threads is None else integer("threads", threads, 1)
-        return self._then_stage(_prefetching, steps, threads)
+        tuned = self._then_stage(_prefetching, steps, threads)
+        return tuned._showing("prefetch", steps=steps, threads=threads)
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""

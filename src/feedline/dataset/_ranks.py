@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from feedline._arguments import integer, one_of
 from feedline.dataset._info import PipelineInfo
 from feedline.dataset._stages import with_key
 
-Even = Literal["drop", "pad"] | None
+_EqualLengths = Literal["drop", "pad"]
+Even = _EqualLengths | None
 
 # torchrun and its kin, Open MPI, MPICH, Slurm's srun.
 _LAUNCHERS = (
@@ -37,7 +38,7 @@ class RankShare(NamedTuple):
 
 def share_of(rank: int | None, world_size: int | None, even: Even) -> RankShare:
     """Check the arguments of `shard`, and find those that were left out."""
-    one_of("even", even, ("drop", "pad", None))
+    one_of("even", even, (*get_args(_EqualLengths), None))
     if (rank is None) != (world_size is None):
         raise TypeError("shard takes both rank and world_size, or neither")
     if rank is None:

@@ -48,7 +48,7 @@ def from_sequence(
             "for one that can only be iterated, use from_generator"
         )
     source = _SequenceSource(sequence, skips_errors(on_error), bool(thread_safe))
-    return Dataset(Read(source, known_keys=False))
+    return Dataset(Read(source, known_keys=False))._showing("from_sequence", name)
 
 
 class _SequenceSource(BuiltinSource):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from feedline._arguments import integer
+from feedline.dataset._description import description, name_of
 from feedline.dataset._map_function import Filter
 from feedline.dataset._pipeline import Pipeline, StepTypes
 from feedline.dataset.streaming._apply import StreamApply
@@ -36,11 +37,13 @@ class Stream(Pipeline):
         self._node = _node
 
     def __repr__(self) -> str:
-        return f"<Stream of {'batches' if self._info.batched else 'examples'}>"
+        info = self._node.info  # Following the ranks could read shards, to count their records.
+        title = f"Stream of {'batches' if info.batched else 'examples'}, of unknown length"
+        return description(title, info.keys, self._shown)
 
     def filter(self, predicate: Callable[..., Any]) -> Self:
         """The elements for which `predicate` is true."""
-        return self._then_stage(Filter, predicate)
+        return self._then_stage(Filter, predicate)._showing("filter", name_of(predicate))
 
     def shuffle(self, seed: int = 0, *, window: int) -> Self:
         """Shuffle within a buffer of `window` elements, in a new way each epoch.
@@ -48,11 +51,11 @@ class Stream(Pipeline):
         The shards of `stream_tfrecord` are shuffled and interleaved as well.
         """
         seed, window = integer("seed", seed), integer("window", window, 1)
-        return self._then(StreamShuffle, seed, window)
+        return self._then(StreamShuffle, seed, window)._showing("shuffle", seed=seed, window=window)
 
     def unbatch(self) -> Self:
         """Split each element along its first axis."""
-        return self._then(StreamUnbatch)
+        return self._then(StreamUnbatch)._showing("unbatch")
 
 
 def from_generator(function: Callable[[], Iterable[Any]]) -> Stream:
@@ -62,4 +65,4 @@ def from_generator(function: Callable[[], Iterable[Any]]) -> Stream:
             "from_generator needs a function that makes the generator, so that each pass can "
             f"start anew, not a {type(function).__name__}"
         )
-    return Stream(FromGenerator(function))
+    return Stream(FromGenerator(function))._showing("from_generator", name_of(function))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # A key is a name in a dict, or a position in a tuple. A bare array is position 0.
 Key = str | int
+Scope = Literal["example", "batch"]
 
 
 class Transform(ABC):
@@ -32,7 +33,7 @@ class Transform(ABC):
     seed: int = 0
     #: With "example", a call gets any number of rows, and must treat each by itself.
     #: With "batch", a call gets exactly one batch.
-    scope: Literal["example", "batch"] = "example"
+    scope: Scope = "example"
 
     @abstractmethod
     def apply(self, columns: dict[Any, Any], context: Context) -> Mapping[Any, Any]:

@@ -47,10 +47,16 @@ def call_checked(
 
     `name` is the method as errors should name it. It may also return other `declared` keys.
     """
+
+    def call_one(row: int, alone: Context) -> dict[Any, Column]:
+        rows = slice(row, row + 1)
+        return call_checked(name, lambda *_: method(rows, alone), keys, declared, alone)
+
     try:
         made = method(slice(None), context)
     except SingleRowsNeeded:
-        return _call_for_each_row(name, method, keys, declared, context)
+        rows = _call_for_each_row(call_one, keys, context)
+        return {key: _joined(name, key, [columns[key] for columns in rows]) for key in keys}
     except StopIteration as error:
         # Raised as it is, it would look like the end of the data.
         raise RuntimeError(f"{name} raised StopIteration") from error
@@ -129,20 +135,15 @@ def _as_column(name: str, key: Any, values: Any, context: Context) -> Column:
 
 
 def _call_for_each_row(
-    name: str,
-    method: Callable[[slice, Context], Any],
-    keys: Sequence[Any],
-    declared: Collection[Any],
-    context: Context,
-) -> dict[Any, Column]:
+    call: Callable[[int, Context], dict[Any, Column]], keys: Sequence[Any], context: Context
+) -> list[dict[Any, Any]]:
+    """Return each row's columns. A row that is lost gets those of another row."""
     contexts = context._split_by_row()
     made: dict[int, dict[Any, Any]] = {}
 
     def call_row(row: int) -> None:
         alone = contexts[row]
-        columns = call_checked(
-            name, lambda *_: method(slice(row, row + 1), alone), keys, declared, alone
-        )
+        columns = call(row, alone)
         if alone._errors:
             context.fail(row, alone._errors[0])
         else:
@@ -151,8 +152,7 @@ def _call_for_each_row(
     context._errors.clear()
     context.parallel(context.rows, lambda start, stop: list(map(call_row, range(start, stop))))
     filler = made[min(made)] if made else dict.fromkeys(keys, np.zeros(1))
-    rows = [made.get(row, filler) for row in range(context.rows)]
-    return {key: _joined(name, key, [columns[key] for columns in rows]) for key in keys}
+    return [made.get(row, filler) for row in range(context.rows)]
 
 
 def _joined(name: str, key: Any, parts: list[Any]) -> Column:
