@@ -37,7 +37,21 @@ def printable(text: str) -> str:
 
 
 class FeedlineError(Exception):
-    """Data that cannot be read or written. The message gives the place, cause and remedy."""
+    """The base class of the errors that data can cause.
+
+    Its message gives the place, the cause and the remedy. It survives pickling.
+
+    Args:
+        cause: What went wrong.
+        remedy: What the user can do about it.
+
+    Example:
+        >>> try:
+        ...     fl.read_tfrecord("absent.tfrecord")
+        ... except fl.FeedlineError as error:
+        ...     print(type(error).__name__, error.path.endswith("absent.tfrecord"))
+        StorageError True
+    """
 
     # Whether on_error="skip" may pass over it: true of damage, not of the user's mistakes.
     _skippable: ClassVar[bool] = False
@@ -51,17 +65,17 @@ class FeedlineError(Exception):
 
     @property
     def path(self) -> str | None:
-        """The file, if there is one."""
+        """The path or URL of the file, or None if there is no file."""
         return self._location.path if self._location else None
 
     @property
     def index(self) -> int | None:
-        """The position of the record or row within its file."""
+        """The position of the record or row within its file, or None."""
         return self._location.index_in_file if self._location else None
 
     @property
     def offset(self) -> int | None:
-        """The record's byte offset; in a compressed shard, after inflating."""
+        """The record's byte offset, or None. In a compressed shard, it counts inflated bytes."""
         return self._location.offset if self._location else None
 
     def _at(self, location: Location) -> Self:
@@ -84,13 +98,41 @@ def log_skip(error: FeedlineError) -> None:
 
 
 class CorruptRecordError(FeedlineError):
-    """Stored bytes are damaged or cut short."""
+    """Stored bytes are damaged or cut short. `on_error="skip"` leaves such an example out.
+
+    Args:
+        cause: What went wrong.
+        remedy: What the user can do about it.
+
+    Example:
+        >>> from pathlib import Path
+        >>> (path,) = fl.write_tfrecord([{"x": b"one"}, {"x": b"two"}], "data", shards=1).paths
+        >>> _ = Path(path).write_bytes(Path(path).read_bytes().replace(b"two", b"twx"))
+        >>> try:
+        ...     list(fl.read_records(path))
+        ... except fl.CorruptRecordError as error:
+        ...     print(error.index)
+        1
+    """
 
     _skippable = True
 
 
 class FeatureError(FeedlineError):
-    """A key is missing, or a value has another type or shape than was asked for."""
+    """A column is missing, or a value has another type or shape than was asked for.
+
+    Args:
+        cause: What went wrong.
+        remedy: What the user can do about it.
+
+    Example:
+        >>> try:
+        ...     fl.from_arrays({"label": [0, 1]}).select("lable")
+        ... except fl.FeatureError as error:
+        ...     print(error)
+        select needs the key 'lable'.
+        The keys present: 'label'. Did you mean 'label'?
+    """
 
 
 class IncompleteExampleError(FeatureError):
@@ -100,21 +142,69 @@ class IncompleteExampleError(FeatureError):
 
 
 class ImageError(FeedlineError):
-    """An image cannot be decoded, or is past the limits."""
+    """An image cannot be decoded, or is larger than the limits allow.
+
+    Args:
+        cause: What went wrong.
+        remedy: What the user can do about it.
+
+    Example:
+        >>> data = fl.from_arrays({"image/encoded": [b"not an image"]})
+        >>> try:
+        ...     list(data.map(fl.image.Decode()))
+        ... except fl.ImageError as error:
+        ...     print(error.index)
+        0
+    """
 
     _skippable = True
 
 
 class StorageError(FeedlineError):
-    """A file is missing, of another format, changed while in use, or cannot be read or written."""
+    """A file is missing, is of another format, changed while in use, or cannot be read or written.
+
+    Args:
+        cause: What went wrong.
+        remedy: What the user can do about it.
+
+    Example:
+        >>> try:
+        ...     fl.read_tfrecord("absent.tfrecord")
+        ... except fl.StorageError as error:
+        ...     print(error.path.endswith("absent.tfrecord"))
+        True
+    """
 
 
 class CheckpointError(FeedlineError, ValueError):
-    """A state that is damaged, or belongs to another dataset."""
+    """A saved state is damaged, or does not fit the pipeline that loads it.
+
+    Args:
+        cause: What went wrong.
+        remedy: What the user can do about it.
+
+    Example:
+        >>> data = fl.from_arrays({"x": np.arange(6)})
+        >>> state = iter(data.shuffle(seed=0)).state_dict()
+        >>> try:
+        ...     iter(data.shuffle(seed=1)).load_state_dict(state)
+        ... except fl.CheckpointError as error:
+        ...     print("seed" in error.cause)
+        True
+    """
 
 
 class FeedlineWarning(UserWarning):
-    """The work goes on, but perhaps not as the user meant."""
+    """The work goes on, but perhaps not as you meant. The message says what to change.
+
+    Example:
+        >>> import warnings
+        >>> _ = fl.write_tfrecord([{"x": n} for n in range(6)], "data", shards=3)
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     data = fl.read_tfrecord("data-0000[01]-*")  # the glob lacks the third shard
+        >>> caught[0].category
+        <class 'feedline.FeedlineWarning'>
+    """
 
 
 # Tracebacks and pickles give the names that users import.

@@ -18,10 +18,19 @@ from feedline.dataset.indexed._node import Read
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:
-    """A dataset of the rows of arrays in memory, which must share their first axis.
+    """Make a dataset of the rows of arrays in memory.
 
-    A list of strings, or of arrays that differ in shape, batches into a `Ragged`. Arrays are not
-    copied here, but every example and batch is a copy.
+    The arrays are not copied here, but every example and batch is a copy.
+
+    Args:
+        columns: A dict from each column's name to an array or a list, with one row for each
+            example. A list of strings, or of arrays that differ in shape, comes as a `Ragged`
+            in a batch.
+
+    Example:
+        >>> data = fl.from_arrays({"image": np.zeros((3, 8, 8)), "name": ["a", "b", "c"]})
+        >>> len(data), data[1]["image"].shape, data[1]["name"]
+        (3, (8, 8), 'b')
     """
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns must be a dict of arrays by name, not {type(columns).__name__}")

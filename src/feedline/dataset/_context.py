@@ -42,7 +42,23 @@ def no_keys() -> Indices:
 
 
 class Context:
-    """Threads, random numbers and a place for failures, for one call of a source or transform."""
+    """Random numbers, threads and error reports for one call of a `Source` or a `Transform`.
+
+    feedline makes it, and passes it to your `read` or `apply`. To draw random numbers from it,
+    your class must set `random = True`.
+
+    Attributes:
+        rows: The number of examples in this call.
+
+    Example:
+        >>> class Coin(fl.Transform):
+        ...     inputs, outputs, random = (), ("heads",), True
+        ...     def apply(self, columns, context):
+        ...         return {"heads": context.uniform("toss") < 0.5}
+        >>> tosses = fl.from_arrays({"x": np.arange(2000)}).map(Coin())
+        >>> round(float(tosses.column("heads").mean()), 1)
+        0.5
+    """
 
     def __init__(
         self,
@@ -51,16 +67,23 @@ class Context:
         keys: Callable[[], Indices] | None = None,
         is_batch: bool = False,
     ) -> None:
-        #: The number of examples in this call.
         self.rows = rows
         self._errors: dict[int, Exception] = {}
         self._pool, self._keys, self._is_batch = pool, keys, is_batch
         self._generator: np.random.Generator | None = None
 
     def uniform(self, name: str, shape: int | tuple[int, ...] = ()) -> NDArray[np.float64]:
-        """Return numbers in [0, 1) of shape `(rows, *shape)`.
+        """Draw uniform random numbers for each example of the call.
 
-        A row's numbers depend only on `name`, the seed, the step, the epoch and the example.
+        An example's numbers depend only on `name`, the seed, the step, the epoch and the example.
+
+        Args:
+            name: What the numbers are for. The same name gives the same numbers, so use a
+                different one for each choice that you make.
+            shape: The shape of one example's numbers. The default is a single number.
+
+        Returns:
+            A float64 array of shape `(rows, *shape)`, with values in [0, 1).
         """
         if not isinstance(name, str):
             raise TypeError(f'a draw needs a name, as in uniform("level"), not {name!r}')
@@ -70,9 +93,21 @@ class Context:
         return uniforms(fold(self._random_keys(), salt), count).reshape(self.rows, *sizes)
 
     def rng(self) -> np.random.Generator:
-        """Return one NumPy generator for the batch of a transform with `scope = "batch"`.
+        """Return a NumPy generator, for draws that `uniform` cannot make.
 
-        Anywhere else it is one example's, so the engine then makes a call for each example.
+        A transform with `scope = "batch"` gets one generator for the batch. Anywhere else, the
+        generator belongs to one example. feedline then abandons the call and makes one call for
+        each example, which is slower.
+
+        Example:
+            >>> class Permute(fl.Transform):
+            ...     inputs = outputs = ("x",)
+            ...     random, scope = True, "batch"
+            ...     def apply(self, columns, context):
+            ...         return {"x": context.rng().permutation(columns["x"])}
+            >>> batches = fl.from_arrays({"x": np.arange(8)}).batch(4).map(Permute())
+            >>> sorted(batches[1]["x"].tolist())
+            [4, 5, 6, 7]
         """
         if self._generator is None:
             keys = self._random_keys()
@@ -82,9 +117,25 @@ class Context:
         return self._generator
 
     def parallel(self, count: int, body: Callable[[int, int], object], grain: int = 1) -> None:
-        """Call `body(start, stop)` on slices that cover `range(count)`, with idle threads' help.
+        """Share some work with idle threads, and wait until all of it is done.
 
-        `grain` is the smallest slice that is worth a call: a millisecond of work or so.
+        This pays for work that releases the GIL.
+
+        Args:
+            count: The number of items, which is often `rows`.
+            body: A function that is called as `body(start, stop)`, for slices that together
+                cover `range(count)`.
+            grain: The fewest items that are worth a call: about a millisecond of work.
+
+        Example:
+            >>> class Sort(fl.Transform):
+            ...     inputs = outputs = ("x",)
+            ...     def apply(self, columns, context):
+            ...         x = columns["x"].copy()
+            ...         context.parallel(context.rows, lambda start, stop: x[start:stop].sort())
+            ...         return {"x": x}
+            >>> fl.from_arrays({"x": [[2, 1], [4, 3]]}).map(Sort()).column("x").tolist()
+            [[1, 2], [3, 4]]
         """
         if self._pool is not None and count > grain:
             self._pool.parallel(count, body, grain)
@@ -92,7 +143,28 @@ class Context:
             body(0, count)
 
     def fail(self, row: int, error: Exception) -> None:
-        """Report that the example in `row` of this call is lost. It is raised or skipped later."""
+        """Report that one example could not be read or made, and go on with the others.
+
+        The error is raised when the loop reaches that example, with the example's location.
+        With `on_error="skip"`, the example is left out instead. Your result must still have a
+        row for it, which may hold any values.
+
+        Args:
+            row: The example's position within this call, from 0. It is not its index.
+            error: What went wrong. A `FeatureError` or a `StorageError` is never skipped.
+
+        Example:
+            >>> class Numbers(fl.Source):
+            ...     keys = ("n",)
+            ...     def __len__(self):
+            ...         return 4
+            ...     def read(self, indices, keys, context):
+            ...         for row in np.flatnonzero(indices == 2):
+            ...             context.fail(row, ValueError("it is unreadable"))
+            ...         return {"n": indices}
+            >>> [int(each["n"]) for each in fl.from_source(Numbers(), on_error="skip")]
+            [0, 1, 3]
+        """
         self._errors.setdefault(int(row), error)
 
     def _parallel_native(self, count: int, body: Callable[[int, int], object], grain: int) -> None:

@@ -48,9 +48,27 @@ _SHRANK = (
 
 
 class Dataset(Pipeline):
-    """Examples with a length and an index. Each method returns a new dataset.
+    """A sequence of examples that has a length and can be read at any index.
 
-    Get one from a `read_*` function, `from_arrays`, `from_sequence` or `from_source`.
+    Get one from a `read_*` function, `from_arrays`, `from_sequence` or `from_source`. Methods
+    such as `shuffle`, `map` and `batch` return a new dataset with one more step, and read no
+    examples themselves. Each `for` loop is a new epoch, and `dataset[i]` gives one
+    element of the coming epoch. An element is an example, or after `batch` a batch.
+
+    A dataset can be pickled, and used after `fork`. Print it to see its steps.
+
+    Example:
+        >>> data = fl.from_arrays({"image": np.zeros((10, 8, 8)), "label": np.arange(10)})
+        >>> batches = data.shuffle(seed=0).batch(4)
+        >>> [batch["image"].shape for batch in batches]
+        [(4, 8, 8), (4, 8, 8), (2, 8, 8)]
+        >>> batches
+        Dataset of 3 batches
+        Columns: 'image', 'label'
+        Steps:
+          from_arrays()
+          shuffle(seed=0)
+          batch(4)
     """
 
     _steps = StepTypes(Apply, slice_of, shard_of, Batch, Repeat, DatasetIterator)
@@ -90,7 +108,7 @@ class Dataset(Pipeline):
         return bool(self._current.length != 0)
 
     def __getitem__(self, index: int) -> Any:
-        """One element of the coming epoch. Damage always raises here."""
+        """Return one element of the coming epoch. A damaged example is never skipped here."""
         if isinstance(index, slice | str):
             raise TypeError("a dataset's index is one integer: use take and skip, or select")
         node = self._indexed()
@@ -126,21 +144,55 @@ class Dataset(Pipeline):
         return description(f"Dataset of {size}", info.keys, self._shown)
 
     def shuffle(self, seed: int = 0, *, window: int | None = None) -> Self:
-        """A new permutation of everything for each epoch.
+        """Put the examples in a random order, which is different in each epoch.
 
-        `window=n` shuffles shards or chunks, and then within about n examples, which keeps reads
-        close together on slow or remote storage.
+        Args:
+            seed: The seed of the order. The same seed and epoch always give the same order.
+            window: None shuffles all examples freely. A number shuffles whole shards or chunks,
+                and then the examples within a window of about that many. This keeps reads close
+                together on slow or remote storage. Make the window several shards long.
+
+        Example:
+            >>> data = fl.from_arrays({"x": np.arange(6)}).shuffle(seed=0)
+            >>> for epoch in range(2):
+            ...     print([int(example["x"]) for example in data])
+            [1, 2, 0, 4, 5, 3]
+            [4, 1, 2, 3, 0, 5]
         """
         window = None if window is None else integer("window", window, 1)
         seed = integer("seed", seed)
         return self._then(Shuffle, seed, window)._showing("shuffle", seed=seed, window=window)
 
     def repeat_each(self, k: int) -> Self:
-        """Each example `k` times in a row, with other random draws each time."""
+        """Give each example several times in a row. Later steps draw anew for each copy.
+
+        Args:
+            k: The number of copies, such as the number of random crops to take of each image.
+
+        Example:
+            >>> fl.from_arrays({"x": [7, 8]}).repeat_each(3).column("x").tolist()
+            [7, 7, 7, 8, 8, 8]
+        """
         return self._then(RepeatEach, integer("k", k, 1))._showing("repeat_each", k)
 
     def split(self, *fractions: float) -> tuple[Self, ...]:
-        """One part for each fraction; they must add up to 1. See `take`."""
+        """Cut the dataset into consecutive parts. Shuffle first for a random split.
+
+        Before `batch` and `repeat`, a part has the same examples in every epoch, though an
+        earlier shuffle still reorders them.
+
+        Args:
+            *fractions: The size of each part, as a fraction of the whole. They must add up to 1.
+
+        Returns:
+            A tuple with one dataset for each fraction.
+
+        Example:
+            >>> data = fl.from_arrays({"x": np.arange(10)})
+            >>> train, validation = data.shuffle(seed=0).split(0.8, 0.2)
+            >>> len(train), len(validation)
+            (8, 2)
+        """
         finite(self._node, "split")
         if not math.isclose(sum(_weights("fractions", fractions)), 1, abs_tol=1e-6):
             raise ValueError(f"fractions must add up to 1, as in split(0.9, 0.1), not {fractions}")
@@ -152,46 +204,139 @@ class Dataset(Pipeline):
         )
 
     def column(self, key: str | int) -> Any:
-        """One key's values for all examples, as an array or a `Ragged`. It reads no other column.
+        """Read one column for all examples. Call it before `batch`.
 
-        After a shuffle the order is that of epoch 0, which `subset` and `sample` go by too.
+        It reads no other column, unless a function of yours needs them, and it uses up no epoch.
+        After a shuffle, the order is that of epoch 0, which `subset` and `sample` also use.
+        Damage raises an error even with `on_error="skip"`, since the rows must match the indices.
+
+        Args:
+            key: The column's name, or its position if the examples are tuples.
+
+        Returns:
+            An array of shape `(len(self), ...)`, or a `Ragged` if the values do not stack.
+
+        Example:
+            >>> data = fl.from_arrays({"image": np.zeros((4, 8, 8)), "label": [1, 0, 1, 1]})
+            >>> np.bincount(data.column("label")).tolist()
+            [1, 3]
         """
         if isinstance(key, bool) or not isinstance(key, str | numbers.Integral):
             raise TypeError(f"column takes a name, or a position in a tuple, not {key!r}")
         return read_column(self._measured(), key if isinstance(key, str) else int(key))
 
     def class_names(self, key: str | None = None) -> tuple[str, ...]:
-        """The names that the data gives its classes: label `n` is `class_names()[n]`.
+        """Return the names of the classes, so that label `n` means `class_names()[n]`.
 
-        `key` is the labels' key in the reader. It is needed only if several columns have names.
+        Image folders, Parquet files and TensorFlow Datasets can supply the names.
+
+        Args:
+            key: The name that the reader gives the column of labels. None serves unless several
+                columns have class names.
+
+        Raises:
+            FeatureError: The data does not name its classes, or joined datasets disagree on them.
+
+        Example:
+            >>> from pathlib import Path
+            >>> from PIL import Image
+            >>> for name in ("cat", "dog"):
+            ...     Path("pets", name).mkdir(parents=True)
+            ...     Image.new("RGB", (8, 8)).save(f"pets/{name}/0.png")
+            >>> fl.read_images("pets").class_names()
+            ('cat', 'dog')
         """
         return class_names(self._current, key)
 
     def subset(self, indices: Iterable[int] | Iterable[bool]) -> Self:
-        """The examples at these indices, in that order, or those where a boolean mask is true."""
+        """Keep the chosen examples, in the given order. Call it before `batch`.
+
+        Args:
+            indices: The examples' indices, which may repeat or be negative, or a boolean mask with
+                one value for each example. After a shuffle, they refer to the order of epoch 0.
+
+        Example:
+            >>> data = fl.from_arrays({"x": [10, 11, 12, 13]})
+            >>> data.subset([3, 0]).column("x").tolist()
+            [13, 10]
+            >>> len(data.subset(data.column("x") > 10))
+            3
+        """
         chosen = self._then(subset, _reusable(indices))
         return chosen._showing("subset", counted(length_of(chosen._node), "example"))
 
     def sample(self, weights: Iterable[float], count: int | None = None, *, seed: int = 0) -> Self:
-        """`count` draws with replacement, in proportion to `weights`, and new ones each epoch.
+        """Draw examples with replacement, and draw anew in each epoch. Call it before `batch`.
 
-        There is one weight for each example. By default `count` is the dataset's length.
+        Args:
+            weights: One number for each example, in proportion to its chance of being drawn.
+                After a shuffle, they refer to the order of epoch 0.
+            count: The number of draws in an epoch. None means the length of the dataset.
+            seed: The seed of the draws.
+
+        Example:
+            >>> labels = np.array([0] * 90 + [1] * 10)
+            >>> data = fl.from_arrays({"label": labels})
+            >>> balanced = data.sample(1 / np.bincount(labels)[labels], count=2000)
+            >>> round(float(balanced.column("label").mean()), 1)
+            0.5
         """
         count = None if count is None else integer("count", count)
         sampled = self._then(Sample, _reusable(weights), count, integer("seed", seed))
         return sampled._showing("sample", "weights", count=count, seed=seed)
 
     def cache(self, *, cache_bytes: int = 2 << 30) -> Self:
-        """Keep up to `cache_bytes` of elements in memory; the rest are made anew each epoch."""
+        """Keep the results of the steps so far in memory, so that later epochs reuse them.
+
+        An earlier shuffle still reorders the examples in each epoch.
+
+        Args:
+            cache_bytes: The most memory to use, by default 2 GiB. If the elements take more,
+                a warning is logged, and the rest are made anew in each epoch.
+
+        Raises:
+            ValueError: It follows a random `map` or shuffled batches, which change every epoch.
+
+        Example:
+            >>> calls = []
+            >>> def slow(example):
+            ...     calls.append(1)
+            ...     return example
+            >>> data = fl.from_arrays({"x": np.arange(4)}).map(slow).cache()
+            >>> len(list(data)), len(list(data)), len(calls)
+            (4, 4, 4)
+        """
         size = integer("cache_bytes", cache_bytes, 1)
         return self._then(Cache, size)._showing("cache", cache_bytes=f"{size:_}")
 
     def filter(self, predicate: Callable[..., Any]) -> Stream:
-        """The elements for which `predicate` is true: a `Stream`, since their number is unknown."""
+        """Keep the elements that pass a test. To keep a length and an index, use `subset`.
+
+        Args:
+            predicate: A function that takes one element, and returns whether to keep it.
+
+        Returns:
+            A `Stream`, since the number of elements is not known in advance.
+
+        Example:
+            >>> odd = fl.from_arrays({"x": np.arange(6)}).filter(lambda each: each["x"] % 2 == 1)
+            >>> [int(example["x"]) for example in odd]
+            [1, 3, 5]
+        """
         return self._as_stream().filter(predicate)
 
     def unbatch(self) -> Stream:
-        """Split each element along its first axis: a `Stream`, since the lengths are unknown."""
+        """Split each element along the first axis of its values.
+
+        Returns:
+            A `Stream`, since the number of rows is not known in advance.
+
+        Example:
+            >>> volumes = fl.from_arrays({"image": np.zeros((2, 3, 8, 8))})
+            >>> slices = list(volumes.unbatch())
+            >>> len(slices), slices[0]["image"].shape
+            (6, (8, 8))
+        """
         return self._as_stream().unbatch()
 
     def _as_stream(self) -> Stream:
@@ -233,9 +378,25 @@ def _reusable(values: Any) -> Any:
 
 
 def from_source(source: Source, *, on_error: OnError = "raise") -> Dataset:
-    """A dataset of the examples of your own `Source`.
+    """Make a dataset that reads from your own `Source`.
 
-    With `on_error="skip"`, the rows that it or a later transform reports as lost are passed over.
+    Args:
+        source: An instance of your subclass of `Source`.
+        on_error: What happens to an example that the source, or a later transform, reports with
+            `context.fail`. "raise" raises the error, and "skip" logs it and goes on.
+
+    Returns:
+        A dataset of dicts, with the columns `source.keys`.
+
+    Example:
+        >>> class Squares(fl.Source):
+        ...     keys = ("square",)
+        ...     def __len__(self):
+        ...         return 1000
+        ...     def read(self, indices, keys, context):
+        ...         return {"square": indices**2}
+        >>> fl.from_source(Squares()).batch(4)[1]
+        {'square': array([16, 25, 36, 49])}
     """
     if not isinstance(source, Source):
         raise TypeError(
@@ -249,15 +410,35 @@ def from_source(source: Source, *, on_error: OnError = "raise") -> Dataset:
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """The datasets one after another."""
+    """Join datasets end to end.
+
+    Args:
+        datasets: The datasets, in order.
+
+    Example:
+        >>> first, second = fl.from_arrays({"x": [1, 2]}), fl.from_arrays({"x": [3]})
+        >>> fl.concat([first, second]).column("x").tolist()
+        [1, 2, 3]
+    """
     return _join("concat", Concat, _parts(datasets))
 
 
 def mix(datasets: Iterable[Dataset], weights: Iterable[float], seed: int = 0) -> Dataset:
-    """Elements drawn from the datasets in proportion to `weights`.
+    """Interleave datasets at random, in fixed proportions.
 
     An epoch is as long as all of them together. A dataset that runs out starts again, and one
     with elements left over goes on with them in the next epoch.
+
+    Args:
+        datasets: The datasets to draw from.
+        weights: One number for each dataset, in proportion to its share of an epoch. The shares
+            are rounded to whole elements.
+        seed: The seed of the order in which the datasets take turns.
+
+    Example:
+        >>> common, rare = fl.from_arrays({"x": [0] * 90}), fl.from_arrays({"x": [1] * 10})
+        >>> np.bincount(fl.mix([common, rare], [3, 1]).column("x")).tolist()
+        [75, 25]
     """
     parts, shares = _parts(datasets), _weights("weights", weights)
     if len(shares) != len(parts):
@@ -276,7 +457,16 @@ def _mixed(shares: list[float], seed: int, nodes: Sequence[Node]) -> Node:
 
 
 def merge(datasets: Iterable[Dataset]) -> Dataset:
-    """The columns of equally long datasets, side by side. Their keys must differ."""
+    """Put the columns of several datasets side by side, pairing their examples by position.
+
+    Args:
+        datasets: Datasets of the same length, whose columns all have different names.
+
+    Example:
+        >>> data, weights = fl.from_arrays({"x": [1, 2]}), fl.from_arrays({"weight": [0.5, 2.0]})
+        >>> fl.merge([data, weights]).batch(2)[0]
+        {'x': array([1, 2]), 'weight': array([0.5, 2. ])}
+    """
     return _join("merge", merged, _parts(datasets))
 
 

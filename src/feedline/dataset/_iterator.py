@@ -34,7 +34,24 @@ class _SkipList:
 
 
 class DataIterator(ABC):
-    """One pass, as `iter(dataset)` gives it. Its threads start with the first `next`."""
+    """One loop over a dataset or a stream, as `iter(dataset)` returns it.
+
+    Keep hold of it to save a checkpoint, to list skipped examples, or to see where time goes.
+    Its threads start with the first `next`. They end when it is finished, closed or dropped, or
+    at the end of a `with` block. Several threads may call `next` on one iterator.
+
+    Example:
+        >>> batches = fl.from_arrays({"x": np.arange(6)}).batch(2)
+        >>> iterator = iter(batches)
+        >>> next(iterator)
+        {'x': array([0, 1])}
+        >>> state = iterator.state_dict()
+        >>> iterator.close()
+        >>> with iter(batches) as resumed:
+        ...     resumed.load_state_dict(state)
+        ...     print([batch["x"].tolist() for batch in resumed])
+        [[2, 3], [4, 5]]
+    """
 
     # No thread ever refers to the iterator, so dropping it stops them.
     _pool: ThreadPool | None = None
@@ -68,7 +85,7 @@ class DataIterator(ABC):
 
     @property
     def skipped(self) -> list[FeedlineError]:
-        """The damaged examples that `on_error="skip"` has passed over so far, each once."""
+        """The error of each example that `on_error="skip"` has left out so far, listed once."""
         return self._skips.errors
 
     def __iter__(self) -> Self:
@@ -149,7 +166,7 @@ class DataIterator(ABC):
             pool.close()
 
     def close(self) -> None:
-        """End the pass and its threads now. Dropping the iterator does the same."""
+        """End the loop and its threads now. Dropping the iterator does the same."""
         self._ended = self._ended or time.perf_counter()
         self._closed = True
         self._ready.clear()
@@ -168,11 +185,24 @@ class DataIterator(ABC):
         raise TypeError("an iterator cannot be pickled: pickle its dataset and its state_dict()")
 
     def stats(self) -> dict[str, Any]:
-        """Where the time of this pass has gone, in seconds.
+        """Report where the time of this loop has gone. All times are in seconds.
 
-        `stages` has each stage's time, summed over `threads`. `first_wait` is how long the first
-        of the `elements` took, and `wait` is how long the consumer waited for all the others,
-        out of `elapsed`.
+        Returns:
+            A dict with these keys.
+
+            - `elements`: the number of elements that were delivered.
+            - `skipped`: the number of damaged examples that were left out.
+            - `threads`: the number of threads.
+            - `elapsed`: the time since the first `next`, up to the end of the loop.
+            - `first_wait`: how long your loop waited for the first element.
+            - `wait`: how long it waited for all the others.
+            - `stages`: a dict of the time in each step, summed over the threads.
+
+        Example:
+            >>> iterator = iter(fl.from_arrays({"x": np.arange(6)}).batch(2))
+            >>> batches = list(iterator)
+            >>> iterator.stats()["elements"], "read" in iterator.stats()["stages"]
+            (3, True)
         """
         now = self._ended or time.perf_counter()
         return {
@@ -186,7 +216,19 @@ class DataIterator(ABC):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """A checkpoint, fit for JSON: the epoch, and how far all ranks together have come."""
+        """Return a checkpoint, which says how far the loop has come on all ranks together.
+
+        Returns:
+            A small dict that `json.dumps` accepts. It covers the elements that were delivered,
+            and not those that were prepared in advance.
+
+        Example:
+            >>> import json
+            >>> iterator = iter(fl.from_arrays({"x": np.arange(6)}).shuffle())
+            >>> state = iterator.state_dict()
+            >>> json.loads(json.dumps(state)) == state
+            True
+        """
         with self._turn:
             following = self._next_epoch
             if self._latest_epoch > self._epoch:  # Only one element of a later epoch is out.
@@ -199,7 +241,25 @@ class DataIterator(ABC):
         return state._asdict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a checkpoint: the rest of its pass here, and later epochs in later passes."""
+        """Go on from a checkpoint.
+
+        This iterator then gives the rest of the interrupted loop, and later loops over the
+        dataset go on with the following epochs.
+
+        Args:
+            state: What `state_dict` returned, for a pipeline that was built in the same way.
+
+        Raises:
+            CheckpointError: The state is damaged, or does not fit this pipeline.
+
+        Example:
+            >>> data = fl.from_arrays({"x": np.arange(6)}).shuffle()
+            >>> before, after = iter(data), iter(data)
+            >>> example = next(before)
+            >>> after.load_state_dict(before.state_dict())
+            >>> len(list(after))
+            5
+        """
         loaded = Checkpoint.read(state)
         loaded.check(*self._signature(loaded.version))
         with self._turn:

@@ -162,11 +162,27 @@ class Pipeline:
         seed: int = 0,
         processes: int | bool | None = None,
     ) -> Self:
-        """Apply a function or a `Transform` to each example; after `batch`, to each batch.
+        """Apply a function or a `Transform` to each example, or after `batch` to each batch.
 
-        A function with a parameter named `rng` gets a NumPy generator keyed by seed, stage, epoch
-        and source index. Functions run on threads, several at once; `processes=n` moves one that
-        holds the GIL into n worker processes (True: one a core), with the same results.
+        Functions run on several threads at once, and their results keep their order.
+
+        Args:
+            function: A `Transform`, or a function that takes one element and returns the new
+                one. If it has a parameter named `rng`, it gets a NumPy generator that depends
+                only on the seed, the step, the epoch and the example's index in its source.
+            seed: The seed of the step's random numbers.
+            processes: The number of worker processes for a function that holds the GIL, or True
+                for one on each core. The results are the same as on threads, which None
+                chooses. The function may be a lambda, and the script needs no `__main__` guard.
+                A `Transform` always runs on threads.
+
+        Example:
+            >>> data = fl.from_arrays({"x": np.arange(3)})
+            >>> data.map(lambda example: {"y": example["x"] * 10}).batch(3)[0]
+            {'y': array([ 0, 10, 20])}
+            >>> noisy = data.map(lambda example, rng: example["x"] + rng.random())
+            >>> bool(noisy[1] == noisy[1])  # the same example in the same epoch
+            True
         """
         seed = integer("seed", seed)
         count = process_count(processes, default_threads())
@@ -184,25 +200,54 @@ class Pipeline:
         return mapped._showing("map", name_of(function), seed=seed or None, processes=count or None)
 
     def select(self, *keys: str) -> Self:
-        """Keep these columns. A dataset reads no others."""
+        """Keep only some columns. A dataset then reads no others.
+
+        Args:
+            *keys: The names of the columns to keep.
+
+        Example:
+            >>> data = fl.from_arrays({"image": np.zeros((2, 8, 8)), "label": [3, 5]})
+            >>> data.select("label").batch(2)[0]
+            {'label': array([3, 5])}
+        """
         if not keys or not all(isinstance(key, str) for key in keys):
             raise TypeError(f'select takes names, as in select("image", "label"), not {keys!r}')
         selected = self._then_stage(Select, tuple(dict.fromkeys(keys)))
         return selected._showing("select", *map(repr, keys))
 
     def with_index(self) -> Self:
-        """Add the column `index`: each example's place in its source."""
+        """Add the int64 column `index`, which holds each example's position in its source.
+
+        Example:
+            >>> fl.from_arrays({"x": [7, 8, 9]}).skip(1).with_index().batch(2)[0]
+            {'x': array([8, 9]), 'index': array([1, 2])}
+        """
         return self._then_stage(WithIndex)._showing("with_index")
 
     def shard(
         self, rank: int | None = None, world_size: int | None = None, *, even: Even = "drop"
     ) -> Self:
-        """This rank's share: every `world_size`-th example, or a run of a windowed shuffle.
+        """Keep the share of one rank, that is, of one process of a distributed job.
 
-        `even="drop"` and `"pad"` give all ranks equal lengths; `"pad"` adds the column `valid`,
-        false for padding. `None` gives each example once. With no arguments, the rank and world
-        size come from `torch.distributed`, JAX or the launcher's environment. If there are no
-        ranks yet, it takes its share once there are.
+        A rank gets every `world_size`-th example. After a shuffle with a `window`, it gets
+        examples that are stored together. Give the shuffle the same seed on every rank.
+
+        Args:
+            rank: This process's number, from 0. If both it and `world_size` are None, they come
+                from `torch.distributed`, JAX or the launcher's environment. If there are no
+                ranks yet, the share is taken once there are.
+            world_size: The number of ranks.
+            even: What to do if the examples do not divide evenly. "drop" leaves out fewer than
+                `world_size` of them. "pad" fills up the short shares, and adds the column
+                `valid`, which is false for the padding. None gives each example once, so the
+                shares of a dataset may differ in length by one.
+
+        Example:
+            >>> data = fl.from_arrays({"x": np.arange(5)})
+            >>> [data.shard(rank, 2).column("x").tolist() for rank in range(2)]
+            [[0, 2], [1, 3]]
+            >>> data.shard(1, 2, even="pad").column("valid").tolist()
+            [True, True, False]
         """
         share = share_of(rank, world_size, even)
         derived = self._then(self._steps.shard, share)
@@ -214,9 +259,19 @@ class Pipeline:
     def batch(
         self, size: int, *, drop_remainder: bool = False, ragged: Iterable[str | int] = ()
     ) -> Self:
-        """Group examples. The last batch is short unless dropped.
+        """Group examples into batches, in which each value gains a first axis.
 
-        The values that a function of yours makes must stack, unless `ragged` names them.
+        Args:
+            size: The number of examples in a batch.
+            drop_remainder: Whether to leave out a last batch that is shorter than `size`.
+            ragged: The keys, or positions in a tuple, of values that come as a `Ragged` instead
+                of being stacked. Name here the arrays of differing shapes that your function
+                makes.
+
+        Example:
+            >>> data = fl.from_arrays({"image": np.zeros((5, 8, 8))})
+            >>> [batch["image"].shape for batch in data.batch(2)]
+            [(2, 8, 8), (2, 8, 8), (1, 8, 8)]
         """
         keys = frozenset([ragged] if isinstance(ragged, str | int) else ragged)
         if self._info.keys is not None:
@@ -230,22 +285,61 @@ class Pipeline:
         )
 
     def repeat(self, count: int | None = None) -> Self:
-        """Successive epochs in one pass: `count` of them, or without end."""
+        """Run several epochs in one loop, each with its own order and random numbers.
+
+        Args:
+            count: The number of epochs. None repeats without end.
+
+        Example:
+            >>> data = fl.from_arrays({"x": np.arange(3)})
+            >>> [batch["x"].tolist() for batch in data.repeat().batch(2).take(3)]
+            [[0, 1], [2, 0], [1, 2]]
+        """
         count = None if count is None else integer("count", count)
         return self._then(self._steps.repeat, count)._showing("repeat", count=count)
 
     def take(self, n: int) -> Self:
-        """The first `n`: before `batch` and `repeat`, the same examples in every epoch."""
+        """Keep the first `n` elements.
+
+        Before `batch` and `repeat`, these are the same examples in every epoch, though an
+        earlier shuffle still reorders them. After either, they are the first steps of each loop.
+
+        Args:
+            n: The number of elements to keep. If there are fewer, all are kept.
+
+        Example:
+            >>> fl.from_arrays({"x": np.arange(5)}).take(2).column("x").tolist()
+            [0, 1]
+        """
         return self._then(self._steps.slice, 0, integer("n", n))._showing("take", n)
 
     def skip(self, n: int) -> Self:
-        """All but what `take(n)` gives."""
+        """Keep all elements but those that `take(n)` gives.
+
+        Args:
+            n: The number of elements to leave out.
+
+        Example:
+            >>> fl.from_arrays({"x": np.arange(5)}).skip(2).column("x").tolist()
+            [2, 3, 4]
+        """
         return self._then(self._steps.slice, integer("n", n), None)._showing("skip", n)
 
     def prefetch(self, steps: int | None = None, *, threads: int | None = None) -> Self:
-        """Set how many steps the iterator works ahead, and on how many threads.
+        """Set how far the iterator works ahead, and on how many threads.
 
-        Without this, it uses the cores that the process may use, and about 128 MB.
+        The iterator works ahead without this call too. Neither setting changes the results.
+
+        Args:
+            steps: The number of elements to prepare in advance, or 0 to work only on demand.
+                None keeps the earlier setting, which at first is as many as fit in about 128 MiB.
+            threads: The number of threads. None keeps the earlier setting, which at first is
+                the number of cores that the process may use.
+
+        Example:
+            >>> batches = fl.from_arrays({"x": np.arange(8)}).batch(2).prefetch(4, threads=3)
+            >>> iter(batches).stats()["threads"]
+            3
         """
         steps = None if steps is None else integer("steps", steps)
         threads = None if threads is None else integer("threads", threads, 1)
@@ -253,7 +347,21 @@ class Pipeline:
         return tuned._showing("prefetch", steps=steps, threads=threads)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make `epoch` the epoch of the next pass. This is what keeps ranks in step."""
+        """Choose the epoch of the next loop, here and in the pipelines made from this one.
+
+        Epochs advance by themselves. Call this to repeat an epoch, or on every rank to keep the
+        ranks in step. Unlike the other methods, it changes the pipeline and returns nothing.
+
+        Args:
+            epoch: The epoch's number, from 0.
+
+        Example:
+            >>> batches = fl.from_arrays({"x": np.arange(6)}).shuffle().batch(3)
+            >>> first = [batch["x"].tolist() for batch in batches]
+            >>> batches.set_epoch(0)
+            >>> [batch["x"].tolist() for batch in batches] == first
+            True
+        """
         if self._indexes != "whole":
             self._check_caller()
         self._node.info.set_epoch(integer("epoch", epoch))

@@ -23,7 +23,23 @@ DEEPEST = 5
 
 
 class Ragged:
-    """One value for each example of a batch: arrays of any size, byte strings or text."""
+    """A column whose values differ in size, with one value for each example of a batch.
+
+    Strings, lists of boxes and images of different sizes come in this form. Use `len`, indexing
+    and iteration as with a list. A slice, a mask or an array of indices gives another `Ragged`.
+
+    Args:
+        values: The values, such as arrays of any shape, byte strings or text.
+
+    Example:
+        >>> column = fl.Ragged([np.array([1, 2, 3]), np.array([4])])
+        >>> len(column), column[1]
+        (2, array([4]))
+        >>> column.tolist()
+        [array([1, 2, 3]), array([4])]
+        >>> column.padded().tolist()
+        [[1, 2, 3], [4, 0, 0]]
+    """
 
     __slots__ = ("_items",)
 
@@ -52,14 +68,25 @@ class Ragged:
         raise TypeError("a Ragged is not one array: call .padded() or .tolist(), or index it")
 
     def tolist(self) -> list[Any]:
-        """The values as a list."""
+        """Return the values as a list."""
         return list(self._items)
 
     def padded(self, fill: Any = 0) -> NDArray[Any]:
-        """One array, with each axis as long as its longest and filled with `fill`.
+        """Stack the values into one array, padding each at the end of every axis.
 
-        A byte string counts as `uint8` values, and so does text, in UTF-8. Lists of strings
-        give an array of objects, by default filled with empty strings.
+        A byte string counts as uint8 values, and so does text, in UTF-8.
+
+        Args:
+            fill: The value of the padding. Lists of strings give an array of objects, which by
+                default is padded with empty strings.
+
+        Returns:
+            An array of shape `(len(self), ...)`, in which each further axis is as long as the
+            longest value's.
+
+        Example:
+            >>> fl.Ragged([np.array([1, 2]), np.array([3])]).padded(-1).tolist()
+            [[1, 2], [3, -1]]
         """
         arrays = [_as_array(item, fill) for item in self]
         if not arrays:

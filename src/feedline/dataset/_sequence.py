@@ -27,11 +27,23 @@ from feedline.dataset.indexed._node import Read
 def from_sequence(
     sequence: Any, *, on_error: OnError = "raise", thread_safe: bool = True
 ) -> Dataset:
-    """A dataset of the items of anything with `__len__` and `__getitem__`.
+    """Make a dataset of a list, or of a dataset from torchvision or Hugging Face.
 
     Dicts stay dicts and tuples stay tuples. Tensors and Pillow images become NumPy arrays.
-    With `on_error="skip"`, an item whose lookup raises is passed over, unless storage is to blame.
-    With `thread_safe=False`, only one thread at a time looks up items.
+
+    Args:
+        sequence: Anything with `__len__` and `__getitem__`. If it has `__getitems__`, that is
+            used to look up several items at once.
+        on_error: What happens to an item whose lookup raises. "raise" raises the error. "skip"
+            logs it and goes on, unless the storage or the machine has failed.
+        thread_safe: Whether several threads may look up items at once. Pass False if the
+            lookups share something, such as an open file.
+
+    Example:
+        >>> pairs = [(np.zeros((8, 8)), n % 2) for n in range(6)]
+        >>> images, labels = fl.from_sequence(pairs).batch(4)[0]
+        >>> images.shape, labels.tolist()
+        ((4, 8, 8), [0, 1, 0, 1])
     """
     name = type(sequence).__name__
     if isinstance(sequence, Mapping) and 0 not in sequence:

@@ -28,16 +28,38 @@ class AccessPattern(NamedTuple):
 
 
 class Source(ABC):
-    """Examples by index. Subclass it, and pass an instance to `from_source`.
+    """The base class for a reader of your own, which fetches examples by their indices.
 
-    Several threads call `read` at once. For worker processes, it must survive `fork` and pickling.
+    A subclass sets `keys`, and defines `__len__` and `read`. The other methods are optional.
+    Pass an instance to `from_source`. Several threads call `read` at once. For worker processes,
+    the source must survive `fork` and pickling.
+
+    Attributes:
+        keys: The names of the columns, as a tuple.
+        random: Whether `read` draws random numbers from its context. The default is False.
+        seed: The seed of those draws. The default is 0.
+
+    Example:
+        >>> class Squares(fl.Source):
+        ...     keys = ("n", "square")
+        ...     def __len__(self):
+        ...         return 1000
+        ...     def read(self, indices, keys, context):
+        ...         return {key: indices if key == "n" else indices**2 for key in keys}
+        >>> fl.from_source(Squares()).batch(3)[1]
+        {'n': array([3, 4, 5]), 'square': array([ 9, 16, 25])}
+        >>> Squares().read(np.array([7, 2]), ("square",), context=None)
+        {'square': array([49,  4])}
+        >>> print(Squares().locate(7))
+        example 7
+        >>> Squares().fingerprint()
+        'Squares(n, square)'
+        >>> Squares().blocks()[:4].tolist()
+        [0, 1, 2, 3]
     """
 
-    #: The names of the columns.
     keys: tuple[str, ...]
-    #: Whether `read` draws random numbers from its context.
     random: bool = False
-    #: The seed of those draws.
     seed: int = 0
 
     @abstractmethod
@@ -45,28 +67,45 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, indices: Indices, keys: tuple[str, ...], context: Context) -> Mapping[str, Any]:
-        """Return the columns `keys` of the examples at `indices`, as a dict.
+        """Read some columns of some examples.
 
-        `indices` is an int64 array in any order, perhaps with repeats, and `keys` may be empty.
-        A column is an array, a `Ragged` or a list, with a row for each index. A row that cannot
-        be read may hold anything, and goes to `context.fail`.
+        Args:
+            indices: The examples' indices, as an int64 array in any order, perhaps with repeats.
+            keys: The columns that the pipeline uses. There may be none.
+            context: Gives random numbers and threads. Report an example that cannot be read to
+                `context.fail`, since an exception that you raise is never skipped.
+
+        Returns:
+            A dict with a column for each of `keys`. A column is an array, a `Ragged` or a list,
+            with one row for each index. An array's dtype and row shape must be the same in every
+            call.
         """
 
     def locate(self, index: int) -> object:
-        """Return where an example is stored, such as its file's path, for error messages."""
+        """Say where an example is stored, for error messages. By default they give its index.
+
+        Args:
+            index: The example's index.
+
+        Returns:
+            Anything that prints well, such as the path of the example's file.
+        """
         return Location(index_in_file=index, noun="example")
 
     def fingerprint(self) -> str:
         """Return a text that tells this data from other data in a checkpoint.
 
-        It must be the same on every machine, and after the files move.
+        It must be the same on every machine, and after the files move. By default it is made of
+        the class's name and the keys.
         """
         return f"{type(self).__name__}({', '.join(self.keys)})"
 
     def blocks(self) -> Indices | Sequence[int]:
-        """Return the bounds of the examples that are stored together: `[0, ..., len(self)]`.
+        """Say which examples are stored together, for a shuffle with a `window`.
 
-        A windowed shuffle keeps each block together. By default they are small, so it mixes well.
+        Returns:
+            The index at which each block starts, followed by the length: `[0, ..., len(self)]`.
+            By default the blocks are very small, so that the shuffle mixes well.
         """
         return np.append(np.arange(0, len(self), len(self) // 65536 + 1), len(self))
 

@@ -24,7 +24,17 @@ from feedline.dataset.streaming._steps import (
 
 
 class Stream(Pipeline):
-    """Elements with no length and no index. Each method returns a new stream."""
+    """A sequence of examples that can only be read in order, and has no length and no index.
+
+    Get one from `from_generator`, `stream_tfrecord`, `stream_tar`, or a dataset's `filter` or
+    `unbatch`. Methods such as `shuffle`, `map` and `batch` return a new stream with one more step.
+    Each `for` loop starts from the beginning, and is a new epoch.
+
+    Example:
+        >>> stream = fl.from_generator(lambda: ({"x": n} for n in range(5))).batch(2)
+        >>> [batch["x"].tolist() for batch in stream]
+        [[0, 1], [2, 3], [4]]
+    """
 
     _steps = StepTypes(
         StreamApply, StreamSlice, shard_of, StreamBatch, StreamRepeat, StreamIterator
@@ -42,24 +52,62 @@ class Stream(Pipeline):
         return description(title, info.keys, self._shown)
 
     def filter(self, predicate: Callable[..., Any]) -> Self:
-        """The elements for which `predicate` is true."""
+        """Keep the elements that pass a test.
+
+        Args:
+            predicate: A function that takes one element, and returns whether to keep it.
+
+        Example:
+            >>> list(fl.from_generator(lambda: range(6)).filter(lambda n: n % 2 == 1))
+            [1, 3, 5]
+        """
         return self._then_stage(Filter, predicate)._showing("filter", name_of(predicate))
 
     def shuffle(self, seed: int = 0, *, window: int) -> Self:
-        """Shuffle within a buffer of `window` elements, in a new way each epoch.
+        """Shuffle the elements within a buffer, differently in each epoch.
 
-        The shards of `stream_tfrecord` are shuffled and interleaved as well.
+        The shards of `stream_tfrecord` and `stream_tar` are shuffled and interleaved as well.
+
+        Args:
+            seed: The seed of the order.
+            window: The number of elements in the buffer. A larger one mixes better, and takes
+                more memory.
+
+        Example:
+            >>> order = list(fl.from_generator(lambda: range(8)).shuffle(window=4))
+            >>> order == sorted(order), sorted(order)
+            (False, [0, 1, 2, 3, 4, 5, 6, 7])
         """
         seed, window = integer("seed", seed), integer("window", window, 1)
         return self._then(StreamShuffle, seed, window)._showing("shuffle", seed=seed, window=window)
 
     def unbatch(self) -> Self:
-        """Split each element along its first axis."""
+        """Split each element along the first axis of its values.
+
+        Example:
+            >>> stream = fl.from_generator(lambda: [np.zeros((2, 8)), np.zeros((1, 8))])
+            >>> [row.shape for row in stream.unbatch()]
+            [(8,), (8,), (8,)]
+        """
         return self._then(StreamUnbatch)._showing("unbatch")
 
 
 def from_generator(function: Callable[[], Iterable[Any]]) -> Stream:
-    """A stream of what `function()` yields. The function is called anew for each pass."""
+    """Make a stream of the elements that a generator yields.
+
+    Each element is copied, so the generator may reuse its arrays.
+
+    Args:
+        function: A function without arguments that returns an iterable of dicts, tuples or
+            arrays. It is called anew for each epoch.
+
+    Example:
+        >>> def frames():
+        ...     for n in range(5):
+        ...         yield {"image": np.full((8, 8), n)}
+        >>> [batch["image"].shape for batch in fl.from_generator(frames).batch(3)]
+        [(3, 8, 8), (2, 8, 8)]
+    """
     if not callable(function):
         raise TypeError(
             "from_generator needs a function that makes the generator, so that each pass can "

@@ -17,37 +17,68 @@ Scope = Literal["example", "batch"]
 
 
 class Transform(ABC):
-    """An argument of `map` that works on many examples in one call, on either side of `batch`.
+    """The base class for a step of `map` that works on many examples in one call.
 
-    Several threads call `apply` at once, so it must not change the transform. For worker
-    processes, it must survive pickling.
+    A subclass sets `inputs` and `outputs`, and defines `apply`. Several threads call `apply` at
+    once, so it must not change the transform. For worker processes, the transform must survive
+    pickling. You can also call any transform on one example, outside a pipeline.
+
+    Attributes:
+        inputs: The columns that it consumes, as a tuple of names, or of positions if examples
+            are tuples. An input that should stay in the example belongs in `outputs` too.
+        outputs: The columns that it makes. Columns in neither tuple are passed on untouched.
+        random: Whether it draws random numbers from its context. The default is False.
+        seed: The seed of those draws. The default is 0.
+        scope: With "example", the default, a call gets any number of rows and must treat each
+            by itself, so the result is the same before and after `batch`. With "batch", the
+            transform goes after `batch`, and a call gets exactly one batch.
+
+    Example:
+        >>> class Double(fl.Transform):
+        ...     inputs = outputs = ("x",)
+        ...     def apply(self, columns, context):
+        ...         return {"x": columns["x"] * 2}
+        >>> fl.from_arrays({"x": [1, 2], "label": [0, 1]}).map(Double()).batch(2)[0]
+        {'x': array([2, 4]), 'label': array([0, 1])}
+        >>> Double()({"x": np.array([3, 4])})  # one example
+        {'x': array([6, 8])}
+        >>> Double().apply({"x": np.array([5, 6])}, context=None)  # two examples
+        {'x': array([10, 12])}
     """
 
-    #: The columns that it consumes. One that should stay belongs in `outputs` too.
     inputs: tuple[Key, ...]
-    #: The columns that it makes. Those in neither tuple pass by untouched.
     outputs: tuple[Key, ...]
-    #: Whether it draws random numbers from its context.
     random: bool = False
-    #: The seed of those draws.
     seed: int = 0
-    #: With "example", a call gets any number of rows, and must treat each by itself.
-    #: With "batch", a call gets exactly one batch.
     scope: Scope = "example"
 
     @abstractmethod
     def apply(self, columns: dict[Any, Any], context: Context) -> Mapping[Any, Any]:
-        """Return the columns `outputs`, made from the columns `inputs`, with the same rows.
+        """Make the output columns from the input columns, for several examples at once.
 
-        An input is an array whose first axis is the example, or a `Ragged`, and must not be
-        changed. A row that cannot be made may hold anything, and goes to `context.fail`.
+        Args:
+            columns: A dict with a column for each of `inputs`. A column is an array whose first
+                axis is the example, or a `Ragged`. Do not write to it.
+            context: Gives random numbers and threads. Report an example that cannot be made to
+                `context.fail`, since an exception that you raise is never skipped.
+
+        Returns:
+            A dict with a column for each of `outputs`. A column is an array, a `Ragged` or a
+            list, with one row for each example. Return no array that you keep, since later
+            steps may write to it.
         """
 
     def __call__(self, example: Any, *, index: int | None = None, epoch: int = 0) -> Any:
-        """Apply the transform to one example: a dict, a tuple, or the value of its only input.
+        """Apply the transform to one example, outside a pipeline.
 
-        With `index`, it draws what it would draw for that example and `epoch` as a pipeline's
-        first random map. Without `index`, each call draws afresh.
+        Args:
+            example: A dict, a tuple, or just the value of the transform's only input.
+            index: The example's index. The transform draws what it would draw for that example
+                as the first random step of a pipeline. With None, each call draws afresh.
+            epoch: The epoch to draw for.
+
+        Returns:
+            The transformed example, in the form in which it was given.
         """
         from feedline.dataset._map_transform import apply_to_one
 
