@@ -76,7 +76,7 @@ SHARED = {
     "select('n')": lambda data: data.select("n"),
     "with_index()": lambda data: data.with_index(),
     "shuffle(seed=1, window=4)": lambda data: data.shuffle(1, window=4),
-    "shard()": lambda data: data.shard(),
+    "shard(no ranks yet)": lambda data: data.shard(),
     "shard(0, 2)": lambda data: data.shard(0, 2),
     "shard(1, 2, even=None)": lambda data: data.shard(1, 2, even=None),
     "batch(2, drop_remainder=True)": lambda data: data.batch(2, drop_remainder=True),
@@ -167,6 +167,7 @@ def test_it_follows_ranks_that_come_later_and_never_raises(monkeypatch):
     assert repr(data).startswith("Dataset of 12 examples")
     monkeypatch.setenv("RANK", "1")
     assert repr(data).startswith("Dataset of 3 examples")
-    assert steps(too_far) == ["from_arrays()", "shard()", "subset(1 example)"]
+    assert steps(data) == steps(numbers().shard()) == ["from_arrays()", "shard(1, 4)"]
+    assert steps(too_far) == ["from_arrays()", "shard(no ranks yet)", "subset(1 example)"]
     with pytest.raises(IndexError):
         len(too_far)

@@ -19,6 +19,8 @@ from feedline.dataset._stages import Select, Stage, WithIndex
 from feedline.dataset._transform import Transform
 from feedline.dataset.indexed._batch import Batching
 
+_NO_RANKS = "no ranks yet"  # in the `repr` of a bare `shard()`
+
 
 class StepTypes(NamedTuple):
     """What makes each shared step, and the iterator, from a node and the other arguments."""
@@ -68,8 +70,9 @@ class Pipeline:
         return info
 
     def _follow_ranks(self) -> None:
-        if (recipe := self._recipe) is None or (world_size := find_rank()[1]) == 1:
+        if (recipe := self._recipe) is None or (found := find_rank())[1] == 1:
             return
+        rank, world_size = found
         try:
             node = recipe.node()
         except Exception as error:
@@ -81,6 +84,10 @@ class Pipeline:
         # Wrappers and other datasets hold the old counters, which may have been set already.
         node.info = node.info.but(counters=self._node.info.counters)
         self._before_ranks, self._node, self._recipe = self._node, node, None
+        self._shown = tuple(
+            step.replace(f"shard({_NO_RANKS}", f"shard({rank}, {world_size}")
+            for step in self._shown
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         self._follow_ranks()  # A spawned worker cannot ask PyTorch for its parent's rank.
@@ -251,10 +258,11 @@ class Pipeline:
         """
         share = share_of(rank, world_size, even)
         derived = self._then(self._steps.shard, share)
+        shown = f"{share.rank}, {share.world_size}"
         if rank is None and share.world_size == 1:
+            shown = _NO_RANKS
             derived._recipe = Recipe(_own_share, [self], (self._steps.shard, even))
-        given = () if rank is None else (share.rank, share.world_size)
-        return derived._showing("shard", *given, even=None if even == "drop" else repr(even))
+        return derived._showing("shard", shown, even=None if even == "drop" else repr(even))
 
     def batch(
         self, size: int, *, drop_remainder: bool = False, ragged: Iterable[str | int] = ()
