@@ -116,7 +116,7 @@ class Context:
             self._generator = generator(key_of_batch(keys))
         return self._generator
 
-    def parallel(self, count: int, body: Callable[[int, int], object], grain: int = 1) -> None:
+    def parallel(self, count: int, body: Callable[[int, int], object], _grain: int = 1) -> None:
         """Share some work with idle threads, and wait until all of it is done.
 
         This pays for work that releases the GIL.
@@ -125,7 +125,6 @@ class Context:
             count: The number of items, which is often `rows`.
             body: A function that is called as `body(start, stop)`, for slices that together
                 cover `range(count)`.
-            grain: The fewest items that are worth a call: about a millisecond of work.
 
         Example:
             >>> class Sort(fl.Transform):
@@ -137,8 +136,9 @@ class Context:
             >>> fl.from_arrays({"x": [[2, 1], [4, 3]]}).map(Sort()).column("x").tolist()
             [[1, 2], [3, 4]]
         """
-        if self._pool is not None and count > grain:
-            self._pool.parallel(count, body, grain)
+        # `_grain` is the smallest slice that is worth a call: a millisecond of work or so.
+        if self._pool is not None and count > _grain:
+            self._pool.parallel(count, body, _grain)
         elif count:
             body(0, count)
 

@@ -71,7 +71,7 @@ class MovedMasks:
                 self._draw_mask(place, canvas)
 
         if headers.others:
-            context.parallel(len(self._masks), draw_masks, grain=2)
+            context.parallel(len(self._masks), draw_masks, _grain=2)
         else:
             headers.in_slices(draw_masks, context)
         if not any(self._listed):

@@ -31,6 +31,7 @@ from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Columns
 from feedline.formats._format import describe_left_out
+from feedline.formats._reader_names import shown_as
 from feedline.formats.coco._annotations import CocoFile, CocoImage, CocoObject
 from feedline.formats.coco._boxes import clipped, doubts_about_boxes, fault_of, passes_far_edge
 from feedline.formats.coco._image_files import ImageFolder, annotation_files
@@ -109,7 +110,7 @@ def read_coco(
     source = CocoSource(annotations, images, masks, captions, skips_errors(on_error))
     for sentence in source.doubts + describe_left_out(source.left_out):
         warn(sentence, source.path)
-    return from_source(source)
+    return shown_as(from_source(source), "read_coco", annotations)
 
 
 class CocoSource(ImageFileSource):

@@ -16,6 +16,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import Columns
+from feedline.formats._reader_names import shown_as
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.hdf5._column import ColumnFinder, StoredColumn
 from feedline.formats.hdf5._file import Hdf5File
@@ -71,7 +72,7 @@ def read_hdf5_group(
     if column == "name":
         raise ValueError("column cannot be 'name', which holds each dataset's name")
     source = GroupSource(paths, group, column, complex, on_error, cache_bytes, storage_options)
-    return from_source(source)
+    return shown_as(from_source(source), "read_hdf5_group", paths, group)
 
 
 class GroupSource(Hdf5Source):

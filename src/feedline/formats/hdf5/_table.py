@@ -19,6 +19,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import AccessPattern, Column, Columns
+from feedline.formats._reader_names import shown_as
 from feedline.formats.hdf5._advice import access_advice
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES, ENTRY_BYTES
 from feedline.formats.hdf5._column import StoredColumn
@@ -80,7 +81,8 @@ def read_hdf5(
     """
     wanted = _column_paths(columns)
     source = FileSource if one_of("per", per, get_args(Per)) == "file" else TableSource
-    return from_source(source(paths, wanted, complex, on_error, cache_bytes, storage_options))
+    dataset = from_source(source(paths, wanted, complex, on_error, cache_bytes, storage_options))
+    return shown_as(dataset, "read_hdf5", paths)
 
 
 def _column_paths(columns: Any) -> dict[str, str] | None:

@@ -11,6 +11,7 @@ from feedline._errors import Location, StorageError, counted, first_few, warn
 from feedline.dataset._arrays import _as_column
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._dataset import Dataset, from_source
+from feedline.formats._reader_names import shown_as
 from feedline.formats.images._classes import (
     Classes,
     checked_classes,
@@ -80,7 +81,7 @@ def read_images(
     source, notes = open_images(images, chosen, paired, columns or {}, skip)
     if notes:
         warn("\n".join(notes), images.name if isinstance(images, Tree) else "")
-    return from_source(source)
+    return shown_as(from_source(source), "read_images", folder)
 
 
 def open_images(

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from feedline._arguments import OnError, one_of
 from feedline._errors import counted, first_few, warn
 from feedline.dataset._dataset import Dataset, from_source
+from feedline.formats._reader_names import shown_as
 from feedline.formats.kspace._cfl import cfl_path
 from feedline.formats.kspace._open import may_hold_kspace
 from feedline.formats.kspace._source import ColumnName, KspaceSource
@@ -86,7 +87,8 @@ def read_kspace(
         None if shape is None else image_shape(shape),
     )
     files, unnamed = _find(paths, options, storage_options)
-    return from_source(KspaceSource(files, unnamed, options, keys, on_error))
+    dataset = from_source(KspaceSource(files, unnamed, options, keys, on_error))
+    return shown_as(dataset, "read_kspace", paths)
 
 
 def _checked_columns(columns: Any) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typing import Any
 from feedline._arguments import OnError, integer, skips_errors
 from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
+from feedline.formats._reader_names import shown_as
 from feedline.formats.parquet._detect import is_parquet
 from feedline.formats.parquet._partitions import is_partition
 from feedline.formats.parquet._schema import import_arrow
@@ -63,7 +64,8 @@ def read_parquet(
     )
     if isinstance(paths, str | os.PathLike) and (note := mixed_splits(files)):
         warn(note, os.path.dirname(files[0].name))
-    return from_source(ParquetSource(Table(files, chosen, skip), skip, cache_bytes))
+    dataset = from_source(ParquetSource(Table(files, chosen, skip), skip, cache_bytes))
+    return shown_as(dataset, "read_parquet", paths)
 
 
 def mixed_splits(files: Sequence[File]) -> str:

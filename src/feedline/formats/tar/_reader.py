@@ -9,6 +9,7 @@ from feedline._arguments import OnError, hint, skips_errors
 from feedline._errors import FeatureError, Location, first_few, printable, warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._stream import Stream
+from feedline.formats._reader_names import shown_as
 from feedline.formats.sharded._index import ShardSummary
 from feedline.formats.sharded._index_file import read_index
 from feedline.formats.tar._columns import checked_columns, no_whole_example
@@ -77,7 +78,7 @@ def read_tar(
         chosen = source.census.infer(files[0].name)
     elif source.census.examples == len(source):
         source.census.check(chosen, files[0].name)
-    return dataset_of(source, ValueReader(chosen), ragged)
+    return shown_as(dataset_of(source, ValueReader(chosen), ragged), "read_tar", paths)
 
 
 def stream_tar(
@@ -124,7 +125,7 @@ def stream_tar(
     chosen = chosen or first_census(files).infer(files[0].name)
     stream = TarStream(files, counts or None, chosen, skip)
     stream.stack_alike(_stacked_keys(stream.values, ragged))
-    return Stream(stream)
+    return shown_as(Stream(stream), "stream_tar", paths)
 
 
 def find_shards(paths: Paths, options: Options | None) -> list[File]:

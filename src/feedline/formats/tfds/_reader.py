@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from feedline._arguments import OnError, skips_errors
 from feedline._errors import Location, StorageError
 from feedline.dataset._dataset import Dataset, concat, from_source
+from feedline.formats._reader_names import shown_as
 from feedline.formats.sharded._counts import count_records
 from feedline.formats.sharded._index import ShardSummary
 from feedline.formats.sharded._index_file import read_index
@@ -71,7 +72,7 @@ def read_tfds(
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(f"folder must be a str or a Path, not {folder!r:.80}")
     reader = SplitReader(find_folder(os.fsdecode(folder), options), skip, index, options)
-    return reader.dataset(reader.runs(split))
+    return shown_as(reader.dataset(reader.runs(split)), "read_tfds", folder, split)
 
 
 class Run(NamedTuple):

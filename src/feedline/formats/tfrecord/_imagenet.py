@@ -16,6 +16,7 @@ from feedline.dataset._context import Context
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._source import Column
 from feedline.dataset._transform import Transform
+from feedline.formats._reader_names import shown_as
 from feedline.formats.tfrecord._features import Fixed
 from feedline.formats.tfrecord._reader import read_tfrecord
 from feedline.image._presets import Model, preset
@@ -93,10 +94,11 @@ def read_imagenet(
 
     folder = os.fspath(folder)
     try:
-        return read(joined(folder, f"{split}@*"))
+        return shown_as(read(joined(folder, f"{split}@*")), "read_imagenet", folder, split, model)
     except NoShardsError:
         with contextlib.suppress(NoShardsError):
-            return read(joined(folder, f"{split}/{split}@*"))
+            dataset = read(joined(folder, f"{split}/{split}@*"))
+            return shown_as(dataset, "read_imagenet", folder, split, model)
         raise
 
 

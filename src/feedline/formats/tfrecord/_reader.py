@@ -10,6 +10,7 @@ from feedline._arguments import OnError, skips_errors
 from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
 from feedline.dataset._stream import Stream
+from feedline.formats._reader_names import shown_as
 from feedline.formats.sharded._index import ShardSummary
 from feedline.formats.sharded._index_file import read_index
 from feedline.formats.tfds._cautions import float_images, mixed_splits
@@ -80,7 +81,7 @@ def read_tfrecord(
     source.parser = make_parser(lambda: infer(files, source, skip))
     source.keys = source.parser.keys
     _warn_of_tfds(paths, files, source.keys)
-    return from_source(source)
+    return shown_as(from_source(source), "read_tfrecord", paths)
 
 
 def read_records(
@@ -114,7 +115,8 @@ def read_records(
     """
     skip, files = skips_errors(on_error), find_shards(paths, storage_options)
     _warn_of_tfds(paths, files, ())
-    return from_source(RecordSource(files, skip, _known_counts(files, index, storage_options)))
+    dataset = from_source(RecordSource(files, skip, _known_counts(files, index, storage_options)))
+    return shown_as(dataset, "read_records", paths)
 
 
 def stream_tfrecord(
@@ -161,7 +163,10 @@ def stream_tfrecord(
     counts = [known.records for known in _known_counts(files, index, storage_options) if known]
     parser = make_parser(lambda: infer(files, None, skip))
     _warn_of_tfds(paths, files, parser.keys)
-    return Stream(ExampleStream(files, counts if len(counts) == len(files) else None, parser, skip))
+    opened = Stream(
+        ExampleStream(files, counts if len(counts) == len(files) else None, parser, skip)
+    )
+    return shown_as(opened, "stream_tfrecord", paths)
 
 
 def find_shards(

@@ -11,6 +11,7 @@ import numpy as np
 from feedline._arguments import OnError, integer, one_of, skips_errors
 from feedline._errors import warn
 from feedline.dataset._dataset import Dataset, from_source
+from feedline.formats._reader_names import shown_as
 from feedline.formats.hdf5._cache import DEFAULT_CACHE_BYTES
 from feedline.formats.volumes._cases import Cases
 from feedline.formats.volumes._channels import ChannelAxis
@@ -69,7 +70,8 @@ def read_volumes(
         skips=skips_errors(on_error),
         cache_bytes=0,
     )
-    return _dataset(VolumeSource(cases, on_error, statistics), cases)
+    dataset = _dataset(VolumeSource(cases, on_error, statistics), cases)
+    return shown_as(dataset, "read_volumes", columns)
 
 
 def read_patches(
@@ -166,11 +168,12 @@ def read_patches(
     if strides is None:
         one_of("foreground", foreground, (None, *cases.keys))
         source = RandomPatches(cases, options, per_volume, foreground, float(share), seed)
-        return _dataset(source, cases)
+        return shown_as(_dataset(source, cases), "read_patches", columns, size)
     strides *= cases.spatial // len(strides)
     if any(step > length for step, length in zip(strides, options.size, strict=True)):
         raise ValueError(f"a stride of {strides} leaves gaps between patches of {options.size}")
-    return _dataset(GridPatches(cases, options, strides), cases)
+    dataset = _dataset(GridPatches(cases, options, strides), cases)
+    return shown_as(dataset, "read_patches", columns, size)
 
 
 def _dataset(source: CaseSource, cases: Cases) -> Dataset:
