@@ -9,18 +9,28 @@ import numpy as np
 
 from feedline.dataset._checkpoint import digest
 from feedline.dataset._context import Context
-from feedline.dataset._dataset import Dataset, from_source
+from feedline.dataset._dataset import Dataset
 from feedline.dataset._elements import MismatchError, collate
 from feedline.dataset._ragged import Indices, Ragged
 from feedline.dataset._source import BuiltinSource, Columns
 from feedline.dataset.indexed._cache import take_copies
+from feedline.dataset.indexed._node import Read
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:
-    """A dataset of the rows of arrays in memory, which must share their first axis.
+    """Make a dataset of the rows of arrays in memory.
 
-    A list of strings, or of arrays that differ in shape, batches into a `Ragged`. Arrays are not
-    copied here, but every example and batch is a copy.
+    The arrays are not copied here, but every example and batch is a copy.
+
+    Args:
+        columns: A dict from each column's name to an array or a list, with one row for each
+            example. A list of strings, or of arrays that differ in shape, comes as a `Ragged`
+            in a batch.
+
+    Example:
+        >>> data = fl.from_arrays({"image": np.zeros((3, 8, 8)), "name": ["a", "b", "c"]})
+        >>> len(data), data[1]["image"].shape, data[1]["name"]
+        (3, (8, 8), 'b')
     """
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns must be a dict of arrays by name, not {type(columns).__name__}")
@@ -30,7 +40,7 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
     if len(set(map(len, table.values()))) > 1:
         lengths = ", ".join(f"{key!r} has {len(values)}" for key, values in table.items())
         raise ValueError(f"the columns differ in their number of rows: {lengths}")
-    return from_source(_ArraySource(table))
+    return Dataset(Read(_ArraySource(table)))._showing("from_arrays")
 
 
 def _as_column(key: Any, values: Any) -> Any:
