@@ -14,8 +14,9 @@ from feedline._arguments import integer
 from feedline._errors import FeedlineError
 from feedline._progress import Progress
 from feedline.dataset._dataset import Dataset
+from feedline.formats.sharded._sink import Compression
 from feedline.formats.sharded._writer import MOST_SHARDS, SHARD_BYTES, FilledShards, ShardWriter
-from feedline.formats.tar._writer import tar_writer
+from feedline.formats.tar._writer import TarCompression, tar_writer
 from feedline.formats.tfrecord._writer import tfrecord_encoding
 from feedline.integrations._ray_blocks import to_examples
 from feedline.integrations._ray_parts import Bounds, DatasetEpoch
@@ -34,7 +35,7 @@ def write_tfrecord(
     *,
     shards: int | None = None,
     process: Callable[[Any], Any] | None = None,
-    compression: str | None = None,
+    compression: Compression | None = None,
     overwrite: bool = False,
     sequence_features: Iterable[str] | None = None,
     suffix: str | None = None,
@@ -55,7 +56,8 @@ def write_tfrecord(
             match. None gives one for each block of a Ray dataset, and about one for every 200 MB.
         process: A function that the workers run on each item. It returns an example, a `Skip`, or
             a list of these. None writes the items as they are.
-        compression: Either "gzip" or "zlib", or None for none.
+        compression: Either "gzip" or "zlib", or None for none. TensorFlow's "GZIP", "ZLIB" and ""
+            work too.
         overwrite: Whether to replace earlier shards of this prefix. With False, they are an error.
         sequence_features: The keys whose values hold one entry for each step, such as the frames of
             a video. The records are then SequenceExamples. None writes plain Examples.
@@ -86,7 +88,7 @@ def write_tar(
     *,
     shards: int | None = None,
     process: Callable[[Any], Any] | None = None,
-    compression: str | None = None,
+    compression: TarCompression | None = None,
     overwrite: bool = False,
     storage_options: Options | None = None,
     cpus: int = 1,
