@@ -184,3 +184,8 @@ def test_images_of_another_part_get_no_training_masks(make, folder):
     make(f"a/{folder}/0.png", "a/masks/train_day/0.png")
     with pytest.raises(fl.StorageError, match="no mask is of the images' class or split"):
         fl.read_images(f"a/{folder}", masks="a/masks")
+
+
+def test_a_misspelt_split_gets_the_nearest_name(make, capsys):
+    make("s/train/0.png", "s/test/0.png")
+    assert "mean 'train'?" in command(capsys, "inspect", "s", "--split", "trian", code=1).err
