@@ -2,7 +2,7 @@
 
 import lazy_loader as _lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name in __init__.pyi is imported on first use, so reading shards never loads SciPy or h5py.
 __getattr__, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
