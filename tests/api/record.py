@@ -1,9 +1,10 @@
-"""Record additions to the public API in public_api.txt, and write docs/reference/api.md anew.
+"""Write today's public API to public_api.txt, unless it breaks a promise of any release.
 
-Run it where this checkout's feedline and PyTorch are installed. It refuses any change that could
-break a program.
+Run it where this checkout's feedline and PyTorch are installed.
 """
 
+import argparse
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,16 +13,23 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support import api_files
 
 if __name__ == "__main__":
-    made = {
-        path: {title: make(title) for title in api_files.titles()}
-        for path, make in api_files.FILES.items()
-    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--freeze",
+        action="store_true",
+        help="also copy it to releases/VERSION.txt, whose promises then hold for ever",
+    )
+    freeze = parser.parse_args().freeze
+    if freeze and api_files.THIS_RELEASE.exists():
+        sys.exit(f"{api_files.THIS_RELEASE} is frozen already. Raise the version first.")
+    sections = {title: api_files.snapshot(title) for title in api_files.titles()}
     broken = [
-        f"  {title}: {line}"
-        for title, before in api_files.read(api_files.SNAPSHOT)[1].items()
-        for line in api_files.broken_promises(before, made[api_files.SNAPSHOT].get(title, ""))
+        f"  {line}"
+        for title in api_files.released_titles()
+        for line in api_files.broken_since_releases(title, sections.get(title, ""))
     ]
     if broken:
         sys.exit("\n".join(["Nothing was recorded, since programs rely on these:", *broken]))
-    for path, sections in made.items():
-        api_files.write(path, sections)
+    api_files.write(api_files.SNAPSHOT, sections)
+    if freeze:
+        shutil.copy(api_files.SNAPSHOT, api_files.THIS_RELEASE)

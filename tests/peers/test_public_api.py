@@ -3,6 +3,6 @@ from support.peers import peer
 from support.public_api import NEEDS_TORCH
 
 
-def test_the_snapshot_and_the_reference_are_up_to_date_for_pytorch():
+def test_the_promises_are_kept_and_the_snapshot_is_up_to_date_for_pytorch():
     peer("torch")
     api_files.check(NEEDS_TORCH)

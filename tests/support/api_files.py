@@ -1,25 +1,19 @@
-"""The two files that are made from the public API: the snapshot and the reference.
+"""Snapshots of the public API: today's, and a frozen one for each release.
 
 Each is a head and then a section for each module, under a line that begins with "## ".
 """
 
 import ast
-import importlib
 import re
 
+import feedline
 from support import public_api
 from support.pages import ROOT
 from support.public_api import COMMAND_LINE
 
 SNAPSHOT = ROOT / "tests/api/public_api.txt"
-REFERENCE = ROOT / "docs/reference/api.md"
-_PROTOCOLS = {
-    "__len__": "`len`",
-    "__getitem__": "indexing",
-    "__iter__": "iteration",
-    "__next__": "`next`",
-    "__enter__": "`with`",
-}
+RELEASES = sorted((ROOT / "tests/api/releases").glob("*.txt"))
+THIS_RELEASE = ROOT / f"tests/api/releases/{feedline.__version__}.txt"
 
 
 def read(path):
@@ -88,52 +82,27 @@ def _parsed(line):
     return order, defaults | {star: "any" for star, present in stars.items() if present}
 
 
-def reference(title):
-    """Markdown for a module: its functions, then its classes, then its exceptions."""
-    if title == COMMAND_LINE or not (items := public_api.items(title)):
-        return ""
-    module = importlib.import_module(title)
-    errors = [item for item in items if item.name.endswith(("Error", "Warning"))]
-    classes = [item for item in items if item.kind == "class" and item not in errors]
-    plain = [item for item in items if item.kind != "class"]
-    blocks = [module.__doc__.partition("\n")[0], "\n".join(map(_bullet, plain))]
-    blocks += [block for item in classes + errors for block in _class(item)]
-    return "\n\n".join(filter(None, blocks))
-
-
-def _bullet(item):
-    return f"- `{item.name}{item.detail}`" + f"<br>\n  {item.summary}" * bool(item.summary)
-
-
-def _class(item):
-    def names(kind):
-        return [each.name for each in item.members if each.kind == kind and not each.summary]
-
-    facts = [item.summary]
-    if names("base"):
-        facts.append(f"A subclass of `{'` and `'.join(names('base'))}`.")
-    if names("protocol"):
-        facts.append(f"Supports {', '.join(map(_PROTOCOLS.get, names('protocol')))}.")
-    if attributes := names("attribute"):
-        repeated = len(attributes) > 6 and set(attributes) == set(_parsed(item.detail or "()")[1])
-        listed = "its arguments" if repeated else f"`{'`, `'.join(attributes)}`"
-        facts.append(f"Attributes: {listed}.")
-    described = [each for each in item.members if each.summary or each.kind == "function"]
-    call = item.detail and f"`{item.name}{item.detail}`"
-    return [f"### {item.name}", call, " ".join(facts), "\n".join(map(_bullet, described))]
-
-
-FILES = {SNAPSHOT: snapshot, REFERENCE: reference}
-
-
 def titles():
     return [*public_api.module_names(), COMMAND_LINE]
 
 
+def broken_since_releases(title, found):
+    """What any release promised of one module, or of the command line, and `found` lacks."""
+    return [
+        f"{title} {release.stem}: {line}"
+        for release in RELEASES
+        for line in broken_promises(read(release)[1].get(title, ""), found)
+    ]
+
+
+def released_titles():
+    return sorted({title for release in RELEASES for title in read(release)[1]})
+
+
 def check(title):
-    """Fail unless both files are up to date for one module, or for the command line."""
-    for path, make in FILES.items():
-        recorded, found = read(path)[1].get(title, ""), make(title)
-        broken = broken_promises(recorded, found) if path == SNAPSHOT else []
-        assert not broken, f"Programs rely on these, in {title}: {broken}"
-        assert found == recorded, f"{path.name} is stale for {title}: run tests/api/record.py"
+    """Fail unless one module, or the command line, keeps its promises and is as recorded."""
+    found = snapshot(title)
+    broken = broken_since_releases(title, found)
+    assert not broken, f"Programs rely on these: {broken}"
+    recorded = read(SNAPSHOT)[1].get(title, "")
+    assert found == recorded, f"{SNAPSHOT.name} is stale for {title}: run tests/api/record.py"
