@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from support.installing import ROOT, run
+from support.installing import ROOT, new_environment, pip_install, run, run_with_support
 
 pytestmark = pytest.mark.timeout(1800)
+
+TUTORIAL = "docs/tutorials/own-source.md"  # It needs no extra.
 
 
 def files_in(folder):
@@ -27,55 +29,59 @@ def check_whole(package, source):
     assert files_in(package) == shipped | extensions
 
 
-def install_and_demo(folder, *arguments, source=ROOT):
-    """What pip printed, and the JPEG library that the installed package reports."""
-    run(sys.executable, "-m", "venv", "--without-pip", "clean", cwd=folder)
-    python = folder / "clean/bin/python"
-    pip = [sys.executable, "-m", "pip", "--python", python]
-    log = run(*pip, "install", "--no-compile", *arguments, cwd=folder)
-    (package,) = folder.glob("clean/lib/*/site-packages/feedline")
+def check_and_demo(python, folder, source=ROOT):
+    """Check an installation, and return the JPEG library that it reports."""
+    (package,) = python.parents[1].glob("lib/*/site-packages/feedline")
     check_whole(package, source)
-    assert "images per second" in run(folder / "clean/bin/feedline", "demo", cwd=folder)
+    assert "images per second" in run(python.with_name("feedline"), "demo", cwd=folder)
     assert (folder / "feedline-demo.png").exists()
-    code = "import feedline; print(feedline.image.jpeg_library())"
-    return log, run(python, "-c", code, cwd=folder).strip()
+    code = """if True:
+        import feedline, importlib.metadata
+        assert feedline.__version__ == importlib.metadata.version("feedline")
+        print(feedline.image.jpeg_library())
+    """
+    return run(python, "-c", code, cwd=folder).strip()
 
 
-@pytest.fixture(scope="module")
-def sdist(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sdist")
-    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, cwd=ROOT)
-    return next(folder.iterdir())
+def follow_the_tutorial(python, folder):
+    assert "```python\n" in (ROOT / TUTORIAL).read_text()
+    folder.mkdir()
+    code = f"import pathlib, support.pages as p; p.run_page({TUTORIAL!r}, pathlib.Path.cwd())"
+    run_with_support(python, code, folder)
 
 
-def test_the_sdist(sdist, tmp_path):
+def test_the_sdist(sdist, installed, tmp_path):
     with tarfile.open(sdist) as archive:  # `make dev` puts extensions in the source tree
         assert not [name for name in archive.getnames() if name.endswith(".so")]
-    assert install_and_demo(tmp_path, sdist)[1] != "None"
+    assert check_and_demo(installed, tmp_path) != "None"
 
 
 def test_a_git_url(tmp_path):
     committed = tmp_path / "committed"
     run("git", "clone", ROOT, committed, cwd=tmp_path)
-    assert install_and_demo(tmp_path, f"git+{ROOT.as_uri()}", source=committed)[1] != "None"
+    python = new_environment(tmp_path / "clean")
+    pip_install(python, f"git+{ROOT.as_uri()}")
+    assert check_and_demo(python, tmp_path, source=committed) != "None"
+    follow_the_tutorial(python, tmp_path / "tutorial")
 
 
-def test_a_repaired_wheel_brings_its_own_libjpeg(tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "built", ROOT, cwd=tmp_path)
-    (built,) = (tmp_path / "built").iterdir()
-    run(sys.executable, "-m", "auditwheel", "repair", "-w", "repaired", built, cwd=tmp_path)
-    (wheel,) = (tmp_path / "repaired").iterdir()
-    assert "manylinux" in wheel.name
-    with zipfile.ZipFile(wheel) as archive:
+def test_a_repaired_wheel_brings_its_own_libjpeg(wheel, tmp_path):
+    run(sys.executable, "-m", "auditwheel", "repair", "-w", "repaired", wheel, cwd=tmp_path)
+    (repaired,) = (tmp_path / "repaired").iterdir()
+    assert "manylinux" in repaired.name
+    with zipfile.ZipFile(repaired) as archive:
         assert any(name.endswith("/NOTICE") for name in archive.namelist())
-    assert install_and_demo(tmp_path, wheel)[1] != "None"
+    python = new_environment(tmp_path / "clean")
+    pip_install(python, repaired)
+    assert check_and_demo(python, tmp_path) != "None"
     (extension,) = tmp_path.glob("clean/lib/*/site-packages/feedline/_native/image.*.so")
     linked = [line for line in run("ldd", extension, cwd=tmp_path).splitlines() if "jpeg" in line]
     assert all("feedline.libs" in line for line in linked)  # none, if it was linked statically
+    follow_the_tutorial(python, tmp_path / "tutorial")
 
 
-def test_a_build_without_libjpeg_headers(sdist, tmp_path):
+def test_a_checkout_without_libjpeg_headers(tmp_path):
     hidden = "cmake.define.CMAKE_IGNORE_PATH=/usr/include;/usr/local/include;/include"
-    log, library = install_and_demo(tmp_path, "-v", "-C", hidden, sdist)
-    assert "Building without libjpeg-turbo" in log
-    assert library == "None"
+    python = new_environment(tmp_path / "clean")
+    assert "Building without libjpeg-turbo" in pip_install(python, "-v", "-C", hidden, ROOT)
+    assert check_and_demo(python, tmp_path) == "None"

@@ -18,3 +18,21 @@ def run(*command, cwd, **variables):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr
+
+
+def new_environment(folder):
+    """Make an empty environment in `folder`, and return its interpreter."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder, cwd=folder.parent)
+    return folder / "bin/python"
+
+
+def pip_install(python, *arguments):
+    """Install into that interpreter's environment, and return what pip printed."""
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    return run(*pip, "install", "--no-compile", *arguments, cwd=python.parents[1])
+
+
+def run_with_support(python, code, cwd):
+    """Run code that may import `support`. Its feedline is still the one that was installed."""
+    path = f"import sys; sys.path.append({str(ROOT / 'tests')!r})"
+    return run(python, "-c", f"{path}\n{code}", cwd=cwd)
