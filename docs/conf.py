@@ -26,7 +26,7 @@ exclude_patterns = ["README.md"]  # It becomes index.myst.
 nitpicky = True
 # The site links to no other project's reference, since that would need the network.
 nitpick_ignore_regex = [("py:.*", r"(?!feedline\.).*")]
-smartquotes = False  # It would turn --option into a dash.
+smartquotes_action = "D"  # Dashes only: curly quotes would spoil a value that a reader copies.
 highlight_language = "none"
 
 myst_heading_anchors = 6

@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from docutils import nodes
+from numpy.typing import ArrayLike
 from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.ext.autodoc.mock import mock
@@ -66,7 +67,9 @@ def page(module: str) -> str:
             tables += [f".. rubric:: {title}", _table(item.name for item in items)]
         if items:
             entries += [heading(title, "-"), *(_entry(module, item) for item in items)]
-    return "\n\n".join([heading(module, "="), f".. automodule:: {module}", *tables, *entries, ""])
+    imports = "The examples assume :doc:`two imports </reference/api>`, `np` and `fl`."
+    head = [heading(module, "="), f".. automodule:: {module}", imports]
+    return "\n\n".join([*head, *tables, *entries, ""])
 
 
 def _table(names: Iterable[str]) -> str:
@@ -104,7 +107,7 @@ def _shown(cls: type, name: str) -> bool:
 def add_bases_and_protocols(
     app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]
 ) -> None:
-    """Say after a class's summary what it extends, and which of Python's protocols it has."""
+    """Say at the end of a class's description what it extends, and which of Python's protocols it has."""
     if not inspect.isclass(value) or name not in _items():
         return
     full_names = {pkgutil.resolve_name(each): each for each in _items()}
@@ -116,10 +119,11 @@ def add_bases_and_protocols(
     ]
     protocols = [_PROTOCOLS[m.name] for m in _items()[name].members if m.name in _PROTOCOLS]
     facts = [f"A subclass of {' and '.join(bases)}."] if bases else []
-    facts += [f"It supports {', '.join(protocols)}."] if protocols else []
+    facts += [f"It supports {' and '.join(protocols)}."] if protocols else []
     if facts:
-        place = [*lines, ""].index("")
-        lines[place:place] = ["", " ".join(facts)]
+        sections = (k for k, line in enumerate(lines) if line.startswith((":", ".. rubric")))
+        place = next(sections, len(lines))
+        lines[place:place] = ["", " ".join(facts), ""]
 
 
 class _Verbatim(str):
@@ -176,7 +180,11 @@ def _brief(hint: Any) -> str:
     if origin is typing.Literal:
         return f"Literal[{', '.join(map(repr, arguments))}]"
     if origin in (typing.Union, types.UnionType):
-        return " | ".join(dict.fromkeys(map(_brief, arguments)))
+        # A union dissolves NumPy's alias into its private members.
+        array_like = set(typing.get_args(ArrayLike))
+        hidden = array_like if array_like <= set(arguments) else set()
+        names = ("ArrayLike" if each in hidden else _brief(each) for each in arguments)
+        return " | ".join(dict.fromkeys(names))
     if hint in (None, types.NoneType):
         return "None"
     name = getattr(origin or hint, "__name__", "...")
@@ -186,29 +194,45 @@ def _brief(hint: Any) -> str:
 
 def link_names(app: Sphinx, doctree: nodes.document) -> None:
     """Link code such as `fl.mix` or `read_tar(paths)`, on any page, to its entry."""
+    spellings = _spellings(app.env.docname.removeprefix("generated/api/"))
     for code in list(doctree.findall(nodes.literal)):
         match = re.fullmatch(r"([\w.]+)(\(.*\))?", code.astext())
-        target = match and _spellings().get(match[1])
-        if target and isinstance(code.parent, nodes.paragraph):
+        target = match and spellings.get(match[1])
+        if target and _can_be_a_link(code):
             link = addnodes.pending_xref(refdomain="py", reftype="obj", reftarget=target)
             code.parent.replace(code, link)
             link += code
 
 
+def _can_be_a_link(node: nodes.Node) -> bool:
+    """Whether it stands in running text, and not in a heading or another link."""
+    parent = node.parent
+    return isinstance(parent, nodes.paragraph) or (
+        type(parent) is nodes.inline and _can_be_a_link(parent)
+    )
+
+
 @functools.cache
-def _spellings() -> dict[str, str]:
+def _spellings(page: str) -> dict[str, str]:
     """The ways to write a name that cannot mean another library's, or a column or an argument."""
     found = {}
+    # In a docstring, a bare class is ours, unless the module is about another library.
+    ours = page in modules() and not re.search(r"\.(compat|integrations)\.", page)
+    for module in ["feedline", page] if ours else []:
+        found |= {i.name: f"{module}.{i.name}" for i in modules()[module] if i.kind == "class"}
     for name in _items():
         short = name.removeprefix("feedline.")
         found |= {name: name, f"fl.{short}": name}
-        if re.match(r"(augment|image|mri|volume)\.|(read|stream|write)_", short):
+        if re.match(
+            r"(augment|image|mri|volume)\.|(read|stream|write)_|from_(arrays|sequence|source)$",
+            short,
+        ):
             found[short] = name
     return found
 
 
 def setup(app: Sphinx) -> ExtensionMetadata:
     app.connect("autodoc-process-signature", signature)
-    app.connect("autodoc-process-docstring", add_bases_and_protocols)
+    app.connect("autodoc-process-docstring", add_bases_and_protocols, 600)  # after napoleon
     app.connect("doctree-read", link_names)
     return {"parallel_read_safe": True}

@@ -62,7 +62,9 @@ def test_each_public_name_has_an_entry(module):
 @pytest.mark.parametrize("module", RECORDED)
 def test_nothing_private_shows(module):
     assert not re.findall(r"feedline[\w.]*\._[a-z]\w*|<factory>| at 0x", page(module).text)
-    assert not [each for each in page(module).select("dt.sig") if re.search(r"\b_[a-z]", each.text)]
+    assert not [
+        each for each in page(module).select("dt.sig") if re.search(r"\b_[a-zA-Z]", each.text)
+    ]
 
 
 @pytest.mark.parametrize(
