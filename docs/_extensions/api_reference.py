@@ -107,7 +107,7 @@ def _shown(cls: type, name: str) -> bool:
 def add_bases_and_protocols(
     app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]
 ) -> None:
-    """Say at the end of a class's description what it extends, and which of Python's protocols it has."""
+    """End a class's description with what it extends, and which of Python's protocols it has."""
     if not inspect.isclass(value) or name not in _items():
         return
     full_names = {pkgutil.resolve_name(each): each for each in _items()}

@@ -7,9 +7,11 @@ import shutil
 import threading
 
 import pytest
-from selenium import webdriver
 
-from support.browser import SITE, Browser
+# A bare `pytest` in another environment passes over this folder.
+webdriver = pytest.importorskip("selenium.webdriver", reason="Run `make test-docs`.")
+
+from support.browser import SITE, Browser  # noqa: E402
 
 # Selenium would otherwise download a driver, and report its use.
 os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
