@@ -413,7 +413,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     """Join datasets end to end.
 
     Args:
-        datasets: The datasets, in order.
+        datasets: The datasets, in order. They must have the same columns.
 
     Example:
         >>> first, second = fl.from_arrays({"x": [1, 2]}), fl.from_arrays({"x": [3]})

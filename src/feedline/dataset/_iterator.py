@@ -220,7 +220,8 @@ class DataIterator(ABC):
 
         Returns:
             A small dict that `json.dumps` accepts. It covers the elements that were delivered,
-            and not those that were prepared in advance.
+            and not those that were prepared in advance. Its key "epoch" holds the number of the
+            epoch in which this loop began, which is where a resumed job's loop over epochs starts.
 
         Example:
             >>> import json
@@ -228,6 +229,8 @@ class DataIterator(ABC):
             >>> state = iterator.state_dict()
             >>> json.loads(json.dumps(state)) == state
             True
+            >>> state["epoch"]
+            0
         """
         with self._turn:
             following = self._next_epoch

@@ -177,7 +177,7 @@ class Pipeline:
             function: A `Transform`, or a function that takes one element and returns the new
                 one. If it has a parameter named `rng`, it gets a NumPy generator that depends
                 only on the seed, the step, the epoch and the example's index in its source.
-            seed: The seed of the step's random numbers.
+            seed: The seed of the step's random numbers. A `Transform` combines it with its own.
             processes: The number of worker processes for a function that holds the GIL, or True
                 for one on each core. The results are the same as on threads, which None
                 chooses. The function may be a lambda, and the script needs no `__main__` guard.

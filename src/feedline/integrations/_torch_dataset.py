@@ -157,6 +157,7 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
 
         Returns:
             A plain dict for `resume`, the same as an iterator's `state_dict()` at that step.
+            Its key "epoch" holds the number of the epoch in which the loop began.
 
         Example:
             >>> from feedline.integrations.torch import to_torch
@@ -194,7 +195,8 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         """Return the state of the latest loop, or the start of the next if that one has ended.
 
         Returns:
-            A plain dict for `load_state_dict` or `resume`.
+            A plain dict for `load_state_dict` or `resume`. Its key "epoch" holds the number of the
+            epoch in which that loop begins, which is where a resumed job's loop over epochs starts.
 
         Raises:
             CheckpointError: A loader reads ahead of your loop, so call `checkpoint` instead.

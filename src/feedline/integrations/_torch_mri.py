@@ -226,10 +226,11 @@ class TorchSense(_OperatorModule):
 class Toeplitz(torch.nn.Module):  # type: ignore[misc]
     """The normal operator, `adjoint(weights * forward(x))`, as a differentiable PyTorch module.
 
-    For a `NUFFT`, a `Cartesian`, and `Frames` of either, it is a convolution in `torch.fft`, and
-    `.to(device)` moves all that it uses. For any other operator, it calls the operator's `normal`
-    on the host. It keeps the operator's precision, whatever `.half()` or `.to(dtype)` does to the
-    model around it. This needs the extra `torch`.
+    For a `NUFFT`, a `Cartesian`, and `Frames` of either, it is a convolution in `torch.fft`. The
+    operator is then needed only to make the module, and `.to(device)` moves all that it uses. For
+    any other operator, it calls the operator's `normal` on the host. It keeps the operator's
+    precision, whatever `.half()` or `.to(dtype)` does to the model around it. This needs the extra
+    `torch`.
 
     Args:
         nufft: Any `mri.Operator`.
