@@ -85,13 +85,14 @@ def read_coco(
         masks: Whether to add `image/object/mask`, with a PNG of 0 and 1 for each object. Masks
             that are stored as polygons need the extra `coco`.
         captions: A second JSON file, whose captions become `image/caption`.
-        on_error: With "skip", images that are missing or damaged are left out.
+        on_error: With "raise", an image that is missing or damaged is an error. With "skip", it is
+            left out.
 
     Returns:
         A `Dataset` with the columns of the TensorFlow Model Garden. `image/encoded` holds the
         image file's bytes. `image/object/bbox/xmin`, `xmax`, `ymin` and `ymax` are float32
         fractions of the image's sides, and `image/object/class/label` is int64. Each column under
-        `image/object/` has one entry for each object.
+        `image/object/` has one entry for each object. Text, such as a class's name, is `bytes`.
 
     Example:
         >>> import json, pathlib, PIL.Image

@@ -44,13 +44,15 @@ def read_hdf5_group(
     Only the datasets directly in the group count. They come in natural order (2 before 10).
 
     Args:
-        paths: A file, a folder, a glob, a URL, or a list of these.
+        paths: A file, a folder, a glob, or a list of these. Each may be a URL, which needs the
+            extra `remote`.
         group: The group's path within each file.
         column: The name of the column that gets each dataset's values.
         complex: Whether a compound of two numbers named `real` and `imag`, `re` and `im`, or `r`
             and `i` gives complex numbers. They are complex64, or complex128 for doubles and for
             integers of over 16 bits. Floats named `r` and `i` are always complex, as in h5py.
-        on_error: With "skip", damaged datasets and truncated files are left out.
+        on_error: With "raise", a damaged dataset or a truncated file is an error. With "skip", it
+            is left out.
         cache_bytes: How much memory, in each process, may keep decompressed chunks from one epoch
             to the next. The default is 512 MiB.
         storage_options: Options that fsspec gets for paths that are URLs, such as credentials.

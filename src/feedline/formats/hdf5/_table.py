@@ -51,17 +51,20 @@ def read_hdf5(
     of several files follow one another. Filters such as Blosc need the extra `hdf5-filters`.
 
     Args:
-        paths: A file, a folder, a glob, a URL, or a list of these.
+        paths: A file, a folder, a glob, or a list of these. Each may be a URL, which needs the
+            extra `remote`.
         columns: The datasets to read, as a list or as a dict from column names to datasets.
             `"table/field"` is one field of a compound dataset. A `*`, as in `"data/*/actions"`,
             joins the rows of all datasets that match, in natural order (2 before 10). None reads
             every dataset of the first file, except scalars, references and MATLAB's `#refs#`, and
             warns if later files have others.
-        per: With "file", each file is one example, which holds its datasets whole, scalars too.
+        per: With "row", each row is one example. With "file", each file is one example, which holds
+            its datasets whole, scalars too.
         complex: Whether a compound of two numbers named `real` and `imag`, `re` and `im`, or `r`
             and `i` gives complex numbers. They are complex64, or complex128 for doubles and for
             integers of over 16 bits. Floats named `r` and `i` are always complex, as in h5py.
-        on_error: With "skip", the rows of damaged chunks and truncated files are left out.
+        on_error: With "raise", a damaged chunk or a truncated file is an error. With "skip", its
+            rows are left out.
         cache_bytes: How much memory, in each process, may keep decompressed chunks and small rows
             from one epoch to the next. The default is 512 MiB.
         storage_options: Options that fsspec gets for paths that are URLs, such as credentials.

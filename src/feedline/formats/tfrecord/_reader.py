@@ -60,7 +60,7 @@ def read_tfrecord(
 
     Returns:
         A `Dataset` whose examples are dicts with one value for each feature. A feature list has its
-        steps on the first axis.
+        steps on the first axis. Text comes as `bytes`, unless its feature has the dtype `str`.
 
     Raises:
         StorageError: The files cannot be found or opened, or are not TFRecord.
