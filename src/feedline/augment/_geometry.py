@@ -113,7 +113,8 @@ class Affine(_Resampled):
     Args:
         degrees: The angle, anticlockwise. torchvision's `affine` turns the other way.
         translate: The shift to the right and down, as a share of the width and of the height. A
-            pair is drawn from for each axis separately, and the shift is rounded to whole pixels.
+            pair gives each axis a draw of its own, which is rounded to whole pixels. One number is
+            not rounded.
         scale: A factor, which enlarges if it is above 1. A pair gives one draw for both axes.
         shear: The slant in degrees. One amount shears along x only, as in torchvision. A positive
             "x" moves the top to the right, and a positive "y" moves the left side down.

@@ -75,8 +75,9 @@ class Decode(ImageTransform):
         channels: 3 gives RGB, and 1 gives grey. "mask" gives the stored labels, such as a palette's
             indices, as `(height, width)` and resized by nearest neighbour. "all" gives every stored
             band, on its own scale and by default in its own type.
-        dtype: `uint8`, `uint16`, `float16` or `float32`. None means `float32` with `normalize`, and
-            otherwise the integer type for `bits`. "mask" and "all" take any type of real numbers.
+        dtype: `uint8`, `uint16`, `float16` or `float32`. None means `float32` with `normalize`,
+            `uint16` with `bits=16`, and otherwise `uint8`, or the stored type for `channels="all"`.
+            With `channels="mask"` or `"all"`, it may be any type of real numbers.
         bits: 8 gives levels up to 255, and 16 up to 65,535. None means 16 for `dtype="uint16"`, the
             stored depth for `channels="all"`, and otherwise 8. Pass 16 to keep all bits in floats.
         interpolation: The filter for resizing: "bilinear", "bicubic", "lanczos" or "nearest".

@@ -89,7 +89,8 @@ class Reconstruct(PerExampleTransform):
             None leaves them as they are.
         mask: Whether the column `mask` says which cells of k-space count. None means that it
             does with `crop="header"`, `norm="ortho"`, several sets, or the methods "espirit" and
-            "wavelet", where a mask that may be a segmentation is an error.
+            "wavelet". In those cases, a mask that looks like a segmentation of the image is an
+            error, and you must pass True or False.
         coils: Compress to at most this many virtual coils first. None keeps all coils.
         crop: The sizes of the centre to keep, or None for the whole image. "header" follows
             fastMRI: it takes the sizes from the column `crop` or `target`, and cuts `target` too.

@@ -48,16 +48,16 @@ class Undersample(PerExampleTransform):
     """A transform that imitates a faster scan, by leaving out part of a fully sampled grid.
 
     It sets k-space to zero outside a mask, and adds the mask as a boolean column that broadcasts
-    to the grid. Each example gets a mask of its own width, which is drawn anew in each epoch.
+    to the grid. Each example gets a mask for its own size, which is drawn anew in each epoch.
 
     Args:
         acceleration: How many times fewer samples to keep. From a list, each example gets one.
         center: The share of k-space in the fully sampled centre, or a list with a share for each
             acceleration. None means `0.32 / acceleration`, as in fastMRI. With a share of
             `1 / acceleration` only the centre is kept, and a larger share is an error.
-        kind: "random", "equispaced" and "equispaced_fraction" keep whole lines across the last
-            axis, as in fastMRI. "poisson" keeps scattered points over the last two axes, which
-            are denser towards the centre.
+        kind: "random", "equispaced" and "equispaced_fraction" choose whole columns, as in fastMRI,
+            so the mask has the shape `(width,)`. "poisson" keeps scattered points, which are
+            denser towards the centre, and its mask has the shape `(height, width)`.
         fixed: Whether all slices of a file get the same mask in every epoch. This needs the
             column `file`. With the default seed and any kind but "poisson", it is the mask that
             the `fastmri` package gives to a file of that name.

@@ -117,7 +117,7 @@ class Flip(_Move):
 
 
 class Rotate90(_Move):
-    """Turn a volume or patch by a random number of quarter turns, as `np.rot90` does.
+    """Turn a volume or patch by quarter turns, as `np.rot90` does.
 
     Any channels must be last, and the dtype stays as it is. The step drops `affine`, and a grid's
     `shape` and `grid`, since they would be wrong after a turn. Turns that could give the examples

@@ -61,6 +61,7 @@ def read_images(
         A dataset with the file's bytes as `image/encoded`, and its path as `image/filename`. That
         is the path within the folder, or for a list the path as you gave it. With classes there are
         also `image/class/label` (`int64`) and `image/class/text`, and with masks `mask/encoded`.
+        The path and the class's name are `bytes`.
 
     Example:
         >>> from pathlib import Path

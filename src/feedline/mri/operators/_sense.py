@@ -31,8 +31,9 @@ class Sense(BuiltInOperator):
     several threads at once.
 
     Args:
-        nufft: The operator of one coil, such as a `NUFFT` or a `Cartesian`. It also sets the
-            precision and the device. With `Frames`, k-space is `(..., frames, coils, M)`.
+        nufft: The operator of one coil, such as a `NUFFT`. It also sets the precision and the
+            device. With a `Cartesian`, k-space is `(..., coils, *shape)`, and with `Frames` it is
+            `(..., frames, coils, M)`.
         maps: The coils' sensitivity maps, `(coils, *shape)`, which are copied. With
             `(sets, coils, *shape)` there is an image for each set, `(..., sets, *shape)`, and
             each coil sees their sum.
