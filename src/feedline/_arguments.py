@@ -1,8 +1,13 @@
 """Checks of arguments, so that a mistake raises at the call that took it."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Collection, Iterable
-from typing import Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _T = TypeVar("_T")
 
@@ -42,6 +47,29 @@ def nearest(value: object, choices: Iterable[object], likeness: float = 0.6) -> 
     names = {choice.lower(): choice for choice in choices if isinstance(choice, str)}
     close = get_close_matches(value.lower(), names, 1, likeness)
     return names[close[0]] if close else None
+
+
+def numpy_dtype(name: str, value: Any) -> np.dtype[Any]:
+    """`value` as a dtype."""
+    import numpy as np
+
+    try:
+        dtype: np.dtype[Any] = np.dtype(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a NumPy dtype, not {value!r}{dtype_hint(value)}") from None
+    return dtype
+
+
+def dtype_hint(value: object, *others: str) -> str:
+    """The `hint` for a misspelt name of a type of number, or of one of `others`."""
+    import numpy as np
+
+    return hint(value, [*(np.dtype(code).name for code in "?bBhHiIqQefdFD"), *others])
+
+
+def first_line(value: object) -> str:
+    """The start of a wrong value's `repr`, to quote in a sentence. A dataset's has many lines."""
+    return repr(value).partition("\n")[0][:80]
 
 
 def process_count(processes: int | bool | None, usual: int) -> int:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from feedline._arguments import OnError, integer, skips_errors
+from feedline._arguments import OnError, first_line, integer, skips_errors
 from feedline._errors import counted, first_few
 from feedline.dataset._context import Execution
 from feedline.dataset._description import description, join_text
@@ -400,7 +400,7 @@ def from_source(source: Source, *, on_error: OnError = "raise") -> Dataset:
     """
     if not isinstance(source, Source):
         raise TypeError(
-            f"from_source needs an instance of a subclass of Source, not {source!r:.80}: "
+            f"from_source needs an instance of a subclass of Source, not {first_line(source)}: "
             "for anything with __len__ and __getitem__, use from_sequence"
         )
     name = type(source).__name__

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from feedline._arguments import first_line
 from feedline._buffers import charged_to, current_account
 from feedline.dataset._budget import Account
 from feedline.dataset._chunk import INDEX, SLOT, Chunk, Failure
@@ -102,7 +103,7 @@ class MapFunction(Stage):
         self, before: PipelineInfo, function: Callable[..., Any], seed: int, processes: int = 0
     ) -> None:
         if not callable(function):
-            raise TypeError(f"{self._verb} needs a function, not {function!r}")
+            raise TypeError(f"{self._verb} needs a function, not {first_line(function)}")
         self._function = function
         self._name = f"{self._verb} {getattr(function, '__name__', type(function).__name__)}"
         self._random = RandomKeys(seed, before) if _takes_rng(function) else None

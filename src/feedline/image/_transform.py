@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from feedline._arguments import integer, one_of
+from feedline._arguments import integer, numpy_dtype, one_of
 from feedline._native import image as native
 from feedline._threading import cached_property
 from feedline.augment._amounts import Fill, as_fill, check_fill
@@ -263,10 +263,7 @@ class ImageTransform(Transform):
 
 def as_dtype(name: str, value: Any) -> np.dtype[Any]:
     """A dtype of real numbers."""
-    try:
-        dtype: np.dtype[Any] = np.dtype(value)
-    except TypeError:
-        raise TypeError(f"{name} must be a NumPy dtype, not {value!r}") from None
+    dtype = numpy_dtype(name, value)
     if dtype.kind not in "biuf" or not dtype.isnative:
         raise ValueError(f"{name} must be a type of real numbers in native order, not {dtype}")
     return dtype

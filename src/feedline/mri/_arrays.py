@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from feedline._arguments import integer, one_of
+from feedline._arguments import integer, numpy_dtype, one_of
 from feedline.mri._checks import numeric, require_memory
 
 Array: TypeAlias = NDArray[Any]
@@ -47,7 +47,8 @@ def image_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
 
 def precision(dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype`, if it is one that the transforms work in."""
-    return np.dtype(one_of("dtype", np.dtype(dtype).name, ("complex64", "complex128")))
+    name = numpy_dtype("dtype", dtype).name
+    return np.dtype(one_of("dtype", name, ("complex64", "complex128")))
 
 
 def coil_stack(name: str, values: ArrayLike, tail: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from feedline._arguments import numpy_dtype
 from feedline._errors import FeatureError
 from feedline.dataset._context import Context
 from feedline.dataset._ragged import Ragged
@@ -32,7 +33,7 @@ def checked_keys(keys: Keys) -> tuple[Key, ...]:
 
 
 def numeric_dtype(dtype: DTypeLike, kinds: str = "biufc") -> np.dtype[Any]:
-    if dtype is None or (kind := np.dtype(dtype)).kind not in kinds:
+    if dtype is None or (kind := numpy_dtype("dtype", dtype)).kind not in kinds:
         wanted = "a numeric" if "i" in kinds else "a float or complex"
         raise ValueError(f"dtype must be {wanted} type, not {dtype!r}")
     return kind

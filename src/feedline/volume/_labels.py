@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from feedline._arguments import numpy_dtype
 from feedline.dataset._context import Context
 from feedline.dataset._source import Column
 from feedline.transforms._arrays import Keys, UnfitValueError
@@ -28,7 +29,7 @@ class Round(VolumeStep):
 
     def __init__(self, keys: Keys, dtype: DTypeLike = "int64") -> None:
         super().__init__(keys)
-        self._dtype = np.dtype(dtype)
+        self._dtype = numpy_dtype("dtype", dtype)
         if self._dtype.kind not in "iu":
             raise ValueError(f"dtype must be an integer type, not {dtype!r}")
 

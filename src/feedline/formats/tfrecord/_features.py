@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._arguments import hint, integer
+from feedline._arguments import dtype_hint, integer
 from feedline.formats.tfrecord._tensor_types import TYPES_BY_NAME
 
 DType = np.dtype[Any] | type[bytes] | type[str]
@@ -206,8 +206,7 @@ def _dtype(dtype: Any) -> DType:
         return bytes if kind.kind == "S" else str
     if kind is None or kind.kind not in "biufc":
         problem = f"dtype must be a NumPy type of number, bytes or str, not {dtype!r}"
-        numbers = [np.dtype(code).name for code in "?bBhHiIqQefdFD"]
-        raise TypeError(problem + hint(dtype, [*numbers, "bytes", "str"]))
+        raise TypeError(problem + dtype_hint(dtype, "bytes", "str"))
     return cast("np.dtype[Any]", kind)
 
 
