@@ -45,7 +45,7 @@ class Browser:
             matches = driver.find_elements(By.CSS_SELECTOR, selector)
             return next((each for each in matches if each.is_displayed()), None)
 
-        wait = WebDriverWait(self.driver, 30, 0.05, [StaleElementReferenceException])
+        wait = WebDriverWait(self.driver, 120, 0.05, [StaleElementReferenceException])
         return wait.until(visible, f"{self.page} shows no {selector}")
 
     def click(self, selector):

@@ -155,7 +155,7 @@ def _open(data: bytes, limit: int = MAX_SAMPLES) -> ImageFile:
             "The wheels of Pillow 11.3 and later can."
         )
     raise ImageError(
-        f"the data is not a JPEG, PNG, WebP, TIFF, GIF or BMP image: it begins with {data[:16]!r}",
+        f"the data is not a JPEG, PNG or other known kind of image: it begins with {data[:16]!r}",
         "If it holds raw pixels, read it with fl.Raw and use fl.image.Process. " + VERIFY_OR_SKIP,
     )
 
