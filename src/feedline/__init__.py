@@ -1,4 +1,14 @@
-"""Imaging data from disk to a training loop, and back, without TensorFlow."""
+"""Imaging data from disk to a training loop, and back, without TensorFlow.
+
+Open your data with a reader, such as `read_images`, `read_tfrecord` or `from_arrays`. Add steps
+with the methods of its `Dataset`, and then loop over the result.
+
+Example:
+    >>> import feedline as fl
+    >>> numbers = fl.from_arrays({"label": range(10)})
+    >>> [len(batch["label"]) for batch in numbers.shuffle(seed=0).batch(4)]
+    [4, 4, 2]
+"""
 
 import lazy_loader as _lazy_loader
 

@@ -56,6 +56,8 @@ class Setting:
 class Operation(ABC):
     """An entry of `augment`. It is applied to each image with the probability `p`."""
 
+    _passed_as = "augment=[...]"
+
     p: float = field(default=1.0, kw_only=True)
 
     def __post_init__(self) -> None:

@@ -42,7 +42,10 @@ def check_keys(wanted: Iterable[Any], present: Collection[Any], user: str) -> No
 
 def missing_key(key: Any, present: Collection[Any], user: str) -> MissingKeyError:
     listed = ", ".join(map(repr, present)) or "none"
-    remedy = f"The keys present: {listed}{hint(key, present) or '.'}"
+    end = hint(key, present) or "."
+    if (encoded := f"{key}/encoded") in present:
+        end = f". Decode {encoded!r} first, with fl.image.Decode."
+    remedy = f"The keys present: {listed}{end}"
     return MissingKeyError(f"{user} needs the key {key!r}.", remedy)
 
 

@@ -103,7 +103,11 @@ class MapFunction(Stage):
         self, before: PipelineInfo, function: Callable[..., Any], seed: int, processes: int = 0
     ) -> None:
         if not callable(function):
-            raise TypeError(f"{self._verb} needs a function, not {first_line(function)}")
+            cause = f"{self._verb} needs a function, not {first_line(function)}"
+            # Crops, augmentations and the like say which argument takes them.
+            if argument := getattr(type(function), "_passed_as", None):
+                cause += f". Give it to Decode or Process, as in map(fl.image.Decode({argument}))."
+            raise TypeError(cause)
         self._function = function
         self._name = f"{self._verb} {getattr(function, '__name__', type(function).__name__)}"
         self._random = RandomKeys(seed, before) if _takes_rng(function) else None

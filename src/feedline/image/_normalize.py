@@ -40,6 +40,8 @@ class Normalize:
         [[-2.0, 2.0]]
     """
 
+    _passed_as = "normalize=..."
+
     mean: float | Sequence[float] | NDArray[Any] = 0.0
     std: float | Sequence[float] | NDArray[Any] = 1.0
     _: KW_ONLY

@@ -49,6 +49,8 @@ class Fit:
         (25, 50, 3)
     """
 
+    _passed_as = "resize=..."
+
     size: int | Size
 
     def __post_init__(self) -> None:
@@ -68,6 +70,8 @@ class RandomScale:
         >>> [process(np.zeros((10, 20), np.uint8), index=n).shape for n in range(3)]
         [(14, 28), (7, 13), (7, 15)]
     """
+
+    _passed_as = "resize=..."
 
     low: float
     high: float
@@ -98,6 +102,8 @@ class RandomCrop:
         [[[2, 3]], [[3, 4]], [[1, 2]]]
     """
 
+    _passed_as = "crop=..."
+
     size: int | Size
     padding: int | Size = 0
     _: KW_ONLY
@@ -126,6 +132,8 @@ class CenterPad:
         [[0, 7, 7, 0, 0]]
     """
 
+    _passed_as = "pad=..."
+
     size: int | Size
 
     def __post_init__(self) -> None:
@@ -150,6 +158,8 @@ class RandomResizedCrop:
         >>> process(np.zeros((100, 200, 3), np.uint8)).shape
         (32, 32, 3)
     """
+
+    _passed_as = "crop=..."
 
     size: int | Size
     _: KW_ONLY

@@ -128,7 +128,8 @@ class Undersample(PerExampleTransform):
         if not self.random and "file" not in present:
             raise MissingKeyError(
                 "Undersample(fixed=True) needs the key 'file'.",
-                'Ask for it, as in read_kspace(path, columns=("kspace", "file")).',
+                'Add it to the columns, as in read_kspace(path, columns=("kspace", "file")). '
+                'Samples that are not on a grid also need "om" and "shape" there.',
             )
 
     def _example(self, out: Array, key: int | None, values: dict[Any, Any]) -> dict[Key, Array]:

@@ -10,7 +10,11 @@ def class_names(node: Node, key: str | None) -> tuple[str, ...]:
     tables = [source.class_names for _, source, _ in node.sources(AccessPattern())]
     keys = list(dict.fromkeys(name for table in tables for name in table))
     if not keys:
-        raise FeatureError("this data does not name its classes.")
+        raise FeatureError(
+            "this data does not name its classes.",
+            "Names come from an image folder that has a subfolder for each class, or from the "
+            "metadata of Parquet files and TensorFlow Datasets.",
+        )
     if key is None and len(keys) == 1:
         key = keys[0]
     if key not in keys:

@@ -61,7 +61,10 @@ class Entry(NamedTuple):
 
 def checked_columns(columns: Any) -> dict[str, Column]:
     if not isinstance(columns, Mapping) or not all(isinstance(key, str) for key in columns):
-        raise TypeError(f"columns must be a dict from names to paths, such as {_EXAMPLE}")
+        raise TypeError(
+            f"columns must be a dict from names to paths, such as {_EXAMPLE}, "
+            'or {"image": "scan.nii.gz"} for a single file'
+        )
     if not columns:
         raise ValueError("columns is empty")
     return {key: _checked(value) for key, value in columns.items()}
