@@ -96,7 +96,7 @@ def test_only_a_real_choice_makes_a_transform_random():
 
 def test_no_hook_of_an_operation_is_left_at_its_default():
     hooks = {name for name in vars(Operation) if name[0] == "_" and name[1] != "_"}
-    assert hooks - set(vars(aug.OneOf)) == {"_set", "_plan", "_is_random"}
+    assert hooks - set(vars(aug.OneOf)) == {"_set", "_plan", "_is_random", "_passed_as"}
 
 
 @pytest.mark.parametrize(
